@@ -12,6 +12,7 @@ from storage.records import storable
 
 MAX_TASK_CHARACTERS = 100_000
 MAX_NAME_CHARACTERS = 200
+MAX_ACCEPTED = 500
 BUILT_IN_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 Count = Annotated[int, Field(gt=0, le=10**9)]
@@ -105,6 +106,8 @@ class RunSpec(Options):
 
     task: str
     expected: str | None = None
+    also_accepted: tuple[str, ...] = Field(default=(), max_length=MAX_ACCEPTED)
+    """Other answers that are as right as `expected`."""
     scoring: Scoring | None = None
     model: str = BUILT_IN_MODEL
     base_url: str | None = None

@@ -19,7 +19,12 @@ async def score(spec: RunSpec, answer: str, judge: Model | None = None, ready: b
 
 def compare(spec: RunSpec, answer: str) -> Scored:
     """For every scorer but the judge. Those of `choices.SLOW` may block for seconds."""
-    scoring, expected = spec.scoring or Scoring(), spec.expected or ""
+    results = [_compare(spec, answer, expected) for expected in (spec.expected or "", *spec.also_accepted)]
+    return max(results, key=lambda one: (one.verdict is True, one.verdict is None, one.score or 0))
+
+
+def _compare(spec: RunSpec, answer: str, expected: str) -> Scored:
+    scoring = spec.scoring or Scoring()
     match scoring.scorer:
         case "tests":
             return sandbox.passes(answer, scoring.rule, scoring.stub)
