@@ -1,6 +1,6 @@
 // The form of the Training tab: what to train, on which data, and how.
 
-import { get, post } from "./api.js";
+import { get, post, sendFile } from "./api.js";
 import { button, el, fill } from "./dom.js";
 
 const KINDS = {
@@ -42,7 +42,7 @@ export class TrainingForm {
     offer(this.source, Object.entries(RUNS));
     offer(this.pairs, Object.entries(PAIRS));
     this.own = el("textarea", { rows: 8, placeholder: "One text to a line, such as:\nWe sold 12 boxes of 30 eggs, or 360 eggs." });
-    this.file = el("input", { type: "file", accept: ".txt,.md,text/plain", onchange: async () => (this.own.value = (await this.file.files[0]?.text()) ?? "") });
+    this.file = el("input", { type: "file", accept: ".txt,.md,text/plain", onchange: () => this.readFile() });
     this.base = el("input", { spellcheck: "false" });
     this.numbers = Object.fromEntries([...Object.keys(NUMBERS), "samples"].map((name) => [name, el("input", { type: "number", step: "any" })]));
     this.kinds = el("nav");
@@ -125,6 +125,17 @@ export class TrainingForm {
     const { model, base_url } = this.choices.models[this.model.selectedIndex];
     const sources = { saved: { saved: true }, experiment: { experiment: this.experiment.value }, tasks: { tasks: this.tasks.value, sampler: { model, base_url } } };
     return { values: { ...values, ...sources[this.source.value] } };
+  }
+
+  async readFile() {
+    const [file] = this.file.files;
+    if (!file) return;
+    try {
+      await get("uploads/check", { name: file.name, size: file.size });
+      this.own.value = (await sendFile("uploads/text", { name: file.name }, file)).text;
+    } catch (error) {
+      this.complain(error);
+    }
   }
 
   complain(error) {

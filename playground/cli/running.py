@@ -156,15 +156,15 @@ def team_named(name: str) -> Any:
 
 
 def workspace(paths: list[Path]) -> dict[str, str]:
-    from playground.tools.readers.files import Refusal, decode
+    from playground.parsing.text import NotText, decode_text
 
     files: dict[str, str] = {}
     for path in paths:
         if path.name in files:
             raise typer.BadParameter(f"Two files are named {path.name}.", param_hint="--file")
         try:
-            files[path.name] = decode(_contents(path, "--file"))
-        except Refusal as error:
+            files[path.name] = decode_text(_contents(path, "--file"))
+        except NotText as error:
             raise typer.BadParameter(f"Cannot read {path.name}: {error}", param_hint="--file") from None
     return files
 

@@ -1,10 +1,10 @@
 """The texts that Toolformer learns from."""
 
-import json
 import re
 from dataclasses import dataclass
 
 from playground.analysis.attempts import task_key
+from playground.parsing.text import NotText, decode_text
 from playground.runtime.errors import UsageError
 
 NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
@@ -34,9 +34,9 @@ def decoded(data: bytes) -> str:
     if len(data) > MOST_BYTES:
         raise UsageError(f"The text is over {MOST_BYTES // 10**6} MB. A few hundred lines are enough.")
     try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        raise UsageError("That is not a plain text file in UTF-8.") from None
+        return decode_text(data)
+    except NotText:
+        raise UsageError("That is not a plain text file. Save it as UTF-8 text.") from None
 
 
 def from_document(document: str) -> list[Text]:

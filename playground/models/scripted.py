@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from playground.models import estimate, tagged_calls
+from playground.parsing.text import NotText, decode_text
 from playground.runtime import nesting
 from playground.runtime.errors import ModelFault, UsageError
 from playground.runtime.model import Reply, Report, Request, Watch
@@ -48,10 +49,12 @@ class ScriptedModel:
     def from_file(cls, file: str) -> Self:
         try:
             rules = TypeAdapter(list[Rule]).validate_python(
-                nesting.loads(Path(file).expanduser().read_bytes())
+                nesting.loads(decode_text(Path(file).expanduser().read_bytes()))
             )
         except OSError as error:
             raise UsageError(f"Cannot read the script {file}: {error.strerror}.") from None
+        except NotText as error:
+            raise UsageError(f"Cannot read the script {file}: {error}") from None
         except ValueError as error:
             problem = explain(error) if isinstance(error, ValidationError) else f"{error}."
             raise UsageError(f'{file} is not a JSON list of {{"match", "reply"}}: {problem}') from None

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from playground.models.catalogue import split_name
+from playground.parsing.text import NotText, decode_text
 from playground.runtime.errors import UsageError
 from playground.runtime.spec import RunSpec, explain, folded
 from playground.service.registry import MEMORIES, TOOLS
@@ -66,7 +67,9 @@ def _spelt(role: Role, mocks: Collection[str]) -> Role:
 def read_file(name: str, data: bytes, mocks: Collection[str] = ()) -> Team:
     check_size(name, len(data))
     try:
-        values = json.loads(data)
+        values = json.loads(decode_text(data))
+    except NotText as error:
+        raise UsageError(f"Cannot read {name}: {error}") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{name} is not a team in JSON: {error}.") from None
     try:

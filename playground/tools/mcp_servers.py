@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
+from playground.parsing.text import NotText, decode_text
 from playground.runtime import nesting
 from playground.runtime.errors import ToolError, UsageError
 from playground.runtime.spec import explain
@@ -166,9 +167,11 @@ def tools_of(file: Path, taken: Container[str]) -> list[Tool]:
 
 def _read(file: Path) -> Configuration:
     try:
-        return Configuration.model_validate(nesting.loads(file.expanduser().read_bytes()))
+        return Configuration.model_validate(nesting.loads(decode_text(file.expanduser().read_bytes())))
     except OSError as error:
         raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
+    except NotText as error:
+        raise UsageError(f"Cannot read {file}: {error}") from None
     except ValueError as error:
         problem = explain(error) if isinstance(error, ValidationError) else f"{error}."
         raise UsageError(f'{file} is not JSON of the form {{"mcpServers": {{...}}}}: {problem}') from None

@@ -6,6 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Request
 from fastapi.responses import StreamingResponse
 
+from playground.parsing.text import NotText, decode_text
+from playground.runtime.errors import UsageError
 from playground.service import uploading
 from playground.ui.routes import Number
 from playground.ui.stages import staged
@@ -39,6 +41,15 @@ def upload_routes(store: Store) -> APIRouter:
             yield {"done": True}
 
         return staged(stages())
+
+    @router.post("/text")
+    async def text(request: Request, content_length: Annotated[int, Header()], name: str) -> View:
+        """Returns a file's text for a form to show, since a browser reads every file as UTF-8."""
+        uploading.check_size(name, content_length)
+        try:
+            return {"text": decode_text(await request.body())}
+        except NotText as error:
+            raise UsageError(f"Cannot read {name}: {error}") from None
 
     @router.post("/delete")
     def delete(id: Number) -> View:

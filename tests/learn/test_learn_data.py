@@ -177,7 +177,7 @@ def test_a_person_s_text_is_cut_into_lines_with_a_number_to_predict():
     with pytest.raises(UsageError, match=r"at least 12 .* has 2\."):
         choosing.for_toolformer(Toolformer(), lines)
     with pytest.raises(UsageError, match="not a plain text"):
-        texts.decoded(b"\x89PNG")
+        texts.decoded(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
 
 
 def test_too_little_data_is_refused_with_how_much_is_needed(playground):

@@ -9,10 +9,11 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from playground.experiments.tasks.columns import role_of
+from playground.parsing.text import decode_text
 from playground.runtime import nesting
 from playground.tools.readers import grids, layout
 from playground.tools.readers.columns import TOTAL
-from playground.tools.readers.files import Refusal, decode
+from playground.tools.readers.files import Refusal
 
 MAX_BYTES = 50_000_000
 MAX_TASKS = 10_000
@@ -44,7 +45,7 @@ def parse(name: str, suffix: str, data: bytes) -> Sheet:
             suffix, data = PurePath(name[:-3]).suffix.lower(), packed.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise Refusal(f"it unpacks to more than {MAX_BYTES / 1e6:g} MB. Split it into smaller files.")
-    text = decode(data)
+    text = decode_text(data)
     if fenced := _FENCED.fullmatch(text.strip()):  # As copied from a chat. Its lines keep their numbers.
         text = fenced[1]
     if suffix in (".csv", ".tsv"):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
 
+from playground.parsing.text import NotText
 from playground.runtime.errors import UsageError
 
 MAX_UNPACKED_BYTES = 100_000_000
@@ -34,7 +35,7 @@ def reading(name: str, data: bytes, suffixes: tuple[str, ...], max_bytes: int) -
         if suffix in _OLD.values():
             _check_office(data, suffix)
         yield suffix
-    except Refusal as refusal:
+    except (Refusal, NotText) as refusal:
         raise UsageError(f"Cannot read {name}: {refusal}") from None
     except ImportError:
         raise
@@ -44,16 +45,6 @@ def reading(name: str, data: bytes, suffixes: tuple[str, ...], max_bytes: int) -
             f"Cannot read {name}: it is damaged, or not really a {suffix} file. "
             "Open it in the program that made it and save a new copy."
         ) from error
-
-
-def decode(data: bytes) -> str:
-    from bs4 import UnicodeDammit
-
-    # A statistical detector takes a UTF-8 file whose only sign is € for something else.
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    if text is None or "\0" in text:
-        raise Refusal("it is not text in a known encoding. Save it as UTF-8 text.")
-    return text
 
 
 def _check_office(data: bytes, suffix: str) -> None:

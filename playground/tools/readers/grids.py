@@ -10,8 +10,9 @@ from contextlib import closing
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
+from playground.parsing.text import decode_text
 from playground.tools.readers import spellings
-from playground.tools.readers.files import Refusal, decode
+from playground.tools.readers.files import Refusal
 
 MAX_CELLS = 1_000_000
 MAX_COLUMNS = 500
@@ -26,7 +27,7 @@ class Row(NamedTuple):
 
 
 def delimited(data: bytes) -> list[Row]:
-    return separated(decode(data))[1]
+    return separated(decode_text(data))[1]
 
 
 def separated(text: str) -> tuple[str, list[Row]]:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from html.parser import HTMLParser
 from itertools import groupby
 
-from playground.tools.readers.files import Refusal, decode
+from playground.parsing.text import decode_text
+from playground.tools.readers.files import Refusal
 from playground.tools.readers.passages import Block
 
 # Markdown is parsed whole, and slowly, before the limit on passages can apply.
@@ -20,7 +21,7 @@ _HIDDEN = {"script", "style", "template", "noscript", "nav", "svg"}
 
 
 def text(data: bytes) -> Iterator[Block]:
-    for filled, lines in groupby(decode(data).splitlines(), lambda line: bool(line.strip())):
+    for filled, lines in groupby(decode_text(data).splitlines(), lambda line: bool(line.strip())):
         if filled:
             yield Block(" ".join(lines))
 
@@ -32,12 +33,12 @@ def markdown(data: bytes) -> Iterator[Block]:
         raise Refusal(f"it is over {MAX_MARKDOWN_BYTES / 1e6:g} MB of Markdown. Split it into smaller files.")
     # With HTML on, words in angle brackets, such as List<String>, would vanish as unknown tags.
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
-    return _blocks(parser.render(decode(data)))
+    return _blocks(parser.render(decode_text(data)))
 
 
 def html(data: bytes) -> Iterator[Block]:
     """All the visible text. An article extractor would guess at what matters, and drop the rest unseen."""
-    return _blocks(decode(data))
+    return _blocks(decode_text(data))
 
 
 def _blocks(source: str) -> Iterator[Block]:
