@@ -33,7 +33,7 @@ LIMITS = {
     "a note on a step": "service.diagnosing:MOST_CHARACTERS",
     "an edited message in a fork": "service.edits:MOST_CHARACTERS",
     "an edited plan": "service.plan_edits:MOST_SUBTASKS",
-    "a file that a flag of `run` names": "cli.running:MOST_FILE_BYTES",
+    "a script, or a file for `--file`, `--tools-file` or `--mcp-config`": "parsing.input_files:MAX_BYTES",
     "a team's file": "service.teams:MAX_BYTES",
     "a team": "strategies.roles:MOST_ROLES",
     "a server's reply": "models.remote.events:MOST_BYTES",

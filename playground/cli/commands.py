@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from playground.cli import debugging, diffing, exchanging, experimenting, learning, running
+from playground.cli import debugging, diffing, exchanging, experimenting, learning, running, windows
 from playground.cli.launching import (
     AllowIrreversible,
     AllowPrivate,
@@ -164,7 +164,7 @@ def what_if(
 
 @app.command()
 def upload(
-    files: Annotated[list[Path], Argument(metavar="FILE...", exists=True, dir_okay=False)],
+    files: Annotated[list[Path], Argument(metavar="FILE...", dir_okay=False)],
     set_name: Annotated[
         str | None,
         Option("--set", help="The set that documents and images go into. Unset, each file is a table."),
@@ -173,12 +173,13 @@ def upload(
 ) -> None:
     """Keep your files for run --documents SET or --table FILE."""
     from playground.cli import printing
+    from playground.parsing.input_files import read_bytes
     from playground.service import uploading
 
     with opened() as playground:
         for file in files:
-            uploading.check_size(file.name, file.stat().st_size)
-            for activity, _ in uploading.upload(playground.store, set_name, file.name, file.read_bytes()):
+            data = read_bytes(file, uploading.MAX_BYTES)
+            for activity, _ in uploading.upload(playground.store, set_name, file.name, data):
                 printing.progress(activity)
         printing.uploads(playground.store.uploads.all(), as_json)
 
@@ -229,8 +230,12 @@ def record(
 
 
 def main() -> None:
+    command = typer.main.get_command(app)
+    if windows.WINDOWS:
+        windows.write_utf8()
+        windows.expand_paths(command)
     try:
-        app(sys.argv[1:] or ["serve"], prog_name="agent-playground")
+        command(sys.argv[1:] or ["serve"], prog_name="agent-playground")
     except Exception as error:
         from playground.runtime.errors import UsageError
         from storage import StoreError

@@ -1,7 +1,6 @@
 """What `diagnose` waits for and prints."""
 
 import json
-import sys
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import typer
 
 from playground.cli.following import follow
 from playground.cli.printing import progress, say
+from playground.cli.windows import input_is_terminal
 from playground.experiments import blame, reruns
 from playground.experiments.blame import Blame
 from playground.service import explaining
@@ -22,7 +22,7 @@ BAR = 20
 def blamed(playground: Playground, trace: Trace, repeats: int, key: str | None) -> Blame:
     blame.check(trace, repeats)
     progress(blame.forecast(trace, repeats))
-    if sys.stdin.isatty():
+    if input_is_terminal():
         typer.confirm("Start?", default=True, abort=True, err=True)
     error = None
     try:

@@ -85,7 +85,7 @@ def experiment(
     temperature: float = 0.0,
     reply_tokens: Annotated[int | None, Option(min=1)] = None,
     seed: int = 0,
-    file: Annotated[list[Path] | None, Option(exists=True, dir_okay=False, help="As for run.")] = None,
+    file: Annotated[list[Path] | None, Option(dir_okay=False, help="As for run.")] = None,
     documents: str | None = None,
     table: str | None = None,
     recall_first: Annotated[

@@ -1,7 +1,6 @@
 """What the commands that start runs share: their flags, and the playground those set up."""
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
+
+from playground.cli.windows import input_is_terminal
 
 if TYPE_CHECKING:
     from playground.service.playground import Playground
@@ -34,7 +35,7 @@ Expect = Annotated[str | None, Option(help="The right answer. The model never se
 def opened(folder: Path | None = None, **settings: bool) -> Iterator["Playground"]:
     from playground.service.playground import Playground
 
-    with closing(Playground(folder, **{"attended": sys.stdin.isatty()} | settings)) as playground:
+    with closing(Playground(folder, **{"attended": input_is_terminal()} | settings)) as playground:
         yield playground
 
 

@@ -37,7 +37,7 @@ Sampling = Annotated[str | None, Option(help="With --tasks: as for run.")]
 @app.command()
 def toolformer(
     text: Annotated[
-        Path | None, Option(exists=True, dir_okay=False, help="A file of your own. Unset, generated texts.")
+        Path | None, Option(dir_okay=False, help="A file of your own. Unset, generated texts.")
     ] = None,
     threshold: Annotated[float | None, Option(help="The least loss that a call must save.")] = None,
     texts: Annotated[int | None, Option(min=1, help="The most texts to annotate.")] = None,

@@ -21,7 +21,6 @@ from playground.cli.launching import (
     see_through,
 )
 
-MOST_FILE_BYTES = 4 * 10**6
 Scorer = Annotated[
     str | None,
     Option(
@@ -62,7 +61,7 @@ def run(
     ] = None,
     file: Annotated[
         list[Path] | None,
-        Option(exists=True, dir_okay=False, help="A text file to start the workspace with. Repeatable."),
+        Option(dir_okay=False, help="A text file to start the workspace with. Repeatable."),
     ] = None,
     step: Annotated[bool, Option("--step", help="Pause before every call.")] = False,
     documents: Annotated[str | None, Option(help="An uploaded set, for search and describe_image.")] = None,
@@ -148,31 +147,20 @@ def _options(pairs: list[str]) -> dict[str, dict[str, str]]:
 
 
 def team_named(name: str) -> Any:
+    from playground.parsing.input_files import read_bytes
     from playground.service import teams
 
     if (path := Path(name)).suffix.lower() != ".json":
         return name
-    return teams.read_file(path.name, _contents(path, "--team")).model_dump(mode="json")
+    return teams.read_file(path.name, read_bytes(path, teams.MAX_BYTES)).model_dump(mode="json")
 
 
 def workspace(paths: list[Path]) -> dict[str, str]:
-    from playground.parsing.text import NotText, decode_text
+    from playground.parsing.input_files import read_text
 
     files: dict[str, str] = {}
     for path in paths:
         if path.name in files:
             raise typer.BadParameter(f"Two files are named {path.name}.", param_hint="--file")
-        try:
-            files[path.name] = decode_text(_contents(path, "--file"))
-        except NotText as error:
-            raise typer.BadParameter(f"Cannot read {path.name}: {error}", param_hint="--file") from None
+        files[path.name] = read_text(path)
     return files
-
-
-def _contents(path: Path, flag: str) -> bytes:
-    try:
-        if path.stat().st_size > MOST_FILE_BYTES:
-            raise typer.BadParameter(f"{path.name} is over {MOST_FILE_BYTES // 10**6} MB.", param_hint=flag)
-        return path.read_bytes()
-    except OSError as error:
-        raise typer.BadParameter(f"Cannot read {path}: {error.strerror}.", param_hint=flag) from None

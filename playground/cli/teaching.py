@@ -15,7 +15,7 @@ from playground.experiments.lab import ExperimentLab
 from playground.learn import exams, jobs, record, texts, wording
 from playground.learn.settings import read_settings
 from playground.learn.trying import Trying
-from playground.runtime.errors import UsageError
+from playground.parsing.input_files import read_text
 from playground.service.playground import Playground
 from storage import Store
 from storage.trainings import Training
@@ -27,7 +27,9 @@ def teach(
     playground: Playground, kind: str, values: dict[str, Any], as_json: bool, file: Path | None = None
 ) -> NoReturn:
     store, lab = playground.store, ExperimentLab(playground, reads_files=True)
-    id = jobs.start(store, lab, read_settings(kind, values), _read(file) if file else None)
+    id = jobs.start(
+        store, lab, read_settings(kind, values), read_text(file, texts.MOST_BYTES) if file else None
+    )
     told = set()
 
     def training_state() -> str | None:
@@ -95,14 +97,6 @@ def _follow(state: Callable[[], str | None], stop: Callable[[], None]) -> None:
             time.sleep(POLL_SECONDS)
         except KeyboardInterrupt:
             stop()
-
-
-def _read(file: Path) -> str:
-    try:
-        with file.open("rb") as opened:
-            return texts.decoded(opened.read(texts.MOST_BYTES + 1))
-    except OSError as error:
-        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
 
 
 def _document(store: Store, training: Training) -> dict[str, Any]:

@@ -46,7 +46,9 @@ def record(playground: Playground, folder: Path) -> Experiment:
     store = playground.store
     design = grid.design_of(store, GRID, tasks.find(store, "arithmetic"))
     id = running.create(store, design, TITLE)
-    running.Running(store, id, running.here(playground, design)).ended.wait()
+    work = running.Running(store, id, running.here(playground, design))
+    while not work.ended.wait(running.POLL_SECONDS):  # On Windows, Ctrl-C cannot end one long wait.
+        pass
     if (experiment := store.experiments.get(id)).status == "finished":
         trials = tuple((trial.cell, store.trace(trial.run_id)) for trial in store.experiments.trials(id, 0))
         text = encode(Recording(replace(experiment, recording=True), design, trials))

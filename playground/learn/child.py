@@ -11,6 +11,8 @@ from typing import Any
 from playground.runtime import workers
 from playground.runtime.errors import UsageError
 
+POLL_SECONDS = 0.2
+EXIT_SECONDS = 5
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "TOKENIZERS_PARALLELISM": "false"}
 _THREADS = {"GOMP_SPINCOUNT": "10000"}
 """On a busy CPU, a thread that spins for long takes the core from the one that it waits for."""
@@ -24,11 +26,12 @@ class Child:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=_THREADS | workers.environment(_QUIET),
-            start_new_session=True,  # Ctrl-C is for the parent, which stops the training in good order.
             text=True,
+            **workers.own_process_group(),
         )
         self._lines: queue.Queue[str] = queue.Queue()
-        threading.Thread(target=self._listen, daemon=True).start()
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
 
     def _listen(self) -> None:
         assert self._process.stdout
@@ -45,7 +48,7 @@ class Child:
         with suppress(OSError):  # Its death is reported by `receive`.
             print(json.dumps(message), file=self._process.stdin, flush=True)
 
-    def receive(self, seconds: float | None = None) -> dict[str, Any]:
+    def receive(self, seconds: float = POLL_SECONDS) -> dict[str, Any]:
         """Empty if nothing came in that time."""
         try:
             line = self._lines.get(timeout=seconds)
@@ -67,3 +70,6 @@ class Child:
         with suppress(OSError):
             assert self._process.stdin
             self._process.stdin.close()
+        # On Windows the process was only a virtual environment's launcher. The interpreter ends a moment
+        # later, and until then its folder cannot be renamed or deleted.
+        self._listener.join(EXIT_SECONDS)

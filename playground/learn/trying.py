@@ -31,7 +31,9 @@ class Trying:
                 self._child, self._id = Child("write", self._store.trainings.folder(id)), id
             self._child.send(prompt=prompt)
             try:
-                return prompt, self._child.receive()["text"]
+                while not (reply := self._child.receive()):
+                    pass
+                return prompt, reply["text"]
             except UsageError:
                 self.close()
                 raise

@@ -10,7 +10,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from playground.models import estimate, tagged_calls
-from playground.parsing.text import NotText, decode_text
+from playground.parsing.input_files import read_text
 from playground.runtime import nesting
 from playground.runtime.errors import ModelFault, UsageError
 from playground.runtime.model import Reply, Report, Request, Watch
@@ -47,14 +47,9 @@ class ScriptedModel:
 
     @classmethod
     def from_file(cls, file: str) -> Self:
+        text = read_text(Path(file), label=f"the script {file}")
         try:
-            rules = TypeAdapter(list[Rule]).validate_python(
-                nesting.loads(decode_text(Path(file).expanduser().read_bytes()))
-            )
-        except OSError as error:
-            raise UsageError(f"Cannot read the script {file}: {error.strerror}.") from None
-        except NotText as error:
-            raise UsageError(f"Cannot read the script {file}: {error}") from None
+            rules = TypeAdapter(list[Rule]).validate_python(nesting.loads(text))
         except ValueError as error:
             problem = explain(error) if isinstance(error, ValidationError) else f"{error}."
             raise UsageError(f'{file} is not a JSON list of {{"match", "reply"}}: {problem}') from None

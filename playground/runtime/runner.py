@@ -16,7 +16,7 @@ from playground.runtime.journal import Journal
 from playground.runtime.model import Model, Report
 from playground.runtime.places import LAST_PATH
 from playground.runtime.state import State
-from playground.runtime.threads import in_thread
+from playground.runtime.threads import in_thread, wait_for
 from playground.runtime.tool import Tool
 from storage.faults import explained
 from storage.records import Detail, NoteDetail, Sampling, Step
@@ -185,7 +185,7 @@ class Runner:
     def wait(self, run_id: str, seconds: float | None = None) -> bool:
         """Whether the run has ended, after waiting for at most so long."""
         found = self._runs.get(run_id)
-        return not found or bool(wait([found[1]], seconds).done)
+        return not found or wait_for(found[1], seconds)
 
     def close(self, last: Callable[[], Coroutine[Any, Any, None]], seconds: float = 5) -> None:
         """Stop every run, await `last` on the loop, and end the thread."""

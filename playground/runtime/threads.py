@@ -2,13 +2,16 @@
 must not keep the program from ending."""
 
 import asyncio
+import math
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+POLL_SECONDS = 0.2
 _Inbox = SimpleQueue[tuple[Callable[[], Any], Future[Any]]]
 _idle: list[_Inbox] = []
 
@@ -26,6 +29,14 @@ def in_thread(call: Callable[[], T]) -> asyncio.Future[T]:
     return asyncio.wrap_future(future)
 
 
+def wait_for(future: Future[Any], seconds: float | None = None) -> bool:
+    """Returns whether the future ended in time. It polls, because Ctrl-C cannot end a wait on Windows."""
+    deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+    while not future.done() and (left := deadline - time.monotonic()) > 0:
+        wait([future], min(left, POLL_SECONDS))
+    return future.done()
+
+
 def _serve(inbox: _Inbox) -> None:
     while True:
         call, future = inbox.get()
@@ -33,4 +44,6 @@ def _serve(inbox: _Inbox) -> None:
             future.set_result(call())
         except Exception as error:
             future.set_exception(error)
+        except SystemExit as error:  # As from a user's tool. It would end this thread, and give no result.
+            future.set_exception(RuntimeError(f"it called exit({error.code!r})"))
         _idle.append(inbox)

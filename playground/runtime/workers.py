@@ -14,7 +14,8 @@ Send = Callable[..., None]
 Requests = queue.Queue[dict[str, Any]]
 
 _ROOT = str(Path(__file__).resolve().parents[2])
-_QUIET = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+_DEFAULTS = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "PYTHONUTF8": "1"}
+_CREATE_NEW_PROCESS_GROUP = 0x200
 
 
 def command_line(module: str, *arguments: str | Path) -> list[str | Path]:
@@ -25,12 +26,22 @@ def command_line(module: str, *arguments: str | Path) -> list[str | Path]:
 def environment(settings: Mapping[str, str]) -> dict[str, str]:
     """The parent's, in which the worker finds this copy of the project even if it is not installed."""
     paths = os.pathsep.join(filter(None, [_ROOT, os.environ.get("PYTHONPATH")]))
-    return {**os.environ, **_QUIET, **settings, "PYTHONPATH": paths}
+    return {**os.environ, **_DEFAULTS, **settings, "PYTHONPATH": paths}
+
+
+def own_process_group() -> dict[str, Any]:
+    """Arguments for `Popen` that keep Ctrl-C from a worker. Its parent then stops it in good order."""
+    windows = sys.platform == "win32"
+    return {"creationflags": _CREATE_NEW_PROCESS_GROUP} if windows else {"start_new_session": True}
 
 
 def attach() -> tuple[Send, Requests]:
     """For a worker, first of all. From then on it ends when its parent does."""
-    channel = os.fdopen(os.dup(1), "w")
+    incoming, channel = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
+    # Native libraries inspect standard input as they load. On Windows that waits for any read of it to
+    # end, so the import of NumPy or PyTorch would hang. They get the null device, and the pipe is ours.
+    with Path(os.devnull).open("rb") as null:
+        os.dup2(null.fileno(), 0)
     os.dup2(2, 1)  # Whatever a library prints must not mix with the answers.
     requests = Requests()
 
@@ -39,7 +50,7 @@ def attach() -> tuple[Send, Requests]:
 
     def listen() -> None:
         try:
-            for line in sys.stdin:
+            for line in incoming:
                 requests.put(json.loads(line))
         finally:
             os._exit(0)

@@ -28,7 +28,8 @@ def serve(
     try:
         listener = socket.create_server((access.host, port), family=family)
     except OSError as error:
-        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        # Not os.strerror, which knows none of the numbers of Windows' socket errors.
+        reason = str(error.strerror).partition(" (while attempting")[0]
         raise UsageError(
             f"Cannot serve on {access.host}, port {port}: {reason}. Try another --port or --host."
         ) from None

@@ -28,7 +28,7 @@ class Child:
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.DEVNULL,
             env=workers.environment({"RUST_LOG": "off"}),
-            start_new_session=True,  # Ctrl-C is for the parent, which stops the run in good order.
+            **workers.own_process_group(),
         )
         return cls(process)
 

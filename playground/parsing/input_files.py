@@ -1,0 +1,34 @@
+"""Reads the files that a user names, up to a limit on their size."""
+
+import os
+from pathlib import Path
+
+from playground.parsing.text import NotText, decode_text
+from playground.runtime.errors import UsageError
+
+MAX_BYTES = 4 * 10**6
+
+
+def read_bytes(path: Path, max_bytes: int = MAX_BYTES, label: str = "") -> bytes:
+    """Returns the file's contents, or raises a `UsageError` that calls the file `label`."""
+    label = label or str(path)
+    try:
+        with path.expanduser().open("rb") as file:
+            # A pipe or a device reports a size of 0, so the read is bounded too.
+            if os.fstat(file.fileno()).st_size <= max_bytes:
+                data = file.read(max_bytes + 1)
+                if len(data) <= max_bytes:
+                    return data
+    except OSError as error:
+        raise UsageError(f"Cannot read {label}: {error.strerror}.") from None
+    except (ValueError, RuntimeError):  # The name holds a null byte, or starts with an unknown ~user.
+        raise UsageError(f"Cannot read {label}: there is no such file.") from None
+    raise UsageError(f"Cannot read {label}: it is over the limit of {max_bytes / 10**6:g} MB.")
+
+
+def read_text(path: Path, max_bytes: int = MAX_BYTES, label: str = "") -> str:
+    """As `read_bytes`, for a text file in any encoding."""
+    try:
+        return decode_text(read_bytes(path, max_bytes, label))
+    except NotText as error:
+        raise UsageError(f"Cannot read {label or path}: {error}") from None
