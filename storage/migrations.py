@@ -334,3 +334,22 @@ def m008_preferences_and_trainings(db: Database) -> None:
 def m009_an_index_for_lists(db: Database) -> None:
     db.execute("DROP INDEX runs_created")
     db.execute("CREATE INDEX runs_created ON runs (created, origin)")
+
+
+@_migration
+def m010_partial_totals(db: Database) -> None:
+    uncounted = """(steps.input_tokens IS NULL AND steps.status != 'running'
+  AND NOT EXISTS (SELECT 1 FROM json_each(flags) WHERE json_extract(value, '$.kind') = 'edited')
+  AND (steps.status = 'done' OR output_id IS NOT NULL OR partial != ''
+    OR (steps.status = 'stopped' AND json_extract(detail, '$.wire') IS NOT NULL)))"""
+    unpriced = f"""({uncounted} OR (steps.input_tokens IS NOT NULL AND steps.cost IS NULL))
+  AND json_extract(detail, '$.wire.api') IS NOT 'local'"""
+    calls = "SELECT count(*) FROM steps WHERE run_id = runs.id AND kind = 'model'"
+    for statement in (
+        "ALTER TABLE steps ADD COLUMN cache_write_tokens INTEGER",
+        "ALTER TABLE runs ADD COLUMN uncounted_calls INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE runs ADD COLUMN unpriced_calls INTEGER NOT NULL DEFAULT 0",
+        f"UPDATE runs SET uncounted_calls = ({calls} AND {uncounted}), "
+        f"unpriced_calls = ({calls} AND {unpriced})",
+    ):
+        db.execute(statement)

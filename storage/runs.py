@@ -242,6 +242,12 @@ class Runs:
                     "WHERE run_id = ? AND status = 'running'",
                     [revision, run_id],
                 )
+                steps = Steps(self._db).all(run_id, clip=1)
+                self.update(
+                    run_id,
+                    uncounted_calls=sum(step.uncounted for step in steps),
+                    unpriced_calls=sum(step.unpriced for step in steps),
+                )
 
 
 def _missing(run_id: str) -> StoreError:

@@ -26,14 +26,19 @@ def outcome(run: Run) -> str:
 
 def cost(run: Run) -> str:
     parts = [plural(run.model_calls, "model call"), plural(run.tool_calls, "tool call")]
-    if run.counted:
-        parts.append(f"{'about ' * run.estimated}{run.input_tokens + run.output_tokens:,} tokens")
+    if tokens := run.input_tokens + run.output_tokens:
+        parts.append(f"{qualifier(run.estimated, run.uncounted_calls > 0)}{tokens:,} tokens")
     if run.timed:
         parts.append(wording.duration(run.seconds))
     if run.cost:
-        price = f"It cost {wording.money(run.cost)}."
-    elif not run.imported and str(run.spec.get("model")).startswith("local:"):
+        price = f"It cost {qualifier(run.estimated, run.unpriced_calls > 0)}{wording.money(run.cost)}."
+    elif not (run.imported or run.unpriced_calls) and str(run.spec.get("model")).startswith("local:"):
         price = "The model ran locally, at no charge."
     else:
-        price = "Its price is not known." if run.cost is None else "It cost nothing."
+        price = "Its price is not known." if run.cost is None or run.unpriced_calls else "It cost nothing."
     return f"It took {', '.join(parts[:-1])} and {parts[-1]}. {price}"
+
+
+def qualifier(estimated: bool, partial: bool) -> str:
+    """The words that go before a figure which is not exact."""
+    return "at least " * partial + "about " * estimated

@@ -1,19 +1,21 @@
 """A run's tokens by agent or branch."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 
+from playground.runtime.totals import Totals
 from storage.records import ModelDetail, SpanDetail, Step, Trace
 
 
-@dataclass
-class Share:
+@dataclass(kw_only=True)
+class Share(Totals):
     name: str
     step: int
     """Its first."""
-    calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
+
+    @property
+    def calls(self) -> int:
+        return self.model_calls
 
 
 def shares(trace: Trace) -> list[Share]:
@@ -21,7 +23,7 @@ def shares(trace: Trace) -> list[Share]:
     by_id = {step.id: step for step in trace.steps}
     found: dict[str, Share] = {}
     for step in trace.steps:
-        if step.usage:
+        if step.usage or step.kind == "model":
             spans = [
                 (span, span.detail) for span in _around(step, by_id) if isinstance(span.detail, SpanDetail)
             ]
@@ -31,22 +33,18 @@ def shares(trace: Trace) -> list[Share]:
             )
             if isinstance(step.detail, ModelDetail) and step.detail.agent:
                 owner, name = step, step.detail.agent
-            share = found.setdefault(name, Share(name, owner.number))
-            share.calls += 1
-            share.input_tokens += step.usage.input_tokens
-            share.output_tokens += step.usage.output_tokens
-    return list(found.values())
+            found.setdefault(name, Share(name=name, step=owner.number)).add(step)
+    return list(found.values()) if any(step.usage for step in trace.steps) else []
 
 
-def span_tokens(trace: Trace) -> Counter[int]:
-    """Of all the calls in each span, by its number."""
+def span_totals(trace: Trace) -> dict[int, Totals]:
+    """The totals of the model calls in each span, by the span's number."""
     by_id = {step.id: step for step in trace.steps}
-    sums: Counter[int] = Counter()
+    sums: dict[int, Totals] = defaultdict(Totals)
     for step in trace.steps:
-        for span in _around(step, by_id) if step.usage else ():
-            assert step.usage
-            sums[span.number] += step.usage.input_tokens + step.usage.output_tokens
-    return sums
+        for span in _around(step, by_id) if step.usage or step.uncounted else ():
+            sums[span.number].add(step)
+    return {number: totals for number, totals in sums.items() if totals.input_tokens or totals.output_tokens}
 
 
 def _around(step: Step, by_id: dict[str, Step]) -> list[Step]:

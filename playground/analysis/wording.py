@@ -3,6 +3,7 @@
 import json
 import re
 
+from playground.runtime.totals import Totals
 from storage.notes import Card, Mark, Post, Score
 from storage.records import (
     ApprovalDetail,
@@ -186,24 +187,63 @@ def duration(seconds: float | None) -> str:
 
 
 def money(cost: float) -> str:
+    if 0 < cost < 0.000001:
+        return "<$0.000001"
     return f"${cost:,.2f}" if cost >= 0.1 or cost == 0 else f"${cost:.6f}".rstrip("0").ljust(5, "0")
 
 
-def token_total(run: Run) -> str:
-    if not run.counted:
+def marked(figure: str, estimated: bool, partial: bool = False) -> str:
+    """A figure as every view shows it: ≈ before an estimate, and + after a sum that lacks some calls."""
+    return f"{'≈' * estimated}{figure}{'+' * partial}"
+
+
+def token_total(spent: Run | Totals) -> str:
+    tokens = spent.input_tokens + spent.output_tokens
+    if not tokens and (spent.uncounted_calls or (isinstance(spent, Run) and not spent.counted)):
         return "unknown"
-    return f"{'≈' if run.estimated else ''}{run.input_tokens + run.output_tokens:,}"
+    return marked(f"{tokens:,}", spent.estimated, spent.uncounted_calls > 0)
+
+
+def cost_total(spent: Run | Totals) -> str:
+    if spent.cost is None or (not spent.cost and spent.unpriced_calls):
+        return "unknown"
+    return marked(money(spent.cost), spent.estimated and spent.cost > 0, spent.unpriced_calls > 0)
+
+
+def spending(spent: Run | Totals) -> list[str]:
+    """The calls, tokens and cost. A partial figure says how many calls it lacks."""
+
+    def lacking(calls: int, what: str) -> str:
+        return f" (partial: {calls:,} of {plural(spent.model_calls, 'call')} {what})" if calls else ""
+
+    tokens = token_total(spent)
+    parts = [
+        plural(spent.model_calls, "model call"),
+        plural(spent.tool_calls, "tool call"),
+        "tokens unknown"
+        if tokens == "unknown"
+        else f"{tokens} tokens{lacking(spent.uncounted_calls, 'not counted in full')}",
+    ]
+    if spent.cost:
+        said_already = spent.unpriced_calls == spent.uncounted_calls
+        parts.append(
+            cost_total(spent) + ("" if said_already else lacking(spent.unpriced_calls, "not priced"))
+        )
+    return parts
 
 
 def totals(run: Run) -> list[str]:
-    parts = [
-        plural(run.model_calls, "model call"),
-        plural(run.tool_calls, "tool call"),
-        f"{token_total(run)} tokens" if run.counted else "tokens unknown",
-    ]
-    if run.cost:
-        parts.append(money(run.cost))
-    return parts if run.live else [*parts, run_time(run) if run.timed else "time unknown"]
+    return spending(run) if run.live else [*spending(run), run_time(run) if run.timed else "time unknown"]
+
+
+def call_tokens(step: Step) -> str:
+    """A call's prompt and reply tokens, each under its own name, since the plots show the prompt alone."""
+    if not (usage := step.usage):
+        return "not counted" * step.uncounted
+    read, written = (
+        marked(f"{count:,}", usage.estimated) for count in (usage.input_tokens, usage.output_tokens)
+    )
+    return f"{read} in, {written} out" + " + uncounted" * step.uncounted
 
 
 def run_time(run: Run) -> str:

@@ -14,6 +14,7 @@ from playground.exchange.otlp.reading import SpanReader, split
 from playground.exchange.records import Foreign, Span
 from playground.exchange.tree import check_count
 from playground.runtime.errors import UsageError
+from playground.runtime.totals import Totals
 from playground.scoring import scorers
 from playground.service.specs import read_spec
 from storage import Store
@@ -39,7 +40,7 @@ _DERIVED = (
         "awaited",
         "seconds",
     ),
-    *("model_calls", "tool_calls", "input_tokens", "output_tokens", "new_tokens", "estimated", "cost"),
+    *vars(Totals()),
 )
 Refuse = Callable[[int, str], None]
 """Is told how many spans cannot be stored, and why."""

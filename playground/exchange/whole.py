@@ -113,12 +113,12 @@ def _checked(trace: Trace) -> Trace:
         raise UsageError(f"Run {run.id[:40]} has {problem}.")
     spec = read_spec(run.spec).model_dump(mode="json")
     run = replace(run, spec={name: spec[name] for name in _ALWAYS} | run.spec)
-    if not run.busy:
-        return replace(trace, run=run)
-    stopped = (replace(step, status="stopped") if step.status == "running" else step for step in steps)
-    error = "It was exported while it was going. Its finished steps are kept."
-    run = replace(run, status="interrupted", error=error, question=None, activity=None, progress=None)
-    return replace(trace, run=run, steps=tuple(stopped))
+    if run.busy:
+        steps = tuple(replace(step, status="stopped") if step.status == "running" else step for step in steps)
+        error = "It was exported while it was going. Its finished steps are kept."
+        run = replace(run, status="interrupted", error=error, question=None, activity=None, progress=None)
+    uncounted, unpriced = sum(step.uncounted for step in steps), sum(step.unpriced for step in steps)
+    return replace(trace, run=replace(run, uncounted_calls=uncounted, unpriced_calls=unpriced), steps=steps)
 
 
 _ALWAYS = (

@@ -1,6 +1,8 @@
 """What a run has spent, and whether it may spend more."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 from playground.runtime.errors import LimitReached
 from playground.runtime.spec import Limits
@@ -9,6 +11,8 @@ from storage.records import Step
 
 @dataclass
 class Totals:
+    """The sums over some steps. A run stores them in the columns of the same names."""
+
     model_calls: int = 0
     tool_calls: int = 0
     input_tokens: int = 0
@@ -16,6 +20,19 @@ class Totals:
     new_tokens: int = 0
     estimated: bool = False
     cost: float | None = None
+    uncounted_calls: int = 0
+    unpriced_calls: int = 0
+
+    @classmethod
+    def of(cls, steps: Iterable[Step]) -> Self:
+        totals = cls()
+        for step in steps:
+            totals.add(step)
+        return totals
+
+    def add(self, step: Step) -> None:
+        self.start(step)
+        self.bill(step)
 
     def start(self, step: Step) -> None:
         """A call counts from its start, so that parallel branches cannot pass the limit together."""
@@ -23,6 +40,8 @@ class Totals:
         self.tool_calls += step.kind == "tool"
 
     def bill(self, step: Step) -> None:
+        self.uncounted_calls += step.uncounted
+        self.unpriced_calls += step.unpriced
         if (usage := step.usage) is None:
             return
         self.input_tokens += usage.input_tokens

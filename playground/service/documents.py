@@ -36,6 +36,7 @@ _PLAIN = (
         "diverged",
     ),
     *("model_calls", "tool_calls", "input_tokens", "output_tokens", "new_tokens", "estimated", "cost"),
+    *("uncounted_calls", "unpriced_calls"),
     *("seconds", "note", "starred", "provisional", "had_key", "cause"),
     *("score", "score_note", "judge_tokens", "judge_cost"),
 )
@@ -48,6 +49,7 @@ def run_document(run: Run) -> dict[str, Any]:
         not run.timed
     )
     picked |= {"created": created, "source": run.source or None, "incomplete": run.gap or None}
+    picked["partial"] = bool(run.uncounted_calls or (run.cost is not None and run.unpriced_calls))
     return {name: getattr(run, name) for name in _PLAIN} | picked | dict.fromkeys(unknown)
 
 

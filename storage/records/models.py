@@ -6,7 +6,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Usage:
-    """What one model call was billed. Cached tokens are part of input, reasoning tokens part of output."""
+    """What one model call was billed.
+
+    Tokens read from a cache or written to one are part of input, and reasoning tokens are part of output.
+    """
 
     input_tokens: int
     output_tokens: int
@@ -15,6 +18,7 @@ class Usage:
     cost: float | None = None
     """US dollars, where the price is known."""
     estimated: bool = False
+    cache_write_tokens: int | None = None
 
 
 @dataclass(frozen=True)

@@ -111,6 +111,9 @@ class Run:
     new_tokens: int = 0
     estimated: bool = False
     cost: float | None = None
+    uncounted_calls: int = 0
+    unpriced_calls: int = 0
+    """The model calls that are missing, whole or in part, from the tokens and from the cost."""
     seconds: float = 0.0
     revision: int = 0
     source: str = ""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from storage.records.details import Detail
+from storage.records.details import Detail, ModelDetail
 from storage.records.messages import Message
 from storage.records.models import Usage
 
@@ -49,3 +49,25 @@ class Step:
     @property
     def seconds(self) -> float | None:
         return None if self.started is None or self.ended is None else self.ended - self.started
+
+    @property
+    def uncounted(self) -> bool:
+        """Whether this is a model call that used tokens, or may have, which its usage does not hold.
+
+        That is a reply with no count, a call that was stopped once sent, or one flagged `uncounted` because
+        an attempt broke off. A request that the server refused used none, nor did a reply written by hand.
+        """
+        if not isinstance(self.detail, ModelDetail) or self.status == "running":
+            return False
+        flags = {flag.kind for flag in self.flags}
+        if self.usage or flags & {"uncounted", "edited"}:
+            return "uncounted" in flags
+        sent = self.status == "stopped" and self.detail.wire
+        return bool(self.status == "done" or sent or self.output or self.partial)
+
+    @property
+    def unpriced(self) -> bool:
+        """Whether this is a model call whose cost is not known in full. The local engine charges nothing."""
+        if not isinstance(self.detail, ModelDetail) or (self.detail.wire and self.detail.wire.api == "local"):
+            return False
+        return self.uncounted or (self.usage is not None and self.usage.cost is None)

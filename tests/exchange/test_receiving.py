@@ -22,7 +22,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from support import serving
 
 from playground.analysis import budget
-from playground.analysis.shares import shares, span_tokens
+from playground.analysis.shares import shares, span_totals
 from playground.exchange import receiving, whole
 from playground.exchange.originals import originals
 from playground.exchange.otlp import wire
@@ -124,7 +124,7 @@ def test_a_parents_total_is_not_added_to_its_calls(store, order):
     assert (trace.run.input_tokens + trace.run.output_tokens, trace.run.cost) == (300, pytest.approx(0.3))
     assert sum(share.input_tokens + share.output_tokens for share in shares(trace)) == 300
     assert sum(one.tokens for one in budget.prompts(trace)) == 280
-    assert list(span_tokens(trace).values()) == [300]
+    assert [one.input_tokens + one.output_tokens for one in span_totals(trace).values()] == [300]
 
 
 def test_every_attribute_comes_back_from_a_size_that_grows_with_what_was_said(store, monkeypatch):

@@ -10,6 +10,7 @@ from support import in_turn, steps_of
 from playground.exchange.exports import EXPORTS, export
 from playground.experiments import results
 from playground.models.scripted import LABEL
+from playground.runtime.totals import Totals
 from playground.service import diagnosing, teams
 from playground.service.specs import completed, read_spec
 from playground.ui.views.run import run_view
@@ -48,6 +49,12 @@ def test_all_that_it_holds_reads_as_it_did_in_its_release(playground, released):
     assert as_far_as(contents(store), then) == then
     assert [run.name for run in store.runs.find(Query(search="miscounted"))] == ["Miscounted"]
     assert [found.file for found in store.uploads.by_words("Farm", ["speckled"], 5)] == ["hens.md"]
+
+
+def test_its_partial_totals_are_marked_as_in_a_new_run(playground):
+    for run in playground.store.runs.find(ALL):
+        totals = Totals.of(playground.store.steps.all(run.id))
+        assert (run.uncounted_calls, run.unpriced_calls) == (totals.uncounted_calls, totals.unpriced_calls)
 
 
 def test_its_runs_replay(playground, replay):

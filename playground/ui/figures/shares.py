@@ -3,7 +3,7 @@
 import plotly.graph_objects as go
 
 from playground.analysis.shares import Share
-from playground.analysis.wording import plural
+from playground.analysis.wording import marked, plural, token_total
 from playground.ui.figures.common import Figure, finish, label
 
 BAR_PIXELS = 22
@@ -11,12 +11,9 @@ BAR_PIXELS = 22
 
 def shares_figure(shares: list[Share]) -> Figure:
     rows = list(range(len(shares)))
-    hovers = [
-        f"<b>{label(s.name)}</b><br>{plural(s.calls, 'call')}, {s.input_tokens:,} in, {s.output_tokens:,} out"
-        for s in shares
-    ]
+    hovers = list(map(_hover, shares))
     common = {"y": rows, "orientation": "h", "customdata": [s.step for s in shares], "hoverinfo": "text"}
-    totals = [f"{s.input_tokens + s.output_tokens:,} in {plural(s.calls, 'call')}" for s in shares]
+    totals = [f"{token_total(s)} in {plural(s.calls, 'call')}" for s in shares]
     bars = [
         go.Bar(
             x=[s.input_tokens for s in shares],
@@ -45,3 +42,11 @@ def shares_figure(shares: list[Share]) -> Figure:
         xaxis={"fixedrange": True},
         yaxis=names | {"range": [len(shares) - 0.5, -0.5], "fixedrange": True},
     )
+
+
+def _hover(share: Share) -> str:
+    read, written = (
+        marked(f"{count:,}", share.estimated, share.uncounted_calls > 0)
+        for count in (share.input_tokens, share.output_tokens)
+    )
+    return f"<b>{label(share.name)}</b><br>{plural(share.calls, 'call')}, {read} in, {written} out"

@@ -10,6 +10,7 @@ from playground.analysis.graph import main_sheet, sheets
 from playground.analysis.playback import Playback
 from playground.analysis.sources import sources
 from playground.analysis.wording import one_line, plural
+from playground.runtime.totals import Totals
 from playground.ui.figures.budget import budget_figures
 from playground.ui.figures.graph import graph_figure
 from playground.ui.views import View
@@ -77,20 +78,19 @@ def ending_view(trace: Trace, findings: Sequence[Finding]) -> View:
 
 
 def _moments(playback: Playback) -> Iterator[View]:
-    dropped = {call.step: call.dropped for call in budget.prompts(playback.trace)}
-    models, tools, tokens, cost, estimated = 0, 0, 0, 0.0, False
+    dropped = {
+        call.step: f"{plain.qualifier(call.estimated, False)}{call.dropped:,}"
+        for call in budget.prompts(playback.trace)
+        if call.dropped
+    }
+    spent = Totals()
     for step in playback.told:
-        models += step.kind == "model"
-        tools += step.kind == "tool"
-        if usage := step.usage:
-            tokens += usage.input_tokens + usage.output_tokens
-            cost += usage.cost or 0
-            estimated |= usage.estimated
+        spent.add(step)
         totals = [
-            plural(models, "model call"),
-            plural(tools, "tool call"),
-            f"{'≈' * estimated}{tokens:,} tokens" * bool(tokens),
-            wording.money(cost) * bool(cost),
+            plural(spent.model_calls, "model call"),
+            plural(spent.tool_calls, "tool call"),
+            f"{wording.token_total(spent)} tokens" * bool(spent.input_tokens or spent.output_tokens),
+            wording.cost_total(spent) * bool(spent.cost),
         ]
         around = playback.around(step)
         sentence, quote = caption(step, bool(around) and not playback.trace.run.imported)
@@ -104,7 +104,7 @@ def _moments(playback: Playback) -> Iterator[View]:
             "where": one_line(wording.headline(around[0])[0], 90) if around else "",
             "caption": sentence,
             "quote": quote,
-            "aside": f"The model no longer saw {left_out:,} tokens of the earlier steps." if left_out else "",
+            "aside": f"The model no longer saw {left_out} tokens of the earlier steps." if left_out else "",
             "totals": " · ".join(filter(None, totals)),
         }
 

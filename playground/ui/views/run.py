@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from playground.analysis import budget, wording
 from playground.analysis.focus import focus
 from playground.analysis.folding import folded
-from playground.analysis.shares import span_tokens
+from playground.analysis.shares import span_totals
 from playground.analysis.wording import CLIP
 from playground.analysis.workspace import workspace
+from playground.runtime.totals import Totals
 from playground.service import diagnosing
 from playground.service.diagnosing import KINDS
 from playground.service.registry import MEMORIES, STRATEGIES, Method, Registry
@@ -57,7 +58,7 @@ def summary(run: Run, length: int = 300, findings: Sequence[Finding] = ()) -> Vi
         "repeatable": run.repeatable,
         "calls": run.model_calls,
         "tokens": wording.token_total(run),
-        "cost": wording.money(run.cost) if run.cost else "",
+        "cost": wording.cost_total(run) if run.cost else "",
         "seconds": wording.run_time(run),
     }
 
@@ -80,12 +81,11 @@ def _strategy(run: Run) -> str:
     return "A tool alone" if run.spec.get("try_tool") else label(STRATEGIES, run.spec["strategy"])
 
 
-def row(step: Step, depth: int, dropped: int, inside: int = 0) -> View:
-    """`inside` is the tokens of the calls nested in it."""
+def row(step: Step, depth: int, dropped: str, inside: Totals | None = None) -> View:
+    """`inside` holds the totals of the calls nested in it."""
     did, result = wording.headline(step)
-    usage = step.usage
     warnings = [flag.message for flag in step.flags if flag.kind != "edited"] + (
-        [f"{dropped:,} tokens were left out."] if dropped else []
+        [f"{dropped} tokens were left out."] if dropped else []
     )
     return {
         "number": step.number,
@@ -98,9 +98,7 @@ def row(step: Step, depth: int, dropped: int, inside: int = 0) -> View:
         "reused": step.reused,
         "edited": any(flag.kind == "edited" for flag in step.flags),
         "warning": " ".join(warnings),
-        "tokens": f"{'≈' * usage.estimated}{usage.input_tokens + usage.output_tokens:,}"
-        if usage
-        else f"Σ {inside:,}" * bool(inside),
+        "tokens": wording.call_tokens(step) or (f"Σ {wording.token_total(inside)}" if inside else ""),
         "time": "" if step.kind in ("plan", "note") else wording.duration(step.seconds),
         "started": step.started,
         "ended": step.ended,
@@ -122,8 +120,10 @@ def run_view(
         else trace.steps
     )
     run, calls = trace.run, budget.prompts(trace) if pixels else []
-    dropped = {call.step: call.dropped for call in calls}
-    inside = span_tokens(trace)
+    dropped = {
+        call.step: wording.marked(f"{call.dropped:,}", call.estimated) for call in calls if call.dropped
+    }
+    inside = span_totals(trace)
     marks = flags(findings)
     plots = digest(run.status, pixels, [(step.number, step.status, step.id) for step in trace.steps])
     view = {
@@ -153,7 +153,7 @@ def run_view(
         "others": len(whole.steps) - len(trace.steps),
         "focus": run.question.step if run.question else focus(trace, findings),
         "rows": [
-            row(step, depth, dropped.get(step.number, 0), inside[step.number])
+            row(step, depth, dropped.get(step.number, ""), inside.get(step.number))
             | {"finding": marks.get(step.number), "remark": run.remarks.get(step.number)}
             for step, depth in wording.in_tree_order(listed)
         ],
@@ -192,8 +192,7 @@ def _meters(run: Run) -> list[View]:
         ("time", run.seconds, wording.run_time(run), limits["seconds"], wording.duration),
     ]
     if run.cost or limits["cost"]:
-        spent = "unknown" if run.cost is None else wording.money(run.cost)
-        meters.append(("cost", run.cost or 0, spent, limits["cost"], wording.money))
+        meters.append(("cost", run.cost or 0, wording.cost_total(run), limits["cost"], wording.money))
     return [
         {"name": name, "text": f"{text} of {show(limit)}" if limit else text, "share": limit and used / limit}
         for name, used, text, limit, show in meters
