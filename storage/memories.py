@@ -118,6 +118,10 @@ class Memories:
         )
         return [run_id for (run_id,) in rows]
 
+    def fact(self, collection: str, key: str) -> Remembered | None:
+        where = "collection = :collection AND kind = 'fact' AND folded = :key"
+        return next(iter(self._select(where, {"collection": collection, "key": _folded(key)})), None)
+
     def episode_of(self, collection: str, run_id: str) -> Remembered | None:
         where = "collection = :collection AND kind = 'episode' AND folded = :run"
         return next(iter(self._select(where, {"collection": collection, "run": run_id})), None)

@@ -10,13 +10,12 @@ export async function runAgain(run) {
   openRun((await post("again", { id: run.id })).id, { settings: true });
 }
 
-export async function renameAndNote(parent, run) {
+export function renameAndNote(parent, run) {
   const fields = [
     el("label", "Name", el("input", { name: "name", value: run.name, maxlength: 200, autocomplete: "off" })),
     el("label", "Note", el("textarea", { name: "note", rows: 4, maxlength: 10000 }, run.note)),
   ];
-  const values = await ask(parent, "Name and note", fields, "Save");
-  if (values) await edit(run, { name: values.name.trim(), note: values.note });
+  return ask(parent, "Name and note", fields, "Save", ({ name, note }) => edit(run, { name: name.trim(), note }));
 }
 
 export function noteOnStep(parent, run, number) {
@@ -27,10 +26,14 @@ export function noteOnStep(parent, run, number) {
   return ask(parent, `Note on step ${number}`, fields, "Save", ({ note, cause }) => post("remark", { id: run.id, number }, { note, cause: Boolean(cause) }));
 }
 
-export async function deleteRuns(parent, runs) {
-  const title = runs.length === 1 ? "Delete this run?" : `Delete these ${runs.length} runs?`;
-  const names = el("ul", runs.slice(0, 5).map((run) => el("li", run.name || run.task)), runs.length > 5 && el("li", "…"));
-  if (!(await ask(parent, title, [names, el("p", "This cannot be undone.")], "Delete"))) return false;
-  await post("delete", {}, runs.map((run) => run.id));
-  return true;
+/** Ticked runs that are `outOfView` are deleted only if the person says so. Resolves to the deleted runs. */
+export async function deleteRuns(parent, inView, outOfView = []) {
+  const these = (runs) => (runs.length === 1 ? "this run" : `these ${runs.length} runs`);
+  const names = (runs) => el("ul", runs.slice(0, 5).map((run) => el("li", run.name || run.task)), runs.length > 5 && el("li", "…"));
+  const box = el("input", { type: "checkbox", name: "all", required: !inView.length });
+  const others = [el("label.tick", box, `${inView.length ? "Also delete" : "Delete"} ${these(outOfView)}, ticked but out of view:`), names(outOfView)];
+  const title = inView.length ? `Delete ${these(inView)}?` : "No ticked run is in view";
+  const chosen = () => (box.checked ? [...inView, ...outOfView] : inView);
+  const body = [names(inView), outOfView.length && others, el("p", "This cannot be undone.")];
+  return (await ask(parent, title, body, "Delete", () => post("delete", {}, chosen().map((run) => run.id)))) ? chosen() : [];
 }

@@ -1,5 +1,6 @@
 // The routes of playground/ui/routes.py. A failure is thrown as an Error whose message is fit to show.
 
+import { disconnected, GATEWAY_ERRORS } from "./connection.js";
 import { embedded } from "./embedded.js";
 
 const CHANGING = ["again", "ask", "blame", "edit", "experiment", "explain", "follow-up", "fork", "prefer", "right-answer"];
@@ -15,12 +16,13 @@ async function request(route, query, options, asFile = false) {
   try {
     response = await fetch(`${location.origin}/inspector/${route}?${new URLSearchParams(query)}`, options);
   } catch {
-    throw Object.assign(new Error("The server does not answer. Is it still running?"), { passing: true });
+    throw disconnected();
   }
   if (response.ok && asFile) return response.blob();
-  const body = await response.json().catch(() => ({}));
+  const body = await response.json().catch(() => null);
+  if (!body && (response.ok || GATEWAY_ERRORS.includes(response.status))) throw disconnected();
   if (response.ok) return body;
-  throw new Error(body.error ?? body.detail?.[0]?.msg ?? `The server answered with status ${response.status}.`);
+  throw new Error(body?.error ?? body?.detail?.[0]?.msg ?? `The server answered with status ${response.status}.`);
 }
 
 export const get = (route, query = {}) => request(route, query);

@@ -24,6 +24,9 @@ export const openRun = (id, { step = null, settings = false } = {}) => send("pla
 
 export const useTeam = (strategy, team) => send("playground", { strategy, team });
 
+/** The form follows the team to its new name, and the open tab stays open. */
+export const teamRenamed = (from, to) => listeners.playground?.({ renamed: [from, to] });
+
 export const compare = (ids) => send("compare", { ids });
 
 /** `query` is { experiment } or { runs }. */

@@ -13,7 +13,6 @@ import { reportButton } from "./reporting.js";
 
 const MOST_RUNS = 4;
 const POLL_MS = 400;
-const RETRY_MS = 2000;
 
 /** Fills the node only if `data` has changed, so that a live run undoes no click, selection or open menu. */
 function redraw(node, data, draw) {
@@ -85,10 +84,7 @@ export class Comparison {
       if (this.view.live) poll(Math.max(POLL_MS, 3 * (performance.now() - asked)));
     } catch (error) {
       if (turn !== this.turn) return;
-      if (error.passing && this.view) {
-        this.warn(error);
-        return poll(RETRY_MS);
-      }
+      if (error.passing) return this.view ? this.warn(error) : fill(this.root, el("section.pane.nothing", empty(error.message)));
       Object.assign(this, { ids: [], view: null });
       const advice = empty(`${error.message} Tick two to four runs on the Runs tab.`);
       fill(this.root, el("section.pane.nothing", advice, button("Go to Runs", openRuns)));

@@ -84,35 +84,37 @@ class Memories {
     );
   }
 
-  /** A refusal brings the form back with what was typed. */
-  async write(entry = { collection: this.query.collection || "default" }, problem) {
+  write(entry = { collection: this.query.collection || "default" }) {
     const input = (name) => el("input", { name, value: entry[name], required: true, autocomplete: "off" });
     const fields = [
-      problem && el("p.notice", `▲ ${problem}`),
       !entry.id && el("label", "Collection", input("collection")),
       el("label", entry.kind === "episode" ? "Task" : "Key", input("key")),
       el("label", "Text", el("textarea", { name: "text", rows: 4, required: true }, entry.text)),
     ];
-    const values = await ask(this.root, entry.id ? "Edit the entry" : "Add a fact", fields, "Save");
-    if (!values) return;
-    this.say("Saving…");
-    try {
-      const saved = await post(entry.id ? "memories/edit" : "memories/add", { id: entry.id ?? 0 }, values);
-      this.query.collection = saved.collection ?? this.query.collection;
-      this.say(saved.replaced && `It replaced the fact with that key: ${saved.replaced}`);
-    } catch (error) {
-      this.say("");
-      await this.write({ ...entry, ...values }, error.message);
-    }
+    const save = (values) => (entry.id ? post("memories/edit", { id: entry.id }, values) : this.add(values));
+    return ask(this.root, entry.id ? "Edit the entry" : "Add a fact", fields, "Save", save);
   }
 
-  async remove(entry) {
+  async add(values) {
+    const { collection, taken } = await post("memories/add", {}, values);
+    if (taken) {
+      const body = [el("p", "A fact has this key already:"), el("p.muted", { dir: "auto" }, taken)];
+      const replace = () => post("memories/add", { replace: true }, values);
+      if (!(await ask(this.root, `Replace “${values.key}”?`, body, "Replace", replace))) throw new Error("Give it another key, to keep both.");
+    }
+    this.query.collection = collection;
+  }
+
+  remove(entry) {
     const body = [el("ul", el("li", entry.key)), el("p", "This cannot be undone.")];
-    if (await ask(this.root, `Delete this ${entry.kind}?`, body, "Delete")) await post("memories/delete", { id: entry.id });
+    return ask(this.root, `Delete this ${entry.kind}?`, body, "Delete", () => post("memories/delete", { id: entry.id }));
   }
 }
 
 export function mount(root) {
   const memories = new Memories(root);
-  whenShown(root, () => memories.refresh());
+  whenShown(root, () => {
+    memories.say("");
+    memories.refresh();
+  });
 }

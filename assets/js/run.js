@@ -3,6 +3,7 @@
 import { noteOnStep } from "./actions.js";
 import { get, offers } from "./api.js";
 import { compare, listen, openResults, openTraining, setLink } from "./bus.js";
+import { onReconnect } from "./connection.js";
 import { Detail } from "./detail.js";
 import { Diagnose } from "./diagnose.js";
 import { button, el, fill, pane, whenShown } from "./dom.js";
@@ -16,9 +17,10 @@ import { present } from "./present.js";
 import { Steps } from "./steps.js";
 
 const POLL_MS = 250;
-const RETRY_MS = 2000;
 const IMPORT_POLL_MS = 1000;
 const USUAL_PIXELS = 500;
+const PRELOAD_MS = 1500;
+const TABS = ["runs", "compare", "experiments", "training", "teams", "memories", "uploads"];
 
 const link = new URLSearchParams(location.search);
 const linkedStep = Number(link.get("step")) || null;
@@ -88,6 +90,12 @@ export class Inspector {
     this.refresh();
   }
 
+  /** Ask again for everything, since any pane's request may have failed. */
+  reload() {
+    this.pixels = this.lenses.loaded = null;
+    this.refresh();
+  }
+
   /** `fetched` is a view that is there already, laid out for the usual width. */
   async refresh(fetched = null) {
     clearTimeout(this.timer);
@@ -109,8 +117,7 @@ export class Inspector {
     } catch (error) {
       if (turn !== this.turn) return;
       this.pixels = this.asking = null;
-      if (error.passing) this.timer = setTimeout(() => this.refresh(), RETRY_MS);
-      else this.blank("Pick an example or write a task, then press Run.");
+      if (!error.passing) this.blank("Pick an example or write a task, then press Run.");
       this.header.warn(error.message);
     }
   }
@@ -178,13 +185,17 @@ export class Inspector {
 
 export async function mount(root, trigger) {
   const inspector = new Inspector(root);
-  listen("playground", ({ id, step, settings, strategy, team, trained }) => {
+  listen("playground", ({ id, step, settings, strategy, team, trained, renamed }) => {
+    if (renamed) return trigger("select", { renamed });
     if (trained) return trigger("select", { trained });
     if (team) return trigger("select", { strategy, team });
     if (settings) trigger("select", { run: id, strategy: null });
     if (id === inspector.id && step && inspector.view) inspector.pick(step);
     else if (id !== inspector.id || step || !settings) inspector.open(id, step);
   });
+  onReconnect(() => inspector.reload());
+  // A browser never asks again for a module that it failed to load, so no tab may wait until it is opened.
+  setTimeout(() => TABS.forEach((name) => import(`./${name}.js`).catch(() => {})), PRELOAD_MS);
   let resized;
   const resizing = new ResizeObserver(() => {
     clearTimeout(resized);

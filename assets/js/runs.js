@@ -8,6 +8,7 @@ import { exportRuns, ImportBox } from "./exchange.js";
 import { addRunsToSet } from "./task_picker.js";
 
 const PAGE = 50;
+const POLL_MS = 2000;
 const OUTCOMES = { right: "Right", wrong: "Wrong", unjudged: "No verdict", unfinished: "Did not finish", running: "Running" };
 const COLUMNS = {
   task: "Task",
@@ -30,6 +31,7 @@ class Runs {
     this.filters = el("span.filters");
     this.bulk = el("span.actions");
     this.notice = el("div", { role: "status" });
+    this.failure = el("div", { role: "status" });
     this.table = el("div.scroll");
     this.pages = el("footer");
     const search = el("input", {
@@ -41,7 +43,7 @@ class Runs {
     // An imported run keeps its own date, and would be lost among the older ones.
     this.box = new ImportBox(root, () => this.change({ order: "added", descending: true }));
     const actions = el("header", this.bulk, el("span.grow"), offers("edit") && this.box.opener);
-    fill(root, el("section.pane", el("header", search, this.filters), actions, this.box.node, this.box.messages, this.notice, this.table, this.pages));
+    fill(root, el("section.pane", el("header", search, this.filters), actions, this.box.node, this.box.messages, this.failure, this.notice, this.table, this.pages));
   }
 
   change(changes) {
@@ -52,17 +54,24 @@ class Runs {
   async refresh() {
     clearTimeout(this.timer);
     const turn = (this.turn = {});
-    const view = await post("runs", {}, this.query).catch((error) => this.warn(error));
-    if (!view || turn !== this.turn) return;
+    const view = await post("runs", {}, this.query).catch((error) => ({ error }));
+    if (turn !== this.turn) return;
+    if (this.root.clientWidth) this.timer = setTimeout(() => this.refresh(), POLL_MS);
+    fill(this.failure, view.error && el("p.notice", `▲ ${view.error.message}`));
+    if (view.error) return;
     if (!view.runs.length && this.query.offset) return this.change({});
     const drawn = JSON.stringify([view, this.query]);
     if (drawn !== this.drawn) this.draw(view);
     this.drawn = drawn;
-    if (this.root.clientWidth) this.timer = setTimeout(() => this.refresh(), 2000);
   }
 
   warn(error) {
-    fill(this.notice, el("p.notice", `▲ ${error.message}`));
+    fill(this.notice, el("p.notice", `▲ ${error.passing ? "The server did not answer, so that may not have been done." : error.message}`));
+  }
+
+  untick(runs) {
+    for (const run of runs) this.ticked.delete(run.id);
+    this.drawn = null;
   }
 
   /** A button whose work changes runs: its failure is shown, and the table follows. */
@@ -80,6 +89,7 @@ class Runs {
       this.drawFilters(view);
       this.box.open(!view.own && offers("edit"));
     }
+    this.inView = new Set(view.runs.map((run) => run.id));
     this.drawBulk();
     this.table.classList.toggle("free", !view.runs.some((run) => run.cost));
     const { search, outcome, strategy, memory, starred, finding, offset } = this.query;
@@ -128,19 +138,17 @@ class Runs {
   drawBulk() {
     const runs = [...this.ticked.values()];
     const comparable = runs.length >= 2 && runs.length <= 4;
-    const untick = () => {
-      this.ticked.clear();
-      this.drawn = null;
-    };
+    const [shown, hidden] = [true, false].map((wanted) => runs.filter((run) => this.inView.has(run.id) === wanted));
     fill(
       this.bulk,
       button("Compare", () => compare(runs.map((run) => run.id)), { class: "primary", disabled: !comparable, title: "Two to four runs, step by step" }),
       button("Results", () => openResults({ runs: runs.map((run) => run.id) }), { disabled: runs.length < 2, title: "As an experiment, with no new call" }),
       offers("edit") && this.action("Add to a task set", () => addRunsToSet(this.root, runs), { disabled: !runs.length }),
       this.action("Export", () => exportRuns(this.root, runs), { disabled: !runs.length }),
-      offers("edit") && this.action("Delete", async () => (await deleteRuns(this.root, runs)) && untick(), { disabled: !runs.length }),
-      runs.length && this.action("Untick", async () => untick()),
+      offers("edit") && this.action("Delete", async () => this.untick(await deleteRuns(this.root, shown, hidden)), { disabled: !runs.length }),
+      runs.length && this.action("Untick", async () => this.untick(runs)),
       el("span.muted", runs.length ? `${runs.length} ticked` : "Tick two to four runs to compare them, or any number for their results"),
+      hidden.length && el("span.notice", `▲ ${hidden.length} of them out of view `, this.action("Untick those", async () => this.untick(hidden), { class: "link" })),
     );
   }
 
@@ -167,7 +175,7 @@ class Runs {
       this.action(text, work, { class: "quiet", title, "aria-pressed": pressed === undefined ? null : String(pressed) });
     const mark = (text, title, value) =>
       icon(text, title, () => edit(run, { mark: run.mark === value ? null : value }), run.mark === value);
-    const remove = async () => (await deleteRuns(this.root, [run])) && this.ticked.delete(run.id);
+    const remove = async () => this.untick(await deleteRuns(this.root, [run]));
     const aside = [run.name && run.task, run.origin === "follow-up" ? "" : run.lineage, run.note].filter(Boolean).join(" · ");
     return el(
       "tr",

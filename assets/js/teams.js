@@ -1,7 +1,7 @@
 // The Teams tab: the presets and your own teams, and an editor for their roles.
 
 import { get, post, sendFile } from "./api.js";
-import { useTeam } from "./bus.js";
+import { teamRenamed, useTeam } from "./bus.js";
 import { ask, button, download, el, fill, pane, whenShown } from "./dom.js";
 
 const FLOWS = { pipeline: "A pipeline, in the order of what roles need", turns: "A group chat, by turns", chosen: "A group chat, with a chosen speaker" };
@@ -92,6 +92,7 @@ class Teams {
       action("Export", async () => download(`${team.name}.json`, `${JSON.stringify(team, null, 2)}\n`)),
       action("Use as specialists", () => use("coordinator"), { title: "For the coordinator, which picks roles by their descriptions" }),
       action("Use as a team", () => use("team")),
+      own && action("Save a copy", () => this.save(true)),
       action(own || !this.stored ? "Save" : "Save a copy", () => this.save(), { class: "primary" }),
     );
     const add = () => {
@@ -138,13 +139,15 @@ class Teams {
     );
   }
 
-  /** Under a new name it is a copy: the team that was opened stays. */
-  async save() {
-    const preset = this.view.presets.includes(this.draft.name.trim());
-    const draft = preset ? { ...this.draft, name: `${this.draft.name} (copy)` } : this.draft;
-    const { team } = await post("teams/save", this.stored ? { replacing: this.stored } : {}, draft);
-    await this.refresh();
+  /** A new name renames the team that was opened, unless it is a preset or `asCopy` is set. */
+  async save(asCopy = false) {
+    const replacing = !asCopy && !this.view.presets.includes(this.stored) && this.stored;
+    const unnamed = this.view.presets.includes(this.draft.name.trim()) || (asCopy && this.draft.name.trim() === this.stored);
+    const draft = unnamed ? { ...this.draft, name: `${this.draft.name.trim()} (copy)` } : this.draft;
+    const { team } = await post("teams/save", replacing ? { replacing } : {}, draft);
+    if (replacing && replacing !== team.name) teamRenamed(replacing, team.name);
     this.edit(team, team.name);
+    await this.refresh();
     this.say(`Saved as “${team.name}”.`);
   }
 
@@ -157,8 +160,7 @@ class Teams {
 
   async remove() {
     const warning = el("p", "Runs that used it keep their own copy.");
-    if (!(await ask(this.root, `Delete ${this.stored}?`, warning, "Delete"))) return;
-    await post("teams/delete", { name: this.stored });
+    if (!(await ask(this.root, `Delete ${this.stored}?`, warning, "Delete", () => post("teams/delete", { name: this.stored })))) return;
     this.draft = null;
     await this.refresh();
   }
@@ -166,5 +168,5 @@ class Teams {
 
 export function mount(root) {
   const teams = new Teams(root);
-  whenShown(root, () => teams.refresh().catch((error) => teams.say(`▲ ${error.message}`)));
+  whenShown(root, () => teams.attempt(() => teams.refresh()));
 }

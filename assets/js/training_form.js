@@ -64,8 +64,11 @@ export class TrainingForm {
     try {
       this.choices = await get("training-choices");
     } catch (error) {
+      this.failed = true;
       return this.complain(error);
     }
+    if (this.failed) fill(this.message);
+    this.failed = false;
     const { install, experiments, tasks, models, rewards } = this.choices;
     const [command, otherwise] = install ?? [];
     const advice = ["Training needs PyTorch, which is not installed. In the project's folder, run", el("code", command), "and start the page again. Without make:", el("code", otherwise)];

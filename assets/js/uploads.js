@@ -35,9 +35,7 @@ class Shelf {
     if (this.sets) fill(this.sets, [...new Set(own.map((file) => file.set_name))].map((value) => el("option", { value })));
     const remove = async (file) => {
       const warning = el("p", "Saved runs keep what they read of it, but a new run will not find it.");
-      if (!(await ask(this.root, `Delete ${file.name}?`, warning, "Delete"))) return;
-      await post("uploads/delete", { id: file.id }).catch((error) => fill(this.problems, el("p.notice", `▲ ${error.message}`)));
-      this.onChange();
+      if (await ask(this.root, `Delete ${file.name}?`, warning, "Delete", () => post("uploads/delete", { id: file.id }))) this.onChange();
     };
     const about = (file) => ({ table: file.about, image: "an image" })[file.kind] ?? `${file.passages.toLocaleString("en")} passage${file.passages === 1 ? "" : "s"}`;
     const row = (file) =>
@@ -54,10 +52,14 @@ class Shelf {
 }
 
 export function mount(root) {
+  const failure = el("p.notice", { role: "status" });
   const refresh = () =>
     get("uploads").then(
-      (view) => shelves.forEach((shelf) => shelf.show(view)),
-      (error) => fill(shelves[0].problems, el("p.notice", `▲ ${error.message}`)),
+      (view) => {
+        failure.remove();
+        shelves.forEach((shelf) => shelf.show(view));
+      },
+      (error) => shelves[0].problems.before(fill(failure, `▲ ${error.message}`)),
     );
   const shelves = [
     new Shelf(root, "set", "Documents and images", "Pick a set under Tools, and search and describe_image use it in place of the samples.", refresh),

@@ -86,11 +86,20 @@ def check_size(name: str, size: int) -> None:
 
 
 def save(store: Store, team: Team, replacing: str | None = None) -> None:
-    """Only the team that is being edited can be overwritten."""
+    """Store a team in place of the one named `replacing`, which is the only one that it may overwrite."""
     with store.db.transaction():
         for name in known(store):
             if folded(name) == folded(team.name) and (name != replacing or name in presets()):
                 raise UsageError(f"There is already a team named {name!r}. Give this one another name.")
-        if replacing and folded(replacing) == folded(team.name):
+        if replacing in store.teams.names():
             store.teams.delete(replacing)
+            _follow_rename(store, replacing, team.name)
         store.teams.put(team.name, team.model_dump(mode="json"))
+
+
+def _follow_rename(store: Store, old: str, new: str) -> None:
+    """Saved settings and the remembered form refer to a team by its name."""
+    places = [(store.saved, name) for name in store.saved.names()]
+    for table, name in (*places, (store.state, "form"), (store.state, "draft")):
+        if (settings := table.get(name)) and settings.get("options", {}).get("team") == old:
+            table.put(name, settings | {"options": settings["options"] | {"team": new}})

@@ -34,10 +34,13 @@ def memory_routes(store: Store) -> APIRouter:
         }
 
     @router.post("/add")
-    def add(collection: Text, key: Text, text: Text) -> View:
+    def add(collection: Text, key: Text, text: Text, replace: bool = False) -> View:
+        """If a fact has this key, nothing is stored without `replace`, and `taken` is that fact's text."""
         name = plain_name(collection)
-        older = Collection(store, name).write("fact", key, text)
-        return {"collection": name, "replaced": older and older.text}
+        if not replace and (older := store.memories.fact(name, key)):
+            return {"collection": name, "taken": older.text}
+        Collection(store, name).write("fact", key, text)
+        return {"collection": name}
 
     @router.post("/edit")
     def edit(id: Number, key: Text, text: Text) -> View:

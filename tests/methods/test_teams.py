@@ -226,6 +226,20 @@ def test_a_run_keeps_the_team_that_it_ran_with_and_no_save_overwrites_another_te
         run(lambda _: "", strategy="team", options={"team": "mine"})
 
 
+def test_a_renamed_team_is_one_team_and_saved_settings_follow_it(playground):
+    store, mine = playground.store, teams.read_team({"name": "Mine", "roles": [role(tools=[])]})
+    teams.save(store, mine)
+    store.saved.put("Ours", {"strategy": "team", "options": {"team": "Mine"}})
+    store.saved.put("Theirs", {"strategy": "team", "options": {"team": "Specialists"}})
+    teams.save(store, mine.model_copy(update={"name": "Desk"}), replacing="Mine")
+    teams.save(store, mine.model_copy(update={"name": "From a preset"}), replacing="Specialists")
+    assert store.teams.names() == ["Desk", "From a preset"]
+    assert [store.saved.get(name)["options"]["team"] for name in ("Ours", "Theirs")] == [
+        "Desk",
+        "Specialists",
+    ]
+
+
 def test_the_command_line_takes_a_teams_file_and_a_file_for_the_workspace(tmp_path):
     (tmp_path / "solo.json").write_text(json.dumps({"roles": [role("Poet", tools=[], document="poem.txt")]}))
     (tmp_path / "theme.txt").write_text("Tides")

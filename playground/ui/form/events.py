@@ -63,8 +63,10 @@ class Events:
         budget = self.form.show_budget(choice, values[self.form.budget])
         return self.form.model.show(choice) | sources | {self.form.budget: budget}
 
-    def use_settings(self, event: gr.EventData) -> Values:
+    def use_settings(self, values: Values, event: gr.EventData) -> Values:
         """Those of a run, a team from the Teams tab, or a model from the Training tab."""
+        if renamed := getattr(event, "renamed", None):
+            return self.form.teams.follow_rename(values, *map(str, renamed))
         if trained := getattr(event, "trained", None):
             return self._use_trained(str(trained.get("model") or ""), str(trained.get("reward") or ""))
         if (strategy := event.strategy) in self.form.teams.lists:
@@ -198,7 +200,7 @@ def connect(
         on(form.example.select, events.pick_example, form.example),
         on(form.model.choice.select, events.pick_model),
         on(form.saved.select, events.load, form.saved),
-        inspector.select(events.use_settings, None, outputs, **QUIET),
+        inspector.select(events.use_settings, set(form.inputs), outputs, **QUIET),
     ]
     remember: dict[str, Any] = {"fn": events.remember, "inputs": set(form.inputs), **QUIET}
     picks = [control.select for control in form.inputs if isinstance(control, gr.Dropdown)]

@@ -46,6 +46,13 @@ class TeamPicker:
             for box in self.lists.values()
         }
 
+    def follow_rename(self, values: Values, old: str, new: str) -> Values:
+        choices, _ = self._choices(new)
+        return {
+            box: gr.update(value=new, **choices) if values[box] == old else gr.skip()
+            for box in self.lists.values()
+        }
+
     def _choices(self, picked: Any) -> tuple[dict[str, Any], str]:
         known = teams.known(self._store)
         choices, team = [(name, name) for name in known], None
