@@ -2,18 +2,24 @@
 
 import asyncio
 import itertools
+import os
+import select
+import sys
 from contextlib import closing
 
 import pytest
-from support import Script, calls, flags_of, in_turn, results, steps_of, until
+from support import Script, calls, flags_of, in_turn, picture, results, steps_of, until
 
 from playground import RunSpec, add_tool
 from playground.analysis.timeline import timeline
 from playground.analysis.workspace import workspace
+from playground.cli import following
+from playground.experiments import reruns
 from playground.runtime.errors import UsageError
 from playground.service.playground import Playground
+from playground.ui.views.detail import detail_view
 from storage import StoreError
-from storage.records import Decision
+from storage.records import Decision, Question
 
 DELETING = {"tools": ["delete_file"], "files": {"a.txt": "A", "b.txt": "B"}}
 DELETE = in_turn("Action: delete_file[a.txt]", "Final Answer: over")
@@ -58,6 +64,57 @@ def test_a_person_decides_from_another_process_and_a_replay_does_not_ask(
     again = replay(trace)
     assert [*workspace(trace)[0]] == [*workspace(again)[0]] == left
     assert steps_of(again, "approval")[0].detail.decision == decision
+
+
+def test_a_call_shows_as_waiting_and_then_with_the_arguments_that_ran(attended):
+    store = attended.store
+    run_id = attended.start(RunSpec(task="Tidy.", expected="over", **DELETING), model=Script(DELETE))
+    question = asked(attended, run_id)
+    assert [detail_view(store, run_id, number)["facts"] for number in (2, 3)] == ["waiting for you"] * 2
+    assert [box.status for box in picture(store.trace(run_id)).values()] == ["done", "paused"]
+    attended.decide(run_id, question, Decision("approve", '{"path": "b.txt"}'))
+    trace = store.trace(attended.wait(run_id, 60).id)
+    assert detail_view(store, run_id, 2)["blocks"][0]["text"] == "path: b.txt"
+    assert flags_of(trace) == ["edited"]
+
+    again = attended.fork(run_id, 2, model=Script(DELETE))
+    assert asked(attended, again).arguments == '{"path": "b.txt"}'
+
+    list(reruns.search(attended, trace, 2, model=Script(DELETE)))
+    rerun = store.trace(store.runs.children(run_id, "trial")[0].id)
+    (call,) = steps_of(rerun, "tool")
+    assert (call.reused, call.error, call.detail.arguments) == (False, None, '{"path": "b.txt"}')
+
+
+def test_an_edited_call_that_never_ended_is_asked_about_as_it_ran(attended):
+    paid = []
+
+    async def pay(amount: int) -> str:
+        """Pays."""
+        paid.append(amount)
+        await asyncio.Event().wait()
+
+    add_tool(pay, irreversible=True)
+    script = in_turn("Action: pay[500]")
+    run_id = attended.start(RunSpec(task="Pay.", tools=["pay"]), model=Script(script))
+    attended.decide(run_id, asked(attended, run_id), Decision("approve", '{"amount": 5}'))
+    until(lambda: paid)
+    for _ in range(2):
+        attended.stop(run_id)
+        run_id = attended.resume(attended.wait(run_id, 60).id, model=Script(script))
+        question = asked(attended, run_id)
+        assert (question.doubt, question.arguments, paid) == (True, '{"amount": 5}', [5])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It needs a pseudo-terminal.")
+def test_a_terminal_takes_no_answer_that_was_typed_before_the_question(monkeypatch):
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal) as stdin:
+        keys.write(b"y\n")
+        select.select([stdin], [], [])
+        monkeypatch.setattr(sys, "stdin", stdin)
+        monkeypatch.setattr(following, "progress", lambda _: keys.write(b"no\n"))
+        assert following._ask(Question(2, "pay", "{}"), None) == Decision("refuse")
 
 
 def test_with_nobody_to_ask_it_is_refused_unless_allowed(run, home):

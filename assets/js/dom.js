@@ -1,5 +1,7 @@
 // Every element is made here, and text only ever becomes a text node: nothing is parsed as HTML.
 
+import { once } from "./presses.js";
+
 /** el("button.quiet", { onclick }, "Stop"). Empty children are skipped. */
 export function el(selector, attributes, ...children) {
   const [tag, ...classes] = selector.split(".");
@@ -7,7 +9,7 @@ export function el(selector, attributes, ...children) {
   node.classList.add(...classes.filter(Boolean));
   if (attributes?.constructor !== Object) return fill(node, attributes, ...children);
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value && ["onclick", "onsubmit"].includes(name) ? once(value) : value);
     else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
   }
   return fill(node, ...children);

@@ -6,11 +6,7 @@ import { button, el } from "./dom.js";
 import { mend } from "./forking.js";
 
 export function findingLine(root, run, finding, warn, extra = null) {
-  const act = async ({ currentTarget: pressed }) => {
-    pressed.disabled = true;
-    await mend(root, run, finding).catch((error) => warn(error.message));
-    pressed.disabled = false;
-  };
+  const act = () => mend(root, run, finding).catch((error) => warn(error.message));
   return el(
     `div.finding.${finding.recovered ? "recovered" : ""}`,
     { "data-finding": finding.kind },

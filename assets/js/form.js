@@ -1,5 +1,7 @@
 // What Gradio's form lacks.
 
+import { hold } from "./presses.js";
+
 const TYPING_MS = 150;
 
 export function mount(form, onEdit) {
@@ -9,6 +11,8 @@ export function mount(form, onEdit) {
     clearTimeout(timer);
     timer = setTimeout(onEdit, TYPING_MS);
   });
+  // Gradio gives its own buttons a size as a class. It sends no second event while the first is pending.
+  form.addEventListener("click", ({ target }) => target.matches("button.lg, button.sm") && hold(target));
   // A dropdown tells of a choice by mouse only, so Enter presses the option as a mouse would.
   const choose = (event) => {
     const option = event.key === "Enter" && document.getElementById(event.target.getAttribute("aria-activedescendant"));

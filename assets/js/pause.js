@@ -2,6 +2,7 @@
 
 import { post } from "./api.js";
 import { button, el, fill } from "./dom.js";
+import { arm } from "./presses.js";
 
 export class Pause {
   constructor(onDecided) {
@@ -20,7 +21,9 @@ export class Pause {
     const problem = el("p.problem", { role: "alert" });
     const answer = (text, decision, attributes) => {
       const decide = () => post("decide", { id }, { question, decision: decision() });
-      return button(text, () => decide().then(this.onDecided, (error) => fill(problem, error.message)), attributes);
+      const pressed = () => decide().then(this.onDecided, (error) => fill(problem, error.message));
+      // A press that was on its way before this call came on screen must not decide it.
+      return arm(button(text, pressed, attributes), Boolean(question.tool));
     };
     if (!question.tool) {
       const next = answer("Next", () => ({ action: "next" }), { class: "primary" });

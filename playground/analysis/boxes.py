@@ -16,7 +16,7 @@ class Box:
     node: Node
     title: str
     status: str
-    """A step's status, or waiting, skipped or noted."""
+    """A step's status, or waiting (for other boxes), paused (for a person), skipped or noted."""
     step: int
     result: str = ""
     score: str = ""

@@ -5,6 +5,7 @@ from functools import partial
 
 from playground.analysis.boxes import Box, Graph, Sheet
 from playground.analysis.picture import pictures
+from playground.analysis.timeline import waiting_steps
 from playground.analysis.wording import headline
 from storage.records import Node, Plan, SpanDetail, Step, Trace
 
@@ -23,7 +24,18 @@ def sheets(trace: Trace) -> list[Sheet]:
         cut = f", the last {MOST_CALLS} of {len(calls):,}" * (len(calls) > MOST_CALLS)
         caption = "no plan, so " * (not trace.run.imported) + f"the calls in order{cut}"
         found.insert(0, Sheet(caption, partial(_calls, calls[-MOST_CALLS:])))
+    if waiting := waiting_steps(trace.run, trace.steps):
+        found = [replace(sheet, draw=partial(_with_pauses, sheet, waiting)) for sheet in found]
     return found
+
+
+def _with_pauses(sheet: Sheet, waiting: set[int]) -> Graph:
+    graph = sheet.draw()
+    boxes = [
+        replace(box, status="paused") if box.status == "running" and box.step in waiting else box
+        for box in graph.boxes
+    ]
+    return replace(graph, boxes=boxes)
 
 
 def main_sheet(found: list[Sheet]) -> int | None:

@@ -1,9 +1,10 @@
 """When each step ran. Steps of one kind share a lane unless they overlap."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from storage.records import Step, Trace
+from storage.records import Run, Step, Trace
 
 KINDS = ("span", "model", "tool", "lookup", "approval")
 
@@ -19,11 +20,26 @@ class Stretch:
     worked: float
 
 
+def waiting_steps(run: Run, steps: Iterable[Step]) -> set[int]:
+    """The numbers of the steps that wait for a person, and of the steps around them."""
+    if not run.question:
+        return set()
+    running = {step.id: step for step in steps if step.status == "running"}
+    found = set()
+    for step in running.values():
+        waiting = step if step.kind == "approval" or step.number == run.question.step else None
+        while waiting:
+            found.add(waiting.number)
+            waiting = running.get(waiting.parent_id or "")
+    return found
+
+
 def timeline(trace: Trace) -> list[Stretch]:
     timed = [(step.started, step) for step in trace.steps if step.started and step.kind in KINDS]
     latest = time.time() if trace.run.busy else max((step.ended or at for at, step in timed), default=0)
     lanes: dict[str, list[float]] = {kind: [] for kind in KINDS}
     stretches: list[Stretch] = []
+    waiting = waiting_steps(trace.run, trace.steps)
     offset, reached, reusing = min((at for at, _ in timed), default=0), 0.0, False
     for started, step in sorted(timed, key=lambda pair: pair[0]):
         # A follow-up starts where the steps that it reuses ended, however long ago that was.
@@ -35,7 +51,6 @@ def timeline(trace: Trace) -> list[Stretch]:
         ends = lanes[step.kind]
         lane = next((i for i, end in enumerate(ends) if end <= start), len(ends))
         ends[lane : lane + 1] = [start + seconds]
-        held = step.status == "running" and trace.run.question is not None
-        waited = seconds if held or step.kind == "approval" else min(step.waited, seconds)
+        waited = seconds if step.number in waiting or step.kind == "approval" else min(step.waited, seconds)
         stretches.append(Stretch(step, lane, start, waited, seconds - waited))
     return stretches

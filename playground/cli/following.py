@@ -1,5 +1,8 @@
 """A live run in a terminal: its steps as they end, and its questions."""
 
+import sys
+from contextlib import suppress
+
 from playground.analysis import wording
 from playground.cli.printing import progress, step_line
 from playground.runtime.errors import UsageError
@@ -35,7 +38,22 @@ def follow(playground: Playground, run_id: str) -> Run:
             return run
 
 
+def _discard_typing() -> None:
+    """Keys that were pressed before a question is shown, such as a held Enter, must not answer it."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        import termios
+
+        with suppress(termios.error, OSError):
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
 def _ask(question: Question, step: Step | None) -> Decision:
+    _discard_typing()
     if not question.tool:
         what = wording.headline(step)[0] if step and step.kind == "tool" else "a model call"
         progress(f"Paused before step {question.step}, {what}. Press Enter for next, or c to continue:")

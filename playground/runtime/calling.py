@@ -46,10 +46,8 @@ class Calling:
 
     async def run(self, ctx: "Context", call: ToolCall, tool: Tool | None, known: Collection[str]) -> None:
         course, record, path = self.journal.course, self.journal.record, self.live.step.id
-        if arguments := course.arguments_at(path):
-            self.live.change_detail(arguments=arguments)
-            self.live.flag("edited", "A person changed these arguments.")
-        arguments = arguments or call.arguments
+        kept = record.edited_arguments(self.live.step) if record and not course.rehearsal else None
+        arguments = self._use_edited(kept or course.arguments_at(path)) or call.arguments
         if written := course.output_at(path):
             self._stand_in(ctx, call, record.steps.get(path) if record else None, written.content)
             self.live.flag("edited", "A person wrote this result. The tool was not run.")
@@ -63,6 +61,7 @@ class Calling:
         ):
             self._stand_in(ctx, call, made, made.output.content.removesuffix(repeats.WARNING))
             self.live.change(error=made.error)
+            self._use_edited(record.approved_arguments(made))
             self.live.flag(
                 "rehearsed", "This cannot be undone, so it was not run. The result is the parent's."
             )
@@ -75,7 +74,8 @@ class Calling:
             if decision.action == "skip":
                 text = decision.reason or "Done."
             else:
-                text = await self._result(ctx, tool, arguments := decision.arguments or arguments)
+                arguments = self._use_edited(decision.arguments) or arguments
+                text = await self._result(ctx, tool, arguments)
         except ToolError as error:
             outside = isinstance(detail := self.live.step.detail, ToolDetail) and detail.untrusted
             text = f"Error: {as_data(str(error)) if outside else error}"
@@ -86,6 +86,13 @@ class Calling:
             text += repeats.WARNING
             self.live.flag("repeat", "The same call as before, with the same result. The agent was told so.")
         self.live.change(output=Message("tool", text, call_id=call.id, tool=self.live.step.name))
+
+    def _use_edited(self, arguments: str | None) -> str | None:
+        """Put a person's arguments, if there are any, in the step, so that the trace shows what ran."""
+        if arguments:
+            self.live.change_detail(arguments=arguments)
+            self.live.flag("edited", "A person changed these arguments.")
+        return arguments
 
     def _stand_in(self, ctx: "Context", call: ToolCall, recorded: Step | None, text: str) -> None:
         """Give a result without running the tool. What the recorded call changed stays changed."""

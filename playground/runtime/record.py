@@ -103,10 +103,8 @@ class Record:
         for step in self.steps.values():
             if not isinstance(step.detail, ToolDetail):
                 continue
-            call, approval = ToolCall(step.name, step.detail.arguments), self.steps.get(f"{step.id}/approval")
-            decision = (
-                approval.detail.decision if approval and isinstance(approval.detail, ApprovalDetail) else None
-            )
+            call = ToolCall(step.name, self.approved_arguments(step) or step.detail.arguments)
+            decision = approval.decision if (approval := self._approval(step)) else None
             if not step.output and decision and decision.action == "approve":
                 doubts[fingerprint(call, "")] = None
             elif step.output and not step.reused and not (decision and decision.action == "refuse"):
@@ -114,9 +112,33 @@ class Record:
         return tuple(doubts)
 
     def same_call(self, name: str, arguments: str) -> Step | None:
-        """One that ended, anywhere in the run."""
-        calls = ((step, step.detail) for step in self.steps.values() if isinstance(step.detail, ToolDetail))
-        return next((s for s, d in calls if s.output and (s.name, d.arguments) == (name, arguments)), None)
+        """A call that was asked for with these arguments and ended, anywhere in the run."""
+        for step in self.steps.values():
+            if isinstance(step.detail, ToolDetail) and step.output and step.name == name:
+                asked = self._approval(step) or step.detail
+                if arguments in (asked.arguments, step.detail.arguments):
+                    return step
+        return None
+
+    def approved_arguments(self, call: Step) -> str | None:
+        """The arguments that a person put in place of the model's when approving this call."""
+        approval = self._approval(call)
+        return approval.decision.arguments if approval and approval.decision else None
+
+    def edited_arguments(self, call: Step) -> str | None:
+        """The arguments that a person gave this very call, which is now resumed or run again."""
+        recorded, fork = self.steps.get(call.id), self._fork
+        if not (recorded and recorded.request_hash == call.request_hash):
+            return None
+        if fork and governs(fork, call.id) and (fork.cut != call.id or fork.arguments):
+            return None
+        assert isinstance(recorded.detail, ToolDetail) and isinstance(call.detail, ToolDetail)
+        arguments = self.approved_arguments(recorded) or recorded.detail.arguments
+        return None if arguments == call.detail.arguments else arguments
+
+    def _approval(self, call: Step) -> ApprovalDetail | None:
+        step = self.steps.get(f"{call.id}/approval")
+        return step.detail if step and isinstance(step.detail, ApprovalDetail) else None
 
     def _stands(self, recorded: Step, spare: bool) -> bool:
         """A fault that an agent survived stands too, unless it is what a new run is there to get past."""

@@ -30,6 +30,7 @@ LOOKS = {
     "noted": Look("", "", GREY, "circle", 0.08),
     "done": Look("✓", "done", "#5dbb88", "circle"),
     "running": Look("● running", "running", INDIGO, "circle-open-dot"),
+    "paused": Look("● waiting for you", "waiting for you", AMBER, "circle-open-dot"),
     "failed": Look("✕ failed", "failed", RED, "x"),
     "stopped": Look("■ stopped", "stopped", AMBER, "square"),
     "waiting": Look("○ waiting", "waiting", GREY, "circle-open", 0.06, True),
@@ -54,7 +55,7 @@ def is_judged(graph: Graph) -> bool:
 
 
 def look_of(box: Box, judged: bool) -> Look:
-    if box.standing and box.status != "running":
+    if box.standing and box.status not in ("running", "paused"):
         return STANDINGS[box.standing]
     return LOOKS["noted" if judged and box.status == "done" else box.status]
 

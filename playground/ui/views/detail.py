@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 
 from playground.analysis import prompt, wording
+from playground.analysis.timeline import waiting_steps
 from playground.exchange.originals import original_text
 from playground.models.catalogue import message_text, raw_request, tools_text
 from playground.runtime.state import FILE
@@ -37,7 +38,7 @@ _KINDS = {
 
 def detail_view(store: Store, run_id: str, number: int, whole: bool = False) -> View:
     step = _step(store, run_id, number)
-    view = own_view(step)
+    view = own_view(step, step.status == "running" and number in _awaiting_person(store, run_id))
     if store.originals.has(run_id, step.id):
         view["original"] = True
     if isinstance(detail := step.detail, ModelDetail) and detail.sent:
@@ -45,14 +46,19 @@ def detail_view(store: Store, run_id: str, number: int, whole: bool = False) -> 
     return view
 
 
-def own_view(step: Step) -> View:
-    """All but its prompt."""
+def _awaiting_person(store: Store, run_id: str) -> set[int]:
+    run = store.runs.read(run_id)
+    return waiting_steps(run, store.steps.all(run.id, wording.CLIP)) if run.question else set()
+
+
+def own_view(step: Step, waiting: bool = False) -> View:
+    """All but its prompt. `waiting` says that the step waits for a person."""
     texts = own_texts(step)
     view: View = {
         "number": step.number,
         "kind": step.kind,
         "title": f"Step {step.number} · {_KINDS.get(step.kind, step.kind)}",
-        "facts": _facts(step),
+        "facts": "waiting for you" if waiting else _facts(step),
         "waiting": "" if texts or step.status != "running" else _waiting(step),
         "flags": [flag.message for flag in step.flags],
         "blocks": [
