@@ -6,13 +6,13 @@ from decimal import Decimal
 from itertools import islice
 
 from playground.analysis.words import Span
-from playground.scoring import numbers
+from playground.parsing import numbers
 
 MOST_IN_A_TEXT = 50
 _REACH = 40
 """No number is looked for further than this from its digits."""
 _SEPARATOR = "[.,'’_ \u00a0\u202f]?"
-_BEFORE = re.compile(r"(?:[\d.,'’_$€£−-]|(?<=\d{3})[ \u00a0\u202f](?=\d))*")
+_BEFORE = re.compile(r"(?:[\d.,'’_$€£−–-]|(?<=\d{3})[ \u00a0\u202f](?=\d))*")
 """What of a number can come before its first telling digit, read backwards."""
 
 
@@ -82,6 +82,6 @@ def _likely(number: Decimal) -> re.Pattern[str]:
     digits = "".join(map(str, number.as_tuple().digits)).strip("0") or "0"
     nothing_before = "".join(f"(?<![1-9]{'0' * count}{digits[0]})" for count in range(4))
     zeros = f"(?:{_SEPARATOR}0){{{len(plain) - len(digits)}}}" if plain else "0*"
-    scaled = r"0*(?=[.,0]*(?:e[-+]?\d|\s*(?:thousand|[mb]illion|trillion)))"
+    scaled = r"0*(?=[.,0]*(?:e[-+]?\d|\s*(?:thousand|[mb]illion|trillion|bn)|[kmb]n?\b| ?[×x*·] ?10))"
     rest = _SEPARATOR.join(["", *digits[1:]])
     return re.compile(rf"{digits[0]}{nothing_before}{rest}(?:{zeros}(?!\d)|(?i:{scaled}))")

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from playground.analysis.captions import result_text
 from playground.analysis.wording import headline, one_line
+from playground.parsing import numbers
 from storage.records import ToolDetail, Trace
 
 MOST_SOURCES, MOST_OF_A_STEP = 6, 3
 READ_CHARACTERS = 20_000
-_TERM = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]{4,}")
+_WORD = re.compile(r"[^\W\d_]{4,}")
 _PASSAGE_END = re.compile(r"\n|(?<=[^\W\d][.!?]) (?=[A-Z])")
 _COMMON = frozenset(
     re.findall(
@@ -56,4 +57,6 @@ def sources(trace: Trace) -> list[Source]:
 
 
 def _terms(text: str) -> set[str]:
-    return {term.replace(",", "") for term in _TERM.findall(text[:READ_CHARACTERS].lower())} - _COMMON
+    text = text[:READ_CHARACTERS]
+    figures = {str(abs(number).normalize()) for number in numbers.values(text)}
+    return figures | set(_WORD.findall(text.lower())) - _COMMON

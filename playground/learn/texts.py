@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass
 
 from playground.analysis.attempts import task_key
+from playground.parsing.numbers import DIGITS
 from playground.parsing.text import NotText, decode_text
 from playground.runtime.errors import UsageError
 
-NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
+NUMBER = re.compile(DIGITS)
 MOST_CHARACTERS = 400
 MOST_BYTES = 5 * 10**6
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")

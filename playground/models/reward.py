@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from playground.models.embeddings import embed
+from playground.parsing.numbers import DIGITS
 from playground.runtime.errors import UsageError
 from storage.vectors import Vector
 
 FILE = "reward.safetensors"
 MEASURES = 10
 """How many of the features, at their end, are not the encoder's."""
-_NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
+_NUMBER = re.compile(DIGITS)
 _CALL = re.compile(r"(?m)^(\S+ .*?) → ")
 
 

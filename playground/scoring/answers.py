@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-from playground.scoring.numbers import NUMBER, value
+from playground.parsing.numbers import NUMBER, value
 from playground.scoring.verdict import ARTICLES, as_number, words
 
 _LABEL = re.compile(

@@ -7,7 +7,7 @@ from collections import Counter
 from datetime import date
 from decimal import Decimal
 
-from playground.scoring.numbers import NUMBER, value
+from playground.parsing.numbers import NUMBER, value
 from playground.scoring.verdict import as_number, stated_numbers
 
 CODE = re.compile(r"0\d+")

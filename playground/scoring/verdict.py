@@ -4,7 +4,8 @@ import re
 import unicodedata
 from decimal import Decimal
 
-from playground.scoring.numbers import NUMBER, SPELLED, numbers, value
+from playground.parsing.numbers import NUMBER, SPELLED, value
+from playground.parsing.numbers import values as numbers
 
 _CURRENCY = re.compile(r"[$€£¥~]?|[A-Z]{3}")
 _UNIT = re.compile(r"(?:[%°$€£¥/²³.]|[^\W\d](?:\^?[23])?)*(?: [^\W\d]+){0,2}\.?")
@@ -42,7 +43,11 @@ def as_number(expected: str) -> Decimal | None:
 
 def stated_numbers(answer: str, task: str) -> list[Decimal]:
     """The number an answer opens with, and the last that is neither an aside nor repeated from the task."""
-    found = numbers(re.sub(r"\([^()]*\)", " ", answer)) or numbers(answer)
+    found = (
+        numbers(re.sub(r"\([^()]*\)", " ", answer))
+        or numbers(answer)
+        or [Decimal(SPELLED[w]) for w in re.findall(r"\w+", answer.lower()) if w in SPELLED]
+    )
     given = set(numbers(task))
     stated = ([number for number in found if number not in given] or found)[-1:]
     opening = NUMBER.match(answer.lstrip("$€£¥*~ \n"))

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from itertools import accumulate, combinations
 
 from playground.analysis.findings.terms import numbers_in, shown
+from playground.parsing.numbers import DIGITS
 from playground.runtime.errors import ToolError
 from playground.tools.calculator import calculator
 
 REACH = 100
 """The characters on each side of an equals sign that are read."""
-_FIGURE = r"[$€£]?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?!\d)%?"
+_FIGURE = rf"[$€£]?{DIGITS}%?"
 _UNIT = r"(?: (?!x\b|of\b)[a-z]{2,}){0,3}"
 _OPERAND = rf"\(*{_FIGURE}{_UNIT}\)*"
 _OPERATOR = r"(?: ?(?:\*\*|[-+*/×÷−^]) ?| x |(?<=%) of )"

@@ -7,25 +7,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from playground.analysis.wording import one_line
+from playground.parsing.numbers import NUMBER, SPELLED, in_words, value
 from playground.runtime.repeats import WARNING
-from playground.scoring.numbers import NUMBER, SPELLED, value
 
 Term = float | str
 """A number without its sign, or a word or identifier in lower case."""
 
 LONGEST_NUMBER, LONG_TEXT = 40, 200_000
-_TEENS = "thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_SPELLED = (
-    SPELLED
-    | {word: number for number, word in enumerate(_TEENS.split(), 13)}
-    | {word: number * 10 for number, word in enumerate(_TENS.split(), 2)}
-    | {"half": 2, "twice": 2, "double": 2, "squared": 2, "triple": 3, "cubed": 3, "quarter": 4}
-    | {"dozen": 12, "hundred": 100}
-)
-_IN_WORDS = re.compile(
-    rf"\b(?:({_TENS.replace(' ', '|')})[- ](?=\w))?({'|'.join(_SPELLED)})\b",
-)
+_IMPLIED = {"half": 2, "twice": 2, "double": 2, "squared": 2, "triple": 3, "cubed": 3, "quarter": 4}
+_SPELLED = SPELLED | _IMPLIED | {"dozen": 12, "hundred": 100}
+_NUMBER_WORDS = re.compile(rf"\b(?:(?:{'|'.join(_SPELLED)})\b[- ]?){{1,12}}")
 _IDENTIFIER = re.compile(
     r"""(?<![\w.@/-])(?:
         (?P<place>https?://[^\s"'<>\])]{0,300}[\w/]
@@ -92,7 +83,11 @@ def _matches(text: str) -> Iterator[re.Match[str]]:
 
 
 def _in_words(text: str) -> list[float]:
-    return [_SPELLED.get(tens, 0) + _SPELLED[word] for tens, word in _IN_WORDS.findall(text.lower())]
+    found: list[float] = []
+    for words in dict.fromkeys(_NUMBER_WORDS.findall(text.lower())):
+        found += [float(number.value) for number in in_words(words)]
+        found += [_SPELLED[word] for word in re.findall(r"\w+", words) if word not in SPELLED]
+    return found
 
 
 def numbers_in(text: str) -> list[float]:
@@ -125,7 +120,7 @@ def values_in(text: str) -> list[Value]:
         if re.fullmatch(r"\d+,\d\d?", match[0]):  # More often two arguments than a decimal comma.
             found += [Value(digits, float(digits)) for digits in match[0].split(",")]
         else:
-            found.append(Value(match[0].lstrip("-−$€£"), _number(match)))
+            found.append(Value(match[0].lstrip("-−–$€£"), _number(match)))
     return list({one.term: one for one in found}.values())
 
 
@@ -173,9 +168,9 @@ def spelling(term: Term, text: str) -> str:
         return found[0] if found else ""
     if len(text) > LONG_TEXT and (plain := [form for form in (shown(term), f"{term:.12g}") if form in text]):
         return plain[0]
-    written = (match[0].lstrip("-−$€£") for match in _matches(text[:LONG_TEXT]) if _number(match) == term)
-    in_words = (spelling(word, text) for word, number in _SPELLED.items() if number == term)
-    return next(written, "") or next(filter(None, in_words), "")
+    written = (match[0].lstrip("-−–$€£") for match in _matches(text[:LONG_TEXT]) if _number(match) == term)
+    spelled = (spelling(word, text) for word, number in _SPELLED.items() if number == term)
+    return next(written, "") or next(filter(None, spelled), "")
 
 
 def shown(term: Term) -> str:
