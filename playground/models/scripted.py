@@ -79,7 +79,7 @@ class ScriptedModel:
         reply = await self._script(request)
         message = Message("assistant", reply) if isinstance(reply, str) else reply
         if request.tools:
-            message = tagged_calls.recover(message, request.sampling.seed)
+            message = tagged_calls.recover(message, request.sampling.seed, request.tools)
         size = self.count_overhead(request.tools) + sum(map(self.count, request.messages))
         return Reply(message, Usage(size, self.count(message), estimated=True))
 

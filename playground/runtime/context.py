@@ -176,7 +176,7 @@ class Context:
         chat.add(
             step.output if kept == step.output.content else replace(step.output, content=kept), step.number
         )
-        return Reply(step.output, step.usage, step.detail.cut_off)
+        return Reply(step.output, step.usage, step.detail.cut_off, step.detail.cause)
 
     def flag(self, chat: Conversation, kind: str, message: str) -> None:
         """Mark the conversation's last reply in the trace, as unreadable for instance."""

@@ -1,5 +1,6 @@
 """What the runtime needs of a model."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -28,7 +29,9 @@ class Reply:
     message: Message
     usage: Usage | None = None
     cut_off: bool = False
-    """It ended at the limit on reply tokens."""
+    """It ended before the model had finished: at the limit on reply tokens, unless `cause` says otherwise."""
+    cause: str = ""
+    """What else ended it, in words that finish the sentence "The reply …"."""
 
     @property
     def text(self) -> str:
@@ -89,3 +92,20 @@ def without_thinking(message: Message) -> Message:
     if text == message.content:
         return message
     return replace(message, content=text, reasoning="\n\n".join(filter(None, [message.reasoning, reasoning])))
+
+
+def without_stray_calls(reply: Reply, request: Request) -> Message:
+    """The reply's message, with calls that must not be run written into its text.
+
+    That is so where no tool was offered, the server ended the reply early, or the last call was cut off
+    before its arguments. Servers refuse a history in which a call has no result.
+    """
+    message = reply.message
+    unfinished = reply.cause or (reply.cut_off and message.calls and not message.calls[-1].arguments.strip())
+    if not message.calls or (request.tools and not unfinished):
+        return message
+    calls = (
+        f'<tool_call>{{"name": {json.dumps(call.name)}, "arguments": {call.arguments or "{}"}}}</tool_call>'
+        for call in message.calls
+    )
+    return replace(message, content="\n".join([message.content, *calls]).strip(), calls=(), echo="")

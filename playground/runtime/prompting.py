@@ -4,7 +4,7 @@ from playground.runtime.agent import Agent
 from playground.runtime.conversation import Conversation, View, tokens
 from playground.runtime.errors import AgentFailure, EndOfRecord, ModelFault
 from playground.runtime.journal import Journal, Live
-from playground.runtime.model import Request, without_thinking
+from playground.runtime.model import Request, without_stray_calls, without_thinking
 from storage.records import ModelDetail, Sampling, Step, changed, digest, encode, to_ranges
 
 
@@ -48,10 +48,11 @@ async def send(
             if agent.spare:
                 raise AgentFailure(str(fault)) from None
             raise
-        live.change(output=without_thinking(reply.message), usage=reply.usage)
+        live.change(output=without_thinking(without_stray_calls(reply, request)), usage=reply.usage)
         if reply.cut_off:
-            live.change_detail(cut_off=True)
-            live.flag("cut-off", "The reply was cut off at the limit on reply tokens.")
+            live.change_detail(cut_off=True, cause=reply.cause)
+            if not reply.cause:  # A model that names a cause has flagged it, with what the server said.
+                live.flag("cut-off", "The reply was cut off at the limit on reply tokens.")
         if journal.limits.cost is not None and (reply.usage is None or reply.usage.cost is None):
             live.flag("no-price", "This model's price is unknown, so the cost limit cannot stop the run.")
 

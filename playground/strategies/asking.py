@@ -1,9 +1,10 @@
 """Asking again, a bounded number of times, when a reply cannot be used."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from playground.models.tagged_calls import holds_call
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
 from playground.runtime.errors import AgentFailure
@@ -24,6 +25,8 @@ async def ask_until_usable(
     for left in range(retries, -1, -1):
         reply = await ctx.ask(chat, **asking)
         try:
+            if reply.cause:
+                raise Unusable(f"it {reply.cause}")
             return read(reply)
         except Unusable as error:
             problem = str(error).rstrip(".")
@@ -34,12 +37,14 @@ async def ask_until_usable(
     raise AgentFailure(f"The model gave no usable reply{tries}: {problem}.")
 
 
-def whole_text(reply: Reply) -> str:
-    """A reader for a plain answer."""
+def whole_text(reply: Reply, tools: Iterable[str] = ()) -> str:
+    """A reader for a plain answer. `tools` are the names of those that the model was offered."""
     if reply.cut_off:
         raise Unusable("it was cut off at the limit on reply tokens")
     if not reply.text.strip():
         raise Unusable("it is empty")
+    if holds_call(reply.text, tools):
+        raise Unusable("it writes a tool call as text, so nothing was run")
     return reply.text.strip()
 
 

@@ -29,14 +29,14 @@ async def function_calling(ctx: Context, task: str, options: Calling) -> str:
     examples = worked.as_calls(ctx) if options.examples else ()
     chat = ctx.conversation(options.prompt, task, examples=examples, offer_tools=True)
     stuck = Reconsidering(task, options.reflect, options.retries)
+
+    def read(reply: Reply) -> tuple[ToolCall, ...] | str:
+        return reply.calls or whole_text(reply, ctx.tools)
+
     while True:
-        move = await ask_until_usable(ctx, chat, _read, options.retries, "Call a tool, or answer briefly.")
+        move = await ask_until_usable(ctx, chat, read, options.retries, "Call a tool, or answer briefly.")
         if isinstance(move, str):
             return move
         results = await ctx.call(chat, move)
         worked.remind(ctx, chat, task, results)
         await stuck.after(ctx, chat, results)
-
-
-def _read(reply: Reply) -> tuple[ToolCall, ...] | str:
-    return reply.calls or whole_text(reply)

@@ -48,15 +48,23 @@ _NOTHING = {"none", "na", "n", "no", "null", "nothing"}
 
 def parse(reply: str, tools: Mapping[str, Tool]) -> Act | Finish | Unreadable:
     """The first action or final answer decides. A reply with no label at all is a plain answer."""
+    move = _first_move(reply, tools)
+    if isinstance(move, Finish) and tagged_calls.holds_call(move.answer, tools):
+        return Unreadable("it writes a tool call where the answer should be, so nothing was run")
+    return move
+
+
+def _first_move(reply: str, tools: Mapping[str, Tool]) -> Act | Finish | Unreadable:
     text = split_thinking(reply)[1].strip()
     if wrapped := _WRAPPED.fullmatch(text):
         text = wrapped[1]
     masked = _FENCE.sub(lambda fence: "`" * len(fence[0]), text)
     labels = [(_plain(label[1]), label.start(), label.end()) for label in _LABEL.finditer(masked)]
     known = {name.lower(): tool for name, tool in tools.items()}
-    for i, (kind, _, end) in enumerate(labels):
+    for i, (kind, start, end) in enumerate(labels):
         if kind == "finalanswer":
-            return _finish(text[end:])
+            # An answer that follows a call was written without the call's result.
+            return _written_call(text[:start].rstrip(), text[start:], tools) or _finish(text[end:])
         if kind == "action":
             parsed = _action(text, end, labels[i + 1 :], known)
             # "Action: None" and then a final answer is a way to say that no tool is needed.
@@ -70,11 +78,18 @@ def parse(reply: str, tools: Mapping[str, Tool]) -> Act | Finish | Unreadable:
         if _plain(bare[1]) in _FINISH or bare[1].lower() in known:
             later = [label for label in labels if label[1] > bare.start()]
             return _action(text, bare.start(), later, known) or Unreadable("it names no action")
-    if calls := tagged_calls.recover(Message("assistant", text), 0).calls:
-        return Act(ToolCall(calls[0].name, calls[0].arguments), text)
+    if written := _written_call(text, "", tools):
+        return written
     if any(kind != "input" for kind, _, _ in labels):
         return Unreadable("it has neither an action nor a final answer")
     return _finish(text)
+
+
+def _written_call(text: str, ignored: str, tools: Mapping[str, Tool]) -> Act | None:
+    """The first call that the text holds in a model's own format for function calling."""
+    schemas = [tool.schema for tool in tools.values()]
+    calls = tagged_calls.recover(Message("assistant", text), 0, schemas).calls
+    return Act(ToolCall(calls[0].name, calls[0].arguments), text, ignored) if calls else None
 
 
 def _action(

@@ -48,6 +48,8 @@ async def describe_image(
 
 async def _ask(ctx: Context, chat: Conversation, name: str, shape: Shape | None = None) -> str:
     reply = await ctx.ask(chat, name=name, shape=shape, memory=_whole)
+    if reply.cause:
+        raise ToolError(f"The model's reply {reply.cause}.")
     if not reply.text.strip():
         raise ToolError("The model gave no reply.")
     return reply.text.strip() + "\n[cut off at the limit on reply tokens]" * reply.cut_off

@@ -24,6 +24,8 @@ class ModelDetail:
     """Of those sent, the ones that memory fetched back."""
     agent: str | None = None
     """In an imported run, whose steps keep their source's names: whose call it is, if there are several."""
+    cause: str = ""
+    """What cut the reply off, if not the limit on reply tokens. It finishes the sentence "The reply …"."""
     kind: Literal["model"] = "model"
 
 

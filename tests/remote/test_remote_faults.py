@@ -44,6 +44,8 @@ PASSING = {
     "200 with an error": (plain({"error": {"message": "Upstream failed.", "code": 502}}), "Upstream failed."),
     "an error midway": (stream(chunk(content="8"), {"error": {"type": "overloaded_error"}}), "of its own"),
     "a stream that just ends": (stream(chunk(content="8")), "ended before it was complete"),
+    "aborted": (stream(chunk(content="8"), chunk("abort"), DONE), "finish reason: abort"),
+    "out of resources": (stream(chunk("insufficient_system_resource"), chunk("stop"), DONE), "before it was"),
     "a dropped connection": (stream(chunk(content="8"), DROP), "ended before it was complete"),
     "half an event": (stream(b'data: {"choices": [{"del'), "ended before it was complete"),
     "a garbled event": (stream(b"data: {oops\n\n", chunk("stop"), DONE), "not JSON"),
@@ -62,7 +64,9 @@ def test_a_lasting_fault_is_named_and_not_retried(reply, which, more):
 @pytest.mark.parametrize(("reply", "cause"), PASSING.values(), ids=PASSING)
 def test_a_passing_fault_is_retried_visibly_and_leaves_no_text_behind(reply, cause):
     made, _ = ask(in_turn(reply, "87"))
-    assert (made.reply.text, made.deltas, made.kinds, len(made.wires)) == ("87", ["87"], ["retry"], 2)
+    assert (made.reply.text, made.deltas, len(made.wires)) == ("87", ["87"], 2)
+    began = reply.headers["Content-Type"] == "text/event-stream"
+    assert made.kinds == ["uncounted"] * began + ["retry"]
 
 
 @pytest.mark.parametrize(("reply", "cause"), PASSING.values(), ids=PASSING)
@@ -70,7 +74,9 @@ def test_retries_are_bounded_and_back_off(reply, cause, waits):
     made, server = ask(reply)
     assert cause in made.fault and "Tried 5 times" in made.fault
     assert len(server.requests) == 5 and waits == [0.5, 1, 2, 4]
-    assert len(set(made.flags)) == 4  # The trace drops a flag that it already has.
+    assert (
+        len({flag for flag in made.flags if flag[0] == "retry"}) == 4
+    )  # The trace drops a flag that it already has.
 
 
 @pytest.mark.parametrize(

@@ -22,10 +22,62 @@ LONG = request(Message("user", "The harbour of Arden was dredged twice in that d
         (COUNTS | {"completion_tokens_details": {"reasoning_tokens": 9}}, Usage(100, 30, reasoning_tokens=9)),
         (COUNTS | {"total_tokens": 200}, Usage(100, 100, reasoning_tokens=70)),
         (COUNTS | {"cost": 0.0042}, Usage(100, 30, cost=0.0042)),
+        (
+            COUNTS | {"prompt_tokens_details": {"cache_write_tokens": 80}},
+            Usage(100, 30, cache_write_tokens=80),
+        ),
+        (COUNTS | {"prompt_cache_hit_tokens": 64, "prompt_cache_miss_tokens": 36}, Usage(100, 30, 64)),
+        (COUNTS | {"cache_read_input_tokens": 50, "total_tokens": 180}, Usage(150, 30, 50)),
+        (COUNTS | {"cache_creation_input_tokens": 900}, Usage(1000, 30, cache_write_tokens=900)),
+        (COUNTS | {"completion_tokens_details": {"reasoning_tokens": 70}}, Usage(100, 100, None, 70)),
+        ({"prompt_tokens": 100, "total_tokens": 130}, Usage(100, 30)),
     ],
 )
 def test_usage_in_a_last_chunk_with_no_choices_is_the_real_usage(reported, usage):
     assert ask(says("87", usage=reported))[0].reply.usage == usage
+
+
+UPSTREAM = {"cost_details": {"upstream_inference_cost": 0.02}}
+
+
+@pytest.mark.parametrize(
+    ("reported", "cost"),
+    [
+        (UPSTREAM | {"cost": 0}, 0.02),
+        (UPSTREAM | {"cost": 0.001}, 0.021),
+        (UPSTREAM | {"cost": 0.001, "is_byok": True}, 0.021),
+        (UPSTREAM | {"cost": 0.02, "is_byok": False}, 0.02),
+        (UPSTREAM | {"cost": 0.02}, 0.02),
+        ({"cost": 0, "is_byok": True, "cost_details": {"upstream_inference_cost": None}}, None),
+        ({"cost": {"request_cost": 0.005, "total_cost": 0.006}}, 0.006),
+        ({"cost_in_usd_ticks": 30_000_000}, 0.003),
+    ],
+)
+def test_a_reported_cost_is_all_that_the_call_cost_and_no_part_of_it_twice(reported, cost):
+    assert ask(says("87", usage=COUNTS | reported))[0].reply.usage.cost == pytest.approx(cost)
+
+
+def test_tokens_written_to_a_cache_and_a_service_tier_have_their_own_prices():
+    def cost(model, tier="", **cache):
+        return prices.look_up(PRESETS["openai"].base_url, model, tier).cost(Usage(10_000, 0, **cache))
+
+    assert cost("gpt-5.6-terra", cache_write_tokens=10_000) == pytest.approx(cost("gpt-5.6-terra") * 1.25)
+    assert cost("gpt-4o-mini", cache_write_tokens=10_000) == cost("gpt-4o-mini")
+    assert cost("gpt-5", "flex") == pytest.approx(cost("gpt-5") / 2)
+
+
+@pytest.mark.parametrize(
+    ("preset", "model", "limit"),
+    [
+        ("openai", "gpt-5", 272_000),
+        ("openai", "gpt-5.4-mini", 272_000),
+        ("openai", "gpt-5.4", 922_000),
+        ("openrouter", "openai/gpt-5.2", 272_000),
+        ("anthropic", "claude-haiku-4-5", 168_000),
+    ],
+)
+def test_the_largest_prompt_is_the_input_limit_and_not_the_context_window(preset, model, limit):
+    assert prices.look_up(PRESETS[preset].base_url, model).window == limit
 
 
 @pytest.mark.parametrize("reported", [None, (0, 0), {"prompt_tokens": "many"}, {"prompt_tokens": -1}])

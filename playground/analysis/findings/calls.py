@@ -137,13 +137,15 @@ def unreadable(case: Case) -> Iterator[Finding]:
         message = problem + f" The next {'try' if tries == 2 else f'{tries - 1} tries'} went no better." * (
             tries > 1
         )
-        cut = call.detail.cut_off
+        cut = call.detail.cut_off and not call.detail.cause
         mark = call.reply.strip().rpartition("\n")[2][-60:] if cut else call.reply.strip()[:80]
         evidence = case.evidence((call.number, mark))
         yield Finding("unreadable", call.number, message, "edit" if cut else "resample", evidence, mended)
 
 
 def _problem(call: Call) -> str:
+    if call.detail.cause:
+        return f"The reply {call.detail.cause}."
     cut = call.detail.cut_off and not call.flagged("ignored-text")
     if cut and (call.role != "summary" or not call.detail.sampling.max_tokens):
         return "The reply was cut off at the limit on reply tokens."

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from playground.models.finish_reasons import is_cut_off
 from playground.models.remote import faults, loose
 from playground.models.remote.draft import Draft, distinct_ids, whole
 from playground.models.remote.echo import Echo
@@ -56,18 +57,22 @@ class ChatReader:
             raise faults.from_error(document)
         if choice.get("error"):
             raise faults.from_error(choice)
-        if choice.get("finish_reason") == "error":
-            raise Fault("server")
-        draft.usage = mapping(document.get("usage")) or draft.usage
+        # Moonshot streams its usage inside the choice, and Groq under a key of its own.
+        for holder in (choice, mapping(document.get("x_groq")), document):
+            draft.usage = mapping(holder.get("usage")) or draft.usage
+        draft.tier = string(document.get("service_tier")) or draft.tier
         if isinstance(choice.get("delta"), dict):
             self._add(choice["delta"])
         elif isinstance(message := choice.get("message"), dict):
             calls = [call | {"index": i} for i, call in enumerate(mappings(message.get("tool_calls")))]
             self._add(message | {"tool_calls": calls})
-            draft.finish = "stop"
+            draft.finish = draft.finish or "stop"
         elif not (self._answered or document.keys() & {"choices", "usage", "id", "type"}):
             raise Fault("page", faults.from_error(document).said)
-        draft.finish = string(choice.get("finish_reason")) or draft.finish
+        # OpenRouter keeps the provider's own reason apart, and some servers close with a second "stop".
+        reason = string(choice.get("finish_reason"))
+        reasons = (draft.finish, string(choice.get("native_finish_reason")), reason)
+        draft.finish = next(filter(is_cut_off, reasons), reason or draft.finish)
         return False
 
     def message(self, seed: int) -> Message:
@@ -101,6 +106,8 @@ class ChatReader:
         self._draft.say(string(delta.get("content")) + string(delta.get("refusal")))
         for fragment in mappings(delta.get("tool_calls")):
             self._add_fragment(fragment)
+        if mapping(delta.get("function_call")) and not delta.get("tool_calls"):
+            self._add_fragment({"function": delta["function_call"]})
 
     def _add_detail(self, detail: Json) -> None:
         """OpenRouter streams a block of reasoning in pieces, and its signature holds only for the whole."""

@@ -14,7 +14,9 @@ class Draft:
     reasoning: list[str] = field(default_factory=list)
     usage: Json = field(default_factory=dict)
     finish: str = ""
-    """Why the model stopped, in the chat API's words. Empty until the server says that the reply is whole."""
+    """Why the reply ended, in the server's words. Empty until the server says that it has ended."""
+    tier: str = ""
+    """The service tier that the server says it used."""
 
     def say(self, text: str) -> None:
         if text:

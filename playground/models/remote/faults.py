@@ -25,6 +25,7 @@ Kind = Literal[
     "rate",
     "context",
     "tools",
+    "malformed",
     "model",
     "path",
     "server",
@@ -35,9 +36,13 @@ _KEY = re.compile(r"invalid_api_key|authentication_error|api key not valid|valid
 _QUOTA = re.compile(r"insufficient[_ ](quota|credits|balance)|credit balance|billing_hard_limit")
 _CONTEXT = re.compile(
     r"context[_ ](length|window|size)|maximum context|(prompt|input) is too long|maximum model length"
-    r"|exceeds the maximum number of tokens|request too large"
+    r"|exceeds the maximum number of tokens|request too large|input tokens exceed"
 )
 _TOOLS = re.compile(r"not support (tool|function call)|support tool use|enable-auto-tool-choice|--jinja")
+_MALFORMED = re.compile(
+    r"(?:error parsing|failed to parse) (?:\w+ )?tool.?call|tool.?call parsing failed"
+    r"|tool_use_failed|xml syntax error|expected element type <|malformed_function_call"
+)
 _MODEL = re.compile(r"model_not_found|(invalid|unknown|valid) model|model.{0,120}(not found|not exist)")
 _PASSING = re.compile(r"overloaded|server_error|api_error|internal|unavailable|timeout|timed out|try again")
 _RETRY_IN = re.compile(r"(?:retry|try again) in (\d+(?:\.\d+)?) ?s")
@@ -70,7 +75,11 @@ def from_error(payload: object, status: int | None = None, wait: float | None = 
     text = f"{said} {string(error.get('code'))} {string(error.get('type'))}".lower()
     if wait is None and (hint := _RETRY_IN.search(text)):
         wait = float(hint[1])
-    return Fault(_kind(status, text, wait), said, status, string(error.get("param")), wait)
+    # Such an error quotes the model's own text, in which any of the words for other faults may occur.
+    by_model = _MALFORMED.search(text) and (status in (None, 500) or "tool_use_failed" in text)
+    return Fault(
+        "malformed" if by_model else _kind(status, text, wait), said, status, string(error.get("param")), wait
+    )
 
 
 def _kind(status: int | None, text: str, wait: float | None) -> Kind:
@@ -181,6 +190,7 @@ def _sentences(fault: Fault, endpoint: Endpoint, model: str) -> tuple[str, str]:
             f"{who} does not offer function calling with {model}",
             "Use the react strategy, which needs none, or choose another model.",
         ),
+        "malformed": (f"{who} could not parse a tool call that {model} wrote", "Choose another model."),
         "model": (f"{who} has no model named {model!r}", f"Check the model's name.{pull}"),
         "path": (f"There is no model API at {address}", check_url),
         "server": (f"{who} had a fault of its own", later),

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from playground.models import estimate, tagged_calls
+from playground.models import estimate, finish_reasons, tagged_calls
 from playground.models.remote import adapt, faults, prices, redaction, retries, usage
 from playground.models.remote import wire as wires
 from playground.models.remote.chat_reader import ChatReader
@@ -23,6 +23,8 @@ from storage.records import Message, ModelInfo, ToolSchema, Wire
 
 if TYPE_CHECKING:
     from playground.models.remote.transport import Transport
+
+MALFORMED = "malformed_function_call"
 
 
 class RemoteModel:
@@ -100,20 +102,41 @@ class RemoteModel:
         draft = Draft(deltas.add)
         reader = ResponsesReader(draft) if wire.api == "responses" else ChatReader(draft)
         try:
-            await transport.stream(wires.PATHS[wire.api], wires.body(wire, request), reader.take)
+            try:
+                await transport.stream(wires.PATHS[wire.api], wires.body(wire, request), reader.take)
+            except Fault as fault:
+                # Once the reply is whole, only its usage can be lost. That is not worth paying twice for.
+                if not (draft.finish and fault.kind in ("broken", "silent")):
+                    raise
+            if not draft.finish:
+                raise Fault("broken")
+            if finish_reasons.classify(draft.finish) == "aborted":
+                raise Fault("broken", f"finish reason: {draft.finish}")
         except Fault as fault:
-            # Once the reply is whole, only its usage can be lost. That is not worth paying twice for.
-            if not (draft.finish and fault.kind in ("broken", "silent")):
+            began = draft.content or draft.reasoning or draft.usage or reader.message(0).calls
+            if began or fault.kind in ("broken", "silent", "endless", "malformed"):
+                watch.flag(
+                    "uncounted", "An attempt broke off. The server may bill more than is counted here."
+                )
+            if fault.kind != "malformed":
                 raise
-        if not draft.finish:
-            raise Fault("broken")
+            # The model's mistake, which it is told of. The same request would only bring it again.
+            draft.finish = MALFORMED
+            watch.flag(
+                "malformed",
+                faults.cause(fault, self._endpoint, self._model) + faults.quoted(fault, self._endpoint),
+            )
         deltas.flush()
         return draft, redaction.from_reply(reader.message(request.sampling.seed), self._endpoint.key)
 
     def _finish(self, draft: Draft, message: Message, request: Request, watch: Watch) -> Reply:
         billed = usage.read(draft.usage, request, message)
         if billed.cost is None:
-            billed = replace(billed, cost=self._listing.cost(billed))
+            tiered = draft.tier not in ("", "default", "auto")
+            listing = (
+                prices.look_up(self._endpoint.address, self._model, draft.tier) if tiered else self._listing
+            )
+            billed = replace(billed, cost=listing.cost(billed))
         if usage.probably_cut(billed, request):
             watch.flag(
                 "prompt-cut",
@@ -121,15 +144,25 @@ class RemoteModel:
                 f"{usage.prompt_tokens(request):,}. Lower the token budget and use the window or summary "
                 f"memory, or {self._endpoint.context_setting}.",
             )
-        if draft.finish == "content_filter":
-            watch.flag("filtered", "The provider's content filter ended this reply.")
-        if request.tools:
-            # A call that the model only thought about must not run.
-            spoken = without_thinking(message)
-            if (recovered := tagged_calls.recover(spoken, request.sampling.seed)) != spoken:
-                watch.flag("recovered", "The server left a tool call in the text. It was read from there.")
-                message = recovered
-        return Reply(message, billed, cut_off=draft.finish == "length")
+        return _judged(Reply(message, billed), draft.finish, request, watch)
+
+
+def _judged(reply: Reply, reason: str, request: Request, watch: Watch) -> Reply:
+    """Decide from the finish reason whether a reply is whole, and read any calls in its text."""
+    message, finish = reply.message, finish_reasons.classify(reason)
+    if request.tools and finish in ("complete", "length"):
+        # A call that the model only thought about must not run.
+        spoken = without_thinking(message)
+        if (recovered := tagged_calls.recover(spoken, request.sampling.seed, request.tools)) != spoken:
+            watch.flag("recovered", "The server left a tool call in the text. It was read from there.")
+            message = recovered
+        if reason == "tool_calls" and not message.calls:
+            reason, finish = MALFORMED, "malformed"
+    if finish in ("complete", "length"):
+        return replace(reply, message=message, cut_off=finish == "length")
+    cause = finish_reasons.explain(reason)
+    watch.flag("filtered" if finish == "filtered" else "cut-off", f"The reply {cause}.")
+    return replace(reply, message=message, cut_off=True, cause=cause)
 
 
 async def list_models(prefix: str, base_url: str | None, key: str | None) -> list[str]:

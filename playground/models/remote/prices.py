@@ -7,19 +7,24 @@ from urllib.parse import urlsplit
 
 from storage.records import Usage
 
-MOST_REPLY_ROOM = 32_000
+MAX_REPLY_ROOM = 32_000
+OPENAI_REPLY_ROOM = 128_000
+"""From GPT-5 on, OpenAI keeps so much of a long window for the reply, whatever limit the request sets."""
+_KEEPS_REPLY_ROOM = re.compile(r"\bgpt-(?:[5-9]|[1-9]\d)(?:[.-]|$)")
 
 
 @dataclass(frozen=True)
 class Listing:
     window: int | None = None
+    """The largest prompt that the model takes."""
     cost: Callable[[Usage], float | None] = lambda usage: None
 
 
-def look_up(address: str, model: str) -> Listing:
+def look_up(address: str, model: str, tier: str = "") -> Listing:
     """Goes by the address, never the name alone: the same model on one's own server costs nothing.
 
-    The first call for a hosted address takes about a second.
+    `tier` is the service tier that a reply names, such as OpenAI's `flex` or `priority`. The first call for
+    a hosted address takes about a second.
     """
     parts = urlsplit(address)
     if parts.scheme != "https":
@@ -38,15 +43,24 @@ def look_up(address: str, model: str) -> Listing:
         return Listing()
 
     def cost(usage: Usage) -> float | None:
+        uncached = usage.input_tokens - (usage.cached_tokens or 0)
         try:
             billed = genai_prices.Usage(
                 input_tokens=usage.input_tokens,
                 cache_read_tokens=usage.cached_tokens,
+                cache_write_tokens=min(usage.cache_write_tokens or 0, uncached) or None,
                 output_tokens=usage.output_tokens,
             )
-            return float(info.calc_price(billed, provider).total_price)
+            terms = {"service_tier": tier} if tier else None
+            return float(info.calc_price(billed, provider, price_context=terms).total_price)
         except (LookupError, ValueError):
             return None
 
-    context = info.context_window
-    return Listing(context and context - min(context // 4, MOST_REPLY_ROOM), cost)
+    return Listing(info.context_window and _input_limit(info.id, info.context_window), cost)
+
+
+def _input_limit(model: str, context: int) -> int:
+    """The tables give the window that the prompt and the reply share."""
+    if _KEEPS_REPLY_ROOM.search(model) and context > 3 * OPENAI_REPLY_ROOM:
+        return context - OPENAI_REPLY_ROOM
+    return context - min(context // 4, MAX_REPLY_ROOM)

@@ -33,9 +33,9 @@ class ResponsesReader:
         elif kind == "response.function_call_arguments.delta" and index in self._items:
             self._items[index]["arguments"] = string(self._items[index].get("arguments")) + delta
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
-            self._end(mapping(document.get("response")), failed=kind == "response.failed")
+            self._end(mapping(document.get("response")), kind.removeprefix("response."))
         elif not kind and "output" in document:
-            self._end(document, failed=document.get("status") == "failed")
+            self._end(document, string(document.get("status")) or "completed")
         return document is DONE or bool(self._draft.finish)
 
     def message(self, seed: int) -> Message:
@@ -54,8 +54,8 @@ class ResponsesReader:
             echo=Echo(items=self._to_send_back()).dump(),
         )
 
-    def _end(self, response: Json, failed: bool) -> None:
-        if failed:
+    def _end(self, response: Json, status: str) -> None:
+        if status == "failed":
             raise faults.from_error(response) if response.get("error") else Fault("server")
         # The items of the "done" events are the ones that OpenAI says to send back.
         output = mappings(response.get("output"))
@@ -66,8 +66,10 @@ class ResponsesReader:
             draft.think(self._text("reasoning"))
             draft.say(self._text("message"))
         reason = string(mapping(response.get("incomplete_details")).get("reason"))
-        draft.finish = "length" if reason == "max_output_tokens" else reason or "stop"
-        draft.usage = mapping(response.get("usage"))
+        draft.finish = reason or (
+            status if status != "completed" else string(response.get("status")) or status
+        )
+        draft.usage, draft.tier = mapping(response.get("usage")), string(response.get("service_tier"))
 
     def _of_type(self, kind: str) -> list[Json]:
         return [item for item in self._items.values() if item.get("type") == kind]
