@@ -10,11 +10,11 @@ from contextlib import suppress
 from typing import Any
 
 from playground.runtime.runner import Scored
+from playground.runtime.sandbox import run_code
 from playground.scoring.answers import code_in
 from storage.records import digest
 
 SECONDS = 10.0
-MEMORY_BYTES = 200 * 2**20
 MOST_SHOWN = 200
 _OWNERS = ("builtins", "collections", "re", "datetime", "typing")
 
@@ -56,22 +56,16 @@ def _said(error: BaseException) -> str:
 
 
 def _run(code: str, **inputs: str) -> Any:
-    """Its last value, or the error that ended it.
+    """Its last value, or the error that ended it."""
+    from pydantic_monty import MontyError, MontyRuntimeError
 
-    Not AsyncMonty, whose threads abort a program that ends straight after using it.
-    """
-    from pydantic_monty import Monty, MontyError, MontyRuntimeError, ResourceLimits
-
-    limits = ResourceLimits(max_feed_duration_secs=SECONDS, max_memory=MEMORY_BYTES)
     try:
-        with (
-            Monty(max_processes=1) as pool,
-            pool.checkout(limits=limits, os_policy={"sleep": "zero", "random_start": {"seed": 0}}) as session,
-        ):
-            return session.feed_run(code, inputs=inputs, print_callback=lambda *_: None)
+        return run_code(
+            code, SECONDS, {"random_start": {"seed": 0}}, inputs=inputs, print_callback=lambda *_: None
+        )
     except MontyRuntimeError as error:
         return error.exception()
-    except MontyError as error:
+    except (MontyError, TimeoutError) as error:
         return error
 
 

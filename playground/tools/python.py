@@ -1,11 +1,12 @@
 """Model-written code, in the Monty sandbox: another process, with no files and no network."""
 
 import re
+import time
 
 from playground.runtime.errors import ToolError
+from playground.runtime.sandbox import run_code
 
 SECONDS = 5
-MEMORY_BYTES = 200 * 2**20
 PRINTED_BYTES = 2**20
 
 _FENCED = re.compile(r"\s*```[\w]*\n(.*?)\n?```\s*", re.S)
@@ -16,18 +17,17 @@ def python(code: str) -> str:
 
     No files, network, yield, del, super(), string, heapq or fractions.
     """
-    # Not AsyncMonty, whose threads abort a program that ends straight after using it.
-    from pydantic_monty import CollectString, Monty, MontyError, ResourceLimits
+    from pydantic_monty import CollectString, MontyError
 
     if fenced := _FENCED.fullmatch(code):
         code = fenced[1]
     printed = CollectString(PRINTED_BYTES)
-    limits = ResourceLimits(max_feed_duration_secs=SECONDS, max_memory=MEMORY_BYTES)
+    # The sandbox is otherwise in UTC, where today's date may not be that of the tool `now`.
+    policy = {"timezone": {"offset_seconds": time.localtime().tm_gmtoff}}
     try:
-        with Monty(max_processes=1) as pool, pool.checkout(limits=limits) as session:
-            value = session.feed_run(code, print_callback=printed)
-    except MontyError as error:
-        cause = error.exception()
+        value = run_code(code, SECONDS, policy, print_callback=printed)
+    except (MontyError, TimeoutError) as error:
+        cause = error.exception() if isinstance(error, MontyError) else error
         # A local model's action is one line, so it writes its line breaks as escapes.
         if isinstance(cause, SyntaxError) and "\n" not in code and "\\n" in code:
             return python(code.replace("\\n", "\n"))
