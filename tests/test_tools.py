@@ -2,6 +2,7 @@ import asyncio
 import json
 import re
 import threading
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
@@ -39,6 +40,35 @@ def use(tool, *values):
         ("sqrt(16) + $2", "6"),
         ("2**100", str(2**100)),
         (5, "5"),
+        ("200 - 10%", "180"),
+        ("$1,200 + 7.5 %", "1290"),
+        ("200 - 10% - 10% + 3", "165"),
+        ("(40 + 40) + (20 percent + 5%)", "100"),
+        ("200 - 10% of 50", "195"),
+        ("200 / 10% of 50", "40"),
+        ("200 - 200 * 10%", "180"),
+        ("100% - 10%", "0.9"),
+        ("1000 * (1 + 5%)^2", "1102.5"),
+        ("15% x 200", "30"),
+        ("7 % -4", "-1"),
+        ("max(1,000, 950)", "1000"),
+        ("max(1,200, 5,000)", "5000"),
+        ("max(100,200,300)", "300"),
+        ("min(3,1,2,9,8,7,6,5,4,10,11)", "1"),
+        ("pow(1,200, 2)", "1440000"),
+        ("log(1,024, 2)", "10"),
+        ("1,25,000 / 5", "25000"),
+        ("0.1 + 0.2 - 0.3", "0"),
+        ("1000000.1 - 1000000", "0.1"),
+        ("floor(4.35 * 100) + floor(log(1000, 10))", "438"),
+        ("0.3 // 0.1", "3"),
+        ("round(2.675, 2)", "2.68"),
+        ("round(-2.5)", "-3"),
+        ("round(1250, -2)", "1300"),
+        ("123456789012345678 / 2", "61728394506172839"),
+        ("6.02e23 * 2", "1.204e+24"),
+        ("round(1.0001 ** 10000, 4)", "2.7181"),
+        ("2 ** -2", "0.25"),
     ],
 )
 def test_the_calculator_reads_arithmetic_as_it_is_written(expression, result):
@@ -60,6 +90,15 @@ def test_the_calculator_reads_arithmetic_as_it_is_written(expression, result):
         ("1+" * 2000, "longer than"),
         ("sqrt(-1)", "Cannot"),
         ("3,5 + 1", "not a number"),
+        ("max(1,200, 950)", "commas are ambiguous"),
+        ("min(1,200,950)", "commas are ambiguous"),
+        ("max(1,25,000, 5)", "commas are ambiguous"),
+        ("log(2,500)", "commas are ambiguous"),
+        ("0,500 * 2", "commas are ambiguous"),
+        ("max(" + "100," * 400 + "1)", "commas are ambiguous"),
+        ("15% 200", "% is ambiguous"),
+        ("0.5 ** 100000", "too small"),
+        ("1e999999999", "too large"),
     ],
 )
 def test_the_calculator_refuses_by_cause(expression, cause):
@@ -77,6 +116,12 @@ def test_any_expression_gives_a_number_or_a_readable_error(expression):
         assert re.fullmatch(r"-?[\d.]+(e[-+]\d+)?", calculator(expression))
     except ToolError as error:
         assert str(error)
+
+
+@given(st.integers(1, 10**9), st.integers(0, 10**4))
+def test_a_percentage_is_taken_of_what_it_is_added_to(cents, basis_points):
+    amount, rate = Decimal(cents) / 100, Decimal(basis_points) / 100
+    assert Decimal(calculator(f"{amount:,} - {rate}%")) == amount - amount * rate / 100
 
 
 def test_search_ranks_each_passage_first_for_its_own_words():
@@ -105,6 +150,10 @@ def test_python_returns_what_is_printed_and_the_last_value():
     ("code", "cause"),
     [
         ("while True: pass", "Timeout"),
+        ("import time\ntime.sleep(60)\nprint('done')", "time limit of 0.5 seconds"),
+        ("import time\nwhile True: time.sleep(0.1)", "time limit"),
+        ("import time\ntime.sleep(0.45)\nwhile True: pass", "time limit"),
+        ("import asyncio\nawait asyncio.sleep(60)", "time limit"),
         ("x = 'a' * 10**10", "Memory"),
         ("def f(:", "SyntaxError"),
         ("import socket", "socket"),
