@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Awaitable, Callable
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from playground.runtime.errors import ToolError
 from playground.runtime.spec import Mock
 from playground.runtime.tool import Tool
 from storage.records import RunTool, ToolSchema
+
+if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
 
 
 class DescribedTool(Tool):
@@ -26,38 +30,56 @@ class DescribedTool(Tool):
 
     def validate(self, arguments: str) -> dict[str, Any]:
         from jsonschema import Draft202012Validator
-        from jsonschema.exceptions import best_match
         from referencing import Registry
 
         try:
             values = json.loads(arguments.strip() or "{}")
         except (ValueError, RecursionError):
             raise self._not_json(arguments) from None
-        if isinstance(values, dict):
-            values = {name: self._converted(name, value) for name, value in values.items()}
         # An empty registry, or a schema's $ref could make it fetch an address.
         validator = Draft202012Validator(self._json_schema, registry=Registry())
-        try:
-            problem = best_match(validator.iter_errors(values))
-        except Exception as error:
-            raise ToolError(f"The schema of {self.name} cannot be used: {error}") from None
-        if problem:
+        if isinstance(values, dict):
+            schemas = self._json_schema["properties"]
+            values = {
+                name: _converted(value, validator.evolve(schema=schemas[name])) if name in schemas else value
+                for name, value in values.items()
+            }
+        outline = {"type": "object", "required": self._json_schema.get("required", [])}
+        if problem := _problem(validator, values) or _problem(validator.evolve(schema=outline), values):
             where = f"{problem.path[0]!r}: " if problem.path else ""
             raise self._wrong(f"{where}{problem.message[:200]}.")
         return dict(values)
 
-    def _converted(self, name: str, value: Any) -> Any:
-        """ReAct's plain input makes every value text, and a number for a text is meant as one."""
-        schema = self._json_schema["properties"].get(name)
-        kind = schema.get("type") if isinstance(schema, dict) else None
-        if kind == "string" and isinstance(value, int | float):
-            return json.dumps(value)
-        if kind in ("integer", "number", "boolean", "array", "object") and isinstance(value, str):
-            try:
-                return json.loads(value)
-            except (ValueError, RecursionError):
-                return value
+
+def _problem(validator: "Validator", value: Any) -> Any:
+    """The value's worst fault. A schema that we cannot apply finds none, and the server is left to judge."""
+    from jsonschema.exceptions import best_match
+
+    try:
+        return best_match(validator.iter_errors(value))
+    except Exception:
+        return None
+
+
+def _converted(value: Any, validator: "Validator") -> Any:
+    """ReAct's plain input makes every value text, and a number for a text is meant as one."""
+    if not _problem(validator, value):
         return value
+    if not isinstance(value, str):
+        return (
+            text
+            if isinstance(value, int | float) and not _problem(validator, text := json.dumps(value))
+            else value
+        )
+    forms = []
+    for text in ({"True": "true", "False": "false", "None": "null"}.get(value, value), f"[{value}]"):
+        with suppress(ValueError, RecursionError):
+            forms.append(json.loads(text))
+    if not any(mark in value for mark in ",[{"):
+        forms.append([value])
+    # If no form fits, the model learns most from one whose fault is more than its type.
+    faults = [(form, _problem(validator, form)) for form in (value, *forms)]
+    return min(faults, key=lambda pair: (bool(pair[1]), bool(pair[1]) and pair[1].validator == "type"))[0]
 
 
 def mock_tool(mock: Mock) -> Tool:

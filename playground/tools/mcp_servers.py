@@ -1,25 +1,24 @@
-"""The tools of MCP servers, from a configuration in the usual `mcpServers` form."""
+"""The tools of MCP servers."""
 
 import asyncio
 import atexit
-import json
+import itertools
 import re
 import threading
-from collections.abc import Container
-from concurrent.futures import wait
-from contextlib import AsyncExitStack
+from collections.abc import Iterable
+from contextlib import AsyncExitStack, suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
-
-from playground.parsing.text import NotText, decode_text
-from playground.runtime import nesting
 from playground.runtime.errors import ToolError, UsageError
-from playground.runtime.spec import explain
+from playground.runtime.spec import folded
+from playground.runtime.threads import wait_for
 from playground.runtime.tool import Tool
 from playground.tools.described import DescribedTool
+from playground.tools.mcp_config import ServerConfig, read_config
+from playground.tools.mcp_results import may_be_text, result_text
+from playground.tools.schemas import portable
 from storage.records import ToolSchema
 
 if TYPE_CHECKING:
@@ -27,48 +26,44 @@ if TYPE_CHECKING:
 
 START_SECONDS = 60
 MOST_TOOLS = 1000
-
-
-class Entry(BaseModel):
-    command: str | None = None
-    args: list[str] = []
-    env: dict[str, str] = {}
-    cwd: str | None = None
-    url: str | None = None
-    headers: dict[str, str] = {}
-    type: str = ""
-    disabled: bool = False
-    seconds: float = Field(default=60, gt=0, alias="timeoutSeconds")
-
-    @model_validator(mode="after")
-    def _one_way_in(self) -> Self:
-        if bool(self.command) == bool(self.url):
-            raise ValueError('Each server needs either a "command" or a "url".')
-        return self
-
-
-class Configuration(BaseModel):
-    servers: dict[str, Entry] = Field(alias="mcpServers")
+MAX_PAGES = 2000
+MAX_NAME_CHARACTERS = 64
+"""Providers refuse a longer name."""
+MAX_LINKS_READ = 5
+LINK_SECONDS = 5
 
 
 class Server:
     """One connection, kept between calls and runs. After a hang or a death, the next call starts anew."""
 
-    def __init__(self, name: str, entry: Entry) -> None:
+    def __init__(self, name: str, entry: ServerConfig) -> None:
         self.name = name
         self.entry = entry
         self._holder: asyncio.Task[None] | None = None
         self._client: asyncio.Future[Client] | None = None
 
     async def tools(self) -> list[Any]:
-        client, cursor = await self._connected(), None
-        found: list[Any] = []
-        while len(found) < MOST_TOOLS:
-            page = await asyncio.wait_for(client.list_tools(cursor=cursor), self.entry.seconds)
-            found += page.tools
-            if not (page.tools and (cursor := page.next_cursor)):
+        from mcp import MCPError
+        from mcp.types import METHOD_NOT_FOUND
+
+        client = await self._connected()
+        found: dict[str, Any] = {}
+        cursors: list[str | None] = [None]
+        while len(found) < MOST_TOOLS and len(cursors) <= MAX_PAGES:
+            try:
+                page = await asyncio.wait_for(client.list_tools(cursor=cursors[-1]), self.entry.seconds)
+            except MCPError as error:
+                # A server may offer only resources or prompts. Some list tools without declaring any.
+                if error.code == METHOD_NOT_FOUND or client.server_capabilities.tools is None:
+                    break
+                raise
+            found |= {tool.name: tool for tool in page.tools}
+            if not page.next_cursor or page.next_cursor in cursors:
                 break
-        return found
+            cursors.append(page.next_cursor)
+        if not found:
+            await self.close()
+        return list(found.values())[:MOST_TOOLS]
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> str:
         from mcp import MCPError
@@ -81,7 +76,9 @@ class Server:
             if not isinstance(error, MCPError) or error.code == CONNECTION_CLOSED:
                 await self.close()
             raise ToolError(self.explain(error)) from None
-        text = "\n".join(map(_text, result.content)) or json.dumps(result.structured_content or "No output.")
+        links = [block for block in result.content if block.type == "resource_link"]
+        linked = await asyncio.gather(*(_read_link(client, link) for link in links[:MAX_LINKS_READ]))
+        text = result_text([*result.content, *itertools.chain(*linked)], result.structured_content)
         if result.is_error:
             raise ToolError(text)
         return text
@@ -113,7 +110,9 @@ class Server:
 
         try:
             async with AsyncExitStack() as stack:
-                ready.set_result(await stack.enter_async_context(Client(await self._transport(stack))))
+                # A call has had its effect by the time that its result could fail a check.
+                client = Client(await self._transport(stack), validate_tool_results=False)
+                ready.set_result(await stack.enter_async_context(client))
                 await asyncio.Event().wait()
         except Exception as error:
             if not ready.done():
@@ -136,45 +135,50 @@ class Server:
         return streamable_http_client(entry.url, http_client=http)
 
 
-def tools_of(file: Path, taken: Container[str]) -> list[Tool]:
+def tools_of(file: Path, taken: Iterable[str]) -> list[Tool]:
     """Start each server and list its tools. One whose name is `taken` gets its server's in front."""
-    tools: dict[str, Tool] = {}
-    for name, entry in _read(file).servers.items():
-        if entry.disabled:
-            continue
+    tools: list[Tool] = []
+    names = set(map(folded, taken))
+    for name, entry in read_config(file).items():
         server = Server(name, entry)
         atexit.register(_close, server)
+        wait_for(listing := asyncio.run_coroutine_threadsafe(server.tools(), _loop()))
         try:
-            listed = asyncio.run_coroutine_threadsafe(server.tools(), _loop()).result()
+            listed = listing.result()
         except Exception as error:
             raise UsageError(
                 f'{server.explain(error)}\nMend it in {file}, or set "disabled": true.'
             ) from None
         for tool in listed:
-            if (own := _plain(tool.name)) in taken or own in tools:
-                own = _plain(f"{name}_{tool.name}")
+            names.add(folded(own := _free_name(name, tool.name, names)))
             hints = tool.annotations
-            tools[own] = DescribedTool(
-                ToolSchema(own, tool.description or "", tool.input_schema),
+            described = DescribedTool(
+                ToolSchema(own, tool.description or "", portable(tool.input_schema)),
                 partial(_call, server, tool.name),
                 seconds=entry.seconds + START_SECONDS,
                 irreversible=not (hints and (hints.read_only_hint or hints.destructive_hint is False)),
                 untrusted=True,
                 network=bool(entry.url),
             )
-    return list(tools.values())
+            tools.append(described)
+    return tools
 
 
-def _read(file: Path) -> Configuration:
-    try:
-        return Configuration.model_validate(nesting.loads(decode_text(file.expanduser().read_bytes())))
-    except OSError as error:
-        raise UsageError(f"Cannot read {file}: {error.strerror}.") from None
-    except NotText as error:
-        raise UsageError(f"Cannot read {file}: {error}") from None
-    except ValueError as error:
-        problem = explain(error) if isinstance(error, ValidationError) else f"{error}."
-        raise UsageError(f'{file} is not JSON of the form {{"mcpServers": {{...}}}}: {problem}') from None
+def _free_name(server: str, tool: str, taken: set[str]) -> str:
+    """A name that providers and ReAct accept, and that no other tool has in any case."""
+    plain, prefixed = (re.sub(r"[^A-Za-z0-9_]", "_", name) for name in (tool, f"{server}_{tool}"))
+    prefixed = prefixed if prefixed[0].isalpha() else f"mcp_{prefixed}"
+    numbered = (f"{prefixed[: MAX_NAME_CHARACTERS - 5]}_{number}" for number in itertools.count(2))
+    names = (name[:MAX_NAME_CHARACTERS] for name in itertools.chain([plain, prefixed], numbered))
+    return next(name for name in names if re.match(r"_*[A-Za-z]", name) and folded(name) not in taken)
+
+
+async def _read_link(client: "Client", link: Any) -> list[Any]:
+    """The text behind a link, since a model has no other way to ask the server for it."""
+    if client.server_capabilities.resources is not None and may_be_text(link.mime_type):
+        with suppress(Exception):  # The model still gets the link.
+            return list((await asyncio.wait_for(client.read_resource(link.uri), LINK_SECONDS)).contents)
+    return []
 
 
 async def _call(server: Server, tool: str, arguments: dict[str, Any]) -> str:
@@ -182,7 +186,7 @@ async def _call(server: Server, tool: str, arguments: dict[str, Any]) -> str:
 
 
 def _close(server: Server) -> None:
-    wait([asyncio.run_coroutine_threadsafe(server.close(), _loop())], 10)
+    wait_for(asyncio.run_coroutine_threadsafe(server.close(), _loop()), 10)
 
 
 @cache
@@ -191,12 +195,3 @@ def _loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="mcp", daemon=True).start()
     return loop
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_]", "_", name)[:64]
-
-
-def _text(block: Any) -> str:
-    text = getattr(getattr(block, "resource", block), "text", None)
-    return text if isinstance(text, str) else f"[{block.type} left out]"

@@ -99,4 +99,5 @@ def _calls_or_answer(tools: tuple[ToolSchema, ...]) -> str:
 def _json(schema: dict[str, Any]) -> str:
     """JSON on one line: given free white space, a small model can spend its whole reply on it."""
     layout = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-    return f"%json {json.dumps(schema | {'x-guidance': layout})}"
+    # Unless it is lenient, the engine refuses a server's schema over a keyword such as oneOf or uniqueItems.
+    return f"%json {json.dumps(schema | {'x-guidance': layout | {'lenient': True}})}"
