@@ -1,22 +1,25 @@
 """From any reader's spans to a run like our own."""
 
 import json
+import math
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, replace
 from functools import cache, lru_cache
 from typing import Any
 
 from playground.analysis.wording import CLIP, call_text, one_line
+from playground.exchange.control_flow import signal_in
 from playground.exchange.conversations import Conversations
 from playground.exchange.handovers import cards
 from playground.exchange.history import Sizes, task_in
+from playground.exchange.loose import parsed
 from playground.exchange.pairing import Pairs, Use, paired
-from playground.exchange.records import Foreign, Span
+from playground.exchange.records import Foreign, Signal, Span
 from playground.exchange.tree import Tree
-from playground.models import estimate
-from playground.runtime.spec import MAX_TASK_CHARACTERS, Limits, RunSpec
+from playground.models import estimate, finish_reasons
+from playground.runtime.spec import MAX_ACCEPTED, MAX_TASK_CHARACTERS, Limits, RunSpec
 from playground.runtime.totals import Totals
 from storage.records import (
     Detail,
@@ -41,6 +44,7 @@ from storage.records import (
 
 UNKNOWN = "unknown"
 """The strategy and the memory of an imported run."""
+_STATE_KEYS = {"messages", "role", "choices", "generations", "usage", "response_metadata"}
 
 
 def assemble(foreign: Foreign, sizes: Sizes | None = None) -> Trace:
@@ -70,7 +74,7 @@ def assemble(foreign: Foreign, sizes: Sizes | None = None) -> Trace:
                     None,
                 ),
                 *(toolset, tool_tokens),
-                cut_off=span.cut_off,
+                cut_off=bool(span.early_end and not span.error),
                 agent=storable(agents[span.id]) * several,
             )
             output, usage = (
@@ -82,9 +86,13 @@ def assemble(foreign: Foreign, sizes: Sizes | None = None) -> Trace:
         else:
             detail = OtherDetail() if span.kind == "other" else SpanDetail(card=drawn.get(span.id))
             output = None if span.kind == "other" else output or last_words.get(span.id)
+        if span.signal and span.kind not in ("model", "other"):
+            output = _signalled(span, span.signal, output)
+        # A source that lacks a step's duration often gives its start as its end.
+        ended = None if span.ended and span.started and span.ended <= span.started else span.ended
         step = Step(
             *(span.id, span.parent, storable(span.name), detail, "", numbers[span.id]),
-            *("failed" if span.error else "done", span.started, span.ended, output),
+            *("failed" if span.error else "done", span.started, ended, output),
             error=span.error and storable(span.error),
             usage=usage,
             flags=_flags(span),
@@ -166,11 +174,39 @@ def _result(span: Span, use: Use) -> Message | None:
     return None if text is None else Message("tool", text, call_id=storable(use.id), tool=storable(span.name))
 
 
+def _signal_text(signal: Signal) -> str:
+    said = "Paused" if signal.pauses else f"Passed control on with {signal.name}"
+    return f"{said}: {one_line(signal.text, CLIP)}" if signal.text else f"{said}."
+
+
+def _signalled(span: Span, signal: Signal, output: Message | None) -> Message:
+    """A step with no result of its own shows why."""
+    if output and (span.kind == "tool" or span.output):
+        return output
+    return Message("tool" if span.kind == "tool" else "assistant", _signal_text(signal))
+
+
+def _ends_paused(spans: list[Span]) -> bool:
+    """Whether no work began after the last pause."""
+    pauses = [(place, span) for place, span in enumerate(spans) if span.signal and span.signal.pauses]
+    if not pauses:
+        return False
+    place, pause = pauses[-1]
+    later = (span for span in spans[place + 1 :] if span.kind != "other")
+    return not any((span.started or math.inf) >= (pause.ended or 0) for span in later)
+
+
 def _flags(span: Span) -> tuple[Flag, ...]:
-    texts = {
-        "incomplete": span.gap,
-        "cut-off": "The reply ended at the limit on reply tokens." * span.cut_off,
-    }
+    texts = {"incomplete": span.gap}
+    if span.early_end and not span.error:
+        texts["cut-off"] = f"The reply {finish_reasons.explain(span.early_end)}."
+    if span.signal and span.signal.pauses:
+        texts["paused"] = f"The run paused here ({span.signal.name}). Nothing failed."
+    if span.kind == "model" and (usage := span.usage):
+        spoke = span.reply and (span.reply.content or span.reply.calls)
+        if not usage.input_tokens or (spoke and not usage.output_tokens):
+            side = "reply" if usage.input_tokens else "prompt"
+            texts["uncounted"] = f"Its source gives no count of the {side}'s tokens."
     return tuple(Flag(kind, storable(text)) for kind, text in texts.items() if text)
 
 
@@ -180,30 +216,29 @@ def _run(
     steps: list[Step],
     toolsets: dict[str, tuple[ToolSchema, ...]],
 ) -> Run:
-    totals = Totals()
-    for step in steps:
-        totals.start(step)
-        totals.bill(step)
     trunk, spans = tree.trunk(), tree.spans
     calls = [span for span in spans if span.kind == "model"]
     task = storable(foreign.task.strip() or _task(trunk, calls, spans))[:MAX_TASK_CHARACTERS]
-    answer = _answer(trunk, calls) if foreign.answer is None else foreign.answer
+    answer = _answer(tree, trunk, calls) if foreign.answer is None else foreign.answer
     own_work = [span for span in trunk if span.kind != "other"]
     failed = [*own_work[:1], *trunk[:1], *(trunk + calls[-1:] if answer is None else ())]
-    error = foreign.error or next((span.error for span in failed if span.error), None)
+    reported = None if signal_in(foreign.error) else foreign.error
+    error = reported or next((span.error for span in failed if span.error), None)
     models = list(dict.fromkeys(storable(span.model) for span in calls if span.model))
     schemas = {tool.name: tool for tools in toolsets.values() for tool in tools}
     tools = dict.fromkeys([*schemas, *(step.name for step in steps if step.kind == "tool")])
     timed = [span for span in spans if span.kind != "other" and span.started] or spans
     times = [at for span in timed for at in (span.started, span.ended) if at]
     own = {"task": task, "expected": foreign.expected, "model": ", ".join(models), "tools": list(tools)}
+    if foreign.also_accepted:
+        own["also_accepted"] = list(foreign.also_accepted[:MAX_ACCEPTED])
     return Run(
         *(foreign.id, foreign.created or min(times, default=time.time()), task, _blank_spec() | own),
         model=", ".join(models[:3]) + ", …" * (len(models) > 3) or "Model unknown",
         origin="import",
         models={name: ModelInfo() for name in models or [""]},
         tools=tuple(RunTool(schema, False) for schema in schemas.values()),
-        status="failed" if error else "finished",
+        status="failed" if error else "stopped" if _ends_paused(spans) else "finished",
         answer=answer and storable(answer),
         error=error and storable(error),
         verdict=foreign.verdict,
@@ -212,7 +247,7 @@ def _run(
         seconds=max(times, default=0) - min(times, default=0),
         source=foreign.source,
         gap=storable(next((span.gap for span in (*calls, *spans) if span.gap and span.kind != "other"), "")),
-        **asdict(totals),
+        **asdict(Totals.of(steps)),
     )
 
 
@@ -223,7 +258,9 @@ def _blank_spec() -> dict[str, Any]:
 
 
 def _is_plain(text: str | None) -> bool:
-    return bool(text and text.strip() and not text.lstrip().startswith(("{", "[")))
+    return bool(
+        text and text.strip() and isinstance(parsed(text), str) and not text.lstrip().startswith(('{"', "[{"))
+    )
 
 
 def _task(trunk: list[Span], calls: list[Span], spans: list[Span]) -> str:
@@ -234,8 +271,35 @@ def _task(trunk: list[Span], calls: list[Span], spans: list[Span]) -> str:
     return next(filter(str.strip, [*texts, *(span.name for span in spans[:1])]), "An empty trace").strip()
 
 
-def _answer(trunk: list[Span], calls: list[Span]) -> str | None:
-    outputs = [span.output for span in trunk if span.output and not span.error]
+def _answer(tree: Tree, trunk: list[Span], calls: list[Span]) -> str | None:
+    """The output of the outermost span that has one, unless that is a framework's state around a reply."""
+    holders = [span for span in trunk if span.output and not span.error]
+    if not calls and not holders:
+        agents = [span for span in tree.spans if span.kind in ("agent", "part")]
+        ids = {span.id for span in agents}
+        outer = [span for span in agents if not any(up.id in ids for up in tree.above(span))]
+        holders = [span for span in outer[-1:] if span.output and not span.error]
     reply = calls[-1].reply if calls else None
-    said = [reply.content] if reply and reply.content and not reply.calls else []
-    return next(iter([*filter(_is_plain, outputs), *said, *outputs]), None)
+    said = reply.content if reply and not reply.calls else ""
+    own = (span.output for span in holders if not _is_state(span, said))
+    return next(own, None) or said or next((span.output for span in holders), None)
+
+
+def _is_state(span: Span, reply: str) -> bool:
+    """Whether its output is JSON that holds the last reply beside the task, or as one of some messages."""
+    if _is_plain(span.output):
+        return False
+    if isinstance(value := parsed(span.output), str):
+        return True  # JSON that a length limit has cut.
+    texts = set(_texts(value))
+    echoes = span.input.strip() in texts - {""} or bool(texts & _STATE_KEYS)
+    return echoes and bool(reply) and reply.strip() in texts
+
+
+def _texts(value: object) -> Iterator[str]:
+    """Every key and text in a JSON value."""
+    if isinstance(value, str):
+        yield value.strip()
+    elif isinstance(value, dict | list):
+        for inner in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _texts(inner)

@@ -12,7 +12,7 @@ Record = dict[str, Any]
 _NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 """Databases and SDKs write 64-bit integers and decimals as text."""
 _LAST_YEAR = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
-_MILLISECONDS = 1e11  # As seconds it is the year 5138, and as milliseconds 1973.
+_MAX_SECONDS = 1e11  # As seconds it is the year 5138, and as milliseconds 1973.
 
 
 def parsed(value: object) -> Any:
@@ -76,15 +76,17 @@ def count(source: object, *keys: str) -> int | None:
 
 
 def moment(source: object, *keys: str) -> float | None:
-    """An ISO 8601 time, taken as UTC if it has no zone, or seconds or milliseconds since 1970."""
+    """An ISO 8601 time, taken as UTC if it has no zone, or a time since 1970 in seconds, ms, µs or ns."""
     value = first(source, *keys)
-    if isinstance(value, str):
+    if isinstance(value, str) and not _NUMBER.fullmatch(value):
         try:
             time = datetime.fromisoformat(value)
         except ValueError:
             return None
         seconds = time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    elif isinstance(value, str | int | float) and not isinstance(value, bool):
+        since = float(str(value))
+        seconds = next((since / unit for unit in (1, 1e3, 1e6, 1e9) if since / unit < _MAX_SECONDS), 0)
     else:
-        seconds = number(source, *keys) or 0
-        seconds /= 1000 if seconds > _MILLISECONDS else 1
+        return None
     return seconds if 0 < seconds < _LAST_YEAR else None

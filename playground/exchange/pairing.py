@@ -67,8 +67,12 @@ def _fresh(prompt: tuple[Message, ...]) -> range:
 
 
 def _asked_for(tree: Tree, waiting: list[Use], span: Span) -> Use | None:
-    """A span that repeats a failed one is a retry, and takes over its call."""
-    free = [use for use in waiting if not use.span or (use.span.error and use.span.input == span.input)]
+    """A span that repeats a failed or paused one is a retry, and takes over its call."""
+    free = [
+        use
+        for use in waiting
+        if not use.span or ((use.span.error or use.span.signal) and use.span.input == span.input)
+    ]
     if len(fitting := _fitting(free, span.call_id, span.name)) < 2:
         return next(iter(fitting), None)
     words = _words(span.input)

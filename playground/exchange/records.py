@@ -22,6 +22,16 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class Signal:
+    """An exception that a framework raised to steer the run."""
+
+    name: str
+    pauses: bool
+    """Whether the run waits, usually for a person. Otherwise it goes on elsewhere, or is done."""
+    text: str
+
+
+@dataclass(frozen=True)
 class Span:
     """One piece of work as its source recorded it. What was not recorded stays None or empty."""
 
@@ -47,7 +57,13 @@ class Span:
     sampling: Sampling = field(default_factory=Sampling)
     usage: Usage | None = None
     """As reported, even where it repeats that of the calls below. Only a model call's counts."""
-    cut_off: bool = False
+    early_end: str = ""
+    """The finish reason of a reply that is not whole."""
+    response_id: str = ""
+    scope: str = ""
+    """The instrumentation that recorded it."""
+    signal: Signal | None = None
+    """Readers give such an exception as `error`, and `Tree` moves it here."""
     gap: str = ""
     """If its record is incomplete: what is missing and which setting would keep it, in a sentence or two."""
     original: bytes = b""
@@ -70,6 +86,7 @@ class Foreign:
     answer: str | None = None
     error: str | None = None
     expected: str | None = None
+    also_accepted: tuple[str, ...] = ()
     verdict: bool | None = None
     verdict_note: str | None = None
     """Where the verdict comes from, such as "The file gives a reward of 0"."""

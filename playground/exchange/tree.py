@@ -3,8 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
+from playground.exchange.control_flow import signal_in
+from playground.exchange.duplicates import duplicates
 from playground.exchange.records import Span
+from playground.exchange.usage import combined
 from playground.runtime.errors import UsageError
 from storage.records import Sampling, changed
 
@@ -24,9 +28,13 @@ class Tree:
         check_count(len(spans))
         self.by_id: dict[str, Span] = {}
         for span in spans:
-            self.by_id.setdefault(span.id, span)
+            signal = signal_in(span.error)
+            self.by_id.setdefault(span.id, changed(span, error=None, signal=signal) if signal else span)
         self._order()
         self._fold_wrappers()
+        for call, repeat in list(duplicates(self.spans, self.above)):
+            self.by_id[call] = _completed(self.by_id[call], self.by_id[repeat])
+            self.by_id[repeat] = changed(self.by_id[repeat], kind="other")
 
     @property
     def spans(self) -> list[Span]:
@@ -45,6 +53,11 @@ class Tree:
     def trunk(self) -> list[Span]:
         """The spans that hold all of the agent's work, outermost first."""
         holders = {span.parent for span in self.spans if span.kind in ("model", "tool")}
+        if not any(span.kind == "model" for span in self.spans):
+            # The agents that hold no other are then all that shows of the model's work.
+            agents = [span for span in self.spans if span.kind == "agent"]
+            outer = {up.id for span in agents for up in self.above(span)}
+            holders |= {span.id for span in agents if span.id not in outer}
         lines = [
             [above.id for above in reversed([span, *self.above(span)])] if span else []
             for span in map(self.by_id.get, (holder or "" for holder in holders))
@@ -81,24 +94,41 @@ class Tree:
             self.by_id |= {one.id: one for one in reversed(line)}
 
     def _fold_wrappers(self) -> None:
-        """A model call is a model span with none below it. What only its wrapper recorded is the call's."""
-        below: dict[str, list[str]] = defaultdict(list)
-        for span in self.spans:
-            if span.kind == "model" and (
-                over := next((s for s in self.above(span) if s.kind == "model"), None)
-            ):
-                below[over.id].append(span.id)
+        """A model call is a model span with none below it. What only its wrapper recorded is the call's.
+
+        Some frameworks put a tool under the call that asked for it. The calls in that tool are others.
+        """
+        below: dict[str, list[Span]] = defaultdict(list)
+        for span in (span for span in self.spans if span.kind == "model"):
+            around = takewhile(lambda up: up.kind != "tool", self.above(span))
+            if over := next((up for up in around if up.kind == "model"), None):
+                below[over.id].append(span)
         for id in [id for id in self.by_id if id in below]:
             wrapper = self.by_id[id]
-            if len(below[id]) == 1:
-                self.by_id[below[id][0]] = _completed(self.by_id[below[id][0]], wrapper)
+            # Tries that failed before the one that answered have no part in the wrapper's reply.
+            calls = [span for span in below[id] if not span.error] or below[id]
+            if len(calls) == 1:
+                self.by_id[calls[0].id] = _completed(self.by_id[calls[0].id], wrapper)
             self.by_id[id] = changed(wrapper, kind="other")
 
 
-def _completed(call: Span, wrapper: Span) -> Span:
-    if not call.prompt and wrapper.prompt:
-        call = replace(call, prompt=wrapper.prompt, gap=wrapper.gap)
-    lent = {
-        name: getattr(call, name) or getattr(wrapper, name) for name in ("reply", "tools", "usage", "model")
-    }
-    return replace(call, **lent, sampling=wrapper.sampling if call.sampling == Sampling() else call.sampling)
+def _completed(call: Span, other: Span) -> Span:
+    """The call, with what only another span of it has recorded."""
+    if not call.prompt and other.prompt:
+        call = replace(call, prompt=other.prompt, gap=other.gap)
+    names = ("reply", "tools", "model", "early_end", "call_id")
+    lent = {name: getattr(call, name) or getattr(other, name) for name in names}
+    own, theirs = call.usage, other.usage
+    # A wrapper whose counts both differ holds the sum of several calls, of which some have not come.
+    is_sum = (
+        own
+        and theirs
+        and own.input_tokens != theirs.input_tokens
+        and own.output_tokens != theirs.output_tokens
+    )
+    return replace(
+        call,
+        **lent,
+        usage=own if is_sum else combined(own, theirs),
+        sampling=other.sampling if call.sampling == Sampling() else call.sampling,
+    )

@@ -1,15 +1,15 @@
 """The Agent Trajectory Interchange Format, versions 1.0 to 1.7, as Harbor's RFC 0001 describes it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from playground.exchange import limits
 from playground.exchange.formats import fields
 from playground.exchange.formats.transcripts import Transcript
-from playground.exchange.loose import Record, count, first, moment, record, records, word
+from playground.exchange.loose import Record, first, moment, record, records, word
 from playground.exchange.messages import text_of, tools_of
 from playground.exchange.records import Foreign, Span
-from storage.records import Message, ToolCall, Usage
+from playground.exchange.usage import usage_of
+from storage.records import Message, ToolCall
 
 LABEL = "ATIF"
 
@@ -97,7 +97,8 @@ class _Reader:
             message,
             word(step, "model_name") or word(self._trajectory, "agent.model_name"),
             tools=self._tools,
-            usage=_usage(step),
+            usage=usage_of(step.get("metrics")),
+            early_end=fields.early_end(step.get("extra"), first(step, "metrics.extra")),
             started=moment(step, "extra.invocation.start_timestamp", "timestamp"),
             ended=moment(step, "extra.invocation.end_timestamp"),
             original=fields.original(step),
@@ -144,8 +145,3 @@ class _Reader:
 def _call(call: Record) -> ToolCall:
     name = word(call, "function_name")
     return ToolCall(name, word(call, "arguments") or "{}", word(call, "tool_call_id") or name)
-
-
-def _usage(step: Record) -> Usage | None:
-    usage = fields.usage_of(step.get("metrics"))
-    return usage and replace(usage, reasoning_tokens=count(step, "metrics.extra.reasoning_tokens"))

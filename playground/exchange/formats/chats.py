@@ -8,10 +8,11 @@ from playground.exchange.formats.transcripts import Transcript
 from playground.exchange.loose import Record, first, moment, parsed, record, records, spelt, word
 from playground.exchange.messages import Turn, is_message, reply_of, tools_of, turns_of
 from playground.exchange.records import Foreign, Span
+from playground.exchange.usage import usage_in
 
 _LISTS = ("messages", "traj", "history", "conversation", "conversations", "trajectory", "input", "contents")
 _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
-_MODELS = ("model", "replay_config.agent.model.name", "info.config.model.model_name")
+_MODELS = ("model", "modelId", "replay_config.agent.model.name", "info.config.model.model_name")
 _PLAIN = {"role", "content", "tool_calls", "tool_call_id", "name", "function_call"}
 _HOSTED = ("srvtoolu_", "mcptoolu_", "ws_", "fs_", "ci_", "ig_", "mcp_")
 _VERDICTS = ("reward", "reward_info.reward", "resolved", "success", "correct", "passed", "score")
@@ -42,7 +43,7 @@ def read(item: object, source: str) -> Foreign:
     if own and (rest := {key: value for key, value in holder.items() if key not in (*_LISTS, "tools")}):
         kept = {"record": rest, "reply": parsed(own[0].original.decode()) or None}
         own[0] = replace(own[0], original=fields.original(kept))
-    graded = next((key for key in _VERDICTS if isinstance(first(holder, key), int | float)), "")
+    graded = next((key for key in _VERDICTS if fields.grade_of(first(holder, key)) is not None), "")
     return Foreign(
         fields.run_id(item),
         source,
@@ -75,13 +76,14 @@ def _spans(request: Record, response: Record, prefix: str) -> list[Span]:
             transcript.hear(turn.message, turn.failed)
             continue
         billed = record(first(source, "extra.response")) or source
+        model = word(billed, "model", "modelVersion", "model_version") or word(request, *_MODELS)
         transcript.reply(
             turn.message,
-            word(billed, "model") or word(request, *_MODELS),
+            model,
             tools=tools,
             sampling=sampling,
-            usage=fields.usage_of(first(billed, "usage", "usage_metadata", "usageMetadata")),
-            cut_off=fields.is_cut_off(billed),
+            usage=usage_in(billed, model),
+            early_end=fields.early_end(billed),
             original=b"" if _is_plain(turn) else fields.original(turn.sources),
         )
     return transcript.finish()

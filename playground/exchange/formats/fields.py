@@ -3,32 +3,25 @@
 import json
 from collections.abc import Sequence
 
-from playground.exchange.loose import Record, count, first, number, parsed, record, spelt, word
-from playground.exchange.messages import messages_of, reply_of, text_of
-from storage.records import Message, Sampling, Usage, digest
+from playground.exchange.loose import Record, count, first, number, parsed, record, spelt
+from playground.exchange.messages import final_text, messages_of, reply_of, text_of
+from playground.exchange.otlp import envelopes
+from playground.models import finish_reasons
+from storage.records import Message, Sampling, digest
 
-_INPUT = ("input_tokens", "prompt_tokens", "promptTokenCount", "inputTokens")
-_OUTPUT = ("output_tokens", "completion_tokens", "candidatesTokenCount", "outputTokens")
-_CACHE_READ = ("cache_read_input_tokens", "input_tokens_cache_read")
-_CACHE_WRITTEN = ("cache_creation_input_tokens", "input_tokens_cache_write")
-_CACHED = (
-    "cached_tokens",
-    "prompt_tokens_details.cached_tokens",
-    "input_tokens_details.cached_tokens",
-    "input_token_details.cache_read",
-    "prompt_token_details.cache_read",
-    "prompt_token_details.raw.cache_read",
-)
-_REASONING = (
-    "reasoning_tokens",
-    "completion_tokens_details.reasoning_tokens",
-    "output_tokens_details.reasoning_tokens",
-    "output_token_details.reasoning",
-    "completion_token_details.reasoning",
-    "completion_token_details.raw.reasoning",
-)
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens")
-_STOPS = ("finish_reason", "stop_reason", "incomplete_details.reason", "response_metadata.finish_reason")
+_FINISH_REASONS = (
+    *("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"),
+    *("incomplete_details.reason", "finishReason.unified"),
+)
+_FINISH_HOLDERS = (
+    *("choices", "candidates", "generations", "generation_info"),
+    *("message", "kwargs", "response_metadata"),
+)
+_GRADES = {
+    **dict.fromkeys(("true", "yes", "pass", "passed", "correct"), True),
+    **dict.fromkeys(("false", "no", "fail", "failed", "incorrect"), False),
+}
 _QUESTIONS = ("input", "question", "query", "prompt", "task")
 _ANSWERS = ("output", "answer", "result", "response")
 
@@ -45,28 +38,6 @@ def original(source: object) -> bytes:
     return json.dumps(source, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
-def usage_of(reported: object) -> Usage | None:
-    """Anthropic and Inspect leave cached tokens out of the input, and the others count them in."""
-    sent, written = count(reported, *_INPUT), count(reported, *_OUTPUT)
-    if not sent and not written:
-        return None
-    read, stored = count(reported, *_CACHE_READ), count(reported, *_CACHE_WRITTEN)
-    apart = (read or 0) + (stored or 0)
-    # LiteLLM, and Inspect's older logs, give such counts beside an input that has them already.
-    total = count(reported, "total_tokens")
-    if "prompt_tokens" in record(reported) or (
-        total == (sent or 0) + (written or 0) and apart <= (sent or 0)
-    ):
-        apart = 0
-    return Usage(
-        (sent or 0) + apart,
-        written or 0,
-        count(reported, *_CACHED) if read is None else read,
-        count(reported, *_REASONING),
-        number(reported, "cost_usd", "total_cost", "cost"),
-    )
-
-
 def sampling_of(settings: object) -> Sampling:
     stop = first(settings, "stop", "stop_sequences", "stop_seqs") or []
     return Sampling(
@@ -77,18 +48,41 @@ def sampling_of(settings: object) -> Sampling:
     )
 
 
-def is_cut_off(*replies: object) -> bool:
-    """Of a response, its first choice, or a message."""
-    choices = [
-        choice[0] for reply in replies if isinstance(choice := first(reply, "choices"), list) and choice
-    ]
-    reasons = {word(reply, *_STOPS).lower() for reply in (*replies, *choices)}
-    return bool(reasons & {"length", "max_tokens", "max_output_tokens", "model_length"})
+def early_end(*sources: object) -> str:
+    """Returns the finish reason if it says that the reply is not whole.
+
+    A source is a reason, a response or a message, or a list of those, in which only the first choice counts.
+    """
+    for source in map(parsed, sources):
+        while isinstance(source, list) and source:
+            source = source[0]
+        if isinstance(source, str) and finish_reasons.is_cut_off(source):
+            return source
+        if isinstance(source, dict):
+            reasons = (first(source, key) for key in _FINISH_REASONS)
+            inner = (source[key] for key in _FINISH_HOLDERS if _has_fields(source.get(key)))
+            if reason := early_end(*(reason for reason in reasons if isinstance(reason, str)), *inner):
+                return reason
+    return ""
+
+
+def _has_fields(value: object) -> bool:
+    """A text, or a list of texts, is a reply and not a finish reason."""
+    while isinstance(value, list) and value:
+        value = value[0]
+    return isinstance(value, dict)
+
+
+def grade_of(value: object) -> float | None:
+    """Reads a reward or a score, which some writers give as text."""
+    if isinstance(value, str):
+        value = _GRADES.get(value.strip().lower(), value.strip())
+    return float(value) if isinstance(value, bool) else number({"grade": value}, "grade")
 
 
 def verdict_of(value: object) -> bool | None:
     """Only full marks and none: where between them a pass lies is not in the file."""
-    return bool(value) if isinstance(value, int | float) and value in (0, 1) else None
+    return bool(grade) if (grade := grade_of(value)) in (0, 1) else None
 
 
 def prompt_of(given: object) -> tuple[Message, ...]:
@@ -125,10 +119,14 @@ def asked(given: object) -> str:
 
 
 def answered(returned: object) -> str | None:
+    if (text := final_text(returned)) is not None:
+        return text or None
+    if "structured_response" in record(parsed(returned)):
+        return envelopes.made(returned, strict=True)
     if messages := messages_of(returned):
         replies = [message.content for message in messages if message.role == "assistant"]
         return replies[-1] or None if replies else None
-    return text_of(_only(parsed(returned), _ANSWERS)) or None
+    return envelopes.made(text_of(parsed(returned)), strict=True)
 
 
 def result_of(returned: object) -> tuple[str | None, Message | None]:

@@ -9,13 +9,14 @@ from playground.exchange.formats import chats, fields
 from playground.exchange.loose import Record, count, first, moment, record, records, spelt, word
 from playground.exchange.messages import messages_of, reply_of, text_of, tools_of
 from playground.exchange.records import Foreign, Kind, Span
+from playground.exchange.usage import usage_in
 from playground.runtime.errors import UsageError
 from storage.records import Message
 
 LABEL = "Inspect"
 _HEADERS = ("header.json", "_journal/start.json")
 """A log that is still being written has only the second."""
-_GRADES = {"c": True, "i": False, "n": False, "yes": True, "no": False, "true": True, "false": False}
+_GRADES = {"c": True, "i": False, "n": False}
 _KINDS: dict[str, Kind] = {"agent": "agent", "scorer": "agent", "subtask": "part"}
 _BULK = ("input", "tools", "call", "events")
 
@@ -62,6 +63,7 @@ def _run(log: Record, stored: Record) -> Foreign:
         chat = {"messages": sample.get("messages"), "model": word(log, "eval.model")}
         spans = list(chats.read(chat, LABEL).spans) if chats.request_in(chat) else spans
     task, target, reply = sample.get("input"), sample.get("target"), reply_of(sample.get("output"))
+    targets = list(filter(None, map(spelt, target if isinstance(target, list) else [target])))
     scores = record(sample.get("scores")) or ({"score": sample["score"]} if sample.get("score") else {})
     grades = [first(score, "value") for score in scores.values()]
     notes = [f"{spelt(name)} gives {spelt(grade)}" for name, grade in zip(scores, grades, strict=True)]
@@ -77,7 +79,8 @@ def _run(log: Record, stored: Record) -> Foreign:
         task=spelt(task) if isinstance(task, str) else fields.asked(task),
         answer=word(sample, "output.completion") or (reply.content if reply else "") or None,
         error=word(sample, "error.message") or limit or None,
-        expected=(" or ".join(map(spelt, target)) if isinstance(target, list) else spelt(target)) or None,
+        expected=next(iter(targets), None),
+        also_accepted=tuple(targets[1:]),
         verdict=_verdict(grades[0]) if grades else None,
         verdict_note=f"Inspect's scorer {'; '.join(notes)}." if notes else None,
         created=moment(sample, "started_at") or moment(log, "eval.created"),
@@ -85,7 +88,7 @@ def _run(log: Record, stored: Record) -> Foreign:
 
 
 def _verdict(grade: object) -> bool | None:
-    return _GRADES.get(grade.lower()) if isinstance(grade, str) else fields.verdict_of(grade)
+    return _GRADES.get(spelt(grade).lower(), fields.verdict_of(grade))
 
 
 def _resolved(value: Any, attachments: Record) -> Any:
@@ -186,8 +189,8 @@ class _Events:
             reply=None if error else reply,
             tools=tools_of(event.get("tools")),
             sampling=fields.sampling_of(event.get("config")),
-            usage=fields.usage_of(output.get("usage")),
-            cut_off=fields.is_cut_off(output),
+            usage=usage_in(output, word(event, "model")),
+            early_end=fields.early_end(output),
         )
 
     def _prompt(self, event: Record) -> tuple[Message, ...]:

@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from playground.exchange import limits
+from playground.exchange.control_flow import signal_in
 from playground.exchange.formats import fields
 from playground.exchange.loose import Record, count, first, moment, number, parsed, record, records, word
 from playground.exchange.messages import text_of, tools_of
 from playground.exchange.records import Foreign, Kind, Span
+from playground.exchange.usage import Counts, normalised, usage_in, usage_of
 from playground.runtime.errors import UsageError
 from storage.records import Message, Usage
 
@@ -100,7 +102,8 @@ def _span(one: Record) -> Span:
     attributes = record(parsed(metadata.get("attributes")))
     given, returned = _value(one, "input"), _value(one, "output")
     parent = word(one, "parentObservationId", "parent_observation_id")
-    failure = word(one, "statusMessage", "status_message") or "Langfuse marks it as an error."
+    status = word(one, "statusMessage", "status_message")
+    failure = status or "Langfuse marks it as an error."
     span = Span(
         fields.span_id(word(one, "id")),
         word(one, "name") or word(one, "type").lower(),
@@ -108,7 +111,8 @@ def _span(one: Record) -> Span:
         fields.span_id(parent) or None,
         moment(one, *_START),
         moment(one, "endTime", "end_time"),
-        failure if word(one, "level") == "ERROR" else None,
+        failure if word(one, "level") == "ERROR" or signal_in(status) else None,
+        scope=word(parsed(metadata.get("scope")), "name"),
         original=fields.original(one),
     )
     if span.kind == "model":
@@ -141,9 +145,14 @@ def _generation(span: Span, one: Record, metadata: Record, attributes: Record) -
     if prompt and system and prompt[0].role not in ("system", "tool"):
         prompt = (Message("system", system), *prompt)
     reply = fields.said(returned)
+    model = word(one, "model", "providedModelName", "provided_model_name")
+    reasons = first(
+        attributes, "gen_ai.response.finish_reasons", "llm.finish_reason", "ai.response.finishReason"
+    )
+    response = parsed(returned)
     return replace(
         span,
-        model=word(one, "model", "providedModelName", "provided_model_name"),
+        model=model,
         prompt=prompt,
         reply=reply,
         tools=tools_of(offered)
@@ -151,8 +160,8 @@ def _generation(span: Span, one: Record, metadata: Record, attributes: Record) -
         or tools_of(first(metadata, "tools") or first(attributes, "gen_ai.tool.definitions"))
         or tools_of(record(parsed(returned)).get("tools")),
         sampling=fields.sampling_of(parsed(first(one, "modelParameters", "model_parameters"))),
-        usage=_usage(one),
-        cut_off=fields.is_cut_off(parsed(returned), *records(parsed(returned))),
+        usage=_usage(one, model, response),
+        early_end=fields.early_end(reasons, record(response), *records(response)),
         gap=fields.gap_of(prompt, bool(reply or span.error), _SETTING),
     )
 
@@ -176,19 +185,52 @@ def _mended(entries: list[Any]) -> list[Any]:
     ]
 
 
-def _usage(one: Record) -> Usage | None:
-    """Its kinds of usage do not overlap: the input is the sum of those with `input` in their names."""
+def _usage(one: Record, model: str, response: object) -> Usage | None:
     details = record(parsed(first(one, "usageDetails", "usage_details")))
-    counts = {name: count(details, name) or 0 for name in details}
-
-    def total(*words: str) -> int:
-        return sum(value for name, value in counts.items() if any(part in name for part in words))
-
-    sent = total("input") or count(one, "usage.input", "promptTokens", "inputUsage") or 0
-    written = total("output") or count(one, "usage.output", "completionTokens", "outputUsage") or 0
-    if not sent and not written:
-        return None
+    usage = (
+        usage_of(details, model) if "prompt_tokens" in details else normalised(_counts(one, details), model)
+    )
+    usage = usage or usage_in(response, model)
     cost = number(one, "costDetails.total", "cost_details.total", "totalCost", "calculatedTotalCost")
-    return Usage(
-        sent, written, total("cache_read", "cached") or None, total("reasoning") or None, cost or None
+    return usage and replace(usage, cost=cost or usage.cost)
+
+
+def _counts(one: Record, details: Record) -> Counts:
+    """Langfuse's kinds of usage do not overlap: the input is the sum of those with `input` in their names.
+
+    A kind that it passed on from OpenTelemetry, with `details.` in its name, is part of another all the same.
+    """
+    counts = {name.lower(): count(details, name) or 0 for name in details}
+    total = counts.pop("total", None)
+    # A total that Langfuse added up itself would count those parts twice.
+    if any("details." in name for name in counts) and total == sum(counts.values()):
+        total = None
+    kinds = {
+        name: value for name, value in counts.items() if "details." not in name and "priority" not in name
+    }
+
+    def summed(among: dict[str, int], *words: str) -> int:
+        return sum(value for name, value in among.items() if any(part in name for part in words))
+
+    sent, written = summed(kinds, "input", "cached_modality"), summed(kinds, "output")
+    if total and sent + written > total:
+        # Older SDKs gave the cache and the reasoning beside an input and an output that include them.
+        written = counts.get("output", written)
+        sent = total - written
+    if not (sent or written) and word(one, "usage.unit", "unit") in ("", "TOKENS"):
+        sent = count(one, "usage.input", "promptTokens", "inputUsage") or 0
+        written = count(one, "usage.output", "completionTokens", "outputUsage") or 0
+        total = count(one, "usage.total", "totalTokens", "totalUsage")
+
+    def detail(*words: str) -> int | None:
+        named = (value for name, value in counts.items() if any(part in name for part in words))
+        return max(named, default=0) or None
+
+    return Counts(
+        sent,
+        written,
+        total,
+        detail("cache_read", "cached"),
+        detail("cache_creation", "cache_write"),
+        detail("reasoning", "thoughts"),
     )

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from playground.exchange import limits
 from playground.exchange.formats import fields
-from playground.exchange.loose import Record, first, moment, number, record, records, spelt, word
+from playground.exchange.loose import Record, first, moment, record, records, spelt, word
 from playground.exchange.messages import tools_of
 from playground.exchange.records import Foreign, Kind, Span
+from playground.exchange.usage import combined, usage_in, usage_of
 from playground.runtime.errors import UsageError
 from storage.records import Usage
 
@@ -114,16 +115,17 @@ def _model(span: Span, run: Record) -> Span:
     settings = given | record(first(run, "extra.invocation_params"))
     prompt, reply, generation = fields.prompt_of(given), fields.said(returned), _generation(returned)
     message = record(first(generation, "message.kwargs", "message"))
+    named = word(run, "extra.metadata.ls_model_name", "metadata.ls_model_name")
+    model = named or word(settings, "model", "model_name")
     return replace(
         span,
-        model=word(run, "extra.metadata.ls_model_name", "metadata.ls_model_name")
-        or word(settings, "model", "model_name"),
+        model=model,
         prompt=prompt,
         reply=reply,
         tools=tools_of(first(settings, "tools", "functions")),
         sampling=fields.sampling_of(settings),
-        usage=_usage(run, returned, message),
-        cut_off=fields.is_cut_off(returned, message, generation.get("generation_info")),
+        usage=_usage(run, returned, message, model),
+        early_end=fields.early_end(returned),
         gap=fields.gap_of(prompt, bool(reply or span.error), _SETTING),
     )
 
@@ -136,8 +138,6 @@ def _generation(returned: Record) -> Record:
     return record(found)
 
 
-def _usage(run: Record, returned: Record, message: Record) -> Usage | None:
+def _usage(run: Record, returned: Record, message: Record, model: str) -> Usage | None:
     """The server adds the totals to a run. One that never reached it has them only in its outputs."""
-    inner = first(returned, "usage_metadata", "usage", "llm_output.token_usage")
-    usage = fields.usage_of(run) or fields.usage_of(message.get("usage_metadata")) or fields.usage_of(inner)
-    return usage and replace(usage, cost=number(run, "total_cost"))
+    return combined(usage_of(run, model), usage_in(message, model), usage_in(returned, model))

@@ -59,6 +59,27 @@ def reply_of(value: object) -> Message | None:
     return _merged(said) if said else None
 
 
+def final_text(value: object) -> str | None:
+    """Returns the last words of a message that holds all of an agent's steps, or None for any other value.
+
+    The Vercel AI SDK writes such a message, with tool results among its parts. Some versions list the parts
+    in order, and some put the final text first.
+    """
+    value = parsed(value)
+    message = record(value[-1] if isinstance(value, list) and value else value)
+    if message.get("role") != "assistant":
+        return None
+    pieces = list(pieces_of(first(message, "parts", "content")))
+    results = [place for place, piece in enumerate(pieces) if isinstance(piece, Result)]
+    if not results:
+        return None
+    texts = [(place, piece) for place, piece in enumerate(pieces) if isinstance(piece, Text) and piece.own]
+    last = [piece for place, piece in texts if place > results[-1]]
+    if not last and not word(message, "finish_reason").startswith("tool"):
+        last = [piece for _, piece in texts]
+    return _joined(last, "assistant")
+
+
 def turns_of(value: object) -> list[Turn]:
     """As `messages_of`, with each call's arguments spelt as the source has them."""
     turns: list[Turn] = []

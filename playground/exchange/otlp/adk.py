@@ -1,10 +1,12 @@
 """Google's Agent Development Kit, which keeps whole requests and responses in attributes of its own."""
 
+from playground.exchange.formats.fields import early_end
 from playground.exchange.loose import first, record
 from playground.exchange.messages import text_of
 from playground.exchange.otlp import calls, envelopes
 from playground.exchange.otlp.known import Known, salvaged, schemas
 from playground.exchange.otlp.recorded import Fields, Recorded
+from playground.exchange.usage import usage_in
 
 PREFIX = "gcp.vertex.agent."
 _MERGED = ("(merged)", "(merged tools)")
@@ -32,5 +34,6 @@ def read(span: Recorded, known: Known) -> Fields:
         "reply": known.reply(response.get("content")),
         "tools": schemas([config.get("tools")]),
         "sampling": calls.sampling(*map(config.get, settings)),
-        "cut_off": calls.is_cut_off(response.get("finish_reason")),
+        "usage": usage_in(response),
+        "early_end": early_end(response),
     }

@@ -7,17 +7,17 @@ import warnings
 from itertools import takewhile
 
 from playground.exchange.loose import Record, first, parsed, record, spelt
-from playground.exchange.messages import text_of, turns_of
+from playground.exchange.messages import final_text, text_of, turns_of
 from playground.exchange.otlp.recorded import Fields
 
-_GIVEN = (
-    *("task", "question", "query", "input", "inputs", "prompt", "user_msg", "user_prompt"),
-    *("new_message", "message", "messages", "args", "kwargs"),
-)
+_TASKS = ("task", "question", "query", "input", "inputs", "prompt", "user_msg", "user_prompt")
+_GIVEN = (*_TASKS, "new_message", "message", "messages", "args", "kwargs")
 _MADE = (
-    *("raw", "final_output", "answer", "output", "outputs", "result", "response"),
+    *("structured_response", "raw", "final_output", "answer", "output", "outputs", "result", "response"),
     *("messages", "message", "update", "content", "text"),
 )
+_FRAMEWORK_KEYS = ("structured_response", "raw", "final_output", "messages", "kwargs", "source_nodes")
+"""An object with one of these is a framework's wrapper, and not an agent's own JSON."""
 _PYTHON_OBJECT = re.compile(r"[A-Z]\w*\((\w+=|\)$)|<[\w.]+ object")
 _MOST_LAYERS = 6
 _MOST_RESULTS = 10
@@ -29,8 +29,11 @@ def given(value: object) -> str:
     return _unwrapped(value, _GIVEN)
 
 
-def made(value: object) -> str | None:
-    return _unwrapped(value, _MADE) or None
+def made(value: object, strict: bool = False) -> str | None:
+    """What an agent or a part gave. `strict` keeps whole what may be the user's own JSON."""
+    if (text := final_text(value)) is not None:
+        return text or None
+    return _unwrapped(value, _MADE, strict) or None
 
 
 def tool_use(given: object, result: object, parameters: object = None) -> Fields:
@@ -51,7 +54,7 @@ def literal(text: str) -> Record:
         return {}
 
 
-def _unwrapped(whole: object, keys: tuple[str, ...]) -> str:
+def _unwrapped(whole: object, keys: tuple[str, ...], strict: bool = False) -> str:
     """The text inside if that is evident, or else the whole. The print of a Python object is no text."""
     value = parsed(whole)
     for _ in range(_MOST_LAYERS):
@@ -60,13 +63,26 @@ def _unwrapped(whole: object, keys: tuple[str, ...]) -> str:
         if isinstance(value, list) and value:
             if said := _last_said(value):
                 return said
-            value = value[0] if len(value) == 1 else None
+            value = value[0] if len(value) == 1 and not strict else None
         elif isinstance(value, dict):
             if "role" in value and (said := _last_said([value])):
                 return said
-            held = [value[key] for key in keys if value.get(key)] or [*value.values()][: len(value) == 1]
-            value = next(iter(held), None)
+            key = next((key for key in keys if value.get(key)), None)
+            if strict and not (key and _is_wrapper(value, key)):
+                break
+            if key and keys is _MADE and isinstance(value[key], dict) and _is_wrapper(value, key):
+                whole = value[key]
+            if key == "structured_response":
+                return spelt(value[key])
+            value = value[key] if key else next(iter(value.values())) if len(value) == 1 else None
     return spelt(whole)
+
+
+def _is_wrapper(value: Record, key: str) -> bool:
+    """Whether all but `key` is a framework's own, or repeats what the agent was given."""
+    return any(name in value for name in _FRAMEWORK_KEYS) or all(
+        name == key or name in _TASKS for name in value
+    )
 
 
 def _last_said(items: list[object]) -> str:

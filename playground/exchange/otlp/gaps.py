@@ -71,6 +71,8 @@ def _switch(recorded: Recorded) -> str:
         return "Set ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true where the agent runs."
     if "traceloop" in recorded.families or "llm.request.type" in recorded.values:
         return "Set TRACELOOP_TRACE_CONTENT=true where the agent runs."
+    if "mlflow" in recorded.families:
+        return "Set the span's inputs and outputs, or turn on MLflow's autolog for the model's client."
     if recorded.scope == "pydantic-ai":
         return "Set include_content=True in its InstrumentationSettings."
     return (

@@ -1,14 +1,28 @@
 """OpenTelemetry's GenAI conventions, from 1.37: https://opentelemetry.io/docs/specs/semconv/gen-ai/"""
 
+from playground.exchange.formats.fields import early_end
 from playground.exchange.loose import records, word
 from playground.exchange.messages import text_of
 from playground.exchange.otlp import calls, envelopes
 from playground.exchange.otlp.known import Known, salvaged, schemas
 from playground.exchange.otlp.recorded import Attributes, Fields, Recorded
 from playground.exchange.records import Kind
+from playground.exchange.usage import Counts, normalised
 from storage.records import Usage
 
 _DETAILS = "gen_ai.client.inference.operation.details"
+_CACHE_READ = (
+    *("cache_read.input_tokens", "cache_read_input_tokens", "input_tokens.cached", "cached_tokens"),
+    *("details.cache_read_tokens", "details.cache_read_input_tokens", "details.cached_content_tokens"),
+)
+_CACHE_WRITE = (
+    *("cache_creation.input_tokens", "cache_creation_input_tokens", "cache_write.input_tokens"),
+    *("cache_write_input_tokens", "details.cache_write_tokens", "details.cache_creation_input_tokens"),
+)
+_REASONING = (
+    *("reasoning.output_tokens", "reasoning_tokens", "output_tokens.reasoning"),
+    *("details.reasoning_tokens", "details.thoughts_tokens"),
+)
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("chat", "generate_content", "text_completion", "completion", "responses"), "model"),
     **dict.fromkeys(("chat.completions", "chat.streaming_completions", "text.completions"), "model"),
@@ -85,7 +99,8 @@ def _call(span: Recorded, content: Attributes, known: Known) -> Fields:
         "tools": schemas([content.get("gen_ai.tool.definitions")]),
         "sampling": calls.sampling(*(span.get(f"gen_ai.request.{name}") for name in settings)),
         "usage": _usage(span),
-        "cut_off": calls.is_cut_off(reason or [message.get("finish_reason") for message in choice]),
+        "early_end": early_end(reason or choice),
+        "response_id": span.text("gen_ai.response.id"),
     }
 
 
@@ -95,15 +110,19 @@ def _usage(span: Recorded) -> Usage | None:
     def count(*names: str) -> int | None:
         return span.count(*(f"{family}.usage.{name}" for name in names for family in ("gen_ai", "llm")))
 
-    return calls.usage(
+    counts = Counts(
         count("input_tokens", "prompt_tokens"),
         count("output_tokens", "completion_tokens"),
         count("total_tokens"),
-        count("cache_read.input_tokens", "cache_read_input_tokens", "details.cache_read_tokens"),
-        count("reasoning.output_tokens", "reasoning_tokens", "details.reasoning_tokens"),
+        count(*_CACHE_READ),
+        count(*_CACHE_WRITE),
+        count(*_REASONING),
         span.number("gen_ai.usage.cost", "gen_ai.cost.total_cost", "operation.cost"),
-        count("cache_creation.input_tokens", "cache_creation_input_tokens", "cache_write_input_tokens"),
     )
+    provider = span.text("gen_ai.provider.name", "gen_ai.system")
+    # OpenLLMetry passes on Bedrock's own input count, and its total leaves out the cache too.
+    apart = span.scope == "opentelemetry.instrumentation.bedrock"
+    return normalised(counts, f"{provider} {span.text('gen_ai.request.model')}", apart)
 
 
 def _tool(span: Recorded) -> Fields:

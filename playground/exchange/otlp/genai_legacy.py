@@ -1,5 +1,6 @@
 """How the GenAI conventions held messages before 1.37: in indexed attributes, or in span events."""
 
+from playground.exchange.formats.fields import early_end
 from playground.exchange.loose import Record, first, parsed, record, records, spelt
 from playground.exchange.messages import messages_of, text_of
 from playground.exchange.otlp import calls, envelopes, genai
@@ -32,7 +33,7 @@ def read(span: Recorded, known: Known) -> Fields:
         "reply": next(
             iter(flat or known.listed([reply]) or _whole(span, "completion", "assistant", known)), None
         ),
-        "cut_off": calls.is_cut_off(reasons),
+        "early_end": early_end(reasons),
     }
 
 

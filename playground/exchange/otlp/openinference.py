@@ -2,11 +2,13 @@
 
 from functools import lru_cache
 
-from playground.exchange.loose import count, first, parsed, record, spelt
+from playground.exchange.formats.fields import early_end
+from playground.exchange.loose import first, parsed, record, spelt
 from playground.exchange.otlp import calls, envelopes, frameworks
 from playground.exchange.otlp.known import Known, Messages, schemas
 from playground.exchange.otlp.recorded import Fields, Item, Recorded, nested
 from playground.exchange.records import Kind
+from playground.exchange.usage import Counts, combined, normalised, usage_in
 from storage.records import Message, Sampling, ToolCall, ToolSchema, Usage
 
 KIND = "openinference.span.kind"
@@ -36,39 +38,22 @@ def read(span: Recorded, known: Known) -> Fields:
     return {**fields, **special, "kind": kind}
 
 
-def _usage(span: Recorded) -> Usage | None:
+def _usage(span: Recorded, model: str, response: object) -> Usage | None:
+    """The response has the counts where the cap on attributes took them, and details that some omit."""
     cost = span.number("llm.cost.total")
     if cost is None and (prompt := span.number("llm.cost.prompt")) is not None:
         cost = prompt + (span.number("llm.cost.completion") or 0)
-    if span.dropped and "llm.token_count.completion" not in span.values:
-        return _billed(first(span.json("output.value"), "usage", "llm_output.token_usage"))
-    return calls.usage(
+    counts = Counts(
         span.count("llm.token_count.prompt"),
         span.count("llm.token_count.completion"),
         span.count("llm.token_count.total"),
         span.count("llm.token_count.prompt_details.cache_read"),
+        span.count("llm.token_count.prompt_details.cache_write"),
         span.count("llm.token_count.completion_details.reasoning"),
         cost,
-        span.count("llm.token_count.prompt_details.cache_write"),
     )
-
-
-def _billed(usage: object) -> Usage | None:
-    """From the response, where the cap on attributes has taken the counts."""
-    return calls.usage(
-        count(usage, "prompt_tokens", "input_tokens"),
-        count(usage, "completion_tokens", "output_tokens"),
-        cached=count(
-            usage,
-            "prompt_tokens_details.cached_tokens",
-            "input_tokens_details.cached_tokens",
-            "cache_read_input_tokens",
-        ),
-        reasoning=count(
-            usage, "completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens"
-        ),
-        stored=count(usage, "cache_creation_input_tokens"),
-    )
+    provider = f"{span.text('llm.provider', 'llm.system')} {span.scope} {model}"
+    return combined(normalised(counts, provider), usage_in(response, provider))
 
 
 def calls_in(item: Item) -> list[ToolCall]:
@@ -102,7 +87,7 @@ def _work(span: Recorded, kind: Kind) -> Fields:
         "name": named or (span.name.removesuffix(".run") if kind == "agent" else ""),
         "agent": named,
         "input": envelopes.given(span.get("reranker.query", "input.value")),
-        "output": documents or envelopes.made(span.get("output.value")),
+        "output": documents or envelopes.made(span.get("output.value"), not span.by_framework),
     }
 
 
@@ -120,15 +105,17 @@ def _call(span: Recorded, known: Known) -> Fields:
         whole = known.listed(request) or _completion_prompt(span, known)
         prompt = whole if len(whole) >= len(prompt) else prompt
         tools = max(tools, schemas([first(request, "tools")]), key=len)
+    model = span.text("llm.model_name", "llm.response.model_name", "llm.request.model_name")
+    response = record(span.json("output.value"))
     return {
-        "model": span.text("llm.model_name", "llm.response.model_name", "llm.request.model_name"),
+        "model": model,
         "agent": span.text("agent.name"),
         "prompt": prompt,
         "reply": _reply(span, known),
         "tools": tools or offered,
         "sampling": sampling,
-        "usage": _usage(span),
-        "cut_off": _is_cut_off(span),
+        "usage": _usage(span, model, response),
+        "early_end": early_end(span.get("llm.finish_reason") or response),
     }
 
 
@@ -188,17 +175,3 @@ def _parameters(text: str) -> tuple[Sampling | None, tuple[ToolSchema, ...]]:
     stop = first(given, "stop", "stop_sequences")
     tools = schemas([first(given, "tools", "functions")])
     return calls.sampling(given.get("temperature"), most, stop, given.get("seed")), tools
-
-
-def _is_cut_off(span: Recorded) -> bool:
-    if reason := span.get("llm.finish_reason"):
-        return calls.is_cut_off(reason)
-    response = span.text("output.value")
-    if '"length"' not in response and '"max_' not in response:
-        return False
-    body = parsed(response)
-    choice = first(body, "choices", "generations")
-    while isinstance(choice, list) and choice:
-        choice = choice[0]
-    reason = first(choice, "finish_reason", "generation_info.finish_reason")
-    return calls.is_cut_off(reason or first(body, "stop_reason", "incomplete_details.reason"))

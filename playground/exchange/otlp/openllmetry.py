@@ -26,7 +26,7 @@ def read(span: Recorded, known: Known) -> Fields:
     if kind == "tool":
         fields |= envelopes.tool_use(given, made)
     elif kind in ("agent", "part"):
-        fields |= {"input": envelopes.given(given), "output": envelopes.made(made)}
+        fields |= {"input": envelopes.given(given), "output": envelopes.made(made, not span.by_framework)}
     else:
         functions = span.items("llm.request.functions")
         fields["tools"] = schemas(

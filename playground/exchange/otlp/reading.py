@@ -6,16 +6,35 @@ from typing import Any
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Status
 
-from playground.exchange.otlp import adk, genai, genai_legacy, openinference, openllmetry, ours, vercel
+from playground.exchange.control_flow import signal_in
+from playground.exchange.otlp import (
+    adk,
+    genai,
+    genai_legacy,
+    mlflow,
+    openinference,
+    openllmetry,
+    ours,
+    vercel,
+)
 from playground.exchange.otlp.gaps import REDACTED, gap
 from playground.exchange.otlp.known import Known, Messages
 from playground.exchange.otlp.recorded import Fields, Recorded
 from playground.exchange.records import Span
+from playground.exchange.usage import combined
 from storage.records import Message, changed
 
 Convention = Callable[[Recorded, Known], Fields]
-CONVENTIONS = (openinference.read, vercel.read, openllmetry.read, adk.read, genai.read, genai_legacy.read)
-"""One span may be written in several. Each field comes from the first that has it."""
+CONVENTIONS = (
+    openinference.read,
+    vercel.read,
+    openllmetry.read,
+    adk.read,
+    genai.read,
+    genai_legacy.read,
+    mlflow.read,
+)
+"""One span may be written in several. Each field comes from the first that has it, and usage from all."""
 
 
 def split(request: ExportTraceServiceRequest) -> Iterator[tuple[str, str, bytes]]:
@@ -59,6 +78,7 @@ class SpanReader:
             parent=None if recorded.is_root else source.parent_span_id.hex(),
             started=started,
             ended=ended and max(ended, started or 0),
+            scope=recorded.scope,
             original=original,
         )
         missing = recorded.text(ours.GAP) if is_ours else gap(recorded, span)
@@ -82,6 +102,8 @@ class SpanReader:
             for name, value in found.items():
                 if name not in fields and (value or (name == "output" and value == "")):
                     fields[name] = value
+            if usage := found.get("usage"):
+                fields["usage"] = combined(fields["usage"], usage)
         return {"name": recorded.name, "kind": "other"} | fields
 
 
@@ -96,7 +118,13 @@ def _error(status: Status, recorded: Recorded, fields: dict[str, Any]) -> str | 
         if event.name == "exception":
             said = (event.attributes.text("exception.type"), event.attributes.text("exception.message"))
             thrown = ": ".join(filter(None, said))
-    if status.code == Status.STATUS_CODE_ERROR:
+    # The status of a pause may be OK, or may hold the message without the exception's type.
+    failed = status.code == Status.STATUS_CODE_ERROR
+    if signal_in(thrown):
+        return thrown
+    if failed and not thrown and signal_in(kind := recorded.text("error.type")):
+        return status.message if signal_in(status.message) else f"{kind}: {status.message}"
+    if failed:
         message = thrown if thrown and "Traceback (most" in status.message else status.message
         return (
             message or thrown or reported or recorded.text("error.type") or "It failed, with no cause given."

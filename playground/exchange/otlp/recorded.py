@@ -36,7 +36,8 @@ class Fields(TypedDict, total=False):
     tools: tuple[ToolSchema, ...]
     sampling: Sampling | None
     usage: Usage | None
-    cut_off: bool
+    early_end: str
+    response_id: str
     outcome: Outcome | None
 
 
@@ -101,6 +102,8 @@ class Recorded(Attributes):
         super().__init__(span.attributes)
         self.name = span.name
         self.scope = scoped.scope.name
+        self.by_framework = "instrumentation" in self.scope
+        """Whether a framework's instrumentation wrote it, and not the user's own code."""
         self.is_root = not any(span.parent_span_id)
         self.events = [Event(event.name, Attributes(event.attributes)) for event in span.events]
         self.dropped = span.dropped_attributes_count

@@ -2,13 +2,22 @@
 
 import contextlib
 import json
+from dataclasses import replace
 
-from playground.exchange.loose import records
+from playground.exchange.formats.fields import early_end
+from playground.exchange.loose import count, first, records
 from playground.exchange.otlp import calls, envelopes
 from playground.exchange.otlp.known import Known, salvaged, schemas
 from playground.exchange.otlp.recorded import Fields, Recorded
+from playground.exchange.usage import Counts, combined, counts_cache_apart, normalised, usage_of
+from storage.records import Usage
 
 _TEXTS = ("ai.response.text", "ai.response.object", "ai.result.text", "ai.result.object")
+_CACHE_READ = (
+    *("anthropic.cacheReadInputTokens", "bedrock.usage.cacheReadInputTokens"),
+    "openai.cachedPromptTokens",
+)
+_CACHE_WRITE = ("anthropic.cacheCreationInputTokens", "bedrock.usage.cacheWriteInputTokens")
 _GENERATIONS = ("generateText", "streamText", "generateObject", "streamObject")
 
 
@@ -63,12 +72,30 @@ def _call(span: Recorded, known: Known) -> Fields:
             span.get("ai.settings.stopSequences"),
             span.get("ai.settings.seed"),
         ),
-        "usage": calls.usage(
-            span.count("ai.usage.inputTokens", "ai.usage.promptTokens"),
-            span.count("ai.usage.outputTokens", "ai.usage.completionTokens"),
-            span.count("ai.usage.totalTokens"),
-            span.count("ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"),
-            span.count("ai.usage.outputTokenDetails.reasoningTokens", "ai.usage.reasoningTokens"),
-        ),
-        "cut_off": calls.is_cut_off(span.get("ai.response.finishReason", "ai.finishReason")),
+        "usage": _usage(span),
+        "early_end": early_end(span.get("ai.response.finishReason", "ai.finishReason")),
     }
+
+
+def _usage(span: Recorded) -> Usage | None:
+    """Before version 6, the SDK passed on each provider's own counts, with the rest in its metadata."""
+    metadata, provider = span.json("ai.response.providerMetadata"), span.text("ai.model.provider")
+    read = span.count("ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens")
+    stored = span.count("ai.usage.inputTokenDetails.cacheWriteTokens")
+    reasoning = span.count("ai.usage.outputTokenDetails.reasoningTokens", "ai.usage.reasoningTokens")
+    counts = Counts(
+        span.count("ai.usage.inputTokens", "ai.usage.promptTokens"),
+        span.count("ai.usage.outputTokens", "ai.usage.completionTokens"),
+        span.count("ai.usage.totalTokens"),
+        count(metadata, *_CACHE_READ) if read is None else read,
+        count(metadata, *_CACHE_WRITE) if stored is None else stored,
+        count(metadata, "openai.reasoningTokens") if reasoning is None else reasoning,
+    )
+    is_newer = any(key.startswith("ai.usage.inputTokenDetails.") for key in span.values)
+    apart = read is not None and not is_newer and counts_cache_apart(provider)
+    # Anthropic's own counts settle which version it is.
+    own = usage_of(first(metadata, "anthropic.usage", "google.usageMetadata", "vertex.usageMetadata"))
+    apart &= not (own and own.input_tokens == counts.input)
+    if own:
+        counts = replace(counts, cache_read=read, cache_write=stored)
+    return combined(normalised(counts, provider, apart), own)

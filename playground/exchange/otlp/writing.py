@@ -168,6 +168,7 @@ def _usage(usage: Usage) -> Values:
         "llm.token_count.completion": usage.output_tokens,
         "llm.token_count.total": usage.input_tokens + usage.output_tokens,
         "llm.token_count.prompt_details.cache_read": usage.cached_tokens,
+        "llm.token_count.prompt_details.cache_write": usage.cache_write_tokens,
         "llm.token_count.completion_details.reasoning": usage.reasoning_tokens,
         "llm.cost.total": usage.cost,
     }
