@@ -3,7 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
-TASK_FIELDS = ("task", "expected", "scoring", "passages", "earlier", "documents", "table", "files", "mocks")
+TASK_FIELDS = (
+    "task",
+    "expected",
+    "also_accepted",
+    "scoring",
+    "passages",
+    "earlier",
+    "documents",
+    "table",
+    "files",
+    "mocks",
+)
 """The fields of a spec that a task may bring, besides tools."""
 
 

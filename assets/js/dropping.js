@@ -4,7 +4,7 @@ import { get, upload } from "./api.js";
 import { button, el, fill } from "./dom.js";
 
 export class Sender {
-  /** `routes` are the one that checks a file's size and the one that takes it. `onSent(reply)` follows each file. */
+  /** `routes` are the one that checks a file's size and the one that takes it. `onSent(reply, send, file)` follows each file, and may send it again with more in the query. */
   constructor(routes, onSent, query = () => ({})) {
     Object.assign(this, { routes, onSent, query, queue: Promise.resolve() });
     const onchange = () => {
@@ -42,14 +42,15 @@ export class Sender {
       fill(text, activity);
       bar.value = progress ?? 0;
     };
+    const send = (more, signal) => upload(this.routes[1], { name: file.name, ...query, ...more }, file, report, signal);
     let reply = null;
     try {
       await get(this.routes[0], { name: file.name, size: file.size });
-      reply = await upload(this.routes[1], { name: file.name, ...query }, file, report, stopping.signal);
+      reply = await send({}, stopping.signal);
     } catch (error) {
       this.messages.append(el("p.notice", `▲ ${error.message}`));
     }
     fill(this.activity);
-    await this.onSent(reply);
+    await this.onSent(reply, (more) => send(more, new AbortController().signal), file);
   }
 }

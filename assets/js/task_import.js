@@ -2,6 +2,7 @@
 
 import { sendFile } from "./api.js";
 import { ask, button, el, fill } from "./dom.js";
+import { Questions } from "./questions.js";
 
 const DETAILS = {
   number: ["Tolerance", "0.01, or 2%"],
@@ -31,15 +32,24 @@ export async function addOwnTasks(root, { scorers, suffixes, most_bytes }) {
   const detailName = el("span");
   const detailField = el("label", { hidden: true }, detailName, detail);
   const scorer = el("select", { onchange: pickScorer }, [["", "As the file says, or the usual"], ...scorers].map(([value, label]) => el("option", { value }, label)));
-  const fileName = el("span.muted", "CSV, TSV, Excel, JSON or JSON Lines. GSM8K, HotpotQA, Game of 24 and HumanEval load as published.");
+  const fileName = el("span.muted", "CSV, TSV, Excel, JSON or JSON Lines. GSM8K, HotpotQA, SQuAD, MMLU, Game of 24 and HumanEval load as published.");
   const chooser = el("input", { type: "file", hidden: true, accept: suffixes.join(","), onchange: pickFile });
   const placeholder = "Or paste cells from a sheet, JSON, or a task a line:\nWhat is 12 * 7? => 84";
   const pasted = el("textarea", { rows: 3, placeholder, "aria-label": "Pasted tasks", oninput: paste });
 
-  function use(file) {
-    source = file;
+  const questions = new Questions((key) => {
+    if (key === "header") forgetColumns();
+    look();
+  });
+
+  function forgetColumns() {
     Object.values(columns).forEach((select) => fill(select));
     columnFields.hidden = true;
+  }
+  function use(file) {
+    source = file;
+    questions.clear();
+    forgetColumns();
     soon();
   }
   function pickFile() {
@@ -65,7 +75,7 @@ export async function addOwnTasks(root, { scorers, suffixes, most_bytes }) {
     if (!source) throw new Error("Pick a file, or paste some tasks.");
     if (source.size > most_bytes) throw new Error(`${source.name} is larger than ${most_bytes / 1e6} MB. Split it into smaller files.`);
     const chosen = Object.entries(columns).filter(([, { value }]) => value).map(([role, { value }]) => [role, value === NONE ? "" : value]);
-    const how = { file: source.name, scorer: [scorer.value, detail.value.trim()].filter(Boolean).join(":"), ...Object.fromEntries(chosen) };
+    const how = { file: source.name, assume: questions.assume, scorer: [scorer.value, detail.value.trim()].filter(Boolean).join(":"), ...Object.fromEntries(chosen) };
     return sendFile(`tasks/${route}`, { ...how, ...more }, source);
   }
   function soon() {
@@ -84,6 +94,7 @@ export async function addOwnTasks(root, { scorers, suffixes, most_bytes }) {
       view = { problem: error.message };
     }
     if (mine !== asked) return;
+    questions.show(view);
     if (view.columns && columnFields.hidden) {
       const options = (...more) => [["", "Find it by its name"], ...view.columns.map((label) => [label, label]), ...more].map(([value, label]) => el("option", { value }, label));
       fill(columns.task, options());
@@ -98,6 +109,7 @@ export async function addOwnTasks(root, { scorers, suffixes, most_bytes }) {
   const body = [
     el("div.task-source", chooser, button("Pick a file", () => chooser.click()), fileName),
     pasted,
+    questions.node,
     columnFields,
     el("div.fields", el("label", "Scorer", scorer), detailField),
     preview,

@@ -1,11 +1,45 @@
 // The Your files tab: sets of documents for search, and tables for sql.
 
 import { get, post } from "./api.js";
-import { ask, button, el, empty, fill, when, whenShown } from "./dom.js";
+import { ask, button, el, empty, fill, scrolling, when, whenShown } from "./dom.js";
 import { Sender } from "./dropping.js";
+import { Questions } from "./questions.js";
 
 const SENT = "Files are kept on this computer. What an agent reads of them goes to the model that you pick.";
 const size = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`);
+
+const tablePreview = ({ name, size, columns, rows }) => [
+  el("p", el("b", name), ` has ${size.toLocaleString("en")} row${size === 1 ? "" : "s"}.`),
+  el(
+    "div.task-table",
+    scrolling(`The first rows of ${name}`),
+    el("table", el("thead", el("tr", columns.map(([label, type]) => el("th", label, el("div.muted", type))))), el("tbody", rows.map((row) => el("tr", row.map((cell) => el("td", { dir: "auto" }, cell)))))),
+  ),
+];
+
+/** Shows a file's questions and what their answers make of it. Resolves to whether the file was then stored. */
+async function confirmReading(root, name, first, send) {
+  let asked = 0;
+  const preview = el("div.table-preview", { role: "status" });
+  const show = (review) => {
+    if (review.questions) questions.show(review);
+    fill(preview, review.problem ? el("p.muted", review.problem) : review.tables.map(tablePreview));
+  };
+  const questions = new Questions(async () => {
+    const mine = ++asked;
+    const { review } = await send({ assume: questions.assume }).catch((error) => ({ review: { problem: error.message } }));
+    if (mine === asked && review) show(review);
+  });
+  const store = async () => {
+    asked++;
+    const { review } = await send({ assume: questions.assume, preview: false });
+    if (!review) return;
+    show(review);
+    throw new Error(review.problem);
+  };
+  show(first);
+  return Boolean(await ask(root, `Add ${name}`, [questions.node, preview], "Add", store));
+}
 
 class Shelf {
   /** `kind` is "set" or "table". */
@@ -13,7 +47,11 @@ class Shelf {
     Object.assign(this, { root, kind, onChange });
     this.set = kind === "set" && el("input", { value: "My documents", list: "pg-sets", "aria-label": "Name of the set" });
     this.sets = this.set && el("datalist", { id: "pg-sets" });
-    const sender = new Sender(["uploads/check", "uploads/add"], onChange, () => this.set && { set: this.set.value });
+    const onSent = async (reply, send, file) => {
+      if (reply?.review && !(await confirmReading(root, file.name, reply.review, send))) this.problems.append(el("p.notice", `▲ ${file.name} was not added.`));
+      onChange();
+    };
+    const sender = new Sender(["uploads/check", "uploads/add"], onSent, () => ({ preview: true, ...(this.set && { set: this.set.value }) }));
     Object.assign(this, { chooser: sender.chooser, problems: sender.messages });
     this.chooser.dataset.kind = kind;
     this.table = el("div.scroll");
@@ -37,12 +75,14 @@ class Shelf {
       const warning = el("p", "Saved runs keep what they read of it, but a new run will not find it.");
       if (await ask(this.root, `Delete ${file.name}?`, warning, "Delete", () => post("uploads/delete", { id: file.id }))) this.onChange();
     };
-    const about = (file) => ({ table: file.about, image: "an image" })[file.kind] ?? `${file.passages.toLocaleString("en")} passage${file.passages === 1 ? "" : "s"}`;
+    // A table's notes follow its schema after an empty line.
+    const notes = (file) => ({ table: file.about.split("\n\n")[1], document: file.about })[file.kind]?.split("\n").filter(Boolean) ?? [];
+    const about = (file) => ({ table: file.about.split("\n\n")[0], image: "an image" })[file.kind] ?? `${file.passages.toLocaleString("en")} passage${file.passages === 1 ? "" : "s"}`;
     const row = (file) =>
       el(
         "tr",
         this.set && el("td", el("span.tag", file.set_name)),
-        el("td.words", el("b", el("bdi", file.name)), el("div.muted", about(file)), file.kind === "document" && file.about && el("p.notice", `▲ ${file.about}`)),
+        el("td.words", el("b", el("bdi", file.name)), el("div.muted", about(file)), notes(file).map((note) => el("p.notice", `▲ ${note}`))),
         el("td.muted", size(file.size)),
         el("td.muted", when(file.added)),
         el("td", button("Delete", () => remove(file), { class: "quiet" })),

@@ -16,6 +16,7 @@ from playground.cli import debugging, diffing, exchanging, experimenting, learni
 from playground.cli.launching import (
     AllowIrreversible,
     AllowPrivate,
+    Assume,
     Json,
     McpConfig,
     RunId,
@@ -169,18 +170,23 @@ def upload(
         str | None,
         Option("--set", help="The set that documents and images go into. Unset, each file is a table."),
     ] = None,
+    assume: Assume = None,
     as_json: Json = False,
 ) -> None:
     """Keep your files for run --documents SET or --table FILE."""
     from playground.cli import printing
-    from playground.parsing.input_files import read_bytes
     from playground.service import uploading
+    from playground.tools.readers.review import Review, parse_answers
 
+    answers = parse_answers(assume or [])
     with opened() as playground:
-        for file in files:
-            data = read_bytes(file, uploading.MAX_BYTES)
-            for activity, _ in uploading.upload(playground.store, set_name, file.name, data):
+        stored = [one.name for one in playground.store.uploads.all(set_name or "")]
+        for file, name in uploading.names_for(files, stored).items():
+            data, review = uploading.read_file(file), Review(answers)
+            for activity, _ in uploading.upload(playground.store, set_name, name, data, review):
                 printing.progress(activity)
+            if taken := review.questions.get("same-name"):
+                printing.progress(f"{taken.text} Chosen: {taken.options[str(taken.answer)]}.")
         printing.uploads(playground.store.uploads.all(), as_json)
 
 

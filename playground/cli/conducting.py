@@ -16,6 +16,7 @@ from playground.experiments import cluster, grid, results, running, servers, tas
 from playground.experiments.forecast import forecast
 from playground.runtime.errors import UsageError
 from playground.service.playground import Playground
+from playground.tools.readers.review import Review, parse_answers
 from storage import Store
 
 REPORT_SECONDS = 1.0
@@ -28,6 +29,7 @@ class Source:
     scorer: str | None
     resume: str | None
     name: str
+    assume: list[str]
 
 
 def conduct(
@@ -38,9 +40,14 @@ def conduct(
     flags: cluster.Launch,
 ) -> str:
     store, asked = playground.store, grid.read_grid(values)
+    review = Review(parse_answers(source.assume))
     task_set = (
-        None if source.resume else tasks.load(store, source.tasks, source.columns or None, source.scorer)
+        None
+        if source.resume
+        else tasks.load(store, source.tasks, source.columns or None, source.scorer, review)
     )
+    for note in review.notes:
+        progress(f"! {note}")
     with ExitStack() as stack:
         client = stack.enter_context(cluster.connected(scheduler)) if scheduler else None
         if client and not asked.at_once:

@@ -10,6 +10,7 @@ from playground.cli import running
 from playground.cli.launching import (
     AllowIrreversible,
     AllowPrivate,
+    Assume,
     Json,
     KeyEnv,
     McpConfig,
@@ -62,6 +63,7 @@ def experiment(
     first: Annotated[int | None, Option(min=1, help="Take only the first so many tasks.")] = None,
     task_column: Annotated[str | None, Option(help="Where its name is not a usual one.")] = None,
     expected_column: Annotated[str | None, Option(help='Likewise; "" if there is none.')] = None,
+    assume: Assume = None,
     scorer: running.Scorer = None,
     at_once: Annotated[
         int | None, Option(min=1, help="Unset: 4, 1 on a local model, or a cluster's threads.")
@@ -145,7 +147,7 @@ def experiment(
         attended=False, allow_irreversible=allow_irreversible, allow_private=allow_private
     ) as playground:
         wanted = conducting.Wanted(against, out, min_success, as_json).checked(playground.store, tasks or "")
-        given = conducting.Source(tasks or "", columns, scorer, resume, name)
+        given = conducting.Source(tasks or "", columns, scorer, resume, name, assume or [])
         wanted.report(playground.store, conducting.conduct(playground, given, grid, scheduler, flags))
 
 

@@ -28,6 +28,10 @@ AllowPrivate = Annotated[
     bool, Option("--allow-private-addresses", help="Let read_page reach private and local addresses.")
 ]
 KeyEnv = Annotated[str | None, Option(help="The environment variable with the key for the model's server.")]
+Assume = Annotated[
+    list[str] | None,
+    Option(metavar="K=V", help="Answers a question on a file, such as dates=day-first. Repeatable."),
+]
 Expect = Annotated[str | None, Option(help="The right answer. The model never sees it.")]
 
 

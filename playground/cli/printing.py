@@ -110,8 +110,9 @@ def uploads(found: list[Upload], as_json: bool) -> None:
         return
     for upload in found:
         say(f"{upload.kind:9} {'/'.join(filter(None, [upload.set_name, upload.name]))}")
-        if upload.kind == "document" and upload.about:
-            say(f"{'':9} ! {upload.about}")
+        notes = {"document": upload.about, "table": upload.about.partition("\n\n")[2]}.get(upload.kind, "")
+        for note in notes.splitlines():
+            say(f"{'':9} ! {note}")
 
 
 def step_line(step: Step, depth: int) -> str:

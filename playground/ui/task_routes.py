@@ -10,8 +10,10 @@ from playground.experiments import tasks
 from playground.experiments.tasks.reading import opened, tasks_in
 from playground.runtime.errors import UsageError
 from playground.scoring import choices
+from playground.tools.readers.review import Review, parse_answers
 from playground.ui.routes import Number
 from playground.ui.views import View
+from playground.ui.views.review import review_view
 from storage import Store
 from storage.tasks import Task, TaskSet
 
@@ -23,12 +25,15 @@ class Reading(BaseModel):
     task: str | None = None
     expected: str | None = None
     scorer: str | None = None
+    assume: str = ""
+    """Answers to the reader's questions, such as "dates=day-first header=no"."""
 
-    def checked(self) -> tuple[dict[str, str | None], str | None]:
-        """The columns and the scorer."""
+    def checked(self) -> tuple[dict[str, str | None], str | None, Review]:
+        """The columns, the scorer, and a review that holds the answers."""
         if self.scorer and choices.without_script(scoring := choices.named(self.scorer)) != scoring:
             raise UsageError("A script cannot be named from the page. Name a model as the judge.")
-        return {"task": self.task or None, "expected": self.expected}, self.scorer
+        review = Review(parse_answers(self.assume.split()))
+        return {"task": self.task or None, "expected": self.expected}, self.scorer, review
 
 
 async def _body(request: Request, content_length: Annotated[int, Header()]) -> bytes:
@@ -62,12 +67,15 @@ def task_routes(store: Store) -> APIRouter:
     @router.post("/preview")
     def preview(data: File, how: How) -> View:
         """A fault in the columns or a row comes with the columns, since choosing others may mend it."""
-        sheet = opened(how.file, data)
-        view: View = {"columns": sheet.labels}
+        columns, scorer, review = how.checked()
+        view: View = {}
         try:
-            found = tasks_in(how.file, sheet, *how.checked())
+            sheet = opened(how.file, data, columns, review)
+            view["columns"] = sheet.labels
+            found = tasks_in(how.file, sheet, columns, scorer, review)
         except UsageError as error:
-            return view | {"problem": str(error)}
+            return view | review_view(review, error)
+        view |= review_view(review)
         return view | _summary(found) | {"tasks": [_row(task) for task in found.tasks[:PREVIEWED]]}
 
     @router.post("/save")
@@ -101,6 +109,8 @@ def _row(task: Task) -> View:
     notes = [scoring.get("scorer"), scoring.get("model")]
     if (tolerance := scoring.get("tolerance")) is not None:
         notes.append(f"within {tolerance:g}{'%' * scoring.get('relative', False)}")
+    if others := task.settings.get("also_accepted"):
+        notes.append(one_line(f"or {'; '.join(others)}", 120))
     if passages := task.settings.get("passages"):
         notes.append(f"documents: {len(passages)}")
     named = {

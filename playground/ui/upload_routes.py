@@ -9,9 +9,11 @@ from fastapi.responses import StreamingResponse
 from playground.parsing.text import NotText, decode_text
 from playground.runtime.errors import UsageError
 from playground.service import uploading
+from playground.tools.readers.review import Review, parse_answers
 from playground.ui.routes import Number
 from playground.ui.stages import staged
 from playground.ui.views import View
+from playground.ui.views.review import review_view
 from storage import Store
 
 
@@ -30,15 +32,32 @@ def upload_routes(store: Store) -> APIRouter:
 
     @router.post("/add")
     async def add(
-        request: Request, content_length: Annotated[int, Header()], name: str, set: str | None = None
+        request: Request,
+        content_length: Annotated[int, Header()],
+        name: str,
+        set: str | None = None,
+        assume: str = "",
+        preview: bool = False,
     ) -> StreamingResponse:
+        """The last stage has `review` if the file is not stored because of its questions."""
         uploading.check_size(name, content_length)
+        review = Review(parse_answers(assume.split()))
         data = await request.body()
 
         def stages() -> Iterator[View]:
-            for activity, progress in uploading.upload(store, set, name, data):
-                yield {"activity": activity, "progress": progress}
-            yield {"done": True}
+            try:
+                for activity, progress in uploading.upload(
+                    store, set, name, data, review, preview=preview, replace=False
+                ):
+                    yield {"activity": activity, "progress": progress}
+            except uploading.Unconfirmed as held:
+                yield {"done": True, "review": review_view(review) | {"tables": held.tables}}
+            except UsageError as error:
+                if not review.questions:
+                    raise
+                yield {"done": True, "review": review_view(review, error)}
+            else:
+                yield {"done": True}
 
         return staged(stages())
 

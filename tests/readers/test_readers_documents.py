@@ -8,6 +8,8 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
 from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
@@ -15,6 +17,7 @@ from playground.runtime.errors import UsageError
 from playground.service import uploading
 from playground.tools.readers import files, passages
 from playground.tools.readers.documents import MAX_BYTES, SUFFIXES, Passage, read_document
+from playground.tools.readers.review import Review
 
 COMPOUND_FILE = bytes.fromhex("d0cf11e0a1b11ae1")
 
@@ -24,17 +27,20 @@ def saved(save):
     return out.getvalue()
 
 
-def pdf(*pages, password=None):
+def pdf(*pages, password=None, scanned=()):
+    """The pages at the positions in `scanned` are covered by a picture."""
+
     def dictionary(**entries):
         return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
 
     writer = PdfWriter()
     font = dictionary(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-    for text in pages:
+    for at, text in enumerate(pages):
         page = writer.add_blank_page(600, 800)
         page[NameObject("/Resources")] = dictionary(Font=dictionary(F=font))
         content = StreamObject()
-        content.set_data(f"BT /F 12 Tf 50 700 Td ({text}) Tj ET".encode())
+        picture = "q 600 0 0 800 0 0 cm BI /W 1 /H 1 /CS /G /BPC 8 ID x EI Q " * (at in scanned)
+        content.set_data(f"{picture}BT /F 12 Tf 50 700 Td ({text}) Tj ET".encode())
         page.replace_contents(content)
     if password is not None:
         writer.encrypt(password, "owner", algorithm="AES-128")
@@ -173,3 +179,88 @@ def test_the_pages_of_a_pdf_that_hold_no_text_are_named(playground, password):
         list(uploading.upload(playground.store, "set", name, pdf(*pages, password=password)))
     part, whole = playground.store.uploads.all()
     assert part.about.startswith("No text on page 2, 4:") and not whole.about
+
+
+@pytest.mark.parametrize(
+    ("pages", "scanned"),
+    [
+        (["Scanned with CamScanner"], []),
+        (["Scanned by the front desk", "Page 2 of 2"], [0, 1]),
+        (["FAX 0123 456 P.001", "FAX 0123 456 P.002"], [0, 1]),
+    ],
+)
+def test_a_scan_whose_only_text_is_a_stamp_is_refused(pages, scanned):
+    with pytest.raises(UsageError, match=r"no text layer on page 1.*stamp.*OCR"):
+        read_document("a.pdf", pdf(*pages, scanned=scanned))
+
+
+def test_the_scanned_pages_of_a_pdf_are_named_whatever_is_stamped_on_them():
+    recognised = "The harbour opens at dawn, and closes when the last boat is in. " * 3
+    pages = ["Short.", "ACME-0002", "ACME-0003", "Received 3 May", recognised]
+    found = read_document("a.pdf", pdf(*pages, scanned=[1, 2, 3, 4]), review := Review())
+    assert [passage.place for passage in found] == ["page 1", "page 4", "page 5"]
+    assert [note.partition(":")[0] for note in review.notes] == [
+        "No text on page 2, 3",
+        "A large picture and almost no text on page 4",
+    ]
+
+
+ROWS = [["Boat", "Fee", "Berth"], *([f"Boat number {n}", str(n * 7), f"Quay {n}"] for n in range(40))]
+
+
+def filled(table, rows=ROWS):
+    for row, texts in zip(table.rows, rows, strict=True):
+        for cell, text in zip(row.cells, texts, strict=True):
+            cell.text = text
+    return table
+
+
+def word_table():
+    document = docx.Document()
+    document.add_paragraph("The fees are as follows. " * 7)
+    filled(document.add_table(len(ROWS), 3))
+    document.add_paragraph("Pay at the office. " * 60)
+    return saved(document.save)
+
+
+def slide_table():
+    deck = pptx.Presentation()
+    filled(deck.slides.add_slide(deck.slide_layouts[6]).shapes.add_table(len(ROWS), 3, 0, 0, 99, 99).table)
+    return saved(deck.save)
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("a.docx", word_table),
+        ("a.pptx", slide_table),
+        ("a.html", lambda: ("<table>" + "".join("<tr><td>" + "<td>".join(row) for row in ROWS)).encode()),
+        ("a.md", lambda: "\n".join(map("|".join, [ROWS[0], ["-", "-", "-"], *ROWS[1:]])).encode()),
+    ],
+)
+def test_each_passage_of_a_table_has_its_header_once(name, make):
+    texts = [passage.text for passage in read_document(name, make())]
+    assert sum("Quay" in text for text in texts) > 2
+    assert all(text.count("Boat | Fee | Berth") == 1 for text in texts if "Quay" in text)
+    assert sum(text.count("Quay") for text in texts) == 40 and "Berth" not in texts[-1] * (name == "a.docx")
+
+
+def test_merged_cells_of_a_word_table_stay_under_their_labels():
+    document = docx.Document()
+    table = filled(
+        document.add_table(3, 3), [["Zone", "Boat", "Fee"], ["North", "Yacht", "30"], ["", "", "5"]]
+    )
+    table.cell(1, 0).merge(table.cell(2, 0))
+    (passage,) = read_document("a.docx", saved(document.save))
+    assert passage.text.splitlines()[1:] == ["North | Yacht | 30", "North | | 5"]
+
+
+def test_a_chart_gives_its_figures_and_a_slide_without_text_is_named():
+    deck, figures = pptx.Presentation(), CategoryChartData()
+    figures.categories = ["May", "June"]
+    figures.add_series("Boats", [3, 4.5])
+    first, _ = (deck.slides.add_slide(deck.slide_layouts[6]) for _ in range(2))
+    first.shapes.add_chart(XL_CHART_TYPE.LINE, 0, 0, 99, 99, figures)
+    found = read_document("a.pptx", saved(deck.save), review := Review())
+    assert found == [Passage("slide 1", "Chart | Boats\nMay | 3\nJune | 4.5")]
+    assert review.notes[0].startswith("No text on slide 2:")

@@ -106,7 +106,7 @@ def test_the_encoding_and_the_case_of_the_suffix_do_not_matter(encoding):
         (["1.234", "1.234.567"], [1234, 1234567]),
         (["1 234,5", "n/a", ""], [1234.5, None, None]),
         (["007", "12"], ["007", "12"]),
-        (["12", "about 5", "n/a"], ["12", "about 5", "n/a"]),
+        (["12", "about 5", "n/a", "7"], [12, None, None, 7]),
         (["9" * 19, "1"], ["9" * 19, "1"]),
         (["+4915112345678", "12E3"], ["+4915112345678", "12E3"]),
         (["$5", "5%"], ["$5", "5%"]),
@@ -152,19 +152,18 @@ def test_columns_get_plain_names(text, expected):
 
 
 def test_rows_that_only_look_like_headers_or_totals_are_kept():
-    rows = query(read("firm,size\nEsso,unknown\nShell\nBP,2\nAral,3\nTotal,9\n"))
-    assert rows == [("Esso", "unknown"), ("Shell", None), ("BP", "2"), ("Aral", "3"), ("Total", "9")]
+    rows = query(read("firm,size\nEsso,unknown\nShell\nBP,2\nAral,3\nTotal,1\n"))
+    assert rows == [("Esso", None), ("Shell", None), ("BP", 2), ("Aral", 3), ("Total", 1)]
 
 
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
-        ("t.csv", b"a;b\n\nx;1.234\n", r'"1.234" in line 3 could mean 1.234 or 1234. Write'),
+        ("t.csv", b"a;b\n\nx;1.234\n", r'"1.234" in line 3 could mean 1.234 or 1234. Choose'),
         ("t.csv", b"a,b\nx,01/02/2024\n", r'"01/02/2024" in line 2 could mean 2024-02-01 or 2024-01-02'),
         ("t.csv", b"a;b\nx;1,5\ny;2.5\n", r'"1,5" in line 2 and "2.5" in line 3'),
         ("t.csv", b"a,b\nx,1\nSmith, Jo,2\ny,3\n", "line 3 has more values"),
         ("t.csv", b'a,b\nx,"open\ny,2\n', "line 2 has a stray quote"),
-        ("t.csv", b"a,b,c\nx,1,1\ny,2,2\nTotal,3,1.5\n", "line 4.*mixes totals"),
         ("t.csv", b"a,b\n", "empty of data"),
         ("t.csv", b"", "empty"),
         ("t.csv", b"a," * 600, "more than 500 columns"),

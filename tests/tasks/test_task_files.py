@@ -93,7 +93,7 @@ def test_columns_can_be_chosen():
     ("name", "text", "cause"),
     [
         ("t.csv", "task;expected\nA?;7\nB?;1,234\n", '"1,234" in line 3 could mean 1234 or 1.234'),
-        ("t.csv", 'task,expected\nA?,"3,5"\nB?,"1,234"\n', "line 3 could mean"),
+        ("t.csv", 'task,expected\nA?,"0,5"\nB?,"1,234"\n', "line 3 could mean"),
         ("t.csv", "task,expected\nA?,01/02/2024\n", "line 2 could mean 2024-02-01 or 2024-01-02"),
         ("t.csv", "task,expected\nA?,1\nB?,3,5\n", "line 3 has more values"),
         ("t.csv", "task,expected\nA?,1\n,2\n", "line 3: The task is empty"),

@@ -1,6 +1,8 @@
 """Which column of a file holds what."""
 
+import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 from playground.runtime.errors import UsageError
 from playground.runtime.spec import folded
@@ -8,6 +10,8 @@ from playground.runtime.spec import folded
 NAMES = {
     "task": ("task", "tasks", "question", "questions", "prompt", "input", "problem", "puzzles"),
     "expected": ("expected", "expected-answer", "expected-output", "answer", "answers", "target"),
+    "also_accepted": ("also-accepted", "aliases", "answer-aliases", "alternative-answers"),
+    "choices": ("choices", "options", "answer-choices"),
     "id": ("id", "task-id"),
     "scorer": ("scorer",),
     "tolerance": ("tolerance",),
@@ -19,6 +23,12 @@ NAMES = {
     "mocks": ("mocks",),
     "earlier": ("earlier",),
 }
+OTHER_EXPECTED = (
+    *("accepted-answers", "acceptable-answers", "correct-answers", "golden-answers", "correct-answer"),
+    *("answerkey", "answer-key", "answer-index", "answer-idx"),
+)
+"""Names of the expected answer, best first, that count if no column has one of the usual names."""
+OTHER_EXPECTED_OF_CHOICES = ("label", "correct", "correct-option", "gold")
 ROLES = {name: role for role, names in NAMES.items() for name in names}
 CHOSEN = {"task": "tasks", "expected": "expected answers"}
 
@@ -28,7 +38,17 @@ class ColumnsNeeded(UsageError):
 
 
 def role_of(label: object) -> str | None:
-    return ROLES.get(folded(str(label).rstrip(":")))
+    return ROLES.get(folded(str(label).rstrip(":?* ")))
+
+
+def option_columns(labels: Sequence[str]) -> list[str]:
+    """The columns that each hold one option of a multiple-choice task, such as A, B and C."""
+    pattern = re.compile(r"(?:(?:option|choice)-?)?([a-z])|(?:option|choice)-?(\d)")
+    found = {match[1] or match[2]: label for label in labels if (match := pattern.fullmatch(folded(label)))}
+    for keys in ("abcdefghij", "0123456789", "123456789"):
+        if len(run := list(takewhile(found.__contains__, keys))) > 1:
+            return [found[key] for key in run]
+    return []
 
 
 def assign(labels: Sequence[str], chosen: Mapping[str, str | None], place: str) -> dict[str, str]:
@@ -46,6 +66,12 @@ def assign(labels: Sequence[str], chosen: Mapping[str, str | None], place: str) 
     for label in labels:
         if label not in taken and (known := role_of(label)) and known not in settled:
             found.setdefault(known, []).append(label)
+    if "expected" not in found:
+        others = OTHER_EXPECTED + OTHER_EXPECTED_OF_CHOICES * ("choices" in found)
+        if fits := [
+            label for name in others for label in labels if folded(label) == name and label not in taken
+        ]:
+            found["expected"] = fits[:1]
     for role, some in found.items():
         if len(some) > 1:
             fix = "Choose one" if role in CHOSEN and len(set(map(folded, some))) > 1 else "Rename one"

@@ -4,21 +4,25 @@ import gzip
 import io
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePath
+from string import ascii_uppercase
 from typing import Any, NamedTuple
 
 from playground.experiments.tasks.columns import role_of
+from playground.experiments.tasks.headers import is_sentence, named_header, split_header
 from playground.parsing.text import decode_text
 from playground.runtime import nesting
-from playground.tools.readers import grids, layout
-from playground.tools.readers.columns import TOTAL
-from playground.tools.readers.files import Refusal
+from playground.tools.readers import grids, layout, spellings
+from playground.tools.readers.files import Refusal, without_fence
+from playground.tools.readers.review import Review
+from playground.tools.readers.totals import is_total_label
 
 MAX_BYTES = 50_000_000
 MAX_TASKS = 10_000
 ARROW = "=>"
-_FENCED = re.compile(r"```\w*([\r\n].*)```", re.S)
+_JSON = re.compile(r'\s*(?:\[\s*[{"]|\{\s*")')
 
 
 class Record(NamedTuple):
@@ -37,22 +41,25 @@ class Sheet:
     about: str = ""
 
 
-def parse(name: str, suffix: str, data: bytes) -> Sheet:
+def parse(name: str, suffix: str, data: bytes, chosen: Collection[str], review: Review) -> Sheet:
+    """`chosen` are the names of the columns that the user picked."""
     if suffix == ".xlsx":
-        return _workbook(data)
+        return _table("", _sheet_of_tasks(data), chosen, review)
     if suffix == ".gz":
         with gzip.open(io.BytesIO(data)) as packed:
             suffix, data = PurePath(name[:-3]).suffix.lower(), packed.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise Refusal(f"it unpacks to more than {MAX_BYTES / 1e6:g} MB. Split it into smaller files.")
     text = decode_text(data)
-    if fenced := _FENCED.fullmatch(text.strip()):  # As copied from a chat. Its lines keep their numbers.
-        text = fenced[1]
-    if suffix in (".csv", ".tsv"):
-        return _table(*grids.separated(text))
-    if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*[{"]|\{\s*")', text):
+    if not _JSON.match(text):
+        text = without_fence(text, review)
+    if suffix in (".json", ".jsonl", ".ndjson") or _JSON.match(text):
         return _json(text)
-    return _pasted(text)
+    if suffix in (".csv", ".tsv") or _is_pasted_table(text):
+        separator, rows = grids.separated(text)
+        if separator != "," or not _are_split_sentences(rows):
+            return _table(separator, rows, chosen, review)
+    return _task_lines(text)
 
 
 def _counted(count: int, place: str) -> None:
@@ -69,72 +76,80 @@ def _lines(text: str) -> list[tuple[str, str]]:
     return found
 
 
-def _pasted(text: str) -> Sheet:
-    """A table if it looks like one, else a task a line."""
+def _is_pasted_table(text: str) -> bool:
     opening = [line for line in text[:20_000].splitlines() if line.strip()][: layout.MAX_TITLE_ROWS + 1]
-    roles = [{role_of(cell.strip('" ')) for cell in re.split(r"[,;\t|]", line)} for line in opening]
-    headed = any("task" in found for found in roles)
-    arrows = any(ARROW in line for line in opening) and not any(
-        {"task", "expected"} <= found for found in roles
+    cells = [[cell.strip('" ') for cell in re.split(r"[,;\t|]", line)] for line in opening]
+    if any(ARROW in line for line in opening):
+        return any({"task", "expected"} <= set(map(role_of, row)) for row in cells)
+    headed = named_header([grids.Row("", [*row]) for row in cells]) is not None
+    return headed or any(all(mark in line for line in opening) for mark in "\t;")
+
+
+def _are_split_sentences(rows: list[grids.Row]) -> bool:
+    """Whether the commas lie inside tasks, as in "Add 2, then 3.", and divide no columns."""
+    cells = [layout.filled(row.cells) for row in rows]
+    split = [row for row in cells if len(row) > 1]
+    return (
+        0 < len(split) < len(cells)
+        and all(is_sentence(row[-1]) for row in cells)
+        and not any(is_sentence(row[0]) for row in split)
     )
-    if not arrows and (headed or any(all(mark in line for line in opening) for mark in "\t;")):
-        return _table(*grids.separated(text))
+
+
+def _task_lines(text: str) -> Sheet:
     pairs = ((place, line.rsplit(ARROW, 1)) for place, line in _lines(text))
     labels = ["task", "expected"]
     records = [Record(place, dict(zip(labels, map(str.strip, pair), strict=False))) for place, pair in pairs]
     return Sheet("line 1", labels, records, "\t")
 
 
-def _workbook(data: bytes) -> Sheet:
+def _sheet_of_tasks(data: bytes) -> list[grids.Row]:
     filled = {title: rows for title, rows in grids.sheets(data, as_shown=True).items() if rows}
-    headed = {title: rows for title, rows in filled.items() if _header(rows) is not None} or filled
+    headed = {title: rows for title, rows in filled.items() if named_header(rows) is not None} or filled
     if len(headed) > 1:
         first, second, *_ = headed
         raise Refusal(f'both sheet "{first}" and sheet "{second}" may hold the tasks. Keep only one.')
-    return _table("", next(iter(headed.values()), []))
+    return next(iter(headed.values()), [])
 
 
-def _header(rows: list[grids.Row]) -> int | None:
-    """Of the rows with a known name, the one with most: a title may be just "Questions"."""
-    opening = rows[: layout.MAX_TITLE_ROWS + 1]
-    roles = [set(map(role_of, row.cells)) for row in opening]
-    widths = [sum(cell != "" for cell in row.cells) for row in opening]
-    named = [i for i, found in enumerate(roles) if "task" in found]
-    return max(named, key=lambda i: (len(roles[i] - {None}), widths[i]), default=None)
-
-
-def _table(separator: str, rows: list[grids.Row]) -> Sheet:
+def _table(separator: str, rows: list[grids.Row], chosen: Collection[str], review: Review) -> Sheet:
     if not rows:
         return Sheet("", [], [])
-    if (at := _header(rows)) is not None:
-        if separator:
-            layout.check_widths(rows[at:])
-        place, labels, body = rows[at].place, list(map(str, rows[at].cells)), rows[at + 1 :]
-    else:
-        labels, body = layout.table(rows, delimited=bool(separator))
-        place = rows[max(len(rows) - len(body) - 1, 0)].place
-        if any(label.endswith("?") for label in labels):  # No header, but the first task.
-            labels, body = [""] * len(labels), [grids.Row(place, [*labels]), *body]
-        if not any(labels) and len(labels) <= 2:
-            labels = ["task", "expected"][: len(labels)]
-    body = [row for row in body if not all(re.fullmatch(r":?-{3,}:?|", str(cell)) for cell in row.cells)]
-    if len(body) > 1 and any(
-        TOTAL.fullmatch(str(cell)) for cell in body[-1].cells[: _task_column(labels) + 1]
-    ):
-        body.pop()
+    header, body = split_header(rows, chosen, review)
+    first = header or max(body[: layout.MAX_TITLE_ROWS + 1], key=lambda row: len(row.cells) > 1)
+    if len(layout.filled(first.cells)) > 1:
+        body = layout.without_footnotes([first, *body], review, remarks=False)[1:]
+    if separator:
+        layout.check_widths([first, *body])
     _counted(len(body), body[MAX_TASKS].place if body[MAX_TASKS:] else "")
     used = sorted({i for row in body for i, cell in enumerate(row.cells) if cell != ""})
-    names = {i: label for i, label in enumerate(labels) if label}
+    names = (
+        {i: str(label) for i, label in enumerate(header.cells) if label != ""}
+        if header
+        else _names(used, body)
+    )
     names |= {i: f"column {i + 1}" for i in used if i not in names}
+    task = next((i for i, label in names.items() if role_of(label) == "task"), 0)
+    if len(body) > 1 and any(is_total_label(cell, alone=True) for cell in body[-1].cells[: task + 1]):
+        layout.note_left_out(review, "totals", [body.pop()])
     records = [Record(where, {names[i]: c for i, c in enumerate(cells) if c != ""}) for where, cells in body]
-    return Sheet(place, [names[i] for i in sorted(names)], records, separator)
+    return Sheet(first.place, [names[i] for i in sorted(names)], records, separator)
 
 
-def _task_column(labels: list[str]) -> int:
-    return next((i for i, label in enumerate(labels) if role_of(label) == "task"), 0)
+def _names(used: list[int], rows: list[grids.Row]) -> dict[int, str]:
+    """Labels for the columns of a table that has no header, where its layout is a usual one."""
+    columns = [[row.cells[i] for row in rows if i < len(row.cells)] for i in used]
+    numbered = len(used) > 1 and all(spellings.kind(cell) == "number" for cell in columns[0])
+    if numbered and any(map(is_sentence, columns[1])):
+        labels = ["id", "task", "expected"]
+    elif len(used) > 3 and all(re.fullmatch("[A-J]", str(cell)) for cell in columns[-1]):
+        labels = ["task", *ascii_uppercase[: len(used) - 2], "expected"]  # As MMLU is published.
+    else:
+        labels = ["task", "expected"]
+    return dict(zip(used, labels, strict=False)) if len(used) <= len(labels) else {}
 
 
-def _loads(text: str) -> Any:
+def loads(text: str) -> Any:
     """A number stays as it was written, since its decimals say how exact an answer must be."""
     try:
         return nesting.loads(text, parse_float=str, parse_int=str, parse_constant=lambda _: None)
@@ -145,7 +160,7 @@ def _loads(text: str) -> Any:
 def _json(text: str) -> Sheet:
     about, shared = "", {}
     try:
-        whole = _loads(text)
+        whole = loads(text)
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise Refusal(f"line {error.lineno} is not valid JSON: {error.msg}.") from None
@@ -153,12 +168,19 @@ def _json(text: str) -> Sheet:
     else:
         if isinstance(whole, dict):
             key = next(
-                (key for key in ("tasks", "data", "examples") if isinstance(whole.get(key), list)), None
+                (
+                    key
+                    for key in ("tasks", "data", "Data", "examples", "questions")
+                    if isinstance(whole.get(key), list)
+                ),
+                None,
             )
             if key and isinstance(whole.get("defaults", {}), dict):
                 about, shared = str(whole.get("about", "")), whole.get("defaults", {})
             whole = whole[key] if key else whole
-        listed = whole if isinstance(whole, list) else [whole]
+        listed = [
+            item for entry in (whole if isinstance(whole, list) else [whole]) for item in _unnested(entry)
+        ]
         _counted(len(listed), f"item {MAX_TASKS + 1}")
         if len(json.dumps(shared, ensure_ascii=False)) * len(listed) > MAX_BYTES:
             raise Refusal(
@@ -170,13 +192,24 @@ def _json(text: str) -> Sheet:
     for place, item in items:
         if not isinstance(item, dict | str):
             raise Refusal(f'{place} is not a task. Write it as {{"task": "…", "expected": "…"}}.')
-        records.append(Record(place, shared | ({"task": item} if isinstance(item, str) else item)))
+        values = {"task": item} if isinstance(item, str) else item
+        if isinstance(question := values.get("question"), dict) and question.keys() >= {"stem", "choices"}:
+            values = values | {"question": question["stem"], "choices": question["choices"]}  # As in ARC.
+        records.append(Record(place, shared | values))
     labels = list(dict.fromkeys(label for record in records for label in record.values))
     return Sheet(records[0].place if records else "", labels, records, about=about)
 
 
+def _unnested(entry: Any) -> list[Any]:
+    """The tasks of one entry. SQuAD keeps its questions under the paragraphs of an article."""
+    try:
+        return [{"context": part["context"]} | asked for part in entry["paragraphs"] for asked in part["qas"]]
+    except (KeyError, TypeError):
+        return [entry]
+
+
 def _line(place: str, line: str) -> Any:
     try:
-        return _loads(line)
+        return loads(line)
     except json.JSONDecodeError as error:
         raise Refusal(f"{place} is not valid JSON: {error.msg}.") from None

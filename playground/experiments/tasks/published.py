@@ -30,6 +30,18 @@ def _hotpotqa(row: Values) -> Values:
     }
 
 
+def _squad(row: Values) -> Values:
+    ask = 'Answer in as few words of the text as you can, or with "unanswerable" if it does not say.'
+    answers = row["answers"]
+    texts = answers["text"] if isinstance(answers, dict) else [answer["text"] for answer in answers]
+    return {
+        "id": row.get("id"),
+        "task": f"{row['context'].strip()}\n\n{row['question'].strip()}\n{ask}",
+        "expected": {"text": texts or "unanswerable"},
+        "scorer": "f1",
+    }
+
+
 def _game_of_24(row: Values) -> Values:
     task = (
         f"Use each of the numbers {row['puzzles']} exactly once, with + - * / and brackets, to make 24. "
@@ -56,6 +68,12 @@ def recognised(sheet: Sheet) -> tuple[str, Callable[[Values], Values]] | None:
         return "HumanEval", _humaneval
     if labels >= {"question", "answer", "context", "supporting-facts"}:
         return "HotpotQA", _hotpotqa
+    if labels >= {"question", "context", "answers"} and any(
+        isinstance(record.values.get("answers"), dict | list)
+        and "answer_start" in str(record.values["answers"])
+        for record in sheet.records[:100]
+    ):
+        return "SQuAD", _squad
     if labels >= {"rank", "puzzles"}:
         return "Game of 24", _game_of_24
     if "question" in labels and _FINAL.search(str(first.get("answer"))):

@@ -13,6 +13,7 @@ from playground.runtime.errors import UsageError
 from playground.runtime.paths import ASSETS
 from playground.runtime.spec import folded, plain_name
 from playground.scoring.choices import without_script
+from playground.tools.readers.review import Review
 from storage import Store
 from storage.records import Run, decode, encode
 from storage.tasks import TASK_FIELDS, Task, TaskSet
@@ -44,7 +45,11 @@ def find(store: Store, name: str) -> TaskSet:
 
 
 def load(
-    store: Store, name_or_path: str | Path, columns: Columns | None = None, scorer: str | None = None
+    store: Store,
+    name_or_path: str | Path,
+    columns: Columns | None = None,
+    scorer: str | None = None,
+    review: Review | None = None,
 ) -> TaskSet:
     """A set's name wins over a file's, which can be written as ./name."""
     if _spelt(store, name := str(name_or_path)):
@@ -57,7 +62,7 @@ def load(
         raise UsageError(f"There is no file or task set named {name!r}. The sets are: {names}.") from None
     except OSError as error:
         raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
-    return read(Path(name).name, data, columns, scorer)
+    return read(Path(name).name, data, columns, scorer, review)
 
 
 def save(store: Store, tasks: TaskSet, name: str | None = None, overwrite: bool = False) -> TaskSet:

@@ -1,63 +1,130 @@
-"""A table's expected numbers and dates, respelled so that they mean the same to every scorer.
+"""Expected numbers, lists and dates, respelled so that they mean the same to every scorer.
 
 Cells are judged one by one, because a column of answers mixes numbers, dates and words.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import date, datetime
 
-from playground.tools.readers import spellings
-from playground.tools.readers.files import Refusal
+from playground.experiments.tasks.answers import ASKS_FOR_LIST, ASKS_FOR_ONE, MAY_ASK_FOR_LIST
+from playground.tools.readers import conventions, spellings
+from playground.tools.readers.review import Review, quote
 
 _FIGURE = re.compile(r"([-−+$€£¥ ]{0,3})(\d[\d.,'’\s]{0,30}\d)(\s?[^\d.,]{0,30})")
+_COMMAS = re.compile(r"-?(?:0|[1-9]\d*)(?:,-?(?:0|[1-9]\d*))+")
+_ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
 
 
-def _numbers(text: str) -> dict[str, float]:
-    """What it comes to, for each decimal mark that it could be written with."""
-    match = _FIGURE.fullmatch(text)
-    readings = {mark: spellings.number(match[2], mark) for mark in ".,"} if match else {}
-    return {mark: number for mark, number in readings.items() if number is not None}
+@dataclass(eq=False)
+class Value:
+    """An expected answer or a tolerance. `respell` changes its text."""
+
+    text: str
+    place: str
+    task: str
+    scorer: str
 
 
-def _days(text: str) -> dict[str, str]:
-    moments = {order: spellings.moment(text, order) for order in ("dmy", "mdy")} if len(text) < 40 else {}
+def respell(values: list[Value], separator: str | None, review: Review) -> None:
+    """`separator` is that of a table's cells, "" in Excel, and None in JSON, whose numbers are kept."""
+    days = {
+        value: found
+        for value in values
+        if value.scorer in ("auto", "date") and (separator is not None or re.search(r"\d{4}", value.text))
+        if (found := _days(value.text))
+    }
+    _respell_days(days, review)
+    if separator is not None:
+        scorers = ("auto", "number", "exact")
+        _respell_numbers([v for v in values if v not in days and v.scorer in scorers], separator, review)
+
+
+def _days(text: str, last_year: int | None = None) -> dict[str, datetime]:
+    moments = {order: spellings.moment(text, order, last_year) for order in ("dmy", "mdy")}
     return {
-        order: str(moment.date())
-        for order, moment in moments.items()
-        if moment and not (moment.hour or moment.minute or moment.second)
+        order: day for order, day in moments.items() if day and not (day.hour or day.minute or day.second)
     }
 
 
-def is_day(text: str) -> bool:
-    return _days(text).get("dmy") == text
+def _respell_days(days: dict[Value, dict[str, datetime]], review: Review) -> None:
+    for value, found in days.items():
+        year = next(iter(found.values())).year % 100
+        if not re.search(r"\d{4}", value.text) and date.today().year % 100 < year < 70:
+            options = {"1900": str(1900 + year), "2000": str(2000 + year)}
+            century = review.ask("century", f"Which year is {quote(value.text)} in {value.place}?", options)
+            days[value] = _days(value.text, int(century) + 99)
+    order = _settle(days, _proven(days), ("dmy", "mdy"), review)
+    for value, found in days.items():
+        if order != conventions.AS_TEXT or len(set(found.values())) == 1:
+            value.text = str((found.get(order) or next(iter(found.values()))).date())
 
 
-def respeller(cells: Iterable[str], separator: str) -> Callable[[str, str], str]:
-    """A function of a cell and its place. The cells that can be read in only one way settle the rest."""
-    proven = {
-        next(iter(readings))
-        for cell in set(cells)
-        for readings in [_days(cell) or _numbers(cell)]
-        if len(readings) == 1
+def _respell_numbers(values: list[Value], separator: str, review: Review) -> None:
+    figures = {
+        value: found
+        for value in values
+        if (match := _FIGURE.fullmatch(value.text)) and not _ADDRESS.fullmatch(value.text)
+        if (found := spellings.numbers(match[2]))
     }
+    # "2,3" may be a list, so it proves nothing about the decimal mark until that is settled.
+    commas = [value for value in figures if _COMMAS.fullmatch(value.text) and value.scorer != "number"]
+    proven = _proven({value: figures[value] for value in figures.keys() - commas})
+    for value in commas:
+        if _is_list(value, figures[value], proven, separator, review):
+            value.text = value.text.replace(",", ", ")
+            del figures[value]
+        elif "." in figures[value] and _may_be_list(value):
+            del figures[value]  # As it is written, the scorer can take it either way.
+    proven = _proven(figures)
     # Commas between cells go with a decimal point, whereas semicolons go with either mark.
     if separator == "," or (separator != ";" and "," not in proven):
         proven.add(".")
+    settled = _settle(figures, proven, ".,", review)
+    for value, found in figures.items():
+        mark = settled if settled in found else next(iter(found))
+        if match := _FIGURE.fullmatch(value.text):
+            value.text = match[1] + re.sub(rf"[^\d{mark}]", "", match[2]).replace(",", ".") + match[3]
 
-    def settled(readings: dict[str, str] | dict[str, float], text: str, place: str, fix: str) -> str:
-        ways = [way for way in readings if way in proven] or list(readings)
-        if len(meanings := dict.fromkeys(str(readings[way]) for way in ways)) > 1:
-            raise Refusal(f'"{text}" in {place} could mean {" or ".join(meanings)}. Write it as {fix}.')
-        return ways[0]
 
-    def respell(text: str, place: str) -> str:
-        if days := _days(text):
-            return days[settled(days, text, place, "2024-12-31, year first")]
-        if not ((match := _FIGURE.fullmatch(text)) and (numbers := _numbers(text))):
-            return text
-        if re.fullmatch(r"\d{1,3}(\.\d{1,3}){3}", text):
-            return text  # An address or a version.
-        mark = settled(numbers, text, place, "1234 or 1.2340")
-        return match[1] + re.sub(rf"[^\d{mark}]", "", match[2]).replace(",", ".") + match[3]
+def _may_be_list(value: Value) -> bool:
+    """For a number in thousands, such as 10,200,300."""
+    return bool(MAY_ASK_FOR_LIST.search(value.task) or value.text.count(",") > 1) and not ASKS_FOR_ONE.search(
+        value.task
+    )
 
-    return respell
+
+def _is_list(value: Value, found: dict[str, float], proven: set[str], separator: str, review: Review) -> bool:
+    """Whether digits with commas are a list. The task may say so, and otherwise the rest of the file does."""
+    if ASKS_FOR_LIST.search(value.task):
+        return True
+    if "." in found or value.text.startswith(("0,", "-0,")):
+        return False
+    many, one = MAY_ASK_FOR_LIST.search(value.task), ASKS_FOR_ONE.search(value.task)
+    if one and not many:
+        return False
+    likeliest = "decimal" if proven == {","} or separator == ";" else "list"
+    if likeliest == "list" and not (many or proven or separator == ","):
+        likeliest = "decimal"
+    options = {"list": f"the list {value.text.replace(',', ', ')}", "decimal": f"the number {found[',']}"}
+    first = "commas" not in review.questions
+    answer = review.ask("commas", f"What is {quote(value.text)} in {value.place}?", options, likeliest)
+    if first and answer == "list":
+        review.note(f"{quote(value.text)} in {value.place} is read as a list.")
+    return answer == "list"
+
+
+def _proven(readings: dict[Value, dict[str, datetime]] | dict[Value, dict[str, float]]) -> set[str]:
+    return {next(iter(found)) for found in readings.values() if len(found) == 1}
+
+
+def _settle(
+    readings: dict[Value, dict[str, datetime]] | dict[Value, dict[str, float]],
+    proven: set[str],
+    ways: str | tuple[str, str],
+    review: Review,
+) -> str:
+    """The convention for the values that fit both."""
+    both = {value: found for value, found in readings.items() if len(found) == 2}
+    by_way = {way: {value.text: found[way] for value, found in both.items()} for way in ways}
+    return conventions.settle(by_way, proven, {value.text: value.place for value in reversed(both)}, review)

@@ -1,112 +1,259 @@
-"""Types for columns. A spelling is judged by its whole column, and then by the rest of its table."""
+"""Names and types for columns. A spelling is judged by its column, and then by the rest of its table."""
 
-import math
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime, time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
-from playground.tools.readers import spellings
+from playground.tools.readers import conventions, spellings
 from playground.tools.readers.files import Refusal
 from playground.tools.readers.grids import Cell, Row
+from playground.tools.readers.names import identifier
+from playground.tools.readers.review import Review, listed, quote
 
-Readings = dict[str, dict[Cell, Any]]
-"""For each convention that fits a whole column, what each of its cells then means."""
-
-TOTAL = re.compile(r"((grand )?totals?|totale|totaal|sum|summe|gesamt):?", re.IGNORECASE)
-_NUMBER_FIX = "Write the column with no thousands separators and one more decimal, as in 1234 or 1.2340"
-_DATE_FIX = "Write the column's dates year first, as in 2024-12-31"
+# These match a label that has been cut into lower-case words.
+_IDENTIFIER = re.compile(
+    r"\b(?:id|code|zip|postcode|plz|phone|telephone|tel|mobile|fax|sku|isbn|ean|upc|ref|reference|serial|name"
+    r"|title|(?:phone|part|account|serial|invoice|order|house|room|model|version) (?:number|no))$"
+)
+_VERSION = re.compile(r"\b(?:versions?|ver|release|revision|firmware|section|clause|chapter|paragraph)$")
+_QUANTITY = re.compile(
+    r"\b(?:price|cost|amount|total|fee|rate|score|rating|weight|mass|height|length|width|hour|minute|second"
+    r"|month|week|age|quantity|qty|count|salary|revenue)s?\b"
+)
+_PAST = re.compile(
+    r"\b(?:born|birth\w*|dob|died|death|hired?|founded|built|joined|married|released|geb\w*)\b"
+)
+_FUTURE = re.compile(r"\b(?:due|expir\w+|matur\w+|until|deadline|retire\w*|ends?)\b")
+_DATED = re.compile(r"\b(?:date|datum|dob|born|birthday|timestamp)\b")
+_CODE = re.compile(r"0\d[\d -]*|\+?\d[\d -]{9,}|(?=.*\d)(?=.*[A-Z])[A-Z\d][A-Z\d/-]+|\d+(?:\.\d+){2,}")
+_EXCEL_EPOCH = datetime(1899, 12, 30)
+_SERIALS = (18_264, 73_051)
+"""The numbers under which Excel keeps the days from 1950 to 2099."""
 
 
 @dataclass(frozen=True)
 class Column:
+    name: str
     type: str
     values: Sequence[Cell | None]
+
+
+@dataclass
+class _Source:
+    """A column as the file has it, and what its cells can mean."""
+
+    label: str
+    name: str
+    """The label as a plain word, for the keys of questions."""
+    cells: Sequence[Cell]
+    places: dict[Cell, str]
+    """Where each distinct cell first occurs. Empty cells are left out."""
+    readings: dict[str, dict[Cell, Any]] = field(default_factory=dict)
     unit: str = ""
 
+    @property
+    def words(self) -> str:
+        return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.label).lower()))
 
-def typed(rows: list[Row]) -> list[Column]:
-    """A last row of totals is left out, since SUM would count everything twice and can give it back."""
-    columns = _typed(rows)
-    label = next((str(cell) for cell in rows[-1].cells if cell != ""), "") if len(rows) > 2 else ""
-    if not TOTAL.fullmatch(label):
-        return columns
-    numbers: list[Sequence[Any]] = [
-        c.values for c in columns if c.type != "TEXT" and c.values[-1] is not None
-    ]
-    sums = [math.isclose(sum(filter(None, values[:-1])), values[-1], abs_tol=0.011) for values in numbers]
-    if not any(sums):
-        return columns
-    if not all(sums):
-        raise Refusal(f'{rows[-1].place}, "{label}", mixes totals with other figures. Delete that row.')
-    return _typed(rows[:-1])
+    def named(self, cells: Sequence[Cell]) -> str:
+        return listed([f"{quote(cell, 30)} in {self.places[cell]}" for cell in cells])
 
 
-def _typed(rows: list[Row]) -> list[Column]:
-    columns = list(zip(*(row.cells for row in rows), strict=True))
-    found = [_readings(cells, rows) for cells in columns]
-    proven = {next(iter(readings)) for readings, _ in found if len(readings) == 1}
-    return [
-        _column(cells, _choose(readings, proven, cells, rows), unit)
-        for cells, (readings, unit) in zip(columns, found, strict=True)
-    ]
+def typed(labels: list[str], rows: list[Row], review: Review) -> list[Column]:
+    """The table's columns. Words among numbers or dates move to a further column, so that nothing is lost."""
+    sources = []
+    for index, label in enumerate(labels):
+        places: dict[Cell, str] = {}
+        for place, cells in rows:
+            places.setdefault(cells[index], place)
+        places.pop("", None)
+        sources.append(
+            source := _Source(
+                label,
+                identifier(label, f"column_{index + 1}", set()),
+                [row.cells[index] for row in rows],
+                places,
+            )
+        )
+        _read(source, review)
+    proven = {next(iter(source.readings)) for source in sources if len(source.readings) == 1}
+    taken: set[str] = set()
+    names = [identifier(_label(source), f"column_{n}", taken) for n, source in enumerate(sources, 1)]
+    columns = []
+    for name, source in zip(names, sources, strict=True):
+        meaning = _meaning(name, source, proven, review)
+        columns.append(_column(name, source.cells, meaning))
+        if meaning and (odd := [cell for cell in source.places if cell not in meaning]):
+            what = "a date" if columns[-1].type == "TEXT" else "a number"
+            note = f"Not {what}, so NULL in {name}: {source.named(odd)}."
+            if not all(map(spellings.is_missing, odd)):
+                texts = [None if cell in meaning else str(cell) or None for cell in source.cells]
+                columns.append(Column(identifier(f"{name} text", "text", taken), "TEXT", texts))
+                note += f" The column {columns[-1].name} has these as written."
+            review.note(note)
+    return columns
 
 
-def _readings(cells: Sequence[Cell], rows: list[Row]) -> tuple[Readings, str]:
-    present = [cell for cell in dict.fromkeys(cells) if not spellings.is_missing(cell)]
-    texts = {cell: spellings.without_unit(cell) for cell in present if isinstance(cell, str)}
-    units = {unit for _, unit in texts.values() if unit}
-
-    def number(cell: Cell, point: str) -> int | float | None:
-        return spellings.number(texts[cell][0], point) if isinstance(cell, str) else cell
-
-    def moment(cell: Cell, order: str) -> datetime | None:
-        return spellings.moment(str(cell), order)
-
-    def fitting(read: Callable[[Cell, str], object], one: str, other: str, fix: str) -> Readings:
-        readings: Readings = {one: {}, other: {}}
-        for cell in present:
-            readings[one][cell], readings[other][cell] = read(cell, one), read(cell, other)
-            if readings[one][cell] is None and readings[other][cell] is None:
-                return {}
-        if fit := {way: values for way, values in readings.items() if None not in values.values()}:
-            return fit
-        clash = sorted((next(c for c in present if v[c] is None) for v in readings.values()), key=cells.index)
-        first, second = (f'"{cell}" in {rows[cells.index(cell)].place}' for cell in clash)
-        raise Refusal(f"{first} and {second} are spelled in two different ways. {fix}.")
-
-    if not present:
-        return {}, ""
-    # 0.5 beside 50% could be either, whereas a currency sign on only some rows is common.
-    mixed = len(units) > 1 or (units == {"%"} and not all("%" in str(cell) for cell in present))
-    if not mixed and (numbers := fitting(number, ".", ",", "Use one decimal mark throughout the column")):
-        return numbers, spellings.UNITS[units.pop()] if units else ""
-    return fitting(moment, "dmy", "mdy", _DATE_FIX), ""
+def _label(source: _Source) -> str:
+    """A unit that is taken off the values lives on in the name."""
+    unit = spellings.UNITS.get(source.unit, source.unit)
+    named = f" {unit.lower()} " in f" {source.words} " or (unit == "percent" and "%" in source.label)
+    return source.label if named else f"{source.label} {unit}"
 
 
-def _choose(readings: Readings, proven: set[str], cells: Sequence[Cell], rows: list[Row]) -> dict[Cell, Any]:
-    one, *others = [readings[way] for way in readings if way in proven] or list(readings.values()) or [{}]
-    for other in others:
-        for cell, value in one.items():
-            if value != other[cell]:
-                dated = isinstance(value, datetime)
-                meanings = (f"{v:%Y-%m-%d}" if dated else str(v) for v in (value, other[cell]))
-                raise Refusal(
-                    f'"{cell}" in {rows[cells.index(cell)].place} could mean {" or ".join(meanings)}. '
-                    f"{_DATE_FIX if dated else _NUMBER_FIX}, or upload an .xlsx with real numbers and dates."
-                )
-    return one
+def _read(source: _Source, review: Review) -> None:
+    """Fills in the readings of a column of numbers or dates."""
+    present = [cell for cell in source.places if not spellings.is_missing(cell)]
+    if not present or _is_text_by_design(source, present, review):
+        return
+    if not _read_numbers(source, present, review):
+        _read_dates(source, present, review)
 
 
-def _column(cells: Sequence[Cell], meaning: Mapping[Cell, Any], unit: str) -> Column:
+def _is_text_by_design(source: _Source, present: list[Cell], review: Review) -> bool:
+    """Whether the column holds identifiers or versions, which would change if they became numbers."""
+    texts = [cell for cell in present if isinstance(cell, str)]
+    if _IDENTIFIER.search(source.words):
+        return not all(re.fullmatch(r"-?[1-9]\d*|0", text) for text in texts)
+    if not all(re.fullmatch(r"\d+(?:\.\d+)?", text) for text in texts):
+        return False
+    if _VERSION.search(source.words):
+        return any("." in text for text in texts)
+    # 3.10 is a version if 3.9 beside it is not padded to 3.90.
+    short = {text.partition(".")[0]: text for text in texts if re.fullmatch(r"\d\d?\.\d", text)}
+    tens = (
+        text for text in texts if re.fullmatch(r"\d\d?\.[1-3]0", text) and text.partition(".")[0] in short
+    )
+    if _QUANTITY.search(source.words) or not (ten := next(tens, None)):
+        return False
+    question = f"{source.named([ten])} stands beside {short[ten.partition('.')[0]]}."
+    options = {"text": f"versions, so {ten} stays {ten}", "numbers": f"numbers, so {ten} is {float(ten)}"}
+    return review.within(source.name).ask("versions", question, options) == "text"
+
+
+def _read_numbers(source: _Source, present: list[Cell], review: Review) -> bool:
+    found: dict[Cell, Mapping[str, Any]] = {}
+    units: dict[Cell, str] = {}
+    measured = _QUANTITY.search(source.words)
+    for cell in present:
+        figure, unit = spellings.without_measure(cell) if isinstance(cell, str) else (cell, "")
+        if measured and isinstance(figure, str):
+            figure = re.sub(r"^0+(?=\d)", "", figure)  # Under such a label, 08 is no code.
+        values = spellings.numbers(figure) if isinstance(figure, str) else dict.fromkeys(".,", figure)
+        if unit in ("$", "£") and "," in str(figure) and "." in values:
+            values = {".": values["."]}
+        if values:
+            found[cell], units[cell] = values, unit
+    kinds = set(units.values())
+    if len(kinds) > 1:
+        # A currency sign on only some rows is common, whereas 0.5 beside 50% could be either.
+        signs = {unit for unit in kinds if unit and spellings.without_unit(f"1{unit}")[1]}
+        plain = {cell: found[cell] for cell in found if units[cell] in ("", *signs)}
+        if len(signs) > 1 or signs == {"%"} or not plain:
+            if _are_most(source, found, present):
+                examples = list({unit: cell for cell, unit in units.items()}.values())
+                review.note(f"Kept as text, because the units differ: {source.named(examples)}.")
+            return False
+        found, kinds = plain, signs or {""}
+    coded = any(isinstance(cell, str) and _CODE.fullmatch(cell) for cell in present if cell not in found)
+    if (coded and not measured) or not _are_most(source, found, present):
+        odd = [cell for cell in present if cell not in found]
+        if len(found) > 1 and len(found) * 3 > len(present) and not any(str(c).isdigit() for c in odd):
+            review.note(f"The numbers in {source.name} are kept as text, because of {source.named(odd)}.")
+        return False
+    source.unit = kinds.pop()
+    _fit(source, found, ".,", len(found) == len(present), review)
+    return True
+
+
+def _read_dates(source: _Source, present: list[Cell], review: Review) -> None:
+    year = date.today().year
+    ahead = 0 if _PAST.search(source.words) else 70 if _FUTURE.search(source.words) else None
+
+    def dates(last_year: int | None, cells: list[Cell]) -> dict[Cell, Mapping[str, Any]]:
+        found = {
+            cell: {way: day for way in ("dmy", "mdy") if (day := spellings.moment(str(cell), way, last_year))}
+            for cell in cells
+        }
+        return {cell: days for cell, days in found.items() if days}
+
+    if not dates(None, present[:200]):
+        return
+    found = dates(None if ahead is None else year + ahead, present)
+    if not _are_most(source, found, present):
+        return
+    # Two-digit years up to this one are recent, and those from 70 are of the last century.
+    short = [cell for cell in found if not re.search(r"\d{4}", str(cell))]
+    doubtful = [cell for cell in short if year % 100 < next(iter(found[cell].values())).year % 100 < 70]
+    if doubtful:
+        years = [next(iter(found[cell].values())).year for cell in doubtful]
+        likeliest = "2000" if min(years) > 2000 else "1900"
+        options = {"1900": str(1900 + years[0] % 100), "2000": str(2000 + years[0] % 100)}
+        question = f"Which year is {source.named(doubtful[:1])}?"
+        century = review.within(source.name).ask("century", question, options, likeliest)
+        found |= dates(int(century) + 99, doubtful)
+        review.note(f"{source.named(doubtful[:1])} is read as a day in {options[century]}.")
+    _fit(source, found, ("dmy", "mdy"), len(found) == len(present), review)
+
+
+def _are_most(source: _Source, found: Mapping[Cell, Any], present: list[Cell]) -> bool:
+    """Whether the values outnumber the words beside them, counted as distinct cells or as all cells."""
+    if len(found) in (0, len(present)):
+        return bool(found)
+    counts = Counter(source.cells)
+    values = sum(counts[cell] for cell in found)
+    if _QUANTITY.search(source.words) or _DATED.search(source.words):
+        return len(found) * 2 >= len(present) or values * 2 >= sum(counts[cell] for cell in present)
+    return len(found) * 2 > len(present) or values * 2 > sum(counts[cell] for cell in present)
+
+
+def _fit(
+    source: _Source, found: Mapping[Cell, Mapping[str, Any]], ways: Sequence[str], whole: bool, review: Review
+) -> None:
+    """Keeps the conventions that fit every value. `whole` says that the column has no words among them."""
+    misfits = {way: next((cell for cell in found if way not in found[cell]), None) for way in ways}
+    source.readings = {
+        way: {cell: found[cell][way] for cell in found} for way in ways if misfits[way] is None
+    }
+    if source.readings:
+        return
+    first, second = (source.named([cell]) for cell in found if cell in misfits.values())
+    clash, source.unit = f"{first} and {second} are spelled in two different ways.", ""
+    if not whole:
+        review.note(f"{clash} Their column is kept as text.")
+    elif "." in ways:
+        raise Refusal(f"{clash} Use one decimal mark throughout the column.")
+    else:
+        raise Refusal(f"{clash} Write the column's dates year first, as in 2024-12-31.")
+
+
+def _meaning(name: str, source: _Source, proven: set[str], review: Review) -> Mapping[Cell, Any]:
+    if not source.readings:
+        return {}
+    meaning = source.readings.get(conventions.settle(source.readings, proven, source.places, review), {})
+    if "." not in source.readings and "," not in source.readings:
+        return meaning
+    if _DATED.search(source.words) and all(_SERIALS[0] <= value < _SERIALS[1] for value in meaning.values()):
+        days = {cell: _EXCEL_EPOCH + timedelta(seconds=round(v * 86_400)) for cell, v in meaning.items()}
+        first = next(iter(days))
+        options = {"dates": f"Excel's number for {days[first].date()}", "numbers": "a plain number"}
+        if review.ask("serials", f"What is {source.named([first])}?", options, "dates") == "dates":
+            review.note(f"The numbers in {name} are read as Excel's dates: {first} is {days[first].date()}.")
+            return days
+    return meaning
+
+
+def _column(name: str, cells: Sequence[Cell], meaning: Mapping[Cell, Any]) -> Column:
     values = meaning.values()
-    if values and isinstance(next(iter(values)), datetime):
+    if not values:
+        return Column(name, "TEXT", [str(cell) or None for cell in cells])
+    if isinstance(next(iter(values)), datetime):
         days = all(value.time() == time() and not value.tzinfo for value in values)
         iso = {cell: str(value.date() if days else value) for cell, value in meaning.items()}
-        return Column("TEXT", [iso.get(cell) for cell in cells])
-    if values and all(v == int(v) and abs(v) < (2**63 if isinstance(v, int) else 2**53) for v in values):
-        return Column("INTEGER", [int(meaning[cell]) if cell in meaning else None for cell in cells], unit)
-    if values and all(float(value) == value for value in values):
-        return Column("REAL", [float(meaning[cell]) if cell in meaning else None for cell in cells], unit)
-    return Column("TEXT", [str(cell) or None for cell in cells])
+        return Column(name, "TEXT", [iso.get(cell) for cell in cells])
+    if all(v == int(v) and abs(v) < (2**63 if isinstance(v, int) else 2**53) for v in values):
+        return Column(name, "INTEGER", [int(meaning[cell]) if cell in meaning else None for cell in cells])
+    return Column(name, "REAL", [float(meaning[cell]) if cell in meaning else None for cell in cells])

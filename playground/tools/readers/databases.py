@@ -3,19 +3,28 @@
 import sqlite3
 from contextlib import closing, suppress
 from itertools import count
+from pathlib import Path
 
-from playground.tools.readers.files import Refusal
+from playground.runtime.errors import UsageError
+from playground.tools.readers.files import MAX_UNPACKED_BYTES, Refusal
 from playground.tools.readers.names import identifier, is_plain, quoted
+from playground.tools.readers.review import Review
 
 MAX_DESCRIPTION = 2000
 
+_MAGIC = b"SQLite format 3\0"
 
-def adopt(data: bytes) -> bytes:
+
+def adopt(data: bytes, review: Review) -> bytes:
     """The same database with plain names. Renaming in place keeps its types, indexes, keys and views."""
-    if not data.startswith(b"SQLite format 3\0"):
+    if not data.startswith(_MAGIC):
         raise Refusal("it is encrypted or not a SQLite database. Export its tables as CSV.")
-    # Bytes 18 and 19 mark WAL mode, in which a database in memory cannot be opened.
-    with closing(_open(data[:18] + b"\1\1" + data[20:])) as db:
+    if data != _without_wal(data):
+        review.note(
+            "If a program has this database open, its latest changes are in a -wal file and missing here. "
+            "Close that program and upload it again, or use the upload command, which reads both files."
+        )
+    with closing(_open(_without_wal(data))) as db:
         # A CHECK may call a function that only the file's own program has.
         db.execute("PRAGMA ignore_check_constraints = ON")
         if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
@@ -35,6 +44,46 @@ def adopt(data: bytes) -> bytes:
             if not is_plain(table):
                 db.execute(f"ALTER TABLE {quoted(table)} RENAME TO {identifier(table, 'data', taken)}")
         return db.serialize()
+
+
+def with_wal(path: Path, data: bytes) -> bytes:
+    """A file's contents, with the changes that are still in the -wal file of a SQLite database."""
+    if not data.startswith(_MAGIC):
+        return data
+    if (wal := Path(f"{path.resolve()}-wal")).is_file() and wal.stat().st_size:
+        if wal.stat().st_size > MAX_UNPACKED_BYTES:
+            raise UsageError(
+                f"Cannot read {path}: its -wal file is too large. Close the program that writes it."
+            )
+        try:
+            with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
+                data = db.serialize()
+        except sqlite3.Error as error:
+            raise UsageError(f"Cannot read {path}: {error}. Close the program that writes it.") from None
+    return _without_wal(data)
+
+
+def _without_wal(data: bytes) -> bytes:
+    """Bytes 18 and 19 mark WAL mode, in which a database in memory cannot be opened."""
+    return data[:18] + b"\1\1" + data[20:]
+
+
+def first_rows(database: bytes, count: int) -> list[dict[str, object]]:
+    """Each table's name, columns and first rows, as text."""
+    with closing(_open(database)) as db:
+        return [
+            {
+                "name": name,
+                "columns": _columns(db, name),
+                "size": db.execute(f"SELECT count(*) FROM {quoted(name)}").fetchone()[0],
+                "rows": [
+                    ["" if value is None else str(value)[:100] for value in row]
+                    for row in db.execute(f"SELECT * FROM {quoted(name)} LIMIT ?", (count,))
+                ],
+            }
+            for name, kind in _tables(db)
+            if kind == "table"
+        ]
 
 
 def describe(database: bytes) -> str:

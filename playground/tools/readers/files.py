@@ -1,6 +1,7 @@
 """What every reader checks before it parses, and how a refusal is worded."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,11 +9,14 @@ from pathlib import PurePath
 
 from playground.parsing.text import NotText
 from playground.runtime.errors import UsageError
+from playground.tools.readers.review import AnswerNeeded, Review, quote
 
 MAX_UNPACKED_BYTES = 100_000_000
 
 _OLD = {".doc": ".docx", ".ppt": ".pptx", ".xls": ".xlsx"}
 _COMPOUND_FILE = bytes.fromhex("d0cf11e0a1b11ae1")
+_FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[ \t]*([\w+-]*)[^`\n]*$", re.MULTILINE)
+_DATA_FORMATS = ("csv", "tsv", "json", "jsonl", "ndjson")
 
 
 class Refusal(Exception):
@@ -35,7 +39,7 @@ def reading(name: str, data: bytes, suffixes: tuple[str, ...], max_bytes: int) -
         if suffix in _OLD.values():
             _check_office(data, suffix)
         yield suffix
-    except (Refusal, NotText) as refusal:
+    except (Refusal, AnswerNeeded, NotText) as refusal:
         raise UsageError(f"Cannot read {name}: {refusal}") from None
     except ImportError:
         raise
@@ -45,6 +49,31 @@ def reading(name: str, data: bytes, suffixes: tuple[str, ...], max_bytes: int) -
             f"Cannot read {name}: it is damaged, or not really a {suffix} file. "
             "Open it in the program that made it and save a new copy."
         ) from error
+
+
+def without_fence(text: str, review: Review) -> str:
+    """The data inside a Markdown fence, as copied from a chat. Its lines keep their numbers."""
+    if "```" not in text and "~~~" not in text:
+        return text
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    fences: list[re.Match[str]] = []
+    quotes = counted = 0
+    for fence in _FENCE.finditer(text):
+        quotes, counted = quotes + text.count('"', counted, fence.start()), fence.start()
+        # After an odd number of quotes, the fence is part of a CSV cell.
+        if quotes % 2 == 0 or (fences and not text[fence.end() : fence.end() + 1000].strip()):
+            fences.append(fence)
+    if not fences:
+        return text
+    opening, closing = fences[0], fences[1] if fences[1:] else None
+    before, after = text[: opening.start()], text[closing.end() :] if closing else ""
+    introduced = not before.strip() or before.rstrip().endswith(":") or opening[1].lower() in _DATA_FORMATS
+    if fences[2:] or not introduced:
+        line = text.count("\n", 0, fences[2 if introduced else 0].start()) + 1
+        raise Refusal(f"line {line} has a Markdown code fence among the data. Keep only the data.")
+    if outside := f"{before} {after}".strip():
+        review.note(f"The text outside the Markdown fence is left out: {quote(outside)}.")
+    return "\n" * before.count("\n") + text[opening.end() : closing.start() if closing else None]
 
 
 def _check_office(data: bytes, suffix: str) -> None:

@@ -5,17 +5,22 @@ import io
 import re
 import unicodedata
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
-from playground.parsing.text import decode_text
 from playground.tools.readers import spellings
 from playground.tools.readers.files import Refusal
+from playground.tools.readers.review import quote
 
 MAX_CELLS = 1_000_000
 MAX_COLUMNS = 500
+
+_RULE = re.compile(r":?-{2,}:?|")
+"""A cell of the line below the header of a Markdown table."""
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
 Cell = str | int | float
 """Only Excel gives numbers, which have no spelling to interpret. An empty cell is ""."""
@@ -25,9 +30,9 @@ class Row(NamedTuple):
     place: str
     cells: list[Cell]
 
-
-def delimited(data: bytes) -> list[Row]:
-    return separated(decode_text(data))[1]
+    @property
+    def excerpt(self) -> str:
+        return quote(", ".join(str(cell) for cell in self.cells if cell != ""))
 
 
 def separated(text: str) -> tuple[str, list[Row]]:
@@ -36,7 +41,10 @@ def separated(text: str) -> tuple[str, list[Row]]:
     if declared:
         text = text[declared.end() :]
     delimiter = declared[1] if declared else _delimiter(text[:100_000])
-    return delimiter, list(_limited(_lines(text, delimiter)))
+    rows = list(_limited(_lines(text, delimiter)))
+    if delimiter == "|":
+        rows = [row for row in rows if not all(_RULE.fullmatch(str(cell)) for cell in row.cells)]
+    return delimiter, rows
 
 
 def _reader(text: str, delimiter: str, *, strict: bool) -> Any:
@@ -89,9 +97,8 @@ def sheets(data: bytes, as_shown: bool = False) -> dict[str, list[Row]]:
     ):
         spent = 0
         for sheet in formulas.worksheets:
-            found[sheet.title] = list(
-                _limited(_sheet(sheet, values[sheet.title], _shown if as_shown else _value), spent)
-            )
+            rows = _sheet(sheet, values[sheet.title], _shown if as_shown else _value)
+            found[sheet.title] = list(_limited(_unmerged(rows, sheet, as_shown), spent))
             spent += sum(len(row.cells) for row in found[sheet.title])
     return found
 
@@ -112,6 +119,29 @@ def _sheet(formulas: Any, values: Any, read: Callable[[Any], Cell]) -> Iterator[
         while cells and cells[-1] == "":
             cells.pop()
         yield Row(place, cells)
+
+
+def _unmerged(rows: Iterable[Row], sheet: Any, numbers_too: bool) -> Iterator[Row]:
+    """Repeats a label in each row that it is merged over. An amount stays in one, so that sums hold."""
+    from openpyxl.utils import range_boundaries
+
+    # In read-only mode, openpyxl has no public way to the merged ranges.
+    with sheet._get_source() as source:
+        ranges: list[Any] = [range_boundaries(ref.decode()) for ref in _MERGED.findall(source.read())]
+    starts: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for column, top, _, bottom in ranges:
+        starts[top].append((column - 1, bottom))
+    carried: dict[int, tuple[Cell, int]] = {}
+    for number, row in enumerate(rows, 1):
+        carried = {column: held for column, held in carried.items() if held[1] >= number}
+        for column, (value, _) in carried.items() if row.cells else ():
+            row.cells.extend([""] * (column + 1 - len(row.cells)))
+            row.cells[column] = value
+        for column, bottom in starts.get(number, ()):
+            value = row.cells[column] if column < len(row.cells) else ""
+            if value != "" and (numbers_too or isinstance(value, str) or spellings.is_year(value)):
+                carried[column] = value, bottom
+        yield row
 
 
 def _shown(cell: Any) -> Cell:

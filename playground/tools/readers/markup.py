@@ -7,26 +7,27 @@ from itertools import groupby
 
 from playground.parsing.text import decode_text
 from playground.tools.readers.files import Refusal
-from playground.tools.readers.passages import Block
+from playground.tools.readers.passages import Block, TableRows
+from playground.tools.readers.review import Review
 
 # Markdown is parsed whole, and slowly, before the limit on passages can apply.
 MAX_MARKDOWN_BYTES = 2_000_000
 
 _HEADING = re.compile("h[1-6]|title")
 _BLOCK = re.compile(
-    "h[1-6r]|title|body|p|div|pre|li|[uod]l|d[td]|tr|table|(fig)?caption|blockquote|section|article|main"
+    "h[1-6r]|title|body|p|div|pre|li|[uod]l|d[td]|tr|table|thead|tbody|(fig)?caption|blockquote|section|article|main"
     "|aside|header|footer|address|details|summary|figure|form|fieldset|option"
 )
 _HIDDEN = {"script", "style", "template", "noscript", "nav", "svg"}
 
 
-def text(data: bytes) -> Iterator[Block]:
+def text(data: bytes, _: Review) -> Iterator[Block]:
     for filled, lines in groupby(decode_text(data).splitlines(), lambda line: bool(line.strip())):
         if filled:
             yield Block(" ".join(lines))
 
 
-def markdown(data: bytes) -> Iterator[Block]:
+def markdown(data: bytes, _: Review) -> Iterator[Block]:
     from markdown_it import MarkdownIt
 
     if len(data) > MAX_MARKDOWN_BYTES:
@@ -36,7 +37,7 @@ def markdown(data: bytes) -> Iterator[Block]:
     return _blocks(parser.render(decode_text(data)))
 
 
-def html(data: bytes) -> Iterator[Block]:
+def html(data: bytes, _: Review) -> Iterator[Block]:
     """All the visible text. An article extractor would guess at what matters, and drop the rest unseen."""
     return _blocks(decode_text(data))
 
@@ -58,8 +59,9 @@ class _Page(HTMLParser):
         super().__init__()
         self.blocks: list[Block] = []
         self.words: list[str] = []
+        self.tables: list[TableRows] = []
         self.hidden = 0
-        self.heading = self.in_cell = False
+        self.heading = self.in_cell = self.in_head = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.hidden += tag in _HIDDEN
@@ -78,7 +80,11 @@ class _Page(HTMLParser):
             self.words.append(data)
 
     def end_block(self) -> None:
-        self.blocks.append(Block("".join(self.words), heading=self.heading))
+        text = "".join(self.words)
+        if self.in_cell and self.tables:
+            self.blocks.append(self.tables[-1].block(text, marked=self.in_head))
+        else:
+            self.blocks.append(Block(text, heading=self.heading))
         self.words.clear()
         self.heading = self.in_cell = False
 
@@ -86,8 +92,15 @@ class _Page(HTMLParser):
         if self.hidden:
             return
         # Word and Google Docs wrap each cell's text in a paragraph, which must not break up the row.
-        if tag == "br" or (self.in_cell and tag in ("p", "div")):
+        if tag == "br" or (self.in_cell and tag in ("p", "div", "ul", "ol", "li")):
             self.words.append(" ")
         elif _BLOCK.fullmatch(tag):
             self.end_block()
             self.heading = opens and bool(_HEADING.fullmatch(tag))
+        if tag in ("table", "thead", "tbody"):
+            self.in_head = opens and tag == "thead"
+        if tag == "table":
+            if opens:
+                self.tables.append(TableRows())
+            elif self.tables:
+                self.tables.pop()

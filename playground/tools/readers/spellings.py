@@ -1,24 +1,32 @@
-"""What one cell can mean. Each function gives the reading in one convention, or None if there is none."""
+"""What one cell can mean, under each convention that it could be written in."""
 
 import math
 import re
-from datetime import datetime, time
+from datetime import date, datetime, time
+from functools import lru_cache
+
+from playground.parsing.numbers import readings
 
 UNITS = {"%": "percent", "$": "dollars", "€": "euros", "£": "pounds", "¥": "yen", "₹": "rupees"}
+MAX_CHARACTERS = 60
+"""A longer cell is neither a number nor a date."""
+MAX_YEARS_AHEAD = 20
+"""How far in the future a two-digit year is taken to be, where nothing says otherwise."""
 
-_MISSING = re.compile(r"[-–—]?|#?n/a|na|nan|null|none|\\n|#(div/0|value|ref|num)!|#name\?", re.IGNORECASE)
+_MISSING = re.compile(
+    r"[-–—?.*]{0,3}|…|#?n[./]a\.?|n[./]d\.?|na|nan|nat|null|nil|none|\\n|tb[acd]\.?|unknown|missing|pending"
+    r"|not (?:available|applicable|known)|#(?:div/0|value|ref|num|null)!|#name\?",
+    re.IGNORECASE,
+)
 # NFKC would do this too, but would also turn 10² into 102.
-_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("−"): ord("-")}
-_UNIT = re.compile(rf"([-−+(]?)([{''.join(UNITS)}])\s?(.+)|(.+?)\s?([{''.join(UNITS)}])(\)?)")
-# No whole part begins with 0, so that codes such as 007 are not numbers. Groups of two are Indian.
-_NUMBERS = {
-    point: re.compile(
-        rf"(?P<sign>[-+]?)(?=[{point}]?\d)"
-        rf"(?P<whole>0|[1-9]\d{{0,18}}|[1-9]\d{{0,2}}(?P<by>[{group}\s'’])\d{{3}}(?:(?P=by)\d{{3}}){{0,4}}"
-        rf"|[1-9]\d?(?:,\d\d){{1,6}},\d{{3}})?(?:[{point}](?P<part>\d+))?(?P<power>[eE][-+]\d+|(?<=\d)e\d+)?"
-    )
-    for point, group in (".,", ",.")
-}
+_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("−"): ord("-"), 0x3000: ord(" ")}
+_SIGN = f"[{''.join(UNITS)}]|(?:US|CA|AU|NZ|HK|R)\\$|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
+_UNIT = re.compile(rf"([-−+(]?)({_SIGN})\s?(.+)|(.+?)\s?({_SIGN})(\)?)")
+_MEASURE = re.compile(
+    r"(.*\d)(?:\s([^\W\d_]{1,10}(?:/[a-z]{1,3})?)|(?!st$|nd$|rd$|th$)(\s?°[CF]?|[a-z]{1,3}|[KMGT]B))"
+)
+# Codes such as 007 and 12E3, telephone numbers, and two signs.
+_NO_NUMBER = re.compile(r"[-+]?0[\d ].*|\d+E\d+|\+[\d ]{9,}|\+-.*|.*_.*")
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:cut]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for cut in (3, 4, None)}
 _DAY, _NAME, _YEAR = r"(?P<d>\d\d?)(?:st|nd|rd|th)?", r"(?P<m>[a-z]{3,9})\.?", r"(?P<y>\d{4}|\d\d)"
@@ -38,35 +46,57 @@ _DATES = [
 
 
 def is_missing(cell: object) -> bool:
+    """Whether a cell is empty, or holds a word that stands in for a value, such as n/a or TBD."""
     return bool(_MISSING.fullmatch(str(cell)))
 
 
+def is_year(cell: object) -> bool:
+    return bool(re.fullmatch(r"(?:1[89]|20)\d\d", str(cell)))
+
+
 def without_unit(text: str) -> tuple[str, str]:
-    """Such as ("-5", "$") for -$5."""
-    if not (match := _UNIT.fullmatch(text)):
+    """Splits off a currency or a percent sign: ("-5", "$") for -$5."""
+    if len(text) > MAX_CHARACTERS or not (match := _UNIT.fullmatch(text.translate(_ASCII))):
         return text, ""
     return (match[1] + match[3], match[2]) if match[2] else (match[4] + match[6], match[5])
 
 
-def number(text: str, point: str) -> int | float | None:
-    text = text.translate(_ASCII)
+def without_measure(text: str) -> tuple[str, str]:
+    """As `without_unit`, and also splits off a word: ("5", "kg") for 5 kg."""
+    figure, unit = without_unit(text)
+    if unit or len(text) > MAX_CHARACTERS or not (match := _MEASURE.fullmatch(text)) or numbers(text):
+        return figure, unit
+    return match[1], (match[2] or match[3]).strip()
+
+
+@lru_cache(maxsize=2**14)
+def numbers(text: str) -> dict[str, int | float]:
+    """The cell's value under each decimal mark that fits it. A code such as 007 has none."""
+    if len(text) > MAX_CHARACTERS or _NO_NUMBER.fullmatch(text := text.translate(_ASCII)):
+        return {}
     # Accountants' negatives.
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
     elif text.endswith("-"):
         text = f"-{text[:-1]}"
-    if not (match := _NUMBERS[point].fullmatch(text)):
+    found: dict[str, int | float] = {}
+    for mark, value in readings(text.removeprefix("+")).items():
+        whole = value == value.to_integral_value()
+        if whole and abs(value) < 2**63:
+            found[mark] = int(value)
+        elif math.isfinite(value) and not text.lstrip("+-").isdigit():
+            found[mark] = float(value)
+    return found
+
+
+def moment(text: str, order: str, last_year: int | None = None) -> datetime | None:
+    """The cell's date and time, or None.
+
+    `order` is "dmy" or "mdy", and matters only to dates such as 01/02/2024. A two-digit year is the latest
+    that is not after `last_year`.
+    """
+    if len(text) > MAX_CHARACTERS:
         return None
-    whole = re.sub(r"\D", "", match["whole"] or "0")
-    if match["part"] or match["power"]:
-        value = float(f"{match['sign']}{whole}.{match['part'] or 0}{match['power'] or ''}")
-        return value if math.isfinite(value) else None
-    telephone = match["sign"] == "+" and len(whole) > 8
-    return None if telephone or int(whole) >= 2**63 else int(match["sign"] + whole)
-
-
-def moment(text: str, order: str) -> datetime | None:
-    """`order` is "dmy" or "mdy", and matters only to dates such as 01/02/2024."""
     text = text.translate(_ASCII).lower()
     if not (match := next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)):
         return None
@@ -74,7 +104,8 @@ def moment(text: str, order: str) -> datetime | None:
     if order == "mdy" and "either" in match.groupdict():
         day, month = month, day
     if len(match["y"]) == 2:
-        year += 1900 if year >= 69 else 2000
+        last_year = last_year or date.today().year + MAX_YEARS_AHEAD
+        year = last_year - (last_year - year) % 100
     hour = int(match["h"] or 0)
     if match["half"]:
         hour = hour % 12 + 12 * (match["half"] == "pm")
@@ -88,6 +119,7 @@ def moment(text: str, order: str) -> datetime | None:
 
 def kind(cell: str | int | float) -> str:
     """What a cell looks like on its own: "number", "date" or "text"."""
-    if not isinstance(cell, str) or any(number(without_unit(cell)[0], point) is not None for point in ".,"):
+    # A lone "3M" or "5k" is more often a label than a number.
+    if not isinstance(cell, str) or (numbers(figure := without_unit(cell)[0]) and not figure[-1].isalpha()):
         return "number"
     return "date" if moment(cell, "dmy") or moment(cell, "mdy") else "text"
