@@ -258,9 +258,9 @@ def _blank_spec() -> dict[str, Any]:
 
 
 def _is_plain(text: str | None) -> bool:
-    return bool(
-        text and text.strip() and isinstance(parsed(text), str) and not text.lstrip().startswith(('{"', "[{"))
-    )
+    """Whether it is text other than JSON, whole or cut."""
+    start = (text or "").lstrip()[:2]
+    return bool(start) and start not in ('{"', "{'", "[{") and isinstance(parsed(text), str)
 
 
 def _task(trunk: list[Span], calls: list[Span], spans: list[Span]) -> str:

@@ -10,7 +10,7 @@ from playground.exchange.duplicates import duplicates
 from playground.exchange.records import Span
 from playground.exchange.usage import combined
 from playground.runtime.errors import UsageError
-from storage.records import Sampling, changed
+from storage.records import Sampling, Usage, changed
 
 MOST_DEPTH = 100
 MOST_SPANS = 100_000
@@ -112,6 +112,10 @@ class Tree:
             self.by_id[id] = changed(wrapper, kind="other")
 
 
+def _share_a_count(one: Usage, other: Usage) -> bool:
+    return one.input_tokens == other.input_tokens or one.output_tokens == other.output_tokens
+
+
 def _completed(call: Span, other: Span) -> Span:
     """The call, with what only another span of it has recorded."""
     if not call.prompt and other.prompt:
@@ -120,15 +124,11 @@ def _completed(call: Span, other: Span) -> Span:
     lent = {name: getattr(call, name) or getattr(other, name) for name in names}
     own, theirs = call.usage, other.usage
     # A wrapper whose counts both differ holds the sum of several calls, of which some have not come.
-    is_sum = (
-        own
-        and theirs
-        and own.input_tokens != theirs.input_tokens
-        and own.output_tokens != theirs.output_tokens
-    )
+    if own and theirs and not _share_a_count(own, theirs):
+        theirs = None
     return replace(
         call,
         **lent,
-        usage=own if is_sum else combined(own, theirs),
+        usage=combined(own, theirs),
         sampling=other.sampling if call.sampling == Sampling() else call.sampling,
     )

@@ -61,7 +61,7 @@ def counts_cache_apart(provider: str) -> bool:
 
 
 def normalised(counts: Counts, provider: str = "", cache_apart: bool = False) -> Usage | None:
-    """Returns the call's usage, or None if it has no tokens, which is how some sources say "unknown".
+    """Returns the call's usage, or None if its input is not counted or all of its counts are 0.
 
     `provider` names the provider, the model or both. `cache_apart` says that the source is known to leave the
     cache out of the input, whatever its total says.
@@ -72,8 +72,8 @@ def normalised(counts: Counts, provider: str = "", cache_apart: bool = False) ->
         sent = max(counts.total - written, 0)
     if written is None and counts.total and sent is not None:
         written = max(counts.total - sent, 0)
-    sent, written = sent or 0, written or 0
-    if not (sent or written or cache):
+    written = written or 0
+    if sent is None or not (sent or written or cache):
         return None
 
     rest = max((counts.total or 0) - sent - written, 0)
@@ -138,7 +138,11 @@ def combined(*reports: Usage | None) -> Usage | None:
     # A report that names no reasoning beside a larger total has taken Gemini's tool input for thinking.
     if len({report.input_tokens + report.output_tokens for report in known}) == 1:
         known.sort(key=lambda report: -report.input_tokens)
-        known = [replace(report, output_tokens=known[0].output_tokens) for report in known]
+        best = known[0]
+        known = [
+            report if report.input_tokens == best.input_tokens else replace(best, cost=report.cost)
+            for report in known
+        ]
     details = {}
     for name in ("cached_tokens", "cache_write_tokens", "reasoning_tokens", "cost"):
         values = [value for report in known if (value := getattr(report, name)) is not None]

@@ -246,7 +246,10 @@ def test_an_eval_archive_gives_a_run_for_each_sample_and_epoch(store, method, he
     }
     members = {header: HEADER, "samples/1_epoch_2.json": again, "samples/1_epoch_1.json": SAMPLE}
     runs = [trace.run for trace in traces(store, zipped({"logs/a.eval": zipped(members, method)}))]
-    assert [(run.correct, run.spec["expected"], run.error) for run in runs] == [
+    assert [
+        (run.correct, " or ".join([run.spec["expected"], *run.spec["also_accepted"]]), run.error)
+        for run in runs
+    ] == [
         (True, "5 or five", None),
         (False, "5 or five", "It reached its message limit of 4."),
     ]

@@ -164,7 +164,13 @@ CALLS = {
 @pytest.mark.parametrize("recorded", CALLS.values(), ids=CALLS)
 def test_every_convention_gives_the_same_call(recorded):
     span = SpanReader().read(recorded)
-    assert (span.kind, span.model, span.gap, span.error, span.cut_off) == ("model", "m", "", None, True)
+    assert (span.kind, span.model, span.gap, span.error, bool(span.early_end)) == (
+        "model",
+        "m",
+        "",
+        None,
+        True,
+    )
     assert (span.prompt, span.reply) == (PROMPT, REPLY)
     assert (span.tools, span.sampling) == ((ToolSchema(**TOOL),), Sampling(0.5, 9))
     assert (span.usage, span.original) == (Usage(30, 9, 20, 4), recorded)

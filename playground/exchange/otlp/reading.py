@@ -25,15 +25,7 @@ from playground.exchange.usage import combined
 from storage.records import Message, changed
 
 Convention = Callable[[Recorded, Known], Fields]
-CONVENTIONS = (
-    openinference.read,
-    vercel.read,
-    openllmetry.read,
-    adk.read,
-    genai.read,
-    genai_legacy.read,
-    mlflow.read,
-)
+CONVENTIONS = [one.read for one in (openinference, vercel, openllmetry, adk, genai, genai_legacy, mlflow)]
 """One span may be written in several. Each field comes from the first that has it, and usage from all."""
 
 
