@@ -1,17 +1,25 @@
 """Opening the file: migrations, a connection for each thread, and transactions."""
 
+import itertools
+import os
+import shutil
 import sqlite3
+import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from storage.faults import explained
+from storage import files, secrets
+from storage.faults import explained, is_full
 from storage.migrations import MIGRATIONS, migrate
+from storage.reserve import Reserve
+
+WRITES_BETWEEN_RESERVE_CHECKS = 50
 
 
 class StoreError(Exception):
@@ -24,39 +32,95 @@ def _insertion(table: str, columns: tuple[str, ...], on_conflict: str) -> str:
     return f"INSERT OR {on_conflict} INTO {table} ({', '.join(columns)}) VALUES ({marks})"
 
 
+def _without_secrets(values: Any) -> Any:
+    """A statement's values, or a row's. BLOBs are not looked into."""
+    texts = (v for v in (values.values() if isinstance(values, dict) else values) if isinstance(v, str))
+    if not secrets.may_hold_secret("\n".join(texts)):
+        return values
+    if isinstance(values, dict):
+        return dict(zip(values, _without_secrets(list(values.values())), strict=True))
+    return _hidden(secrets.Redactor(), values)
+
+
+def _hidden(redactor: secrets.Redactor, values: Sequence[Any]) -> tuple[Any, ...]:
+    texts = iter(redactor.hide([value for value in values if isinstance(value, str)]))
+    return tuple(next(texts) if isinstance(value, str) else value for value in values)
+
+
 class Database:
+    """Every text that an INSERT or UPDATE is given is stored without its secrets."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.locks = path.with_name(f"{path.name}-locks")
+        self.reserve = Reserve(path, self.locks)
+        self.read_only = False
+        """Whether its disk or its permissions forbid writing."""
+        self._uri = ""
         self._local = threading.local()
+        self._writes = itertools.count(1)
+        secrets.register_environment()
+        files.protect(path)
         try:
-            self.locks.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.locks / "migrate"):
-                self._migrate()
+            if path.is_file() and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+                self._open_read_only()
+            else:
+                self.with_reserve(self._open)
+                self.reserve.fill()
         except (OSError, sqlite3.Error) as error:
             raise StoreError(explained(error, path) or f"Cannot open {path}: {error}.") from error
 
-    def _migrate(self) -> None:
-        applied = []
-        with closing(sqlite3.connect(self.path, timeout=30)) as connection:
-            if any(connection.execute("SELECT 1 FROM sqlite_master WHERE name = '_sqlite_migrations'")):
-                sql = "SELECT name FROM _sqlite_migrations WHERE migration_set = 'playground' ORDER BY rowid"
-                applied = [name for (name,) in connection.execute(sql)]
-            if newer := [name for name in applied if name not in MIGRATIONS]:
-                raise StoreError(
-                    f"{self.path} was written by a newer release (it has the migration {newer[0]}) and was "
-                    "left untouched. Upgrade Agent Playground, or set PLAYGROUND_HOME to another folder."
-                )
-            if not applied:
+    def _open(self) -> None:
+        files.make_private_folder(self.path.parent)
+        files.make_private_database(self.path)
+        files.make_private_folder(self.locks)
+        with FileLock(self.locks / "migrate"):
+            self._migrate(self.path)
+
+    def _open_read_only(self) -> None:
+        """In place if SQLite can. A file that needs a migration or a recovery is read from a copy."""
+        self.read_only = True
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self.locks = Path(self._scratch.name)
+        log = self.path.with_name(f"{self.path.name}-wal")
+        self._uri = self.path.absolute().as_uri() + ("?mode=ro" if log.exists() else "?immutable=1")
+        with suppress(sqlite3.OperationalError), closing(self._connect()) as connection:
+            if len(self._applied(connection)) == len(MIGRATIONS):
+                return
+        for file in filter(Path.exists, (self.path, log)):
+            shutil.copyfile(file, self.locks / file.name)
+        self._migrate(copy := self.locks / self.path.name)
+        self._uri = f"{copy.as_uri()}?mode=ro"
+
+    def _applied(self, connection: sqlite3.Connection) -> list[str]:
+        if not any(connection.execute("SELECT 1 FROM sqlite_master WHERE name = '_sqlite_migrations'")):
+            return []
+        sql = "SELECT name FROM _sqlite_migrations WHERE migration_set = 'playground' ORDER BY rowid"
+        applied = [name for (name,) in connection.execute(sql)]
+        if newer := [name for name in applied if name not in MIGRATIONS]:
+            raise StoreError(
+                f"{self.path} was written by a newer release (it has the migration {newer[0]}) and was "
+                "left untouched. Upgrade Agent Playground, or set PLAYGROUND_HOME to another folder."
+            )
+        return applied
+
+    def _migrate(self, path: Path) -> None:
+        with closing(sqlite3.connect(path, timeout=30)) as connection:
+            if not (applied := self._applied(connection)):
                 connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
             connection.execute("PRAGMA journal_mode = WAL")
             if len(applied) < len(MIGRATIONS):
                 migrate(connection)
 
+    def _connect(self, timeout: float = 30) -> sqlite3.Connection:
+        return sqlite3.connect(
+            self._uri or self.path, timeout=timeout, isolation_level=None, uri=bool(self._uri)
+        )
+
     @property
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
-            connection = sqlite3.connect(self.path, timeout=30, isolation_level=None)
+            connection = self._connect()
             connection.row_factory = sqlite3.Row
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA recursive_triggers = ON")
@@ -69,7 +133,8 @@ class Database:
         return own
 
     def execute(self, sql: str, values: Sequence[Any] | dict[str, Any] = ()) -> sqlite3.Cursor:
-        return self._connection.execute(sql, values)
+        writes = sql.lstrip().startswith(("INSERT", "UPDATE", "REPLACE"))
+        return self._connection.execute(sql, _without_secrets(values) if writes else values)
 
     def script(self, sql: str) -> None:
         self._connection.executescript(sql)
@@ -81,14 +146,59 @@ class Database:
     def insert_all(
         self, table: str, columns: tuple[str, ...], rows: Sequence[Sequence[Any]], on_conflict: str = "ABORT"
     ) -> None:
-        if rows:
-            self._connection.executemany(_insertion(table, columns, on_conflict), rows)
+        if not rows:
+            return
+        if secrets.may_hold_secret("\n".join([v for row in rows for v in row if isinstance(v, str)])):
+            rows = list(map(_without_secrets, rows))
+        self._connection.executemany(_insertion(table, columns, on_conflict), rows)
 
-    def tidy(self) -> None:
-        """Fold the write-ahead log into the file and empty it, unless that would mean waiting for someone."""
-        if not self._connection.in_transaction:
-            with closing(sqlite3.connect(self.path, timeout=0)) as connection:
+    @property
+    def in_transaction(self) -> bool:
+        return self._connection.in_transaction
+
+    def tidy(self, seconds: float = 0) -> None:
+        """Fold the write-ahead log into the file and empty it, waiting at most so long for other users."""
+        if not self.in_transaction:
+            with self.if_writable(), closing(self._connect(seconds)) as connection:
                 connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            self.reserve.fill()
+
+    def with_reserve(self, action: Callable[[], object]) -> None:
+        """Do something that must work on a full disk. It is tried again with the space that was kept back."""
+        try:
+            action()
+        except (OSError, sqlite3.OperationalError) as error:
+            if not is_full(error):
+                raise
+            self.reserve.release()
+            action()
+
+    @contextmanager
+    def if_writable(self) -> Iterator[None]:
+        """For a write that reading can do without, such as a cache. A full or read-only disk skips it."""
+        nested = self.in_transaction  # The failure may have rolled back the outer work, which must know.
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            if nested or not explained(error):
+                raise
+
+    @contextmanager
+    def hiding_secrets(self) -> Iterator[secrets.Redactor]:
+        """For exports: what this thread reads is cleaned too, as it may be from before a key was known."""
+        secrets.register_environment()
+        connection, redactor = self._connection, secrets.Redactor()
+        before = connection.row_factory
+
+        def clean(cursor: sqlite3.Cursor, row: tuple[Any, ...]) -> sqlite3.Row:
+            suspect = redactor.may_change("\n".join([value for value in row if isinstance(value, str)]))
+            return sqlite3.Row(cursor, _hidden(redactor, row) if suspect else row)
+
+        connection.row_factory = clean
+        try:
+            yield redactor
+        finally:
+            connection.row_factory = before
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[None]:
@@ -97,6 +207,8 @@ class Database:
         if connection.in_transaction:
             yield
             return
+        if write and next(self._writes) % WRITES_BETWEEN_RESERVE_CHECKS == 0:
+            self.reserve.fill()
         connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
         with connection:
             yield

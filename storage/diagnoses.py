@@ -1,8 +1,5 @@
 """Findings, kept until the run or the rules change."""
 
-import sqlite3
-from contextlib import suppress
-
 from storage.database import Database
 from storage.findings import Finding
 from storage.records import Run, decode, encode
@@ -24,7 +21,7 @@ class Diagnoses:
 
     def put(self, run: Run, rules: int, findings: tuple[Finding, ...]) -> None:
         """A full disk must not keep a run from being read."""
-        with suppress(sqlite3.OperationalError):
+        with self._db.if_writable():
             self._db.execute(
                 "INSERT OR REPLACE INTO diagnoses SELECT id, ?, ?, ? FROM runs WHERE id = ?",
                 [rules, run.revision, encode(findings, _FINDINGS), run.id],

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Literal
 
+from storage import upkeep
 from storage.database import Database, StoreError
 from storage.records import storable
+from storage.secrets import hide
 from storage.vectors import Vector, Vectors
 
 Kind = Literal["fact", "episode"]
@@ -40,6 +42,7 @@ class Memories:
         self, collection: str, kind: Kind, key: str, text: str, vector: Vector, source_run: str | None
     ) -> Remembered | None:
         """Store an entry, and return the one it replaces: a fact with this key, or this run's episode."""
+        key = hide(key)  # Before it is folded, which would disguise a secret.
         folded = _folded(key) if kind == "fact" else source_run or _folded(key)
         place = {"collection": collection, "kind": kind, "folded": folded}
         with self._db.transaction():
@@ -58,6 +61,7 @@ class Memories:
 
     def edit(self, id: int, key: str, text: str, vector: Vector) -> None:
         """Reword an entry. It keeps its source and its uses."""
+        key = hide(key)
         with self._db.transaction():
             entry = self.get(id)
             values = {"id": id, "collection": entry.collection, "folded": _folded(key)}
@@ -74,6 +78,7 @@ class Memories:
                 values
                 | {"key": storable(key), "text": storable(text), "now": time.time(), "vector": vector_id},
             )
+        upkeep.reclaim(self._db, indexes=False)
 
     def get(self, id: int) -> Remembered:
         if not (found := self._select("id = :id", {"id": id})):
@@ -81,7 +86,9 @@ class Memories:
         return found[0]
 
     def delete(self, id: int) -> None:
-        self._db.execute("DELETE FROM memories WHERE id = ?", [id])
+        upkeep.erase(
+            self._db, lambda: self._db.execute("DELETE FROM memories WHERE id = ?", [id]), indexes=False
+        )
 
     def clear(self, name: str, whole_name: bool = False) -> None:
         """Empty the collection of this name, or all whose names start so."""

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from storage import upkeep
 from storage.database import Database
 from storage.records import storable
 
@@ -27,4 +28,5 @@ class Settings:
         self._db.insert("settings", row, "REPLACE")
 
     def delete(self, name: str) -> None:
-        self._db.execute("DELETE FROM settings WHERE kind = ? AND name = ?", [self._kind, storable(name)])
+        sql = "DELETE FROM settings WHERE kind = ? AND name = ?"
+        upkeep.erase(self._db, lambda: self._db.execute(sql, [self._kind, storable(name)]), indexes=False)

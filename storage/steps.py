@@ -22,6 +22,7 @@ from storage.records import (
     encode,
     storable,
 )
+from storage.secrets import hide_unfinished
 
 _USAGE = [field.name for field in fields(Usage)]
 _CALLS = tuple[ToolCall, ...]
@@ -174,7 +175,11 @@ def _step_row(run_id: str, step: Step, output_id: int | None, revision: int) -> 
     return (
         *_plain_of(step),
         *(_usage_of(step.usage) if step.usage else [None] * len(_USAGE)),
-        *(storable(step.name), storable(step.partial), step.error and storable(step.error)),
+        *(
+            storable(step.name),
+            storable(step.partial and hide_unfinished(step.partial)),
+            step.error and storable(step.error),
+        ),
         *(run_id, step.kind, step.reused, output_id, revision),
         encode(step.flags, tuple[Flag, ...]) if step.flags else "[]",
         encode(step.detail),

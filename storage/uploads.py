@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from storage import upkeep
 from storage.database import Database
 from storage.records import storable
 from storage.vectors import Vector, Vectors
@@ -50,13 +51,16 @@ class Uploads:
     ) -> None:
         """Store a file whole or not at all, in place of any of that name in the set."""
         with self._db.transaction():
-            self._db.execute("DELETE FROM uploads WHERE set_name = ? AND name = ?", [set_name, name])
+            sql = "DELETE FROM uploads WHERE set_name = ? AND name = ?"
+            replaced = self._db.execute(sql, [set_name, name]).rowcount
             row = {"kind": kind, "set_name": set_name, "name": name, "added": time.time(), "size": size}
             id = self._db.insert("uploads", row | {"about": storable(about), "data": data})
             for place, text, vector in passages:
                 vector_id = self._vectors.add(_shelf(set_name), vector)
                 texts = {"place": storable(place), "text": storable(text)}
                 self._db.insert("passages", {"vector_id": vector_id, "upload_id": id, **texts})
+        if replaced:
+            upkeep.reclaim(self._db)
 
     def all(self, set_name: str | None = None) -> list[Upload]:
         rows = self._db.execute(
@@ -76,7 +80,7 @@ class Uploads:
         return bytes(row[0]) if row else None
 
     def delete(self, id: int) -> None:
-        self._db.execute("DELETE FROM uploads WHERE id = ?", [id])
+        upkeep.erase(self._db, lambda: self._db.execute("DELETE FROM uploads WHERE id = ?", [id]))
 
     def by_words(self, set_name: str, terms: Sequence[str], count: int) -> list[Found]:
         """`terms` are FTS5 expressions, any of which may match."""

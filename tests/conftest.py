@@ -11,6 +11,7 @@ from playground.cli import main
 from playground.runtime.spec import RunSpec
 from playground.service import registry
 from playground.service.playground import Playground
+from storage import secrets
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -27,6 +28,7 @@ def home(tmp_path, monkeypatch):
         "PLAYGROUND_PASSWORD",
     ]:
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(secrets, "_registry", secrets._Registry())
     kept = [(table, dict(table)) for table in (registry.TOOLS, registry.STRATEGIES, registry.MEMORIES)]
     yield tmp_path / "home"
     for table, entries in kept:
