@@ -94,6 +94,18 @@ class Uploads:
         )
         return [Found(*row) for row in rows]
 
+    def by_fragments(self, set_name: str, fragments: Sequence[str], count: int) -> list[Found]:
+        """The passages that hold most of these pieces of text, anywhere in a word."""
+        if not fragments:
+            return []
+        held = " + ".join(["(instr(text, ?) > 0)"] * len(fragments))
+        rows = self._db.execute(
+            f"SELECT name, place, text, {held} AS held FROM passages JOIN uploads ON id = upload_id "
+            "WHERE set_name = ? AND held ORDER BY held DESC, vector_id LIMIT ?",
+            [*fragments, set_name, count],
+        )
+        return [Found(*row[:3]) for row in rows]
+
     def by_meaning(self, set_name: str, query: Vector, count: int) -> list[tuple[Found, float]]:
         select = "SELECT name, place, text FROM passages JOIN uploads ON id = upload_id WHERE vector_id = ?"
         return [

@@ -55,6 +55,13 @@ def test_a_set_replaces_the_samples_and_is_searched_by_words_and_by_meaning(play
         playground.start(RunSpec(**use.trace.run.spec))
 
 
+def test_a_word_is_found_in_a_language_without_spaces(playground, use):
+    for name, text in {"a.txt": "大阪の料理はおいしい。", "b.txt": "明日の東京の天気は晴れです。"}.items():
+        add(playground, "Work", name, text)
+    (found,) = use(("search", {"query": "天気"}), documents="Work")
+    assert "[b.txt]" in found and "a.txt" not in found
+
+
 def test_a_file_uploaded_again_replaces_the_old_and_a_refused_one_does_not(playground, use):
     add(playground, "Work", "a.txt", "The gasket is red.")
     use(("search", {"query": "gasket"}), documents="Work")
@@ -125,6 +132,18 @@ def test_the_workspace_holds_files_and_no_path_leaves_it(use):
         ("days_between", ("Monday 2021-05-03 09:15 (UTC+0200)", "2021-05-03 07:15 UTC"), "0"),
         ("days_between", ("2021-05-03 10:00 UTC+2", "2021-05-03 10:00 +02:00"), "0"),
         ("days_between", ("2021-05-03 10:00 EST", "2021-05-03 10:00 PST"), "more than one time zone"),
+        ("add_to_date", ("2024-03-10", "-1 day 2 hours"), "2024-03-08 22:00:00"),
+        ("add_to_date", ("2024-03-10", "-1 day +2 hours"), "2024-03-09 02:00:00"),
+        ("add_to_date", ("2024-02-29", "1 year and 1 month"), "2025-03-29"),
+        ("add_to_date", ("10 March 2024 3 pm", "1 hour"), "2024-03-10 16:00:00"),
+        ("days_between", ("1/15/55", "2024-03-01"), "more than one day"),
+        ("days_between", ("24-12-31", "2024-03-01"), "more than one day"),
+        ("days_between", ("March 3 2024 - 2025", "2024-03-01"), "more than one day"),
+        ("days_between", ("Monday 2024-03-10", "2024-03-11"), "2024-03-10 is a Sunday"),
+        ("now", ("Tokyo, Japan",), "(UTC+0900)"),
+        ("now", ("Phoenix, Arizona, USA",), "(UTC-0700)"),
+        ("now", ("Paris, Texas",), "may not be in the zone Europe/Paris"),
+        ("now", ("EST",), "is unknown"),
         ("now", ("tokyo",), "(UTC+0900)"),
         ("now", ("Atlantis",), "is unknown"),
     ],

@@ -12,7 +12,7 @@ from playground.runtime.errors import ToolError
 from playground.runtime.paths import ASSETS
 from playground.runtime.tool import Tool
 from playground.service.registry import TOOLS
-from playground.tools import python, sql
+from playground.tools import passages, python, sql
 from playground.tools.calculator import calculator
 
 
@@ -139,6 +139,14 @@ def test_search_says_when_it_finds_nothing():
     assert "Nothing" in use("search", "xylophonic")
 
 
+@pytest.mark.parametrize(
+    ("query", "title"), [("東京の天気", "A"), ("雨", "B"), ("The Who", "C"), ("서울", "D")]
+)
+def test_search_finds_words_without_spaces_and_names_made_of_common_words(query, title):
+    texts = ("明日の東京の天気は晴れ。", "大阪の天気は雨。", "The Who played.", "서울은 크다.")
+    assert passages.search(query, tuple(zip("ABCD", texts, strict=True)), 1).startswith(f"[{title}]")
+
+
 def test_python_returns_what_is_printed_and_the_last_value():
     assert use("python", "print(sum(range(5)))\n2 ** 5") == "10\n32"
     assert use("python", "```python\nprint('fenced')\n```") == "fenced"
@@ -196,6 +204,30 @@ def test_sql_is_read_only(query):
         use("sql", query)
 
 
+@pytest.mark.parametrize(
+    ("query", "row"),
+    [
+        ("SELECT lower('МОСКВА'), upper('é'), upper(NULL)", "москва | É | NULL"),
+        (
+            "SELECT 'Ärger' LIKE 'ä%', 'a' LIKE '!%' ESCAPE '!', NULL LIKE 'a', 12 LIKE '1_'",
+            "1 | 0 | NULL | 1",
+        ),
+        ("SELECT 'a | b', 'c' || char(10) || 'd' AS x", '"a | b" | "c\\nd"'),
+        (
+            """SELECT "price", '"it"' FROM "products" WHERE name = "sextant" OR name IN ("a", "b")""",
+            '615 | "it"',
+        ),
+    ],
+)
+def test_sql_takes_any_letters_and_keeps_cells_apart(query, row):
+    assert use("sql", query).splitlines()[1:] == [row]
+
+
+def test_sql_does_not_take_a_misspelt_column_for_text():
+    with pytest.raises(ToolError, match="no such column: cost"):
+        use("sql", 'SELECT sum("cost") FROM products')
+
+
 def test_sql_is_limited_in_time_rows_and_size(monkeypatch):
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
     assert use("sql", endless.format("i")).endswith("50\n[only the first 50 rows are shown]")
@@ -219,6 +251,11 @@ def test_a_tools_schema_and_validation_come_from_its_signature():
     assert use(tool, "me", "2") == '{"for": "me", "seats": 2}'
     with pytest.raises(ToolError, match="'seats' should be a valid integer"):
         use(tool, "me", "many")
+
+
+def test_a_tools_generator_or_coroutine_is_run_to_its_result():
+    assert use(Tool(lambda: (n for n in range(3)))) == "[0, 1, 2]"
+    assert use(Tool(lambda: asyncio.sleep(0, "late"))) == "late"
 
 
 def test_any_tool_is_limited_in_time_and_output_and_its_crash_is_an_error():

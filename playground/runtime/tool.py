@@ -3,8 +3,9 @@
 import asyncio
 import copy
 import inspect
+import itertools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Annotated, Any, Self, TypeVar, get_type_hints
 
@@ -123,6 +124,10 @@ class Tool:
             async with deadline:
                 call = partial(self.function, **values)
                 result = await (call() if inspect.iscoroutinefunction(self.function) else in_thread(call))
+                if inspect.isawaitable(result):  # As from an async function under a plain decorator.
+                    result = await result
+                if isinstance(result, Iterator):
+                    result = await in_thread(partial(list, itertools.islice(result, self.characters)))
             text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=str)
         except ToolError as error:
             raise ToolError(self._limited(str(error))) from None

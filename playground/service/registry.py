@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar, get_type_hints
@@ -99,6 +100,8 @@ class _Named(Protocol):
 
 
 T = TypeVar("T", bound=_Named)
+HELD_BACK: ContextVar[list[Any] | None] = ContextVar("held_back", default=None)
+"""While a tools file is imported, what it registers goes into this list and not into a registry."""
 
 
 class Registry(dict[str, T], Generic[T]):
@@ -107,7 +110,10 @@ class Registry(dict[str, T], Generic[T]):
         self._noun = noun
 
     def add(self, entry: T) -> None:
-        self[entry.name] = entry
+        if (held := HELD_BACK.get()) is None:
+            self[entry.name] = entry
+        else:
+            held.append(entry)
 
     def find(self, name: str) -> T:
         """By name in any case, with - or _."""
@@ -239,7 +245,7 @@ TOOLS = Registry(
     Tool(sql, seconds=10, characters=8000),
     Tool(web_search, seconds=45, characters=4000, network=True, untrusted=True),
     Tool(read_page, seconds=30, characters=3000, network=True, untrusted=True),
-    Tool(wikipedia, seconds=20, characters=3000, network=True, untrusted=True),
+    Tool(wikipedia, seconds=120, characters=3000, network=True, untrusted=True),
     Tool(weather, seconds=30, characters=1500, network=True, untrusted=True),
     Tool(language.analyse_text, seconds=600),
     Tool(language.translate, seconds=600),

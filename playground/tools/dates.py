@@ -3,13 +3,17 @@
 import re
 from datetime import UTC, date, datetime, time, tzinfo
 from functools import partial
+from importlib.resources import files
 from zoneinfo import ZoneInfo, available_timezones
 
 from playground.runtime.errors import ToolError
 
-_AMOUNT = re.compile(r"([+-]?\s*\d{1,9})\s*(year|month|week|day|hour|minute|second)s?\b", re.I)
+_AMOUNT = re.compile(r"([+-]?)\s*(\d{1,9})\s*(year|month|week|day|hour|minute|second)s?\b", re.I)
 _UNLIKE = (datetime(2001, 1, 1), datetime(2004, 3, 3))
 """Defaults for the parser. If they give different days, the text left part of the date out."""
+_MISLEADING = {"est", "mst", "north", "south", "east", "west"}
+"""The database has these as zones with no summer time, or as parts of Australia and Brazil."""
+_ALSO_CALLED = {"US": "USA, United States of America", "GB": "United Kingdom, England", "KR": "South Korea"}
 
 
 def now(zone: str = "") -> str:
@@ -24,10 +28,12 @@ def add_to_date(date: str, amount: str) -> str:
     parts = _AMOUNT.findall(amount)
     if not parts or _AMOUNT.sub("", amount).replace("and", "").strip(" ,"):
         raise ToolError(f'{amount!r} is not an amount such as "3 weeks" or "-1 day -2 hours".')
-    moment = _moment(date)
+    moment, shift, sign = _moment(date), relativedelta(), "+"
     try:
-        for count, unit in parts:
-            moment += relativedelta(**{f"{unit.lower()}s": int(count.replace(" ", ""))})  # type: ignore[arg-type]
+        for written, count, unit in parts:
+            sign = written or sign  # "-1 day 2 hours" goes back by both.
+            shift += relativedelta(**{f"{unit.lower()}s": int(sign + count)})  # type: ignore[arg-type]
+        moment += shift
     except (OverflowError, ValueError):
         raise ToolError("That is outside the years 1 to 9999.") from None
     return f"{moment:%A} {moment.isoformat(' ').removesuffix(' 00:00:00')}"
@@ -59,8 +65,13 @@ def _moment(text: str) -> datetime:
         swapped = parse(default=_UNLIKE[0], dayfirst=not year_first)
     except (ValueError, OverflowError):
         raise ToolError(f"{text!r} is not a date. Write it as 2024-03-31.") from None
-    if not one == other == swapped:
+    # dateutil guesses the century of a two-digit year, and takes a stray number for the time.
+    timed = one.time() == time() or re.search(r"(?i)\d:\d|\d ?[ap]\.?m|\d ?h|\dT\d|\d{12}|\d{8} \d", plain)
+    if not (one == other == swapped and f"{one.year:04}" in plain and timed):
         raise ToolError(f"{text!r} could be more than one day. Write it as 2024-03-31.")
+    weekdays = {parser.parserinfo().weekday(word) for word in re.findall(r"[A-Za-z]+", plain)}
+    if weekdays - {None, one.weekday()}:
+        raise ToolError(f"{text!r} names the wrong weekday: {one.date()} is a {one:%A}.")
     return one
 
 
@@ -71,9 +82,23 @@ def _offset(name: str | None, seconds: int | None) -> int | None:
 
 
 def _zone(name: str) -> tzinfo | None:
-    if not (wanted := name.split(",")[0].strip().lower().replace(" ", "_")):
+    city, _, area = name.partition(",")
+    if not (wanted := city.strip().lower().replace(" ", "_")):
         return None
-    for known in sorted(available_timezones()):
+    for known in sorted(available_timezones()) if wanted not in _MISLEADING else ():
         if wanted in (known.lower(), known.lower().rpartition("/")[2]) and not known.startswith("Etc/"):
+            if area and not _is_in(known, area.rpartition(",")[2].strip().lower()):
+                raise ToolError(f"{name!r} may not be in the zone {known}. Name its zone, in that form.")
             return ZoneInfo(known)
     raise ToolError(f"The time zone of {name!r} is unknown. Name one such as Europe/Paris or UTC.")
+
+
+def _is_in(zone: str, area: str) -> bool:
+    """Whether `area` is the zone's country or continent. Paris, Texas is not in Europe/Paris."""
+    zones, countries = (
+        [line.split("\t") for line in (files("tzdata.zoneinfo") / table).read_text("utf-8").splitlines()]
+        for table in ("zone.tab", "iso3166.tab")
+    )
+    codes = [row[0] for row in zones if row[2:3] == [zone]]
+    names = [row[1] for row in countries if row[0] in codes] + [_ALSO_CALLED.get(code, "") for code in codes]
+    return any(area and area in re.split(r" *[/(),] *", text.lower()) for text in (zone, *codes, *names))

@@ -9,7 +9,7 @@ from pydantic import Field
 from playground.models.embeddings import embed
 from playground.runtime.errors import ToolError
 from playground.runtime.tool import Given
-from playground.tools.search import NOTHING, terms
+from playground.tools.search import NOTHING, fragments, terms
 from storage import Store
 from storage.uploads import Found
 
@@ -42,7 +42,9 @@ def search(query: str, documents: Given[DocumentSet], limit: Annotated[int, Fiel
     scores: dict[Found, float] = defaultdict(float)
     for ranked in (
         uploads.by_words(documents.name, terms(query), CANDIDATES),
-        [found for found, similarity in near if similarity >= LEAST_SIMILARITY],
+        # The embedding model knows English. To it, all passages in a script without spaces are alike.
+        uploads.by_fragments(documents.name, fragments(query), CANDIDATES)
+        or [found for found, similarity in near if similarity >= LEAST_SIMILARITY],
     ):
         for rank, found in enumerate(dict.fromkeys(ranked)):
             scores[found] += 1 / (FUSION + rank)

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from playground.parsing.json_escapes import unescape_json
 from playground.parsing.text import NotText, decode_text
 
 _TEXT_TYPE = re.compile(r"text/|application/(.+\+)?(json|xml|yaml|toml)")
-# An escaped backslash is matched too, so that a "u" after it is not taken for an escape.
-_ESCAPES = re.compile(r"\\\\|(?:\\u(?!00[0-7])[0-9a-fA-F]{4})+")
 
 
 def result_text(blocks: list[Any], structured: Any) -> str:
@@ -32,28 +31,12 @@ def _block_text(block: Any) -> str:
         return f"Link to {block.uri} ({'; '.join(about)})"
     content = getattr(block, "resource", block)
     if isinstance(text := getattr(content, "text", None), str):
-        return _unescaped(text)
+        return unescape_json(text)
     media_type = getattr(content, "mime_type", None)
     if (blob := getattr(content, "blob", None)) and media_type and may_be_text(media_type):
         with suppress(ValueError, NotText):
-            return _unescaped(decode_text(base64.b64decode(blob)))
+            return unescape_json(decode_text(base64.b64decode(blob)))
     return f"[{' '.join(filter(None, (media_type or 'content', getattr(content, 'uri', None))))} left out]"
-
-
-def _unescaped(text: str) -> str:
-    """Many servers send JSON in which every letter outside ASCII is an escape, which models misread."""
-    if "\\u" not in text:
-        return text
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return text
-
-    def letters(match: re.Match[str]) -> str:
-        found: str = json.loads(f'"{match[0]}"')
-        return match[0] if re.search("[\\\\\ud800-\udfff]", found) else found
-
-    return _ESCAPES.sub(letters, text)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -16,6 +16,8 @@ MAX_WORDS = 40
 LEAST_SHARE = 0.55
 """Of the best score, for a passage to be returned."""
 _WORD = re.compile(r"[^\W_]+(?:,\d{3})*")
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+"""Thai, Lao, Burmese, Khmer, Japanese and Chinese; and Korean, which joins endings to its words."""
 _DOER = re.compile(r"(\w{3,})[eo]rs?")
 _STOP_WORDS = frozenset(
     re.findall(
@@ -32,8 +34,15 @@ def search(query: str, limit: Annotated[int, Field(ge=1, le=10)] = 4) -> str:
 
 
 def terms(query: str) -> list[str]:
-    """An FTS5 expression for each word that matters."""
-    return [_term(word) for word in _WORD.findall(query.lower()) if word not in _STOP_WORDS][:MAX_WORDS]
+    """An FTS5 expression for each word that matters. In a name such as "The Who", they all do."""
+    words = _WORD.findall(query.lower())
+    return list(map(_term, [word for word in words if word not in _STOP_WORDS] or words))[:MAX_WORDS]
+
+
+def fragments(query: str) -> list[str]:
+    """Each pair of characters in a script without spaces, whose words the index cannot tell apart."""
+    pairs = (run[at : at + 2] for run in _UNSPACED.findall(query) for at in range(len(run) - 1 or 1))
+    return list(dict.fromkeys(pairs))[:MAX_WORDS]
 
 
 def _term(word: str) -> str:

@@ -31,7 +31,7 @@ def failure(tool, url):
     ("reply", "cause"),
     [
         (plain("", 404), "no such page (HTTP 404)"),
-        (plain("", 429), "too many requests"),
+        (plain("", 429, {"Retry-After": "0"}), "too many requests"),
         (plain("", 503), "server error (HTTP 503)"),
         (typed("text/plain", b"{", DROP), "broken reply"),
         (typed("text/plain", b"x" * 2000, HANG), "too large"),

@@ -52,6 +52,23 @@ def test_plain_text_comes_as_it_is(content_type, encoding):
         assert use(read_page, OPEN, url=site.url).endswith('\n\n"<b>café</b>"')
 
 
+@pytest.mark.parametrize(
+    ("content_type", "form", "encoding"),
+    [
+        ("text/plain", "{}", "cp1251"),
+        ("text/plain; charset=nonsense", "{}", "utf-16"),
+        ("", "{}", "utf-8"),
+        ("text/html; charset=mac-cyrillic", "<html><body><p>{}</p></body></html>", "mac-cyrillic"),
+        ("text/html; charset=utf-8", "<?xml version='1.0' encoding='utf-8'?><html><p>{}</p></html>", "utf-8"),
+        ("application/json", '["{}"]', "unicode-escape"),
+    ],
+)
+def test_letters_come_through_in_any_encoding(content_type, form, encoding):
+    text = "Прилив начинается в шесть часов утра, а отлив после полудня."
+    with Site(lambda *_: typed(content_type, form.format(text).encode(encoding))) as site:
+        assert text in use(read_page, OPEN, url=site.url)
+
+
 @pytest.mark.parametrize("kind", ["application/pdf", "image/svg+xml"])
 def test_another_type_is_refused_by_name_without_waiting_for_its_body(kind):
     with Site(lambda *_: typed(kind, HANG)) as site:

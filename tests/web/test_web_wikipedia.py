@@ -1,6 +1,10 @@
+from types import SimpleNamespace
+
+import pytest
 from loopback import plain
 from web_support import Site, offline, query_of, refusal, use  # noqa: F401
 
+from playground.tools.web import wikipedia as module
 from playground.tools.web.network import Network
 from playground.tools.web.wikipedia import wikipedia
 
@@ -40,7 +44,7 @@ def test_the_user_agent_names_the_program_and_only_a_contact_that_the_user_gave(
             assert "no summary" in use(wikipedia, Network(wikipedia_url=site.url, contact=contact), query="t")
     without, with_contact = (seen.headers["user-agent"] for seen in site.requests)
     assert without.startswith("AgentPlayground/") and "@" not in without
-    assert with_contact.startswith("AgentPlayground/") and with_contact.endswith(" zoe@mail.test)")
+    assert with_contact.startswith("AgentPlayground/") and " zoe@mail.test) httpx2/" in with_contact
 
 
 def test_no_match_is_named():
@@ -51,3 +55,35 @@ def test_no_match_is_named():
 def test_an_error_sent_with_status_200_is_not_taken_for_no_match():
     with Site(lambda *_: plain({"error": {"code": "busy", "info": "Search is too busy."}})) as site:
         assert "too busy" in refusal(wikipedia, Network(wikipedia_url=site.url), query="tide")
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The waits that the tool makes, on a clock that only they move."""
+    made = []
+
+    async def sleep(seconds):
+        made.append(seconds)
+
+    monkeypatch.setattr(module, "asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: sum(made)))
+    monkeypatch.setattr(module, "_resume_at", {})
+    return made
+
+
+@pytest.mark.parametrize(("status", "header", "seconds"), [(429, "39", 39), (429, "soon", 5), (503, "2", 2)])
+def test_a_rate_limit_is_waited_out(waits, status, header, seconds):
+    replies = iter(
+        [plain("", status, {"Retry-After": header}), plain({"query": {"pages": [page(1, "Tide", "")]}})]
+    )
+    with Site(lambda *_: next(replies)) as site:
+        assert use(wikipedia, Network(wikipedia_url=site.url), query="tide").startswith("Tide")
+    assert waits == [seconds]
+
+
+@pytest.mark.parametrize(("header", "requests"), [("1", 6), ("600", 1)])
+def test_a_lasting_limit_is_named_and_other_calls_keep_to_it(waits, header, requests):
+    with Site(lambda *_: plain("", 429, {"Retry-After": header})) as site:
+        for _ in range(2):
+            assert "PLAYGROUND_CONTACT" in refusal(wikipedia, Network(wikipedia_url=site.url), query="tide")
+    assert len(site.requests) == requests

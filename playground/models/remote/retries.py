@@ -1,10 +1,15 @@
 """Which faults may pass, and how long to wait for that."""
 
 import asyncio
+import time
 from asyncio import sleep
 from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 
 from playground.models.remote.faults import Fault, Kind
+from playground.models.remote.loose import amount
 
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 60.0
@@ -26,6 +31,17 @@ def seconds(fault: Fault, retry: int, seed: int) -> float:
     """The wait before retry 1, 2... The call's seed keeps parallel branches from returning together."""
     backoff = FIRST_WAIT * 2.0 ** (retry - 1) * (1 + seed % 100 / 400)
     return max(backoff, fault.wait or 0)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a response asks us to wait."""
+    with suppress(KeyError, ValueError):
+        return amount(float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return amount(float(headers["retry-after"]))
+    with suppress(KeyError, ValueError, OverflowError, OSError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None
 
 
 async def pause(seconds: float, limited: str | None = None) -> None:

@@ -5,10 +5,8 @@ The package's typed stream is not used: it says nothing of a cut-off stream or a
 
 import asyncio
 import ssl
-import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
-from email.utils import parsedate_to_datetime
 
 import httpx2
 import openai
@@ -17,7 +15,8 @@ from playground.models.remote import faults
 from playground.models.remote.endpoint import Endpoint
 from playground.models.remote.events import Events
 from playground.models.remote.faults import Fault
-from playground.models.remote.loose import Json, amount, parse
+from playground.models.remote.loose import Json, parse
+from playground.models.remote.retries import retry_after
 
 CONNECT_SECONDS = 3.0
 READ_SECONDS = 300.0
@@ -127,17 +126,7 @@ def _refusal(response: httpx2.Response) -> Fault:
         text = response.text
     except httpx2.ResponseNotRead:
         text = ""
-    return faults.from_error(parse(text) or text, response.status_code, _retry_after(response.headers))
-
-
-def _retry_after(headers: httpx2.Headers) -> float | None:
-    with suppress(KeyError, ValueError):
-        return amount(float(headers["retry-after-ms"]) / 1000)
-    with suppress(KeyError, ValueError):
-        return amount(float(headers["retry-after"]))
-    with suppress(KeyError, ValueError, OverflowError):
-        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    return None
+    return faults.from_error(parse(text) or text, response.status_code, retry_after(response.headers))
 
 
 def _lost(error: BaseException) -> Fault:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from playground.models.remote.retries import retry_after
 from playground.runtime.errors import ToolError
 from playground.tools.web.guard import public_addresses
 
@@ -31,10 +32,12 @@ _CAUSES = {
 
 
 class StatusError(ToolError):
-    def __init__(self, who: str, status: int) -> None:
+    def __init__(self, who: str, status: int, wait: float | None = None) -> None:
         cause = _CAUSES.get(status, "has a server error" if status >= 500 else "did not accept the request")
         super().__init__(f"{who} {cause} (HTTP {status}).")
         self.status = status
+        self.wait = wait
+        """The seconds that the server's Retry-After header asks for."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ async def fetch(
                     url = url.join(response.headers["Location"])
                     continue
                 if not response.is_success:
-                    raise StatusError(who, response.status_code)
+                    raise StatusError(who, response.status_code, retry_after(response.headers))
                 content_type = response.headers.get("Content-Type", "")
                 if check_type:
                     check_type(content_type)

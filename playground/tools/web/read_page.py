@@ -1,10 +1,13 @@
 """A web page as text, in parts that a small model's context can hold."""
 
 import re
+from email.message import Message
 from typing import Annotated
 
 from pydantic import Field
 
+from playground.parsing.json_escapes import unescape_json
+from playground.parsing.text import NotText, decode_text
 from playground.runtime.errors import ToolError
 from playground.runtime.threads import in_thread
 from playground.runtime.tool import Given
@@ -15,6 +18,7 @@ PART_CHARACTERS = 2000
 
 _HTML = {"text/html", "application/xhtml+xml", ""}
 _TEXT = re.compile(r"text/.+|application/(.+\+)?(json|xml)")
+_MARKUP = re.compile(rb"<(?:!doctype html|html|head|body|div|p)[\s>]", re.I)
 # Digits after the colon are a port, as in example.com:8080.
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d)", re.IGNORECASE)
 
@@ -55,12 +59,23 @@ def _check_type(content_type: str) -> None:
 
 
 def _text(page: Download) -> str:
-    if _kind(page.content_type) not in _HTML:
-        import httpx2
+    kind, header = _kind(page.content_type), Message()
+    header["Content-Type"] = page.content_type
+    if kind in _HTML and (kind or _MARKUP.search(page.body, 0, 2000)):
+        import trafilatura
 
-        return httpx2.Response(200, headers={"Content-Type": page.content_type}, content=page.body).text
+        # Without a charset from the server, trafilatura finds out the page's own.
+        html = _decoded(page.body, header.get_content_charset()) or page.body
+        return trafilatura.extract(html, url=page.url, include_links=True, output_format="markdown") or ""
+    try:
+        return unescape_json(_decoded(page.body, header.get_content_charset()) or decode_text(page.body))
+    except NotText:
+        raise ToolError("The address holds no text in a known encoding.") from None
 
-    import trafilatura
 
-    text = trafilatura.extract(page.body, url=page.url, include_links=True, output_format="markdown")
-    return text or ""
+def _decoded(body: bytes, charset: str | None) -> str | None:
+    """None unless the server names a charset, and the body is valid in it."""
+    try:
+        return body.decode(charset) if charset else None
+    except (LookupError, ValueError):
+        return None

@@ -1,5 +1,8 @@
 """Wikipedia's search and its articles' opening sections, in one request to the MediaWiki Action API."""
 
+import asyncio
+import time
+from importlib.metadata import version
 from string import punctuation
 from urllib.parse import quote
 
@@ -7,11 +10,18 @@ from pydantic import BaseModel
 
 from playground.runtime.errors import ToolError
 from playground.runtime.tool import Given
-from playground.tools.web.fetch import USER_AGENT, fetch_json
+from playground.tools.web.fetch import StatusError, fetch_json
 from playground.tools.web.network import Network
 
 MATCHES = 6
 SUMMARY_CHARACTERS = 1500
+MAX_ATTEMPTS = 3
+MAX_WAIT_SECONDS = 90
+"""For one call, over all its attempts. Wikimedia counts requests by the minute."""
+DEFAULT_WAIT_SECONDS = 5
+_ADVICE = "Wikimedia limits programs that give no contact. The user can set one in PLAYGROUND_CONTACT."
+_resume_at: dict[str, float] = {}
+"""By address, the time until which it has asked for no requests. All calls in this process keep to it."""
 
 
 class _Page(BaseModel):
@@ -54,7 +64,7 @@ async def wikipedia(query: str, *, network: Given[Network]) -> str:
         "inprop": "url",
         "ppprop": "disambiguation",
     }
-    reply = await fetch_json("Wikipedia", network.wikipedia_url, params, _Reply, _agent(network.contact))
+    reply = await _request(network, params)
     if reply.error:
         raise ToolError(f"Wikipedia refused the search: {reply.error.info}")
     if not (pages := sorted(reply.query.pages, key=lambda page: page.index)):
@@ -67,9 +77,32 @@ async def wikipedia(query: str, *, network: Given[Network]) -> str:
     )
 
 
+async def _request(network: Network, params: dict[str, str | float]) -> _Reply:
+    """Waits out a rate limit for as long as the server asks, and tries again."""
+    url, deadline = network.wikipedia_url, time.monotonic() + MAX_WAIT_SECONDS
+    refusal = StatusError("Wikipedia", 429)
+    for _ in range(MAX_ATTEMPTS):
+        while (wait := _resume_at.get(url, 0) - time.monotonic()) > 0 and _resume_at[url] <= deadline:
+            await asyncio.sleep(wait)
+        if wait > 0:
+            break
+        try:
+            return await fetch_json("Wikipedia", url, params, _Reply, _agent(network.contact))
+        except StatusError as error:
+            refusal = error
+        if refusal.status != 429 and not (refusal.status == 503 and refusal.wait is not None):
+            break
+        asked = DEFAULT_WAIT_SECONDS if refusal.wait is None else refusal.wait
+        _resume_at[url] = max(_resume_at.get(url, 0), time.monotonic() + asked)
+    unidentified = refusal.status in (403, 429) and not network.contact
+    raise ToolError(f"{refusal} {_ADVICE}" if unidentified else str(refusal))
+
+
 def _agent(contact: str | None) -> str:
+    """In the form of Wikimedia's policy. The contact must be the operator's, so we cannot supply one."""
     # A header must be ASCII on one line.
-    return f"{USER_AGENT[:-1]}; {quote(contact, safe=punctuation + ' ')})" if contact else USER_AGENT
+    about = quote(contact, safe=punctuation + " ") if contact else "tool of an LLM agent, run by its user"
+    return f"AgentPlayground/0.1 (bot; {about}) httpx2/{version('httpx2')}"
 
 
 def _summary(page: _Page) -> str:
