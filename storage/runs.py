@@ -74,6 +74,8 @@ class Query:
     starred: bool = False
     finding: str = ""
     """A kind, "any" or "none", going by the stored findings."""
+    task_of: str = ""
+    """The id of a run whose task they must have."""
     hidden: bool = False
     order: str = "created"
     descending: bool = True
@@ -156,6 +158,39 @@ class Runs:
         self.mark_interrupted()
         sql = "SELECT * FROM runs WHERE parent_id = ? AND origin = ? ORDER BY key"
         return [_run(row) for row in self._db.execute(sql, [run_id, origin])]
+
+    def partner(self, run_id: str) -> str | None:
+        """The run to compare this one with: its parent, or else the newest other run of its task."""
+        run = self.get(run_id)
+        if run.parent_id and run.origin != "follow-up" and self.has(run.parent_id):
+            return run.parent_id
+        row = self._db.execute(
+            f"SELECT id FROM runs WHERE task = ? AND id != ? AND {LISTED} AND origin != 'resend' "
+            "ORDER BY created DESC LIMIT 1",
+            [run.task, run.id],
+        ).fetchone()
+        return row[0] if row else None
+
+    def resumption(self, run_id: str) -> str | None:
+        """The last of the resumptions that carry this run on, one from another.
+
+        One that diverged did nothing, and does not stand in the way of another try.
+        """
+        last = None
+        sql = (
+            "SELECT id FROM runs WHERE parent_id = ? AND origin = 'resume' AND NOT diverged ORDER BY key DESC"
+        )
+        while row := self._db.execute(sql, [last or run_id]).fetchone():
+            last = row[0]
+        return last
+
+    def models(self) -> list[tuple[str, str | None]]:
+        """Every model and base URL that a run made here has used, the latest first."""
+        rows = self._db.execute(
+            "SELECT json_extract(spec, '$.model'), json_extract(spec, '$.base_url') FROM runs "
+            "WHERE origin NOT IN ('import', 'trial') GROUP BY 1, 2 ORDER BY max(created) DESC"
+        )
+        return [(model, base_url) for model, base_url in rows]
 
     def family(self, run_id: str) -> list[Run]:
         """It, and every run that forks, resumptions and follow-ups link it to. Oldest first."""
@@ -275,6 +310,9 @@ def _where(query: Query, matching: str) -> tuple[str, list[Any]]:
     elif query.finding:
         clauses.append(f"id IN ({_FOUND} WHERE json_extract(value, '$.kind') = ?)")
         values.append(query.finding)
+    if query.task_of:
+        clauses.append("task = (SELECT task FROM runs WHERE id = ?)")
+        values.append(storable(query.task_of))
     if query.starred:
         clauses.append("starred")
     for name in ("strategy", "memory"):

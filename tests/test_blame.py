@@ -8,6 +8,7 @@ from playground.analysis.statistics import Tally, gain
 from playground.experiments import blame, change_point, reruns
 from playground.runtime.errors import ModelFault, UsageError
 from playground.service.diagnosing import give_answer
+from playground.ui.views.diagnosis import blame_view
 from storage.runs import Query
 
 TURNS = 6
@@ -95,6 +96,45 @@ def test_blame_needs_a_right_answer_which_may_come_afterwards(playground, run):
         blame.check(trace, 6)
     give_answer(playground.store, trace.run.id, "good")
     blame.check(playground.store.trace(trace.run.id), 6)
+
+
+@pytest.mark.parametrize(("slips", "expected"), [(False, "good"), (True, "good"), (True, None)])
+def test_blame_refuses_a_mark_that_its_reruns_would_not_be_judged_by(playground, run, slips, expected):
+    id = run(slipping(2, at_zero=slips), tools=["echo"], expected=expected).run.id
+    playground.store.runs.update(id, mark=slips)
+    with pytest.raises(UsageError, match="cannot be judged by a mark"):
+        blame.check(playground.store.trace(id), 6)
+    if expected:
+        playground.store.runs.update(id, mark=not slips)
+        blame.check(playground.store.trace(id), 6)
+
+
+def test_no_step_is_blamed_for_an_outage(run):
+    def down(request):
+        raise ModelFault("The server is down.")
+
+    with pytest.raises(UsageError, match="the agent did not end"):
+        blame.check(run(down, expected="good"), 6)
+
+
+def test_an_interim_result_never_looks_final(playground, run, monkeypatch):
+    store, trace = playground.store, run(slipping(2), tools=["echo"], expected="good")
+    batches = reruns.search(playground, trace, 6, model=Script(slipping(2)))
+    next(batches), next(batches)
+    assert "has not ended" in blame_view(store, trace, 6, None)["error"]
+
+    search, interim = reruns.Search(), reruns.scored(store, trace.run.id)
+    list(batches)
+
+    def read_just_before_the_end(*_):
+        search.activity = None
+        return interim
+
+    with monkeypatch.context() as patch:
+        patch.setattr(reruns, "scored", read_just_before_the_end)
+        assert blame_view(store, trace, 6, search)["activity"]
+    final = blame_view(store, trace, 6, search)
+    assert (final["step"], final["activity"], final["error"]) == (5, None, None)
 
 
 def test_a_provider_s_fault_ends_the_search_and_is_no_wrong_answer(playground, run, blamed):

@@ -311,11 +311,11 @@ def test_a_fork_does_not_pay_again_for_steps_that_no_longer_match(playground, ru
 
 def test_a_limit_that_was_reached_is_raised(run, resume, noted):
     stopped = run(summing, limits={"model_calls": 2}, **SUM)
+    with pytest.raises(UsageError, match="limit of 2 on model calls leaves nothing"):
+        resume(stopped, summing, model_calls=2)
     made = resume(stopped, summing)
     assert (made.run.answer, reused(made), noted) == ("84", [1, 2, 3, 4], ["first"])
     assert made.run.spec["limits"]["model_calls"] == 4
-    with pytest.raises(UsageError, match="limit of 2 on model calls leaves nothing"):
-        resume(stopped, summing, model_calls=2)
     with pytest.raises(UsageError, match="nothing to resume"):
         resume(made, summing)
 

@@ -47,12 +47,13 @@ export class Comparison {
     this.live = el("div");
     this.problem = el("p.notice", { role: "alert", hidden: true });
     this.table = el("table");
+    this.note = el("p.muted.totals-note");
     this.same = el("details");
     this.plots = new ComparedPlots(root, (side, step) => this.steps.pickStep(side, step));
     this.steps = new AlignedSteps((steps) => this.plots.select(steps));
     this.panes = [
       el("section.pane.summary", el("div.line", this.heading, this.actions), this.live, this.problem),
-      el("section.pane.facts", el("div.scroll", this.table, this.same)),
+      el("section.pane.facts", el("div.scroll", this.table, this.note, this.same)),
       this.plots.node,
       this.steps.node,
     ];
@@ -69,7 +70,7 @@ export class Comparison {
     const turn = (this.turn = {});
     const poll = (ms) => (this.timer = setTimeout(() => this.refresh(true), ms));
     try {
-      if (!polling) this.recent = (await post("runs", {}, { limit: 40 })).runs;
+      if (!polling) this.recent = await this.onOffer();
       const ids = this.ids.length ? this.ids : this.recent.slice(0, 2).map((run) => run.id).reverse();
       if (!this.ids.length && ids.length < 2) throw new Error("There is nothing to compare yet.");
       const asked = performance.now();
@@ -89,6 +90,13 @@ export class Comparison {
       const advice = empty(`${error.message} Tick two to four runs on the Runs tab.`);
       fill(this.root, el("section.pane.nothing", advice, button("Go to Runs", openRuns)));
     }
+  }
+
+  /** The newest runs of the first run's task, however old they are, and then the newest of all. */
+  async onOffer() {
+    const queries = [...this.ids.slice(0, 1).map((id) => ({ task_of: id })), {}];
+    const found = await Promise.all(queries.map((query) => post("runs", {}, { ...query, limit: 40 })));
+    return [...new Map(found.flatMap(({ runs }) => runs).map((run) => [run.id, run])).values()];
   }
 
   warn(error) {
@@ -156,6 +164,7 @@ export class Comparison {
       differing.map(({ name, values }) => row(name, values.map((value) => el("mark", value)), "differs")),
     ]);
     redraw(growing, totals, () => totals.map(({ name, values, changes }) => row(name, values.map((value, i) => [value, el("b.change", changes[i])]))));
+    fill(this.note, this.view.totals_note);
     const model = same.find(({ name }) => name === "Model");
     const summary = `${differing.length ? same.length : "All"} settings are the same${model ? `. Model: ${model.values[0]}` : ""}`;
     redraw(this.same, same, () => [el("summary.same", summary), el("table", same.map(({ name, values }) => row(name, [values[0]])))]);

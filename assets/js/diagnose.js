@@ -51,7 +51,9 @@ export class Diagnose {
   show(run) {
     if (run.id !== this.id) fill(this.problem);
     if (run.id !== this.id || run.expected !== this.given) this.expected.value = run.expected ?? "";
-    Object.assign(this, { id: run.id, given: run.expected });
+    const rejudged = run.id === this.id && run.outcome !== this.outcome;
+    Object.assign(this, { id: run.id, given: run.expected, outcome: run.outcome });
+    if (rejudged && this.nodes.isConnected) this.load();
     this.nodes.classList.toggle("alone", run.imported || !offers("blame"));
     const none = run.expected || !offers("right-answer") ? "The rules found nothing." : "The rules found nothing. Give the right answer, and they can use it.";
     fill(this.findings, run.findings.length ? run.findings.map((finding) => findingLine(this.root, run, finding, (text) => this.warn(text))) : empty(none));
@@ -67,9 +69,9 @@ export class Diagnose {
     clearTimeout(this.timer);
     const turn = (this.turn = {});
     const view = await get("diagnosis", this.query()).catch((error) => this.warn(error.message));
-    if (!view || turn !== this.turn) return;
-    if (JSON.stringify(view) !== this.drawn) this.draw(view);
-    this.drawn = JSON.stringify(view);
+    if (turn !== this.turn) return;
+    if (view && JSON.stringify(view) !== this.drawn) this.draw(view);
+    if (view) this.drawn = JSON.stringify(view);
     if ((this.searching || this.asking) && this.nodes.isConnected) this.timer = setTimeout(() => this.load(), POLL_MS);
   }
 

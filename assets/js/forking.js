@@ -39,12 +39,14 @@ function promptFields(messages, ticked = []) {
 
 /** One model call of an imported run. At a tool's step, the call that read its result. */
 export async function sendAgain(parent, id, at, putBack = []) {
-  const { number, messages, models, temperature } = await get("editor", { id, number: at });
+  const { number, messages, models, temperature, tools, inferred } = await get("editor", { id, number: at });
   const [prompt, model] = [promptFields(messages, putBack), modelFields(models)];
   const earlier = prompt.sent.slice(0, -OPEN_MESSAGES);
+  const going = tools.length ? `with ${tools.length === 1 ? "the tool" : "the tools"} ${tools.join(", ")}` : "with no tools, as the trace shows none";
+  const rebuilt = inferred ? " The trace lacks the tools' definitions, so their parameters are taken from the calls in it." : "";
   const body = [
     el("p.muted", "Only this one call is sent, to the model that you pick. Your own code is not rerun, and no tool is called. The two replies open side by side."),
-    el("p.muted", `It goes with its tools, at temperature ${temperature}. Other settings, such as top_p or a response format, are not sent.`),
+    el("p.muted", `It goes at temperature ${temperature}, ${going}.${rebuilt} Other settings, such as top_p or a response format, are not sent.`),
     el("div.fields", model.choice),
     model.more,
     prompt.lost,
@@ -89,7 +91,8 @@ export async function editAndFork(parent, id, number) {
 }
 
 export async function resume(parent, id) {
-  const { limits, resamples, remote } = await get("resuming", { id });
+  const { resumption, limits, resamples, remote } = await get("resuming", { id });
+  if (resumption) return openRun(resumption);
   const key = keyField();
   const inputs = Object.entries(limits).map(([name, value]) => [name, el("input", { type: "number", min: 0, step: "any", value, required: true })]);
   const how = resamples ? "The same steps would end the same way, so its last reply is drawn again." : "Its finished steps are reused, and count towards the limits.";

@@ -8,8 +8,9 @@ from typing import Any, Literal
 from playground.analysis.branches import ordered
 from playground.analysis.cells import Cell, cells
 from playground.analysis.matching import Traits, line_up
+from playground.analysis.prompt_edits import NAMES, prompt_edits
 from playground.runtime.spec import RunSpec
-from storage.records import Run, Trace
+from storage.records import Fork, Run, Trace
 
 _IF_USED = ("earlier", "step_mode", "documents", "table", "files", "tweaks", "mocks", "try_tool")
 _IN_A_TRACE = ("task", "model", "expected", "strategy", "memory", "tools")
@@ -136,10 +137,29 @@ def settings(traces: Sequence[Trace]) -> dict[str, list[Any]]:
     for name in dict.fromkeys(name for spec in specs for name in spec):
         values = [spec.get(name) for spec in specs]
         owner = {"options": "strategy", "memory_options": "memory"}.get(name)
-        if name in _IF_USED and not any(values):
+        if name == "prompt_edits" or (name in _IF_USED and not any(values)):
             continue
         if name in _IF_USED or not isinstance(values[0], dict):
             table[name] = values
         elif not owner or len({spec[owner] for spec in specs}) == 1:
-            table |= {f"{name}.{key}": [(value or {}).get(key) for value in values] for key in values[0]}
-    return table
+            keys = dict.fromkeys(key for value in values for key in value or ())
+            table |= {f"{name}.{key}": [(value or {}).get(key) for value in values] for key in keys}
+    return table | {name: values for name, values in _changes(traces).items() if any(values)}
+
+
+def _changes(traces: Sequence[Trace]) -> dict[str, list[Any]]:
+    """What people changed that a spec does not show: a fork's settings hold only from its step on."""
+    edits = list(map(prompt_edits, traces))
+    table: dict[str, list[Any]] = {
+        f"edited_{name.replace(' ', '_')}": [
+            "\n\n".join(edit["text"] or "(empty)" for edit in own if edit["part"] == part) or None
+            for own in edits
+        ]
+        for part, name in NAMES.items()
+    }
+    return table | {"forks": [list(map(_fork_text, trace.run.forks)) for trace in traces]}
+
+
+def _fork_text(fork: Fork) -> str:
+    sampled = f" (a call at temperature 0 is made at {fork.temperature:g})" if fork.temperature else ""
+    return f"From step {fork.step}: {fork.about}{sampled}"

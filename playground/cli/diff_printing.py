@@ -8,6 +8,7 @@ from typing import Any
 
 from playground.analysis import comparison, contents, prompt_changes, wording, words
 from playground.analysis.comparison import Row
+from playground.analysis.spending import like_with_like
 from playground.cli.printing import say, step_line
 from playground.service.documents import run_document
 from storage.records import ModelDetail, Step, Trace
@@ -28,10 +29,13 @@ def diff(traces: Sequence[Trace], as_json: bool) -> None:
         }
         print(json.dumps(document, indent=2))
         return
-    for letter, run in zip("AB", (trace.run for trace in traces), strict=True):
+    spending = like_with_like(traces, rows)
+    for letter, run in zip("AB", spending.runs, strict=True):
         ending = wording.one_line(run.answer or run.error or "", 80)
         say(f"{letter}  {run.id}  {wording.outcome(run)[1]}  {ending}")
         say(f"   {' · '.join(wording.totals(run))}")
+    if spending.note:
+        say(spending.note)
     for name, pair in settings.items():
         say(f"{name}: {' → '.join(wording.one_line(json.dumps(v, ensure_ascii=False), 80) for v in pair)}")
     say()

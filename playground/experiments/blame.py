@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from itertools import pairwise
 
+from playground.analysis.ending import ending
 from playground.analysis.statistics import Interval, Tally, gain
 from playground.analysis.wording import plural
 from playground.experiments import change_point
@@ -14,6 +15,8 @@ from playground.service.specs import read_spec
 from storage.records import Run, Step, Trace
 
 REPEATS, MOST_REPEATS = 6, 100
+OWN_DOING = (None, "agent", "limit", "budget")
+"""The endings that say something of the agent."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,16 @@ def check(trace: Trace, repeats: int) -> None:
     run = continuing.repeatable(trace.run)
     if not 2 <= repeats <= MOST_REPEATS:
         raise UsageError(f"Blame takes 2 to {MOST_REPEATS} reruns a step, not {repeats}.")
+    # A run with no answer has no verdict, and reruns that end so count as wrong.
+    if run.mark is not None and run.mark != (False if run.answer is None else run.verdict):
+        raise UsageError(
+            f"Reruns cannot be judged by a mark, and run {run.id} is {'right' if run.mark else 'wrong'} only "
+            "by its mark. Give it its right answer first, or take the mark off."
+        )
+    if run.answer is None and ending(trace) not in OWN_DOING:
+        raise UsageError(
+            f"No step is to blame, because the agent did not end run {run.id}. Resume it first. {run.error}"
+        )
     if not read_spec(run.spec).scored:
         raise UsageError(f"Blame needs a verdict on each rerun. Give run {run.id} its right answer first.")
     if run.correct is None and run.score_note:
@@ -77,6 +90,11 @@ def forecast(trace: Trace, repeats: int) -> str:
         else ""
     )
     return f"Up to {plural(reruns, 'rerun')}: about {plural(round(reruns * each), 'model call')}{most}."
+
+
+def is_complete(trace: Trace, trials: list[Run], repeats: int) -> bool:
+    """Whether these reruns end the search, so that its result is final."""
+    return change_point.next_point(other_outcomes(trace, trials), len(cuts(trace)), repeats) is None
 
 
 def other_outcomes(trace: Trace, trials: list[Run]) -> dict[int, Tally]:

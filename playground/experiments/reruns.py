@@ -17,7 +17,6 @@ from storage.records import Run, Step, Trace, digest
 
 MOST_AT_ONCE = 8
 POLL_SECONDS = 0.2
-_OWN_DOING = (None, "agent", "limit", "budget")
 
 
 class Unjudged(Exception):
@@ -28,7 +27,7 @@ def scored(store: Store, run_id: str) -> list[Run]:
     """A rerun that met a provider's fault, was stopped or is unscored says nothing of the agent."""
     trials = (run for run in store.runs.children(run_id, "trial") if not run.live)
     trials = (run for run in trials if run.error or run.correct is not None)
-    return [run for run in trials if not run.error or ending(store.trace(run.id, CLIP)) in _OWN_DOING]
+    return [run for run in trials if not run.error or ending(store.trace(run.id, CLIP)) in blame.OWN_DOING]
 
 
 def search(

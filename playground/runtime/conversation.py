@@ -18,7 +18,9 @@ class Conversation:
         overhead: int,
         count: Callable[[Message], int],
         keep: Callable[[Entry], None],
+        edited: Callable[[Message], Message] = lambda message: message,
     ) -> None:
+        """`edited` gives what a person wants sent in place of a system prompt, an example or a task."""
         self.id = id
         self.root = id
         """The id of the first conversation in the line of copies that led to this one."""
@@ -44,6 +46,7 @@ class Conversation:
         self._stand_ins: dict[tuple[str, StandIn, Ranges], Entry] = {}
         self._count = count
         self._keep = keep
+        self._edited = edited
 
     @property
     def fixed_tokens(self) -> int:
@@ -97,6 +100,7 @@ class Conversation:
         part: Part | None = None,
     ) -> None:
         part = fixed or part or ("result" if message.role == "tool" else "history")
+        message = self._edited(message) if fixed or part == "task" else message
         entry = Entry(self.id, self.size, part, self._count(message), message, step)
         self.size += 1
         self._said.append(entry)

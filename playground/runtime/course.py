@@ -7,6 +7,7 @@ from playground.runtime.agent import Agent
 from playground.runtime.conversation import Conversation, View
 from playground.runtime.model import Model
 from playground.runtime.places import governs, place
+from playground.runtime.spec import PromptEdit
 from storage.records import Fork, Message, ModelInfo, changed
 
 
@@ -17,6 +18,8 @@ class Course:
     """The last that a fork picked. It makes every call that is not reused."""
     rehearsal: bool = False
     """Whether the run must leave no mark on the world."""
+    prompt_edits: tuple[PromptEdit, ...] = ()
+    """Those of the spec, which hold from the first step."""
 
     @property
     def salt(self) -> tuple[str, ...]:
@@ -42,6 +45,11 @@ class Course:
             if "model" in fork.settings and place(path, fork.cut) != "around":
                 info = models[fork.settings["model"]]
         return info
+
+    def edited(self, message: Message) -> Message:
+        """The message as it enters a conversation, where memory counts it like any other."""
+        texts = (edit.text for edit in self.prompt_edits if edit.replaces == message.digest)
+        return message if (text := next(texts, None)) is None else replace(message, content=text)
 
     def view_at(self, chat: Conversation, view: View, path: str) -> View:
         """Memory has had its say by now, so the result may be over the budget."""

@@ -81,7 +81,7 @@ class Journal:
             return model.count(message)
 
         overhead = overheads.get(id, 0) if self.replaying or id in overheads else model.count_overhead(tools)
-        conversation = Conversation(id, tools, overhead, count, self._unsaved.append)
+        conversation = Conversation(id, tools, overhead, count, self._unsaved.append, self.course.edited)
         if conversation.toolset:
             self.store.steps.put_toolset(conversation.toolset, tools)
         return conversation

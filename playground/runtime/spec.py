@@ -81,6 +81,17 @@ class Mock(Options):
         return self
 
 
+class PromptEdit(Options):
+    """A text to send in place of a message that the strategy writes. It comes from a fork."""
+
+    part: Literal["system", "example", "task"]
+    replaces: str
+    """The digest of that message."""
+    text: str
+    made_for: str = ""
+    """A digest of the settings that shape a system prompt, as they were when it was edited."""
+
+
 Scorer = Literal["auto", "exact", "number", "date", "contains", "pattern", "f1", "24", "tests", "judge"]
 
 
@@ -137,6 +148,7 @@ class RunSpec(Options):
     """What the workspace holds at the start."""
     tweaks: dict[str, Tweak] = Field(default_factory=dict)
     mocks: tuple[Mock, ...] = ()
+    prompt_edits: tuple[PromptEdit, ...] = ()
     try_tool: str | None = None
     """Call this tool alone, with the task as its input, in place of the strategy."""
 

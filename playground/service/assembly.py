@@ -56,9 +56,8 @@ def replayed(store: Store, source: Trace) -> Assembly:
     kit = kits.kit(first, uses, replayed_tools(kits.widened(first, uses), run), guests)
     job = make_job(first, model, kit, Collection(store, first.collection, new.id, frozen=True))
     switched = AbsentModel(run.spec["model"], run.model) if _switched(run.forks) else None
-    return Assembly(
-        replace(new, forks=run.forks, doubts=run.doubts), job, Record(source), Course(run.forks, switched)
-    )
+    course = Course(run.forks, switched, prompt_edits=first.prompt_edits)
+    return Assembly(replace(new, forks=run.forks, doubts=run.doubts), job, Record(source), course)
 
 
 def live(
@@ -75,7 +74,8 @@ def live(
         run = replace(run, origin=going.origin, parent_id=going.parent.id)
         run = replace(run, forks=going.forks, doubts=going.record.doubts)
     first = read_spec(first_settings(run.spec, run.forks))
-    uses, course = kits.used_by(first, forks=run.forks), Course(run.forks, rehearsal=run.origin == "trial")
+    uses = kits.used_by(first, forks=run.forks)
+    course = Course(run.forks, rehearsal=run.origin == "trial", prompt_edits=first.prompt_edits)
     collection = Collection(store, spec.collection, run.id, course.rehearsal)
     tools = live_tools(kits.widened(first, uses), collection, network, going.parent if going else None)
     if going and _switched(run.forks):

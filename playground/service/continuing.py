@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from playground.analysis.ending import ending
+from playground.analysis.prompt_edits import prompt_edits
 from playground.analysis.wording import money
 from playground.runtime.errors import UsageError
 from playground.runtime.places import governs, place
 from playground.runtime.record import Record
 from playground.service.edits import Edit, first_settings, fork_of
 from playground.service.registry import MEMORIES, TOOLS
-from playground.service.specs import read_spec
+from playground.service.specs import prompt_settings, read_spec
 from storage import Store, StoreError
 from storage.records import Fork, Origin, Run, Trace
 
@@ -41,6 +42,15 @@ def repeatable(run: Run) -> Run:
     if run.origin == "resend":
         raise UsageError(f"Run {run.id} only sends one call of run {run.parent_id} again. Use that one.")
     return run
+
+
+def settings_of(store: Store, run: Run) -> dict[str, Any]:
+    """The spec for a new run like this one, with the edits that its forks made to its prompts."""
+    if not any(fork.rewrites for fork in run.forks):
+        return run.spec
+    made_for = prompt_settings(read_spec(first_settings(run.spec, run.forks)))
+    edits = [edit | {"made_for": made_for} for edit in prompt_edits(store.trace(run.id))]
+    return run.spec | {"prompt_edits": edits}
 
 
 def ended(store: Store, run_id: str, verb: str) -> Trace:
@@ -89,6 +99,7 @@ def resumed(store: Store, source: Trace, limits: dict[str, float]) -> Continuati
         raise UsageError(
             f"Run {run.id} has finished, so there is nothing to resume. Fork it at a step instead."
         )
+    check_not_resumed(store, run.id)
     if why in ("budget", "diverged"):
         advice = "Fork its last step with a larger budget, or run" if why == "budget" else "Run"
         raise UsageError(f"Run {run.id} would end the same way. {advice} it again. {run.error}")
@@ -98,6 +109,14 @@ def resumed(store: Store, source: Trace, limits: dict[str, float]) -> Continuati
     else:
         going = Continuation("resume", run, run.spec, run.forks, _fullest_record(store, source))
     return replace(going, spec=going.spec | {"limits": _raised(run, limits)})
+
+
+def check_not_resumed(store: Store, run_id: str) -> None:
+    """A second resumption would pay for the same work again, and repeat what its tools did."""
+    if later := store.runs.resumption(run_id):
+        run = store.runs.read(later)
+        advice = "Resume that one." if run.resumable else "Fork either run to go another way."
+        raise UsageError(f"Run {run_id} was already resumed, as run {later} ({run.status}). {advice}")
 
 
 def check_tools(going: Continuation) -> None:

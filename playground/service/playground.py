@@ -20,7 +20,7 @@ from playground.service.assembly import Assembly
 from playground.service.continuing import Continuation
 from playground.service.edits import Edit, fork_of
 from playground.service.resending import Resend
-from playground.service.specs import completed, read_spec
+from playground.service.specs import check_prompt_edits, completed, read_spec
 from playground.tools.described import recorded_tool
 from playground.tools.web.network import Network
 from storage import Store
@@ -60,6 +60,7 @@ class Playground:
     ) -> str:
         """Begin a run in the background and return its id. `model` stands in for the one the spec names."""
         spec = completed(teams.looked_up(spec, self.store))
+        check_prompt_edits(spec)
         if spec.step_mode and not self._attended:
             raise UsageError("Step mode needs someone to press Next: use the page, or a terminal.")
         if key:
@@ -176,6 +177,8 @@ class Playground:
         run, spec = parts.run, read_spec(parts.run.spec)
         tools = tuple(RunTool(tool.schema, tool.untrusted) for tool in parts.job.kit.tools.values())
         with self.store.db.transaction():
+            if run.origin == "resume" and run.parent_id:  # Another process may have got there first.
+                continuing.check_not_resumed(self.store, run.parent_id)
             self.store.runs.add(replace(run, tools=tools, origin="trial" if trial else run.origin))
             if trial:
                 trial.link(run.id)

@@ -9,8 +9,9 @@ from playground.runtime.spec import BUILT_IN_MODEL, RunSpec
 from playground.runtime.totals import Totals
 from playground.service import edits
 from playground.service.edits import Edit
+from playground.service.imported_tools import tools_for
 from playground.service.specs import completed, read_spec
-from storage.records import Entry, Fork, ModelDetail, Step, ToolSchema, Trace, changed, storable
+from storage.records import Entry, Fork, ModelDetail, Step, Trace, changed, storable
 
 NOT_RERUN = "the agent's own code is not rerun, and no tool is called"
 
@@ -32,7 +33,7 @@ class Resend:
         seen = edits.prompt_of(trace, detail)
         texts = {} if edit.output is None else _with_result(seen, edits.step_of(trace, number), edit.output)
         self._prompt = _edited(seen, texts, edit)
-        self._tools: tuple[ToolSchema, ...] = trace.toolsets.get(detail.toolset or "", ())
+        self._tools, _ = tools_for(trace, step)
         self._stop = detail.sampling.stop
         what = "Edited and sent again" if edit.prompt or edit.put_back or edit.output else "Sent again"
         self.fork = Fork(step.id, step.number, f"{what}; {NOT_RERUN}", "")

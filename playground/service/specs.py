@@ -1,5 +1,6 @@
 """Checking a spec before anything is stored."""
 
+import json
 from collections.abc import Collection
 from typing import Any
 
@@ -10,6 +11,7 @@ from playground.runtime.spec import RunSpec, explain
 from playground.scoring import choices
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.tools import files
+from storage.records import digest
 
 
 def read_spec(values: dict[str, Any]) -> RunSpec:
@@ -17,6 +19,23 @@ def read_spec(values: dict[str, Any]) -> RunSpec:
         return RunSpec.model_validate(values)
     except ValidationError as error:
         raise UsageError(explain(error)) from None
+
+
+def prompt_settings(spec: RunSpec) -> str:
+    """A digest of the settings from which a strategy writes its system prompts."""
+    names = {"strategy", "options", "tools", "tweaks", "mocks", "documents", "table"}
+    added = [tool.name for tool in MEMORIES[spec.memory].tools] if spec.memory in MEMORIES else []
+    return digest(json.dumps(spec.model_dump(mode="json", include=names), sort_keys=True), added)
+
+
+def check_prompt_edits(spec: RunSpec) -> None:
+    """Other settings make another system prompt, and the run would go ahead without the edit."""
+    edits = (edit for edit in spec.prompt_edits if edit.part == "system" and edit.made_for)
+    if not spec.try_tool and any(edit.made_for != prompt_settings(spec) for edit in edits):
+        raise UsageError(
+            "The edited system prompt was written for another strategy, other options or other tools. "
+            "Change those back, or run without the edit."
+        )
 
 
 def completed(spec: RunSpec, also: Collection[str] = ()) -> RunSpec:

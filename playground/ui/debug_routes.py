@@ -1,5 +1,6 @@
 """What the page asks for to find a cause and to test it."""
 
+import threading
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body
@@ -23,6 +24,7 @@ def debug_routes(playground: Playground) -> APIRouter:
     router = APIRouter(prefix="/inspector")
     store = playground.store
     searches: dict[str, Search] = {}
+    starting = threading.Lock()
 
     def check_model(run_id: str, name: str | None) -> None:
         run = store.runs.get(run_id)
@@ -41,7 +43,7 @@ def debug_routes(playground: Playground) -> APIRouter:
 
     @router.get("/resuming")
     def resuming(id: str) -> View:
-        return resume_view(store.trace(id, CLIP))
+        return resume_view(store, store.trace(id, CLIP))
 
     @router.post("/resume")
     def resume(id: str, limits: Annotated[dict[str, float], Body()], key: Text = None) -> View:
@@ -84,8 +86,9 @@ def debug_routes(playground: Playground) -> APIRouter:
     def start_blame(id: str, repeats: Number = blame.REPEATS) -> View:
         trace = continuing.ended(store, id, "Blame")
         blame.check(trace, repeats)
-        if not (trace.run.id in searches and searches[trace.run.id].activity):
-            searches[trace.run.id] = Search().start(playground, trace, repeats)
+        with starting:
+            if not (trace.run.id in searches and searches[trace.run.id].activity):
+                searches[trace.run.id] = Search().start(playground, trace, repeats)
         return {}
 
     @router.post("/stop-blame")

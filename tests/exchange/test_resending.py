@@ -16,7 +16,8 @@ from playground.service.edits import Edit
 from playground.service.resending import narrowed
 from playground.service.what_if import what_if
 from playground.ui.views.compare import compare_view
-from storage.records import Message
+from playground.ui.views.editor import editor_view
+from storage.records import Message, ToolSchema
 
 
 @pytest.fixture
@@ -48,6 +49,30 @@ def test_at_a_tool_the_call_that_read_it_is_sent_and_a_new_tool_call_is_not_run(
     run, sent = resend(playground, imported, 3, asks("again"), output="It sank.", prompt={0: "Be brief."})
     assert sent == ["Be brief.", TASK.content, "call-Petrel", "It sank."]
     assert (run.forks[0].step, run.answer, run.tool_calls) == (4, 'search("again")', 0)
+
+
+def tools_sent(playground, trace, step):
+    model = Script(lambda request: "Yes.")
+    playground.wait(playground.fork(trace.run.id, step, model=model))
+    return {tool.name: tool.parameters["properties"] for tool in model.requests[0].tools}
+
+
+def test_tools_that_the_trace_does_not_define_are_taken_from_its_calls(playground, imported):
+    assert tools_sent(playground, imported, 2) == {"search": {"query": {"type": "string"}}}
+    view = editor_view(playground.store, imported, 2, {"model": "script:mine.json"})
+    assert (view["tools"], view["inferred"], view["models"][0]["model"]) == (
+        ["search"],
+        True,
+        "script:mine.json",
+    )
+
+
+def test_where_a_trace_defines_tools_a_call_without_them_gets_none(playground):
+    defined = call([TASK], asks("a", name="now"), tools=(ToolSchema("now", "The time.", {}),))
+    trace = made_of(defined, call([SYSTEM, TASK], says("A summary.")))
+    playground.store.add_trace(trace)
+    first, last = (step.number for step in trace.steps if step.kind == "model")
+    assert (tools_sent(playground, trace, first), tools_sent(playground, trace, last)) == ({"now": {}}, {})
 
 
 def test_a_masked_result_gives_way_to_the_one_put_back(playground):

@@ -8,6 +8,7 @@ from playground.analysis import budget, comparison, wording
 from playground.analysis.boxes import Graph
 from playground.analysis.graph import main_sheet, sheets
 from playground.analysis.graph_changes import with_changes
+from playground.analysis.spending import Spending, like_with_like
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.ui.figures.budget import budget_figures
 from playground.ui.figures.graph import graph_figure, is_large
@@ -27,6 +28,7 @@ def compare_view(traces: list[Trace], findings: Callable[[Run], Sequence[Finding
     settings = comparison.settings(traces) | {"model": [run.model for run in runs]}
     shown = [_setting(name, values) for name, values in settings.items()]
     rows, found = comparison.aligned(traces), list(map(findings, runs))
+    spending = like_with_like(traces, rows)
     return {
         "version": version(runs),
         "plots": digest([(t.run.id, t.run.status, [step.status for step in t.steps]) for t in traces]),
@@ -34,13 +36,8 @@ def compare_view(traces: list[Trace], findings: Callable[[Run], Sequence[Finding
         "runs": [_run(*parts) for parts in zip(runs, LETTERS, found, strict=False)],
         "differing": [setting for setting in shown if setting["differs"]],
         "same": [setting for setting in shown if not setting["differs"]],
-        "totals": [
-            _total("Model calls", runs, lambda run: run.model_calls, lambda run: str(run.model_calls), False),
-            _total("Tool calls", runs, lambda run: run.tool_calls, lambda run: str(run.tool_calls), False),
-            _total("Tokens", runs, _tokens, wording.token_total),
-            _total("Time", runs, lambda run: run.seconds if run.timed else None, wording.run_time),
-            *([_total("Cost", runs, lambda run: run.cost, _cost)] if any(run.cost for run in runs) else []),
-        ],
+        "totals": _totals(spending),
+        "totals_note": spending.note,
         "growth": growth_figure(rows, LETTERS[: len(runs)]),
         "rows": rows_view(rows, list(map(flags, found))),
         "differences": comparison.differences(rows),
@@ -93,12 +90,27 @@ def _shown(value: Any) -> str:
     return "none" if value is None else str(value)
 
 
-def _tokens(run: Run) -> int | None:
-    return run.input_tokens + run.output_tokens if run.counted else None
+def _totals(spending: Spending) -> list[View]:
+    """No share is worked out from a partial sum, or from sums over different steps."""
+    runs = spending.runs
 
+    def tokens(run: Run) -> int | None:
+        whole = spending.even and run.counted and not run.uncounted_calls
+        return run.input_tokens + run.output_tokens if whole else None
 
-def _cost(run: Run) -> str:
-    return "unknown" if run.cost is None else wording.money(run.cost)
+    def seconds(run: Run) -> float | None:
+        return run.seconds if spending.even and run.timed else None
+
+    def cost(run: Run) -> float | None:
+        return run.cost if spending.even and not run.unpriced_calls else None
+
+    return [
+        _total("Model calls", runs, lambda run: run.model_calls, lambda run: str(run.model_calls), False),
+        _total("Tool calls", runs, lambda run: run.tool_calls, lambda run: str(run.tool_calls), False),
+        _total("Tokens", runs, tokens, wording.token_total),
+        _total("Time", runs, seconds, wording.run_time),
+        *([_total("Cost", runs, cost, wording.cost_total)] if any(run.cost for run in runs) else []),
+    ]
 
 
 def _total(

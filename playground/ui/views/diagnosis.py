@@ -43,14 +43,20 @@ def opinion_view(store: Store, trace: Trace) -> View | None:
 def blame_view(store: Store, trace: Trace, repeats: int, search: reruns.Search | None) -> View:
     try:
         blame.check(trace, repeats)
-    except UsageError as error:
-        return {"refusal": str(error)}
+    except UsageError as refusal:
+        return {"refusal": str(refusal)}
+    # Read before the reruns are: a search that ends in between must still count as going on, or the page
+    # would stop asking and keep an interim result.
+    activity = search and search.activity
+    error = search and search.error
     trials = reruns.scored(store, trace.run.id)
     found = blame.blame(trace, trials, repeats) if trials else None
+    if found and not (activity or error or blame.is_complete(trace, trials, repeats)):
+        error = "The search has not ended, so this may change. Press Blame to carry on."
     return {
         "forecast": blame.forecast(trace, repeats),
-        "activity": search and search.activity,
-        "error": search and search.error,
+        "activity": activity,
+        "error": error,
         "message": found and found.message,
         "step": found and found.step,
         "figure": found

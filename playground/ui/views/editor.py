@@ -6,24 +6,28 @@ from playground.analysis.ending import ending
 from playground.learn.exams import trained_models
 from playground.models.local.weights import BUILT_IN
 from playground.service import continuing, edits, plan_edits, resending
+from playground.service.imported_tools import tools_for
 from playground.service.registry import MEMORIES
 from playground.ui.views import View
 from storage import Store
 from storage.records import Entry, ModelDetail, ToolDetail, Trace
-from storage.runs import Query
 
 MOST_MESSAGES, MOST_CHARACTERS = 60, 100_000
 """Of those sent and of those left out, the last so many are offered."""
 
 
-def editor_view(store: Store, trace: Trace, number: int) -> View:
+def editor_view(store: Store, trace: Trace, number: int, *chosen: dict[str, Any]) -> View:
+    """`chosen` are the specs of models to offer ahead of those of other runs."""
     if trace.run.imported:
         step, call = resending.call_for(trace, number)
+        tools, inferred = tools_for(trace, step)
         return {
             "number": step.number,
             "temperature": call.sampling.temperature,
             "messages": _prompt(trace, call),
-            "models": model_choices(store, None),
+            "tools": [tool.name for tool in tools],
+            "inferred": inferred,
+            "models": model_choices(store, *chosen),
         }
     step = edits.step_of(trace, number)
     spec = edits.in_force(trace.run.spec, trace.run.forks, step.id)
@@ -45,35 +49,31 @@ def editor_view(store: Store, trace: Trace, number: int) -> View:
         "memory": spec["memory"],
         "memories": {name: m.label for name, m in MEMORIES.items() if not m.tools or name == spec["memory"]},
         "budget": spec["budget"],
-        "models": model_choices(store, spec),
+        "models": model_choices(store, spec, *chosen),
     }
 
 
-def resume_view(trace: Trace) -> View:
+def resume_view(store: Store, trace: Trace) -> View:
     run = trace.run
     limits = {name: limit for name, limit in continuing.suggested_limits(run).items() if limit}
     return {
+        "resumption": store.runs.resumption(run.id),
         "limits": limits,
         "resamples": ending(trace) == "agent",
         "remote": not run.spec["model"].startswith(("local:", "script:")),
     }
 
 
-def model_choices(store: Store, spec: dict[str, Any] | None) -> list[View]:
-    """The spec's own first, then those of recent runs and the built-in and fine-tuned ones."""
-    specs = [
-        *filter(None, [spec]),
-        *(run.spec for run in store.runs.find(Query(limit=200)) if not run.imported),
-    ]
+def model_choices(store: Store, *chosen: dict[str, Any] | None) -> list[View]:
+    """The models of these specs, then those of all runs, then the built-in and fine-tuned ones."""
+    first = [(spec["model"], spec.get("base_url")) for spec in chosen if spec]
+    used = [pair for pair in store.runs.models() if not pair[0].startswith("script:")]
     at_hand = {f"local:{hub_id}": f"Built-in · {label}" for hub_id, (label, _) in BUILT_IN.items()}
     at_hand |= trained_models(store)
-    pairs = dict.fromkeys(
-        [*((s["model"], s["base_url"]) for s in specs), *((name, None) for name in at_hand)]
-    )
+    pairs = dict.fromkeys([*first, *used, *((name, None) for name in at_hand)])
     return [
         {"model": name, "base_url": url, "label": at_hand.get(name, f"{name} at {url}" if url else name)}
         for name, url in pairs
-        if (spec and name == spec["model"]) or not name.startswith("script:")
     ]
 
 
