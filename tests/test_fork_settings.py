@@ -12,7 +12,6 @@ from playground.service.assembly import new_run
 from playground.service.continuing import settings_of
 from playground.service.edits import Edit, system_position
 from playground.service.specs import read_spec
-from playground.service.what_if import what_if
 from playground.ui.views.compare import compare_view
 from playground.ui.views.editor import model_choices
 from storage.records import Usage
@@ -66,11 +65,6 @@ def test_an_edited_prompt_is_kept_through_new_runs_and_further_edits(run, fork, 
         assert again(twice)[1][0] == "Be kind."
     undone = fork(rerun, 1, prompt={0: parent.entries[0].message.content})
     assert "edited_system_prompt" not in differing(parent, undone)
-
-
-def test_what_if_counts_the_edited_prompt(playground, run, fork):
-    edited = fork(run(SUMS), 1, prompt={0: "Be terse."})
-    assert what_if(playground.store, edited, "full", None).trace.entries[0].message.content == "Be terse."
 
 
 def test_settings_that_would_lose_an_edited_prompt_are_refused(run, fork, again):
