@@ -41,7 +41,7 @@ class _Registry:
     keys: dict[str, str] = field(default_factory=dict)
     """The marker for each spelling of each key."""
     aliases: dict[str, str] = field(default_factory=dict)
-    """The alias of each credential that a tool has returned."""
+    """The alias of each credential that a live run has met."""
     urls: dict[str, str] = field(default_factory=dict)
     """Base URLs with a token, by their hidden form."""
     seen: set[tuple[str, str]] = field(default_factory=set)
@@ -115,19 +115,20 @@ def hide_keys(value: T) -> T:
 
 
 def hide_reversibly(text: str) -> str:
-    """For a tool's result. An agent that logs in can pass the alias of its token to the next tool.
+    """As `hide`, but each credential gets an alias, under which it is also stored from now on.
 
-    The keys that this process holds get no alias, so no prompt can make a tool send one anywhere.
+    So an agent that logs in can pass its token to the next tool. The keys that this process holds get
+    no alias, so no prompt can make a tool send one anywhere.
     """
     return Redactor(aliased=True).hide(text)
 
 
-def reveal(arguments: str) -> str:
-    """A call's JSON arguments, with the credential in place of each alias that this process gave out."""
-    if "[key hidden " not in arguments:
-        return arguments
-    secrets = {alias: json.dumps(secret)[1:-1] for secret, alias in _registry.aliases.items()}
-    return ALIAS.sub(lambda alias: secrets.get(alias[0], alias[0]), arguments)
+def reveal(text: str, in_json: bool = True) -> str:
+    """The text with the credential in place of each alias that this process gave out."""
+    if "[key hidden " not in text:
+        return text
+    known = {alias: json.dumps(one)[1:-1] if in_json else one for one, alias in _registry.aliases.items()}
+    return ALIAS.sub(lambda alias: known.get(alias[0], alias[0]), text)
 
 
 def hide_unfinished(text: str) -> str:

@@ -22,7 +22,7 @@ from storage.records import (
     encode,
     storable,
 )
-from storage.secrets import hide_unfinished
+from storage.secrets import hide, hide_unfinished, may_hold_secret
 
 _USAGE = [field.name for field in fields(Usage)]
 _CALLS = tuple[ToolCall, ...]
@@ -158,9 +158,17 @@ class Steps:
         if not messages:
             return {}
         unique = {message.digest: message for message in messages}
-        self._db.insert_all("messages", _MESSAGE, list(map(_message_row, unique.values())), "IGNORE")
+        # The database would hide the secrets too, but the digest must be that of what is stored.
+        stored = {digest: _without_secrets(message) for digest, message in unique.items()}
+        self._db.insert_all("messages", _MESSAGE, list(map(_message_row, stored.values())), "IGNORE")
         sql = "SELECT digest, id FROM messages WHERE digest IN (SELECT value FROM json_each(?))"
-        return dict(self._db.execute(sql, [json.dumps(list(unique))]).fetchall())
+        ids = dict(self._db.execute(sql, [json.dumps([one.digest for one in stored.values()])]).fetchall())
+        return {digest: ids[message.digest] for digest, message in stored.items()}
+
+
+def _without_secrets(message: Message) -> Message:
+    texts = (message.content, message.reasoning, message.echo, *(call.arguments for call in message.calls))
+    return hide(message) if may_hold_secret("\n".join(texts)) else message
 
 
 def _message_row(message: Message) -> tuple[Any, ...]:

@@ -60,10 +60,12 @@ def add_tools(files: list[Path] | None, mcp_config: Path | None) -> list[str]:
 
 def key_in(variable: str | None) -> str | None:
     from playground.runtime.errors import UsageError
+    from storage.secrets import register
 
     if variable and not os.environ.get(variable):
         raise UsageError("The variable named by --key-env is not set. Give its name, not the key itself.")
-    return os.environ[variable] if variable else None
+    register(key := os.environ[variable] if variable else None)
+    return key
 
 
 def see_through(playground: "Playground", run_id: str, as_json: bool) -> None:

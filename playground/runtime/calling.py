@@ -11,7 +11,9 @@ from playground.runtime import repeats
 from playground.runtime.conversation import Conversation
 from playground.runtime.errors import ToolError
 from playground.runtime.journal import Journal, Live
+from playground.runtime.record import doubt_id
 from playground.runtime.tool import Tool
+from storage import secrets
 from storage.records import ApprovalDetail, Decision, Message, Question, Step, ToolCall, ToolDetail, digest
 
 if TYPE_CHECKING:
@@ -35,6 +37,16 @@ def shortened(result: str, length: int) -> str:
     if marked and closed:
         return before[:length] + _DATA.format(shortened(inside, length))
     return result if len(result) <= length else f"{result[:length]}…"
+
+
+def _revealed(arguments: str) -> str:
+    """The arguments as the tool gets them. It must not be run with an alias in place of a credential."""
+    if lost := secrets.ALIAS.search(revealed := secrets.reveal(arguments)):
+        raise ToolError(
+            f"{lost[0]} stands for a credential that was never saved and is no longer known. "
+            "Get it again from where it came."
+        )
+    return revealed
 
 
 @dataclass(frozen=True)
@@ -75,13 +87,14 @@ class Calling:
                 text = decision.reason or "Done."
             else:
                 arguments = self._use_edited(decision.arguments) or arguments
-                text = await self._result(ctx, tool, arguments)
+                text = await self._result(ctx, tool, _revealed(arguments))
         except ToolError as error:
             outside = isinstance(detail := self.live.step.detail, ToolDetail) and detail.untrusted
             text = f"Error: {as_data(str(error)) if outside else error}"
             self.live.change(error=str(error))
         if arguments != call.arguments:
             text = f"The person changed the arguments to {arguments}\n{text}"
+        text = secrets.hide_reversibly(text)
         if self.chat.calls_seen[repeats.fingerprint(call, text)]:
             text += repeats.WARNING
             self.live.flag("repeat", "The same call as before, with the same result. The agent was told so.")
@@ -104,10 +117,10 @@ class Calling:
 
     async def _approved(self, tool: Tool, arguments: str) -> Decision:
         """Raises if the call is refused. Nobody is troubled with a call that could not run."""
-        tool.validate(arguments)
+        tool.validate(_revealed(arguments))
         path, record = self.live.step.id, self.journal.record
         doubts = record.doubts if record and not self.journal.course.rehearsal else ()
-        doubt = repeats.fingerprint(ToolCall(tool.name, arguments), "") in doubts
+        doubt = doubt_id(tool.name, arguments) in doubts
 
         async def ask(live: Live) -> None:
             decision = await self.journal.pauses.approval(

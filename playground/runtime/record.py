@@ -6,6 +6,7 @@ from functools import cached_property
 
 from playground.runtime.divergence import difference
 from playground.runtime.errors import Diverged, EndOfRecord
+from playground.runtime.hidden_record import HiddenRecord, alike
 from playground.runtime.model import Request
 from playground.runtime.places import LAST_PATH, governs, place, turns
 from playground.runtime.repeats import fingerprint
@@ -20,6 +21,12 @@ from storage.records import (
     Trace,
     changed,
 )
+from storage.secrets import HIDDEN, MARKER, hide
+
+
+def doubt_id(name: str, arguments: str) -> str:
+    """Identifies an irreversible call, whether or not the secrets in its arguments are hidden."""
+    return fingerprint(ToolCall(name, MARKER.sub(HIDDEN, hide(arguments))), "")
 
 
 class Record:
@@ -29,6 +36,7 @@ class Record:
         self.trace = trace
         self.goes_on = goes_on
         self._fork = fork
+        self._hidden = HiddenRecord(trace)
         steps = [step for step in trace.steps if not (goes_on and step.id == LAST_PATH)]
         self.steps = {step.id: step for step in self._moved_to_now(steps)}
         self.tokens = {(entry.conversation, entry.message.digest): entry.tokens for entry in trace.entries}
@@ -65,7 +73,7 @@ class Record:
         if any(self._first_new.get(context, operation) < operation for context, operation in turns(path)):
             return self._new(path)
         recorded = self.steps.get(path)
-        if recorded and recorded.request_hash == step.request_hash:
+        if recorded and self._same_request(recorded, step, asked):
             return recorded
         if where not in (None, "before") or any(context in self._redone for context, _ in turns(path)):
             return self._new(path)
@@ -103,12 +111,12 @@ class Record:
         for step in self.steps.values():
             if not isinstance(step.detail, ToolDetail):
                 continue
-            call = ToolCall(step.name, self.approved_arguments(step) or step.detail.arguments)
+            call = doubt_id(step.name, self.approved_arguments(step) or step.detail.arguments)
             decision = approval.decision if (approval := self._approval(step)) else None
             if not step.output and decision and decision.action == "approve":
-                doubts[fingerprint(call, "")] = None
+                doubts[call] = None
             elif step.output and not step.reused and not (decision and decision.action == "refuse"):
-                doubts.pop(fingerprint(call, ""), None)
+                doubts.pop(call, None)
         return tuple(doubts)
 
     def same_call(self, name: str, arguments: str) -> Step | None:
@@ -116,7 +124,7 @@ class Record:
         for step in self.steps.values():
             if isinstance(step.detail, ToolDetail) and step.output and step.name == name:
                 asked = self._approval(step) or step.detail
-                if arguments in (asked.arguments, step.detail.arguments):
+                if alike(asked.arguments, arguments) or alike(step.detail.arguments, arguments):
                     return step
         return None
 
@@ -128,13 +136,16 @@ class Record:
     def edited_arguments(self, call: Step) -> str | None:
         """The arguments that a person gave this very call, which is now resumed or run again."""
         recorded, fork = self.steps.get(call.id), self._fork
-        if not (recorded and recorded.request_hash == call.request_hash):
+        if not (recorded and self._same_request(recorded, call, None)):
             return None
         if fork and governs(fork, call.id) and (fork.cut != call.id or fork.arguments):
             return None
         assert isinstance(recorded.detail, ToolDetail) and isinstance(call.detail, ToolDetail)
         arguments = self.approved_arguments(recorded) or recorded.detail.arguments
-        return None if arguments == call.detail.arguments else arguments
+        return None if alike(arguments, call.detail.arguments) else arguments
+
+    def _same_request(self, recorded: Step, step: Step, asked: Request | None) -> bool:
+        return recorded.request_hash == step.request_hash or self._hidden.same_request(recorded, step, asked)
 
     def _approval(self, call: Step) -> ApprovalDetail | None:
         step = self.steps.get(f"{call.id}/approval")

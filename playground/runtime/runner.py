@@ -12,12 +12,14 @@ from typing import Any
 from playground.runtime.agent import Agent, Kit, Memory, Solve
 from playground.runtime.context import Context
 from playground.runtime.errors import ON_REQUEST, AgentFailure, Diverged, EndOfRecord, LimitReached, RunEnded
+from playground.runtime.hidden_record import alike
 from playground.runtime.journal import Journal
 from playground.runtime.model import Model, Report
 from playground.runtime.places import LAST_PATH
 from playground.runtime.state import State
 from playground.runtime.threads import in_thread, wait_for
 from playground.runtime.tool import Tool
+from storage import secrets
 from storage.faults import explained
 from storage.records import Detail, NoteDetail, Sampling, Step
 
@@ -82,7 +84,9 @@ async def execute(journal: Journal, job: Job) -> None:
     if "answer" not in outcome and (best := _best_so_far(journal, state)) is not None:
         outcome["answer"] = best
     if "answer" in outcome:
-        outcome |= vars(await _scored(journal, job, outcome["answer"], stopped))
+        outcome |= vars(
+            await _scored(journal, job, secrets.reveal(outcome["answer"], in_json=False), stopped)
+        )
     if not (stopped or outcome.get("diverged")) and (difference := _difference(journal, outcome)):
         outcome = {"status": "failed", "error": f"The replay diverged: {difference}", "diverged": True}
     try:
@@ -163,7 +167,7 @@ def _difference(journal: Journal, outcome: dict[str, Any]) -> str | None:
     source = journal.record.trace
     if missed := [step.number for step in source.steps if step.id not in journal.written]:
         return f"it never reached step {missed[0]}. {outcome.get('error') or ''}".strip()
-    if source.run.status == "finished" and outcome.get("answer") != source.run.answer:
+    if source.run.status == "finished" and not alike(source.run.answer, outcome.get("answer")):
         return f"the same steps no longer give the same answer. {outcome.get('error') or ''}".strip()
     return None
 

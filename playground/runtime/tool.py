@@ -15,8 +15,10 @@ from playground.runtime.errors import ToolError
 from playground.runtime.spec import Tweak, explain
 from playground.runtime.threads import in_thread
 from storage.records import ToolSchema
+from storage.secrets import hide_reversibly
 
 T = TypeVar("T")
+MAX_SECRET_CHARACTERS = 10_000
 _GIVEN = object()
 Given = Annotated[T, _GIVEN]
 """A parameter that the run fills in by its name, not the model. See playground/service/toolbox.py."""
@@ -149,6 +151,9 @@ class Tool:
         return ToolError(f"Wrong arguments for {self.name}: {problem} It takes: {takes}.")
 
     def _limited(self, text: str) -> str:
+        # Secrets are hidden before the cut, which could leave a part of one that is no longer recognised.
+        reach = 2 * self.characters + MAX_SECRET_CHARACTERS
+        text = hide_reversibly(text[:reach]) + text[reach:]
         if len(text) <= self.characters:
             return text
         return f"{text[: self.characters]}\n[cut: {len(text) - self.characters:,} more characters]"

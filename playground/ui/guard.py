@@ -12,6 +12,7 @@ from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from playground.runtime.errors import UsageError
+from storage.secrets import register
 
 # Gradio needs inline and evaluated scripts. What the policy stops is loading from, or sending to, elsewhere.
 POLICY = (
@@ -31,6 +32,7 @@ class Access:
     read_only: bool = False
 
     def __post_init__(self) -> None:
+        register(self.password)
         if not self.password and (
             outside := [name for name in (self.host, *self.names) if not _loopback(name)]
         ):

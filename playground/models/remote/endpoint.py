@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from playground.models.remote import presets
 from playground.runtime.errors import UsageError
+from storage import secrets
 
 
 @dataclass(frozen=True)
@@ -65,11 +66,17 @@ class Endpoint:
 
 def resolve(prefix: str, base_url: str | None, key: str | None) -> Endpoint:
     address = presets.address(prefix, base_url)
+    if secrets.patterns.HIDDEN_SEGMENT.search(urlsplit(address).path):
+        raise UsageError(
+            f"The base URL {address} had a token in its path, which was not saved. Give the whole URL again: "
+            "with --base-url, in OPENAI_BASE_URL, or in the form on the page."
+        )
     if given := (key or "").strip():
         endpoint = Endpoint(prefix, address, given, "the key that was entered")
     else:
         source = f"the key in {presets.key_variable(address)}"
         endpoint = Endpoint(prefix, address, presets.environment_key(address), source)
+    secrets.register(endpoint.key)
     preset = presets.preset_at(address)
     if endpoint.key is None and preset and preset.key_env:
         raise UsageError(f"{preset.label} needs an API key. {endpoint.how_to_give_a_key}")

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from playground.models.remote import redaction
 from playground.models.remote.endpoint import Endpoint
+from storage.secrets import hide_in_error
 from playground.models.remote.loose import count, mapping, string
 
 QUOTE_LENGTH = 400
@@ -136,7 +136,7 @@ def explain(fault: Fault, endpoint: Endpoint, model: str, attempts: int = 1) -> 
 
 def quoted(fault: Fault, endpoint: Endpoint) -> str:
     # Hide before cutting: a cut could leave a part of the key that is no longer recognised.
-    said = " ".join(redaction.from_error(fault.said, endpoint.key).split())
+    said = " ".join(hide_in_error(fault.said, endpoint.key).split())
     said = "".join(filter(str.isprintable, said))
     if len(said) > QUOTE_LENGTH:
         said = f"{said[:QUOTE_LENGTH]}…"

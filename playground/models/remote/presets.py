@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from playground.runtime.errors import UsageError
+from storage import secrets
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ def address(prefix: str, base_url: str | None) -> str:
     if prefix not in PRESETS:
         raise UsageError(f"There is no provider named {prefix!r}. The providers are: {', '.join(PRESETS)}.")
     if given := _tidy(base_url):
-        return _checked(given, "The base URL")
+        secrets.register_url(paired_address())
+        return _checked(secrets.reveal_url(given), "The base URL")
     if prefix == "openai" and (paired := paired_address()):
         return _checked(paired, "OPENAI_BASE_URL")
     return PRESETS[prefix].base_url
@@ -87,7 +89,7 @@ def _tidy(url: str | None) -> str:
 
 
 def _checked(url: str, what: str) -> str:
-    """An address appears in labels and messages, so it must hold no secret. A bad one is not repeated."""
+    """An address appears in labels and messages, so only its path may hold a secret. A bad one is not repeated."""
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -97,4 +99,5 @@ def _checked(url: str, what: str) -> str:
         raise UsageError(f"{what} is not an address such as http://localhost:8000/v1.")
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise UsageError(f"{what} must not hold a user name, password or query. Give the key apart.")
+    secrets.register_url(url)
     return url
