@@ -39,7 +39,7 @@ def _without_secrets(values: Any) -> Any:
         return values
     if isinstance(values, dict):
         return dict(zip(values, _without_secrets(list(values.values())), strict=True))
-    return _hidden(secrets.Redactor(), values)
+    return _hidden(secrets.Redactor(aliased=True), values)
 
 
 def _hidden(redactor: secrets.Redactor, values: Sequence[Any]) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ from typing import Literal
 from storage import upkeep
 from storage.database import Database, StoreError
 from storage.records import storable
-from storage.secrets import hide
+from storage.secrets import hide_reversibly
 from storage.vectors import Vector, Vectors
 
 Kind = Literal["fact", "episode"]
@@ -42,7 +42,7 @@ class Memories:
         self, collection: str, kind: Kind, key: str, text: str, vector: Vector, source_run: str | None
     ) -> Remembered | None:
         """Store an entry, and return the one it replaces: a fact with this key, or this run's episode."""
-        key = hide(key)  # Before it is folded, which would disguise a secret.
+        key = hide_reversibly(key)  # Before it is folded, which would disguise a secret.
         folded = _folded(key) if kind == "fact" else source_run or _folded(key)
         place = {"collection": collection, "kind": kind, "folded": folded}
         with self._db.transaction():
@@ -61,7 +61,7 @@ class Memories:
 
     def edit(self, id: int, key: str, text: str, vector: Vector) -> None:
         """Reword an entry. It keeps its source and its uses."""
-        key = hide(key)
+        key = hide_reversibly(key)
         with self._db.transaction():
             entry = self.get(id)
             values = {"id": id, "collection": entry.collection, "folded": _folded(key)}

@@ -28,7 +28,7 @@ MARKER = re.compile(r"\[key hidden(?: [a-z]{6})?\]|" + patterns.HIDDEN_SEGMENT.p
 """Matches whatever stands in a secret's place."""
 ALIAS = re.compile(r"\[key hidden [a-z]{6}\]")
 """A marker that `reveal` can turn back into its secret."""
-MAX_ALIASES = 200
+MAX_ALIASES = 500
 MAX_FOUND = 200
 END_LENGTH = 16
 """So much of the start or the end of a held key is recognised, for a key that was cut short."""
@@ -41,7 +41,7 @@ class _Registry:
     keys: dict[str, str] = field(default_factory=dict)
     """The marker for each spelling of each key."""
     aliases: dict[str, str] = field(default_factory=dict)
-    """The alias of each credential that a live run has met."""
+    """The alias of each credential that this process has hidden reversibly."""
     urls: dict[str, str] = field(default_factory=dict)
     """Base URLs with a token, by their hidden form."""
     seen: set[tuple[str, str]] = field(default_factory=set)
@@ -114,13 +114,13 @@ def hide_keys(value: T) -> T:
     return Redactor(keys_only=True).hide(value) if _registry.keys else value
 
 
-def hide_reversibly(text: str) -> str:
-    """As `hide`, but each credential gets an alias, under which it is also stored from now on.
+def hide_reversibly(value: T) -> T:
+    """As `hide`, but each credential gets an alias that `reveal` knows until the process ends.
 
     So an agent that logs in can pass its token to the next tool. The keys that this process holds get
     no alias, so no prompt can make a tool send one anywhere.
     """
-    return Redactor(aliased=True).hide(text)
+    return Redactor(aliased=True).hide(value)
 
 
 def reveal(text: str, in_json: bool = True) -> str:
@@ -228,7 +228,7 @@ class Redactor:
         for (start, end), in_path in found:
             holds_key = any(start < last and first < end for first, last in keys)
             places.append((start, end, HIDDEN if holds_key else self._marker(text[start:end], in_path)))
-        aliases = {secret: alias for secret, alias in _registry.aliases.items() if _is_distinctive(secret)}
+        aliases = {secret: alias for secret, alias in _registry.aliases.items() if _looks_random(secret)}
         return _replaced(text, [*places, *_exact(text, self.found | aliases, ends=False)])
 
     def _marker(self, secret: str, in_path: bool) -> str:
@@ -282,7 +282,7 @@ def _compile() -> Any:
     options.encoding, options.never_capture = re2.Options.Encoding.LATIN1, True
     with _lock:
         exact = {end for key in _registry.keys for end in _ends(key)}
-        exact |= {secret[:END_LENGTH] for secret in _registry.aliases if _is_distinctive(secret)}
+        exact |= {secret[:END_LENGTH] for secret in _registry.aliases if _looks_random(secret)}
         parts = [patterns.ANYTHING.encode(), *(re2.escape(text.encode()) for text in sorted(exact))]
         _registry.search = search = re2.compile(b"|".join(parts), options).search
     return search
@@ -330,7 +330,9 @@ def _replaced(text: str, places: list[tuple[int, int, str]]) -> str:
     return "".join(parts) + text[done:]
 
 
-@lru_cache(maxsize=1024)
+_looks_random = lru_cache(maxsize=2 * MAX_ALIASES)(patterns.looks_random)
+
+
 def _is_distinctive(secret: str) -> bool:
     return len(secret) >= 10 and secret.isascii() and bool(re.search(r"\d", secret)) and not secret.isdigit()
 

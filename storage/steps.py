@@ -22,7 +22,7 @@ from storage.records import (
     encode,
     storable,
 )
-from storage.secrets import hide, hide_unfinished, may_hold_secret
+from storage.secrets import hide_reversibly, hide_unfinished, may_hold_secret
 
 _USAGE = [field.name for field in fields(Usage)]
 _CALLS = tuple[ToolCall, ...]
@@ -168,7 +168,7 @@ class Steps:
 
 def _without_secrets(message: Message) -> Message:
     texts = (message.content, message.reasoning, message.echo, *(call.arguments for call in message.calls))
-    return hide(message) if may_hold_secret("\n".join(texts)) else message
+    return hide_reversibly(message) if may_hold_secret("\n".join(texts)) else message
 
 
 def _message_row(message: Message) -> tuple[Any, ...]:

@@ -67,7 +67,8 @@ class Trainings:
         for id, owner in self._db.execute("SELECT id, owner FROM trainings WHERE owner NOT NULL").fetchall():
             if not self._owners.alive(owner):
                 sql = "UPDATE trainings SET status = 'interrupted', owner = NULL WHERE id = ? AND owner = ?"
-                self._db.execute(sql, [id, owner])
+                with self._db.if_writable():
+                    self._db.execute(sql, [id, owner])
         return list(
             map(_training, self._db.execute(f"SELECT {_COLUMNS} FROM trainings ORDER BY created DESC"))
         )

@@ -68,6 +68,7 @@ def resume(
     max_tokens: Annotated[int | None, Option(min=1, help="The most tokens, reused ones included.")] = None,
     max_cost: Annotated[float | None, Option(help="The most US dollars, reused steps included.")] = None,
     max_seconds: Annotated[float | None, Option(help="The most time from now.")] = None,
+    base_url: Annotated[str | None, Option(help="The run's own, if a token in it was not saved.")] = None,
     key_env: KeyEnv = None,
     tools_file: ToolsFiles = None,
     mcp_config: McpConfig = None,
@@ -76,6 +77,9 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Carry on a run that did not finish, as a new run. A limit that it reached is doubled, but for cost."""
+    from storage.secrets import register_url
+
+    register_url(base_url or "")
     given = {"model_calls": max_steps, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}
     limits = {name: limit for name, limit in given.items() if limit is not None}
     add_tools(tools_file, mcp_config)

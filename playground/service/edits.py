@@ -17,6 +17,7 @@ from playground.service import plan_edits
 from playground.service.registry import MEMORIES
 from playground.tools.described import recorded_tool
 from storage.records import Entry, Fork, Message, ModelDetail, Step, Trace, storable
+from storage.secrets import hide_url, register_url
 
 MOST_CHARACTERS = 1_000_000
 RESAMPLING_TEMPERATURE = 0.7
@@ -224,7 +225,8 @@ def _settings(spec: dict[str, Any], edit: Edit) -> dict[str, Any]:
         model = ":".join(split_name(edit.model or spec["model"]))
         same_server = split_name(model)[0] == split_name(spec["model"])[0] and edit.base_url is None
         base_url = spec["base_url"] if same_server else (edit.base_url or "").strip() or None
-        if (model, base_url) != (spec["model"], spec["base_url"]):
+        register_url(base_url or "")  # The run's own URL, given again for its token, is no change.
+        if (model, hide_url(base_url or "")) != (spec["model"], hide_url(spec["base_url"] or "")):
             settings |= {"model": model, "base_url": base_url}
     if edit.memory and (memory := MEMORIES.find(edit.memory)).name != spec["memory"]:
         if memory.tools:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from playground.models.remote.endpoint import Endpoint
-from storage.secrets import hide_in_error
 from playground.models.remote.loose import count, mapping, string
+from storage.secrets import hide_in_error
 
 QUOTE_LENGTH = 400
 

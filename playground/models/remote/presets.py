@@ -89,7 +89,7 @@ def _tidy(url: str | None) -> str:
 
 
 def _checked(url: str, what: str) -> str:
-    """An address appears in labels and messages, so only its path may hold a secret. A bad one is not repeated."""
+    """Only an address's path may hold a secret, which is then hidden. A bad address is not repeated."""
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
