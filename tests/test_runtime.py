@@ -37,9 +37,9 @@ def test_the_cost_limit_stops_the_run(run):
     assert (trace.run.status, trace.run.model_calls, trace.run.cost) == ("stopped", 3, pytest.approx(0.12))
 
 
-def test_a_cost_limit_on_a_model_with_no_price_says_that_it_cannot_work(run):
-    trace = run(lambda _: "Done.", limits={"cost": 0.1})
-    assert (trace.run.cost, flags_of(trace)) == (None, ["no-price"])
+def test_a_scripted_model_is_free_so_a_cost_limit_never_stops_it(run):
+    trace = run(counting, limits={"cost": 0.1, "model_calls": 3})
+    assert (trace.run.model_calls, flags_of(trace)) == (3, [])
 
 
 def test_the_time_limit_ends_a_call_that_hangs(run):

@@ -77,7 +77,7 @@ export class Detail {
 
   draw(step, view) {
     // A live run asks again and again. Redrawing what has not changed would refold it under the reader.
-    const shown = { key: `${step.id} ${step.number}`, view: JSON.stringify(view), seen: JSON.stringify([view.seen, this.raw, this.about]) };
+    const shown = { key: `${step.id} ${step.number}`, view: JSON.stringify(view), seen: JSON.stringify([view.seen, view.size, this.raw, this.about]) };
     const sameStep = shown.key === this.shown?.key;
     if (sameStep && shown.view === this.shown.view && shown.seen === this.shown.seen) return;
     if (!sameStep || shown.seen !== this.shown.seen) this.prompt = el("div", this.promptOf(step, view));
@@ -128,14 +128,14 @@ export class Detail {
     const dropped = view.seen.filter((item) => item.part === "dropped").length;
     const reveal = () => this.prompt.querySelector(".dropped").scrollIntoView({ block: "nearest" });
     const link = dropped > 0 && button("↓ What was left out", reveal, { class: "link" });
-    return [el("h3", "What the model saw", link, el("span.muted", view.size)), view.seen.map((item) => this.message(step, item))];
+    return [el("h3", "What the model saw", link, el("span.muted", view.size)), view.seen.map((item) => this.message(step, view, item))];
   }
 
-  message(step, item) {
+  message(step, view, item) {
     const label = item.step
       ? button(item.label, () => this.onPick(item.step), { class: "label link", title: `Go to step ${item.step}` })
       : el("span.label", item.label);
-    const tokens = el("span.tokens", item.tokens.toLocaleString("en"));
+    const tokens = el("span.tokens", `${view.estimated ? "≈" : ""}${Math.round(item.tokens * view.scale).toLocaleString("en")}`);
     if (!item.items) return el(`div.block.message.${item.part}`, { "data-message": item.source }, label, this.text(step, item), tokens);
     if (item.unlisted) {
       const list = () => {
@@ -145,7 +145,7 @@ export class Detail {
       return el("div.block.message.dropped", label, el("span.text", item.text, " ", button("List them", list, { class: "link" })), tokens);
     }
     const inner = el("div");
-    const ontoggle = () => inner.firstChild || fill(inner, item.items.map((one) => this.message(step, one)));
+    const ontoggle = () => inner.firstChild || fill(inner, item.items.map((one) => this.message(step, view, one)));
     const open = item.part === "dropped" && item.items.length <= MOST_OPEN;
     if (open) ontoggle();
     return el(`details.block.${item.part}`, { open, ontoggle }, el("summary.message", label, el("span.text", item.text), tokens), inner);

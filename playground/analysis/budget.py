@@ -57,8 +57,8 @@ def prompts(trace: Trace) -> list[Prompt]:
         parts["system"] += detail.tool_tokens
         if not detail.sent and step.usage:  # An imported call whose text was not recorded.
             parts = Counter({"history": step.usage.input_tokens})
-        if step.usage and not step.usage.estimated and parts.total():
-            # We count message by message, and the model the prompt as a whole. Its total is the true one.
+        if step.usage and parts.total():
+            # We count message by message, and the model the prompt as a whole. Its total is the one billed.
             scale = step.usage.input_tokens / parts.total()
             parts = Counter({part: int(count * scale) for part, count in parts.items()})
             parts[parts.most_common(1)[0][0]] += step.usage.input_tokens - parts.total()

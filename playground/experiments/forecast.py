@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from statistics import mean
 
 from playground.analysis.wording import duration, money, plural
-from playground.experiments.servers import judge_of
-from playground.models.catalogue import price_of, split_name
-from playground.runtime.errors import UsageError
+from playground.experiments.servers import judge_of, models, models_of
+from playground.models.catalogue import price_of, require_price, split_name
 from playground.service.registry import STRATEGIES
 from storage import Store
 from storage.experiments import Design, Setting
@@ -40,24 +39,23 @@ class Forecast:
 
 
 def forecast(store: Store, design: Design) -> Forecast:
+    """Raises `UsageError` if a cap or a cost limit is set that could not be kept."""
+    for named in models(design) if design.cap else ():
+        require_price(*named, "cap")
+    for setting in design.settings:
+        for named in models_of(setting) if (setting.spec.get("limits") or {}).get("cost") else ():
+            require_price(*named)
     each = design.size // len(design.settings)
     calls, seconds, costs, guessed = zip(
         *(_one_run(store, setting) for setting in design.settings), strict=True
     )
     judges = Counter(judge_of(setting, task) for setting in design.settings for task in design.tasks.tasks)
-    bills = [
-        (setting.spec["model"], cost and cost * each)
-        for setting, cost in zip(design.settings, costs, strict=True)
-    ]
+    bills = [cost and cost * each for cost in costs]
     for judge, count in judges.items():
         if judge:
-            bills.append((judge[0], (price := _price(*judge, JUDGING)) and price * count * design.repeats))
-    unpriced = [model for model, bill in bills if bill is None]
-    if design.cap and unpriced:
-        raise UsageError(
-            f"The price of {unpriced[0]} is unknown, so a cap cannot stop it. Leave the cap out."
-        )
-    cost = None if unpriced else sum(bill or 0 for _, bill in bills)
+            bills.append((price := _price(*judge, JUDGING)) and price * count * design.repeats)
+    known = all(_price(*named, CALL) is not None for named in models(design))
+    cost = sum(bill or 0 for bill in bills) if known else None
     time = max(
         each * sum(seconds) / min(design.at_once, design.size),
         60 * each * sum(calls) / (design.per_minute or 1e9),

@@ -3,6 +3,8 @@
 from playground.models.catalogue import destination, split_name
 from playground.models.remote.presets import PRESETS, address
 from playground.runtime.errors import UsageError
+from playground.service.kits import used_by
+from playground.service.specs import read_spec
 from storage.experiments import Design, Setting
 from storage.tasks import Task
 
@@ -19,8 +21,15 @@ def judge_of(setting: Setting, task: Task) -> Named | None:
     return name, setting.spec["base_url"] if split_name(name)[0] == split_name(own)[0] else None
 
 
+def models_of(setting: Setting) -> list[Named]:
+    """Those that a run of the setting calls: its own and, in a team, its members'."""
+    own, base_url = setting.spec["model"], setting.spec["base_url"]
+    names = [own, *used_by(read_spec(setting.spec | {"task": "?"})).models]
+    return [(name, base_url if split_name(name)[0] == split_name(own)[0] else None) for name in names]
+
+
 def models(design: Design) -> list[Named]:
-    own = [(setting.spec["model"], setting.spec["base_url"]) for setting in design.settings]
+    own = [named for setting in design.settings for named in models_of(setting)]
     judges = (judge_of(setting, task) for setting in design.settings for task in design.tasks.tasks)
     return list(dict.fromkeys([*own, *filter(None, judges)]))
 

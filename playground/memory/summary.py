@@ -46,7 +46,7 @@ async def summary(ctx: Context, history: Conversation, budget: int | None, optio
     if budget is None:
         return history.view(history.turns)
     room = room_for_turns(history, budget)
-    head = [[notes.entry]] if notes.entry else []
+    head = [[history.counts.sized(notes.entry)]] if notes.entry else []
     if sum(map(tokens, [*head, *history.turns[notes.turns :]])) <= room:
         return history.view([*head, *history.turns[notes.turns :]])
 
@@ -66,7 +66,7 @@ async def summary(ctx: Context, history: Conversation, budget: int | None, optio
         notes = history.memory_state = Notes(
             len(old), text, history.stand_in(message, "summary", "summary", replaces)
         )
-    fitted = notes.entry and cut(history, notes.entry, allowance)
+    fitted = notes.entry and cut(history, history.counts.sized(notes.entry), allowance)
     return history.view([[fitted], *recent] if fitted else recent)
 
 

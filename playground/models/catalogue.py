@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from playground.models.local import prompt
 from playground.models.local.engine import Engine
 from playground.models.local.model import LocalModel
-from playground.models.remote import prices
+from playground.models.remote import own_prices, prices
 from playground.models.remote import wire as remote_wire
 from playground.models.remote.model import RemoteModel
 from playground.models.remote.presets import PRESETS, address
@@ -45,8 +45,29 @@ def price_of(name: str, base_url: str | None, usages: list[Usage]) -> float | No
     prefix, rest = split_name(name)
     if prefix not in PRESETS:
         return None
-    costs = list(map(prices.look_up(address(prefix, base_url), rest).cost, usages))
+    costs = list(map(_listing(prefix, rest, base_url).cost, usages))
     return None if None in costs else sum(filter(None, costs))
+
+
+def require_price(name: str, base_url: str | None, limit: str = "cost limit") -> None:
+    """Refuse a model whose calls a limit on cost could not count.
+
+    Local and scripted models are free, and OpenRouter reports what each call cost.
+    """
+    prefix, rest = split_name(name)
+    if prefix not in PRESETS or prefix == "openrouter" or _listing(prefix, rest, base_url).priced:
+        return
+    example = json.dumps({f"{prefix}:{rest}": {"price": {"input": 0.5, "output": 2}}}, ensure_ascii=False)
+    raise UsageError(
+        f"The price of {name} is unknown, so a {limit} cannot stop it. Leave the {limit} out, or give the "
+        f"US dollars for a million tokens in {own_prices.file()}, such as {example}"
+    )
+
+
+def _listing(prefix: str, model: str, base_url: str | None) -> prices.Listing:
+    return prices.look_up(address(prefix, base_url), model).overruled_by(
+        own_prices.stated(f"{prefix}:{model}")
+    )
 
 
 def destination(name: str, base_url: str | None) -> str:

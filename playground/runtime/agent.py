@@ -53,6 +53,8 @@ class Agent:
     """Whether an answer is the expected one. Only a run that is marked as having had the key has this."""
     spare: bool = False
     """Whether a fault of the model fails only this agent, and not the run."""
+    token_scale: float = 1.0
+    """The model's tokens for each estimated one, as last measured here. New conversations start from it."""
     picture: tuple[str, ...] = ("",)
     """The picture that notes go to, last, and those of the strategies around this one."""
 

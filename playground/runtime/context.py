@@ -170,6 +170,9 @@ class Context:
         step = Step(path, self._parent, name, detail, request_hash)
         step = await prompting.send(self._journal, agent, chat, view, step, may_pause=not self._within)
         self._last_ask = path
+        if agent.info.corrected_counts:
+            chat.measure(view, step)
+            self._agent = changed(self._agent, token_scale=chat.counts.scale)
         assert step.output and isinstance(step.detail, ModelDetail)
         chat.last_reply = step
         kept = trim(step.output.content) if trim else step.output.content
@@ -234,7 +237,7 @@ class Context:
         path, agent = self._next_path(), self._agent.equipped(tools, memory)
         if model:
             model = named(agent.kit.models, model, "model") if isinstance(model, str) else model
-            agent = replace(agent, model=model, info=await self._journal.prepare(model))
+            agent = replace(agent, model=model, info=await self._journal.prepare(model), token_scale=1.0)
         if temperature is not None:
             agent = replace(agent, sampling=changed(agent.sampling, temperature=temperature))
         agent = replace(
@@ -366,7 +369,9 @@ class Context:
 
     def _new_conversation(self, tools: tuple[ToolSchema, ...]) -> Conversation:
         name = f"{self._path}c{next(self._conversations)}"
-        return self._journal.conversation(name, self._agent.model, tools)
+        chat = self._journal.conversation(name, self._agent.model, tools)
+        chat.counts.scale = self._agent.token_scale
+        return chat
 
     def _next_path(self) -> str:
         self._operations += 1

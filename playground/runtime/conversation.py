@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import chain
 
+from playground.runtime.token_counts import TokenCounts
 from storage.records import Entry, Message, Part, Ranges, StandIn, Step, ToolSchema, digest
 
 View = list[Entry]
@@ -29,6 +31,8 @@ class Conversation:
             digest(*((tool.name, tool.description, tool.parameters) for tool in tools)) if tools else None
         )
         self.overhead = overhead
+        self.counts = TokenCounts(overhead)
+        """Entries are stored with their counts as made. Memory sees them with these corrections."""
         self.fixed: list[Entry] = []
         """The system prompt, worked examples and task, which every view holds."""
         self.turns: list[list[Entry]] = []
@@ -50,7 +54,7 @@ class Conversation:
 
     @property
     def fixed_tokens(self) -> int:
-        return self.overhead + tokens(self.fixed) + (self.question.tokens if self.question else 0)
+        return self.counts.overhead + tokens(self.fixed) + (self.question.tokens if self.question else 0)
 
     @property
     def task(self) -> str:
@@ -81,7 +85,7 @@ class Conversation:
         self.root, self.size, self.question = other.root, other.size, other.question
         self.memory_state, self.last_reply = other.memory_state, other.last_reply
         self.fixed, self.turns = [*other.fixed], [[*turn] for turn in other.turns]
-        self.calls_seen = other.calls_seen.copy()
+        self.calls_seen, self.counts = other.calls_seen.copy(), other.counts.copy()
         self._said, self._stand_ins = [*other._said], {**other._stand_ins}
         for entry in (*self._said, *self._stand_ins.values()):
             self._keep(replace(entry, conversation=self.id))
@@ -105,6 +109,7 @@ class Conversation:
         self.size += 1
         self._said.append(entry)
         self._keep(entry)
+        entry = self.counts.sized(entry)
         if fixed:
             self.fixed.append(entry)
         elif (same_turn or message.role == "tool") and self.turns:
@@ -124,7 +129,17 @@ class Conversation:
             entry = Entry(self.id, position, part, self._count(message), message, None, how, replaces)
             self._stand_ins[key] = entry
             self._keep(entry)
-        return self._stand_ins[key]
+        return self.counts.sized(self._stand_ins[key])
+
+    def measure(self, view: View, call: Step) -> None:
+        """Correct the counts of the messages in a view by the usage of the call that sent it."""
+        measured = {entry.position: entry for entry in self.counts.learn(view, call) if entry.position >= 0}
+        if self.question:
+            self.question = measured.pop(self.question.position, self.question)
+        for group in chain([self.fixed], reversed(self.turns)):
+            if not measured:
+                break
+            group[:] = [measured.pop(entry.position, entry) for entry in group]
 
 
 def tokens(entries: Iterable[Entry]) -> int:

@@ -114,11 +114,15 @@ class Journal:
                 await execute(live)
         except RunEnded as ended:
             # Other branches finish the call they are paying for, and start no other.
-            self._ended = self._ended or ended
+            self.end(ended)
             raise
         finally:
             self._tokens_under_way -= prompt_tokens
         return live.step
+
+    def end(self, cause: RunEnded) -> None:
+        """Let the calls under way finish, and end the run at its next one."""
+        self._ended = self._ended or cause
 
     def open(self, step: Step) -> AbstractContextManager["Live"]:
         """For a span or a note, which is made again even where it is on record."""

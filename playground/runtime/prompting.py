@@ -2,10 +2,10 @@
 
 from playground.runtime.agent import Agent
 from playground.runtime.conversation import Conversation, View, tokens
-from playground.runtime.errors import AgentFailure, EndOfRecord, ModelFault
+from playground.runtime.errors import AgentFailure, EndOfRecord, LimitReached, ModelFault
 from playground.runtime.journal import Journal, Live
 from playground.runtime.model import Request, without_stray_calls, without_thinking
-from storage.records import ModelDetail, Sampling, Step, changed, digest, encode, to_ranges
+from storage.records import ModelDetail, Sampling, Step, Wire, changed, digest, encode, to_ranges
 
 
 def describe(
@@ -53,12 +53,23 @@ async def send(
             live.change_detail(cut_off=True, cause=reply.cause)
             if not reply.cause:  # A model that names a cause has flagged it, with what the server said.
                 live.flag("cut-off", "The reply was cut off at the limit on reply tokens.")
-        if journal.limits.cost is not None and (reply.usage is None or reply.usage.cost is None):
-            live.flag("no-price", "This model's price is unknown, so the cost limit cannot stop the run.")
+        scripted = isinstance(sent := live.step.detail, ModelDetail) and sent.wire == Wire("script")
+        if (
+            (limit := journal.limits.cost)
+            and not scripted
+            and not (reply.usage and reply.usage.cost is not None)
+        ):
+            live.flag("no-price", "The cost of this call is unknown, so the cost limit cannot be kept.")
+            journal.end(
+                LimitReached(
+                    f"Stopped at the cost limit of ${limit:g}, which cannot be kept: "
+                    f"{agent.model.label} reported no cost, and its price is unknown."
+                )
+            )
 
     try:
         return await journal.effect(
-            step, execute, chat.overhead + tokens(view), may_pause, request, agent.spare
+            step, execute, chat.counts.overhead + tokens(view), may_pause, request, agent.spare
         )
     except EndOfRecord:
         recorded = journal.record and journal.record.steps.get(step.id)

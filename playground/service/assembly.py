@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from playground.memory.long_term import Collection
-from playground.models.catalogue import split_name
+from playground.models.catalogue import require_price, split_name
+from playground.models.remote.model import RemoteModel
 from playground.runtime.absent import AbsentModel, NoModel
 from playground.runtime.agent import Kit, Solve
 from playground.runtime.course import Course
@@ -87,6 +88,9 @@ def live(
         model = model or (NoModel() if alone else make_model(spec, spec.model))
         guests = {name: model if name == spec.model else make_model(spec, name) for name in uses.models}
         label = model.label
+    for called in (course.model, model, *guests.values()) if spec.limits.cost else ():
+        if isinstance(called, RemoteModel):
+            require_price(called.name, called.address)
     judge = None
     if first.scoring and first.scoring.scorer == "judge":
         # By the first settings, so that a fork to another model keeps its parent's judge.

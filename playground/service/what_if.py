@@ -2,19 +2,22 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from playground.analysis.context_map import agent_calls, memory_calls
-from playground.analysis.wording import money, plural
+from playground.analysis.wording import cost_total, marked, money, plural
 from playground.models import estimate
 from playground.models.catalogue import price_of
 from playground.runtime.agent import Agent
 from playground.runtime.context import Context
-from playground.runtime.conversation import Conversation, tokens
+from playground.runtime.conversation import Conversation, View, tokens
 from playground.runtime.errors import BudgetTooSmall, UsageError
 from playground.runtime.journal import Journal
 from playground.runtime.model import Reply, Report, Request, Watch
 from playground.runtime.spec import Limits
+from playground.runtime.token_counts import TokenCounts
+from playground.runtime.totals import Totals
 from playground.service.registry import MEMORIES
 from storage import Store
 from storage.records import (
@@ -30,6 +33,7 @@ from storage.records import (
     ToolSchema,
     Trace,
     Usage,
+    changed,
     from_ranges,
     to_ranges,
 )
@@ -50,12 +54,17 @@ class Estimate:
 
     def beside(self, run: Run) -> str:
         change = round(self.input_tokens / run.input_tokens - 1, 2) if run.input_tokens else 0
+        partial = run.uncounted_calls > 0
         parts = [
-            f"≈{self.input_tokens:,} prompt tokens, against {run.input_tokens:,}"
-            + f" ({change:+.0%})" * bool(change)
+            f"{marked(f'{self.input_tokens:,}', True, partial)} prompt tokens, "
+            f"against {marked(f'{run.input_tokens:,}', run.estimated, partial)}"
+            + f" ({change:+.0%})"
+            * bool(change)
         ]
         if self.cost is not None and run.cost:
-            parts.append(f"≈{money(self.cost)}, against {money(run.cost)}")
+            parts.append(
+                f"{marked(money(self.cost), True, run.unpriced_calls > 0)}, against {cost_total(run)}"
+            )
         if self.memory_calls:
             parts.append(f"with {plural(self.memory_calls, 'model call')} by memory itself")
         return " · ".join(parts)
@@ -85,6 +94,7 @@ async def _estimate(store: Store, trace: Trace, memory: str, budget: int | None)
     apart = _with_own_memory(trace)
     own = {step.id for step, _ in agent_calls(trace) if not step.id.startswith(apart)}
     chats: dict[str, Conversation] = {}
+    server = _Server(trace)
     steps = []
     for step in trace.steps:
         if isinstance(detail := step.detail, ToolDetail):
@@ -97,33 +107,47 @@ async def _estimate(store: Store, trace: Trace, memory: str, budget: int | None)
         chat = chats[name]
         for entry in said[name][chat.size : detail.offered[-1][1] + 1]:
             _add(chat, entry)
-        chat.retrieved = ()
-        view = await choose(Context(journal, agent, f"{step.id}/"), chat, budget)
+        chat.retrieved, made = (), len(journal.calls)
+        context = Context(journal, replace(agent, token_scale=chat.counts.scale), f"{step.id}/")
+        view = await choose(context, chat, budget)
         sent = to_ranges(entry.position for entry in view)
+        usage = server.usage(step, detail, view, more_tools, model.count)
         detail = replace(
             detail, sent=sent, budget=budget, retrieved=chat.retrieved, tool_tokens=chat.overhead
         )
-        usage = Usage(
-            chat.overhead + tokens(view), step.usage.output_tokens if step.usage else 0, estimated=True
-        )
-        steps.append(replace(step, detail=detail, usage=usage if step.usage else None))
+        steps.append(replace(step, detail=detail, usage=usage))
+        if info.corrected_counts and usage and step.usage:
+            chat.measure(view, replace(step, usage=replace(usage, estimated=step.usage.estimated)))
+        journal.calls[made:] = [
+            _scaled(call, server.counts[name].scale, detail) for call in journal.calls[made:]
+        ]
 
     replaced = own | {step.id for step in memory_calls(trace) if not step.id.startswith(apart)}
-    scale = _billed_per_counted(trace)
-    usages = [step.usage for step in trace.steps if step.usage and step.id not in replaced] + [
-        replace(step.usage, input_tokens=round(step.usage.input_tokens * scale))
-        for step in (*steps, *journal.calls)
-        if step.usage
-    ]
+    billed = [step for step in trace.steps if step.id not in replaced] + steps + journal.calls
     entries = sorted(journal.entries, key=lambda entry: (entry.conversation, entry.position))
     return Estimate(
         replace(trace, steps=tuple(steps), entries=tuple(entries)),
-        sum(usage.input_tokens for usage in usages),
+        Totals.of(billed).input_tokens,
         len(journal.calls),
-        price_of(spec["model"], spec["base_url"], usages)
-        if trace.run.cost and not trace.run.imported
-        else None,
+        _cost(trace, billed),
     )
+
+
+def _scaled(call: Step, scale: float, served: ModelDetail) -> Step:
+    """A call by memory, as the model that it serves would bill it."""
+    assert call.usage
+    usage = replace(call.usage, input_tokens=round(call.usage.input_tokens * scale))
+    return replace(call, usage=usage, detail=changed(call.detail, model=served.model))
+
+
+def _cost(trace: Trace, steps: list[Step]) -> float | None:
+    """An unchanged call keeps its cost. A changed one can be priced only if it went to the run's model."""
+    run, recorded = trace.run, {step.id: step.usage for step in trace.steps}
+    new = [step for step in steps if step.usage and step.usage is not recorded.get(step.id)]
+    if run.imported or not run.cost or any(getattr(step.detail, "model", "") != run.model for step in new):
+        return None
+    price = price_of(run.spec["model"], run.spec["base_url"], [step.usage for step in new if step.usage])
+    return None if new and price is None else (price or 0) + (Totals.of(steps).cost or 0)
 
 
 def _with_own_memory(trace: Trace) -> tuple[str, ...]:
@@ -153,16 +177,40 @@ def _tool_tokens(memory: str) -> int:
     return sum(estimate.text_tokens(f"{tool.name} {tool.parameters} {tool.description}") for tool in tools)
 
 
-def _billed_per_counted(trace: Trace) -> float:
-    sizes = {(entry.conversation, entry.position): entry.tokens for entry in trace.entries}
-    billed = counted = 0
-    for step, detail in agent_calls(trace):
-        if step.usage:
-            billed += step.usage.input_tokens
-            counted += detail.tool_tokens + sum(
-                sizes[detail.conversation, p] for p in from_ranges(detail.sent)
-            )
-    return billed / counted if counted else 1
+class _Server:
+    """Bills a prompt by the sizes that the run's own reports give its messages."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._entries = {(entry.conversation, entry.position): entry for entry in trace.entries}
+        self.counts: dict[str, TokenCounts] = {}
+        self._sizes: dict[str, int] = {}
+        self._last_sent: dict[str, list[str]] = {}
+        for step, detail in agent_calls(trace):
+            counts = self.counts.setdefault(detail.conversation, TokenCounts(detail.tool_tokens))
+            self._sizes |= {e.message.digest: e.tokens for e in counts.learn(self._sent(detail), step)}
+
+    def usage(
+        self, step: Step, detail: ModelDetail, view: View, more_tools: int, count: Callable[[Message], int]
+    ) -> Usage | None:
+        """For a recorded call, had it sent this view. Only the start that has not changed can be cached."""
+        digests = [entry.message.digest for entry in view]
+        before, self._last_sent[detail.conversation] = self._last_sent.get(detail.conversation, []), digests
+        if not (usage := step.usage) or (
+            not more_tools and digests == [e.message.digest for e in self._sent(detail)]
+        ):
+            return usage
+        counts = self.counts[detail.conversation]
+        sizes = [self._sizes.get(e.message.digest) or round(count(e.message) * counts.scale) for e in view]
+        size = counts.overhead + more_tools + sum(sizes)
+        kept = next(
+            (i for i, pair in enumerate(zip(digests, before, strict=False)) if pair[0] != pair[1]),
+            len(before),
+        )
+        cached = min(size - sum(sizes[kept:]), size * (usage.cached_tokens or 0) // (usage.input_tokens or 1))
+        return Usage(size, usage.output_tokens, cached, usage.reasoning_tokens, estimated=True)
+
+    def _sent(self, detail: ModelDetail) -> View:
+        return [self._entries[detail.conversation, position] for position in from_ranges(detail.sent)]
 
 
 class _Unstored(Journal):
@@ -196,7 +244,9 @@ class _Guesser:
         length = int(self.count(request.messages[-1]) * SUMMARY_SHARE) + 1
         text = "5" if request.sampling.shape else "word " * min(length, request.sampling.max_tokens or length)
         message = Message("assistant", text)
-        return Reply(message, Usage(sum(map(self.count, request.messages)), self.count(message)))
+        return Reply(
+            message, Usage(sum(map(self.count, request.messages)), self.count(message), estimated=True)
+        )
 
     async def prepare(self, report: Report) -> ModelInfo:
         return ModelInfo()

@@ -58,6 +58,6 @@ async def _ask(ctx: Context, chat: Conversation, name: str, shape: Shape | None 
 async def _whole(ctx: Context, chat: Conversation, budget: int | None) -> View:
     """Half a text would give a wrong result that looks right."""
     view = chat.view(chat.turns)
-    if budget is not None and (size := chat.overhead + tokens(view)) > budget:
+    if budget is not None and (size := chat.counts.overhead + tokens(view)) > budget:
         raise ToolError(f"The text takes {size:,} tokens, and the budget is {budget:,}. Send it in parts.")
     return view

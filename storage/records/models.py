@@ -57,3 +57,5 @@ class ModelInfo:
     """Small models are shown worked examples."""
     sees: bool = False
     """Whether it may be sent an image. A server can still refuse one."""
+    corrected_counts: bool = False
+    """Whether memory corrects the estimated counts by the usage that each call reports."""

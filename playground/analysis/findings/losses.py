@@ -205,8 +205,9 @@ def swamping(case: Case, lost: list[Finding]) -> Iterator[Finding]:
                 continue
             if entry.tokens > (budget * 0.75 if harm else budget):
                 told.add(action.step.name)
+                about = "about " * any(info.corrected_counts for info in case.run.models.values())
                 message = (
-                    f"The result of {action.text} takes {entry.tokens:,} tokens, "
+                    f"The result of {action.text} takes {about}{entry.tokens:,} tokens, "
                     f"and the budget for a whole prompt is {budget:,}."
                 )
                 evidence = case.evidence((action.step.number, action.result[:60]))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from playground.models import estimate, finish_reasons, tagged_calls
-from playground.models.remote import adapt, faults, prices, redaction, retries, usage
+from playground.models.remote import adapt, faults, own_prices, prices, redaction, retries, usage
 from playground.models.remote import wire as wires
 from playground.models.remote.chat_reader import ChatReader
 from playground.models.remote.draft import Draft
@@ -34,20 +34,22 @@ class RemoteModel:
         if not model.strip():
             raise UsageError(f"The model has no name. For example: {prefix}:{PRESETS[prefix].example_model}")
         self.name = f"{prefix}:{model}"
+        self.address = self._endpoint.address
         self._model = model.strip()
         self.label = f"{self._endpoint.label} · {self._model}"
         self._changes = {Change.MAX_COMPLETION_TOKENS} if self._endpoint.is_at("openai") else set()
+        self._stated = own_prices.stated(f"{prefix}:{self._model}")
         self._listing = prices.Listing()
         self._transport: Transport | None = None
 
     async def prepare(self, report: Report) -> ModelInfo:
         # In a thread, since both import for a second or so and every other run shares this event loop.
-        self._listing = await asyncio.to_thread(prices.look_up, self._endpoint.address, self._model)
+        self._listing = await asyncio.to_thread(self._look_up)
         try:
             self._transport = self._transport or await asyncio.to_thread(_open, self._endpoint)
         except Fault as fault:
             raise ModelFault(faults.explain(fault, self._endpoint, self._model)) from None
-        return ModelInfo(window=self._listing.window, sees=True)
+        return ModelInfo(window=self._listing.window, sees=True, corrected_counts=True)
 
     def count(self, message: Message) -> int:
         # Servers read the reasoning that comes back with a call, and drop that of other replies.
@@ -95,6 +97,9 @@ class RemoteModel:
         responses = Change.RESPONSES in self._changes or (request.tools and self._endpoint.is_at("openai"))
         return wires.make("responses" if responses else "chat", self._model, self._changes)
 
+    def _look_up(self, tier: str = "") -> prices.Listing:
+        return prices.look_up(self._endpoint.address, self._model, tier).overruled_by(self._stated)
+
     async def _attempt(
         self, transport: "Transport", wire: Wire, request: Request, watch: Watch
     ) -> tuple[Draft, Message]:
@@ -133,9 +138,7 @@ class RemoteModel:
         billed = usage.read(draft.usage, request, message)
         if billed.cost is None:
             tiered = draft.tier not in ("", "default", "auto")
-            listing = (
-                prices.look_up(self._endpoint.address, self._model, draft.tier) if tiered else self._listing
-            )
+            listing = self._look_up(draft.tier) if tiered else self._listing
             billed = replace(billed, cost=listing.cost(billed))
         if usage.probably_cut(billed, request):
             watch.flag(

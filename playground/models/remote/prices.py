@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from playground.models.remote.own_prices import Stated
 from storage.records import Usage
 
 MAX_REPLY_ROOM = 32_000
@@ -18,6 +19,13 @@ class Listing:
     window: int | None = None
     """The largest prompt that the model takes."""
     cost: Callable[[Usage], float | None] = lambda usage: None
+
+    @property
+    def priced(self) -> bool:
+        return self.cost(Usage(1, 1)) is not None
+
+    def overruled_by(self, stated: Stated) -> "Listing":
+        return Listing(stated.input_limit or self.window, stated.price.cost if stated.price else self.cost)
 
 
 def look_up(address: str, model: str, tier: str = "") -> Listing:

@@ -8,6 +8,7 @@ from playground.analysis.timeline import waiting_steps
 from playground.exchange.originals import original_text
 from playground.models.catalogue import message_text, raw_request, tools_text
 from playground.runtime.state import FILE
+from playground.runtime.totals import Totals
 from playground.ui.views import View
 from playground.ui.views.seen import folded_text, stored_prompt_view, tools_of
 from storage import Store, StoreError
@@ -166,12 +167,13 @@ def _facts(step: Step) -> str:
     facts = []
     if usage := step.usage:
         about = "≈" * usage.estimated
+        parts = {"cached": usage.cached_tokens, "written to the cache": usage.cache_write_tokens}
+        cache = ", ".join(f"{count:,} {name}" for name, count in parts.items() if count)
         facts += [
-            f"{about}{usage.input_tokens:,} in"
-            + (f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""),
+            f"{about}{usage.input_tokens:,} in" + f" ({cache})" * bool(cache),
             f"{about}{usage.output_tokens:,} out"
             + (f" ({usage.reasoning_tokens:,} reasoning)" if usage.reasoning_tokens else ""),
-            wording.money(usage.cost) if usage.cost else "",
+            wording.cost_total(Totals.of([step])) if usage.cost else "",
         ]
     waited = f"of which {wording.duration(step.waited)} waiting" * (step.waited >= 0.1)
     facts += [

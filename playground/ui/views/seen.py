@@ -46,10 +46,14 @@ def prompt_view(
 ) -> View:
     seen = prompt.seen(detail, entries)
     size = detail.tool_tokens + sum(entry.tokens for entry, sent in seen if sent)
-    reported = step.usage.input_tokens if step.usage and not step.usage.estimated else None
+    billed = step.usage.input_tokens if step.usage else size
+    total = wording.marked(f"{billed:,}", not step.usage or step.usage.estimated)
     budget = f" of {detail.budget:,}" if detail.budget else ""
     return {
-        "size": f"{'' if reported else '≈'}{reported or size:,}{budget} tokens",
+        "size": f"{total}{budget} prompt tokens",
+        # The page multiplies each message's count by it, as the plot does, so that they add up to the size.
+        "scale": billed / size if size else 1,
+        "estimated": not (detail.wire and detail.wire.api == "local"),
         "seen": _seen(seen, detail, tools, item),
         "raw": detail.wire is not None,
     }
