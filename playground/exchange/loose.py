@@ -11,7 +11,7 @@ from storage.records import storable
 Record = dict[str, Any]
 _NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 """Databases and SDKs write 64-bit integers and decimals as text."""
-_LAST_YEAR = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
+_LAST_YEAR = datetime(3000, 1, 1, tzinfo=UTC).timestamp()  # Windows has no local time after that year.
 _MAX_SECONDS = 1e11  # As seconds it is the year 5138, and as milliseconds 1973.
 
 

@@ -46,4 +46,5 @@ def _serve(inbox: _Inbox) -> None:
             future.set_exception(error)
         except SystemExit as error:  # As from a user's tool. It would end this thread, and give no result.
             future.set_exception(RuntimeError(f"it called exit({error.code!r})"))
+        del call, future  # An idle thread must not keep a finished run's data alive.
         _idle.append(inbox)

@@ -29,7 +29,7 @@ def _bits(number: int | Fraction) -> int:
     return max(number.numerator.bit_length(), number.denominator.bit_length())
 
 
-def _power(base: Number, exponent: Number) -> Any:
+def _power(base: Number, exponent: Any) -> Any:
     # Checked beforehand: Python would work on 9**9**9 for hours, and cannot be interrupted meanwhile.
     if not isinstance(base, float) and (_bits(base) - 1) * abs(exponent) > MAX_BITS:
         base = float(base)
@@ -48,7 +48,7 @@ def _exact(number: Number) -> Fraction:
     return Fraction(f"{number:.15g}") if isinstance(number, float) else Fraction(number)
 
 
-def _round(number: Number, digits: Number = 0) -> Number:
+def _round(number: Number, digits: Any = 0) -> Number:
     """Rounds a half away from zero, as people do. Python rounds it to the even neighbour."""
     if digits != int(digits) or abs(digits) > MAX_ROUNDED_DIGITS:
         raise TypeError(f"round takes a whole number of decimals, up to {MAX_ROUNDED_DIGITS}")

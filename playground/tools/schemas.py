@@ -21,7 +21,7 @@ def _rewritten(node: Any) -> Any:
         return list(map(_rewritten, node))
     if not isinstance(node, dict):
         return node
-    schema = {}
+    schema: dict[str, Any] = {}
     for keyword, value in node.items():
         if keyword in _SCHEMA_MAPS and isinstance(value, dict):
             schema[keyword] = {name: _rewritten(inner) for name, inner in value.items()}
