@@ -84,6 +84,9 @@ class Originals:
         values = [(run_id, row.step_id, row.base, row.data) for row in rows]
         self._db.insert_all("originals", ("run_id", "step_id", "base", "data"), values)
 
+    def clear(self, run_id: str) -> None:
+        self._db.execute("DELETE FROM originals WHERE run_id = ?", [run_id])
+
     def packed(self, run_id: str) -> list[Packed]:
         sql = "SELECT step_id, base, data FROM originals WHERE run_id = ? ORDER BY key"
         return [Packed(*row) for row in self._db.execute(sql, [run_id])]

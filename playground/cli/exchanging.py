@@ -23,7 +23,8 @@ def import_(
         Argument(
             metavar="FILE...",
             readable=False,
-            help="Our own JSON, OTLP, OpenAI or Anthropic messages, ATIF, Inspect, Langfuse or LangSmith.",
+            help="Our own JSON, OTLP, OpenAI or Anthropic messages, ATIF, Inspect, Langfuse or LangSmith; "
+            "or the folder of a Harbor trial or job.",
         ),
     ],
     as_json: Json = False,
@@ -50,11 +51,13 @@ def import_(
 def _import(store: "Store", file: Path) -> tuple[str, ...]:
     from playground.cli import printing
     from playground.exchange import limits
+    from playground.exchange.formats import harbor
     from playground.exchange.importing import import_file
 
-    limits.check_size(str(file), file.stat().st_size)
-    with file.open("rb") as stream:
-        data = stream.read(limits.MAX_BYTES + 1)  # A pipe has no size.
+    if (data := harbor.packed(file)) is None:
+        limits.check_size(str(file), file.stat().st_size)
+        with file.open("rb") as stream:
+            data = stream.read(limits.MAX_BYTES + 1)  # A pipe has no size.
     told = time.monotonic()
     for progress in import_file(store, str(file), data):
         if progress.result:

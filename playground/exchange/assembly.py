@@ -275,10 +275,10 @@ def _answer(tree: Tree, trunk: list[Span], calls: list[Span]) -> str | None:
     """The output of the outermost span that has one, unless that is a framework's state around a reply."""
     holders = [span for span in trunk if span.output and not span.error]
     if not calls and not holders:
-        agents = [span for span in tree.spans if span.kind in ("agent", "part")]
-        ids = {span.id for span in agents}
-        outer = [span for span in agents if not any(up.id in ids for up in tree.above(span))]
-        holders = [span for span in outer[-1:] if span.output and not span.error]
+        # With no reply to go by, it is what the last agent gave, or the crew around it.
+        agents = [span for span in tree.spans if span.kind == "agent"]
+        line = [one for agent in agents[-1:] for one in (agent, *tree.above(agent))]
+        holders = [span for span in reversed(line) if span.output and not span.error]
     reply = calls[-1].reply if calls else None
     said = reply.content if reply and not reply.calls else ""
     own = (span.output for span in holders if not _is_state(span, said))

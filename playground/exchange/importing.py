@@ -17,7 +17,7 @@ from playground.exchange.unpacking import Unpacker, named
 from playground.runtime.errors import UsageError
 from storage import Store
 from storage.originals import Packed, Packer
-from storage.records import Trace
+from storage.records import Run, Trace
 
 READING, STORING = 0.1, 0.8
 """The shares of the work that are done when these begin."""
@@ -26,7 +26,7 @@ READING, STORING = 0.1, 0.8
 @dataclass(frozen=True)
 class Imported:
     stored: tuple[str, ...]
-    """The ids of the runs that are new, or that gained spans."""
+    """The ids of the runs that are new, or that gained spans or a verdict."""
     known: int
     """How many of the file's runs were there already."""
 
@@ -44,6 +44,8 @@ class _Batch:
     """All that a file holds, ready to be written."""
 
     runs: dict[str, tuple[Trace, list[Packed]]] = field(default_factory=dict)
+    verdicts: dict[str, Foreign] = field(default_factory=dict)
+    """For stored runs that had none, such as a trajectory that first came without its trial's result."""
     exports: list[dict[str, Any]] = field(default_factory=list)
     spans: ExportTraceServiceRequest = field(default_factory=ExportTraceServiceRequest)
     count: int = 0
@@ -69,8 +71,8 @@ def import_file(store: Store, name: str, data: bytes) -> Iterator[Progress]:
                     share = READING + (STORING - READING) * (done + share * len(items)) / total
                     yield Progress(f"Reading {name} as {source.label}", share)
             done += len(items)
-        batch.count += len(_trace_ids(batch.spans))
-        if not batch.count:
+        scopes = (scope for resource in batch.spans.resource_spans for scope in resource.scope_spans)
+        if not batch.count and not any(scope.spans for scope in scopes):
             raise UsageError("It holds no runs.")
         yield Progress(f"Storing {name}", STORING)
         stored = _write(store, batch)
@@ -86,8 +88,11 @@ def _gather(store: Store, batch: _Batch, source: Source, items: list[Any]) -> It
             yield place / len(pieces)
         if isinstance(piece, Foreign):
             batch.count += 1
-            if piece.id not in batch.runs and not store.runs.has(piece.id):
-                batch.runs[piece.id] = assemble(piece), _packed(piece)
+            if not store.runs.has(piece.id):
+                if piece.id not in batch.runs or piece.verdict_note:
+                    batch.runs[piece.id] = assemble(piece), _packed(piece)
+            elif piece.verdict is not None and _lacks_verdict(store.runs.read(piece.id)):
+                batch.verdicts[piece.id] = piece
         elif source is OURS:
             batch.count += len(runs) if isinstance(runs := piece.get("runs"), list) else 1
             batch.exports.append(piece)
@@ -95,20 +100,19 @@ def _gather(store: Store, batch: _Batch, source: Source, items: list[Any]) -> It
             batch.spans.MergeFrom(wire.from_json(piece) if isinstance(piece, dict) else piece)
 
 
+def _lacks_verdict(run: Run) -> bool:
+    return run.verdict is None and not run.spec["expected"]
+
+
 def _packed(foreign: Foreign) -> list[Packed]:
     packer = Packer()
     return [packer.pack(span.id, span.kind, span.original) for span in foreign.spans if span.original]
 
 
-def _trace_ids(request: ExportTraceServiceRequest) -> set[bytes]:
-    scopes = (scope for resource in request.resource_spans for scope in resource.scope_spans)
-    return {span.trace_id for scope in scopes for span in scope.spans}
-
-
 def _write(store: Store, batch: _Batch) -> list[str]:
     """Exports and spans each have a transaction of their own, which is locked only after they are read."""
     has_spans = bool(batch.spans.resource_spans)
-    alone = not batch.runs and len(batch.exports) + has_spans <= 1
+    alone = not (batch.runs or batch.verdicts) and len(batch.exports) + has_spans <= 1
     stored = []
     with nullcontext() if alone else store.db.transaction():
         for trace, packed in batch.runs.values():
@@ -116,10 +120,15 @@ def _write(store: Store, batch: _Batch) -> list[str]:
                 store.add_trace(trace)
                 store.originals.put(trace.run.id, packed)
                 stored.append(trace.run.id)
+        for id, judged in batch.verdicts.items():
+            store.runs.update(id, verdict=judged.verdict, score_note=judged.verdict_note)
+            stored.append(id)
         for export in batch.exports:
             stored += whole.load(store, export)
         if has_spans:
-            stored += Receiver(store).take(batch.spans)
+            reached = Receiver(store).receive(batch.spans)
+            batch.count += len(reached)
+            stored += [id for id, grew in reached.items() if grew]
     store.db.tidy()
     return stored
 

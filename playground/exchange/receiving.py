@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections import defaultdict
+from bisect import bisect
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -12,6 +13,7 @@ from playground.exchange.assembly import assemble
 from playground.exchange.history import Sizes
 from playground.exchange.otlp.reading import SpanReader, split
 from playground.exchange.records import Foreign, Span
+from playground.exchange.repeated_ids import SpanKey, partition, relinked, run_ids
 from playground.exchange.tree import check_count
 from playground.runtime.errors import UsageError
 from playground.runtime.totals import Totals
@@ -26,6 +28,10 @@ PATIENCE = 120
 """Seconds after its last span that a run without its top span counts as still running."""
 MOST_HELD_RUNS, MOST_HELD_SPANS = 200, 30_000
 """Of the runs that are held in memory between requests. Any other is read back when it grows."""
+MAX_DELETED = 8
+"""The search for the runs of one trace id ends after this many ids in a row that are not in use."""
+MAX_NEIGHBOURS = 32
+"""Of the runs of one trace id, new spans are compared with this many before them and as many after."""
 _DERIVED = (
     *(
         "created",
@@ -52,11 +58,14 @@ class _Growing:
     packer: Packer = field(default_factory=Packer)
     sizes: Sizes = field(default_factory=Sizes)
     spans: dict[str, Span] = field(default_factory=dict)
+    keys: dict[str, SpanKey] = field(default_factory=dict)
+    """By step id, like `spans`."""
     trace: Trace | None = None
     """As it is stored."""
 
     def read(self, span_id: str, original: bytes) -> Span:
-        self.spans[span_id] = changed(self.reader.read(original), original=b"")
+        self.keys[span_id] = SpanKey.of(original)
+        self.spans[span_id] = changed(self.reader.read(original), id=span_id, original=b"")
         return self.spans[span_id]
 
 
@@ -65,6 +74,20 @@ class _Change:
     run: _Growing
     trace: Trace
     packed: list[Packed]
+    anew: bool
+    """Whether it has lost spans to another run, so that `packed` replaces all of its originals."""
+
+
+@dataclass
+class _Plan:
+    """What a request does to the runs of one trace id."""
+
+    counts: dict[str, int] = field(default_factory=dict)
+    """How many spans each run had when this was worked out."""
+    changes: dict[str, _Change] = field(default_factory=dict)
+    emptied: list[str] = field(default_factory=list)
+    reached: list[str] = field(default_factory=list)
+    """The runs that hold the request's spans, new or not."""
 
 
 def _fail(count: int, cause: str) -> None:
@@ -81,58 +104,114 @@ class Receiver:
 
     def take(self, request: ExportTraceServiceRequest, refuse: Refuse = _fail) -> list[str]:
         """Commit the request's new spans in one transaction, and return the runs that gained any."""
-        traces: dict[str, dict[str, bytes]] = defaultdict(dict)
+        return [id for id, grew in self.receive(request, refuse).items() if grew]
+
+    def receive(self, request: ExportTraceServiceRequest, refuse: Refuse = _fail) -> dict[str, bool]:
+        """As `take`, but returns every run that holds one of the spans, with whether it gained any."""
+        traces: dict[str, dict[SpanKey, bytes]] = defaultdict(dict)
         nameless = 0
-        for trace_id, span_id, original in split(request):
+        for trace_id, _, original in split(request):
             nameless += not trace_id
-            traces[trace_id].setdefault(span_id, original)
+            traces[trace_id].setdefault(SpanKey.of(original), original)
         if traces.pop("", None):
             refuse(nameless, "A span needs a trace id of 16 bytes and a span id of 8, not all zeros.")
         with self._lock:
             # Reading takes most of the time, so it is done before the database is locked.
-            changes = {id: self._change(id, spans, refuse) for id, spans in traces.items()}
+            plans = {id: self._plan(id, sent, refuse) for id, sent in traces.items()}
             with self._store.db.transaction():
-                for id, change in changes.items():
-                    if change and self._is_stale(id, len(change.run.spans) - len(change.packed)):
-                        changes[id] = change = self._change(id, traces[id], refuse)
-                    if change:
+                for id, plan in plans.items():
+                    if any(self._is_stale(run_id, count) for run_id, count in plan.counts.items()):
+                        plans[id] = plan = self._plan(id, traces[id], refuse)
+                    for change in plan.changes.values():
                         self._write(change)
-            made = {id: change for id, change in changes.items() if change}
+                    if plan.emptied:
+                        self._store.runs.delete(*plan.emptied)
+            made = {id: change for plan in plans.values() for id, change in plan.changes.items()}
             self._hold(made)
         if any(not change.trace.run.live for change in made.values()):
             self._store.db.tidy()
-        return list(made)
+        return {id: id in made for plan in plans.values() for id in plan.reached}
 
     def _is_stale(self, run_id: str, spans: int) -> bool:
         """Whether another process has added to the run, or a person has deleted it."""
         return self._store.originals.count(run_id) != spans
 
-    def _change(self, run_id: str, originals: dict[str, bytes], refuse: Refuse) -> _Change | None:
-        """What is held of the run is let go, and held again only once this is committed."""
-        run = self._held.pop(run_id, None)
-        if not run or self._is_stale(run_id, len(run.spans)):
-            run = self._stored(run_id)
-        new = {id: original for id, original in originals.items() if id not in run.spans}
-        if not new:
-            return None
+    def _plan(self, trace_id: str, sent: dict[SpanKey, bytes], refuse: Refuse) -> _Plan:
+        runs = {id: self._current(id) for id in self._runs_of(trace_id, sent)}
+        known = {key for run in runs.values() for key in run.keys.values()}
+        new = [key for key in sent if key not in known]
+        wanted = self._shared_out(trace_id, runs, new) if new else {id: run.keys for id, run in runs.items()}
+        plan = _Plan(
+            counts={id: len(runs[id].keys) if id in runs else 0 for id in (*runs, *wanted)},
+            emptied=[id for id, run in runs.items() if run.keys and id not in wanted],
+            reached=[id for id, keys in wanted.items() if any(key in sent for key in keys.values())],
+        )
+        losing = {id for id, run in runs.items() if not run.keys.items() <= wanted.get(id, {}).items()}
+        originals = dict(sent)
+        for id in losing:
+            kept = unpacked(self._store.originals.packed(id))
+            originals |= {SpanKey.of(original): original for _, original in kept}
         try:
-            check_count(len(run.spans) + len(new))  # Before they are read, which is the slow part.
-            packed = [run.packer.pack(id, run.read(id, sent).kind, sent) for id, sent in new.items()]
-            spans = sorted(run.spans.values(), key=lambda span: (span.started or 0, span.ended or 0))
-            trace = assemble(Foreign(run_id, SOURCE, tuple(spans)), run.sizes)
+            for id, keys in wanted.items():
+                run = runs.get(id) or _Growing()
+                if keys != run.keys:
+                    # What is held of the run is let go, and held again only once this is committed.
+                    self._held.pop(id, None)
+                    run = _Growing(trace=run.trace) if id in losing else run
+                    added = {step: originals[key] for step, key in keys.items() if step not in run.keys}
+                    plan.changes[id] = self._change(id, run, added, id in losing)
         except UsageError as error:
-            refuse(len(new), f"Trace {run_id}: {error}")
-            return None
+            refuse(len(new), f"Trace {trace_id}: {error}")
+            return _Plan()
+        return plan
+
+    def _runs_of(self, trace_id: str, sent: dict[SpanKey, bytes]) -> list[str]:
+        """The stored runs of this trace id that the spans could belong to. There is seldom more than one."""
+        found, missing = [], 0
+        for id in run_ids(trace_id):
+            missing = 0 if self._store.runs.has(id) else missing + 1
+            if missing == MAX_DELETED:
+                break
+            found += [id] * (not missing)
+        if len(found) <= 2 * MAX_NEIGHBOURS:
+            return found
+        began = sorted((self._store.runs.read(id).created, id) for id in found)
+        places = [bisect(began, (key.start / 1e9, "")) for key in sent]
+        return [id for _, id in began[max(min(places) - MAX_NEIGHBOURS, 0) : max(places) + MAX_NEIGHBOURS]]
+
+    def _shared_out(
+        self, trace_id: str, runs: dict[str, _Growing], new: list[SpanKey]
+    ) -> dict[str, dict[str, SpanKey]]:
+        """Returns the spans that each run is to have. A stored run keeps its id, and with it its notes."""
+        owners = {key: id for id, run in runs.items() for key in run.keys.values()}
+        spans = [*owners, *new]
+        if len(runs) < 2 and len(by_id := {key.id: key for key in spans}) == len(spans):
+            return {next(iter(runs), trace_id): by_id}
+        free = (id for id in run_ids(trace_id) if not self._store.runs.has(id))
+        shared: dict[str, dict[str, SpanKey]] = {}
+        for keys in partition(spans):
+            held = Counter(owners[key] for key in keys.values() if key in owners)
+            shared[next((id for id, _ in held.most_common() if id not in shared), "") or next(free)] = keys
+        return shared
+
+    def _change(self, run_id: str, run: _Growing, added: dict[str, bytes], anew: bool) -> _Change:
+        check_count(len(run.spans) + len(added))  # Before they are read, which is the slow part.
+        packed = [run.packer.pack(id, run.read(id, sent).kind, sent) for id, sent in added.items()]
+        spans = relinked(sorted(run.spans.values(), key=lambda span: (span.started or 0, span.ended or 0)))
+        trace = assemble(Foreign(run_id, SOURCE, tuple(spans)), run.sizes)
         if self._live and all(span.parent for span in spans):
             trace = replace(trace, run=replace(trace.run, status="running", awaited=time.time() + PATIENCE))
-        return _Change(run, trace, packed)
+        return _Change(run, trace, packed, anew)
 
-    def _stored(self, run_id: str) -> _Growing:
-        run = _Growing()
-        if self._store.runs.has(run_id):
-            run.trace = self._store.trace(run_id)
+    def _current(self, run_id: str) -> _Growing:
+        """The stored run, from memory if what is held there is up to date."""
+        run = self._held.get(run_id)
+        if not run or self._is_stale(run_id, len(run.spans)):
+            run = _Growing(trace=self._store.trace(run_id))
             for span_id, original in unpacked(self._store.originals.packed(run_id)):
                 run.read(span_id, original)
+            self._held[run_id] = run
+            self._trim()
         return run
 
     def _write(self, change: _Change) -> None:
@@ -143,11 +222,16 @@ class Receiver:
             self._store.revise_trace(old, new, **derived, **own)
         else:
             self._store.add_trace(new)
+        if change.anew:
+            self._store.originals.clear(new.run.id)
         self._store.originals.put(new.run.id, change.packed)
 
     def _hold(self, changes: dict[str, _Change]) -> None:
         for id, change in changes.items():
             change.run.trace, self._held[id] = change.trace, change.run
+        self._trim()
+
+    def _trim(self) -> None:
         spans = sum(len(run.spans) for run in self._held.values())
         while len(self._held) > MOST_HELD_RUNS or (spans > MOST_HELD_SPANS and len(self._held) > 1):
             spans -= len(self._held.pop(next(iter(self._held))).spans)

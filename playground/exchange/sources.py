@@ -7,7 +7,7 @@ from typing import Any
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from playground.exchange import whole
-from playground.exchange.formats import anthropic, atif, inspect, langfuse, langsmith, openai
+from playground.exchange.formats import anthropic, atif, harbor, inspect, langfuse, langsmith, openai
 from playground.exchange.messages import is_message
 from playground.exchange.otlp import wire
 from playground.exchange.records import Foreign
@@ -40,7 +40,12 @@ SOURCES = (
     Source(
         inspect.LABEL, "The .eval or .json file in your task's logs folder.", inspect.claims, inspect.read
     ),
-    Source(atif.LABEL, "The trajectory.json in the agent folder of a Harbor trial.", atif.claims, atif.read),
+    Source(
+        atif.LABEL,
+        "A trajectory.json, or a zip of a Harbor trial or job, with its rewards.",
+        atif.claims,
+        atif.read,
+    ),
     Source(langfuse.LABEL, "Open the trace and download it as JSON.", langfuse.claims, langfuse.read),
     Source(
         langsmith.LABEL,
@@ -73,6 +78,8 @@ def sorted_out(documents: list[Any]) -> dict[Source, list[Any]]:
     for place, item in enumerate(items, 1):
         if source := _claimant(item):
             found.setdefault(source, []).append(item)
+        elif harbor.is_result(item):
+            raise UsageError(harbor.ALONE)
         elif item != {} and item != []:  # An exporter with no spans to send writes an empty request.
             raise _unknown(f"Its record {place:,}" if found else "It")
     if not found:

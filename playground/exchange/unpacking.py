@@ -12,7 +12,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from playground.exchange import limits
-from playground.exchange.formats import inspect
+from playground.exchange.formats import harbor, inspect
+from playground.exchange.loose import record
 from playground.exchange.otlp import wire
 from playground.runtime.errors import UsageError
 from playground.runtime.nesting import TooDeep, too_deep
@@ -60,6 +61,11 @@ class Unpacker:
             yield from self.parts(self._inflated(data, is_gzip), member, depth + 1)
         elif inspect.is_archive(members := self._members(data)):
             yield member, [inspect.log_of(members, _documents)]
+        elif results := harbor.trials(members):
+            for name, content, result in harbor.wanted_members(members, results):
+                for inner, documents in self.parts(content, name, depth + 1):
+                    judged = [record(one) | {harbor.RESULT_KEY: result} for one in documents if result]
+                    yield inner, judged or documents
         else:
             for name, content in members.items():
                 yield from self.parts(content, name, depth + 1)

@@ -21,4 +21,4 @@ def claims(item: object) -> bool:
 
 
 def read(items: Sequence[object]) -> Iterator[Foreign]:
-    return (chats.read(item, LABEL) for item in items)
+    return chats.read_all(items, LABEL)

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from playground.exchange import limits
-from playground.exchange.formats import fields
+from playground.exchange.formats import fields, harbor
 from playground.exchange.formats.transcripts import Transcript
-from playground.exchange.loose import Record, first, moment, record, records, word
+from playground.exchange.loose import Record, first, moment, record, records, spelt, word
 from playground.exchange.messages import text_of, tools_of
 from playground.exchange.records import Foreign, Span
 from playground.exchange.usage import usage_of
 from storage.records import Message, ToolCall
 
 LABEL = "ATIF"
+_FAILED = ("extra.is_error", "extra.tool_result_is_error", "extra.tool_result_metadata.is_error")
 
 
 def claims(item: object) -> bool:
@@ -19,8 +20,11 @@ def claims(item: object) -> bool:
 
 
 def read(items: Sequence[object]) -> Iterator[Foreign]:
-    for trajectory in map(record, items):
-        reward = first(trajectory, "extra.reward", "final_metrics.extra.reward")
+    for item in map(record, items):
+        trajectory = {key: value for key, value in item.items() if key != harbor.RESULT_KEY}
+        result = record(item.get(harbor.RESULT_KEY))
+        verdict, note = _judged(trajectory, result)
+        failure = (word(result, f"exception_info.exception_{part}") for part in ("type", "message"))
         steps = records(trajectory["steps"])
         times = (moment(step, "timestamp") for step in steps)
         copied = (step for step in steps if step.get("is_copied_context") and step.get("source") == "user")
@@ -30,12 +34,31 @@ def read(items: Sequence[object]) -> Iterator[Foreign]:
             fields.run_id(trajectory),
             LABEL,
             tuple(_Reader(trajectory, "", None).spans()),
-            task=text_of(next(copied, {}).get("message")) if continues else "",
+            name=word(result, "trial_name"),
+            error=": ".join(filter(None, failure)) or None,
+            task=text_of(next(copied, {}).get("message"))
+            if continues
+            else word(result, "task_name") * (not steps),
             answer=None if last.get("observation") else text_of(last.get("message")) or None,
-            verdict=fields.verdict_of(reward),
-            verdict_note=f"The file gives reward as {reward}." if isinstance(reward, int | float) else None,
-            created=next(filter(None, times), None),
+            verdict=verdict,
+            verdict_note=note,
+            created=next(filter(None, times), None) or moment(result, "started_at"),
         )
+
+
+def _judged(trajectory: Record, result: Record) -> tuple[bool | None, str | None]:
+    """Returns the verdict and where it comes from. Rewards with other names than `reward` must agree."""
+    if rewards := record(first(result, "verifier_result.rewards")):
+        listed = ", ".join(f"{spelt(name)} as {spelt(value)}" for name, value in rewards.items())
+        if result.get("reward_valid") is False:
+            return None, f"The trial's result gives {listed}, but marks that as not valid."
+        deciding = [rewards["reward"]] if "reward" in rewards else rewards.values()
+        verdicts = set(map(fields.verdict_of, deciding))
+        return verdicts.pop() if len(verdicts) == 1 else None, f"The trial's result gives {listed}."
+    reward = first(trajectory, "extra.reward", "final_metrics.extra.reward")
+    if fields.grade_of(reward) is None:
+        return None, None
+    return fields.verdict_of(reward), f"The file gives reward as {reward}."
 
 
 class _Reader:
@@ -85,12 +108,12 @@ class _Reader:
                 self._transcript.act(message)
             else:
                 self._reply(step, message)
-            self._observe(results, calls)
+            self._observe(step, results, calls)
         elif first(step, "extra.context_management") and not copied:
             self._manage(step, text, results)
         else:
             self._transcript.hear(Message("system" if source == "system" else "user", text))
-            self._observe(results, ())
+            self._observe(step, results, ())
 
     def _reply(self, step: Record, message: Message) -> None:
         self._transcript.reply(
@@ -104,17 +127,28 @@ class _Reader:
             original=fields.original(step),
         )
 
-    def _observe(self, results: list[Record], calls: tuple[ToolCall, ...]) -> None:
-        """A result that names no call answers the one in its place, or else is the environment's."""
+    def _observe(self, step: Record, results: list[Record], calls: tuple[ToolCall, ...]) -> None:
+        """Results that name no call answer the calls that are left: one each, or one for the whole batch.
+
+        Any other is the environment's.
+        """
         names = {call.id: call.name for call in calls}
-        for place, result in enumerate(results):
-            call_id = word(result, "source_call_id") or (
-                calls[place].id if len(calls) == len(results) else ""
-            )
+        named = [word(result, "source_call_id") for result in results]
+        left = [call for call in calls if call.id not in named]
+        batch = left[:-1] if named.count("") == 1 else []
+        in_turn = iter(left[len(batch) :] if len(left) - len(batch) == named.count("") else [])
+        for result, call_id in zip(results, named, strict=True):
             text, span = text_of(result.get("content")), None
+            if not call_id and (call := next(in_turn, None)):
+                call_id = call.id
+                for other in batch:
+                    self._transcript.share(Message("tool", text, call_id=other.id, tool=other.name))
             if call_id:
+                # Harbor's older converters mark the step, which then has one result.
+                marked = [result, step] if len(results) == 1 else [result]
+                failed = any(first(one, key) is True for one in marked for key in _FAILED)
                 answer = Message("tool", text, call_id=call_id, tool=names.get(call_id, ""))
-                span = self._transcript.hear(answer, first(result, "extra.is_error") is True)
+                span = self._transcript.hear(answer, failed)
             elif text:
                 self._transcript.hear(Message("user", text))
             self._refer(result, span or self._agent)

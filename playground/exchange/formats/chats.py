@@ -1,5 +1,7 @@
 """A saved chat: a list of messages, bare or in a request or a benchmark's record, with any response."""
 
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from playground.exchange import limits
@@ -9,11 +11,17 @@ from playground.exchange.loose import Record, first, moment, parsed, record, rec
 from playground.exchange.messages import Turn, is_message, reply_of, tools_of, turns_of
 from playground.exchange.records import Foreign, Span
 from playground.exchange.usage import usage_in
+from playground.runtime.errors import UsageError
 
 _LISTS = ("messages", "traj", "history", "conversation", "conversations", "trajectory", "input", "contents")
 _SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
 _MODELS = ("model", "modelId", "replay_config.agent.model.name", "info.config.model.model_name")
 _PLAIN = {"role", "content", "tool_calls", "tool_call_id", "name", "function_call"}
+_REQUEST_KEYS = {
+    *("messages", "input", "model", "tools", "tool_choice", "response_format", "stream", *_SYSTEM),
+    *("temperature", "top_p", "seed", "stop", "max_tokens", "max_completion_tokens", "max_output_tokens"),
+    *("other_conversations", "not_generated"),
+}
 _HOSTED = ("srvtoolu_", "mcptoolu_", "ws_", "fs_", "ci_", "ig_", "mcp_")
 _VERDICTS = ("reward", "reward_info.reward", "resolved", "success", "correct", "passed", "score")
 
@@ -30,6 +38,22 @@ def request_in(item: object) -> Record:
         return request | {"messages": [{"role": "user", "content": request["input"]}]}
     # A trial that crashed before its first message still counts among the others.
     return request | {"messages": []} if request.get("traj") == [] else {}
+
+
+def read_all(items: Sequence[object], source: str) -> Iterator[Foreign]:
+    """Equal chats in one file are separate samples, unless they are named as one task and trial."""
+    runs = [read(item, source) for item in items]
+    has_calls = any(span.kind == "model" for run in runs for span in run.spans)
+    has_outcome = any(run.error or run.verdict_note for run in runs)
+    if not (has_calls or has_outcome or all(map(_is_bare_request, items))):
+        raise UsageError(
+            "It is in an unknown format: it has messages, but none that can be read as a model's reply. "
+            'A chat needs a message with the role "assistant", or a response beside its request.'
+        )
+    seen: Counter[str] = Counter()
+    for run in runs:
+        yield replace(run, id=fields.run_id(run.id, seen[run.id])) if seen[run.id] else run
+        seen[run.id] += not run.name
 
 
 def read(item: object, source: str) -> Foreign:
@@ -57,6 +81,14 @@ def read(item: object, source: str) -> Foreign:
         verdict_note=f"The file gives {graded} as {word(holder, graded)}." if graded else None,
         created=moment(holder, "created_at", "created", "timestamp") or moment(response, "created"),
     )
+
+
+def _is_bare_request(item: object) -> bool:
+    """Whether it is a request that got no reply, with nothing in it that could be one."""
+    request = request_in(item)
+    roles = ("system", "developer", "user")
+    asks = (first(one, "role") in roles and "content" in one for one in request["messages"])
+    return all(asks) and request.keys() <= _REQUEST_KEYS
 
 
 def _spans(request: Record, response: Record, prefix: str) -> list[Span]:

@@ -41,6 +41,11 @@ class Transcript:
         self.spans[place] = replace(self.spans[place], output=message.content, error=error)
         return self.spans[place]
 
+    def share(self, result: Message) -> None:
+        """Gives a call the result that it shares with another, which the history holds only once."""
+        if (place := self._waiting.take(result)) is not None:
+            self.spans[place] = replace(self.spans[place], output=result.content)
+
     def reply(self, message: Message, model: str, **fields: Any) -> None:
         self._sent += len(self._history)
         limits.check_sent(self._sent)
