@@ -27,6 +27,7 @@ async function confirmReading(root, name, first, send) {
   };
   const questions = new Questions(async () => {
     const mine = ++asked;
+    preview.parentNode.querySelector("footer .problem").replaceChildren(); // It was about an earlier try at adding.
     const { review } = await send({ assume: questions.assume }).catch((error) => ({ review: { problem: error.message } }));
     if (mine === asked && review) show(review);
   });

@@ -80,7 +80,12 @@ def task_routes(store: Store) -> APIRouter:
 
     @router.post("/save")
     def save(data: File, how: How, name: str) -> View:
-        return _summary(tasks.save(store, tasks.read(how.file, data, *how.checked()), name))
+        columns, scorer, review = how.checked()
+        try:
+            found = tasks.read(how.file, data, columns, scorer, review)
+        except UsageError as error:
+            raise UsageError(review_view(review, error)["problem"]) from None
+        return _summary(tasks.save(store, found, name))
 
     @router.post("/add-runs")
     def add_runs(name: Annotated[str, Body()], ids: Annotated[list[str], Body()]) -> View:

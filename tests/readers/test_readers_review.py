@@ -48,6 +48,8 @@ def test_words_among_numbers_or_dates_are_kept_beside_them():
         ("order_id", ["1e5", "2"], None),
         ("title", ["1984", "2001", "Dune"], None),
         ("remark", ["fine", "late", "5"], None),
+        ("town", ["New\xa0York"], ["New York"]),
+        ("stay", ["1 day", "20 days"], [1, 20]),
         ("id", ["1", "2", "3"], [1, 2, 3]),
         ("hour", ["08", "09", "10"], [8, 9, 10]),
         ("price", ["3.9", "3.10"], [3.9, 3.1]),
@@ -113,6 +115,11 @@ def test_rows_that_are_no_data_are_left_out(text):
     assert query(read(text)[0]) == [("rope", 10), ("sail", 20), ("oar", 5)]
 
 
+def test_a_name_with_a_sum_by_chance_is_not_dropped_unasked():
+    with pytest.raises(UsageError, match="All Saints"):
+        read("school,classes\nAll Saints,30\nBrill,10\nYork,20\n")
+
+
 def test_a_total_is_found_beside_other_figures_and_is_reported():
     database, notes = read('year,sales,margin\n2021,"1,040.4",5%\n2022,190.3,7%\nTotal,"1,200",6%\n')
     assert query(database) == [(2021, 1040.4, 5), (2022, 190.3, 7)]
@@ -162,7 +169,6 @@ def test_subtotals_and_totals_never_change_a_sum(groups):
         (",1,2\na,5,6\nb,7,8\n", "column_1 _1 _2", 2),
         ("Peru,2001\nChile,1999\n", "column_1 column_2", 2),
         ("Peru,5,6\nChile,TBD,8\nCuba,9,7\n", "column_1 column_2 column_3", 3),
-        ("Al,Leeds\nBo,York\nCy,Leeds\n", "column_1 column_2", 3),
     ],
 )
 def test_a_first_row_of_values_is_a_header_only_if_it_looks_like_one(text, names, rows):
@@ -171,8 +177,16 @@ def test_a_first_row_of_values_is_a_header_only_if_it_looks_like_one(text, names
     assert len(query(database)) == rows and "line 1" in notes
 
 
-def test_a_first_row_that_may_be_either_is_a_question():
-    text = "Bolt,100,200\nNut,153,251\nPin,170,305\n"
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Bolt,100,200\nNut,153,251\nPin,170,305\n",
+        "threads,1,2,4\nsort,5,3,2\nscan,2,2,1\n",
+        "100,200,300\n1,2,7\n4,5,6\n",
+        "Al,Leeds\nBo,York\nCy,Leeds\n",
+    ],
+)
+def test_a_first_row_that_may_be_either_is_a_question(text):
     with pytest.raises(UsageError, match="--assume header=yes"):
         read(text)
     assert [len(query(read(text, f"header={answer}")[0])) for answer in ("yes", "no")] == [2, 3]

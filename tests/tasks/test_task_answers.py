@@ -161,6 +161,11 @@ def test_the_whole_file_settles_how_an_answer_names_its_choice(source, letters):
     assert "".join(one["expected"] for one in read(source)) == letters
 
 
+def test_an_answer_may_be_several_choices_together():
+    source = [{"task": "Select all that are soft.", "choices": METALS, "expected": ["B", "C"]}]
+    assert accepted(source) == accepted(choice_tasks("B,C")) == [["B, C"]]
+
+
 def test_an_index_that_the_file_does_not_settle_is_a_question():
     with pytest.raises(UsageError, match=r'index=from-0 \(counted from 0: "tin"\) or --assume index=from-1'):
         read(choice_tasks(1, 2))
@@ -204,9 +209,14 @@ def test_an_index_is_read_rightly_or_asked_about(positions, base):
         ('Go.,"0,5"', "0.5"),
         ("Which version?,3.10", "3.10"),
         ("Which agent?,007", "007"),
+        ("Subtract 9 from 1.,(8)", "-8"),
+        ("Subtract 9 from 1.,8-", "-8"),
+        ('Where is it?,"(2,3)"', "(2,3)"),
+        ("Is it (1) tin or (2) lead?,(2)", "(2)"),
+        ("What is 1 / 2?,#DIV/0!", None),
     ],
 )
-def test_digits_with_commas_keep_their_meaning(row, expected):
+def test_an_answer_in_a_table_keeps_its_meaning(row, expected):
     assert accepted(f"task,expected\n{row}\n") == [[expected]]
 
 
@@ -215,6 +225,7 @@ def test_an_ambiguous_date_is_a_question():
     with pytest.raises(UsageError, match="--assume century=1900"):
         read(text)
     assert accepted(text, "century=1900", "dates=day-first") == [["1955-02-01"]]
+    assert accepted("task,expected\nWhen?,45306\n", "serials=dates") == [["2024-01-15"]]
 
 
 def test_a_scorer_that_compares_text_gets_it_as_written():
@@ -232,6 +243,9 @@ def test_a_scorer_that_compares_text_gets_it_as_written():
         ["Add 2 and 2.\t4", "What reads a line in Python?\tinput", "Add 3 and 3.\t6"],
         ["Add 2, then halve it.", "Name a town."],
         ["Name a town.", "Add 2, then halve it."],
+        ["Add 2, then halve it.", "Name a town, please."],
+        ["Summarise.", "Translate."],
+        ["Capital of Peru\tLima", "Capital of Cuba\tHavana"],
         ["2+2\t4", "3+3\t6"],
     ],
 )

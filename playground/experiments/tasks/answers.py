@@ -15,7 +15,7 @@ from storage.records import storable
 
 ASKS_FOR_LIST = re.compile(
     r"(?:^|[.?!:\n]\s*|please )(?:list|enumerate|sort|order|rank|arrange|reverse)\b"
-    r"|\b(?:name|give|find|write|state|identify) "
+    r"|\b(?:name|give|find|write|state|identify|select|choose) "
     r"(?:all|both|every|(?:the )?(?:first )?(?:two|three|four|five))\b"
     r"|\b(?:separated by|comma.separated|as a list|in (?:\w+ )?order)\b",
     re.IGNORECASE,
@@ -25,10 +25,13 @@ MAY_ASK_FOR_LIST = re.compile(
     r"|roots|factors|primes|divisors|coordinates|return|print|output)\b",
     re.IGNORECASE,
 )
-ASKS_FOR_ONE = re.compile(
-    r"\b(?:how (?:many|much|long|far|old|high|tall|deep|wide|big|fast|heavy)|wie ?viele?|when"
-    r"|calculate|compute|(?:what|who|where)(?: is| was|'s)|(?:what|which) year"
-    r"|(?:name|give|find) (?:an?|one|any))\b",
+ASKS_FOR_AMOUNT = re.compile(
+    r"\b(?:how (?:many|much|long|far|old|high|tall|deep|wide|big|fast|heavy)|wie ?viele?|calculate|compute"
+    r"|average|mean|cost|price|population)\b|\d\s*[-+*/×÷%]",
+    re.IGNORECASE,
+)
+_ASKS_FOR_ONE = re.compile(
+    r"\b(?:when|(?:what|who|where)(?: is| was|'s)|(?:what|which) year|(?:name|give|find) (?:an?|one|any))\b",
     re.IGNORECASE,
 )
 
@@ -136,7 +139,8 @@ def _guess(record: Record, items: list[str], value: Any, plural: bool) -> str | 
         return "any"
     values = {next(iter(spellings.numbers(item).values()), None) for item in items}
     if None not in values and len(values) > 1:
-        return "whole" if MAY_ASK_FOR_LIST.search(task) else "any" if ASKS_FOR_ONE.search(task) else None
+        one = _ASKS_FOR_ONE.search(task) or ASKS_FOR_AMOUNT.search(task)
+        return "whole" if MAY_ASK_FOR_LIST.search(task) else "any" if one else None
     return None if MAY_ASK_FOR_LIST.search(task) and not _are_spellings(items) else "any"
 
 

@@ -47,7 +47,8 @@ def option_columns(labels: Sequence[str]) -> list[str]:
     found = {match[1] or match[2]: label for label in labels if (match := pattern.fullmatch(folded(label)))}
     for keys in ("abcdefghij", "0123456789", "123456789"):
         if len(run := list(takewhile(found.__contains__, keys))) > 1:
-            return [found[key] for key in run]
+            # Columns named a and b are more often the operands of a task.
+            return [] if [found[key] for key in run] == ["a", "b"] else [found[key] for key in run]
     return []
 
 

@@ -57,7 +57,7 @@ def parse(name: str, suffix: str, data: bytes, chosen: Collection[str], review: 
         return _json(text)
     if suffix in (".csv", ".tsv") or _is_pasted_table(text):
         separator, rows = grids.separated(text)
-        if separator != "," or not _are_split_sentences(rows):
+        if separator != "," or not _are_split_sentences(text, rows):
             return _table(separator, rows, chosen, review)
     return _task_lines(text)
 
@@ -85,12 +85,13 @@ def _is_pasted_table(text: str) -> bool:
     return headed or any(all(mark in line for line in opening) for mark in "\t;")
 
 
-def _are_split_sentences(rows: list[grids.Row]) -> bool:
+def _are_split_sentences(text: str, rows: list[grids.Row]) -> bool:
     """Whether the commas lie inside tasks, as in "Add 2, then 3.", and divide no columns."""
     cells = [layout.filled(row.cells) for row in rows]
     split = [row for row in cells if len(row) > 1]
     return (
-        0 < len(split) < len(cells)
+        bool(split)
+        and (len(split) < len(cells) or not re.search(r",(?! [a-z\d])", text))
         and all(is_sentence(row[-1]) for row in cells)
         and not any(is_sentence(row[0]) for row in split)
     )
@@ -117,7 +118,7 @@ def _table(separator: str, rows: list[grids.Row], chosen: Collection[str], revie
         return Sheet("", [], [])
     header, body = split_header(rows, chosen, review)
     first = header or max(body[: layout.MAX_TITLE_ROWS + 1], key=lambda row: len(row.cells) > 1)
-    if len(layout.filled(first.cells)) > 1:
+    if len(layout.filled(first.cells)) > 1 and not (body and str(body[-1].cells[0]).endswith("?")):
         body = layout.without_footnotes([first, *body], review, remarks=False)[1:]
     if separator:
         layout.check_widths([first, *body])

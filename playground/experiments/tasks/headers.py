@@ -38,14 +38,15 @@ def split_header(rows: list[Row], chosen: Collection[str], review: Review) -> tu
             tasks = [row for row in rows[:at] if any(map(is_sentence, row.cells))]
             layout.note_left_out(review, "titles", [row for row in rows[:at] if row not in tasks])
             return None, tasks + rows[at:]
+        review.note(f"Read as the header: {rows[at].place} ({rows[at].excerpt}).")
     layout.note_left_out(review, "titles", rows[:at])
     return rows[at], layout.without_repeats(rows[at], rows[at + 1 :], review)
 
 
 def is_sentence(cell: Cell) -> bool:
-    """Whether a cell ends as a sentence does, and is not one short word such as "No."."""
+    """Whether a cell ends as a sentence does, and is no label such as "No." or "Question?"."""
     text = str(cell)
-    return bool(_END.search(text)) and not re.fullmatch(r"[A-Za-zÀ-ÿ]{2,}[.?]", text)
+    return bool(_END.search(text)) and not re.fullmatch(r"[A-Za-z]{2,3}\.", text) and not role_of(text)
 
 
 def _looks_like_header(row: Row, below: list[Row], chosen: Collection[str]) -> bool | None:
@@ -53,6 +54,9 @@ def _looks_like_header(row: Row, below: list[Row], chosen: Collection[str]) -> b
     if {folded(str(cell)) for cell in cells} & set(map(folded, chosen)):
         return True
     if not below or any(is_sentence(cell) or spellings.kind(cell) != "text" for cell in cells):
+        return False
+    starts = {str(layout.filled(other.cells)[0]).split()[0] for other in (row, *below[:3])}
+    if len(starts) == 1 and " " in str(cells[0]):  # The tasks are made from one template.
         return False
     if all(
         len(str(cell).split()) <= 3 and not re.search(r"[?？]|\d\s*[-+*/×÷^]", str(cell)) for cell in cells

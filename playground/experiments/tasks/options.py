@@ -47,12 +47,21 @@ def add_options(records: list[Record], review: Review) -> None:
             record.values["task"] = "\n".join([task, *lines])
         record.values["choices"] = options
         given = record.values["expected"]
+        if len(given) == 1 and given[0] not in options and _are_letters(given[0], len(options)):
+            record.values["expected"] = [", ".join(re.findall("[A-Z]", given[0]))]
+            continue
         answers.append((record, [_answer(record.place, text, labels, options) for text in given]))
     every = [answer for _, some in answers for answer in some]
     words = _settle([one for one in every if not one.text.isdecimal()], None, review)
     figures = _settle([one for one in every if one.text.isdecimal()], words, review)
     for record, some in answers:
         record.values["expected"] = [_letter(one, figures if one.text.isdecimal() else words) for one in some]
+
+
+def _are_letters(text: str, count: int) -> bool:
+    """Whether an answer is several of the choices together, such as "A, C"."""
+    letter = f"[{LETTERS[:count]}]"
+    return bool(re.fullmatch(rf"{letter}(?:(?:[,;] ?| and | ){letter})+", text))
 
 
 def _options(value: Any) -> tuple[list[str], list[str]]:
@@ -111,7 +120,7 @@ def _answer(place: str, text: str, labels: list[str], options: list[str]) -> _An
     if not positions:
         raise Refusal(
             f"the expected answer in {place}, {quote(text)}, is none of its choices. "
-            "Write a choice's letter or its text."
+            "Write a choice's letter or its text, or rename the columns if they hold no choices."
         )
     return _Answer(place, text, options, positions)
 

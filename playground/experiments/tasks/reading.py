@@ -70,7 +70,7 @@ def tasks_in(name: str, sheet: Sheet, columns: Columns, scorer: str | None, revi
             if tasks.setdefault(task.id, task) is not task:
                 raise Refusal(f"{place} repeats the id {task.id[:40]!r}. Give each task its own.")
     except ColumnsNeeded as error:
-        header = review.questions.get("header")
+        header = None if any(map(role_of, sheet.labels)) else review.questions.get("header")
         hint = " If that row is a task, use --assume header=no." if header and header.answer == "yes" else ""
         raise ColumnsNeeded(f"Cannot read {file}: {error}{hint}") from None
     except (Refusal, AnswerNeeded) as error:
@@ -154,7 +154,7 @@ def _respell(records: list[Record], scorer: str | None, separator: str | None, r
 
 def _task(number: int, values: dict[str, Any], scorer: str | None) -> Task:
     task, own, tolerance = (text_of(values.get(role), role) for role in ("task", "scorer", "tolerance"))
-    answers = list(dict.fromkeys(values["expected"])) or [""]
+    answers = list(dict.fromkeys(filter(None, values["expected"]))) or [""]
     if joint := {"pattern": "|", "tests": "\n"}.get(folded(scorer or own)):
         answers = [joint.join(answers)]
     if (length := max(map(len, answers))) > MAX_TASK_CHARACTERS:

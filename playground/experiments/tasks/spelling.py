@@ -7,12 +7,15 @@ import re
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from playground.experiments.tasks.answers import ASKS_FOR_LIST, ASKS_FOR_ONE, MAY_ASK_FOR_LIST
+from playground.experiments.tasks.answers import ASKS_FOR_AMOUNT, ASKS_FOR_LIST, MAY_ASK_FOR_LIST
 from playground.tools.readers import conventions, spellings
 from playground.tools.readers.review import Review, quote
 
 _FIGURE = re.compile(r"([-−+$€£¥ ]{0,3})(\d[\d.,'’\s]{0,30}\d)(\s?[^\d.,]{0,30})")
 _COMMAS = re.compile(r"-?(?:0|[1-9]\d*)(?:,-?(?:0|[1-9]\d*))+")
+_NO_ANSWER = re.compile(r"#(?:DIV/0|VALUE|REF|NUM|NULL)!|#NAME\?|#N/A|TBD|TODO")
+_NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
+_ASKS_FOR_DAY = re.compile(r"^when\b|\b(?:what|which) (?:date|day)\b", re.IGNORECASE)
 _ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
 
 
@@ -28,6 +31,8 @@ class Value:
 
 def respell(values: list[Value], separator: str | None, review: Review) -> None:
     """`separator` is that of a table's cells, "" in Excel, and None in JSON, whose numbers are kept."""
+    for value in values if separator is not None else ():
+        _undo_spreadsheet(value, review)
     days = {
         value: found
         for value in values
@@ -38,6 +43,30 @@ def respell(values: list[Value], separator: str | None, review: Review) -> None:
     if separator is not None:
         scorers = ("auto", "number", "exact")
         _respell_numbers([v for v in values if v not in days and v.scorer in scorers], separator, review)
+
+
+def _undo_spreadsheet(value: Value, review: Review) -> None:
+    """Mends what a spreadsheet has made of an answer: an error, a negative in brackets, a date's number."""
+    text, where = value.text, f"{quote(value.text)} in {value.place}"
+    if _NO_ANSWER.fullmatch(text) and not re.search(r"(?i)excel|formula|spreadsheet", value.task):
+        review.note(f"{where} is no answer, so that task gets no verdict.")
+        value.text = ""
+    elif value.scorer not in ("auto", "number", "date"):
+        return
+    elif (match := _NEGATIVE.fullmatch(text)) and text not in value.task:
+        if spellings.numbers(digits := match[1] or match[2]) and (
+            "," not in digits or "." in digits or match[2]
+        ):
+            value.text = f"-{digits}"
+            review.note(f"{where} is read as {value.text}.")
+    elif (
+        re.fullmatch(r"\d{5}", text)
+        and _ASKS_FOR_DAY.search(value.task)
+        and (day := spellings.excel_date(int(text)))
+    ):
+        options = {"dates": f"Excel's number for {day.date()}", "numbers": "a plain number"}
+        if review.ask("serials", f"What is {where}?", options) == "dates":
+            value.text = str(day.date())
 
 
 def _days(text: str, last_year: int | None = None) -> dict[str, datetime]:
@@ -89,9 +118,9 @@ def _respell_numbers(values: list[Value], separator: str, review: Review) -> Non
 
 def _may_be_list(value: Value) -> bool:
     """For a number in thousands, such as 10,200,300."""
-    return bool(MAY_ASK_FOR_LIST.search(value.task) or value.text.count(",") > 1) and not ASKS_FOR_ONE.search(
-        value.task
-    )
+    return bool(
+        MAY_ASK_FOR_LIST.search(value.task) or value.text.count(",") > 1
+    ) and not ASKS_FOR_AMOUNT.search(value.task)
 
 
 def _is_list(value: Value, found: dict[str, float], proven: set[str], separator: str, review: Review) -> bool:
@@ -100,12 +129,14 @@ def _is_list(value: Value, found: dict[str, float], proven: set[str], separator:
         return True
     if "." in found or value.text.startswith(("0,", "-0,")):
         return False
-    many, one = MAY_ASK_FOR_LIST.search(value.task), ASKS_FOR_ONE.search(value.task)
+    many, one = MAY_ASK_FOR_LIST.search(value.task), ASKS_FOR_AMOUNT.search(value.task)
     if one and not many:
         return False
-    likeliest = "decimal" if proven == {","} or separator == ";" else "list"
-    if likeliest == "list" and not (many or proven or separator == ","):
-        likeliest = "decimal"
+    likeliest: str | None
+    if proven == {","} or separator == ";":
+        likeliest = None if many else "decimal"
+    else:
+        likeliest = "list" if many or proven or separator == "," else "decimal"
     options = {"list": f"the list {value.text.replace(',', ', ')}", "decimal": f"the number {found[',']}"}
     first = "commas" not in review.questions
     answer = review.ask("commas", f"What is {quote(value.text)} in {value.place}?", options, likeliest)

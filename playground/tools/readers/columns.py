@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time
 from typing import Any
 
 from playground.tools.readers import conventions, spellings
@@ -12,6 +12,9 @@ from playground.tools.readers.files import Refusal
 from playground.tools.readers.grids import Cell, Row
 from playground.tools.readers.names import identifier
 from playground.tools.readers.review import Review, listed, quote
+
+MAX_WORDS_FIRST = 500
+"""A column that starts with so many different words is text, and is read no further."""
 
 # These match a label that has been cut into lower-case words.
 _IDENTIFIER = re.compile(
@@ -27,11 +30,8 @@ _PAST = re.compile(
     r"\b(?:born|birth\w*|dob|died|death|hired?|founded|built|joined|married|released|geb\w*)\b"
 )
 _FUTURE = re.compile(r"\b(?:due|expir\w+|matur\w+|until|deadline|retire\w*|ends?)\b")
-_DATED = re.compile(r"\b(?:date|datum|dob|born|birthday|timestamp)\b")
+_DATED = re.compile(r"\b(?:date|day|datum|created|updated|dob|born|birthday|timestamp)\b")
 _CODE = re.compile(r"0\d[\d -]*|\+?\d[\d -]{9,}|(?=.*\d)(?=.*[A-Z])[A-Z\d][A-Z\d/-]+|\d+(?:\.\d+){2,}")
-_EXCEL_EPOCH = datetime(1899, 12, 30)
-_SERIALS = (18_264, 73_051)
-"""The numbers under which Excel keeps the days from 1950 to 2099."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,9 @@ def _read_numbers(source: _Source, present: list[Cell], review: Review) -> bool:
     found: dict[Cell, Mapping[str, Any]] = {}
     units: dict[Cell, str] = {}
     measured = _QUANTITY.search(source.words)
-    for cell in present:
+    for seen, cell in enumerate(present):
+        if seen == MAX_WORDS_FIRST and not found:
+            return False
         figure, unit = spellings.without_measure(cell) if isinstance(cell, str) else (cell, "")
         if measured and isinstance(figure, str):
             figure = re.sub(r"^0+(?=\d)", "", figure)  # Under such a label, 08 is no code.
@@ -148,6 +150,8 @@ def _read_numbers(source: _Source, present: list[Cell], review: Review) -> bool:
         if values:
             found[cell], units[cell] = values, unit
     kinds = set(units.values())
+    if len(kinds) == 2 and (plural := max(kinds, key=len)) == min(kinds, key=len) + "s" and len(plural) > 3:
+        kinds = {plural}  # Such as "1 day" and "3 days".
     if len(kinds) > 1:
         # A currency sign on only some rows is common, whereas 0.5 beside 50% could be either.
         signs = {unit for unit in kinds if unit and spellings.without_unit(f"1{unit}")[1]}
@@ -180,7 +184,7 @@ def _read_dates(source: _Source, present: list[Cell], review: Review) -> None:
         }
         return {cell: days for cell, days in found.items() if days}
 
-    if not dates(None, present[:200]):
+    if not dates(None, present[:MAX_WORDS_FIRST]):
         return
     found = dates(None if ahead is None else year + ahead, present)
     if not _are_most(source, found, present):
@@ -236,8 +240,8 @@ def _meaning(name: str, source: _Source, proven: set[str], review: Review) -> Ma
     meaning = source.readings.get(conventions.settle(source.readings, proven, source.places, review), {})
     if "." not in source.readings and "," not in source.readings:
         return meaning
-    if _DATED.search(source.words) and all(_SERIALS[0] <= value < _SERIALS[1] for value in meaning.values()):
-        days = {cell: _EXCEL_EPOCH + timedelta(seconds=round(v * 86_400)) for cell, v in meaning.items()}
+    if _DATED.search(source.words) and all(map(spellings.excel_date, meaning.values())):
+        days: dict[Cell, Any] = {cell: spellings.excel_date(value) for cell, value in meaning.items()}
         first = next(iter(days))
         options = {"dates": f"Excel's number for {days[first].date()}", "numbers": "a plain number"}
         if review.ask("serials", f"What is {source.named([first])}?", options, "dates") == "dates":

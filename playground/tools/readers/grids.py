@@ -164,7 +164,7 @@ def _value(cell: Any) -> Cell:
 
 
 def _tidy(text: str) -> str:
-    text = unicodedata.normalize("NFC", text).strip().strip("\ufeff\u200b")
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().strip("\ufeff\u200b")
     # Exporters write ="007" to stop Excel from dropping the zeros.
     return text[2:-1] if text.startswith('="') and text.endswith('"') else text
 

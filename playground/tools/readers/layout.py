@@ -26,7 +26,7 @@ _FOOTNOTE = re.compile(
 _REMARK = re.compile(r"[*†‡#¹²³]+\s?\w+ \w|[(\[]\w[)\]] \w|[\w ]+: |(?:\S+\s+){4}\S")
 _COLUMN_WORD = re.compile(
     r"size|name|item|product|model|type|kind|category|class|group|label|id|key|region|country|city|year|month"
-    r"|week|day|date|time|age|weight|width|height|length|depth|dose|speed|quantity|qty|method|metric",
+    r"|week|day|date|time|age|weight|width|height|length|depth|dose|speed|quantity|qty|method|metric|store|sample|batch",
 )
 
 
@@ -192,7 +192,7 @@ def _heads_numbers(first: list[Cell], below: list[list[Cell]]) -> bool | None:
     figures = [(_size(top), list(map(_size, rest))) for top, rest in columns if kind(top) == "number"]
     tops = [top for top, _ in figures]
     if len(set(tops)) < len(tops) or any(top in rest for top, rest in words):
-        return False
+        return False if len(words) < len(columns) else None
     if first[0] == "" and len(tops) > 1 and all(row[0] != "" for row in below):
         return True
     for top, rest in words:
@@ -207,7 +207,9 @@ def _heads_numbers(first: list[Cell], below: list[list[Cell]]) -> bool | None:
         all(top % 1 == 0 for top in tops) and all(any(v % 1 for v in rest) for _, rest in figures),
         _is_series(tops) and not _is_series([rest[0] for _, rest in figures]),
     ]
-    return True if sum(signs) > 1 and words else None if any(signs) and words else False
+    if not words:
+        return None if sum(signs) > 1 else False
+    return True if sum(signs) > 1 else None if any(signs) else False
 
 
 def _size(cell: Cell) -> float:
@@ -219,6 +221,7 @@ def _case(cell: Cell) -> bool:
 
 
 def _is_series(values: list[float]) -> bool:
-    """Whether the values go in even steps or are all round, as the settings of an experiment do."""
-    even = len(values) > 2 and len({right - left for left, right in pairwise(values)}) == 1
-    return even or all(value % 10 == 0 for value in values)
+    """Whether the values go in even steps, double, or are all round, as the settings of an experiment do."""
+    steps = {right - left for left, right in pairwise(values)}
+    factors = {right / left if left else left - right for left, right in pairwise(values)}
+    return (len(values) > 2 and 1 in (len(steps), len(factors))) or all(value % 10 == 0 for value in values)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 
 from playground.parsing.numbers import readings
@@ -63,6 +63,8 @@ def without_unit(text: str) -> tuple[str, str]:
 
 def without_measure(text: str) -> tuple[str, str]:
     """As `without_unit`, and also splits off a word: ("5", "kg") for 5 kg."""
+    if text[:1].isdigit() and text[-1].isdigit():
+        return text, ""
     figure, unit = without_unit(text)
     if unit or len(text) > MAX_CHARACTERS or not (match := _MEASURE.fullmatch(text)) or numbers(text):
         return figure, unit
@@ -72,6 +74,8 @@ def without_measure(text: str) -> tuple[str, str]:
 @lru_cache(maxsize=2**14)
 def numbers(text: str) -> dict[str, int | float]:
     """The cell's value under each decimal mark that fits it. A code such as 007 has none."""
+    if text.isascii() and text.isdigit() and text[0] != "0" and len(text) < 19:
+        return dict.fromkeys(".,", int(text))  # Most cells are as plain as this.
     if len(text) > MAX_CHARACTERS or _NO_NUMBER.fullmatch(text := text.translate(_ASCII)):
         return {}
     # Accountants' negatives.
@@ -115,6 +119,12 @@ def moment(text: str, order: str, last_year: int | None = None) -> datetime | No
         return datetime.combine(datetime(year, _MONTHS.get(month) or int(month), int(day)), clock)
     except ValueError:
         return None
+
+
+def excel_date(number: float) -> datetime | None:
+    """The day that Excel keeps under a number, if it is one from 1950 to 2099."""
+    in_range = 18_264 <= number < 73_051
+    return datetime(1899, 12, 30) + timedelta(seconds=round(number * 86_400)) if in_range else None
 
 
 def kind(cell: str | int | float) -> str:

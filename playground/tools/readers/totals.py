@@ -46,7 +46,7 @@ def without_totals(rows: list[Row], review: Review) -> list[Row]:
         return listed([f"{rows[at].place} ({rows[at].excerpt})" for at in places])
 
     options = {"skip": "a total, to be left out", "keep": "data, to be kept"}
-    question = f"Does this sum up other rows, so that SQL would count them twice: {named(doubtful or sure)}?"
+    question = f"This looks like a total, which SQL would count twice: {named(doubtful or sure)}."
     skip = review.ask("totals", question, options, None if doubtful else "skip") == "skip"
     if left_out := sorted(sure + doubtful) if skip else sure if doubtful else []:
         review.note(f"Left out as totals: {named(left_out)}.")
@@ -85,11 +85,11 @@ class _Column:
 
     def adds_up(self, total: float, start: int, end: int, *, rounded: bool) -> bool:
         exact, count = self._sums[end] - self._sums[start], self._counts[end] - self._counts[start]
-        if not count or not total:
+        if not count or not (total or any(self.values[start:end])):
             return False
         # Where each part was rounded, the parts miss their total by up to half a step each.
         slack = min(self.step * (count + 1) / 2, _MAX_ROUNDING * abs(exact))
-        return math.isclose(total, exact) or (
+        return math.isclose(total, exact, abs_tol=1e-9) or (
             rounded and (abs(total - exact) <= slack or _is_rounded(total, exact))
         )
 
@@ -113,7 +113,7 @@ class _Finder:
         for before, at, after in zip(bounds, labelled, bounds[2:], strict=False):
             spans = [(before + 1, at), (0, len(self._rows)), (0, at), (at, after)]
             if any(self._sums(at, *span, rounded=True) for span in spans):
-                sure.append(at)
+                (sure if self._is_sure(at, spans) else doubtful).append(at)
             elif self._is_doubtful(at):
                 doubtful.append(at)
         for at in range(self._end, len(self._rows)):
@@ -145,6 +145,15 @@ class _Finder:
 
     def _is_year(self, at: int, index: int) -> bool:
         return all(spellings.is_year(self._rows[near].cells[index]) for near in (at, at - 1 if at else 1))
+
+    def _is_sure(self, at: int, spans: list[tuple[int, int]]) -> bool:
+        """For a labelled row with a sum in it. "Total Recall" or "All Saints" may have one by chance."""
+        cells = self._rows[at].cells
+        if at == self._end - 1 or any(is_total_label(cell, alone=True) for cell in cells):
+            return True
+        numeric = {index for index, _, _ in self._figures(at) if not self._is_year(at, index)}
+        exact = max(len(self._sums(at, *span, rounded=False)) for span in spans)
+        return exact * 2 >= len(numeric) and not any(str(cell).lower().startswith("all ") for cell in cells)
 
     def _is_doubtful(self, at: int) -> bool:
         """For a labelled row whose numbers are no sums. They may be out of date, or cover other rows too."""
