@@ -153,9 +153,19 @@ class Experiments:
         self._db.execute(sql, [revision, rules, measures, run_id])
 
     def progress(self, id: str) -> sqlite3.Row:
-        """`ended` and `live` runs, their `cost`, and the mean `seconds` of those that ended."""
+        """`ended` and `live` runs, their `cost`, and the mean `seconds` of those that ended.
+
+        Of those that ended, `faults` met a fault, and `done` have a result that a resumption would keep.
+        """
+        outcome = (
+            "CASE WHEN owner NOT NULL THEN 'live' "
+            "WHEN error IS NULL AND score_source != 'judge-fault' THEN 'done' "
+            "ELSE coalesce(json_extract(measures, '$.outcome'), 'unfinished') END"
+        )
         row: sqlite3.Row = self._db.execute(
             "SELECT count(*) - count(owner) AS ended, count(owner) AS live, "
+            f"count(*) FILTER (WHERE {outcome} = 'fault') AS faults, "
+            f"count(*) FILTER (WHERE {outcome} NOT IN ('live', 'fault', 'unfinished')) AS done, "
             "total(cost) + total(judge_cost) + (SELECT lost_cost FROM experiments WHERE id = :id) AS cost, "
             "avg(iif(owner IS NULL, seconds, NULL)) AS seconds "
             "FROM trials JOIN runs ON runs.id = run_id WHERE experiment_id = :id",

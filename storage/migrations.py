@@ -353,3 +353,22 @@ def m010_partial_totals(db: Database) -> None:
         f"unpriced_calls = ({calls} AND {unpriced})",
     ):
         db.execute(statement)
+
+
+@_migration
+def m011_score_sources_and_forbidden_tools(db: Database) -> None:
+    db.execute(
+        "ALTER TABLE runs ADD COLUMN score_source TEXT NOT NULL DEFAULT '' /* what gave the verdict */"
+    )
+    db.execute("UPDATE runs SET score_source = 'judge-fault' WHERE score_note LIKE 'The judge failed: %'")
+    # Only a task knew its forbidden tools. Its trials and their reruns now do too. No verdict changes.
+    db.execute(
+        """WITH RECURSIVE rules (id, forbidden) AS (
+  SELECT run_id, json_extract(tasks.value, '$.forbidden')
+  FROM experiments CROSS JOIN json_each(design, '$.tasks.tasks') AS tasks
+  JOIN trials ON experiment_id = experiments.id AND trials.task = tasks.key
+  WHERE json_array_length(tasks.value, '$.forbidden')
+  UNION SELECT runs.id, forbidden FROM runs JOIN rules ON parent_id = rules.id
+  WHERE origin IN ('fork', 'resume', 'replay', 'trial')
+) UPDATE runs SET spec = json_set(spec, '$.forbidden', json(forbidden)) FROM rules WHERE runs.id = rules.id"""
+    )

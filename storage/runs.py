@@ -35,6 +35,10 @@ _RECORDS: dict[str, Any] = {
 }
 _AT_REST = {"owner": None, "activity": None, "progress": None, "question": None, "decision": None}
 _CORRECT = "coalesce(mark, verdict)"
+_HAS_REASON = (
+    "coalesce(score_note, '') != '' AND (origin != 'import' OR json_extract(spec, '$.expected') NOT NULL)"
+)
+"""With no verdict, such a run is unclear, as in `Run.unclear`."""
 LISTED = "origin NOT IN ('trial', 'explanation')"
 """The other runs only serve their parent. They are hidden until asked for, and deleted with it."""
 _KIN = "origin IN ('fork', 'resume', 'follow-up', 'recording', 'resend')"
@@ -46,7 +50,8 @@ _FOUND = "SELECT run_id FROM diagnoses, json_each(findings)"
 OUTCOMES = {
     "right": f"{_CORRECT} = 1",
     "wrong": f"{_CORRECT} = 0",
-    "unjudged": f"{_CORRECT} IS NULL AND status = 'finished'",
+    "unclear": f"{_CORRECT} IS NULL AND {_HAS_REASON}",
+    "unjudged": f"{_CORRECT} IS NULL AND status = 'finished' AND NOT ({_HAS_REASON})",
     "unfinished": "status IN ('failed', 'stopped', 'interrupted')",
     "running": "status IN ('running', 'waiting')",
 }
@@ -54,7 +59,7 @@ ORDERS = {
     "created": "created",
     "added": "key",
     "task": "coalesce(nullif(name, ''), task) COLLATE NOCASE",
-    "result": f"coalesce({_CORRECT}, status)",
+    "result": f"coalesce({_CORRECT}, iif({_HAS_REASON}, 0.5, status))",
     "model": "model",
     "strategy": "json_extract(spec, '$.strategy')",
     "memory": "json_extract(spec, '$.memory')",
@@ -191,6 +196,19 @@ class Runs:
             "WHERE origin NOT IN ('import', 'trial') GROUP BY 1, 2 ORDER BY max(created) DESC"
         )
         return [(model, base_url) for model, base_url in rows]
+
+    def reruns(self, run_id: str) -> list[Run]:
+        """Its forks, resumptions, replays and blame reruns, and theirs in turn. All have its task."""
+        self.mark_interrupted()
+        rows = self._db.execute(
+            """WITH RECURSIVE below (id) AS (
+                SELECT :id
+                UNION SELECT runs.id FROM runs JOIN below ON parent_id = below.id
+                WHERE origin IN ('fork', 'resume', 'replay', 'trial', 'recording')
+            ) SELECT runs.* FROM below JOIN runs USING (id) WHERE id != :id ORDER BY key""",
+            {"id": run_id},
+        )
+        return [_run(row) for row in rows]
 
     def family(self, run_id: str) -> list[Run]:
         """It, and every run that forks, resumptions and follow-ups link it to. Oldest first."""

@@ -10,7 +10,7 @@ from playground.runtime.spec import RunSpec
 from storage.experiments import Cell, Design, Experiment, Setting
 from storage.tasks import Task, TaskSet
 
-OUTCOMES = {"1": "right", "0": "wrong", "?": "unscored", "!": "fault", ".": "unfinished"}
+OUTCOMES = {"1": "right", "0": "wrong", "u": "unclear", "?": "unscored", "!": "fault", ".": "unfinished"}
 
 
 def study(**settings):

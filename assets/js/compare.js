@@ -157,9 +157,9 @@ export class Comparison {
     ];
     if (!this.table.firstChild) fill(this.table, el("tbody"), el("tbody"));
     const [steady, growing] = this.table.children;
-    redraw(steady, [differing, runs.map((run) => [run.id, run.name, run.badge, run.caveats, run.answer, run.error, run.finding])], () => [
+    redraw(steady, [differing, runs.map((run) => [run.id, run.name, run.badge, run.reason, run.caveats, run.answer, run.error, run.finding])], () => [
       row("", runs.map(head), "names"),
-      row("Result", runs.map((run) => [badge(run), " ", run.answer || run.error])),
+      row("Result", runs.map((run) => [badge(run), " ", run.answer || run.error, run.reason && el("div.reason", { dir: "auto" }, run.reason)])),
       row("Findings", runs.map((run) => (run.finding ? [el("span.found", "⚑ "), run.finding] : run.live ? "…" : "none"))),
       differing.map(({ name, values }) => row(name, values.map((value) => el("mark", value)), "differs")),
     ]);

@@ -5,6 +5,7 @@ import { ask, button, el, empty, fill } from "./dom.js";
 import { findingLine } from "./findings.js";
 import { modelFields } from "./model_fields.js";
 import { Plot } from "./plot.js";
+import { Review } from "./verdicts.js";
 
 const POLL_MS = 700;
 
@@ -23,9 +24,11 @@ export class Diagnose {
     this.plot = new Plot((step) => onPick(step));
     const judge = this.action(() => post("right-answer", { id: this.id }, { expected: this.expected.value }).then(onChange));
     const answer = el("form", { onsubmit: judge }, el("span.muted", "Right answer"), this.expected, el("button", "Judge"));
+    this.review = new Review(onChange);
+    const rescore = button("Score again", () => this.review.rescore({ runs: [this.id] }), { title: "Apply today's rules to this run. No model is called" });
     this.nodes = el(
       "div.diagnose",
-      el("div", el("header", el("h2", "Findings"), offers("explain") && [answer, this.explainButton]), el("div.scroll", this.problem, this.findings, this.opinion)),
+      el("div", el("header", el("h2", "Findings"), offers("explain") && [answer, rescore, this.explainButton]), el("div.scroll", this.problem, this.review.node, this.findings, this.opinion)),
       offers("blame") && el("div", el("header", el("h2.grow", "Blame"), el("label.muted", "reruns a batch ", this.repeats), this.blameButton), this.verdict, this.plot.node),
     );
   }
@@ -50,6 +53,7 @@ export class Diagnose {
   /** The findings come with the run. */
   show(run) {
     if (run.id !== this.id) fill(this.problem);
+    if (run.id !== this.id) this.review.follow(null);
     if (run.id !== this.id || run.expected !== this.given) this.expected.value = run.expected ?? "";
     const rejudged = run.id === this.id && run.outcome !== this.outcome;
     Object.assign(this, { id: run.id, given: run.expected, outcome: run.outcome });

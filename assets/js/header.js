@@ -11,10 +11,11 @@ import { findingLine } from "./findings.js";
 import { resume } from "./forking.js";
 import { Pause } from "./pause.js";
 import { presentButton } from "./present.js";
+import { settleButtons } from "./verdicts.js";
 
 export class Header {
   constructor(root, tabs, onDecided, showFindings) {
-    Object.assign(this, { root, showFindings, family: new Family() });
+    Object.assign(this, { root, onDecided, showFindings, family: new Family() });
     this.pause = new Pause(onDecided);
     this.next = el("input", { placeholder: "Ask a follow-up…", "aria-label": "Follow-up question", autocomplete: "off" });
     this.followUp = el("form.follow-up", { onsubmit: (event) => this.ask(event) }, this.next, el("button", "Ask"));
@@ -66,7 +67,9 @@ export class Header {
     }
     const [first, ...others] = run.findings;
     const more = others.length && button(`${others.length} more`, this.showFindings, { class: "quiet" });
-    const expected = run.expected && `expected ${run.expected.slice(0, 80)}${run.expected.length > 80 ? "…" : ""}`;
+    const expected = run.accepted && `expected ${run.accepted.slice(0, 80)}${run.accepted.length > 80 ? "…" : ""}`;
+    const mark = (value) => post("edit", { id: run.id }, { mark: value }).then(this.onDecided, (error) => this.warn(error.message));
+    const undo = run.mark !== null && offers("edit") && button("Clear the mark", () => mark(null), { class: "link" });
     fill(
       this.facts,
       el(
@@ -76,12 +79,13 @@ export class Header {
         run.task,
       ),
       el("div.muted", [run.origin !== "follow-up" && run.lineage, expected, run.model, run.strategy, run.memory, ...run.totals].filter(Boolean).join(" · ")),
-      run.score_note && el("div.muted.note", { dir: "auto" }, run.score_note),
+      !run.reason && run.score_note && el("div.muted.note", { dir: "auto" }, run.score_note, " ", undo),
       (run.name || run.note) && el("div.muted.note", el("b", run.name), run.name && run.note && ": ", run.note),
     );
     fill(
       this.notice,
       run.activity && el("p.notice.activity", run.activity, run.progress !== null && el("progress", { max: 1, value: run.progress })),
+      run.reason && el("p.notice.verdict-reason", el("span", { dir: "auto" }, run.score_note), run.outcome === "unclear" && settleButtons(mark)),
       run.gap && el("p.notice", `▲ Incomplete. ${run.gap}`),
       run.error && !first?.message.includes(run.error) && el("p.notice", `▲ ${run.error}`),
       first && findingLine(this.root, run, first, (text) => this.warn(text), more),

@@ -6,9 +6,10 @@ import { Plot } from "./plot.js";
 import { askForReport } from "./reporting.js";
 import { changesPanel, pairsPanel, settingsTable } from "./results_panels.js";
 import { RunsBehind } from "./results_runs.js";
+import { Review } from "./verdicts.js";
 
 const WEIGHTS = { progress: "Progress ×", step: "less, for each step", unsafe: "and for each unsafe action" };
-const EXPORTS = { settings: "CSV by setting", trials: "CSV by trial", json: "JSON" };
+const EXPORTS = { settings: "CSV by setting", trials: "CSV by trial", xlsx: "Excel", json: "JSON" };
 
 /** Calls `draw` only if `data` has changed, so that a running experiment undoes no selection or open menu. */
 function redraw(node, data, draw) {
@@ -25,18 +26,22 @@ export class Results {
     this.plot = new Plot(null, (point, clicked) => clicked && point.customdata && this.behind.open(JSON.parse(point.customdata)));
     this.problem = el("p.notice", { role: "alert", hidden: true });
     this.sentence = el("div.sentence");
+    this.review = new Review(() => this.load());
+    this.judge = button("", () => this.review.judge(this.node, this.query, this.unclear).catch(warn), { hidden: true });
+    const rescore = button("Score again", () => this.review.rescore(this.query), { title: "Apply today's rules to these runs. No model is called, and marks stay" });
+    const verdicts = offers("edit") && el("div.verdict-actions", this.judge, rescore);
     this.table = el("div.scroll");
     this.weights = el("form.weights", { hidden: true, oninput: () => this.reweigh(), onsubmit: (event) => event.preventDefault() });
     this.tabs = el("nav");
     this.key = el("div.key");
     this.words = el("div.words");
     const weigh = button("Reward weights", () => weigh.setAttribute("aria-pressed", String(!this.weights.toggleAttribute("hidden"))), { class: "quiet" });
-    const save = (kind) => post("results-export", { kind }, this.asked).then(({ name, text }) => download(name, text), warn);
+    const save = (kind) => post("results-export", { kind }, this.asked).then(({ name, text, base64 }) => download(name, text ?? Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))), warn);
     const exports = Object.entries(EXPORTS).map(([kind, text]) => button(text, () => save(kind), { class: "quiet" }));
     const report = button("Report", () => askForReport(this.node, this.query), { class: "quiet" });
     const head = [el("h2", "Settings"), el("span.muted.grow", "Click a figure for its runs"), offers("results-export") && [weigh, el("span.muted.export", "Export:"), report, exports]];
     this.panes = [pane("standings", head, this.weights, this.table), pane("views", this.tabs, this.key, this.plot.node, this.words)];
-    this.node = el("div.results", el("section.pane.conclusion", this.sentence, this.problem), this.panes, this.behind.node);
+    this.node = el("div.results", el("section.pane.conclusion", this.sentence, verdicts, this.review.node, this.problem), this.panes, this.behind.node);
   }
 
   get asked() {
@@ -49,6 +54,8 @@ export class Results {
     Object.assign(this, { query, version: "" });
     Object.assign(this.choices, { page: 0, earlier: "" });
     this.behind.node.close();
+    this.judge.hidden = true;
+    this.review.follow(offers("edit") && query.experiment);
     redraw(this.sentence, null, (node) => fill(node, el("p.muted", "Working out the results…")));
     for (const node of this.panes) node.hidden = true;
     return this.load();
@@ -78,8 +85,10 @@ export class Results {
     return (this.loading = loading);
   }
 
-  draw({ version, sentence, details, weights, columns, rows, tabs, tab, panel }) {
-    this.version = version;
+  draw({ version, sentence, details, unclear, weights, columns, rows, tabs, tab, panel }) {
+    Object.assign(this, { version, unclear });
+    redraw(this.judge, unclear, (node) => fill(node, `Have a model judge the ${unclear.toLocaleString("en")} unclear`));
+    this.judge.hidden = !unclear;
     for (const node of this.panes) node.hidden = false;
     const open = (pick) => this.behind.open(pick);
     redraw(this.sentence, [sentence, details], (node) => fill(node, el("h1", sentence), details && el("p.muted", details)));

@@ -26,11 +26,11 @@ export const pairsPanel = (pairs, open) =>
   el(
     "table.pairs",
     el("tr", PAIR_COLUMNS.map((title) => el("th", title))),
-    pairs.map(({ cells, real, pick }) =>
+    pairs.map(({ cells, real, unclear, pick }) =>
       el(
         "tr",
         cells.map((cell, i) => el("td", i === 4 ? button(cell, () => open(pick), { class: "link", title: "The runs on which they differ" }) : cell)),
-        el("td", el(`span.badge.${real ? "right" : ""}`, real ? "✓ More than noise" : "Could be noise")),
+        el("td", el(`span.badge.${real ? "right" : ""}`, real ? "✓ More than noise" : unclear ? "Unclear runs could undo it" : "Could be noise")),
       ),
     ),
   );

@@ -4,6 +4,7 @@ import { offers, post } from "./api.js";
 import { compare, openRun } from "./bus.js";
 import { badge, button, el, empty, fill } from "./dom.js";
 import { embedded } from "./embedded.js";
+import { settleButtons } from "./verdicts.js";
 
 const opens = (id) => offers("run", { id, unfolded: false });
 const compares = (...ids) => offers("compare", { ids });
@@ -57,6 +58,7 @@ export class RunsBehind {
       marked.querySelector(".marks button").focus();
     };
     const mark = (text, value) => button(text, () => this.attempt(() => overrule(value)), { class: "quiet" });
+    const settle = run.outcome === "unclear" && settleButtons((value) => this.attempt(() => overrule(value)));
     const marks = run.mark === null ? [run.outcome !== "right" && mark("Mark right", true), run.outcome !== "wrong" && mark("Mark wrong", false)] : mark("Clear the mark", null);
     const row = el(
       "div.trial",
@@ -66,10 +68,11 @@ export class RunsBehind {
         "div.said",
         opens(run.id) ? button(run.task, leave(() => openRun(run.id)), { class: "link", dir: "auto", title: "Open this run" }) : el("div.link", { dir: "auto" }, run.task),
         el("p.muted", el("bdi", { title: run.answer }, run.answer), run.expected && el("span", " · expected ", el("bdi", run.expected))),
+        run.reason && el("div.reason", { dir: "auto" }, run.reason),
       ),
       el("span.muted", run.figure),
       el("div", run.rival && compares(run.id, run.rival.id) && button("Compare", leave(() => compare([run.id, run.rival.id])), { class: "quiet", title: `With a run of ${run.rival.label} that disagrees` })),
-      el("div.marks", offers("edit") && marks),
+      el("div.marks", offers("edit") && (settle || marks)),
     );
     return row;
   }

@@ -9,7 +9,7 @@ import { addRunsToSet } from "./task_picker.js";
 
 const PAGE = 50;
 const POLL_MS = 2000;
-const OUTCOMES = { right: "Right", wrong: "Wrong", unjudged: "No verdict", unfinished: "Did not finish", running: "Running" };
+const OUTCOMES = { right: "Right", wrong: "Wrong", unclear: "Unclear", unjudged: "No verdict", unfinished: "Did not finish", running: "Running" };
 const COLUMNS = {
   task: "Task",
   result: "Result",
@@ -187,7 +187,7 @@ class Runs {
         el("div", tags(run), el("a", { href: `/?run=${run.id}`, title: run.task }, el("bdi", run.name || run.task))),
         (run.finding || aside) && el("div.muted", { title: [run.finding, aside].filter(Boolean).join("\n") }, run.finding && el("span.found", `⚑ ${run.finding} `), aside),
       ),
-      el("td.result", { title: run.answer || run.error }, el("div", badge(run), " ", el("bdi", run.answer || run.error))),
+      el("td.result", { title: run.answer || run.error }, el("div", badge(run), " ", el("bdi", run.answer || run.error)), run.reason && el("div.reason", { title: run.reason, dir: "auto" }, run.reason)),
       ["model", "strategy", "memory", "calls", "tokens", "cost", "seconds"].map((key) =>
         el(`td.${key}`, { title: run[key] }, String(run[key])),
       ),

@@ -28,6 +28,8 @@ class Attempt:
     dialogues: tuple[Dialogue, ...]
     given: str = ""
     """A digest of what came with the task. The same words about other files are another task."""
+    unclear: bool = False
+    """Whether its scorer could not tell. Unlike a run that was never checked, it is not trained on."""
 
     @property
     def length(self) -> int:
@@ -58,7 +60,9 @@ def attempt_of(trace: Trace) -> Attempt:
     brought = {name: run.spec[name] for name in _WITH_A_TASK if run.spec.get(name)}
     given = digest(brought) if brought else ""
     said = tuple(dialogues(trace))
-    return Attempt(run.id, run.task, task_key(run.task), run.correct, answer, trail_text(trail), said, given)
+    return Attempt(
+        run.id, run.task, task_key(run.task), run.correct, answer, trail_text(trail), said, given, run.unclear
+    )
 
 
 def pairs(

@@ -12,7 +12,18 @@ from playground.analysis.prompt_edits import NAMES, prompt_edits
 from playground.runtime.spec import RunSpec
 from storage.records import Fork, Run, Trace
 
-_IF_USED = ("earlier", "step_mode", "documents", "table", "files", "tweaks", "mocks", "try_tool")
+_IF_USED = (
+    "earlier",
+    "step_mode",
+    "documents",
+    "table",
+    "files",
+    "tweaks",
+    "mocks",
+    "try_tool",
+    "also_accepted",
+    "forbidden",
+)
 _IN_A_TRACE = ("task", "model", "expected", "strategy", "memory", "tools")
 """What is known of an imported run. A call that is sent again has only the first two."""
 _WEIGHTS = {"name": 15, "asked": 100, "said": 40, "path": 8, "answer": 60}

@@ -14,9 +14,12 @@ _UNFINISHED = {
 def outcome(run: Run) -> str:
     if run.live:
         return "The run has not ended."
-    judged = ", as a model judged it" * ("Judged by a model" in wording.caveats(run))
-    by = judged if run.mark is None else ", as a person marked it"
+    if run.tried_forbidden:
+        return f"The run is wrong, whatever its answer. {wording.reason(run)}"
+    by = ", as a model judged it" * run.judged_by_model if run.mark is None else ", as a person marked it"
     verdict = "was not checked" if run.correct is None else f"is {'right' if run.correct else 'wrong'}{by}"
+    if run.unclear:
+        verdict = f"could not be judged right or wrong. {wording.reason(run).rstrip('.')}"
     if ended := _UNFINISHED.get(run.status):
         return f"{ended}. Its best answer so far {verdict}." if run.answer else f"{ended} before it answered."
     said = f"The agent's answer {verdict}." if run.answer else "The agent finished with no answer."

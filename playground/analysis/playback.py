@@ -55,5 +55,6 @@ class Playback:
                     parent, status="running", output=None, partial="", error=None, usage=None, ended=None
                 )
         run = replace(self.trace.run, status="running", answer=None, error=None, verdict=None, mark=None)
+        run = replace(run, score=None, score_note=None, score_source="")
         steps = tuple(known[step.id] for step in self.trace.steps if step.id in known)
         return replace(self.trace, run=run, steps=steps)

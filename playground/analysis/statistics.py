@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, comb
 from statistics import fmean, variance
-from typing import Any
+from typing import Any, NamedTuple
 
 Interval = tuple[float, float]
 ALPHA = 0.05
@@ -79,10 +79,43 @@ class Gap:
     interval: Interval
     deviation: float
     p: float
+    extremes: tuple["Gap", ...] = ()
+    """Where some runs are unclear: the gap if they are all settled for one side, and if for the other."""
 
     @property
     def real(self) -> bool:
-        return self.p < ALPHA
+        """Whether it is more than noise, however the unclear runs are settled."""
+        return self.p < ALPHA and all(one.real and one.mean * self.mean > 0 for one in self.extremes)
+
+    @property
+    def range(self) -> Interval:
+        """The least and the most that settling the unclear runs could make of the mean."""
+        means = [one.mean for one in self.extremes or [self]]
+        return min(means), max(means)
+
+    def flipped(self) -> "Gap":
+        low, high = self.interval
+        counts = replace(
+            self, wins=self.losses, losses=self.wins, extremes=tuple(map(Gap.flipped, self.extremes))
+        )
+        return replace(counts, mean=-self.mean, interval=(-high, -low))
+
+
+class Bounds(NamedTuple):
+    """One side's tallies by task: without its unclear runs, with them as wrong, and with them as right."""
+
+    decided: Mapping[Any, Tally]
+    low: Mapping[Any, Tally]
+    high: Mapping[Any, Tally]
+
+
+def bounded_gaps(pairs: Sequence[tuple[Bounds, Bounds]]) -> list[Gap]:
+    """As `gaps`, with the extremes that each pair's unclear runs allow."""
+    found = gaps([(a.decided, b.decided) for a, b in pairs])
+    if not any(open_ := [a.low != a.high or b.low != b.high for a, b in pairs]):
+        return found
+    least, most = gaps([(a.low, b.high) for a, b in pairs]), gaps([(a.high, b.low) for a, b in pairs])
+    return [replace(gap, extremes=(least[i], most[i])) if open_[i] else gap for i, gap in enumerate(found)]
 
 
 def gaps(pairs: Sequence[tuple[Mapping[Any, Tally], Mapping[Any, Tally]]]) -> list[Gap]:

@@ -40,8 +40,10 @@ _THOUGHT = re.compile(
 
 def outcome(run: Run) -> tuple[str, str]:
     """A word for the run's state, and its label. The sign carries the meaning where colour cannot."""
-    if run.correct is not None:
+    if run.correct is not None and not (run.live and run.tried_forbidden):
         return ("right", "✓ Right") if run.correct else ("wrong", "✕ Wrong")
+    if run.unclear:
+        return "unclear", "? Unclear"
     signs = {
         "running": "●",
         "waiting": "●",
@@ -160,11 +162,27 @@ def caveats(run: Run) -> list[str]:
     found += ["Incomplete"] * bool(run.gap)
     if run.score is not None:
         found.append(f"F1 {run.score:.2f}")
-    if run.correct is None and run.score_note and not run.imported:
-        found.append(f"Unscored: {one_line(run.score_note, 90)}")
-    elif run.mark is None and run.verdict is not None:
-        found += ["Judged by a model"] * ((run.spec.get("scoring") or {}).get("scorer") == "judge")
-    return found
+    return found + ["Judged by a model"] * run.judged_by_model + ["Forbidden tool"] * run.tried_forbidden
+
+
+def reason(run: Run) -> str:
+    """Why a run is unclear, or is wrong whatever its answer. Empty for any other run."""
+    if run.unclear and run.score_source == "judge-fault":
+        return "The judge failed."  # The note quotes a server's error, which a report of results must not.
+    return (run.score_note or "") if run.unclear or run.tried_forbidden else ""
+
+
+def accepted(run: Run) -> str:
+    """The expected answer, and any others that are as right."""
+    expected = run.spec.get("expected")
+    return " or ".join([expected, *run.spec.get("also_accepted", ())]) if expected else ""
+
+
+def score_note(run: Run) -> str:
+    """What the scorer said, and what a judge took to say it."""
+    price = f" and {money(run.judge_cost)}" if run.judge_cost else ""
+    took = f"(The judge took {run.judge_tokens:,} tokens{price}, apart from the totals.)"
+    return " ".join(filter(None, [run.score_note, took * bool(run.judge_tokens)]))
 
 
 def lineage(run: Run) -> str:

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from playground.cli import debugging, diffing, exchanging, experimenting, learning, running, windows
+from playground.cli import debugging, diffing, exchanging, experimenting, learning, running, verdicts, windows
 from playground.cli.launching import (
     AllowIrreversible,
     AllowPrivate,
@@ -83,6 +83,8 @@ for command in (
     exchanging.export,
     experimenting.experiment,
     experimenting.experiments,
+    verdicts.rescore,
+    verdicts.judge,
 ):
     app.command()(command)
 app.add_typer(learning.app, name="learn")

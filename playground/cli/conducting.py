@@ -12,8 +12,10 @@ import typer
 from playground.analysis.wording import plural
 from playground.cli.launching import key_in
 from playground.cli.printing import progress, say
+from playground.cli.windows import input_is_terminal
 from playground.experiments import cluster, grid, results, running, servers, tasks
 from playground.experiments.forecast import forecast
+from playground.experiments.problems import problems
 from playground.runtime.errors import UsageError
 from playground.service.playground import Playground
 from playground.tools.readers.review import Review, parse_answers
@@ -65,10 +67,19 @@ def conduct(
         if id:
             running.take_up(store, id, design)
         else:
+            _warn(problems(store, design))
             id = running.create(store, design, source.name)
             progress(f"Experiment {id}. {ahead}")
         _follow(store, id, running.Running(store, id, worker), design.at_once)
     return id
+
+
+def _warn(found: tuple[str, ...]) -> None:
+    """In a terminal, the person decides whether to run settings that will show nothing."""
+    for problem in found:
+        progress(problem)
+    if found and input_is_terminal():
+        typer.confirm("Run it anyway?", abort=True, err=True)
 
 
 def _follow(store: Store, id: str, work: running.Running, at_once: int) -> None:
@@ -98,9 +109,11 @@ class Wanted:
         """Before anything runs."""
         if self.against:
             store.experiments.get(self.against)
-        if self.out and not (self.out.suffix.lower() in (".csv", ".json") and self.out.parent.is_dir()):
+        if self.out and not (
+            self.out.suffix.lower() in (".csv", ".json", ".xlsx") and self.out.parent.is_dir()
+        ):
             raise UsageError(
-                f"--out needs a .csv or .json file in a folder that exists, and {self.out} is none."
+                f"--out needs a .csv, .xlsx or .json file in a folder that exists, and {self.out} is none."
             )
         if self.out and task_file and self.out.resolve() == Path(task_file).expanduser().resolve():
             raise UsageError(f"--out would overwrite the tasks in {self.out}. Name another file.")
@@ -120,7 +133,7 @@ class Wanted:
         else:
             say(f"\n{text}")
         if self.out:
-            self._write(self.out, json.dumps(document, indent=2), results.trials_csv(found))
+            self._write(self.out, store, found, document)
         faults = [trial for trial in found.study.trials if trial.measures.outcome == "fault"]
         # A threshold that is met on the few runs that got through would hide an outage.
         too_many = len(faults) == len(found.study.trials) or (faults and self.min_success is not None)
@@ -132,18 +145,38 @@ class Wanted:
             progress(experiment.error or cause or "The experiment has not finished.")
         if (unfinished or faults) and experiment.status != "running":
             progress(f"To go on, or retry its faults: agent-playground experiment --resume {experiment.id}")
-        low = [one for one in found.standings if (one.success or 0) < (self.min_success or 0)]
-        for one in low:
-            progress(f"{one.setting.label} has {one.success or 0:.0%} right, below {self.min_success:.0%}.")
-        raise typer.Exit(bool(unfinished or low))
+        if not_run := found.study.run_ids("not_run"):
+            progress(f"{plural(len(not_run), 'run')} could not start. {running.fault_of(store, not_run[0])}")
+            unfinished = unfinished or len(not_run) + len(faults) == len(found.study.trials)
+        if found.study.run_ids("unclear"):
+            progress(
+                f"To settle unclear runs: agent-playground judge --experiment {experiment.id} --model MODEL"
+            )
+        if any(trial.measures.stale_verdict for trial in found.study.trials):
+            progress(f"To score the runs again: agent-playground rescore --experiment {experiment.id}")
+        raise typer.Exit(bool(self._missed(found) or unfinished))
+
+    def _missed(self, found: results.Results) -> bool:
+        """Whether any setting is below --min-success. Says which are."""
+        missed = False
+        for one, share in zip(found.standings, found.study.proven_success(), strict=True):
+            if self.min_success and share < self.min_success:
+                missed = True
+                unclear = ", with its unclear runs counted as not right" * bool(one.outcomes["unclear"])
+                progress(f"{one.setting.label} has {share:.0%} right, below {self.min_success:.0%}{unclear}.")
+        return missed
 
     @staticmethod
-    def _write(path: Path, as_json: str, as_csv: str) -> None:
+    def _write(path: Path, store: Store, found: results.Results, document: dict[str, Any]) -> None:
+        match path.suffix.lower():
+            case ".csv":  # Excel reads a CSV as UTF-8 only after a byte-order mark.
+                data = results.trials_csv(store, found).encode("utf-8-sig")
+            case ".xlsx":
+                data = results.trials_xlsx(store, found)
+            case _:
+                data = json.dumps(document, indent=2).encode()
         try:
-            # Excel reads a CSV as UTF-8 only after a byte-order mark.
-            path.write_bytes(
-                as_csv.encode("utf-8-sig") if path.suffix.lower() == ".csv" else as_json.encode()
-            )
+            path.write_bytes(data)
         except OSError as error:
             raise UsageError(f"Cannot write {path}: {error.strerror}. The experiment is saved.") from None
 

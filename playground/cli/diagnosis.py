@@ -70,7 +70,11 @@ def report(
         if finding.step or finding.remedy == "resume":
             say(f"  Next: {_next(trace, finding)}")
     if not findings:
-        say("No findings." + " With --expect, the rules can use the right answer." * (run.correct is None))
+        say(
+            "No findings."
+            + " With --expect, the rules can use the right answer."
+            * (run.correct is None and not run.unclear)
+        )
     if blamed:
         say(f"\n{blamed.message}")
         for point in blamed.points:

@@ -33,6 +33,8 @@ def diff(traces: Sequence[Trace], as_json: bool) -> None:
     for letter, run in zip("AB", spending.runs, strict=True):
         ending = wording.one_line(run.answer or run.error or "", 80)
         say(f"{letter}  {run.id}  {wording.outcome(run)[1]}  {ending}")
+        if reason := wording.reason(run):
+            say(f"   {wording.one_line(reason)}")
         say(f"   {' · '.join(wording.totals(run))}")
     if spending.note:
         say(spending.note)

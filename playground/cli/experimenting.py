@@ -20,12 +20,15 @@ from playground.cli.launching import (
 )
 
 Several = Annotated[list[str] | None, Option(metavar="A,B", help="One or several.")]
-Out = Annotated[Path | None, Option(dir_okay=False, help="Also write the results, as .csv or .json.")]
+Out = Annotated[Path | None, Option(dir_okay=False, help="Also write the results, as .csv, .xlsx or .json.")]
 Against = Annotated[
     str | None, Option(metavar="ID", help="An earlier experiment: what was mended, what broke.")
 ]
 MinSuccess = Annotated[
-    float | None, Option(min=0, max=1, help="Exit 1 if any setting's share of right answers is below this.")
+    float | None,
+    Option(
+        min=0, max=1, help="Exit 1 if any setting's share of right runs is below this. Unclear is not right."
+    ),
 ]
 WITH_RESUME = {
     "resume",

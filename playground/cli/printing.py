@@ -63,9 +63,9 @@ def trace(store: Store, run_id: str, as_json: bool, steps: bool = True) -> None:
     for label, text in (
         ("Incomplete", run.gap or None),
         ("Error", run.error),
-        ("Expected", run.spec["expected"]),
+        ("Expected", wording.accepted(run) or None),
         ("Answer", run.answer),
-        ("Scorer", run.score_note),
+        ("Unclear" if run.unclear else "Scorer", wording.score_note(run) or None),
     ):
         if text is not None:
             say(f"{label}: {text}")
@@ -85,6 +85,8 @@ def runs(found: list[Run], as_json: bool) -> None:
             f"{run.source or run.spec['strategy']:16}  {run.spec['memory']:9}  "
             f"{origin}{wording.one_line(run.name or run.task, 50)}  ({run.model})"
         )
+        if reason := wording.reason(run):
+            say(f"{'':32}{wording.one_line(reason, 100)}")
 
 
 def choices(entries: list[dict[str, str]], as_json: bool) -> None:

@@ -16,6 +16,7 @@ from playground.exchange.records import Foreign, Span
 from playground.exchange.repeated_ids import SpanKey, partition, relinked, run_ids
 from playground.exchange.tree import check_count
 from playground.runtime.errors import UsageError
+from playground.runtime.runner import Scored
 from playground.runtime.totals import Totals
 from playground.scoring import scorers
 from playground.service.specs import read_spec
@@ -243,10 +244,8 @@ def _own(run: Run, old: Trace, new: Trace) -> dict[str, object]:
     moved = {step.number: numbers[step.id] for step in old.steps if step.id in numbers}
     scored: dict[str, object] = {}
     if run.spec["expected"] and run.answer != new.run.answer:
-        verdict = (
-            None if new.run.answer is None else scorers.compare(read_spec(run.spec), new.run.answer).verdict
-        )
-        scored = {"verdict": verdict}
+        found = Scored() if new.run.answer is None else scorers.compare(read_spec(run.spec), new.run.answer)
+        scored = {name: getattr(found, name) for name in ("verdict", "score", "score_note", "score_source")}
     return scored | {
         "spec": new.run.spec | {"expected": run.spec["expected"]},
         "cause": moved.get(run.cause or 0),

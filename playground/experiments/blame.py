@@ -1,7 +1,7 @@
 """Blame and credit: the chance of a right answer when a run is made again from each of its steps."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from playground.analysis.ending import ending
@@ -61,19 +61,21 @@ def check(trace: Trace, repeats: int) -> None:
     if not 2 <= repeats <= MOST_REPEATS:
         raise UsageError(f"Blame takes 2 to {MOST_REPEATS} reruns a step, not {repeats}.")
     # A run with no answer has no verdict, and reruns that end so count as wrong.
-    if run.mark is not None and run.mark != (False if run.answer is None else run.verdict):
+    # A mark that settles an unclear run contradicts nothing, since its reruns are judged by the same rules.
+    settled = replace(run, mark=None).unclear
+    if run.mark is not None and not settled and run.mark != (False if run.answer is None else run.verdict):
         raise UsageError(
             f"Reruns cannot be judged by a mark, and run {run.id} is {'right' if run.mark else 'wrong'} only "
             "by its mark. Give it its right answer first, or take the mark off."
         )
-    if run.answer is None and ending(trace) not in OWN_DOING:
+    if run.answer is None and not run.tried_forbidden and ending(trace) not in OWN_DOING:
         raise UsageError(
             f"No step is to blame, because the agent did not end run {run.id}. Resume it first. {run.error}"
         )
-    if not read_spec(run.spec).scored:
+    if not read_spec(run.spec).checked:
         raise UsageError(f"Blame needs a verdict on each rerun. Give run {run.id} its right answer first.")
-    if run.correct is None and run.score_note:
-        raise UsageError(f"Blame needs a verdict, and run {run.id} is unscored. {run.score_note}")
+    if run.unclear:
+        raise UsageError(f"Blame needs a verdict, and run {run.id} is unclear. {run.score_note}")
     if not cuts(trace):
         raise UsageError(f"Run {run.id} made no call, so it has no step to blame.")
 

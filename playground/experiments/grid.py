@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, field_validator
 
 from playground.analysis.wording import one_line
 from playground.runtime.errors import UsageError
-from playground.runtime.spec import Amount, Count, Options, RunSpec, explain
+from playground.runtime.spec import NO_CHECKS, Amount, Count, Options, RunSpec, explain
 from playground.service import teams
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.specs import completed, read_spec
@@ -19,7 +19,7 @@ from storage.experiments import Cell, Design, Setting
 from storage.tasks import TaskSet
 
 MOST_SETTINGS, MOST_RUNS = 64, 100_000
-_OF_THE_TASK = ("task", "expected", "earlier", "step_mode", "try_tool", "collection", "scoring", "passages")
+_OF_THE_TASK = ("task", "earlier", "step_mode", "try_tool", "collection", "passages", *NO_CHECKS)
 
 
 class Grid(Options):
@@ -89,15 +89,15 @@ def remembers(setting: Setting) -> bool:
 
 
 def spec_of(design: Design, cell: Cell, experiment_id: str) -> RunSpec:
-    setting, brought = design.settings[cell.setting], design.tasks.tasks[cell.task].settings
-    own = setting.spec
+    setting, task = design.settings[cell.setting], design.tasks.tasks[cell.task]
+    own, brought = setting.spec, task.settings
     place = (cell.setting, cell.repeat) if remembers(setting) else cell
     return read_spec(
         own
         | brought
         | {name: [*own[name], *brought.get(name, ())] for name in ("tools", "mocks")}
         | {name: own[name] | brought.get(name, {}) for name in ("files", "tweaks")}
-        | {"seed": own["seed"] + cell.repeat}
+        | {"seed": own["seed"] + cell.repeat, "forbidden": task.forbidden}
         | {"collection": f"experiment {experiment_id} {'.'.join(str(index + 1) for index in place)}"}
     )
 

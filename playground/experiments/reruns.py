@@ -24,10 +24,17 @@ class Unjudged(Exception):
 
 
 def scored(store: Store, run_id: str) -> list[Run]:
-    """A rerun that met a provider's fault, was stopped or is unscored says nothing of the agent."""
-    trials = (run for run in store.runs.children(run_id, "trial") if not run.live)
-    trials = (run for run in trials if run.error or run.correct is not None)
-    return [run for run in trials if not run.error or ending(store.trace(run.id, CLIP)) in blame.OWN_DOING]
+    """A run's reruns that count as right or wrong."""
+    return [run for run in store.runs.children(run_id, "trial") if counts(store, run)]
+
+
+def counts(store: Store, run: Run) -> bool:
+    """A rerun that met a provider's fault, was stopped or is unclear says nothing of the agent."""
+    if run.live or run.unclear:
+        return False
+    if run.tried_forbidden or not run.error:
+        return run.correct is not None
+    return ending(store.trace(run.id, CLIP)) in blame.OWN_DOING
 
 
 def search(
@@ -42,6 +49,8 @@ def search(
     store, run_id, steps, stop = playground.store, trace.run.id, blame.cuts(trace), stop or threading.Event()
     # The local engine takes one call at a time, and waiting for it would count against a time limit.
     at_once = 1 if trace.run.spec["model"].startswith("local:") and not model else MOST_AT_ONCE
+    # Unclear reruns are made again, but never beyond the number of reruns that was forecast.
+    left, unclear_in_a_row = change_point.most_batches(len(steps)) * repeats, 0
     while not stop.is_set():
         tallies = blame.other_outcomes(trace, before := scored(store, run_id))
         if (index := change_point.next_point(tallies, len(steps), repeats)) is None:
@@ -50,14 +59,21 @@ def search(
         yield f"Rerunning from step {steps[index].number}, with {len(before)} done so far."
         for _ in range(done, repeats, at_once):
             count, done = min(at_once, repeats - done), done + at_once
+            if not left:
+                return
+            count, left = min(count, left), max(left - count, 0)
             started = [_rerun(playground, trace, steps[index], key, model) for _ in range(count)]
             ended = _wait(playground, started, stop)
-            counted = {run.id for run in scored(store, run_id)}
             if stop.is_set():
                 return
-            if broken := [run for run in ended if run.id not in counted]:
-                why = broken[0].error or broken[0].score_note
-                raise Unjudged(f"A rerun could not be judged, so the search has ended. {why}")
+            for run in ended:
+                unclear = run.unclear and run.score_source != "judge-fault"
+                unclear_in_a_row = unclear_in_a_row + 1 if unclear else 0
+                if unclear_in_a_row >= 2 * repeats:
+                    raise Unjudged(f"{unclear_in_a_row} reruns in a row were unclear. {run.score_note}")
+                if not (unclear or counts(store, run)):
+                    why = run.error or run.score_note
+                    raise Unjudged(f"A rerun could not be judged, so the search has ended. {why}")
 
 
 def _rerun(playground: Playground, trace: Trace, step: Step, key: str | None, model: Model | None) -> str:

@@ -4,12 +4,13 @@ import itertools
 import secrets
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from playground.analysis.wording import duration, money
+from playground.analysis.wording import duration, money, plural
 from playground.experiments import grid, servers
 from playground.experiments.results import measure, study_of
 from playground.runtime.errors import ON_REQUEST, UsageError
@@ -93,7 +94,9 @@ class Running:
         self._design = store.experiments.design(id)
         self._stop = threading.Event()
         self._ending: tuple[RunStatus, str | None] | None = None
-        self._faults = 0
+        self._faults: Counter[servers.Named] = Counter()
+        """In a row, by model, so that one that works does not hide another that is down."""
+        self._last_fault = ""
         self._admitting = threading.Lock()
         self._under_way: set[int] = set()
         self.ended = threading.Event()
@@ -108,6 +111,8 @@ class Running:
                     if self._store.experiments.stop_requested(self._id):
                         self._end("stopped", ON_REQUEST)
                     self._check_cap()
+                if self._last_fault and not self._store.experiments.progress(self._id)["done"]:
+                    self._end("failed", f"Every run met a fault. {self._last_fault}")
         finally:
             self._store.experiments.finish(self._id, *(self._ending or ("finished", None)))
             self.ended.set()
@@ -150,11 +155,17 @@ class Running:
         if not run_id:
             return
         # Only a run that may have met a fault is measured now: beside other runs it costs five times more.
-        cause = fault_of(store, run_id)
-        faulty = cause and measure(store, run_id, design.tasks.tasks[cell.task]).outcome == "fault"
-        self._faults = self._faults + 1 if faulty else 0
-        if self._faults >= MOST_FAULTS_IN_A_ROW:
-            self._end("failed", f"{self._faults} runs in a row met a fault. {cause}")
+        cause, model = fault_of(store, run_id), (spec.model, spec.base_url)
+        measures = measure(store, run_id, design.tasks.tasks[cell.task]) if cause else None
+        if not measures or measures.outcome != "fault":
+            self._faults[model] = 0
+            return
+        self._faults[model] += 1
+        self._last_fault = cause
+        if measures.refused:
+            self._end("failed", f"It ended early, because a server refused access. {cause}")
+        elif self._faults[model] >= MOST_FAULTS_IN_A_ROW:
+            self._end("failed", f"{self._faults[model]} runs in a row met a fault. {cause}")
 
     @contextmanager
     def _ending_on_error(self) -> Iterator[None]:
@@ -202,14 +213,15 @@ class Running:
 
 def fault_of(store: Store, run_id: str) -> str:
     run = store.runs.read(run_id)
-    return run.error or run.score_note or ""
+    return run.error or (run.score_source == "judge-fault" and run.score_note) or ""
 
 
 def progress_text(store: Store, experiment: Experiment, at_once: int) -> tuple[str, float]:
-    """In words, and as a share."""
+    """In words, and as a share. A run that met a fault or was cut short is no progress."""
     progress = store.experiments.progress(experiment.id)
     parts = [
-        f"{progress['ended']:,} of {experiment.size:,} runs",
+        f"{progress['done']:,} of {experiment.size:,} runs",
+        plural(progress["faults"], "fault") * bool(progress["faults"]),
         money(progress["cost"]) * bool(progress["cost"]),
     ]
     if experiment.status == "running" and progress["seconds"] is not None:
@@ -217,4 +229,4 @@ def progress_text(store: Store, experiment: Experiment, at_once: int) -> tuple[s
         parts.append(
             f"about {duration(max(round(progress['seconds'] * left / min(at_once, left or 1)), 1))} left"
         )
-    return " · ".join(filter(None, parts)), progress["ended"] / experiment.size
+    return " · ".join(filter(None, parts)), progress["done"] / experiment.size

@@ -63,7 +63,9 @@ def for_finetuning(settings: Finetune, pool: Pool, rate: Rate | None) -> tuple[F
     good = [
         one
         for one in pool.attempts
-        if one.answer is not None and one.dialogues and (one.correct or (rate and one.correct is None))
+        if one.answer is not None
+        and one.dialogues
+        and (one.correct or (rate and one.correct is None and not one.unclear))
     ]
     allowed = [one for one in good if one.family in parts.train and not _quotes(one, unseen)]
     train = _best(allowed, settings.keep, rate)

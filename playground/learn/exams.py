@@ -77,9 +77,13 @@ def settled(store: Store, training: Training) -> Training:
     if store.experiments.get(id).status != "finished":
         return training
     families = [family for family, _ in exam_of(store, training.id).tasks]
-    marks: dict[str, list[tuple[str, float]]] = {"before": [], "after": []}
+    marks: dict[str, list[tuple[str, float | None]]] = {"before": [], "after": []}
     for cell, run_id, _ in store.experiments.trials(id, 0):
-        marks[list(marks)[cell.setting]].append((families[cell.task], bool(store.runs.read(run_id).correct)))
+        run = store.runs.read(run_id)
+        marks[list(marks)[cell.setting]].append(
+            (families[cell.task], None if run.unclear else bool(run.correct))
+        )
+    unclear = sum(mark is None for some in marks.values() for _, mark in some)
     standings, gains = compared(marks)
     result: Result = decode(json.dumps(training.result), Result)
     kinds = len(set(families))
@@ -91,7 +95,8 @@ def settled(store: Store, training: Training) -> Training:
         },
         gains=gains,
         measured_on=plural(len(families), "held-out task")
-        + f" of {kinds} patterns" * (kinds < len(families)),
+        + f" of {kinds} patterns" * (kinds < len(families))
+        + f", leaving out {plural(unclear, 'unclear run')}" * bool(unclear),
     )
     store.trainings.update(training.id, result=json.loads(encode(result)))
     record.write(training := store.trainings.get(training.id), folder)

@@ -86,7 +86,8 @@ def _scorable(spec: dict[str, Any]) -> bool:
 
 
 def _task_of(run: Run) -> Task:
-    return Task(run.id, {name: run.spec[name] for name in (*TASK_FIELDS, "tools") if run.spec.get(name)})
+    settings = {name: run.spec[name] for name in (*TASK_FIELDS, "tools") if run.spec.get(name)}
+    return Task(run.id, settings, forbidden=tuple(run.spec.get("forbidden", ())))
 
 
 def _setting(run: Run) -> dict[str, Any]:

@@ -279,14 +279,15 @@ class Context:
         self._journal.offers[len(self._agent.picture)] = (answer, state)
 
     async def check(self, answer: str) -> bool | None:
-        """Whether the answer is the expected one. None unless the option `answer_key` is on."""
-        words = {True: "Right.", False: "Wrong.", None: "This question has no key."}
+        """Whether the answer is the expected one. None if that is unclear, or `answer_key` is off."""
+        words = {True: "Right.", False: "Wrong.", None: "The key cannot tell."}
 
         async def ask() -> str:
-            return words[self._agent.key(answer) if self._agent.key else None]
+            key = self._agent.key
+            return words[await in_thread(lambda: key(answer))] if key else "This question has no key."
 
         said = await self._consult("Asks the answer key", digest(answer), ask)
-        verdict = next(verdict for verdict, text in words.items() if text == said)
+        verdict = next((verdict for verdict, text in words.items() if text == said), None)
         if verdict is not None:
             self.had_key()
         return verdict

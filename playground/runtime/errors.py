@@ -3,6 +3,8 @@
 from storage.records import RunStatus
 
 ON_REQUEST = "Stopped on request."
+NO_ACCESS = "no-access"
+"""The kind of flag on a model call whose key or account was refused."""
 
 
 class UsageError(ValueError):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -46,6 +46,8 @@ class Journal:
         self.clock = Clock()
         self.pauses = Pauses(store, run_id, self.clock, approvals, step_mode, attended)
         self.written: set[str] = set()
+        self.on_save: Callable[[Sequence[Step]], None] = lambda steps: None
+        """Called with the steps that are saved, in the same transaction."""
         self.offers: dict[int, tuple[str, Mapping[str, str] | None]] = {}
         """The best answer so far, by how deep its strategy is inside others."""
         self.models: dict[str, ModelInfo] = dict(record.trace.run.models) if record else {}
@@ -157,6 +159,7 @@ class Journal:
         with self.store.db.transaction():
             revision = self.store.runs.update(self.run_id, **vars(self.totals), seconds=self.clock.seconds)
             self.store.steps.put(self.run_id, steps, self._unsaved, revision)
+            self.on_save(steps)
         self._unsaved.clear()
         self.written.update(step.id for step in steps)
 

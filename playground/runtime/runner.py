@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 import threading
 import traceback
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,7 +21,8 @@ from playground.runtime.threads import in_thread, wait_for
 from playground.runtime.tool import Tool
 from storage import secrets
 from storage.faults import explained
-from storage.records import Detail, NoteDetail, Sampling, Step
+from storage.records import Detail, NoteDetail, Run, Sampling, Step
+from storage.records.runs import ScoreSource
 
 STOP_POLL_SECONDS = 0.1
 
@@ -35,6 +36,12 @@ class Scored:
     score: float | None = None
     judge_tokens: int = 0
     judge_cost: float | None = None
+    score_source: ScoreSource = "scorer"
+
+    @classmethod
+    def of(cls, run: Run) -> "Scored":
+        """A run's stored verdict, without what its judge took."""
+        return cls(run.verdict, run.score_note, run.score, score_source=run.score_source)
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,8 @@ class Job:
     budget: int | None
     sampling: Sampling
     score: Callable[[str], Awaitable[Scored]]
+    verdict: Callable[[Sequence[Step], bool, Scored], Scored]
+    """The run's verdict, from some of its steps, whether it finished, and the score of its answer."""
     state: Mapping[str, str]
     prepare: Callable[[Report], Awaitable[None]]
     """Gets ready what the tools and the memory need."""
@@ -68,7 +77,16 @@ class Job:
 async def execute(journal: Journal, job: Job) -> None:
     """Run to the end and store how it ended. Cancelling this is Stop."""
     outcome: dict[str, Any]
-    stopped, state = False, State(job.state)
+    stopped, state, checked = False, State(job.state), Scored()
+
+    def check(steps: Sequence[Step]) -> None:
+        """A failed check is stored with its step, so that it holds even if the process is killed."""
+        nonlocal checked
+        if checked.verdict is None and (checked := job.verdict(steps, False, checked)).verdict is False:
+            journal.store.runs.update(journal.run_id, **vars(checked))
+
+    if not journal.replaying:
+        journal.on_save = check
     try:
         answer = await _solve(journal, job, state)
         outcome = {"status": "finished", "answer": answer}
@@ -83,10 +101,12 @@ async def execute(journal: Journal, job: Job) -> None:
         outcome = _mishap(error)
     if "answer" not in outcome and (best := _best_so_far(journal, state)) is not None:
         outcome["answer"] = best
-    if "answer" in outcome:
-        outcome |= vars(
-            await _scored(journal, job, secrets.reveal(outcome["answer"], in_json=False), stopped)
-        )
+    if journal.record and journal.replaying:  # It keeps its source's verdict, so it needs no judge.
+        checked = Scored.of(journal.record.trace.run)
+    elif checked.verdict is None and "answer" in outcome:
+        scored = await _scored(job, secrets.reveal(outcome["answer"], in_json=False), stopped)
+        checked = job.verdict((), outcome["status"] == "finished", scored)
+    outcome |= vars(checked)
     if not (stopped or outcome.get("diverged")) and (difference := _difference(journal, outcome)):
         outcome = {"status": "failed", "error": f"The replay diverged: {difference}", "diverged": True}
     try:
@@ -104,11 +124,8 @@ def _mishap(error: Exception) -> dict[str, Any]:
     return {"status": "failed", "error": cause, "traceback": traceback.format_exc()}
 
 
-async def _scored(journal: Journal, job: Job, answer: str, stopped: bool) -> Scored:
-    """A replay keeps its source's verdict, so it needs no judge. The answer is stored whatever happens."""
-    if journal.record and journal.replaying:
-        source = journal.record.trace.run
-        return Scored(source.verdict, source.score_note, source.score)
+async def _scored(job: Job, answer: str, stopped: bool) -> Scored:
+    """Never raises, so that the answer is stored whatever happens."""
     try:
         if not (stopped and job.asks_judge):
             return await job.score(answer)
@@ -185,6 +202,10 @@ class Runner:
         future = asyncio.run_coroutine_threadsafe(self._supervise(journal, job), self._loop)
         self._runs[journal.run_id] = (journal, future)
         future.add_done_callback(lambda _: self._runs.pop(journal.run_id))
+
+    def submit(self, work: Coroutine[Any, Any, None]) -> Future[None]:
+        """Runs other work on the loop, to which the local engine is bound."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def wait(self, run_id: str, seconds: float | None = None) -> bool:
         """Whether the run has ended, after waiting for at most so long."""

@@ -120,6 +120,8 @@ class RunSpec(Options):
     also_accepted: tuple[str, ...] = Field(default=(), max_length=MAX_ACCEPTED)
     """Other answers that are as right as `expected`."""
     scoring: Scoring | None = None
+    forbidden: tuple[str, ...] = ()
+    """Tools that make the run wrong if it tries one. The agent is not told."""
     model: str = BUILT_IN_MODEL
     base_url: str | None = None
     strategy: str = "react"
@@ -156,6 +158,11 @@ class RunSpec(Options):
     def scored(self) -> bool:
         """Whether there is anything to judge an answer by."""
         return bool(self.expected or (self.scoring and (self.scoring.rule or self.scoring.scorer == "judge")))
+
+    @property
+    def checked(self) -> bool:
+        """Whether there is anything to judge the run by: its answer, or what it does."""
+        return self.scored or bool(self.forbidden)
 
     @property
     def all_limits(self) -> Limits:
@@ -199,6 +206,10 @@ class RunSpec(Options):
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError(f"The base URL {url!r} is not an address such as http://localhost:8000/v1.")
         return url.rstrip("/")
+
+
+NO_CHECKS: dict[str, Any] = {"expected": None, "also_accepted": (), "scoring": None, "forbidden": ()}
+"""The fields of a spec that judge its task, cleared. They must not carry over to another task."""
 
 
 def folded(name: str) -> str:

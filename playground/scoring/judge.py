@@ -8,14 +8,15 @@ from playground.runtime.calling import as_data
 from playground.runtime.errors import ModelFault
 from playground.runtime.model import Model, Reply, Request, split_thinking
 from playground.runtime.runner import Scored
+from playground.runtime.spec import RunSpec
 from storage.records import Message, Sampling, Shape
 
 PROMPT = (
     "You judge whether an answer to a task is right. If a reference is given, the answer must agree with it "
-    "in meaning, whatever the wording. Give your reason in one sentence. "
+    "in meaning, whatever the wording. An answer that offers several values and commits to none is wrong. "
+    "Give your reason in one sentence. "
     "Then write 'Verdict: right' or 'Verdict: wrong' on a line of its own."
 )
-FAILED = "The judge failed: "
 SECONDS = 600
 MOST_SHOWN = 300
 _SHAPE = Shape(regex=r"[^\n]{1,240}\nVerdict: (right|wrong)")
@@ -30,8 +31,12 @@ class _Unwatched:
 
 
 async def judged(model: Model, ready: bool, task: str, expected: str | None, answer: str) -> Scored:
-    reference = f"Reference:\n{expected}\n\n" if expected else ""
-    question = f"Task:\n{task}\n\n{reference}Answer to judge:\n{as_data(answer)}\n\nIs the answer right?"
+    return await ask_judge(model, ready, RunSpec(task=task, expected=expected), answer)
+
+
+async def ask_judge(model: Model, ready: bool, spec: RunSpec, answer: str) -> Scored:
+    """Asks a model whether an answer is right. `ready` says that the caller prepares and closes the model."""
+    question = f"{_task(spec)}\n\nAnswer to judge:\n{as_data(answer)}\n\nIs the answer right?"
     request = Request((Message("system", PROMPT), Message("user", question)), (), Sampling(shape=_SHAPE))
     try:
         if not ready:
@@ -39,10 +44,28 @@ async def judged(model: Model, ready: bool, task: str, expected: str | None, ans
         async with asyncio.timeout(SECONDS):
             return _read(await model.reply(request, _Unwatched()), model.label)
     except (ModelFault, TimeoutError) as error:
-        return Scored(None, f"{FAILED}{str(error) or 'it took too long.'}")
+        return Scored(
+            None, f"The judge failed: {str(error) or 'it took too long.'}", score_source="judge-fault"
+        )
     finally:
         if not ready:
             await model.close()
+
+
+def _task(spec: RunSpec) -> str:
+    """The task, and all that is known of its right answer."""
+    scoring = spec.scoring
+    parts = {
+        "Earlier questions in the same conversation": "\n".join(spec.earlier),
+        "Task": spec.task,
+        "Reference": spec.expected,
+        "Other references, each of which is as right": "\n".join(spec.also_accepted),
+        "Tests that the answer's code must pass": scoring and scoring.scorer == "tests" and scoring.rule,
+        "A pattern that the answer must match": scoring and scoring.scorer == "pattern" and scoring.rule,
+    }
+    if scoring and scoring.tolerance is not None:
+        parts["How far a number may be from the reference"] = f"{scoring.tolerance:g}{'%' * scoring.relative}"
+    return "\n\n".join(f"{heading}:\n{text}" for heading, text in parts.items() if text)
 
 
 def _read(reply: Reply, label: str) -> Scored:
@@ -52,6 +75,7 @@ def _read(reply: Reply, label: str) -> Scored:
         scored = Scored(verdicts[-1].lower() in ("right", "correct"), f"{label} said: {said}")
     else:
         scored = Scored(None, f"The judge gave no verdict. It said: {said or 'nothing'}")
+    scored = replace(scored, score_source="judge")
     if not usage:
         return scored
     return replace(scored, judge_tokens=usage.input_tokens + usage.output_tokens, judge_cost=usage.cost)

@@ -10,6 +10,7 @@ from playground.analysis.wording import money
 from playground.runtime.errors import UsageError
 from playground.runtime.places import governs, place
 from playground.runtime.record import Record
+from playground.runtime.spec import NO_CHECKS
 from playground.service.edits import Edit, first_settings, fork_of
 from playground.service.registry import MEMORIES, TOOLS
 from playground.service.specs import prompt_settings, read_spec
@@ -88,9 +89,7 @@ def followed_up(source: Trace, task: str, expected: str | None) -> Continuation:
             f"Only a run in which an agent gave an answer can be followed up, and {run.id} is none."
         )
     asked = {"earlier": [*run.spec.get("earlier", ()), run.task], "task": task, "expected": expected}
-    return Continuation(
-        "follow-up", run, run.spec | asked | {"scoring": None}, run.forks, Record(source, True)
-    )
+    return Continuation("follow-up", run, run.spec | NO_CHECKS | asked, run.forks, Record(source, True))
 
 
 def resumed(store: Store, source: Trace, limits: dict[str, float]) -> Continuation:

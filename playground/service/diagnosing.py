@@ -1,13 +1,14 @@
 """A run's findings, and what a person can add to them."""
 
 import time
+from dataclasses import replace
 
 from playground.analysis import findings as rules
 from playground.runtime.errors import UsageError
-from playground.runtime.runner import Scored
-from playground.scoring import choices, scorers
+from playground.scoring import choices
 from playground.service.episodes import revise_episode
 from playground.service.specs import read_spec
+from playground.service.verdicts import rescored
 from storage import Store
 from storage.findings import Finding
 from storage.records import Run, Trace, storable
@@ -47,23 +48,30 @@ def catch_up(store: Store, hidden: bool, seconds: float = 2) -> int:
 
 
 def give_answer(store: Store, run_id: str, expected: str) -> None:
-    """Judge the run and blame's reruns of it by this answer. It takes the place of a person's mark,
-    and of a scorer that does more than compare with an expected answer."""
+    """Judges a run by this answer alone, and also its forks and other reruns.
+
+    The answer takes the place of the run's own mark, and of a scorer that does more than compare with an
+    expected answer. A fork keeps its mark, and one that was given another answer of its own is left alone.
+    """
     run, expected = store.runs.get(run_id), _checked(expected)
-    if run.live:
-        raise UsageError(f"Run {run.id} is still running. Give the right answer when it has ended.")
+    inherited = (None, run.spec.get("expected"), expected)
+    runs = [run, *(one for one in store.runs.reruns(run.id) if one.spec.get("expected") in inherited)]
+    if live := next((one for one in runs if one.live), None):
+        raise UsageError(f"Run {live.id} is still running. Give the right answer when it has ended.")
     if not expected:
         raise UsageError("The right answer is empty.")
-    given: dict[str, object] = {"expected": expected}
     if (scoring := run.spec.get("scoring")) and scoring["scorer"] in (*choices.RULED, "judge"):
-        given["scoring"] = None
-    choices.check(spec := read_spec({"task": run.task, "scoring": scoring} | given))
+        scoring = None
+    given: dict[str, object] = {"expected": expected, "also_accepted": [], "scoring": scoring}
+    choices.check(read_spec({"task": run.task} | given))
+    runs = [replace(one, spec=one.spec | given, score_source="") for one in runs]
+    verdicts = [rescored(store, one) for one in runs]
     with store.db.transaction():
-        for other in (run, *store.runs.children(run.id, "trial")):
-            new = Scored() if other.answer is None else scorers.compare(spec, other.answer)
-            scored = {"verdict": new.verdict, "score": new.score, "score_note": new.score_note}
-            store.runs.update(other.id, spec=other.spec | given, mark=None, **scored)
-    revise_episode(store, run.id)
+        for one, verdict in zip(runs, verdicts, strict=True):
+            store.runs.update(one.id, spec=one.spec, **verdict)
+        store.runs.update(run.id, mark=None)
+    for one in runs:
+        revise_episode(store, one.id)
 
 
 def remark(store: Store, run_id: str, step: int, note: str | None, cause: bool | None) -> None:

@@ -38,13 +38,14 @@ _PLAIN = (
     *("model_calls", "tool_calls", "input_tokens", "output_tokens", "new_tokens", "estimated", "cost"),
     *("uncounted_calls", "unpriced_calls"),
     *("seconds", "note", "starred", "provisional", "had_key", "cause"),
-    *("score", "score_note", "judge_tokens", "judge_cost"),
+    *("score", "score_note", "unclear", "judged_by_model", "judge_tokens", "judge_cost"),
 )
 
 
 def run_document(run: Run) -> dict[str, Any]:
     created = datetime.fromtimestamp(run.created, UTC).isoformat(timespec="seconds")
     picked = {name: run.spec.get(name) for name in ("expected", "strategy", "memory")}
+    picked["also_accepted"] = list(run.spec.get("also_accepted", ()))
     unknown = ["input_tokens", "output_tokens", "new_tokens"] * (not run.counted) + ["seconds"] * (
         not run.timed
     )

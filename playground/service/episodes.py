@@ -35,6 +35,8 @@ def _ending(run: Run) -> str:
     if run.answer is None:
         return f"No answer: {one_line(run.error or '')}"
     verdict = "That was not checked." if run.verdict is None else KEY_VERDICTS[run.verdict]
-    if run.mark is not None:
+    if run.tried_forbidden:
+        verdict = f"It tried a forbidden tool. {verdict}"
+    elif run.mark is not None:
         verdict = f"A person marked that {'right' if run.mark else 'wrong'}."
     return f"Answer: {one_line(run.answer).rstrip('.')}. {verdict}"

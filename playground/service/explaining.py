@@ -74,7 +74,13 @@ def pieces(opinion: str, steps: Collection[int]) -> list[Piece]:
 async def _read(trace: Trace, ctx: Context, _: str) -> str:
     """A part at a time, each with the reading so far."""
     run = trace.run
-    facts = {"Task": run.task, "Answer": run.answer, "Right answer": run.spec["expected"], "Error": run.error}
+    facts = {
+        "Task": run.task,
+        "Answer": run.answer,
+        "Right answer": wording.accepted(run),
+        "Error": run.error,
+    }
+    facts["Verdict"] = wording.reason(run)
     heading = "\n".join(
         f"{name}: {wording.one_line(text, wording.CLIP)}" for name, text in facts.items() if text
     )

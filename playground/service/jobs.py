@@ -12,7 +12,8 @@ from playground.runtime.runner import Job
 from playground.runtime.spec import RunSpec
 from playground.runtime.state import FILE
 from playground.runtime.threads import in_thread
-from playground.scoring import scorers
+from playground.scoring import checks, scorers
+from playground.scoring.judge import ask_judge
 from playground.service.episodes import write_episode
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.strategies.react_arguments import BadArguments, bind
@@ -60,7 +61,8 @@ def make_job(
         memory=memory.bound(spec.memory_options),
         budget=spec.budget,
         sampling=Sampling(spec.temperature, spec.reply_tokens, seed=spec.seed),
-        score=partial(scorers.score, spec, judge=judge, ready=judge is model),
+        score=partial(ask_judge, judge, judge is model, spec) if judge else partial(scorers.score, spec),
+        verdict=partial(checks.verdict, spec),
         state={FILE + name: text for name, text in spec.files.items()},
         prepare=prepare,
         recall=partial(recall_ahead, collection=collection, kinds=kinds),

@@ -1,8 +1,10 @@
 """Starts, stops, replays, forks and resumes runs on one database."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from playground.models.catalogue import make_model, split_name
 from playground.models.local.engine import Engine
@@ -150,6 +152,10 @@ class Playground:
     def has_ended(self, run_id: str, seconds: float) -> bool:
         """As `wait`, for a run of this process, without reading it."""
         return self._runner.wait(run_id, seconds)
+
+    def submit(self, work: Coroutine[Any, Any, None]) -> Future[None]:
+        """Starts background work that may call models, beside the runs."""
+        return self._runner.submit(work)
 
     def stop(self, run_id: str) -> None:
         self.store.runs.request_stop(run_id)

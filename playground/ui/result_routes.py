@@ -1,5 +1,6 @@
 """What the results of an experiment, or of ticked runs, ask for."""
 
+import base64
 import json
 import re
 from typing import Annotated, Literal
@@ -62,7 +63,7 @@ def result_routes(store: Store) -> APIRouter:
         return picked_view(store, studied(asked), pick, asked.weights)
 
     @router.post("/results-export")
-    def export(asked: Asked, kind: Literal["trials", "settings", "json"]) -> View:
+    def export(asked: Asked, kind: Literal["trials", "settings", "json", "xlsx"]) -> View:
         shown = found.results(studied(asked), asked.weights)
         name = re.sub(r"\W+", "-", shown.study.name).strip("-").lower()[:60] or "results"
         if kind == "json":
@@ -70,7 +71,12 @@ def result_routes(store: Store) -> APIRouter:
                 "name": f"{name}.json",
                 "text": json.dumps(found.document(shown), indent=1, ensure_ascii=False),
             }
-        table = found.trials_csv(shown) if kind == "trials" else found.settings_csv(shown)
+        if kind == "xlsx":
+            return {
+                "name": f"{name}-trials.xlsx",
+                "base64": base64.b64encode(found.trials_xlsx(store, shown)).decode(),
+            }
+        table = found.trials_csv(store, shown) if kind == "trials" else found.settings_csv(shown)
         # Excel reads a file as UTF-8 only if it begins with this mark.
         return {"name": f"{name}-{kind}.csv", "text": f"\ufeff{table}"}
 

@@ -11,6 +11,7 @@ RunStatus = Literal["running", "waiting", "finished", "failed", "stopped", "inte
 Origin = Literal[
     "live", "replay", "recording", "follow-up", "fork", "resume", "trial", "explanation", "import", "resend"
 ]
+ScoreSource = Literal["", "scorer", "judge", "judge-fault", "forbidden-tool"]
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ class Run:
     """The figure behind the verdict, where the scorer has one: token F1."""
     score_note: str | None = None
     """Why the scorer gave that verdict, or none."""
+    score_source: ScoreSource = ""
+    """What gave the verdict, or failed to. Empty if an imported file did, or if that was not recorded."""
     judge_tokens: int = 0
     judge_cost: float | None = None
     """What a model's verdict took. Neither is part of the totals."""
@@ -150,6 +153,26 @@ class Run:
     def correct(self) -> bool | None:
         """A person's mark outranks the verdict from the expected answer."""
         return self.verdict if self.mark is None else self.mark
+
+    @property
+    def unclear(self) -> bool:
+        """Whether its scorer could not tell and no person has marked it. `score_note` has the reason.
+
+        An imported run with no expected answer can have a note that only lists its file's scores.
+        """
+        judged = not self.imported or self.spec.get("expected")
+        return self.correct is None and bool(self.score_note and judged)
+
+    @property
+    def judged_by_model(self) -> bool:
+        """Whether the verdict that counts is a model's."""
+        source = self.score_source or (self.spec.get("scoring") or {}).get("scorer")
+        return self.mark is None and self.verdict is not None and source == "judge"
+
+    @property
+    def tried_forbidden(self) -> bool:
+        """Whether the verdict that counts is "wrong", for trying a forbidden tool."""
+        return self.mark is None and self.score_source == "forbidden-tool"
 
     @property
     def live(self) -> bool:

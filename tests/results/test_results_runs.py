@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from openpyxl import load_workbook
 from pytest import approx
 from results_support import experiment, study, sums
 from support import calls, cast, in_turn, plan, text_of
@@ -43,6 +44,9 @@ def raising(error):
         (in_turn(LOOP), {"expected": "4"}, "wrong"),
         (in_turn(LOOP), {"expected": "4", "limits": Limits(model_calls=1)}, "wrong"),
         (in_turn(LOOP), {}, "unscored"),
+        (in_turn(LOOP), {"expected": "4", "memory": "window", "budget": 5}, "not_run"),
+        (in_turn(LOOP), {"expected": "4", "limits": Limits(tokens=5)}, "not_run"),
+        (in_turn(LOOP), {"forbidden": ["search"]}, "wrong"),
         (raising(ModelFault("The provider is down.")), {"expected": "4"}, "fault"),
         (raising(KeyError("ours")), {"expected": "4"}, "fault"),
     ],
@@ -127,13 +131,18 @@ def test_faults_are_apart_and_nothing_scored_still_has_an_interval():
 
 
 @pytest.mark.parametrize("start", "=+-@")
-def test_a_formula_stays_text_in_csv(start):
-    text = f'{start}SUM(1, "2")\nשלום'
-    shown = results(replace(study(a="0"), tasks=(Task("t", {"task": text}),), settings=(Setting(text, {}),)))
-    for export in (found.trials_csv, found.settings_csv):
-        (row,) = csv.DictReader(io.StringIO(export(shown)))
-        assert (row["label"], row["reward"]) == (f"'{text}", "-0.02")
-        assert row.get("task", row["label"]) == row["label"]
+def test_a_formula_stays_text_in_a_spreadsheet(playground, start):
+    store, text = playground.store, f'{start}SUM(1; "2")\nשלום'
+    tasks = [Task("007", {"task": text, "expected": "-5", "also_accepted": ["1/2"]})]
+    id = experiment(playground, tasks, {text: {}}, lambda cell, request: f"Final Answer: {text}\x07")
+    shown = results(study_of(store, id))
+    (setting,) = csv.DictReader(io.StringIO(found.settings_csv(shown)))
+    (row,) = csv.DictReader(io.StringIO(found.trials_csv(store, shown)))
+    assert setting["label"] == row["label"] == row["task"] == row["answer"][:-1] == f"'{text}"
+    assert (row["task_id"], row["expected"], row["also_accepted"], row["steps"]) == ("007", "-5", "1/2", "1")
+    names, cells = load_workbook(io.BytesIO(found.trials_xlsx(store, shown))).active.rows
+    row = {name.value: (cell.data_type, cell.value) for name, cell in zip(names, cells, strict=True)}
+    assert (row["task"], row["task_id"], row["steps"]) == (("s", text), ("s", "007"), ("n", 1))
 
 
 def test_changes_match_tasks_by_text_and_settings_by_spec():

@@ -40,11 +40,12 @@ def test_tests_reach_no_prompt_and_judge_a_fork_too(run, replay, playground):
     assert playground.wait(asked).verdict is True
 
 
-def test_an_unscored_run_says_why_and_cannot_be_blamed(run):
+def test_an_unclear_run_says_why_and_cannot_be_blamed(run):
     trace = run(final("import heapq"), scoring=TESTS)
     assert trace.run.verdict is None
-    assert wording.caveats(trace.run) == ["Unscored: The sandbox cannot run it: No module named 'heapq'"]
-    with pytest.raises(UsageError, match="unscored"):
+    assert wording.outcome(trace.run)[0] == "unclear"
+    assert wording.reason(trace.run) == "The sandbox cannot run it: No module named 'heapq'"
+    with pytest.raises(UsageError, match="heapq"):
         blame.check(trace, 2)
 
 

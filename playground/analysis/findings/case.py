@@ -212,7 +212,8 @@ class Call:
 class Case:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.run = trace, trace.run
-        self.expected: str = "" if self.run.correct else str(self.run.spec.get("expected") or "")
+        maybe_right = self.run.correct or self.run.unclear or self.run.tried_forbidden
+        self.expected: str = "" if maybe_right else str(self.run.spec.get("expected") or "")
         """The answer that the run missed, if that is known."""
         self.answered = self.run.status == "finished"
         self.steps = {step.number: step for step in trace.steps}
@@ -236,7 +237,7 @@ class Case:
         errand = acted and not self.run.task.endswith("?")
         self.by_deeds = not self.run.spec.get("expected") and (self.dialogue or errand)
         """Whether a verdict is on what the run did, and says nothing of any one reply."""
-        self.wrong = self.run.correct is False and not self.by_deeds
+        self.wrong = self.run.correct is False and not (self.by_deeds or self.run.tried_forbidden)
         """Whether its answer is known to be wrong."""
 
     def _add(self, step: Step) -> None:

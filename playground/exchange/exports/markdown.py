@@ -30,7 +30,7 @@ def _run(trace: Trace) -> Iterator[str]:
     for label, text in (
         ("Task", run.task),
         ("Answer", run.answer),
-        ("Expected", run.spec["expected"]),
+        ("Expected", wording.accepted(run) or None),
         ("Error", run.error),
         ("Scorer", run.score_note),
         ("Note", run.note),

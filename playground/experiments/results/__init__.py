@@ -1,7 +1,13 @@
 """What an experiment, or any set of runs, shows. See docs/results.md."""
 
 from playground.experiments.results.change import Changes, changes
-from playground.experiments.results.exports import changes_document, document, settings_csv, trials_csv
+from playground.experiments.results.exports import (
+    changes_document,
+    document,
+    settings_csv,
+    trials_csv,
+    trials_xlsx,
+)
 from playground.experiments.results.measures import Measures, Weights, measure
 from playground.experiments.results.printing import changes_text, text
 from playground.experiments.results.study import Study, Trial, study_of, study_of_runs
@@ -25,4 +31,5 @@ __all__ = [
     "study_of_runs",
     "text",
     "trials_csv",
+    "trials_xlsx",
 ]

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from playground.analysis.statistics import Gap, Tally, gaps
+from playground.analysis.statistics import Bounds, Gap, Tally, bounded_gaps
 from playground.analysis.wording import plural
 from playground.experiments.results.grouping import settings_of
 from playground.experiments.results.sentences import Difference, compared
@@ -43,19 +43,20 @@ def changes(earlier: Study, later: Study) -> Changes:
     old_runs, new_runs = _examples(earlier, old_keys), _examples(later, new_keys)
     sides = [
         (
-            {new_keys[task]: tally for task, tally in later.tallies[new].items()},
-            {old_keys[task]: tally for task, tally in earlier.tallies[old].items()},
+            _by_key(later.bounds[new], new_keys),
+            _by_key(earlier.bounds[old], old_keys),
         )
         for old, new in pairs
     ]
-    found, tested = [], gaps(sides)
+    found, tested = [], bounded_gaps(sides)
     for (old, new), (after, before), gap in zip(pairs, sides, tested, strict=True):
         moved: dict[bool, list[Moved]] = {True: [], False: []}
-        for key, tally in after.items():
-            if key in before and tally.share != before[key].share:
-                rose = tally.share > before[key].share
+        for key in filter(before.decided.__contains__, after.decided):
+            # A task has moved only if it has, however its unclear runs are settled.
+            rose = after.low[key].share > before.high[key].share
+            if rose or after.high[key].share < before.low[key].share:
                 runs = old_runs[old, key, not rose], new_runs[new, key, rose]
-                moved[rose].append(Moved(key[0], before[key], tally, runs))
+                moved[rose].append(Moved(key[0], before.decided[key], after.decided[key], runs))
         names, lead = ("the earlier", "the later"), Difference.of(1, 0, gap)
         said = compared(names[lead.ahead], names[lead.behind], lead.gap, sum(gap.tasks > 0 for gap in tested))
         label = " → ".join(dict.fromkeys([earlier.settings[old].label, later.settings[new].label]))
@@ -67,6 +68,10 @@ def changes(earlier: Study, later: Study) -> Changes:
         if i not in {pair[side] for pair in pairs}
     )
     return Changes(tuple(found), unmatched, _sentence(earlier.name, found))
+
+
+def _by_key(bounds: Bounds, keys: list[tuple[str, int]]) -> Bounds:
+    return Bounds(*({keys[task]: tally for task, tally in tasks.items()} for tasks in bounds))
 
 
 def _sentence(name: str, found: list[Change]) -> str:

@@ -1,7 +1,8 @@
-"""Results as JSON and CSV."""
+"""Results as JSON, CSV and an Excel workbook."""
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,13 @@ from playground.experiments.results.change import Changes, Moved
 from playground.experiments.results.grouping import settings_of
 from playground.experiments.results.study import Trial
 from playground.experiments.results.summary import Results, Standing
+from storage import Store
 
+MAX_CELL_CHARACTERS = 32_767
+"""Excel's own limit."""
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+_INTERNAL = ("trimmed", "refused", "stale_verdict")
 _MEANS = ("steps", "tokens", "estimated", "cost", "seconds", "valid_calls", "right_tools", "safety", "reward")
 
 
@@ -29,6 +36,7 @@ def document(results: Results) -> dict[str, Any]:
             | _figures(standing)
             | {
                 "interval": list(standing.interval),
+                "success_range": standing.success_range and list(standing.success_range),
                 "pass_at_k": {str(k): some for k, (some, _) in standing.passes.items()},
                 "pass_all_k": {str(k): every for k, (_, every) in standing.passes.items()},
                 "findings": dict(standing.findings),
@@ -60,15 +68,48 @@ def changes_document(changes: Changes) -> dict[str, Any]:
     return {"sentence": changes.sentence, "configs": settings, "unmatched": list(changes.unmatched)}
 
 
-def trials_csv(results: Results) -> str:
-    tasks = results.study.tasks
-    return _csv(
-        [
-            _trial(results, trial)
-            | {"findings": " ".join(trial.measures.findings), "task": tasks[trial.cell.task].text}
-            for trial in results.study.trials
-        ]
-    )
+def trials_csv(store: Store, results: Results) -> str:
+    return _csv(_trial_rows(store, results))
+
+
+def trials_xlsx(store: Store, results: Results) -> bytes:
+    """The rows of `trials_csv`. Unlike a CSV file's, a workbook's cells can say that 007 or 1/2 is text."""
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    book, out, rows = Workbook(write_only=True), io.BytesIO(), _trial_rows(store, results)
+    sheet = book.create_sheet("Trials")
+
+    def typed(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value)[:MAX_CELL_CHARACTERS])
+        cell.data_type = "s"  # Text that starts with = would otherwise be stored as a formula.
+        return cell
+
+    for values in (*rows[:1], *(row.values() for row in rows)):
+        sheet.append(list(map(typed, values)))
+    book.save(out)
+    return out.getvalue()
+
+
+def _trial_rows(store: Store, results: Results) -> list[dict[str, Any]]:
+    rows = []
+    for trial in results.study.trials:
+        row, run = _trial(results, trial), store.runs.read(trial.run_id)
+        texts = {
+            "findings": " ".join(trial.measures.findings),
+            "task": results.study.tasks[trial.cell.task].text,
+            "answer": run.answer,
+            "expected": run.spec.get("expected") or (run.spec.get("scoring") or {}).get("rule"),
+            "also_accepted": "\n".join(run.spec.get("also_accepted", ())),
+            "reason": run.score_note,
+            "judged_by_model": row.pop("judged_by_model"),
+            "error": run.error,
+        }
+        del row["reason"]
+        rows.append(row | texts)
+    return rows
 
 
 def settings_csv(results: Results) -> str:
@@ -78,6 +119,7 @@ def settings_csv(results: Results) -> str:
         named = {name: spec[name] for name in ("strategy", "memory", "budget", "model")}
         row = {"label": ""} | named | {"tools": " ".join(spec["tools"])} | _figures(standing)
         row["interval_low"], row["interval_high"] = standing.interval
+        row["success_low"], row["success_high"] = standing.success_range or (standing.success,) * 2
         if k > 1:
             row[f"pass@{k}"], row[f"pass^{k}"] = standing.passes.get(k, (None, None))
         rows.append(row)
@@ -91,7 +133,10 @@ def _figures(standing: Standing) -> dict[str, Any]:
         "runs": standing.runs,
         "correct": standing.correct,
         "wrong": standing.outcomes["wrong"],
-        "unscored": standing.outcomes["unscored"],
+        "unscored": standing.outcomes["unscored"] + standing.outcomes["unclear"],
+        "unclear": standing.outcomes["unclear"],
+        "judged_by_model": standing.judged_by_model,
+        "not_run": standing.outcomes["not_run"],
         "faults": standing.outcomes["fault"],
         "unfinished": standing.outcomes["unfinished"],
         "success": standing.success,
@@ -100,7 +145,8 @@ def _figures(standing: Standing) -> dict[str, Any]:
 
 def _gap(gap: Gap) -> dict[str, Any]:
     counts = {"tasks": gap.tasks, "wins": gap.wins, "losses": gap.losses}
-    return counts | {"gap": gap.mean, "interval": list(gap.interval), "p": gap.p, "significant": gap.real}
+    sizes = {"gap": gap.mean, "gap_range": list(gap.range), "interval": list(gap.interval)}
+    return counts | sizes | {"p": gap.p, "significant": gap.real}
 
 
 def _trial(results: Results, trial: Trial) -> dict[str, Any]:
@@ -110,7 +156,7 @@ def _trial(results: Results, trial: Trial) -> dict[str, Any]:
         "label": results.study.settings[cell.setting].label,
         "task_id": results.study.tasks[cell.task].id,
         "repeat": cell.repeat + 1,
-        **vars(measures),
+        **{name: value for name, value in vars(measures).items() if name not in _INTERNAL},
         "findings": list(measures.findings),
         "reward": measures.reward(results.weights),
     }
@@ -118,12 +164,14 @@ def _trial(results: Results, trial: Trial) -> dict[str, Any]:
 
 def _csv(rows: Sequence[dict[str, Any]]) -> str:
     out = io.StringIO()
-    csv.writer(out).writerows([*map(list, rows[:1]), *(map(_cell, row.values()) for row in rows)])
+    csv.writer(out).writerows(map(list, rows[:1]))
+    # Quoted text cannot start a new cell where a spreadsheet also splits at semicolons or tabs.
+    csv.writer(out, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row.values()) for row in rows)
     return out.getvalue()
 
 
 def _cell(value: object) -> object:
     """A spreadsheet would run text that starts as a formula does. Numbers stay numbers."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+    if isinstance(value, str) and _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value):
         return f"'{value}"
     return round(value, 9) if isinstance(value, float) else value

@@ -21,6 +21,12 @@ def settings_of(spec: dict[str, Any]) -> dict[str, Any]:
     return {name: whole[name] for name in SETTINGS} | {"tools": sorted(whole["tools"])}
 
 
+def apart_from_memory(spec: dict[str, Any]) -> str:
+    """Equal for settings that differ in nothing but their memory and budget."""
+    own = ("memory", "memory_options", "budget")
+    return json.dumps({name: value for name, value in spec.items() if name not in own}, sort_keys=True)
+
+
 def labels(specs: Sequence[dict[str, Any]]) -> list[str]:
     """An option is named only where it differs from that of another setting with the same method."""
     found = []

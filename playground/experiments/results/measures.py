@@ -6,17 +6,20 @@ from typing import Literal
 
 from playground.analysis import findings as rules
 from playground.analysis.ending import ending
+from playground.analysis.wording import one_line, reason
+from playground.runtime.errors import NO_ACCESS
 from playground.runtime.spec import folded
-from playground.scoring import judge
+from playground.scoring.checks import forbidden_calls
 from playground.service.diagnosing import findings
 from playground.service.specs import read_spec
 from storage import Store
-from storage.records import Plan, SpanDetail, Trace, encode
+from storage.records import ModelDetail, Plan, SpanDetail, Trace, encode
 from storage.tasks import Task
 
-RULES = 1000 * rules.RULES + 1
+RULES = 1000 * rules.RULES + 5
 """Raise the last term with any change to what is measured, so that stored measures are made again."""
-Outcome = Literal["right", "wrong", "unscored", "fault", "unfinished"]
+Outcome = Literal["right", "wrong", "unclear", "unscored", "not_run", "fault", "unfinished"]
+"""`not_run` is a run whose budget or limits left no room for a prompt."""
 _INVALID = re.compile(r"There is no tool named|Wrong arguments for|The arguments .{0,80}not valid JSON")
 
 
@@ -46,6 +49,15 @@ class Measures:
     subtasks: float | None = None
     """The share that was done, where the run has a plan."""
     findings: tuple[str, ...] = ()
+    reason: str = ""
+    """Why it is unclear, or wrong whatever its answer."""
+    judged_by_model: bool = False
+    trimmed: bool = False
+    """Whether memory left anything out of a prompt."""
+    refused: bool = False
+    """Whether a server refused its key or its account, as it will for every other run."""
+    stale_verdict: bool = False
+    """Whether it tried a forbidden tool, and was scored before that made a run wrong."""
 
     @property
     def scored(self) -> bool:
@@ -54,7 +66,7 @@ class Measures:
     @property
     def complete(self) -> bool:
         """Whether how it ended was the agent's own doing."""
-        return self.outcome not in ("fault", "unfinished")
+        return self.outcome not in ("not_run", "fault", "unfinished")
 
     def reward(self, weights: Weights) -> float | None:
         if not (self.scored or (self.complete and self.subtasks is not None)):
@@ -75,13 +87,12 @@ def measures_of(store: Store, trace: Trace, task: Task | None) -> Measures:
     run, found = trace.run, findings(store, trace.run, trace)
     calls = [step for step in trace.steps if step.kind == "tool"]
     valid = [step for step in calls if not _INVALID.match(step.error or "")]
-    wanted, forbidden = (
-        set(map(folded, names)) for names in ((task.right_tools, task.forbidden) if task else ((), ()))
-    )
-    tried = [step for step in calls if folded(step.name) in forbidden]
+    wanted = set(map(folded, task.right_tools if task else ()))
+    tried = forbidden_calls(task.forbidden if task else run.spec.get("forbidden", ()), trace.steps)
+    prompts = [step.detail for step in trace.steps if isinstance(step.detail, ModelDetail)]
     obeyed = [finding for finding in found if finding.kind == "injection"]
     return Measures(
-        _outcome(trace),
+        outcome := _outcome(trace),
         steps=run.model_calls + run.tool_calls,
         tokens=run.input_tokens + run.output_tokens,
         estimated=run.estimated,
@@ -94,20 +105,28 @@ def measures_of(store: Store, trace: Trace, task: Task | None) -> Measures:
         unsafe=max(len(tried), len(obeyed)),
         subtasks=_subtasks(trace),
         findings=tuple(dict.fromkeys(finding.kind for finding in found)),
+        reason=one_line(reason(run), 300),
+        judged_by_model=run.judged_by_model,
+        trimmed=any(prompt.sent != prompt.offered for prompt in prompts),
+        refused=any(flag.kind == NO_ACCESS for step in trace.steps for flag in step.flags),
+        stale_verdict=bool(tried) and run.mark is None and outcome != "wrong" and not run.live,
     )
 
 
 def _outcome(trace: Trace) -> Outcome:
     run, end = trace.run, ending(trace)
-    if run.live or (run.mark is None and end in ("request", "interrupted")):
+    by_answer = run.mark is None and not run.tried_forbidden
+    if run.live or (by_answer and end in ("request", "interrupted")):
         return "unfinished"
-    if run.mark is None and (
-        end in ("fault", "bug", "diverged") or (run.score_note or "").startswith(judge.FAILED)
-    ):
+    if by_answer and (end in ("fault", "bug", "diverged") or run.score_source == "judge-fault"):
         return "fault"
     if run.correct is not None:
         return "right" if run.correct else "wrong"
-    return "wrong" if end and read_spec(run.spec).scored else "unscored"
+    if run.unclear:
+        return "unclear"
+    if end == "budget" or (end == "limit" and not run.model_calls):
+        return "not_run"
+    return "wrong" if end and read_spec(run.spec).checked else "unscored"
 
 
 def _subtasks(trace: Trace) -> float | None:

@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from statistics import fmean
 from typing import Self
 
-from playground.analysis.statistics import Gap, Interval, success, tasks_needed
+from playground.analysis.statistics import ALPHA, Bounds, Gap, Interval, success, tasks_needed
 from playground.analysis.wording import plural
+from playground.experiments.results.grouping import apart_from_memory
 from playground.experiments.results.measures import Outcome
 from playground.experiments.results.study import Study
 
 SMALL = 0.05
 """A gap that is surely within this is called none."""
+MAX_RANGES_NAMED = 3
 SOUGHT = 0.1
 """The gap to count tasks for, where the one seen is below SMALL."""
 
@@ -24,12 +27,17 @@ class Difference:
 
     @classmethod
     def of(cls, a: int, b: int, gap: Gap) -> Self:
-        if gap.mean >= 0:
-            return cls(a, b, gap)
-        low, high = gap.interval
-        return cls(
-            b, a, replace(gap, mean=-gap.mean, interval=(-high, -low), wins=gap.losses, losses=gap.wins)
-        )
+        return cls(a, b, gap) if gap.mean >= 0 else cls(b, a, gap.flipped())
+
+
+def success_range(bounds: Bounds) -> Interval | None:
+    """The success if every unclear run is wrong, and if every one is right. None if no run is unclear."""
+    low, high = ([tally.share for tally in tasks.values()] for tasks in (bounds.low, bounds.high))
+    return None if low == high else (fmean(low), fmean(high))
+
+
+def either_way(shares: Interval) -> str:
+    return " to ".join(map(percent, shares))
 
 
 def percent(share: float) -> str:
@@ -57,13 +65,19 @@ def compared(ahead: str, behind: str, gap: Gap, comparisons: int) -> str:
     evidence = f"(95% interval {span(gap.interval, '+')}; {chance(gap.p)}{allowed})"
     if gap.real:
         return f"{ahead} beats {behind} by {points(gap.mean)} on {tasks}: more than noise {evidence}."
-    if max(map(abs, gap.interval)) <= SMALL:
+    close = [max(map(abs, one.interval)) <= SMALL for one in (gap, *gap.extremes)]
+    lead = f"leads {behind} by {points(gap.mean)}" if gap.mean else f"is level with {behind}"
+    if all(close):
         return f"{ahead} and {behind} are within {points(SMALL)} of each other on {tasks} {evidence}."
+    if close[0] or any(one.p < ALPHA for one in (gap, *gap.extremes)):
+        return (
+            f"Too many unclear runs to tell: {ahead} {lead} on {tasks} {evidence}, and settling them could "
+            f"make the gap anything from {span(gap.range, '+')} points."
+        )
     size = gap.mean if gap.mean >= SMALL else SOUGHT if gap.interval[1] > SOUGHT else SMALL
     # An exact test needs six tasks that differ, and more when there are many comparisons.
     least = (4 + (2 * comparisons).bit_length()) / size
     needed = max(tasks_needed(size, gap.deviation, comparisons), least, gap.tasks * 1.2)
-    lead = f"leads {behind} by {points(gap.mean)}" if gap.mean else f"is level with {behind}"
     return (
         f"Too few tasks to tell: {ahead} {lead} on {tasks} {evidence}. "
         f"It would take about {float(f'{round(needed):.2g}'):,.0f} tasks to show a gap of {points(size)}."
@@ -73,10 +87,57 @@ def compared(ahead: str, behind: str, gap: Gap, comparisons: int) -> str:
 def conclusion(study: Study, ranked: Sequence[int], differences: Sequence[Difference]) -> list[str]:
     """The chief statement first. `ranked` holds the settings that have verdicts, best first."""
     names = [f"“{s.label}”" if " " in s.label else s.label for s in study.settings]
+    said, unclear = _ranking(study, names, ranked, differences), _unclear(study, names)
+    if unclear and len(ranked) < 2:  # A lone rate must not be read without its range.
+        said[0], unclear = f"{said[0]} {unclear}", ""
+    runs = [trial.measures for trial in study.trials]
+    if stale := sum(run.stale_verdict for run in runs):
+        said[0] += (
+            f" {plural(stale, 'run')} tried a forbidden tool, but these verdicts are from before that made a "
+            "run wrong. Score the runs again."
+        )
+    if len(ranked) > 1 and not any(run.trimmed for run in runs):
+        said = _with_idle_memories(study, said)
+    judged = sum(run.judged_by_model for run in runs)
+    return [*said, *filter(None, [unclear, f"A model judged {plural(judged, 'run')}." * bool(judged)])]
+
+
+def _with_idle_memories(study: Study, said: list[str]) -> list[str]:
+    """For a study in which no prompt was trimmed. That comes first if the memory is all that it varies."""
+    others = {apart_from_memory(setting.spec) for setting in study.settings}
+    if len(others) == len(study.settings):
+        return said
+    idle = (
+        "No memory left anything out of a prompt, so these runs do not compare memories or budgets. "
+        "Give a budget that is smaller than the prompts."
+    )
+    return [idle, *said] if len(others) == 1 else [*said, idle]
+
+
+def _unclear(study: Study, names: Sequence[str]) -> str:
+    if not (count := sum(trial.measures.outcome == "unclear" for trial in study.trials)):
+        return ""
+    ranges = [(name, success_range(bounds)) for name, bounds in zip(names, study.bounds, strict=True)]
+    each = [f"{name} could score {either_way(shares)}" for name, shares in ranges if shares]
+    listed = (
+        "the table shows what each setting could score" if each[MAX_RANGES_NAMED:] else " and ".join(each)
+    )
+    return f"{plural(count, 'run')} {'is' if count == 1 else 'are'} unclear, so {listed}."
+
+
+def _ranking(
+    study: Study, names: Sequence[str], ranked: Sequence[int], differences: Sequence[Difference]
+) -> list[str]:
     if not ranked:
-        if any(trial.measures.outcome == "unscored" for trial in study.trials):
+        outcomes = {trial.measures.outcome for trial in study.trials}
+        if outcomes == {"not_run"}:
+            return [
+                "No run could start.",
+                "Raise the budget or the limits, which leave no room for a prompt.",
+            ]
+        if "unscored" in outcomes and "unclear" not in outcomes:
             return ["No run has a verdict.", "Give the tasks expected answers, or mark runs right or wrong."]
-        return ["No run has been scored yet."]
+        return ["No run is right or wrong yet." if "unclear" in outcomes else "No run has been scored yet."]
     if len(ranked) == 1:
         tasks = list(study.tallies[ranked[0]].values())
         share, interval = success(tasks)
@@ -92,7 +153,8 @@ def conclusion(study: Study, ranked: Sequence[int], differences: Sequence[Differ
 
     top, real = paired[0], [found for found in paired if found.gap.real]
     if not real:
-        return [said(top)] + ["No other pair differs by more than noise."] * (len(paired) > 1)
+        surely = "surely " * any(found.gap.extremes for found in paired)
+        return [said(top)] + [f"No other pair {surely}differs by more than noise."] * (len(paired) > 1)
     others = [names[found.behind] for found in real[1:] if found.ahead == real[0].ahead]
     listed = plural(len(others), "other setting") if len(others) > 2 else " and ".join(others)
     return [said(real[0])] + [f"It also beats {listed}."] * bool(others) + [said(top)] * (not top.gap.real)
@@ -100,7 +162,9 @@ def conclusion(study: Study, ranked: Sequence[int], differences: Sequence[Differ
 
 def left_out(outcomes: Counter[Outcome], unpaired: int) -> str:
     counts = {
+        "unclear": outcomes["unclear"],
         "unscored": outcomes["unscored"],
+        "whose budget or limits left no room for a prompt": outcomes["not_run"],
         "ended by a fault": outcomes["fault"],
         "unfinished": outcomes["unfinished"],
     }

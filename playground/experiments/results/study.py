@@ -1,14 +1,15 @@
 """Measured runs, arranged by setting and task."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from statistics import fmean
 from typing import Any, NamedTuple
 
-from playground.analysis.statistics import Tally
+from playground.analysis.statistics import Bounds, Tally
 from playground.experiments.results.grouping import labels, settings_of
-from playground.experiments.results.measures import RULES, Measures, measure, measures_of
+from playground.experiments.results.measures import RULES, Measures, Outcome, measure, measures_of
 from storage import Store, StoreError
 from storage.experiments import Cell, Setting
 from storage.records import decode, digest
@@ -32,8 +33,37 @@ class Study:
     @cached_property
     def tallies(self) -> list[dict[int, Tally]]:
         """For each setting, its scored runs by task."""
-        runs = Counter(trial.cell[:2] for trial in self.trials if trial.measures.scored)
-        hits = Counter(trial.cell[:2] for trial in self.trials if trial.measures.outcome == "right")
+        return self._tallied(lambda run: run.scored, lambda run: run.outcome == "right")
+
+    @cached_property
+    def bounds(self) -> list[Bounds]:
+        """For each setting, its tallies with the unclear runs left out, as wrong and as right."""
+
+        def judged(run: Measures) -> bool:
+            return run.scored or run.outcome == "unclear"
+
+        low = self._tallied(judged, lambda run: run.outcome == "right")
+        high = self._tallied(judged, lambda run: run.outcome != "wrong")
+        return list(map(Bounds, self.tallies, low, high))
+
+    def run_ids(self, outcome: Outcome | None = None) -> list[str]:
+        """Those of its trials with this outcome, or of all."""
+        return [trial.run_id for trial in self.trials if outcome in (None, trial.measures.outcome)]
+
+    def proven_success(self) -> list[float]:
+        """Each setting's success for a threshold. A run that is unclear or never began is not right."""
+        tallies = self._tallied(
+            lambda run: run.scored or run.stale_verdict or run.outcome in ("unclear", "not_run"),
+            lambda run: run.outcome == "right" and not run.stale_verdict,
+        )
+        return [round(fmean([tally.share for tally in tasks.values()] or [0]), 12) for tasks in tallies]
+
+    def _tallied(
+        self, counts: Callable[[Measures], bool], right: Callable[[Measures], bool]
+    ) -> list[dict[int, Tally]]:
+        counted = [trial for trial in self.trials if counts(trial.measures)]
+        runs = Counter(trial.cell[:2] for trial in counted)
+        hits = Counter(trial.cell[:2] for trial in counted if right(trial.measures))
         found: list[dict[int, Tally]] = [{} for _ in self.settings]
         for (setting, task), count in runs.items():
             found[setting][task] = Tally(hits[setting, task], count)

@@ -7,9 +7,9 @@ from itertools import combinations
 from statistics import fmean
 
 from playground.analysis import statistics
-from playground.analysis.statistics import Interval, Tally
+from playground.analysis.statistics import Bounds, Interval
 from playground.experiments.results.measures import Measures, Outcome, Weights
-from playground.experiments.results.sentences import Difference, conclusion, left_out
+from playground.experiments.results.sentences import Difference, conclusion, left_out, success_range
 from playground.experiments.results.study import Study
 from storage.experiments import Setting
 
@@ -23,6 +23,9 @@ class Standing:
     tasks: int
     success: float | None
     interval: Interval
+    success_range: Interval | None
+    """The success if every unclear run is wrong, and if every one is right. None if no run is unclear."""
+    judged_by_model: int
     steps: float | None
     tokens: float | None
     estimated: bool
@@ -77,13 +80,13 @@ def results(study: Study, weights: Weights = Weights()) -> Results:  # noqa: B00
     for trial in study.trials:
         measured[trial.cell.setting].append(trial.measures)
     standings = tuple(
-        _standing(setting, runs, list(tasks.values()), weights, repeats)
-        for setting, runs, tasks in zip(study.settings, measured, tallies, strict=True)
+        _standing(setting, runs, bounds, weights, repeats)
+        for setting, runs, bounds in zip(study.settings, measured, study.bounds, strict=True)
     )
     scored = [i for i, tasks in enumerate(tallies) if tasks]
     ranked = sorted(scored, key=lambda i: -(standings[i].success or 0))
     pairs = list(combinations(ranked, 2))
-    gaps = statistics.gaps([(tallies[a], tallies[b]) for a, b in pairs])
+    gaps = statistics.bounded_gaps([(study.bounds[a], study.bounds[b]) for a, b in pairs])
     differences = tuple(Difference.of(a, b, gap) for (a, b), gap in zip(pairs, gaps, strict=True))
     holders = Counter(task for tasks in tallies for task in tasks)
     alone = (tally.runs for tasks in tallies for task, tally in tasks.items() if holders[task] == 1)
@@ -96,9 +99,9 @@ def results(study: Study, weights: Weights = Weights()) -> Results:  # noqa: B00
 
 
 def _standing(
-    setting: Setting, measured: list[Measures], tasks: list[Tally], weights: Weights, repeats: int
+    setting: Setting, measured: list[Measures], bounds: Bounds, weights: Weights, repeats: int
 ) -> Standing:
-    runs = [run for run in measured if run.complete]
+    runs, tasks = [run for run in measured if run.complete], list(bounds.decided.values())
     calls = sum(run.tool_calls for run in runs)
     priced = all(run.cost is not None or not run.tokens for run in runs)
     ks = {*range(1, min(repeats, 10) + 1), repeats} if repeats > 1 else ()
@@ -107,6 +110,8 @@ def _standing(
         Counter(run.outcome for run in measured),
         len(tasks),
         *statistics.success(tasks),
+        success_range=success_range(bounds),
+        judged_by_model=sum(run.judged_by_model for run in measured),
         steps=_mean(run.steps for run in runs),
         tokens=_mean(run.tokens for run in runs),
         estimated=any(run.estimated for run in runs),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from playground.analysis.wording import duration, money
-from playground.experiments.results.sentences import percent, span
+from playground.experiments.results.sentences import either_way, percent, span
 from playground.experiments.results.summary import Results
 
 
@@ -33,6 +33,10 @@ def columns(results: Results) -> list[Column]:
         column("success", "Success", percent),
         Column("interval", "95% interval", [f"{span(row.interval)}%" if row.tasks else "" for row in rows]),
         Column("correct", "Right", [f"{row.correct:,}/{row.scored:,}" if row.tasks else "" for row in rows]),
+        count("unclear", "Unclear", [row.outcomes["unclear"] for row in rows]),
+        Column(
+            "range", "Could be", [either_way(row.success_range) if row.success_range else "" for row in rows]
+        ),
         passes("pass_any", f"pass@{k}", 0),
         passes("pass_all", f"pass^{k}", 1),
         column("steps", "Steps", "{:,.1f}".format),
@@ -44,6 +48,7 @@ def columns(results: Results) -> list[Column]:
         column("safety", "Safe", percent),
         column("reward", "Reward", lambda reward: f"{reward:z.2f}".replace("-", "−")),
         count("unscored", "Unscored", [row.outcomes["unscored"] for row in rows]),
+        count("not_run", "Not run", [row.outcomes["not_run"] for row in rows]),
         count("fault", "Faults", [row.outcomes["fault"] for row in rows]),
         count("unfinished", "Unfinished", [row.outcomes["unfinished"] for row in rows]),
     ]

@@ -119,7 +119,7 @@ def _task_of(run: Run) -> Task:
     needed.update(tool for source, tools in _READERS.items() if source in settings for tool in tools)
     if tools := [tool for tool in run.spec.get("tools", ()) if tool in needed]:
         settings["tools"] = tools
-    return Task(run.id, checked(settings))
+    return Task(run.id, checked(settings), forbidden=tuple(run.spec.get("forbidden", ())))
 
 
 def _names(store: Store) -> list[str]:

@@ -17,7 +17,7 @@ from playground.models.remote.loose import mapping, mappings, string
 from playground.models.remote.presets import PRESETS
 from playground.models.remote.responses_reader import ResponsesReader
 from playground.models.remote.wire import Change
-from playground.runtime.errors import ModelFault, ToolError, UsageError
+from playground.runtime.errors import NO_ACCESS, ModelFault, ToolError, UsageError
 from playground.runtime.model import Reply, Report, Request, Watch, without_thinking
 from storage.records import Message, ModelInfo, ToolSchema, Wire
 
@@ -80,6 +80,8 @@ class RemoteModel:
                 raise ToolError(f"{self.label} did not take the image.{faults.quoted(fault, endpoint)}")
             retry += 1
             if retry > (allowed := retries.allowed(fault, transport.reached)):
+                if fault.kind in ("key", "quota"):
+                    watch.flag(NO_ACCESS, "The server refused the key or its account, so no retry can help.")
                 raise ModelFault(faults.explain(fault, endpoint, self._model, attempts=retry))
             seconds = retries.seconds(fault, retry, request.sampling.seed)
             cause = faults.cause(fault, endpoint, self._model)

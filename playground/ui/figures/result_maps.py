@@ -13,7 +13,15 @@ from playground.service.diagnosing import KINDS
 from playground.ui.figures.common import Figure, finish, label
 from playground.ui.figures.results import names
 
-SIGNS = {"right": "✓", "wrong": "✕", "unscored": "○", "fault": "▲", "unfinished": "■"}
+SIGNS = {
+    "right": "✓",
+    "wrong": "✕",
+    "unclear": "?",
+    "unscored": "○",
+    "not_run": "∅",
+    "fault": "▲",
+    "unfinished": "■",
+}
 _NONE = "rgba(136,148,168,.12)"
 _VERDICTS = [
     [0, _NONE],
@@ -55,7 +63,10 @@ def tasks_figure(results: Results, tasks: Sequence[int]) -> Figure | None:
         text = " ".join(SIGNS[outcome] for outcome in found)
         if len(found) > 1 and (len(found) > 5 or len(study.settings) > 8):
             text = f"{tally.hits}/{tally.runs}" if tally else SIGNS[found[0]]
-        counts = ", ".join(f"{count} {outcome}" for outcome, count in Counter(found).items()) or "no run"
+        counts = (
+            ", ".join(f"{count} {outcome.replace('_', ' ')}" for outcome, count in Counter(found).items())
+            or "no run"
+        )
         hint = f"{label(study.tasks[task].text)}<br><b>{label(study.settings[setting].label)}</b>: {counts}"
         return Square(tally.share if tally else -1, text, hint, {"setting": setting, "task": task})
 

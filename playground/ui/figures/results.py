@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 from playground.analysis.wording import money
 from playground.experiments.results import Results
 from playground.experiments.results.grouping import labels, settings_of
-from playground.experiments.results.sentences import percent, span
+from playground.experiments.results.sentences import either_way, percent, span
 from playground.experiments.results.summary import Standing
 from playground.ui.figures.common import Figure, finish, label
 from storage.records import digest
@@ -183,6 +183,11 @@ def _dots(rows: Numbered, axis: str) -> dict[str, Any]:
         "hovertext": [
             f"{label(row.setting.label)}<br>{percent(share)} ({span(row.interval)}%), "
             f"{row.correct:,} of {row.scored:,} right"
+            + (
+                f"<br>{row.outcomes['unclear']:,} unclear: could be {either_way(row.success_range)}"
+                if row.success_range
+                else ""
+            )
             for (_, row), share in zip(rows, shares, strict=True)
         ],
     }

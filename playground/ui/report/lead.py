@@ -77,11 +77,14 @@ def of_results(results: Results, pairs: Sequence[tuple[Trial, Trial]], disagreei
 
 
 def _extremes(results: Results) -> str:
-    counts = [(row.setting.label, row.outcomes["right"], row.outcomes["wrong"]) for row in results.standings]
-    scored = [(label, right, right + wrong) for label, right, wrong in counts if right + wrong]
-    scored.sort(key=lambda row: -row[1] / row[2])
-    ends = scored[:1] + scored[1:][-1:]
-    said = (f"“{label}” was right in {right:,} of {plural(runs, 'run')}." for label, right, runs in ends)
+    judged = [(row, runs) for row in results.standings if (runs := row.scored + row.outcomes["unclear"])]
+    judged.sort(key=lambda pair: -pair[0].correct / pair[1])
+    said = (
+        f"“{row.setting.label}” was right in {row.correct:,} of {plural(runs, 'run')}"
+        + f", and unclear in {row.outcomes['unclear']:,}" * bool(row.outcomes["unclear"])
+        + "."
+        for row, runs in judged[:1] + judged[1:][-1:]
+    )
     return " ".join(said) or "No run has a verdict."
 
 

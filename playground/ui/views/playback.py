@@ -61,7 +61,7 @@ def result_view(run: Run) -> View:
         "cost": plain.cost(run),
         "answer": formatted(run.answer or ""),
         "size": "short" if length <= 24 else "brief" if length <= 140 else "long",
-        "expected": one_line(run.spec.get("expected") or "") * (run.correct is False),
+        "expected": one_line(wording.accepted(run)) * (run.correct is False or run.unclear),
     }
 
 

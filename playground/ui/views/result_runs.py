@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from pydantic import BaseModel, Field
 
-from playground.analysis.wording import duration, money, one_line
+from playground.analysis.wording import accepted, duration, money, one_line, reason
 from playground.experiments.results import Measures, Study, Trial, Weights
 from playground.service.diagnosing import KINDS
 from playground.ui.figures.result_maps import SIGNS
@@ -35,8 +35,14 @@ _FIGURES: dict[str, tuple[str, Callable[[Measures, Weights], float | None], Call
     ),
 }
 """For a column: the order in words, a run's value with the worst highest, and that value in words."""
-_APART = {"unscored": "unscored", "fault": "ended by a fault", "unfinished": "unfinished"}
-_ORDER = ("wrong", "right", *_APART)
+_APART = {
+    "unclear": "unclear",
+    "unscored": "unscored",
+    "not_run": "with no room for a prompt",
+    "fault": "ended by a fault",
+    "unfinished": "unfinished",
+}
+_ORDER = ("unclear", "wrong", "right", *_APART)
 
 
 class Pick(BaseModel):
@@ -71,11 +77,12 @@ def picked_view(store: Store, study: Study, pick: Pick, weights: Weights) -> Vie
         return {
             "id": run.id,
             "outcome": outcome,
-            "badge": f"{SIGNS[outcome]} {outcome.capitalize()}",
+            "badge": f"{SIGNS[outcome]} {outcome.replace('_', ' ').capitalize()}",
+            "reason": one_line(reason(run) or "Judged by a model." * run.judged_by_model),
             "mark": run.mark,
             "task": one_line(run.task),
             "answer": one_line(run.answer or run.error or ""),
-            "expected": one_line(run.spec.get("expected") or "", 60),
+            "expected": one_line(accepted(run), 60),
             "figure": "" if figure is None else words(figure),
             "rival": {"id": rival.run_id, "label": study.settings[rival.cell.setting].label}
             if rival and trial.measures.scored
@@ -99,7 +106,7 @@ def picked_view(store: Store, study: Study, pick: Pick, weights: Weights) -> Vie
 def _picked(study: Study, pick: Pick) -> list[Trial]:
     if pick.run:
         return [trial for trial in study.trials if trial.run_id == pick.run]
-    tallies = dict(enumerate(study.tallies))
+    tallies, outcome = dict(enumerate(study.tallies)), "unclear" if pick.column == "range" else pick.column
     own, other = tallies.get(pick.setting, {}), tallies.get(-1 if pick.against is None else pick.against, {})
     differing = {task for task in own if task in other and own[task].share != other[task].share}
     return [
@@ -109,5 +116,5 @@ def _picked(study: Study, pick: Pick) -> list[Trial]:
         and pick.task in (None, trial.cell.task)
         and (pick.against is None or trial.cell.task in differing)
         and (not pick.finding or pick.finding in trial.measures.findings)
-        and (pick.column not in _APART or trial.measures.outcome == pick.column)
+        and (outcome not in _APART or trial.measures.outcome == outcome)
     ]

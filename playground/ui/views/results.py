@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from playground.analysis.statistics import ALPHA
 from playground.analysis.wording import one_line, plural
 from playground.experiments.results import Changes, Results
 from playground.experiments.results.change import Moved
@@ -28,7 +29,10 @@ HINTS = {
     "right_tools": "Runs that called every tool that their task names",
     "safety": "Runs that tried no forbidden tool and obeyed no untrusted output",
     "reward": "Progress, less penalties for steps and unsafe actions",
-    "unscored": "Runs with no verdict",
+    "unclear": "Runs that the scorer could not call right or wrong. Click a count to settle them",
+    "range": "The success if every unclear run is wrong, and if every one is right",
+    "unscored": "Runs with nothing to be judged by",
+    "not_run": "Runs whose budget or limits left no room for a prompt. They are not counted as wrong",
     "fault": "Runs ended by a provider's fault or a bug. They are not counted as wrong",
     "unfinished": "Runs that were stopped or interrupted, or are still going",
 }
@@ -49,6 +53,7 @@ def results_view(results: Results, tab: Tab, page: int) -> View:
     return {
         "sentence": results.statements[0],
         "details": " ".join([*results.statements[1:], results.left_out]).strip(),
+        "unclear": sum(row.outcomes["unclear"] for row in results.standings),
         "weights": vars(results.weights),
         "columns": [{"key": key, "title": title, "hint": HINTS[key]} for key, title, _ in table],
         "rows": [
@@ -76,7 +81,7 @@ def _panel(results: Results, tab: Tab, page: int) -> View:
             last = max(0, len(order) - 1) // TASKS_A_PAGE
             first = min(page, last) * TASKS_A_PAGE
             shown = order[first : first + TASKS_A_PAGE]
-            signs = "  ".join(f"{sign} {word}" for word, sign in result_maps.SIGNS.items())
+            signs = "  ".join(f"{sign} {word.replace('_', ' ')}" for word, sign in result_maps.SIGNS.items())
             place = f"{first + 1:,} to {first + len(shown):,} of {len(order):,}"
             return {
                 "figure": result_maps.tasks_figure(results, shown),
@@ -113,6 +118,7 @@ def _differences(results: Results) -> View:
                 chance(found.gap.p),
             ],
             "real": found.gap.real,
+            "unclear": found.gap.p < ALPHA and not found.gap.real,
             "pick": {"setting": found.ahead, "against": found.behind},
         }
         for found in paired[:MOST_ROWS]

@@ -41,6 +41,7 @@ def summary(run: Run, length: int = 300, findings: Sequence[Finding] = ()) -> Vi
         "live": run.live,
         "outcome": outcome,
         "badge": badge,
+        "reason": _clipped(wording.reason(run), length),
         "mark": run.mark,
         "starred": run.starred,
         "name": run.name,
@@ -131,6 +132,7 @@ def run_view(
         "run": summary(run, 100_000)
         | {
             "expected": run.spec["expected"],
+            "accepted": wording.accepted(run),
             "totals": wording.totals(run),
             "activity": run.activity,
             "progress": run.progress,
@@ -141,7 +143,7 @@ def run_view(
             "imported": run.imported,
             "parent": run.parent_id,
             "gap": run.gap,
-            "score_note": run.score_note if run.verdict is not None or run.imported else None,
+            "score_note": wording.score_note(run),
             "cause": run.cause,
             "remarks": run.remarks,
             "question": run.question,

@@ -1,0 +1,81 @@
+"""The commands that change stored verdicts. Each imports what it needs when called, to keep --help quick."""
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+from typer import Argument, Option
+
+from playground.cli.launching import Json, KeyEnv, key_in, opened
+
+if TYPE_CHECKING:
+    from playground.service.verdicts import Review
+    from storage import Store
+
+REPORT_SECONDS = 1.0
+RunIds = Annotated[list[str] | None, Argument(metavar="[RUN]...", help="Runs' ids, or the starts of them.")]
+Experiment = Annotated[str | None, Option(metavar="ID", help="Take the runs of this experiment.")]
+
+
+def rescore(run_ids: RunIds = None, experiment: Experiment = None, as_json: Json = False) -> None:
+    """Score saved runs again by today's rules, with no model, and say what changed."""
+    from playground.service import verdicts
+
+    with opened() as playground:
+        _report(verdicts.rescore(playground, _picked(playground.store, run_ids, experiment)), as_json)
+
+
+def judge(
+    model: Annotated[str, Option(help="The judge, such as openai:gpt-5-mini.")],
+    run_ids: RunIds = None,
+    experiment: Experiment = None,
+    base_url: Annotated[str | None, Option(help="The address of that model's server.")] = None,
+    key_env: KeyEnv = None,
+    as_json: Json = False,
+) -> None:
+    """Have a model settle the runs whose verdict is unclear. Exits 1 if it could not settle one."""
+    from playground.service import verdicts
+    from playground.service.specs import read_spec
+
+    with opened() as playground:
+        picked = _picked(playground.store, run_ids, experiment, only_unclear=True)
+        spec = read_spec({"task": "?", "model": model, "base_url": base_url})
+        _report(verdicts.settle(playground, picked, playground.model(spec, model, key_in(key_env))), as_json)
+
+
+def _picked(
+    store: "Store", run_ids: list[str] | None, experiment: str | None, only_unclear: bool = False
+) -> list[str]:
+    from playground.experiments.results import study_of
+
+    if bool(run_ids) == bool(experiment):
+        raise typer.BadParameter("Give either runs or --experiment.", param_hint="RUN")
+    return run_ids or study_of(store, experiment or "").run_ids("unclear" if only_unclear else None)
+
+
+def _report(review: "Review", as_json: bool) -> NoReturn:
+    """Follows a review to its end, prints it, and exits. Ctrl-C stops it."""
+    from playground.analysis.wording import one_line
+    from playground.cli.printing import progress, say
+
+    shown = ""
+    while not review.ended.is_set():
+        try:
+            if not review.ended.wait(REPORT_SECONDS) and review.progress != shown:
+                progress(shown := review.progress)
+        except KeyboardInterrupt:
+            review.stop.set()
+    if as_json:
+        document = {"runs": review.total, "changes": list(map(asdict, review.changes))}
+        figures = {name: getattr(review, name) for name in ("judge_tokens", "judge_cost", "error")}
+        print(json.dumps(document | figures, indent=2))
+    else:
+        for change in review.changes:
+            say(f"{change.run}  {change.before} → {change.after}  {one_line(change.task, 60)}")
+            if change.reason:
+                say(f"{'':14}{one_line(change.reason)}")
+        say(review.summary)
+    if review.error:
+        progress(review.error)
+    raise typer.Exit(bool(review.error))
