@@ -85,6 +85,11 @@ class Context:
         return self._agent.state.snapshot
 
     @property
+    def scope(self) -> object:
+        """The same object for all work that shares that state: a run, or an isolated span in it."""
+        return self._agent.state
+
+    @property
     def trail(self) -> list[tuple[ToolCall, str]]:
         """The tool calls behind that state, with their results."""
         return self._agent.state.trail
