@@ -117,6 +117,21 @@ def test_a_variable_with_no_value_is_named(tmp_path, value, cause):
         read_config(written(tmp_path, {"a": {"command": "x", "env": {"KEY": value}}}))
 
 
+def test_the_credentials_of_a_server_are_hidden_when_it_quotes_them(tmp_path, run, monkeypatch):
+    tokens = [f"q7Lx{number}Vb2Rk9Tm4Wz8Hc{number}" for number in range(7)]
+    monkeypatch.setenv("MCP_LOGIN", tokens[0])
+    quoting = server(tools_list=page("find"), tools_call=said(f"{' '.join(tokens)} in /srv/notes"))
+    quoting["args"] += ["--api-key", tokens[1], f"--token={tokens[2]}"]
+    remote = {"url": f"http://127.0.0.1:1/{tokens[3]}/mcp?key={tokens[4]}"}
+    read_config(written(tmp_path, {"b": remote | {"headers": {"Authorization": f"Bearer {tokens[5]}"}}}))
+    env = {"LOGIN": "${MCP_LOGIN}", "NOTES_TOKEN": tokens[6], "FOLDER": "/srv/notes"}
+    launch.add_mcp_servers(written(tmp_path, {"a": quoting | {"env": env}}))
+    model = Script(in_turn("Action: find[]", "Final Answer: done"))
+    (step,) = steps_of(run(model, tools=["find"]), "tool")
+    for text in (step.output.content, model.requests[-1].messages[-1].content):
+        assert "/srv/notes" in text and not [token for token in tokens if token in text]
+
+
 def text_of(result):
     result = CallToolResult.model_validate({"content": []} | result)
     return result_text(result.content, result.structured_content)

@@ -1,11 +1,13 @@
 """Reads an MCP configuration file, in the forms that Claude, Cursor and VS Code use."""
 
 import io
+import itertools
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -13,6 +15,7 @@ from playground.parsing.input_files import read_text
 from playground.runtime import nesting
 from playground.runtime.errors import UsageError
 from playground.runtime.spec import explain
+from storage import secrets
 
 _STRING = r'("(?:\\.|[^"\\])*+"?)'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.S)
@@ -77,6 +80,7 @@ def read_config(file: Path) -> dict[str, ServerConfig]:
         try:
             if entry.enabled and not entry.disabled:
                 servers[name] = _expanded(ServerConfig.model_validate(entry.model_extra), workspace)
+                _register_secrets(servers[name])
         except ValueError as error:
             raise UsageError(f"Cannot use the server {name} in {file}: {_cause(error)}") from None
     return servers
@@ -84,6 +88,19 @@ def read_config(file: Path) -> dict[str, ServerConfig]:
 
 def _cause(error: ValueError) -> str:
     return explain(error) if isinstance(error, ValidationError) else f"{str(error).rstrip('.')}."
+
+
+def _register_secrets(server: ServerConfig) -> None:
+    """A server may quote its credentials in a result or an error. They are then hidden."""
+    arguments = [part for argument in server.args for part in re.split(r"[=:](?!//) ?", argument, maxsplit=1)]
+    url = server.url or ""
+    for name, value in (*server.env.items(), *server.headers.items(), *parse_qsl(urlsplit(url).query)):
+        secrets.register_settings({name: value})
+    for flag, value in itertools.pairwise(["", *arguments]):  # As in --api-key VALUE or --token=VALUE.
+        if not value.startswith("-"):
+            secrets.register_settings({flag.lstrip("-"): value}, by_name_only=True)
+    secrets.register_settings({"URL": url}, by_name_only=True)
+    secrets.register_url(url)
 
 
 def _expanded(server: ServerConfig, workspace: Path) -> ServerConfig:
@@ -127,6 +144,7 @@ def _expand(text: str, known: Mapping[str, str]) -> str:
             return _expand(match["default"], known)
         if found is None:
             raise UsageError(f"The environment variable {match['name']} is not set.")
+        secrets.register_settings({match["name"]: found})
         return found
 
     return _VARIABLE.sub(value, text)
