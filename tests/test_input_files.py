@@ -11,6 +11,8 @@ COMMANDS = [
     "run x --model script:FILE",
     "run x --file FILE",
     "run x --strategy team --team FILE",
+    "list tools --tools-file FILE",
+    "list tools --mcp-config FILE",
     "experiment FILE",
     "upload FILE",
     "import FILE",
@@ -31,6 +33,14 @@ def test_a_file_past_its_limit_is_refused(cli, tmp_path, command, kind):
         pytest.skip("this system has no endless device")
     status, _, error = cli(*(word.replace("FILE", str(file)) for word in command.split()))
     assert status and "input.json" in error and " MB" in error
+
+
+def test_a_model_folder_with_a_huge_configuration_is_refused(cli, tmp_path):
+    (tmp_path / "model.safetensors").touch()
+    with (tmp_path / "config.json").open("wb") as sparse:
+        sparse.truncate(101 * 10**6)
+    status, _, error = cli("run", "x", "--model", f"local:{tmp_path}")
+    assert status == 2 and "config.json is not a plain file of at most 100 MB" in error
 
 
 def test_a_file_at_the_limit_is_read_and_a_bad_name_is_explained(tmp_path):

@@ -24,6 +24,7 @@ from playground.runtime.paths import models_folder
 from storage.records import digest
 
 GB = 10**9
+MAX_JSON_BYTES = 100 * 10**6
 BUILT_IN = {
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": ("SmolLM2 1.7B", 3_425_000_000),
     "HuggingFaceTB/SmolLM2-360M-Instruct": ("SmolLM2 360M", 726_000_000),
@@ -67,6 +68,9 @@ class Weights:
                 raise UsageError(
                     f"{source} is not a model folder: it needs config.json and .safetensors files."
                 )
+            for file in original.glob("*.json"):
+                if not file.is_file() or file.stat().st_size > MAX_JSON_BYTES:
+                    raise UsageError(f"{file} is not a plain file of at most {size(MAX_JSON_BYTES)}.")
             # The files' times are part of the name, so that changed weights are converted anew.
             stamps = sorted((file.name, file.stat().st_mtime_ns) for file in original.glob("*.safetensors"))
             name = f"{self.original.name}--{digest(str(self.original), stamps)[:12]}"
