@@ -1,10 +1,9 @@
 """Finding the answer in a reply, and telling when two answers are the same."""
 
 import re
-from decimal import Decimal
 
-from playground.parsing.numbers import NUMBER, value
-from playground.scoring.verdict import ARTICLES, as_number, words
+from playground.scoring.values import moments, quantities
+from playground.scoring.words import ARTICLES, words
 
 _LABEL = re.compile(
     r"(?:^|(?<=[.!?] ))[ \t#>*_-]{0,8}(?:\d\. )?(?:final[ \t]+)?answer[*_]{0,2}[ \t]*:[*_]{0,2}", re.I | re.M
@@ -13,15 +12,8 @@ _IN_PASSING = re.compile(
     r"\\boxed\{([^{}\n]+)\}|\banswer is:?[ \t]+([^\n]+)|^####[ \t]*([-$\d][^\n]*)", re.I | re.M
 )
 _FENCED = re.compile(r"^[ \t]*```([^\n`]*)\n(.*?)(?:```|\Z)", re.S | re.M)
-_FRACTION = re.compile(r"(-?\d{1,9}) ?/ ?([1-9]\d{0,8})\.?")
 _FORMULA = re.compile(r"[+*/<>^=\[\]{}]|\s-\s|\w\(")
 _ASIDE = re.compile(r" \([^()]*\)")
-_UNITS = (
-    *("am", "pm", "s second seconds", "min minute minutes", "h hour hours", "day days", "week weeks"),
-    *("month months", "year years", "cm centimetres centimeters", "m metre metres meter meters"),
-    *("km kilometre kilometres kilometer kilometers", "mile miles", "ft foot feet", "g gram grams"),
-    *("kg kilogram kilograms", "t tonne tonnes"),
-)
 LONGEST_SENTENCE = 16
 """In words. A longer answer is prose, even if it holds one number."""
 
@@ -52,23 +44,23 @@ def normalise(answer: str) -> str:
         return " ".join(plain.split())
     if _FORMULA.search(plain):
         return "".join(plain.split()).removesuffix(".")
-    return " ".join(word for word in words(plain) if word not in ARTICLES) or plain.casefold()
+    return " ".join(word.key for word in words(plain) if word.key not in ARTICLES) or plain.casefold()
 
 
 def _number(text: str) -> str | None:
     """If one number is all that the text says."""
-    if fraction := _FRACTION.fullmatch(text):
-        return f"{(Decimal(fraction[1]) / Decimal(fraction[2])).normalize():f}"
     result = re.split(r"(?<![<>!])=", text)[-1].strip()
-    if "\n" in text or len(found := list(NUMBER.finditer(result))) != 1:
+    found = (
+        [] if "\n" in text or len(result.split()) > LONGEST_SENTENCE else quantities.find_quantities(result)
+    )
+    if len(found) != 1 or moments.find_moments(result):
         return None
-    before, after = result[: found[0].start()].split(), words(result[found[0].end() :].replace(".", ""))
+    number, before = found[0].number, result[: found[0].number.start].split()
     named = before and before[-1][0].isupper()  # Apollo 11 is not Gemini 11.
-    sentence = before and not (named or "not" in before or _FORMULA.search(result))
-    if as_number(result) is None and not (sentence and len(result.split()) <= LONGEST_SENTENCE):
+    sentence = before and not (named or "not" in before or number.in_words or _FORMULA.search(result))
+    if found[0].bound or not (sentence or quantities.read(result)):
         return None
-    unit = next((names.split()[0] for names in _UNITS if after and after[0] in names.split()), "")
-    return f"{value(found[0]).normalize() + 0:f} {unit}".strip()
+    return " ".join([str(number.value), *found[0].units[:1]])
 
 
 def code_in(text: str) -> str:

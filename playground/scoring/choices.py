@@ -2,15 +2,14 @@
 
 import ast
 import re
-from datetime import date
 from typing import Any
 
 from pydantic import ValidationError
 
 from playground.runtime.errors import UsageError
 from playground.runtime.spec import RunSpec, Scorer, Scoring, explain, folded
-from playground.scoring import sandbox
-from playground.scoring.verdict import as_number
+from playground.scoring import auto, sandbox
+from playground.scoring.values import moments, quantities
 
 LABELS: dict[Scorer, str] = {
     "auto": "The answer states the expected one",
@@ -88,17 +87,16 @@ def check(spec: RunSpec) -> None:
     if not given:
         what = {"pattern": "a pattern as the", "tests": "tests as the"}.get(scorer, "an")
         raise UsageError(f"The scorer {scorer} needs {what} expected answer, and there is none.")
-    if scorer == "number" and as_number(given) is None:
+    if scorer == "number" and not quantities.read(auto.bare(given)):
         raise UsageError(f"The scorer number needs one number as the expected answer, not {given[:40]!r}.")
     if scorer == "tests":
         tree = sandbox.parsed(given)
         if not (tree and any(isinstance(node, ast.Assert | ast.Raise) for node in ast.walk(tree))):
             raise UsageError("The tests must be Python with an assert in it, such as: assert add(1, 2) == 3")
+    if scorer == "date" and not moments.read(given):
+        raise UsageError(f"{given[:40]!r} is not a date such as 2024-12-31.")
     try:
         if scorer == "pattern":
             re.compile(given)
-        elif scorer == "date":
-            date.fromisoformat(given)
-    except (re.error, ValueError, OverflowError, RecursionError) as error:
-        form = "a regular expression" if scorer == "pattern" else "a date such as 2024-12-31"
-        raise UsageError(f"{given[:40]!r} is not {form}: {error}.") from None
+    except (re.error, OverflowError, RecursionError) as error:
+        raise UsageError(f"{given[:40]!r} is not a regular expression: {error}.") from None

@@ -4,16 +4,12 @@ import re
 import string
 import unicodedata
 from collections import Counter
-from datetime import date
-from decimal import Decimal
 
 from playground.parsing.numbers import NUMBER, value
-from playground.scoring.verdict import as_number, stated_numbers
 
 CODE = re.compile(r"0\d+")
 """Such as 007, whose zeros count."""
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
-_MONTHS = "january february march april may june july august september october november december"
 
 
 def _plain(text: str) -> str:
@@ -37,26 +33,6 @@ def contains(answer: str, expected: str) -> bool:
     if not wanted.isascii():
         before = after = ""  # Some scripts put no spaces between words.
     return bool(re.search(before + re.escape(wanted) + after, _plain(answer)))
-
-
-def near(answer: str, expected: str, task: str, tolerance: float, relative: bool) -> bool:
-    wanted = as_number(expected)
-    assert wanted is not None
-    most = Decimal(str(tolerance)) * (abs(wanted) / 100 if relative else 1)
-    return any(abs(stated - wanted) <= most for stated in stated_numbers(answer, task))
-
-
-def dated(answer: str, expected: str) -> bool:
-    """With slashes, either order of day and month passes."""
-    when = date.fromisoformat(expected)
-    name, year = _MONTHS.split()[when.month - 1], when.year
-    day, month = rf"0?{when.day}(?:st|nd|rd|th)?", f"0?{when.month}"
-    named = rf"(?:{name}|{name[:3]}|{name[:4]})\.?"
-    forms = (
-        rf"{year}[-/.]{month}[-/.]{day}|{day}[-/.] ?{month}[-/.] ?{year}|{month}/{day}/{year}"
-        rf"|{day}\.?(?: of)?[- ]{named},?[- ]{year}|{named} (?:the )?{day},? {year}"
-    )
-    return bool(re.search(rf"(?<!\d)(?:{forms})(?!\d)", _plain(answer)))
 
 
 def f1(answer: str, expected: str) -> float:

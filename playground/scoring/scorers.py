@@ -4,10 +4,9 @@ from playground.runtime.model import Model
 from playground.runtime.runner import Scored
 from playground.runtime.spec import RunSpec, Scoring
 from playground.runtime.threads import in_thread
-from playground.scoring import matches, sandbox
+from playground.scoring import auto, matches, sandbox
 from playground.scoring.judge import judged
 from playground.scoring.twenty_four import makes_24
-from playground.scoring.verdict import is_correct
 
 
 async def score(spec: RunSpec, answer: str, judge: Model | None = None, ready: bool = False) -> Scored:
@@ -36,12 +35,10 @@ def _compare(spec: RunSpec, answer: str, expected: str) -> Scored:
             figure = matches.f1(answer, expected)
             note = f"Its token F1 is {figure:.2f}; {scoring.threshold:g} or more is right."
             return Scored(round(figure, 9) >= scoring.threshold, note, figure)
-        case "number" if scoring.tolerance is not None:
-            return Scored(matches.near(answer, expected, spec.task, scoring.tolerance, scoring.relative))
+        case "number":
+            return auto.judge(answer, expected, spec.task, scoring.tolerance, scoring.relative)
         case "exact":
             return Scored(matches.exact(answer, expected))
         case "contains":
             return Scored(matches.contains(answer, expected))
-        case "date":
-            return Scored(matches.dated(answer, expected))
-    return Scored(is_correct(answer, expected, spec.task))
+    return auto.judge(answer, expected, spec.task)

@@ -8,7 +8,8 @@ from playground.analysis.findings.case import Action, Call, Case
 from playground.analysis.findings.route import Route
 from playground.analysis.findings.sums import one_step, restates
 from playground.analysis.findings.terms import Term, gist, keywords, quoted, spelling, values_in
-from playground.scoring.verdict import as_number, is_correct
+from playground.scoring import auto
+from playground.scoring.values import quantities
 from storage.findings import Finding
 
 OPERANDS, MOST_RESULTS = 14, 20
@@ -128,7 +129,9 @@ def _planned(case: Case, route: Route, origin: Call) -> Finding | None:
 
 def _way(case: Case, route: Route) -> tuple[str, tuple[float, float]] | None:
     """The one operation that gives the expected number from figures that the run had."""
-    wanted = [term for term in gist(case.expected) if isinstance(term, float) and as_number(case.expected)]
+    wanted = [
+        term for term in gist(case.expected) if isinstance(term, float) and quantities.read(case.expected)
+    ]
     results = (action.result for action in route.actions[-OPERANDS:] if not action.step.error)
     pool = dict.fromkeys(number for text in (case.run.task, *results) for number in case.numbers(text))
     return one_step(wanted[0], list(pool)[:OPERANDS]) if len(wanted) == 1 else None
@@ -176,7 +179,7 @@ def _account(case: Case, route: Route, origin: Call) -> str:
 def _outvoted(case: Case, route: Route, origin: Call) -> Iterator[Finding]:
     """A branch that lost had it right. Placed at the judge that preferred the other, if there was one."""
     losers = (c for c in case.work if c.number in route.aside and case.expected and case.run.task in c.task)
-    if right := next((c for c in losers if is_correct(c.answer, case.expected, case.run.task)), None):
+    if right := next((c for c in losers if auto.judge(c.answer, case.expected, case.run.task).verdict), None):
         judges = (c for c in case.calls.values() if c.role == "judge" and c.number > origin.number)
         judge = next((call for call in judges if all(map(call.sees, gist(route.answer)))), origin)
         message = (

@@ -1,0 +1,99 @@
+"""The default scorer. It reads the expected answer as a value, and compares what the reply commits to."""
+
+import re
+import unicodedata
+
+from playground.runtime.runner import Scored
+from playground.scoring.commitment import Reply
+from playground.scoring.values import formulas, lists, moments, names, options, quantities, yes_no
+from playground.scoring.words import fold
+
+MAX_CHARACTERS = 20_000
+"""Of a longer reply, only this much at its end is read, and only if the answer is marked there."""
+
+_MARKUP = {
+    r"(?s)<think>.*?</think>|【[^】]*】|(?<=[\w.%)]) ?\[\^?\d{1,3}\](?=[\s.,;\[]|$)": "",
+    r"\[([^\[\]\n]*)\]\(https?://[^)\s]*\)": r"\1",
+    r"\{,\}": ",",
+    r"\\(?:text|mathrm|textbf|mathbf|mbox|operatorname)\{([^{}]*)\}": r"\1",
+    r"\\(?:boxed|fbox)\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}": r"⟦\1⟧",
+    r"<answer>([^<]*)</answer>": r"⟦\1⟧",
+    r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}(?![\w\\(])": r" \1/\2",
+    r"(?<=-) (?=\d+/\d)(?<!\d-)(?<! - )": "",
+    r"\^\{?\\circ\}?": "°",
+    r"\\([$%])": r"\1",
+    r"\\times(?![a-z])": "×",
+    r"\\(?:left|right|!|[()\[\]])(?![a-z]{3})|`": "",
+    r"\\[,;: ]|[\t\r]": " ",
+    r" {2,}": " ",
+}
+
+
+def plain(text: str) -> str:
+    """The text without citations and the LaTeX that only sets its look. A boxed answer is put in ⟦ ⟧."""
+    text = re.sub("[\uff01-\uff5e]", lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
+    text = unicodedata.normalize("NFC", text)
+    for pattern, replacement in _MARKUP.items():
+        text = re.sub(pattern, replacement, text)
+    return text.strip()
+
+
+def bare(expected: str) -> str:
+    """The expected answer without the marks around it."""
+    text = re.sub(r"^\$(.+)\$$", r"\1", plain(expected).replace("⟦", "").replace("⟧", ""))
+    return text.strip() or expected.strip()
+
+
+def judge(
+    answer: str, expected: str, task: str = "", tolerance: float | None = None, relative: bool = False
+) -> Scored:
+    """Right, wrong, or unclear with the reason.
+
+    `tolerance` is for a number, and `relative` makes it a percentage.
+    """
+    reply, wanted = Reply(plain(answer[-MAX_CHARACTERS:]), task), bare(expected)
+    if _squeezed(answer) == _squeezed(expected) or _squeezed(reply.text) == _squeezed(wanted):
+        return Scored(True)
+    if len(answer) > MAX_CHARACTERS and not reply.marked:
+        return Scored(None, f"It has over {MAX_CHARACTERS:,} characters, and marks no final answer.")
+    if len(wanted) > MAX_CHARACTERS:
+        return Scored(None, "The expected answer is too long to compare by rules.")
+    return (
+        options.judge(wanted, reply)
+        or yes_no.judge(wanted, reply)
+        or moments.judge(wanted, reply)
+        or _number_or_list(wanted, reply, tolerance, relative)
+        or formulas.judge(wanted, reply)
+        or _name_or_list(wanted, reply)
+    )
+
+
+def _squeezed(text: str) -> str:
+    return " ".join(fold(text).split()).removesuffix(".")
+
+
+def _number_or_list(expected: str, reply: Reply, tolerance: float | None, relative: bool) -> Scored | None:
+    """An expected "10,200,300" can be either, so the task and the reply's own spelling settle it."""
+    number = quantities.judge(expected, reply, tolerance, relative)
+    if not number or tolerance is not None or not re.fullmatch(r"\d+(?:,(?!0\d)\d+)+", expected):
+        return number
+    listed = lists.judge(expected, reply)
+    if listed and lists.ASKS_FOR_LIST.search(reply.question):
+        return listed
+    if listed and listed.verdict and number.verdict is False:
+        return (
+            listed
+            if expected.count(",") > 1 or len(expected) < 5
+            else Scored(None, "The expected answer may be one number or a list.")
+        )
+    return number
+
+
+def _name_or_list(expected: str, reply: Reply) -> Scored:
+    """Words joined by "and" or a comma may be one name, as "Romeo and Juliet" is, or a list."""
+    name, listed = names.judge(expected, reply), lists.judge(expected, reply)
+    if listed is None or (
+        name.verdict and listed.verdict is None and not lists.ASKS_FOR_LIST.search(reply.question)
+    ):
+        return name
+    return listed

@@ -1,0 +1,363 @@
+"""Which of the values in a reply it commits to.
+
+The modules in `values` find each mention of a value, and say whether it equals the expected one. This one
+reads the English around the mentions, in the same way for every kind of value. It sets aside those that
+are denied or left open. If the rest disagree, it tries cues in turn until they agree, and where no cue
+does that, the verdict is unclear.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal
+
+from playground.runtime.runner import Scored
+from playground.scoring.words import Word, keywords, words
+
+MAX_MENTIONS = 200
+REPETITIVE = f"It names the expected answer, or the options, over {MAX_MENTIONS} times."
+
+_SENTENCE_END = re.compile(
+    r"(?<!\b[A-Z])(?<!\b[A-Z][rt])(?<!\bvs)(?<!\.[a-z])(?<!approx)[.!?]+[\"')*]*\s+|[\n。]+"
+)
+_CLAUSE_END = re.compile(r"[;,，]\s+|\s[-–—]\s(?![\d$(])|—|[()]|\s(?=(?:but|and|whereas|while|so|because)\s)")
+_MARK = re.compile(
+    r"\b(?:final answer|answer|(?:correct|right|best) (?:option|choice))[*_ ]*(?::|(?:is|would be"
+    r"|must be)\b:?)"
+    r"|^#### (?=[-$\d])|⟦",
+    re.I | re.M,
+)
+_NOT = r"(?:\b(?:not|never|neither|nor|cannot|nicht|kein\w*|pas|no es|не)\b|n['’]t\b|不是)"
+NEGATION = re.compile(rf"{_NOT}(?! (?:only|just)\b)", re.I)
+_FILLER = (
+    r"(?:\s+(?:be|been|in|at|on|by|from|to|the|an?|exactly|actually|really|quite|called|equal|option"
+    r"|think|believe|that|it|it['’]s|is|was|answer))*[\s*\"'$€£(]*$"
+)
+_DENIED_BEFORE = re.compile(
+    rf"(?:{_NOT}|\b(?:(?:rather|(?<!none )other) than|instead of|unlike|except(?: for)?|anything but|non-"
+    rf"|rul(?:e|es|ed|ing) out|eliminate|exclud\w+|far from|no longer)){_FILLER}",
+    re.I,
+)
+_DENIED_AFTER = re.compile(
+    r"[^.,;\n]{0,25}?\b(?:is|was|are|would be)(?: (?:wrong|incorrect|false|a mistake|ruled out)\b"
+    r"|(?: not|n['’]t) (?:it\b|right|correct|the (?:right |correct )?(?:answer|one)))"
+    r"|\??\s*[-–—]?\s*No[,.]|ではな",
+    re.I,
+)
+REFUSAL = re.compile(
+    r"(?:\b(?:not|cannot|unable|never|failed|impossible|hard|no way)|n['’]t)(?: \w+){0,3}? "
+    r"(?:find|found|know|known|say|tell|determined?|confirm(?:ed)?|verif(?:y|ied)|sure|certain|answer"
+    r"|available"
+    r"|locate|stated?|specif(?:y|ied)|mention(?:ed)?|enough information)\b"
+    r"|\bno (?:\w+ )?(?:idea|information|data|results?|evidence|records?|mention|answer)\b"
+    r"|\b(?:unknown|unclear|unsure|uncertain|insufficient)\b",
+    re.I,
+)
+_OPEN = re.compile(
+    r"\bwhether\b|\b(?:search(?:ed|ing)? for|look(?:ed|ing)? (?:for|up)|check(?:ing)? if)\b", re.I
+)
+_HEDGE = re.compile(
+    r"\b(?:might|(?-i:may) (?:be|have)|could (?:be|have been)|maybe|perhaps|possibly|guess"
+    r"|doubt(?<!no doubt)(?:ful)?|unlikely"
+    r"|some (?:\w+ )?(?:say|think|claim|believe)|(?:often|mistakenly|wrongly|commonly) \w+|used to be"
+    r"|formerly"
+    r"|(?:first|initially) (?:thought|said))\b",
+    re.I,
+)
+_CORRECTION = re.compile(
+    r"(?:^|[.!?,;—–-]\s*|\bbut )(?:actually|wait|hmm+|oops|sorry|correction|i mean"
+    r"|on second thoughts?|in fact"
+    r"|scratch that|make that|no,|let me (?:correct|redo|recalculate))",
+    re.I | re.M,
+)
+_CONCLUSION = re.compile(
+    r"(?:^|[.!?,;]\s+|\band )[*_]*(?:so|therefore|thus|hence|in total|altogether|overall"
+    r"|in conclusion|finally"
+    r"|(?:that|this|which) (?:means|makes|gives|leaves)|leaving|giving|making)\b|\bfor a total of\b",
+    re.I | re.M,
+)
+_SUBORDINATE = re.compile(
+    r"\b(?:according to|based on|because|since|as of|compared|whereas|while|(?:al)?though|(?:up"
+    r"|down) from|out of"
+    r"|after|before|including|given|assuming|if|when|against|versus|vs|than|of which|previously)\b",
+    re.I,
+)
+_EQUALS = r"(?:[=≈]|\b(?:equals|gives|yields|(?:we|you|to) get)\b(?= \W*\d|\W*$))"
+_ALTERNATIVE = re.compile(
+    r"[^\n.;:]{0,25}?\b(?:or|alternatively)\b(?: (?:maybe|perhaps|possibly|about|even|it|is|could"
+    r"|might|be|in|on"
+    r"|at|the|an?|else|option),?)*[\s*\"'($€£]*|\s?/\s?",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A value at its place in a reply."""
+
+    start: int
+    end: int
+    same: bool | None
+    """Whether it is the expected value. None means that the rules cannot tell, and `doubt` says why."""
+    doubt: str = ""
+    fit: Literal[-1, 0, 1] = 0
+    """1 if it is plainly the sort of thing that was asked for, such as metres, and -1 if plainly not."""
+    echo: Literal[0, 1, 2] = 0
+    """1 if the task has this value too, and 2 if it has it with the same word beside it."""
+
+
+class Reply:
+    """The text of a reply, cut into sentences and clauses, and the task that it answers."""
+
+    def __init__(self, text: str, task: str) -> None:
+        self.text, self.task = text, task
+        sentences = [
+            one for one in re.findall(r"[^\n]+?(?:[.!?](?=\s)|$)", task[-2000:], re.M) if one.strip()
+        ]
+        self.question = next((one for one in reversed(sentences) if "?" in one), task[-300:])
+        self._sentences = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text) + 1]
+        self._clauses = sorted({*self._sentences, *(match.end() for match in _CLAUSE_END.finditer(text))})
+
+    @cached_property
+    def words(self) -> list[Word]:
+        return words(self.text)
+
+    @cached_property
+    def task_words(self) -> set[str]:
+        return {word.key for word in words(self.task)}
+
+    @cached_property
+    def asked(self) -> set[str]:
+        return keywords(self.question)
+
+    @cached_property
+    def marked(self) -> range:
+        """Where the reply marks its answer, as in "Final answer: 7" or a LaTeX box. It may be empty."""
+        for mark in reversed(list(_MARK.finditer(self.text))):
+            if content := re.compile(r"[^\s*_:$]").search(self.text, mark.end()):
+                if mark[0] == "⟦":  # Boxes on one line are one answer.
+                    line = self.text.rfind("\n", 0, mark.start()) + 1
+                    return range(self.text.find("⟦", line), self.text.find("⟧", mark.end()) + 1)
+                if "\n" in self.text[mark.end() : content.start()]:
+                    return range(mark.end(), (self.text + "\n\n").find("\n\n", content.end()))
+                return range(mark.end(), self.sentence(content.start()).stop)
+        return range(0)
+
+    def sentence(self, position: int) -> range:
+        index = bisect_right(self._sentences, position)
+        return range(*self._sentences[index - 1 : index + 1])
+
+    def clause(self, mention: Mention) -> tuple[str, str]:
+        """What its clause says before it and after it."""
+        start = self._clauses[bisect_right(self._clauses, mention.start) - 1]
+        end = self._clauses[bisect_right(self._clauses, mention.end - 1)]
+        return self.text[max(start, mention.start - 200) : mention.start], self.text[mention.end : end][:200]
+
+    def overlap(self, mention: Mention) -> set[str]:
+        """The question's words that the mention's clause repeats."""
+        return keywords(" ".join(self.clause(mention))) & self.asked
+
+    def quote(self, mention: Mention) -> str:
+        written = " ".join(self.text[mention.start : mention.end].split())
+        return f"“{written[:60]}{'…' * (len(written) > 60)}”"
+
+
+def decide(reply: Reply, mentions: Sequence[Mention], kind: str) -> Scored:
+    """The verdict on a reply that has these mentions. `kind` names the sort of value, for the reason."""
+    mentions = sorted(mentions, key=lambda mention: mention.start)
+    stated = [mention for mention in mentions if not (denied(reply, mention) or _left_open(reply, mention))]
+    if not stated:
+        return Scored(False, f"It commits to no {kind}.")
+    chosen, certain = _narrow(reply, stated)
+    if len({mention.same is False for mention in chosen}) > 1:
+        several = list(dict.fromkeys(map(reply.quote, chosen)))
+        listed = f"{', '.join(several[:-1][-3:])} and {several[-1]}"
+        return Scored(None, f"It gives {listed}, and does not say which is its answer.")
+    best = next((mention for mention in reversed(chosen) if mention.same), chosen[-1])
+    if best.same is False:
+        if certain:
+            return Scored(False, f"It answers {reply.quote(best)}.")
+        return Scored(None, f"It seems to answer {reply.quote(best)}, but also gives the expected {kind}.")
+    doubt = best.doubt or _doubt(reply, best, mentions)
+    return Scored(None, f"It gives {reply.quote(best)}, but {doubt}.") if doubt else Scored(True)
+
+
+def denied(reply: Reply, mention: Mention) -> bool:
+    before, after = reply.clause(mention)
+    if _DENIED_AFTER.match(after) and not re.search(r"(?i)\b(?:wrong|incorrect|false)\b", reply.question):
+        return True
+    negation = NEGATION.search(before)
+    if (
+        negation
+        and not NEGATION.search(reply.task)
+        and set() < keywords(before[negation.end() :]) <= reply.asked
+    ):
+        return True
+    # "Which town is it not in?" is rightly answered by "It is not in Arden."
+    found = _DENIED_BEFORE.search(before)
+    return found is not None and not (
+        NEGATION.search(reply.question) and re.search(r"\b(?:in|at|on|by)\b", found[0])
+    )
+
+
+def _left_open(reply: Reply, mention: Mention) -> bool:
+    before, _ = reply.clause(mention)
+    return bool(_OPEN.search(before) or (REFUSAL.search(before) and not REFUSAL.search(reply.question)))
+
+
+def _doubt(reply: Reply, mention: Mention, mentions: list[Mention]) -> str:
+    """Why a mention of the expected value may not be the reply's answer, or nothing."""
+    text, (before, after) = reply.text, reply.clause(mention)
+    for left, right in pairwise(mentions):
+        if mention in (left, right) and _ALTERNATIVE.fullmatch(text, left.end, right.start):
+            other = right if mention == left else left
+            if not other.same:
+                return f"offers {reply.quote(other)} too"
+    if any(one.same and one.start > mention.start and denied(reply, one) for one in mentions):
+        return "then denies it"
+    sentence = reply.sentence(mention.start)
+    hedges = [
+        word for word in _HEDGE.findall(f"{before} {after[:30]}") if word.lower() not in reply.task.lower()
+    ]
+    if hedges or text[: sentence.stop].rstrip().endswith("?"):
+        return "only as a possibility"
+    negated = NEGATION.search(before) or NEGATION.search(" ".join(after.split()[:3]))
+    if (
+        negated
+        and text[mention.start : mention.end].lower() != "no"
+        and not re.search(rf"{_NOT}|\b(?:no|without|except)\b", reply.task, re.I)
+    ):
+        return "in a negated sentence"
+    if mention.start in reply.marked:
+        return ""
+    if reply.marked and reply.marked.start > mention.start:
+        return "marks something else as its answer"
+    if REFUSAL.search(text) and not REFUSAL.search(reply.task) and not _concluded(reply, [mention]):
+        return "also says that it does not know"
+    return ""
+
+
+Cue = Callable[[Reply, list[Mention]], list[Mention]]
+
+
+def _narrow(reply: Reply, mentions: list[Mention]) -> tuple[list[Mention], bool]:
+    """The mentions that the cues point to, and whether it is safe to call the reply wrong by them."""
+    for cue, strong in _CUES:
+        if len({mention.same is False for mention in mentions}) == 1:
+            break
+        mentions = cue(reply, mentions) or mentions
+        if all(mention.same is False for mention in mentions):
+            return mentions, strong
+    return mentions, True
+
+
+def _after(pattern: re.Pattern[str], reply: Reply, mentions: list[Mention], start: int = 0) -> list[Mention]:
+    """Those after the last match of the pattern that has any after it."""
+    last = max(
+        (match.end() for match in pattern.finditer(reply.text, start, mentions[-1].start)), default=None
+    )
+    return [] if last is None else [mention for mention in mentions if mention.start >= last]
+
+
+def _corrected(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    return _after(_CORRECTION, reply, mentions, mentions[0].end)
+
+
+def _marked(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    return [mention for mention in mentions if mention.start in reply.marked]
+
+
+def _plausible(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    return [mention for mention in mentions if mention.fit >= 0]
+
+
+def in_brackets(reply: Reply, mention: Mention) -> bool:
+    before = reply.text[max(0, mention.start - 200) : mention.start]
+    return before.rfind("(") > before.rfind(")") and bool(before.strip("(* "))
+
+
+def subordinate(reply: Reply, mention: Mention) -> bool:
+    """Whether it only backs up what its sentence says, as 2019 does in "according to the 2019 survey"."""
+    return bool(_SUBORDINATE.search(re.split(r"[=:]", reply.clause(mention)[0])[-1]))
+
+
+def _outside_brackets(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    return [mention for mention in mentions if not in_brackets(reply, mention)]
+
+
+def _opening(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    """The value that a reply opens with on its own, before it explains."""
+    first = mentions[0]
+    alone = re.match(
+        r"[%*\"')]*(?: [a-z]+){0,2}?[*\"']*(?:[.!:;]\s|\n|, (?:because|since|as|(?:al)?though|while"
+        r"|whereas)\b)",
+        reply.text[first.end :],
+    )
+    lead = re.fullmatch(
+        r"(?i)[\W_]*(?:(?:it|that|there)(?: is| are| was|['’]s) )?(?:about |the )?\W*",
+        reply.text[: first.start],
+    )
+    return [first] if alone and lead else []
+
+
+def _not_quoted_from_task(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    return [mention for mention in mentions if mention.echo < 2]
+
+
+def _concluded(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    """Those after "so" or "therefore", unless the working goes on after that sentence."""
+    found = _after(_CONCLUSION, reply, mentions)
+    return found if found and "=" not in reply.text[reply.sentence(found[0].start).stop :] else []
+
+
+def _worked_out(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    """In a reply that works with equations, the last sentence and its last result."""
+    if not re.search(_EQUALS, reply.text):
+        return []
+    last = [mention for mention in mentions if mention.start in reply.sentence(mentions[-1].start)]
+    results = [one for one in last if re.search(rf"{_EQUALS}[\s*$€£]*$", reply.clause(one)[0])]
+    return [mention for mention in last if mention.start >= results[-1].start] if results else last
+
+
+def _in_main_clause(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    return [mention for mention in mentions if not subordinate(reply, mention)]
+
+
+def _fitting(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    return [mention for mention in mentions if mention.fit > 0]
+
+
+def _new(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    return [mention for mention in mentions if not mention.echo]
+
+
+def _bold(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    return [mention for mention in mentions if reply.text.count("**", 0, mention.start) % 2]
+
+
+def _restating_question(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    """Those whose clause repeats all of the question that any clause does."""
+    overlaps = [reply.overlap(mention) for mention in mentions]
+    everything = set().union(*overlaps)
+    return [mention for mention, overlap in zip(mentions, overlaps, strict=True) if overlap == everything]
+
+
+_CUES: tuple[tuple[Cue, bool], ...] = (
+    (_corrected, True),
+    (_marked, True),
+    (_plausible, True),
+    (_outside_brackets, False),
+    (_opening, True),
+    (_concluded, True),
+    (_worked_out, True),
+    (_not_quoted_from_task, True),
+    (_in_main_clause, True),
+    (_fitting, True),
+    (_new, False),
+    (_bold, True),
+    (_restating_question, True),
+)
+"""In order. A cue that is not strong may find a reply right, but makes it unclear rather than wrong."""

@@ -1,0 +1,322 @@
+"""Names, and any other answer in words."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from rapidfuzz.distance import Levenshtein
+
+from playground.runtime.runner import Scored
+from playground.scoring.commitment import (
+    MAX_MENTIONS,
+    REFUSAL,
+    REPETITIVE,
+    Mention,
+    Reply,
+    decide,
+    in_brackets,
+    subordinate,
+)
+from playground.scoring.words import ARTICLES, Word, words
+
+MIN_PROSE_WORDS = 5
+"""An expected answer with this many words of substance could rightly be put in other words."""
+
+_DESIGNATIONS = {
+    word.key
+    for word in words(
+        """mr mrs ms miss dr sir dame lord lady prof professor captain president king queen mayor general
+        saint st lake mount mt river sea ocean island city town state county pier street road empire
+        kingdom republic inc ltd llc co corp corporation company plc gmbh sa ag"""
+    )
+}
+"""Words that stand beside a name without making it another one."""
+_COMPANY = re.compile(r",? (?:Inc|Ltd|LLC|Co|Corp|plc|GmbH|S\.?A|AG)\.?$")
+_REGIONS = ("north", "south", "east", "west", "northern", "southern", "new")
+_BESIDE = re.compile(
+    r"(?i)\b(near|(?:north|south|east|west|outside|ahead) of|(?:next|close|similar) to|km from"
+    r"|miles from|beats?"
+    r"|behind|opposite|besides?|like|apart from)(?: the)? $"
+)
+_COMPARATIVE = re.compile(r"(?i)\b(\w+er(?<!rather)(?<!other)|more|less|worse)(?: \w+){0,2} than\b")
+_COPULA = re.compile(
+    r"(?i)(?:\b(?:is|was|are|were|be)|it['’]s|:)(?: (?:the|an?|actually|really|probably))*[\s*\"']*$"
+)
+
+
+def is_letter(word: Word, reply: Reply) -> bool:
+    """Whether one letter is meant as a letter, and not as the article or the pronoun."""
+    before, after = reply.text[: word.start][-20:], reply.text[word.end : word.end + 20]
+    if re.match(r"['’]\w|-\w", after) or re.search(r"\w['’-]$|[°\d] ?$", before):
+        return False
+    if word.written.islower():
+        return (
+            len(reply.words) == 1
+            or after.startswith(")")
+            or bool(re.search(r"(?i)(?:option|is|:) $", before) and not re.match(r" \w", after))
+        )
+    follows = re.match(r" (?!(?:is|was|and|or|because|since|as|seems|looks|fits|but)\b)\w", after)
+    sentence_start = not reply.text[reply.sentence(word.start).start : word.start].strip("*\"' ")
+    return not (follows and (word.written == "I" or (word.written == "A" and sentence_start)))
+
+
+def occurrences(wanted: list[Word], reply: Reply) -> Iterator[list[Word]]:
+    """Each run of the reply's words that is these words, articles aside."""
+    if len(wanted) > 1 and wanted[0].key in ARTICLES:
+        wanted = wanted[1:]
+    keys = [word.key for word in wanted]
+    said = reply.words
+    if len(keys) > 1:
+        keys = [key for key in keys[:-1] if key not in ARTICLES] + keys[-1:]
+        said = [word for word in said if word.key not in ARTICLES or word.key == keys[-1]]
+    for index, word in enumerate(said if keys else ()):
+        if word.key != keys[0] or [one.key for one in said[index : index + len(keys)]] != keys:
+            continue
+        last, written = said[index + len(keys) - 1], wanted[-1].written
+        if len(keys) == 1 and written.isascii() and written.isalpha():
+            if len(written) == 1 and not is_letter(last, reply):
+                continue
+            if 1 < len(written) < 4 and written.isupper() and last.written.islower() and len(said) > 3:
+                continue  # "US" is not "us".
+        yield said[index : index + len(keys)]
+
+
+def spellings(expected: str, reply: Reply) -> list[list[Word]]:
+    """The expected words, and shorter forms of them: "A" for "Vitamin A" if the task says vitamin."""
+    short = words(_COMPANY.sub("", re.sub(r"\s+\([^()]*\)", "", expected))) or words(expected)
+    core = list(short)
+    for end in (0, -1):
+        while len(core) > 1 and (
+            core[end].key in reply.task_words or (end == 0 and core[0].minor and core[0].written.islower())
+        ):
+            core.pop(end)
+    if core and core[0].key in reply.task_words and len(core[0].key) > 1:
+        core = short
+    return [words(expected), short, core]
+
+
+def find(expected: str, reply: Reply) -> list[Mention]:
+    """The mentions of the expected words, each checked for being part of a longer name."""
+    found: list[Mention] = []
+    for wanted in spellings(expected, reply):
+        for run in islice(occurrences(wanted, reply), MAX_MENTIONS + 1):
+            if not any(one.start <= run[0].start < one.end for one in found):
+                found.append(_whole(run, reply))
+    return found
+
+
+def _whole(run: list[Word], reply: Reply) -> Mention:
+    text, mention = reply.text, Mention(run[0].start, run[-1].end, True)
+    before = re.search(r"([^\W\d_\u3040-\u9fff]+)[ -]$", text[max(0, mention.start - 40) : mention.start])
+    after = re.match(r"[ -]?([^\W_\u3040-\u9fff]+)", text[mention.end : mention.end + 40])
+    for neighbour, word in ((one, word) for one in (before, after) if one for word in words(one[1])[:1]):
+        known = (
+            word.minor
+            or word.key in _DESIGNATIONS
+            or word.key in reply.task_words
+            or word.written.endswith("ly")
+        )
+        joined = neighbour is after and neighbour.start(1) == 0 and run[-1].written.isascii()
+        if neighbour is before and word.key in _REGIONS and word.written.istitle():
+            return replace(mention, start=mention.start - len(neighbour[0]), same=False)
+        if joined:  # 221 in 221B
+            return replace(mention, end=mention.end + neighbour.end(), same=False)
+        if not known and word.written[0].isupper() and run[0].written[0].isupper():
+            start, end = (
+                mention.start - len(neighbour[0]) * (neighbour is before),
+                mention.end + neighbour.end() * (neighbour is after),
+            )
+            return Mention(start, end, None, "that may be another name than the expected one")
+    return mention
+
+
+def judge(expected: str, reply: Reply) -> Scored:
+    if not words(expected):
+        return Scored(expected in reply.text)
+    mentions = find(expected, reply) or list(_resembling(expected, reply))
+    if not mentions:
+        wanted = {word.key for word in words(expected) if not word.minor} - reply.task_words
+        shared = wanted & {word.key for word in reply.words}
+        figures = {key for key in wanted if key[0].isdigit()}
+        described = expected[1:].islower() and 2 * len(shared) > len(wanted)
+        if (
+            shared
+            and figures <= shared
+            and (described or len(wanted) >= MIN_PROSE_WORDS)
+            and not REFUSAL.search(reply.text)
+        ):
+            return Scored(None, "It has some of the expected words, and may say the same in others.")
+        return Scored(False, "It does not give the expected answer.")
+    if len(mentions) > MAX_MENTIONS:
+        return Scored(None, REPETITIVE)
+    options = _options(expected, reply)
+    if options and not reply.marked and any(_compares_otherwise(mention, reply) for mention in mentions[-1:]):
+        return Scored(None, "It compares the two in other terms than the question's.")
+    rivals = list(_rivals(expected, mentions, options, reply))
+    return decide(reply, [*(_in_context(one, bool(rivals), reply) for one in mentions), *rivals], "answer")
+
+
+def _runs(found: list[Word], text: str) -> list[list[Word]]:
+    """The runs of capitalised words."""
+    runs: list[list[Word]] = []
+    for word in found:
+        if word.written[0].isupper() and not (word.minor and word.written != "A"):
+            if (
+                runs
+                and re.fullmatch(
+                    r"\.? |-|['’]s | (?:of|the|de|van|von|da) ", text[runs[-1][-1].end : word.start]
+                )
+                and (text[runs[-1][-1].end] != "." or len(runs[-1][-1].written) < 3)
+            ):
+                runs[-1].append(word)
+            else:
+                runs.append([word])
+    return runs
+
+
+def _resembling(expected: str, reply: Reply) -> Iterator[Mention]:
+    """Names that may be the expected one: a part of it, a longer form, its initials or another spelling."""
+    wanted = [word for word in spellings(expected, reply)[1] if not word.minor or word.written.isupper()]
+    keys = [word.key for word in wanted]
+    person = (
+        1 < len(keys) < 5
+        and all(word.written[0].isupper() for word in wanted)
+        and not {*keys} & {*_DESIGNATIONS, *_REGIONS}
+    )
+    asks_who = bool(re.search(r"(?i)\bwhom?\b", reply.question))
+    content = [word for word in reply.words if not word.minor or word.written.isupper()]
+    for run in _runs(reply.words, reply.text) or [content] * (0 < len(content) < 6):
+        said = [word.key for word in run if word.key not in _DESIGNATIONS or word.key in keys]
+        if not said or not keys or ({*said} <= reply.task_words and len(reply.words) > len(run) + 1):
+            continue
+        start, end = run[0].start, run[-1].end
+        nested = {*said} < {*keys} or {*keys} < {*said}
+        same_ends = len(said) > 1 and nested and (said[0], said[-1]) == (keys[0], keys[-1])
+        initial = (
+            len(said) == len(keys) > 1
+            and said[-1] == keys[-1]
+            and all(
+                a[0] == b[0] and (a == b or 1 in (len(a), len(b))) for a, b in zip(said, keys, strict=True)
+            )
+        )
+        generic = {*keys} - {*said} <= _DESIGNATIONS and {*said} < {*keys} and not {*said} <= _DESIGNATIONS
+        if (
+            "".join(said) == "".join(keys)
+            or generic
+            or (person and (same_ends or initial or (asks_who and said == keys[-1:])))
+        ):
+            yield Mention(start, end, True)
+        elif nested and not re.match(r" [A-Z\d]", reply.text[end : end + 2]):
+            yield Mention(start, end, None, "that has only some of the expected words")
+        elif any(
+            len(short) == 1 < len(long)
+            and short[0].startswith(initials := "".join(key[0] for key in long))
+            and len(short[0]) <= len(initials) + 1
+            for short, long in ((said, keys), (keys, [word.key for word in run]))
+        ):
+            yield Mention(start, end, None, "one of that and the expected answer may be short for the other")
+        elif len(said) == len(keys) and all(
+            a == b or (min(len(a), len(b)) > 4 and Levenshtein.distance(a, b) == 1 and a.isalpha())
+            for a, b in zip(said, keys, strict=True)
+        ):
+            yield Mention(start, end, None, "that is spelled differently from the expected answer")
+
+
+def _options(expected: str, reply: Reply) -> set[str]:
+    """The words of the other names in a question such as "Which is larger, Arden or Brill?"."""
+    own = {word.key for word in words(expected)}
+    if not own <= reply.task_words:
+        return set()
+    pairs = re.finditer(
+        r"((?:[A-Z][\w'’.]*,? ){1,9})(?:or|and) (?:the )?((?:[A-Z][\w'’.]* ?){1,5})|(\w+) or (?:an? "
+        r"|the )?(\w+)",
+        reply.task[-2000:],
+    )
+    named = ({word.key for word in words(pair[0]) if not word.minor} for pair in pairs)
+    return set().union(*(keys - own for keys in named if keys & own))
+
+
+def _rivals(expected: str, mentions: list[Mention], options: set[str], reply: Reply) -> Iterator[Mention]:
+    """Other words that the reply may be giving as its answer."""
+    text, first = reply.text, mentions[0]
+    runs = _runs(reply.words, text)
+    taken = {word for run in runs for word in run}
+    runs += [[word] for word in reply.words if word not in taken and not word.minor]
+    covered = set().union(*(reply.overlap(mention) for mention in mentions))
+    leads = any(_in_answer_position(mention, reply) for mention in mentions)
+    for run in runs:
+        rival = Mention(run[0].start, run[-1].end, False)
+        if any(one.start < rival.end and rival.start < one.end for one in mentions):
+            continue
+        alike = (
+            run[0].written[0].isupper() == text[first.start].isupper() or rival.start == 0 or first.start == 0
+        )
+        gaps = [text[min(one.end, rival.end) : max(one.start, rival.start)][:40] for one in mentions]
+        keys = {word.key for word in run}
+        if keys & options or any(
+            re.fullmatch(r"(?i)[*\"']*,? or (?:(?:maybe|perhaps|possibly|in|an?|the) )*[*\"']*", gap)
+            for gap in gaps
+        ):
+            yield rival
+        elif keys <= reply.task_words or not alike or run[0].written.endswith("ly"):
+            continue
+        elif any(re.fullmatch(r",? and |/|(?:, \w+)+,? (?:and|or) ", gap) for gap in gaps) and not re.match(
+            r" [a-z]", text[rival.end :]
+        ):
+            yield rival
+        elif run[0] in taken and (_in_answer_position(rival, reply) or rival.start in reply.marked):
+            if any(gap.strip(", ") in ("", "(", "in", "of") for gap in gaps) or (
+                rival.start in reply.marked and any(one.start in reply.marked for one in mentions) and leads
+            ):
+                continue  # "Paris, France" is one place.
+            overlap = reply.overlap(rival)
+            revised = re.search(
+                r"(?i)\b(?:actually|wait|no|sorry|correction|instead|but|answer|so|therefore)\b",
+                text[first.end : rival.start],
+            )
+            if (
+                overlap > covered
+                or revised
+                or (overlap == covered and not (leads and rival.start > first.start))
+            ):
+                yield rival
+
+
+def _in_answer_position(mention: Mention, reply: Reply) -> bool:
+    before, after = reply.clause(mention)
+    alone = not re.search(r"\w", re.sub(r"(?i)\b(?:the|in|no|wait|actually)\b", "", before))
+    subject = re.match(r"[*\"']* (?:is|was|are|were)\b", after) and reply.overlap(mention)
+    opens = not re.search(
+        r"\w",
+        re.sub(
+            r"(?i)\b(?:the|in|no|wait|actually|sorry)\b",
+            "",
+            reply.text[reply.sentence(mention.start).start : mention.start],
+        ),
+    )
+    return bool(_COPULA.search(before) or (alone and (subject or (opens and not re.search(r"\w", after)))))
+
+
+def _compares_otherwise(mention: Mention, reply: Reply) -> bool:
+    """As "Brill is younger than Arden" does, when the question is which is older."""
+    compared = _COMPARATIVE.search(" ".join(reply.clause(mention)))
+    return compared is not None and compared[1].lower()[:3] not in reply.question.lower()
+
+
+def _in_context(mention: Mention, has_rivals: bool, reply: Reply) -> Mention:
+    """The mention, with a doubt if the sentence only uses it to speak of something else."""
+    before, _ = reply.clause(mention)
+    question = reply.question.lower()
+    if not mention.same:
+        return mention
+    if re.search(r"(?i)\bthan (?:the )?$", before):
+        return replace(mention, same=False)
+    if (beside := _BESIDE.search(before)) and beside[1].lower() not in question:
+        return replace(mention, same=None, doubt="only to place something else", fit=-1)
+    if not has_rivals and (
+        in_brackets(reply, mention)
+        or (subordinate(reply, mention) and not reply.overlap(mention) and not _COPULA.search(before))
+    ):
+        return replace(mention, same=None, doubt="only in passing")
+    return mention

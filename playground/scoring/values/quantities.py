@@ -1,0 +1,368 @@
+"""Numbers, with or without a unit, a currency or a percent sign."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal
+
+from playground.parsing.numbers import Number, find_numbers
+from playground.parsing.units import convert, units_at
+from playground.runtime.runner import Scored
+from playground.scoring.commitment import REFUSAL, Mention, Reply, decide
+from playground.scoring.values import moments
+from playground.scoring.words import FUNCTION_WORDS, keywords
+
+Match = tuple[bool | None, str]
+"""Whether two quantities are the same and, if that is unclear, why."""
+
+_SIGNS = {
+    "%": r"%|per ?cent\b",
+    "$": r"\$|usd\b|dollars?\b",
+    "€": r"€|eur\b|euros?\b",
+    "£": r"£|gbp\b",
+    "¥": r"¥|jpy\b|yen\b",
+    "¢": r"¢|cents?\b|pence\b",
+}
+_ABOUT = r"about|around|approx(?:imately|\.)?|roughly|exactly|circa|[~≈]"
+_BOUND = re.compile(
+    r"(?:(?P<inclusive>at least|at most|up to|no(?:t)? (?:more|less|fewer) than|[≥≤]|nearly|almost)"
+    r"|(?P<above>(?:more|greater|higher|larger|\w+er(?<!fewer)(?<!lower)(?<!smaller)) than|exceeds?|>"
+    r"|(?:^|(?<=is )|(?<=was )|(?<=are )|(?<=just )|(?<=well ))(?:over|above))"
+    r"|(?P<below>(?:less|fewer|lower|smaller) than|<|under|below))[\s*$€£]*$",
+    re.I,
+)
+_REFERENCE = re.compile(
+    r"\b(step|page|p|line|table|figure|fig|section|chapter|attempt|try|error|code|status|http|source"
+    r"|document|doc"
+    r"|version|item|part|question|option|action|thought|observation|method|case|row|footnote)\.?:? ?#?$",
+    re.I,
+)
+_OPERATOR = re.compile(
+    r"%?(?: ?[^\W\d]+(?:/\w+)?){0,4}?[ )]*(?:[-+*/×÷·^−–]|\*\*|(?<![a-z])(?:x|plus|minus|times"
+    r"|(?:divided|multiplied) by))[ ($€£]*"
+)
+_RANGE = re.compile(r"%?(?: ?[^\W\d]+)?(?:[-–]| ?– ?| to )[$€£]?")
+_DIMENSIONS = {
+    r"\bhow (?:deep|high|tall|far|wide|thick)\b|\bwhat \w+ the (?:depth|height|distance|width)\b": "meter",
+    r"\bhow heavy\b|\bhow much .* weigh\b": "gram",
+    r"\bhow (?:hot|cold|warm)\b|\bwhat \w+ the temperature\b": "kelvin",
+}
+
+
+@dataclass(frozen=True)
+class Quantity:
+    number: Number
+    end: int
+    """Where it ends, with its unit."""
+    units: tuple[str, ...] = ()
+    """As pint names them, the longest reading first."""
+    sign: str = ""
+    """A key of `_SIGNS`."""
+    noun: str = ""
+    """The word after it."""
+    bound: str = ""
+    """A group of `_BOUND`, as for "more than 5"."""
+
+
+def find_quantities(text: str) -> list[Quantity]:
+    found: list[Quantity] = []
+    for number in find_numbers(text):
+        if found and number.start < found[-1].end:
+            continue  # The 2 of m^2, or "second" as a unit.
+        before, after = text[max(0, number.start - 30) : number.start], text[number.end : number.end + 30]
+        sign, end = "", number.end
+        for name, pattern in _SIGNS.items():
+            if written := re.match(rf" ?(?:{pattern})(?!\d)", after, re.I):
+                sign, end = name, end + written.end()
+            elif name != "%" and re.search(
+                rf"(?:{pattern}) ?$", before + text[number.start :][:2].rstrip("0123456789.,"), re.I
+            ):
+                sign = name
+        measured = [] if sign else list(units_at(text, number.end))
+        noun = re.match(r"\**[ -]?(?:(?:more|fewer|less|extra|total) )?([^\W\d]+)", after)
+        bound = _BOUND.search(before)
+        one = Quantity(
+            number,
+            measured[0][1] if measured else end,
+            tuple(unit for unit, _ in measured),
+            sign,
+            noun[1] if noun and noun[1].lower() not in FUNCTION_WORDS else "",
+            bound.lastgroup or "" if bound else "",
+        )
+        if found and (whole := _compound(found[-1], one, text)):
+            found[-1] = whole
+        else:
+            found.append(one)
+    return found
+
+
+def _compound(left: Quantity, right: Quantity, text: str) -> Quantity | None:
+    """Two parts as one, such as "1 hour and 30 minutes"."""
+    if not (left.units and right.units and text[left.end : right.number.start] in ("", " ", " and ", ", ")):
+        return None
+    size = convert(Fraction(1), left.units[0], right.units[0])
+    if size is None or not 0 < right.number.value < size or size.denominator != 1:
+        return None
+    number = replace(
+        right.number, start=left.number.start, value=left.number.value * size + right.number.value
+    )
+    return replace(right, number=number, bound=left.bound)
+
+
+def read(expected: str, task: str = "") -> Quantity | None:
+    """The expected answer as a quantity, if one number is all that it adds to the task."""
+    found = find_quantities(expected := re.sub(r"^[a-zA-Z] ?= ?", "", expected))
+    if len(found) != 1 or moments.find_moments(expected):
+        return None
+    number = found[0].number
+    before, after = expected[: number.start], expected[found[0].end :]
+    code = re.match(r"0\d|\d+[A-FK]\b", expected[number.start :]) or re.match(r"\w|\.\d", after)
+    if code or (number.step < 1 and re.search(r"(?i)\bversion\b", task)):
+        return None
+    before = re.sub(rf"(?i){_ABOUT}|[$€£¥₹+]|(?-i:\b[A-Z]{{3}} $)", "", _BOUND.sub("", before))
+    counted = re.fullmatch(r"°?(?: [^\W\dA-Z]+(?:/\w+)?| [A-Z]{3}){0,3}\.?", after)
+    if not before.strip() and counted:
+        return found[0]
+    prose = len(before.split()) > 1 and re.fullmatch(r"[\w\s.,'’]*", before + after)
+    return found[0] if prose and keywords(f"{before} {after}") <= keywords(task) else None
+
+
+def judge(
+    expected: str, reply: Reply, tolerance: float | None = None, relative: bool = False
+) -> Scored | None:
+    """With a tolerance, any number that is that near counts, in place of one that rounds to it."""
+    if not (wanted := read(expected, reply.task)):
+        return None
+    slack = None
+    if tolerance is not None:
+        slack = Fraction(str(tolerance)) * (abs(wanted.number.value) / 100 if relative else 1)
+    return decide(reply, list(Comparison(wanted, reply, slack).mentions()), "number")
+
+
+class Comparison:
+    """The numbers of a reply against an expected quantity."""
+
+    def __init__(self, wanted: Quantity, reply: Reply, slack: Fraction | None = None) -> None:
+        self.wanted, self.reply, self.slack = wanted, reply, slack
+        self.asks_year = bool(re.search(r"(?i)\b(?:when|(?:what|which) year)\b", reply.question))
+        self.asks_year &= _is_year(wanted)
+
+    @cached_property
+    def units(self) -> tuple[str, ...]:
+        """The expected answer's own unit or, failing that, the one that the question asks for."""
+        if self.wanted.units or self.wanted.sign:
+            return self.wanted.units
+        question = self.reply.question
+        for asking in (r"\bhow many(?: more| fewer)?(?= )", r"\b(?:in|nearest|number of)(?= )"):
+            for place in re.finditer(asking, question, re.I):
+                if found := tuple(unit for unit, _ in units_at(question, place.end())):
+                    return found
+            if re.search(asking, question, re.I):
+                break
+        return ()
+
+    @cached_property
+    def given(self) -> list[Quantity]:
+        return find_quantities(self.reply.task[-5000:])
+
+    def mentions(self) -> Iterator[Mention]:
+        text = self.reply.text
+        found = find_quantities(text)
+        working, ranged = _working_and_ranges(found, text)
+        dated = {place for moment in moments.find_moments(text) for place in range(moment.start, moment.end)}
+        stated = [one for one in found if one not in working and not self._is_label(one)]
+        matches = {one: self.match(one) for one in stated}
+        for left, right in pairwise(stated):
+            if not self.units and _restates(left, right):  # "148 m, or 486 feet" is one answer.
+                matches[left] = matches[right] = max(
+                    matches[left], matches[right], key=lambda m: m[0] is True
+                )
+        for one, (same, doubt) in matches.items():
+            number = one.number
+            if same and one in ranged:
+                same, doubt = None, "as one end of a range"
+            fit = self._fit(one)
+            if number.start in dated and not _is_year(one):
+                fit = -1
+            if same and fit < 0 and not self.asks_year and (number.start in dated or self._is_named(one)):
+                same, doubt = None, "as part of a date or a name"
+            twins = [other for other in self.given if other.number.value == number.value]
+            quoted = any(other.noun.lower() == one.noun.lower() != "" for other in twins)
+            echo: Literal[0, 1, 2] = 2 if quoted and fit < 1 else 1 if twins else 0
+            yield Mention(number.start, one.end, same, doubt, fit, echo)
+        if self.wanted.number.value == 0 and not REFUSAL.search(text):
+            for nothing in re.finditer(r"(?i)\b(?:none|nothing|nobody|no(?= [a-z]))\b", text):
+                yield Mention(*nothing.span(), True, fit=-1)
+
+    def _is_label(self, one: Quantity) -> bool:
+        """Whether it is no amount at all, as in "Step 7", "221B", "x^2" or "no one"."""
+        text, number = self.reply.text, one.number
+        before, after = text[max(0, number.start - 30) : number.start], text[one.end : one.end + 30]
+        if (reference := _REFERENCE.search(before)) and not keywords(reference[1]) & self.reply.asked:
+            return True
+        if number.in_words and number.value == 1 and not number.ordinal:
+            pronoun = re.search(r"(?i)\b(?:no|the|this|that|which|any|each|every|find|found) $", before)
+            return bool(pronoun or re.match(r" (?:of|moment|another|can|could|might|would|must)\b", after))
+        if re.match(r"[.)]\**[ \t]+\S", after) and re.search(r"(?:^|\n)[ \t*#]*$", before) and "\n" in text:
+            return bool(re.search(r"(?m)^[ \t*#]*2[.)]", text))  # The numbering of a list.
+        attached = re.match(r"[A-Za-z_π√!]|\.\d", after) and not re.match(r"x\b|!(?!\s*=)", after)
+        attached = attached and not (len(one.noun) > 1 and keywords(one.noun) & self.reply.asked)
+        return bool(attached or re.search(r"(?:[\^√]|sqrt|\d\.|\b[A-Z]+-)[({]?$", before))
+
+    def _is_named(self, one: Quantity) -> bool:
+        """As in "Apollo 11"."""
+        name = re.search(
+            r"[a-z,] ([A-Z][a-z]+) $", self.reply.text[max(0, one.number.start - 30) : one.number.start]
+        )
+        return name is not None and not one.noun and not keywords(name[1]) & self.reply.asked
+
+    def _fit(self, one: Quantity) -> Literal[-1, 0, 1]:
+        question, wanted = self.reply.question, self.wanted
+        if self.asks_year:
+            return 1 if _is_year(one) else -1
+        before, _ = self.reply.clause(Mention(one.number.start, one.end, None))
+        is_result = re.search(r"=[\s*$€£]*$", before)
+        if re.search(r"[^ ] of (?:the|its|his|her|their|those) [$€£]?$", before) and find_numbers(before):
+            return -1  # The whole, in "4 of the 9 ships".
+        if self._is_named(one) or (one.number.ordinal and not (wanted.number.ordinal or is_result)):
+            return -1
+        if (
+            _is_year(one)
+            and not _is_year(wanted)
+            and re.search(r"(?i)\b(?:in|since|of|the|from|by) $", before)
+        ):
+            return -1
+        if one.units:
+            sorts = self.units or [
+                unit for cue, unit in _DIMENSIONS.items() if re.search(cue, question, re.I)
+            ]
+            if any(convert(Fraction(1), unit, sort) for unit in one.units for sort in sorts):
+                return 1
+            if sorts and not is_result:
+                return -1
+        if one.sign:
+            asks = r"percent|%|share" if one.sign == "%" else r"how much|cost|price|dollar|money|\$"
+            return 1 if one.sign == wanted.sign or re.search(asks, question, re.I) else 0
+        counted = re.search(r"(?i)\b(?:how many|number of) (\w+(?: \w+){0,2})", question)
+        return 1 if keywords(one.noun) & keywords(f"{wanted.noun} {counted[1] if counted else ''}") else 0
+
+    def match(self, one: Quantity) -> Match:
+        same, doubt = self._amount(one)
+        if same is False or one.bound == self.wanted.bound:
+            return same, doubt
+        if one.bound in ("above", "below") and self.wanted.bound != "inclusive":
+            return False, ""
+        if one.bound == "inclusive" and re.search(
+            r"(?i)least|most|minimum|maximum|can|need|must", self.reply.question
+        ):
+            return same, doubt
+        return None, "only one of that and the expected answer is a bound"
+
+    def _amount(self, one: Quantity) -> Match:
+        wanted, number, question = self.wanted, one.number, self.reply.question
+        if one.units and self.units:
+            for unit in one.units:
+                for to in self.units:
+                    amount = convert(number.value, unit, to)
+                    above = convert(number.value + number.step, unit, to)
+                    if amount is not None and above is not None:
+                        return self._figure(replace(number, value=amount, step=above - amount), unit != to)
+            if wanted.units or number.value != wanted.number.value:
+                return False, ""
+            return None, "the question asks for another unit"
+        signs = {one.sign, wanted.sign}
+        if len(signs - {"", "¢"}) > 1:
+            return False, ""
+        if one.sign != wanted.sign and signs & {"%", "¢"}:
+            factor = Fraction(1, 100) if one.sign in ("%", "¢") else Fraction(100)
+            scaled = self._figure(replace(number, value=number.value * factor, step=number.step * factor))
+            whole = one.sign == "%" and re.search(r"(?i)percent|%", question) and wanted.number.value >= 1
+            if (scaled[0] is not False and not whole) or "" not in signs:
+                return scaled
+            if 0 < number.value == wanted.number.value < 1 and not re.search(r"(?i)percent|%", question):
+                return None, "that may be a hundred times the expected answer, or a hundredth"
+        asked_scale = re.search(r"(?i)\b(?:in|many) (?:(dozen)|(cents)|thousand|[mb]illion)", question)
+        if asked_scale and not wanted.sign:
+            scale = (
+                12
+                if asked_scale[1]
+                else Fraction(1, 100)
+                if asked_scale[2] and one.sign == "$"
+                else number.scale
+            )
+            if number.value == wanted.number.value * scale:
+                return True, ""
+        same, doubt = self._figure(number)
+        if same and one.noun and wanted.noun and not (wanted.sign or wanted.units):
+            if not keywords(wanted.noun) <= keywords(f"{self.reply.text} {self.reply.task[-5000:]}"):
+                return None, f"it counts {one.noun}, and not {wanted.noun}"
+        return same, doubt
+
+    def _figure(self, said: Number, converted: bool = False) -> Match:
+        wanted = self.wanted.number
+        gap = abs(said.value - wanted.value)
+        if self.slack is not None:
+            return gap <= self.slack, ""
+        if not gap:
+            return True, ""
+        if (
+            2 * gap <= said.step
+            and (converted or wanted.step == 0)
+            and abs(said.value) >= 100 * said.step
+            and said.step != 1
+        ):
+            return True, ""
+        if (
+            2 * gap <= wanted.step
+            and (wanted.step < 1 or wanted.scale > 1 or converted)
+            and said.step < wanted.step
+        ):
+            # 3.333 is a right 3.33, but 0.54 may be no right 0.5.
+            asked = re.search(r"(?i)round|decimal|nearest|approx|about|roughly", self.reply.task)
+            recurring = said.step == 0 or re.search(r"(\d)\1\1", f"{float(said.value):.9g}")
+            if asked or recurring or abs(wanted.value) >= 100 * wanted.step:
+                return True, ""
+            return None, "that equals the expected answer only when it is rounded"
+        if (
+            2 * gap <= said.step
+            and (said.step < 1 or said.scale > 1 or converted)
+            and abs(said.value) >= 10 * said.step
+        ):
+            return None, "that is the expected answer with fewer digits"
+        if said.other == wanted.value and not converted and abs(said.other) > abs(said.value):
+            return None, "that is right only if its dot separates thousands"
+        return False, ""
+
+
+def _is_year(one: Quantity) -> bool:
+    number = one.number
+    plain = number.end - number.start == 4 and not (one.units or one.sign or number.in_words)
+    return plain and 1000 <= number.value <= 2100
+
+
+def _restates(left: Quantity, right: Quantity) -> bool:
+    if not (left.units and right.units) or left.units == right.units:
+        return False
+    amount = convert(right.number.value, right.units[0], left.units[0])
+    return amount is not None and abs(amount - left.number.value) <= abs(amount) / 25
+
+
+def _working_and_ranges(found: list[Quantity], text: str) -> tuple[set[Quantity], set[Quantity]]:
+    """The operands of sums, which are no answer, and the ends of ranges."""
+    working: set[Quantity] = set()
+    ranged: set[Quantity] = set()
+    for left, right in pairwise(found):
+        between = text[left.number.end : right.number.start]
+        if len(between) > 50:
+            continue
+        before = text[max(0, left.number.start - 10) : left.number.start].lower()
+        summed = re.match(r"[^.,;\n]{0,30}=", text[right.end : right.end + 31])
+        spans = _RANGE.fullmatch(between) and left.number.value < right.number.value and not summed
+        if spans or (re.search(r"between [$€£]?$", before) and " and " in between):
+            ranged |= {left, right}
+        elif _OPERATOR.fullmatch(between) and not re.fullmatch(r"[^*]*\*\* .*|.* \*\*\$?", between):
+            working |= {left, right}
+    return working, ranged

@@ -1,0 +1,54 @@
+"""Yes or no, and true or false."""
+
+import re
+
+from playground.runtime.runner import Scored
+from playground.scoring.commitment import NEGATION, REFUSAL, Mention, Reply, decide
+from playground.scoring.words import words
+
+_MEANINGS = {"yes": True, "true": True, "no": False, "false": False}
+# Inside a sentence "no" and "true" are just words: "I have no idea", "a true story".
+_SAID = re.compile(
+    r"\b(?:(?P<yes>yes|yeah|yep)\b|(?P<not>(?:not|isn['’]t) )?(?:(?P<true>true|correct)|false"
+    r"|incorrect|nope)\b(?! (?!or|and|because|since|that)\w)"
+    r"|no\b(?=[*_\"'⟧]*(?:\s*(?:[.,;:!?(–—/]|- |$)| (?:it|the|they|he|she|there|that|this|i|we|you|or"
+    r"|and|because|since)\b)))",
+    re.I | re.M,
+)
+
+
+def judge(expected: str, reply: Reply) -> Scored | None:
+    lead = re.fullmatch(r"(?i)(yes|no|true|false)(?:[.!]?|, [a-z].*)", expected)
+    if not lead or (
+        expected.count(",") and not re.search(r"(?i)\b(?:is|are|was|were|does|did|do|can|has)", expected)
+    ):
+        return None
+    wanted = _MEANINGS[lead[1].lower()]
+    mentions = [
+        Mention(
+            *match.span(),
+            (bool(match["yes"] or match["true"]) != bool(match["not"])) == wanted,
+            fit=0 if match["yes"] or match[0].lower() == "no" else -1,
+        )
+        for match in _SAID.finditer(reply.text)
+    ]
+    if mentions or REFUSAL.search(reply.text) or not reply.words:
+        return decide(reply, mentions, "yes or no")
+    if (said := _restated(reply)) is None:
+        return Scored(None, "It says neither yes nor no.")
+    return Scored(said == wanted, None if said == wanted else f"It answers {'yes' if said else 'no'}.")
+
+
+def _restated(reply: Reply) -> bool | None:
+    """The answer of a reply that only turns the question into a statement, or says "It is not"."""
+    if NEGATION.search(reply.question) or re.search(
+        r"(?i)\?|\b(?:could|would|maybe|perhaps|either|neither|if|whether|only)\b", reply.text
+    ):
+        return None
+    plain = re.sub(r"(?i)n['’]t\b|(?<=can)not\b|\bindeed\b", "", reply.text)
+    said, asked = (
+        [word.key[:5] for word in words(text) if not word.minor] for text in (plain, reply.question)
+    )
+    short = not said and re.fullmatch(r"(?i)(?:it|they|he|she|there) \w+(?: not)? ?\.?", plain.strip())
+    negations = len(NEGATION.findall(reply.text))
+    return not negations if (short or said == asked != []) and negations < 2 else None

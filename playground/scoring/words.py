@@ -1,0 +1,63 @@
+"""The words of a text, in a form that ignores case, accents and spelling of numbers."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from playground.parsing.numbers import DIGITS, SPELLED
+
+ARTICLES = ("a", "an", "the")
+FUNCTION_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        """a about according after all also although am an and answer any are as at based be because been
+        before being both but by can could did do does each either for from had has have he her here him
+        his how however i if in into is it its likely many maybe me much my neither no nor not of on
+        only or our perhaps s she so sure than that the their them then there therefore these they this
+        those though thus to was we well were what when where whether which while who whom whose why
+        will with would yes you your""",
+    )
+)
+# Chinese and Japanese put no spaces between words, so each character counts as one.
+_TOKEN = re.compile(
+    rf"\d+(?:\.\d+){{2,}}|{DIGITS}|[\u3040-\u9fff]|(?:[A-Za-z]\.)+[A-Za-z]\b|&|(?<=\w)['’]s\b"
+    r"|(?:[^\W\d_\u3040-\u9fff]|[\u0300-\u036f])+(?:(?:\+\+|[+#]|(?<![a-z])-)(?![\w+]))?"
+)
+
+
+@dataclass(frozen=True)
+class Word:
+    start: int
+    end: int
+    written: str
+    key: str
+    """Equal for "Café" and "cafes", "U.S.A." and "USA", or "two" and "2"."""
+
+    @property
+    def minor(self) -> bool:
+        return self.written.lower() in FUNCTION_WORDS
+
+
+def fold(text: str) -> str:
+    """In lower case and without accents."""
+    return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
+
+
+def words(text: str) -> list[Word]:
+    found = (match for match in _TOKEN.finditer(text) if match[0][0] not in "'’")
+    return [Word(*match.span(), match[0], key) for match in found if (key := _key(match[0]))]
+
+
+def _key(written: str) -> str:
+    word = fold(written).replace("&", "and").replace("," if written[0].isdigit() else ".", "")
+    if len(word) > 3 and word not in FUNCTION_WORDS:
+        word = re.sub(r"(?<=[^aeiou])ies$", "ie", re.sub(r"(?<=[^aeiou])y$", "ie", word))
+        word = re.sub(r"(?<=[^su])s$|(?:(?<=x)|(?<=[cs]h)|(?<=ss))es$", "", word)
+    return str(SPELLED.get(written.lower(), word))
+
+
+def keywords(text: str) -> set[str]:
+    """The words that carry its meaning, cut short so that "designed" and "designer" are one."""
+    return {
+        re.sub(r"(?<=...)(?:ed|ing|er|est|e)$", "", word.key)[:5] for word in words(text) if not word.minor
+    }
