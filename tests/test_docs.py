@@ -29,6 +29,10 @@ ONLY_PARSED = re.compile(
 
 LIMITS = {
     "a task, an expected answer or a scorer's rule": "runtime.spec:MAX_TASK_CHARACTERS",
+    "further accepted answers of a task": "runtime.spec:MAX_ACCEPTED",
+    "a reply that the `auto` scorer reads; a longer one is unclear unless its end marks the answer": (
+        "scoring.auto:MAX_CHARACTERS"
+    ),
     "a name": "runtime.spec:MAX_NAME_CHARACTERS",
     "a note on a step": "service.diagnosing:MOST_CHARACTERS",
     "an edited message in a fork": "service.edits:MOST_CHARACTERS",

@@ -1,5 +1,7 @@
 """The verdict on a run's answer, by the scorer that its spec names."""
 
+import re
+
 from playground.runtime.model import Model
 from playground.runtime.runner import Scored
 from playground.runtime.spec import RunSpec, Scoring
@@ -19,7 +21,14 @@ async def score(spec: RunSpec, answer: str, judge: Model | None = None, ready: b
 def compare(spec: RunSpec, answer: str) -> Scored:
     """For every scorer but the judge. Those of `choices.SLOW` may block for seconds."""
     results = [_compare(spec, answer, expected) for expected in (spec.expected or "", *spec.also_accepted)]
-    return max(results, key=lambda one: (one.verdict is True, one.verdict is None, one.score or 0))
+    best = max(results, key=lambda one: (one.verdict is True, one.verdict is None, one.score or 0))
+    if best.verdict is None and spec.expected and spec.also_accepted:
+        # "UK or Britain" is no hedge where both are accepted.
+        aliases = "|".join(map(re.escape, sorted(spec.also_accepted, key=len, reverse=True)))
+        unified = re.sub(rf"(?i)(?<![\w.])(?:{aliases})(?!\w|\.\d)", lambda _: spec.expected or "", answer)
+        if unified != answer and (again := _compare(spec, unified, spec.expected)).verdict:
+            return again
+    return best
 
 
 def _compare(spec: RunSpec, answer: str, expected: str) -> Scored:

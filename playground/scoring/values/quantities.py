@@ -11,7 +11,7 @@ from typing import Literal
 from playground.parsing.numbers import Number, find_numbers
 from playground.parsing.units import convert, units_at
 from playground.runtime.runner import Scored
-from playground.scoring.commitment import REFUSAL, Mention, Reply, decide
+from playground.scoring.commitment import NEGATION, REFUSAL, Mention, Reply, decide
 from playground.scoring.values import moments
 from playground.scoring.words import FUNCTION_WORDS, keywords
 
@@ -127,7 +127,8 @@ def read(expected: str, task: str = "") -> Quantity | None:
     if not before.strip() and counted:
         return found[0]
     prose = len(before.split()) > 1 and re.fullmatch(r"[\w\s.,'’]*", before + after)
-    return found[0] if prose and keywords(f"{before} {after}") <= keywords(task) else None
+    restates = prose and not NEGATION.search(before) and keywords(f"{before} {after}") <= keywords(task)
+    return found[0] if restates else None
 
 
 def judge(
@@ -296,9 +297,9 @@ class Comparison:
             if number.value == wanted.number.value * scale:
                 return True, ""
         same, doubt = self._figure(number)
-        if same and one.noun and wanted.noun and not (wanted.sign or wanted.units):
-            if not keywords(wanted.noun) <= keywords(f"{self.reply.text} {self.reply.task[-5000:]}"):
-                return None, f"it counts {one.noun}, and not {wanted.noun}"
+        counted = same and one.noun and wanted.noun and not (wanted.sign or wanted.units)
+        if counted and not keywords(wanted.noun) <= keywords(f"{self.reply.text} {self.reply.task[-5000:]}"):
+            return None, f"it counts {one.noun}, and not {wanted.noun}"
         return same, doubt
 
     def _figure(self, said: Number, converted: bool = False) -> Match:
