@@ -113,7 +113,8 @@ export class Steps {
     const bar = el("i");
     const from = (row.started - this.start) / this.length;
     bar.style.left = `${Math.min(from, 0.92) * 100}%`;
-    bar.style.width = `${(row.ended ? (row.ended - row.started) / this.length : 1 - from) * 100}%`;
+    const open = row.status === "running" ? 1 - from : 0;
+    bar.style.width = `${(row.ended ? (row.ended - row.started) / this.length : open) * 100}%`;
     line.append(el("span.when", { title: "When it ran" }, bar));
     return line;
   }

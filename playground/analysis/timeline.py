@@ -18,6 +18,8 @@ class Stretch:
     """Seconds from the run's first step."""
     waited: float
     worked: float
+    timed: bool = True
+    """False where only the step's start is known."""
 
 
 def waiting_steps(run: Run, steps: Iterable[Step]) -> set[int]:
@@ -46,11 +48,12 @@ def timeline(trace: Trace) -> list[Stretch]:
         if reusing and not step.reused:
             offset = started - reached
         reusing = step.reused
-        start, seconds = started - offset, (step.ended or latest) - started
+        ended = step.ended or (latest if step.status == "running" else None)
+        start, seconds = started - offset, (ended or started) - started
         reached = max(reached, start + seconds)
         ends = lanes[step.kind]
         lane = next((i for i, end in enumerate(ends) if end <= start), len(ends))
         ends[lane : lane + 1] = [start + seconds]
         waited = seconds if step.number in waiting or step.kind == "approval" else min(step.waited, seconds)
-        stretches.append(Stretch(step, lane, start, waited, seconds - waited))
+        stretches.append(Stretch(step, lane, start, waited, seconds - waited, ended is not None))
     return stretches

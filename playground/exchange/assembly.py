@@ -75,6 +75,7 @@ def assemble(foreign: Foreign, sizes: Sizes | None = None) -> Trace:
                 ),
                 *(toolset, tool_tokens),
                 cut_off=bool(span.early_end and not span.error),
+                cause=_cause(span),
                 agent=storable(agents[span.id]) * several,
             )
             output, usage = (
@@ -194,6 +195,13 @@ def _ends_paused(spans: list[Span]) -> bool:
     place, pause = pauses[-1]
     later = (span for span in spans[place + 1 :] if span.kind != "other")
     return not any((span.started or math.inf) >= (pause.ended or 0) for span in later)
+
+
+def _cause(span: Span) -> str:
+    """What cut its reply off, if that was not the limit on reply tokens."""
+    if not span.early_end or span.error or finish_reasons.classify(span.early_end) == "length":
+        return ""
+    return storable(finish_reasons.explain(span.early_end))
 
 
 def _flags(span: Span) -> tuple[Flag, ...]:

@@ -10,6 +10,7 @@ import re
 from dataclasses import dataclass, replace
 
 from playground.exchange.loose import count, first, number, record
+from playground.models.remote.usage import reported_cost
 from storage.records import Usage
 
 _INPUT = (
@@ -119,7 +120,7 @@ def usage_of(reported: object, provider: str = "") -> Usage | None:
         count(flat, *_READ_APART, *_READ),
         count(flat, *_WRITE_APART, *_WRITE) or by_lifetime or None,
         count(flat, *_REASONING),
-        _cost(given),
+        reported_cost(given) if "cost" in given else number(given, "cost_usd", "total_cost"),
     )
     # LiteLLM, MLflow and Inspect's older logs give Anthropic's names beside an input that includes them.
     apart = first(given, *_READ_APART, *_WRITE_APART) is not None
@@ -153,11 +154,3 @@ def combined(*reports: Usage | None) -> Usage | None:
         output_tokens=max(report.output_tokens for report in known),
         **details,
     )
-
-
-def _cost(given: object) -> float | None:
-    """With the user's own key, OpenRouter's `cost` is only its fee."""
-    cost = number(given, "cost_usd", "total_cost", "cost")
-    if first(given, "is_byok") is True or cost == 0:
-        return (cost or 0) + (number(given, "cost_details.upstream_inference_cost") or 0)
-    return cost

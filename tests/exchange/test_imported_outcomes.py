@@ -8,10 +8,13 @@ from files_support import CHAT, REPLY, TASK, USER, observation, smith, take, tra
 from foreign import agent_span, asks, llm_span, otlp_span, request_of, says, tool_span
 from support import steps_of
 
+from playground.analysis import wording
 from playground.exchange.loose import moment
 from playground.exchange.receiving import Receiver
 from playground.runtime.errors import UsageError
 from playground.service import diagnosing
+from playground.ui.views.lenses import timeline_view
+from playground.ui.views.run import run_view
 from storage.records import Message
 
 ASKED = [Message("user", TASK)]
@@ -216,3 +219,20 @@ def test_equal_chats_in_one_file_are_a_run_each(store):
 )
 def test_a_time_since_1970_may_be_in_any_unit(time):
     assert moment({"at": time}, "at") == 1790000000
+
+
+def test_a_step_with_no_duration_shows_as_unknown_in_every_view(store):
+    instant, endless = sample(2, "chat"), sample(3, "chat", 3)
+    instant.end_time_unix_nano, endless.end_time_unix_nano = instant.start_time_unix_nano, 0
+    trace = received(store, agent_span(1, "Clerk"), instant, endless)
+    assert [row["time"] for row in run_view(trace, None)["rows"]] == ["500 ms", "unknown", "unknown"]
+    hovers = json.dumps(timeline_view(trace))
+    assert hovers.count("time unknown") == 2 and ": 0 ms" not in hovers
+    assert [wording.duration(seconds) for seconds in (0.0002, 0.002)] == ["<1 ms", "2 ms"]
+
+
+def test_a_run_that_ends_on_a_pause_says_so(store):
+    run = received(
+        store, agent_span(1, "Clerk"), sample(2, "chat"), raising(3, "GraphInterrupt", "May I?")
+    ).run
+    assert (wording.outcome(run)[1], wording.caveats(run)) == ("■ Paused", ["Best so far"])

@@ -11,6 +11,7 @@ from playground.exchange.originals import originals
 from playground.exchange.otlp import ours
 from playground.exchange.otlp.openinference import KIND
 from playground.exchange.receiving import SOURCE
+from playground.models import finish_reasons
 from storage import Store
 from storage.records import (
     ApprovalDetail,
@@ -135,7 +136,7 @@ def _call(step: Step, detail: ModelDetail, prompt: Sequence[Message], trace: Tra
     values: Values = {
         "llm.model_name": detail.model or None,
         "llm.invocation_parameters": json.dumps(parameters),
-        "llm.finish_reason": "length" if detail.cut_off else None,
+        "llm.finish_reason": _finish_reason(detail),
         "agent.name": detail.agent or None,
         # Viewers that do not know the messages' attributes show these two.
         "input.value": prompt[-1].text if prompt else None,
@@ -149,6 +150,13 @@ def _call(step: Step, detail: ModelDetail, prompt: Sequence[Message], trace: Tra
         for i, message in enumerate(messages):
             values |= {f"llm.{name}_messages.{i}.message.{k}": v for k, v in _flattened(message).items()}
     return values
+
+
+def _finish_reason(detail: ModelDetail) -> str | None:
+    if not detail.cause:
+        return "length" if detail.cut_off else None
+    reasons = ("content_filter", "malformed_function_call")
+    return next((reason for reason in reasons if finish_reasons.explain(reason) == detail.cause), "abort")
 
 
 def _said(reply: Message) -> str:

@@ -40,7 +40,7 @@ def timeline_figure(stretches: list[Stretch]) -> Figure:
             marker=marker,
             customdata=[one.step.number for one, _, _ in pieces],
             hovertext=[
-                f"Step {one.step.number} · {name}: {duration(seconds)}<br>"
+                f"Step {one.step.number} · {name}: {duration(seconds) if one.timed else 'time unknown'}<br>"
                 + label(headline(one.step)[0], 60, 2)
                 for one, _, seconds in pieces
             ],
