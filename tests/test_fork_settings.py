@@ -3,15 +3,16 @@
 from dataclasses import replace
 
 import pytest
-from support import Script, in_turn
+from support import Script, in_turn, steps_of
 
 from playground import RunSpec
 from playground.analysis import comparison
 from playground.runtime.errors import ModelFault, UsageError
 from playground.service.assembly import new_run
 from playground.service.continuing import settings_of
-from playground.service.edits import Edit, system_position
+from playground.service.edits import Edit, prompt_of, system_position
 from playground.service.specs import read_spec
+from playground.service.what_if import what_if
 from playground.ui.views.compare import compare_view
 from playground.ui.views.editor import model_choices
 from storage.records import Usage
@@ -65,6 +66,28 @@ def test_an_edited_prompt_is_kept_through_new_runs_and_further_edits(run, fork, 
         assert again(twice)[1][0] == "Be kind."
     undone = fork(rerun, 1, prompt={0: parent.entries[0].message.content})
     assert "edited_system_prompt" not in differing(parent, undone)
+
+
+@pytest.mark.parametrize(("step", "position"), [(1, 0), (3, 0), (5, 3)])
+def test_what_if_sends_an_edited_message_from_the_step_of_its_edit(playground, run, fork, step, position):
+    def prompts(trace):
+        return [
+            [entry.message.content for entry, sent in prompt_of(trace, call.detail) if sent]
+            for call in steps_of(trace, "model")
+        ]
+
+    edited = fork(run(SUMS), step, prompt={position: "Be terse."})
+    estimate = what_if(playground.store, edited, "full", None)
+    assert prompts(estimate.trace) == prompts(edited)
+    assert prompts(edited)[-1][position] == "Be terse."
+    assert estimate.input_tokens == edited.run.input_tokens
+
+
+def test_what_if_counts_an_edited_system_prompt_towards_the_budget(playground, run, fork):
+    parent = run(SUMS)
+    what_if(playground.store, parent, "window", 1500)
+    with pytest.raises(UsageError, match="budget"):
+        what_if(playground.store, fork(parent, 1, prompt={0: "Be terse. " * 1000}), "window", 1500)
 
 
 def test_settings_that_would_lose_an_edited_prompt_are_refused(run, fork, again):

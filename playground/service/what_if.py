@@ -12,6 +12,7 @@ from playground.models.catalogue import price_of
 from playground.runtime.agent import Agent
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation, View, tokens
+from playground.runtime.course import Course
 from playground.runtime.errors import BudgetTooSmall, UsageError
 from playground.runtime.journal import Journal
 from playground.runtime.model import Reply, Report, Request, Watch
@@ -95,6 +96,7 @@ async def _estimate(store: Store, trace: Trace, memory: str, budget: int | None)
     own = {step.id for step, _ in agent_calls(trace) if not step.id.startswith(apart)}
     chats: dict[str, Conversation] = {}
     server = _Server(trace)
+    edits = Course(tuple(replace(fork, put_back={}) for fork in trace.run.forks))
     steps = []
     for step in trace.steps:
         if isinstance(detail := step.detail, ToolDetail):
@@ -109,7 +111,9 @@ async def _estimate(store: Store, trace: Trace, memory: str, budget: int | None)
             _add(chat, entry)
         chat.retrieved, made = (), len(journal.calls)
         context = Context(journal, replace(agent, token_scale=chat.counts.scale), f"{step.id}/")
-        view = await choose(context, chat, budget)
+        # An edited system prompt goes in first, so that memory counts it, as it would in a new run.
+        chat.fixed = edits.view_at(chat, chat.fixed, step.id)
+        view = edits.view_at(chat, await choose(context, chat, budget), step.id)
         sent = to_ranges(entry.position for entry in view)
         usage = server.usage(step, detail, view, more_tools, model.count)
         detail = replace(
