@@ -13,7 +13,7 @@ from playground.exchange.assembly import assemble
 from playground.exchange.history import Sizes
 from playground.exchange.otlp.reading import SpanReader, split
 from playground.exchange.records import Foreign, Span
-from playground.exchange.repeated_ids import SpanKey, partition, relinked, run_ids
+from playground.exchange.repeated_ids import SpanKey, other_trace_id, partition, relinked, run_ids
 from playground.exchange.tree import check_count
 from playground.runtime.errors import UsageError
 from playground.runtime.runner import Scored
@@ -140,6 +140,8 @@ class Receiver:
     def _plan(self, trace_id: str, sent: dict[SpanKey, bytes], refuse: Refuse) -> _Plan:
         runs = {id: self._current(id) for id in self._runs_of(trace_id, sent)}
         known = {key for run in runs.values() for key in run.keys.values()}
+        if other := other_trace_id(trace_id, known, sent):
+            return self._plan(other, sent, refuse)
         new = [key for key in sent if key not in known]
         wanted = self._shared_out(trace_id, runs, new) if new else {id: run.keys for id, run in runs.items()}
         plan = _Plan(

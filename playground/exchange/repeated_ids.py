@@ -27,6 +27,7 @@ class SpanKey:
     parent: str = field(compare=False)
     resource: int = field(compare=False)
     """A hash of what describes its process."""
+    name: str = field(compare=False)
 
     @classmethod
     def of(cls, original: bytes) -> "SpanKey":
@@ -34,7 +35,8 @@ class SpanKey:
         span = whole.scope_spans[0].spans[0]
         start, parent = span.start_time_unix_nano, span.parent_span_id.hex() * any(span.parent_span_id)
         end = max(start, span.end_time_unix_nano)
-        return cls(span.span_id.hex(), start, end, parent, hash(whole.resource.SerializeToString()))
+        resource = hash(whole.resource.SerializeToString())
+        return cls(span.span_id.hex(), start, end, parent, resource, span.name)
 
 
 class _Run:
@@ -79,6 +81,16 @@ def run_ids(trace_id: str) -> Iterator[str]:
     place = 1
     while True:
         yield digest(trace_id, place := place + 1)
+
+
+def other_trace_id(trace_id: str, stored: Iterable[SpanKey], sent: Iterable[SpanKey]) -> str | None:
+    """The id to file the sent spans under, if one has a stored span's id and start but another name.
+
+    Traces from fixtures, or made under a frozen clock, share both. A span may be renamed until it ends.
+    """
+    names = {key: key.name for key in stored if key.end > key.start}
+    clashes = [key.name for key in sent if names.get(key, key.name) != key.name]
+    return digest(trace_id, min(clashes)) if clashes else None
 
 
 def relinked(spans: list[Span]) -> list[Span]:

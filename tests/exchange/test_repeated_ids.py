@@ -59,6 +59,16 @@ def test_any_order_and_split_with_resends_and_restarts_gives_the_same_runs(store
     assert summary(store) == WANTED
 
 
+def test_files_that_share_ids_and_times_but_name_other_spans_are_a_run_each(store):
+    files = []
+    for place, calls in enumerate((1, 3, 2)):
+        spans = attempt(place, calls, every=0)
+        spans[-1].name = f"agent {place}"
+        files.append(request_of(*spans).SerializeToString())
+    assert [len(take(store, data).stored) for data in files * 2] == [1, 1, 1, 0, 0, 0]
+    assert summary(store) == WANTED
+
+
 def test_a_deleted_run_does_not_hide_the_later_ones(store):
     first, second, _ = Receiver(store).take(request_of(*THREE))
     store.runs.delete(first, second)
