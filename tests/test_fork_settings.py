@@ -7,6 +7,8 @@ from support import Script, in_turn, steps_of
 
 from playground import RunSpec
 from playground.analysis import comparison
+from playground.experiments import grid
+from playground.experiments.results.study import study_of_runs
 from playground.runtime.errors import ModelFault, UsageError
 from playground.service.assembly import new_run
 from playground.service.continuing import settings_of
@@ -17,6 +19,7 @@ from playground.ui.views.compare import compare_view
 from playground.ui.views.editor import model_choices
 from storage.records import Usage
 from storage.runs import Query
+from storage.tasks import Task, TaskSet
 
 SUMS = in_turn("Action: calculator[1+1]", "Action: calculator[2+2]", "Final Answer: 4")
 
@@ -96,6 +99,19 @@ def test_settings_that_would_lose_an_edited_prompt_are_refused(run, fork, again)
     for changes in ({"tools": ["calculator"]}, {"strategy": "function-calling", "options": {}}):
         with pytest.raises(UsageError, match="edited system prompt"):
             again(edited, **changes)
+
+
+def test_results_keep_an_edited_prompt_apart_and_an_experiment_cannot_lose_it(playground, run, fork, again):
+    store, parent = playground.store, run(SUMS)
+    edited = fork(parent, 1, prompt={0: "Be terse."})
+    study = study_of_runs(store, [trace.run.id for trace in (parent, edited, again(edited)[0])])
+    assert [setting.label for setting in study.settings] == ["no prompt edits", "prompt Be terse."]
+    assert [trial.cell.setting for trial in study.trials] == [0, 1, 1]
+
+    base, tasks = settings_of(store, edited.run), TaskSet("One", (Task("1", {"task": "Add."}),))
+    assert grid.design_of(store, grid.Grid(base=base, memory=("full", "window")), tasks).size == 2
+    with pytest.raises(UsageError, match="edited system prompt"):
+        grid.design_of(store, grid.Grid(base=base, strategy=("react", "function-calling")), tasks)
 
 
 def test_a_setting_that_holds_from_one_step_differs_from_one_that_always_held(run, fork, again):

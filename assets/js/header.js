@@ -119,7 +119,7 @@ export class Header {
         button("Use settings", () => openRun(run.id, { settings: true }), { title: "Put this run's settings in the form" }),
       ],
       presentButton([run.id]),
-      action("Compare", compareWithLast, { title: "With the latest other run of this task" }),
+      action("Compare", compareWithLast, { title: "With the run that it was made from, or else the latest other run of this task" }),
       action("Export", () => exportRuns(this.root, [run])),
     ];
   }

@@ -13,7 +13,7 @@ from playground.runtime.errors import UsageError
 from playground.runtime.spec import NO_CHECKS, Amount, Count, Options, RunSpec, explain
 from playground.service import teams
 from playground.service.registry import MEMORIES, STRATEGIES
-from playground.service.specs import completed, read_spec
+from playground.service.specs import check_prompt_edits, completed, read_spec
 from storage import Store
 from storage.experiments import Cell, Design, Setting
 from storage.tasks import TaskSet
@@ -71,7 +71,7 @@ def design_of(store: Store, grid: Grid, tasks: TaskSet, at_once: int = 4) -> Des
     for number, task in enumerate(tasks.tasks):
         for setting in range(len(settings)) if number == 0 or not task.settings.get("expected") else [0]:
             try:
-                completed(spec_of(design, Cell(setting, number, 0), "check"))
+                check_prompt_edits(completed(spec_of(design, Cell(setting, number, 0), "check")))
             except UsageError as error:
                 raise UsageError(f"Task {task.id}: {error}") from None
     return design

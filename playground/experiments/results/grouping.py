@@ -10,7 +10,7 @@ from playground.runtime.spec import RunSpec
 
 SETTINGS = (
     *("strategy", "memory", "budget", "model", "base_url", "tools", "options", "memory_options", "limits"),
-    *("temperature", "reply_tokens", "recall_first", "episodes", "tweaks", "mocks"),
+    *("temperature", "reply_tokens", "recall_first", "episodes", "tweaks", "mocks", "prompt_edits"),
 )
 """The other fields belong to the task or, as the seed does, to one repeat."""
 _OWNERS = {"options": "strategy", "memory_options": "memory"}
@@ -48,6 +48,8 @@ def labels(specs: Sequence[dict[str, Any]]) -> list[str]:
 def _named(name: str, value: Any) -> str:
     if name in ("strategy", "memory", "model"):
         return str(value).rpartition("/")[2]
+    if name == "prompt_edits" and value:
+        return f"prompt {one_line(' '.join(edit['text'] for edit in value), 24)}"
     name = name.replace("_", " ")
     if value is True:
         return name

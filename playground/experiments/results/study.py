@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from playground.analysis.prompt_edits import prompt_edits
 from playground.analysis.statistics import Bounds, Tally
 from playground.experiments.results.grouping import labels, settings_of
 from playground.experiments.results.measures import RULES, Measures, Outcome, measure, measures_of
@@ -96,7 +97,8 @@ def study_of_runs(store: Store, run_ids: Iterable[str]) -> Study:
     trials = []
     design = cache(store.experiments.design)
     for run in runs:
-        spec, given = settings_of(run.spec), None
+        trace = store.trace(run.id)
+        spec, given = settings_of(run.spec | {"prompt_edits": prompt_edits(trace)}), None
         if place := store.experiments.place_of(run.id):  # What its task brought is no setting.
             made, at = design(place[0]), place[1]
             spec, given = settings_of(made.settings[at.setting].spec), made.tasks.tasks[at.task]
@@ -108,6 +110,6 @@ def study_of_runs(store: Store, run_ids: Iterable[str]) -> Study:
             tasks.append(Task(str(task + 1), {"task": run.task, "expected": run.spec.get("expected")}))
         cell = Cell(setting, task, repeats[setting, task])
         repeats[setting, task] += 1
-        trials.append(Trial(cell, run.id, measures_of(store, store.trace(run.id), given)))
+        trials.append(Trial(cell, run.id, measures_of(store, trace, given)))
     settings = tuple(map(Setting, labels(specs), specs))
     return Study("Chosen runs", settings, tuple(tasks), tuple(sorted(trials, key=lambda trial: trial.cell)))
