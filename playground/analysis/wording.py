@@ -44,6 +44,8 @@ def outcome(run: Run) -> tuple[str, str]:
         return ("right", "✓ Right") if run.correct else ("wrong", "✕ Wrong")
     if run.unclear:
         return "unclear", "? Unclear"
+    if run.imported and run.status == "stopped" and not run.error:  # Any other stop has a cause.
+        return run.status, "■ Paused"
     signs = {
         "running": "●",
         "waiting": "●",
@@ -199,6 +201,8 @@ def plural(count: int, noun: str) -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return ""
+    if seconds <= 0.0005:
+        return "<1 ms"
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"
     return f"{seconds:.1f} s" if seconds < 60 else "{} min {} s".format(*divmod(round(seconds), 60))
@@ -266,6 +270,13 @@ def call_tokens(step: Step) -> str:
 
 def run_time(run: Run) -> str:
     return duration(run.seconds) if run.timed else "unknown"
+
+
+def step_time(step: Step) -> str:
+    """Empty while the step runs, and for plans and notes, which take no time."""
+    if step.kind in ("plan", "note") or step.status == "running":
+        return ""
+    return duration(step.seconds) or "unknown"
 
 
 def in_tree_order(steps: tuple[Step, ...] | list[Step]) -> list[tuple[Step, int]]:

@@ -177,7 +177,7 @@ def _facts(step: Step) -> str:
         ]
     waited = f"of which {wording.duration(step.waited)} waiting" * (step.waited >= 0.1)
     facts += [
-        wording.duration(step.seconds),
+        wording.duration(step.seconds) or "time unknown" * (wording.step_time(step) == "unknown"),
         waited,
         step.status * (step.status != "done"),
         "reused" * step.reused,

@@ -100,7 +100,7 @@ def row(step: Step, depth: int, dropped: str, inside: Totals | None = None) -> V
         "edited": any(flag.kind == "edited" for flag in step.flags),
         "warning": " ".join(warnings),
         "tokens": wording.call_tokens(step) or (f"Σ {wording.token_total(inside)}" if inside else ""),
-        "time": "" if step.kind in ("plan", "note") else wording.duration(step.seconds),
+        "time": wording.step_time(step),
         "started": step.started,
         "ended": step.ended,
     }
