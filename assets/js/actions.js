@@ -3,11 +3,13 @@
 import { post } from "./api.js";
 import { openRun } from "./bus.js";
 import { ask, el } from "./dom.js";
+import { chosenModel } from "./form_model.js";
 
 export const edit = (run, changes) => post("edit", { id: run.id }, changes);
 
-export async function runAgain(run) {
-  openRun((await post("again", { id: run.id })).id, { settings: true });
+/** The form is left as it is. `changes` may hold another memory and budget. */
+export async function runAgain({ id }, changes = {}) {
+  openRun((await post("again", { id, ...changes }, { chosen: chosenModel() })).id);
 }
 
 export function renameAndNote(parent, run) {

@@ -2,8 +2,11 @@
 
 import { disconnected, GATEWAY_ERRORS } from "./connection.js";
 import { embedded } from "./embedded.js";
+import { typedKey } from "./form_model.js";
 
 const CHANGING = ["again", "ask", "blame", "edit", "experiment", "explain", "follow-up", "fork", "prefer", "right-answer"];
+/** The routes that may call a model, and so may need the key that is typed in the form. */
+const CALLING = ["again", "ask", "blame", "experiment", "explain", "follow-up", "fork", "resume", "resume-experiment", "train"];
 
 /** Whether to offer a control: not if the page is read-only and it changes something, nor if a report lacks its answer. */
 export function offers(route, query = {}) {
@@ -12,6 +15,9 @@ export function offers(route, query = {}) {
 
 async function request(route, query, options, asFile = false) {
   if (embedded) return embedded.answer(route, query, options && JSON.parse(options.body));
+  const key = CALLING.includes(route) && typedKey();
+  // A URL that is refused here is no server's, so its key is of no use to this request.
+  if (key) await post("key", {}, key).catch(() => {});
   let response;
   try {
     response = await fetch(`${location.origin}/inspector/${route}?${new URLSearchParams(query)}`, options);

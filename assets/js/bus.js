@@ -48,10 +48,3 @@ export function setLink(query) {
   const search = new URLSearchParams(theme ? [...parts, ["__theme", theme]] : parts);
   history.replaceState(null, "", `${location.origin}/${search.size ? "?" : ""}${search}`.replaceAll("%2C", ","));
 }
-
-export function formReplied({ run, error, done }) {
-  const message = document.getElementById("form-message");
-  message.textContent = error ?? done ?? "";
-  message.className = error ? "error" : "";
-  if (run) openRun(run);
-}

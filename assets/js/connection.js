@@ -16,9 +16,13 @@ export function disconnected() {
   return Object.assign(new Error("The server does not answer. Is it still running?"), { passing: true });
 }
 
-async function probe() {
+export async function serverAnswers() {
   const response = await fetch(import.meta.url, { method: "HEAD", cache: "no-store" }).catch(() => null);
-  if (!response || GATEWAY_ERRORS.includes(response.status)) return void setTimeout(probe, PROBE_MS);
+  return Boolean(response) && !GATEWAY_ERRORS.includes(response.status);
+}
+
+async function probe() {
+  if (!(await serverAnswers())) return void setTimeout(probe, PROBE_MS);
   probing = false;
   for (const listener of listeners) listener();
 }

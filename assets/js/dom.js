@@ -1,5 +1,6 @@
 // Every element is made here, and text only ever becomes a text node: nothing is parsed as HTML.
 
+import { onReconnect } from "./connection.js";
 import { once } from "./presses.js";
 
 /** el("button.quiet", { onclick }, "Stop"). Empty children are skipped. */
@@ -55,9 +56,10 @@ export function download(name, text) {
   URL.revokeObjectURL(href);
 }
 
-/** Calls back each time the node's tab is opened. */
+/** Calls back each time the node's tab is opened, and when the server is back while it is open. */
 export function whenShown(node, callback) {
   new IntersectionObserver((changes) => changes.at(-1).isIntersecting && callback()).observe(node);
+  onReconnect(() => node.clientWidth && callback());
 }
 
 /** A modal form. Resolves to its values, or to null if it is dismissed. If `submit` fails, it stays open and says why. */

@@ -1,7 +1,8 @@
 // The form of the Experiments tab: tasks, the values to compare, and how to run them.
 
-import { get, post } from "./api.js";
+import { post } from "./api.js";
 import { ask, button, el, fill } from "./dom.js";
+import { chosenModel, onModelChange } from "./form_model.js";
 import { modelFields } from "./model_fields.js";
 import { TaskPicker } from "./task_picker.js";
 
@@ -39,6 +40,8 @@ export class ExperimentForm {
     this.memories = new Ticks("Memories", ["Full history"]);
     this.models = new Ticks("Models");
     this.saved = new Ticks("Or saved settings, in place of the above");
+    this.models.list.addEventListener("input", () => (this.modelsPicked = true));
+    onModelChange(() => root.clientWidth && this.refresh().catch(() => {}));
     this.models.node.append(button("Another model…", () => this.addModel(), { class: "link" }));
     this.budgets = el("input", { placeholder: "none, or 1500 3000" });
     this.tools = el("textarea", { rows: 2, spellcheck: "false" }, "search, calculator");
@@ -47,6 +50,8 @@ export class ExperimentForm {
     Object.assign(this.numbers, { at_once: number({ placeholder: "auto", step: 1 }), per_minute: number({ placeholder: "any" }) });
     this.temperature = number({ value: 0, max: 2 });
     this.calls = number({ value: 30, step: 1 });
+    this.inputs = { ...this.numbers, budgets: this.budgets, tools: this.tools, prompts: this.prompts, temperature: this.temperature, calls: this.calls };
+    this.ticks = { strategies: this.strategies, memories: this.memories, models: this.models, saved: this.saved };
     this.forecast = el("p", { role: "status" });
     const { repeats, first, cap, at_once, per_minute } = this.numbers;
     this.axes = el("div.axes", this.strategies.node, this.memories.node, field("Budgets", this.budgets, "Prompt tokens; 0 for none"), this.models.node);
@@ -54,7 +59,7 @@ export class ExperimentForm {
     this.more = el("div.axes", field("Tool sets, one to a line", this.tools), field("System prompts", this.prompts), limits);
     this.node = el(
       "form.pane.design",
-      { oninput: () => this.changed(), onsubmit: (event) => this.start(event) },
+      { oninput: () => this.edited(), onsubmit: (event) => this.start(event) },
       el(
         "div.scroll",
         el("fieldset", el("legend", "Tasks"), this.tasks.node),
@@ -73,9 +78,16 @@ export class ExperimentForm {
   }
 
   async refresh() {
-    const [choices] = await Promise.all([get("experiment-choices"), this.tasks.refresh()]);
+    const turn = (this.refreshing = {});
+    const choices = await post("experiment-choices", {}, { chosen: chosenModel() });
+    const draft = !this.choices && choices.draft;
+    await this.tasks.refresh(draft ? draft.tasks : undefined);
+    if (turn !== this.refreshing) return;
+    if (draft) this.restore(draft);
     const labelled = (names) => Object.entries(names).map(([value, label]) => [label, value]);
-    if (!this.choices) this.models.ticked.add(choices.models[0].label);
+    // Until the person picks models here, the one on the Playground tab is ticked.
+    if (!this.modelsPicked) this.models.ticked = new Set(choices.usual ? [choices.models[0].label] : []);
+    else this.ownModels = [...new Set([...this.ownModels, ...this.tickedModels])];
     this.choices = choices;
     this.tools.title = `Names parted by commas, or “none”. There are: ${choices.tools.join(", ")}`;
     this.strategies.show(labelled(choices.strategies));
@@ -86,15 +98,41 @@ export class ExperimentForm {
     this.changed();
   }
 
+  /** They stay on the list, whatever is chosen on the Playground tab later. */
+  get tickedModels() {
+    const known = new Map([...(this.choices?.models ?? []), ...this.ownModels].map((one) => [one.label, one]));
+    return [...known.values()].filter(({ label }) => this.models.ticked.has(label));
+  }
+
+  /** All that was typed and ticked, but for keys. */
+  draft() {
+    const each = (parts, read) => Object.fromEntries(Object.entries(parts).map(([name, part]) => [name, read(part)]));
+    return {
+      tasks: this.tasks.value,
+      inputs: each(this.inputs, ({ value }) => value),
+      ticks: each(this.ticks, ({ ticked }) => [...ticked]),
+      models: this.modelsPicked ? this.tickedModels.filter(({ model }) => !model.startsWith("script:")) : null,
+    };
+  }
+
+  restore({ inputs, ticks, models }) {
+    for (const [name, input] of Object.entries(this.inputs)) input.value = inputs[name] ?? input.value;
+    for (const [name, part] of Object.entries(this.ticks)) part.ticked = new Set(ticks[name] ?? part.ticked);
+    Object.assign(this, { ownModels: models ?? [], modelsPicked: Boolean(models) });
+  }
+
   async addModel() {
     const fields = modelFields([]);
-    await ask(this.root, "Another model", fields.more, "Add", () => {
+    await ask(this.root, "Another model", fields.more, "Add", async () => {
       const { model, base_url, key } = fields.read();
+      await post("key", {}, { model, base_url, key });
+      this.modelsPicked = true;
       const label = base_url ? `${model} at ${base_url}` : model;
       this.ownModels.push({ label, model, base_url });
       this.keys.push([model, base_url || null, key]);
       this.models.ticked.add(label);
-      return this.refresh();
+      await this.refresh();
+      this.edited();
     });
   }
 
@@ -122,6 +160,17 @@ export class ExperimentForm {
     const turn = (this.turn = {});
     const [text, failed] = await work().then((text) => [text, false], (error) => [error.message, true]);
     if (turn === this.turn) fill(this.forecast, text).className = failed ? "problem" : "muted";
+  }
+
+  /** Drafts are sent one at a time, so that an older one cannot arrive last. */
+  edited() {
+    this.changed();
+    if (!this.choices || this.unsent) return;
+    this.unsent = true;
+    this.sending = Promise.resolve(this.sending).then(() => {
+      this.unsent = false;
+      return post("experiment-draft", {}, this.draft()).catch(() => {});
+    });
   }
 
   changed() {

@@ -2,6 +2,7 @@
 
 import { offers, post } from "./api.js";
 import { button, el, fill } from "./dom.js";
+import { chosenModel } from "./form_model.js";
 import { Stage } from "./stage.js";
 
 const MOMENT_MS = 4000;
@@ -138,7 +139,7 @@ class Player {
     event.preventDefault();
     const ids = [];
     try {
-      for (const id of this.first) ids.push((await post("ask", { id }, { task: this.question.value })).id);
+      for (const id of this.first) ids.push((await post("ask", { id }, { task: this.question.value, chosen: chosenModel() })).id);
     } catch (error) {
       await Promise.allSettled(ids.map((id) => post("stop", { id })));
       return this.warn(error);

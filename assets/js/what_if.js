@@ -1,7 +1,7 @@
 // The same history under another memory or budget, estimated with no model call.
 
-import { get, offers, post } from "./api.js";
-import { openRun } from "./bus.js";
+import { runAgain } from "./actions.js";
+import { get, offers } from "./api.js";
 import { ContextMap } from "./context_map.js";
 import { button, el, fill } from "./dom.js";
 import { Legend } from "./legend.js";
@@ -21,7 +21,7 @@ export class WhatIf {
     this.legend = new Legend(() => this.showBars());
     this.map = new ContextMap((step) => onPick(step));
     this.halves = el("div.halves", el("div", this.legend.node, this.bars.node), el("div", this.map.nodes));
-    const real = async () => openRun((await post("again", this.query())).id, { settings: true });
+    const real = () => runAgain(this, this.query());
     this.real = button("Run it for real", () => real().catch((error) => fill(this.totals, error.message)), { class: "primary" });
     this.nodes = [
       el(

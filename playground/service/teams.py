@@ -100,6 +100,6 @@ def save(store: Store, team: Team, replacing: str | None = None) -> None:
 def _follow_rename(store: Store, old: str, new: str) -> None:
     """Saved settings and the remembered form refer to a team by its name."""
     places = [(store.saved, name) for name in store.saved.names()]
-    for table, name in (*places, (store.state, "form"), (store.state, "draft")):
+    for table, name in (*places, (store.state, "form")):
         if (settings := table.get(name)) and settings.get("options", {}).get("team") == old:
             table.put(name, settings | {"options": settings["options"] | {"team": new}})

@@ -51,10 +51,10 @@ STYLE_SHEETS = (
 def build_app(playground: Playground, access: Access, launch: dict[str, Any]) -> ASGIApp:
     """`launch` holds settings given on the command line, which the form starts with."""
     app = FastAPI(openapi_url=None)
-    app.include_router(routes(playground))
+    app.include_router(routes(playground, launch))
     app.include_router(compare_routes(playground.store))
     app.include_router(debug_routes(playground))
-    app.include_router(present_routes(playground))
+    app.include_router(present_routes(playground, launch))
     app.include_router(follow_routes(playground.store))
     app.include_router(experiment_routes(playground, launch))
     app.include_router(memory_routes(playground.store))

@@ -10,9 +10,10 @@ from playground.experiments.forecast import forecast
 from playground.experiments.results import study_of
 from playground.models.catalogue import destination, split_name
 from playground.runtime.errors import UsageError
-from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
+from playground.ui.chosen_model import form_model
+from playground.ui.routes import Chosen
 from playground.ui.views import View
 from playground.ui.views.editor import model_choices
 from storage import upkeep
@@ -26,10 +27,6 @@ Values = Annotated[dict[str, Any], Body()]
 def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     router = APIRouter(prefix="/inspector")
     store = playground.store
-
-    def usual_model() -> dict[str, Any]:
-        spec = RunSpec(task="?").model_dump() | (store.state.get("form") or {}) | launch
-        return {"model": spec["model"], "base_url": spec["base_url"]}
 
     def design(task_set: str, values: dict[str, Any]) -> Design:
         made = grid.design_of(store, grid.read_grid(values), tasks.find(store, task_set))
@@ -46,15 +43,28 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
             playground.key_for(model, base_url, key)
         return running.here(playground, made)
 
-    @router.get("/experiment-choices")
-    def choices() -> View:
+    @router.post("/experiment-choices")
+    def choices(chosen: Chosen = None) -> View:
+        """The first model is the Playground form's, unless that is not filled in and `usual` is false."""
+        try:
+            usual = form_model(store, launch, chosen)
+            split_name(usual["model"])
+        except UsageError:
+            usual = {}
         return {
             "strategies": {name: method.label for name, method in STRATEGIES.items()},
             "memories": {name: method.label for name, method in MEMORIES.items()},
             "tools": list(TOOLS),
-            "models": model_choices(store, usual_model()),
+            "models": model_choices(store, usual),
+            "usual": bool(usual),
             "saved": store.saved.names(),
+            "draft": store.state.get("experiment form"),
         }
+
+    @router.post("/experiment-draft")
+    def remember(draft: Values) -> View:
+        store.state.put("experiment form", draft)
+        return {}
 
     @router.post("/forecast")
     def look_ahead(task_set: str, values: Values) -> View:

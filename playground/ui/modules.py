@@ -21,3 +21,9 @@ def needed_by(first: str) -> dict[str, str]:
 def calling(module: str, call: str) -> str:
     """JavaScript for Gradio. It names the origin, or Chromium may reuse that of an earlier server."""
     return f"import(location.origin + '/inspector/js/{module}.js').then(module => {{ module.{call} }})"
+
+
+def function(module: str, name: str) -> str:
+    """An exported function, as the `js` of a Gradio event."""
+    loaded = f"(await import(location.origin + '/inspector/js/{module}.js'))"
+    return f"async (...values) => {loaded}.{name}(...values)"

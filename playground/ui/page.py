@@ -5,8 +5,8 @@ from typing import Any
 import gradio as gr
 
 from playground.service.playground import Playground
-from playground.ui.form.events import connect
 from playground.ui.form.fields import Form
+from playground.ui.form.listeners import connect
 from playground.ui.modules import calling
 
 THEME = gr.themes.Base(

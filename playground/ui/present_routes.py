@@ -1,6 +1,6 @@
 """What Present asks for, and the report as a file."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Response
 
@@ -12,14 +12,15 @@ from playground.service.diagnosing import findings
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
 from playground.ui import report
-from playground.ui.routes import Number
+from playground.ui.chosen_model import model_for
+from playground.ui.routes import Chosen, Number
 from playground.ui.views import View
 from playground.ui.views.playback import playback_view, scene_view
 
-OF_THE_OLD_TASK = ("expected", "scoring", "earlier", "step_mode")
+OF_THE_OLD_TASK = ("expected", "also_accepted", "scoring", "earlier", "step_mode")
 
 
-def present_routes(playground: Playground) -> APIRouter:
+def present_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     router = APIRouter(prefix="/inspector")
     store = playground.store
 
@@ -35,9 +36,10 @@ def present_routes(playground: Playground) -> APIRouter:
         return scene_view(Playback(folded(store.trace(id, CLIP))), index)
 
     @router.post("/ask")
-    def ask(id: str, task: Annotated[str, Body(embed=True)]) -> View:
+    def ask(id: str, task: Annotated[str, Body(embed=True)], chosen: Chosen = None) -> View:
         """A new task, with this run's settings."""
-        spec = continuing.repeatable(store.runs.get(id)).spec
+        run = continuing.repeatable(store.runs.get(id))
+        spec = run.spec | model_for(run, store, launch, chosen)
         settings = {name: value for name, value in spec.items() if name not in OF_THE_OLD_TASK}
         return {"id": playground.start(read_spec(settings | {"task": task}))}
 

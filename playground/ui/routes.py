@@ -14,6 +14,7 @@ from playground.service.episodes import revise_episode
 from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.specs import read_spec
+from playground.ui.chosen_model import ChosenModel, model_for
 from playground.ui.views import View
 from playground.ui.views.detail import detail_view, text_piece
 from playground.ui.views.lenses import context_view, files_view, shares_view, timeline_view, what_if_view
@@ -27,6 +28,8 @@ MOST_COUNTED = 1000
 """Of the runs that a search finds, beyond the page that is shown."""
 Pixels = Annotated[int, Query(ge=100, le=10_000)]
 Number = Annotated[int, Query(ge=0, le=10**9)]
+Chosen = Annotated[ChosenModel | None, Body(embed=True)]
+Text = Annotated[str, Body()]
 
 
 class Edit(BaseModel):
@@ -36,7 +39,7 @@ class Edit(BaseModel):
     mark: bool | None = None
 
 
-def routes(playground: Playground) -> APIRouter:
+def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     router = APIRouter(prefix="/inspector")
     store = playground.store
 
@@ -139,10 +142,18 @@ def routes(playground: Playground) -> APIRouter:
         playground.stop(id)
         return {}
 
+    @router.post("/key")
+    def take_key(model: Text, base_url: Text, key: Text) -> View:
+        """Hold a typed key in memory, for the calls that go to this address."""
+        spec = read_spec({"task": "?", "model": model, "base_url": base_url})
+        playground.key_for(spec.model, spec.base_url, key)
+        return {}
+
     @router.post("/again")
-    def again(id: str, memory: str | None = None, budget: Number = 0) -> View:
+    def again(id: str, memory: str | None = None, budget: Number = 0, chosen: Chosen = None) -> View:
         """With a memory, under that and the budget in place of the run's own."""
-        spec = continuing.repeatable(store.runs.get(id)).spec
+        run = continuing.repeatable(store.runs.get(id))
+        spec = run.spec | model_for(run, store, launch, chosen)
         if memory:
             options = spec["memory_options"] if memory == spec["memory"] else {}
             spec |= {"memory": memory, "memory_options": options, "budget": budget or None}

@@ -2,11 +2,13 @@
 
 from contextlib import contextmanager
 
+from loopback import Loopback, error
 from playwright.sync_api import expect
+from support import serving
 
 from storage.runs import Query
 
-from .driving import press, tab
+from .driving import pick, press, step, tab
 
 NO_ANSWER = "The server does not answer"
 
@@ -57,3 +59,44 @@ def test_a_note_outlives_a_failed_save_and_the_table_recovers(visit, server, pla
     expect(page.locator(".pg-runs .notice")).to_have_count(0)
     in_dialog(page, "Save")
     expect(row).to_contain_text("Worth a second look")
+
+
+def test_the_model_key_and_draft_in_the_form_are_kept_and_used(visit, home):
+    def reply(body):
+        known = provider.requests[-1].headers.get("authorization") == "Bearer the-right-key"
+        return "A reply from the server." if known else error(401, "Incorrect API key")
+
+    with Loopback(reply) as provider, serving(home) as server:
+        page = visit(server.url)
+        task, key, url = (page.get_by_label(label, exact=True) for label in ("Task", "API key", "Base URL"))
+        pick(page, "Model", "Any OpenAI-compatible server")
+        key.fill("the-wrong-key")
+        url.fill(provider.url)
+        page.get_by_label("Model name").fill("large")
+        task.fill("My draft")
+        expect(page.get_by_label("Expected answer")).to_be_empty()
+        press(page, "▶ Run it here")
+        expect(page.locator(".pg-run .finding")).to_contain_text("rejected the key that was entered")
+        key.fill("the-right-key")
+        press(page, "Run again")
+        expect(step(page, 1)).to_contain_text("A reply from the server.")
+
+        url.fill("http://127.0.0.1:9/v1")
+        expect(key).to_be_empty()
+        url.fill(provider.url)
+        expect(key).to_have_value("the-right-key")
+
+        with cut_off(page):
+            task.fill("My draft, typed with no server")
+            expect(page.locator("#form-message")).to_contain_text(NO_ANSWER)
+        expect(page.locator("#form-message")).to_be_empty()
+        expect(task).to_have_value("My draft, typed with no server")
+
+        tab(page, "Experiments")
+        expect(page.get_by_label("openai:large at")).to_be_checked()
+        with page.expect_response("**/experiment-draft*"):
+            page.get_by_label("Repeats").fill("3")
+        page.reload()
+        tab(page, "Experiments")
+        expect(page.get_by_label("Repeats")).to_have_value("3")
+        expect(page.get_by_label("openai:large at")).to_be_checked()

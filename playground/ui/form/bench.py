@@ -72,9 +72,6 @@ class ToolBench:
         name = name if name in tools else next(iter([*tweaks, *self.mock_names(spec), *tools]))
         tool, tweak = tools[name], Tweak(**tweaks.get(name, {}))
         mock = next((Mock(**mock) for mock in spec["mocks"] if mock["name"] == name), None)
-        replies = (
-            f"{match} {ARROW} {reply}" if match else reply for match, reply in (mock.replies if mock else ())
-        )
         return {
             self.held: {"tool": name, "tweaks": tweaks, "mocks": spec["mocks"], "files": spec["files"]},
             self.tool: gr.update(choices=[*tools], value=name),
@@ -84,10 +81,16 @@ class ToolBench:
             self.files: gr.update(
                 choices=[*spec["files"]], value=[*spec["files"]], visible=bool(spec["files"])
             ),
-            self.mock_name: mock.name if mock else "",
-            self.mock_parameters: ", ".join(mock.parameters) if mock else "",
-            self.mock_replies: "\n".join(replies),
+            **dict(zip(self.mocking, _texts(mock), strict=True)),
         }
+
+    def keeping_draft(self, shown: Values, values: Values) -> Values:
+        """The updates, without any to a mock that has been typed and not yet saved."""
+        typed = [values[box] or "" for box in self.mocking]
+        saved = (_texts(Mock(**mock)) for mock in (values[self.held] or {}).get("mocks", ()))
+        if not any(typed) or typed in saved:
+            return shown
+        return {control: update for control, update in shown.items() if control not in self.mocking}
 
     def mock(self, values: Values) -> dict[str, Any]:
         name, parameters, replies = ((values[box] or "").strip() for box in self.mocking)
@@ -104,6 +107,13 @@ class ToolBench:
     @staticmethod
     def mock_names(spec: dict[str, Any]) -> list[str]:
         return [mock["name"] for mock in spec.get("mocks", ())]
+
+
+def _texts(mock: Mock | None) -> list[str]:
+    if not mock:
+        return ["", "", ""]
+    replies = (f"{match} {ARROW} {reply}" if match else reply for match, reply in mock.replies)
+    return [mock.name, ", ".join(mock.parameters), "\n".join(replies)]
 
 
 def _tools(spec: dict[str, Any]) -> dict[str, Tool]:

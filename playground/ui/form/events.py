@@ -1,10 +1,6 @@
 """What the form does when it is used."""
 
-import inspect
-import sqlite3
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import gradio as gr
@@ -12,22 +8,20 @@ import gradio as gr
 from playground.learn import exams
 from playground.models.remote.model import list_models
 from playground.runtime.errors import UsageError
+from playground.runtime.spec import RunSpec, folded
 from playground.service.playground import Playground
-from playground.service.specs import read_spec
-from playground.ui.form.fields import EXPECTED_INFO, Form
-from playground.ui.form.tool_events import ToolEvents
-from playground.ui.form.values import QUIET, Values, news
-from playground.ui.modules import calling
+from playground.service.registry import TOOLS
+from playground.service.specs import completed, read_spec
+from playground.ui.chosen_model import MODEL_FIELDS
+from playground.ui.form.fields import Form
+from playground.ui.form.task import EXTRAS, OF_THE_ANSWER
+from playground.ui.form.values import Values, news
 from storage import StoreError
-from storage.faults import explained
 
-_TELL = f"reply => {calling('bus', 'formReplied(reply)')}"
-_OWN_TASK = """(task, expected, loaded) => {
-    const same = {__type__: "update"};
-    if (!loaded?.task || task === loaded.task) return [same, same, same];
-    const cleared = {...same, value: expected === loaded.expected ? "" : expected, info: "INFO"};
-    return [cleared, {}, {...same, value: null, info: ""}];
-}""".replace("INFO", EXPECTED_INFO)
+_QUESTIONS = {
+    "Replace": "Settings are saved under that name already, and would be lost.",
+    "Delete": "This cannot be undone.",
+}
 
 
 class Events:
@@ -37,69 +31,93 @@ class Events:
         self.store = playground.store
         self.launch = launch
         self.reply = gr.JSON(visible=False)
-        """For the inspector: a run to open, or a message. Gradio's toasts would read a message as HTML."""
+        """For `assets/js/form_replies.js`. Gradio's toasts would read a message as HTML."""
+        self.history = gr.JSON(visible=False)
+        """The settings last `loaded`, the `example` that they are, and the person's `own` that gave way."""
 
     def open(self) -> Values:
-        last = self.store.state.get("form")
-        settings = last or self._example_spec(next(iter(self.form.examples)))
-        return news(self.form.show(settings | self.launch) | self._saved_names())
+        example = self._example_spec(next(iter(self.form.examples)))
+        settings = (self.store.state.get("form") or example) | self.launch
+        shown = self.form.show(settings) | self._saved_names() | self._lacking(settings)
+        history = {"loaded": example, "example": shown[self.form.example]["value"], "own": None}
+        return news(shown | {self.history: history})
 
     def pick_example(self, values: Values) -> Values:
-        """An example sets every control but the model, which stays as it was picked."""
-        title = values[self.form.example]
-        shown = self.form.show(self._example_spec(title))
-        shown[self.form.example] = gr.update(value=title, info=self.form.examples[title].lesson)
-        shown[self.reply] = {"run": self._recording(title)}
-        shown[self.form.budget] = self.form.show_budget(
-            values[self.form.model.choice], self.form.examples[title].spec.budget
-        )
-        return {control: value for control, value in shown.items() if control not in self.form.model.outputs}
+        """An example sets every control but the model, and leaves the person's mocks on the list.
+
+        Picking the one that is in the form already only opens its recording.
+        """
+        example = self.form.examples[values[self.form.example]]
+        shown: Values = {self.form.example: gr.update(value=example.title, info=example.lesson)}
+        now, spec = self._readable(values), self._example_spec(example.title)
+        if not (
+            self.form.fits(example, now) and (values[self.history] or {}).get("example") == example.title
+        ):
+            taken = {*TOOLS, *(mock.name for one in self.form.examples.values() for mock in one.spec.mocks)}
+            spec["mocks"] += [mock for mock in now.get("mocks", ()) if mock["name"] not in taken]
+            shown = self._load(spec, values) | shown
+            shown[self.history]["example"] = example.title
+        return shown | {self.reply: {"run": self._recording(example.title)}}
 
     def pick_model(self, values: Values) -> Values:
-        choice = values[self.form.model.choice]
-        sources = self.form.tools.show_sources(
-            self.form.tools.read(values), self.form.model.destination(choice)
-        )
-        budget = self.form.show_budget(choice, values[self.form.budget])
-        return self.form.model.show(choice) | sources | {self.form.budget: budget}
+        choice, shown = values[self.form.model.choice], self.form.model.pick(values)
+        destination = self.form.model.destination(choice, shown[self.form.model.url]["value"])
+        sources = self.form.tools.show_sources(self.form.tools.read(values), destination)
+        return shown | sources | {self.form.budget: self.form.show_budget(choice, values[self.form.budget])}
 
     def use_settings(self, values: Values, event: gr.EventData) -> Values:
         """Those of a run, a team from the Teams tab, or a model from the Training tab."""
         if renamed := getattr(event, "renamed", None):
             return self.form.teams.follow_rename(values, *map(str, renamed))
         if trained := getattr(event, "trained", None):
-            return self._use_trained(str(trained.get("model") or ""), str(trained.get("reward") or ""))
+            spec = self._with_trained(
+                values, str(trained.get("model") or ""), str(trained.get("reward") or "")
+            )
+            return self._load(spec, values)
         if (strategy := event.strategy) in self.form.teams.lists:
             picked = self.form.teams.show(strategy, {"team": str(event.team)})
             return self.form.show_method("strategy", strategy) | picked
-        with suppress(StoreError):
-            run = self.store.runs.get(str(event.run))
-            if run.repeatable and not (spec := run.spec).get("try_tool"):
-                # The form starts a conversation, so of a follow-up it takes the first question.
-                if spec.get("earlier"):
-                    spec |= {"task": spec["earlier"][0], "expected": None, "scoring": None}
-                return self.form.show(spec)
-        return {self.form.task: gr.skip()}
+        run = self.store.runs.get(str(event.run))
+        if not run.repeatable or (spec := run.spec).get("try_tool"):
+            raise UsageError("No agent of ours made this run, so it has no settings for the form.")
+        if spec.get("earlier"):  # The form starts a conversation, so it takes the first question.
+            spec |= {"task": spec["earlier"][0], "expected": None, **dict.fromkeys(OF_THE_ANSWER)}
+        return self._load(_without_model(spec) if run.origin == "recording" else spec, values)
 
-    def _use_trained(self, model: str, reward: str) -> Values:
+    def undo(self, values: Values) -> Values:
+        return self._load(values[self.history]["own"] or {}, values, is_own=True)
+
+    def _load(self, spec: dict[str, Any], values: Values, is_own: bool = False) -> Values:
+        """Show other settings. If the person had changed the present ones, a button brings them back."""
+        history, now = values[self.history] or {}, self._readable(values)
+        edited = _essence(now) not in (_essence(history.get("loaded")), _essence(spec))
+        own = (now if "model" in spec else _without_model(now)) if edited else None
+        own = own if own or is_own else history.get("own")
+        return {
+            **self.form.show(spec, values),
+            **self._lacking(spec),
+            self.history: {"loaded": None if is_own else spec, "own": own},
+            self.form.undo: gr.update(visible=bool(own)),
+        }
+
+    def _lacking(self, spec: dict[str, Any]) -> Values:
+        missing = ", ".join(self.form.lacking(spec))
+        warning = f"This server does not have {missing}, so the form differs from those settings."
+        return {self.reply: {"error": warning} if missing else {}}
+
+    def _with_trained(self, values: Values, model: str, reward: str) -> dict[str, Any]:
         """A fine-tuned model comes with a held-out task, and the settings of the runs that it learnt from."""
-        spec = self.store.state.get("form") or self._example_spec(next(iter(self.form.examples)))
+        spec = self._readable(values)
         if reward:
             spec |= {"strategy": "best-of-n", "options": {"reward_model": reward}}
         for id in self.store.trainings.usable("finetune"):
             if model == exams.model_name(self.store, id):
                 spec = exams.exam_of(self.store, id).first_spec(spec["task"]) | {"model": model}
-        return self.form.show(spec)
+        return spec
 
     def remember(self, values: Values) -> None:
-        try:
-            settings = self._settings(values)
-            self.launch = {}  # From now on the stored settings hold the person's choice.
-        except UsageError:  # One bad field must not cost the task that is being written.
-            settings = self.store.state.get("form") or {}
-            settings |= {"task": values[self.form.task] or "", "expected": values[self.form.expected]}
-            settings |= {"scoring": None, "passages": []}
-        self.store.state.put("form", settings)
+        self.store.state.put("form", self._readable(values))
+        self.launch = {}  # From now on the stored settings hold the person's choice.
 
     def run(self, values: Values) -> Values:
         spec = read_spec(self.form.read(values))
@@ -117,24 +135,61 @@ class Events:
     def save(self, values: Values) -> Values:
         if not (name := (values[self.form.save_name] or "").strip()):
             raise UsageError("Give the settings a name first.")
-        self.store.saved.put(name, self._settings(values))
-        return self._saved_names(name) | {self.reply: {"done": f"Saved as “{name}”."}}
+        settings = self._settings(values)
+        for taken in self.store.saved.names():
+            if folded(taken) == folded(name):
+                return self._ask("Replace", taken)
+        return self._save(name, settings)
 
     def load(self, values: Values) -> Values:
         name = values[self.form.saved]
         if not (settings := self.store.saved.get(name or "")):
             raise UsageError("Those settings have been deleted.")
-        return self.form.show(settings) | {self.form.save_name: name}
+        return self._load(settings, values) | {self.form.save_name: name}
 
     def forget(self, values: Values) -> Values:
         if not (name := values[self.form.saved]):
             raise UsageError("Pick the settings to delete under Load.")
+        return self._ask("Delete", name)
+
+    def confirm(self, values: Values, event: gr.EventData) -> Values:
+        """The person has said yes to a question of `_ask`."""
+        name = str(event.name)
+        if event.action == "Replace":
+            return self._save(name, self._settings(values))
         self.store.saved.delete(name)
         return self._saved_names() | {self.reply: {"done": f"Deleted “{name}”."}}
 
-    def _settings(self, values: Values) -> dict[str, Any]:
+    def _ask(self, action: str, name: str) -> Values:
+        question = {
+            "title": f"{action} “{name}”?",
+            "text": _QUESTIONS[action],
+            "action": action,
+            "name": name,
+        }
+        return {self.reply: {"question": question}}
+
+    def _save(self, name: str, settings: dict[str, Any]) -> Values:
+        self.store.saved.put(name, settings)
+        return self._saved_names(name) | {self.reply: {"done": f"Saved as “{name}”."}}
+
+    def _readable(self, values: Values) -> dict[str, Any]:
+        """The settings, in which the last good ones stand in for a part of the form that has a mistake."""
+        with suppress(UsageError):
+            return self._settings(values)
+        last = (self.store.state.get("form") or {}) | self.launch
+        settings = RunSpec(task="?").model_dump(mode="json") | last
+        with suppress(UsageError):
+            settings |= self.form.model.read(values)
+        with suppress(UsageError):
+            model = {name: settings[name] for name in MODEL_FIELDS}
+            return self._settings(values, model)
+        kept = {name: value for name, value in settings.items() if name not in EXTRAS}
+        return kept | self.form.task.read(values)
+
+    def _settings(self, values: Values, model: dict[str, Any] | None = None) -> dict[str, Any]:
         """Checked like a spec, so that a key typed into the URL is not stored. The task may be empty."""
-        fields = self.form.read(values)
+        fields = self.form.read(values, model)
         spec = read_spec(fields | {"task": fields["task"].strip() or "?"})
         return spec.model_dump(mode="json") | {"task": fields["task"]}
 
@@ -147,75 +202,18 @@ class Events:
         return None
 
     def _example_spec(self, title: str) -> dict[str, Any]:
-        return self.form.examples[title].spec.model_dump(mode="json")
+        return _without_model(self.form.examples[title].spec.model_dump(mode="json"))
 
     def _saved_names(self, picked: str | None = None) -> Values:
         return {self.form.saved: gr.update(choices=self.store.saved.names(), value=picked)}
 
 
-def connect(
-    page: gr.Blocks,
-    tab: gr.Tab,
-    form: Form,
-    inspector: gr.HTML,
-    playground: Playground,
-    launch: dict[str, Any],
-) -> None:
-    events = Events(form, playground, launch)
-    outputs = [*form.outputs, form.saved, form.save_name, events.reply]
+def _without_model(spec: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in spec.items() if name not in MODEL_FIELDS}
 
-    def on(trigger: Any, handler: Callable[[Values], Any], *inputs: Any) -> Any:
-        """Run a handler on the form's values, and show what it has to say under the Run button."""
 
-        async def replying(values: Values) -> Values:
-            try:
-                updates = handler(values)
-                return {events.reply: {}, **(await updates if inspect.isawaitable(updates) else updates)}
-            except (UsageError, StoreError) as error:
-                return {events.reply: {"error": str(error)}}
-            except sqlite3.Error as error:
-                return {events.reply: {"error": explained(error) or str(error)}}
-
-        return trigger(replying, {*form.inputs, *inputs}, outputs, **QUIET).then(None, events.reply, js=_TELL)
-
-    page.load(events.open, None, outputs, **QUIET)
-    on(form.run.click, events.run, form.model.key)
-    on(form.model.list_button.click, events.list_models, form.model.key)
-    on(form.save.click, events.save, form.save_name)
-    on(form.forget.click, events.forget, form.saved)
-    tooling = ToolEvents(form, playground)
-    on(
-        form.bench.try_button.click,
-        partial(tooling.try_alone, reply=events.reply),
-        form.bench.input,
-        form.model.key,
-    )
-    for trigger in (tab.select, form.model.url.blur, *(box.select for box in form.tools.sources.values())):
-        trigger(tooling.show_sources, {*form.model.inputs, *form.tools.inputs}, form.tools.inputs, **QUIET)
-    changes = [
-        on(form.tools.more.select, tooling.add, form.tools.more),
-        on(form.bench.tool.select, partial(tooling.turn_to, reply=events.reply), form.bench.tool),
-        on(form.bench.add_mock.click, tooling.save_mock, *form.bench.mocking),
-        on(form.bench.remove_mock.click, tooling.delete_mock, *form.bench.mocking),
-        on(form.example.select, events.pick_example, form.example),
-        on(form.model.choice.select, events.pick_model),
-        on(form.saved.select, events.load, form.saved),
-        inspector.select(events.use_settings, set(form.inputs), outputs, **QUIET),
-    ]
-    remember: dict[str, Any] = {"fn": events.remember, "inputs": set(form.inputs), **QUIET}
-    picks = [control.select for control in form.inputs if isinstance(control, gr.Dropdown)]
-    gr.on([form.message.input, *picks], trigger_mode="always_last", **remember)
-    for change in changes:
-        change.then(**remember)
-    for key, picker in form.methods.items():
-        shown = list(form.show_method(key, str(picker.choices[0][1])))
-        picker.select(partial(form.show_method, key), picker, shown, **QUIET)
-    lists = list(form.teams.lists.values())
-    for trigger in (tab.select, *(box.select for box in lists)):
-        trigger(form.teams.refresh, set(lists), lists, **QUIET)
-    trained = [form.model.choice, form.judge]
-    tab.select(form.refresh_trained, set(trained), trained, **QUIET)
-    form.model.listed.select(None, form.model.listed, form.model.name, js="name => name")
-    form.model.url.change(None, None, form.model.key, js="() => ''")
-    expected = [form.expected, form.loaded]
-    form.task.change(None, [form.task, *expected], [*expected, form.example], js=_OWN_TASK)
+def _essence(spec: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Equal for settings that differ only in their model, or in spelling out defaults."""
+    with suppress(UsageError):
+        return spec and _without_model(completed(read_spec(spec)).model_dump(mode="json"))
+    return spec and _without_model(spec)

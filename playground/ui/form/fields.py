@@ -6,15 +6,16 @@ import gradio as gr
 
 from playground.runtime.errors import UsageError
 from playground.runtime.spec import Limits, RunSpec
-from playground.scoring.choices import LABELS, without_script
-from playground.service.registry import MEMORIES, STRATEGIES
-from playground.service.samples import examples
+from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
+from playground.service.samples import Example, examples
 from playground.ui.form.bench import ToolBench
 from playground.ui.form.judges import judges
 from playground.ui.form.model import ModelPicker
 from playground.ui.form.options import OptionsGroup
+from playground.ui.form.task import TaskFields
 from playground.ui.form.team import OPTION, TeamPicker
 from playground.ui.form.tools import ToolPicker
+from playground.ui.form.values import Values
 from playground.ui.modules import calling
 from storage import Store
 
@@ -24,7 +25,6 @@ _LIMITS = {
     "cost": "Most US$",
     "seconds": "Most seconds",
 }
-EXPECTED_INFO = "For the verdict. The model never sees it."
 _METHODS = {"strategy": (STRATEGIES, "options"), "memory": (MEMORIES, "memory_options")}
 
 
@@ -34,9 +34,8 @@ class Form:
         self.example = gr.Dropdown(
             [*self.examples], value=None, label="Examples", filterable=False, elem_id="examples"
         )
-        self.task = gr.Textbox(
-            label="Task", lines=2, max_lines=8, placeholder="What should the agent do?", elem_id="task"
-        )
+        self.undo = gr.Button("Bring back what you had", size="sm", visible=False, elem_id="undo")
+        self.task = TaskFields()
         self._store = store
         self.model = ModelPicker(store, launched_with)
         self.methods = {"strategy": _picker("strategy")}
@@ -59,11 +58,11 @@ class Form:
             self.run = gr.Button("Run", variant="primary", elem_id="run")
             self.message = gr.HTML(
                 html_template='<p id="form-message" role="alert"></p>',
-                js_on_load=calling("form", "mount(element.closest('#form'), () => trigger('input'))"),
+                js_on_load=calling("form", "mount(element.closest('#form'), () => trigger('input'))")
+                + f";{calling('form_replies', 'mount(trigger)')}",
                 apply_default_css=False,
             )
-        with gr.Accordion("More: prompts, limits, expected answer", open=False, elem_id="more"):
-            self.expected = gr.Textbox(label="Expected answer", info=EXPECTED_INFO, max_lines=1)
+        with gr.Accordion("More: prompts and limits", open=False, elem_id="more"):
             step_mode = gr.Checkbox(label="Step mode", info="Pauses before every call.")
             with gr.Row():
                 self.limits = {name: _number(label) for name, label in _LIMITS.items()}
@@ -101,11 +100,9 @@ class Form:
             with gr.Row():
                 self.save = gr.Button("Save", size="sm", min_width=60)
                 self.forget = gr.Button("Delete", size="sm", min_width=60)
-        self.loaded = gr.JSON(visible=False)
-        """The task as it was loaded, with its answer, scoring and passages. Editing it clears those."""
 
         groups = [group for by_name in self.options.values() for group in by_name.values()]
-        own: list[Any] = [self.task, self.expected, self.budget, *self.methods.values(), *self.plain.values()]
+        own: list[Any] = [*self.task.controls, self.budget, *self.methods.values(), *self.plain.values()]
         own += [*self.limits.values(), *self.sampling.values(), *self.teams.lists.values()]
         own += [control for group in groups for control in group.controls.values()]
         self.inputs: list[Any] = [
@@ -113,7 +110,6 @@ class Form:
             *self.model.inputs,
             *self.tools.inputs,
             *self.bench.inputs,
-            self.loaded,
         ]
         self.outputs = [
             *own,
@@ -123,16 +119,14 @@ class Form:
             *(group.box for group in groups),
             *(part for parts in self._parts.values() for part in parts),
             self.example,
-            self.loaded,
+            self.undo,
         ]
 
-    def read(self, values: dict[Any, Any]) -> dict[str, Any]:
-        """The fields of a spec, not yet checked in full."""
+    def read(self, values: Values, model: dict[str, Any] | None = None) -> dict[str, Any]:
+        """The fields of a spec, not yet checked in full. `model` stands in for the model picker's."""
         self._check_limits(values)
         fields = {
-            "task": values[self.task] or "",
-            "expected": values[self.expected],
-            **self._brought(values),
+            **self.task.read(values),
             **{
                 name: values[control] or RunSpec.model_fields[name].default
                 for name, control in self.plain.items()
@@ -140,7 +134,7 @@ class Form:
             **self.tools.read(values),
             **self.bench.read(values),
         }
-        fields |= {"budget": values[self.budget] or None, **self.model.read(values)}
+        fields |= {"budget": values[self.budget] or None, **(model or self.model.read(values))}
         fields["limits"] = {name: values[control] for name, control in self.limits.items()}
         fields |= {name: values[box] for name, box in self.sampling.items() if values[box] is not None}
         for key, (_, options) in _METHODS.items():
@@ -151,14 +145,6 @@ class Form:
             fields |= {"memory": "full", "memory_options": {}, "budget": None}
         return fields
 
-    def _brought(self, values: dict[Any, Any]) -> dict[str, Any]:
-        """What a loaded task has no controls for. Another expected answer replaces its scoring."""
-        loaded = values[self.loaded] or {}
-        if loaded.get("task") != values[self.task]:
-            return {}
-        scoring = loaded.get("scoring") if (loaded["expected"] or "") == values[self.expected] else None
-        return {"passages": loaded.get("passages", ()), "scoring": scoring and without_script(scoring)}
-
     def _check_limits(self, values: dict[Any, Any]) -> None:
         """The spec checks these too, but under names that the page does not show."""
         counts = [self.limits["model_calls"], self.limits["tokens"], self.sampling["reply_tokens"]]
@@ -167,22 +153,30 @@ class Form:
                 kind = "a whole number" if box in counts else "a number"
                 raise UsageError(f"“{box.label}”, under More, must be {kind} above 0, or empty for no limit.")
 
-    def show(self, stored: dict[str, Any]) -> dict[Any, Any]:
-        """Set every control from a stored spec. A name that this process lacks gives way to the default."""
+    def show(self, stored: dict[str, Any], values: Values | None = None) -> Values:
+        """Set the controls from a stored spec. What `lacking` names is left out.
+
+        `values` are the controls as they are now, or None on a page that has just loaded. With them, the
+        model stays unless `stored` names one, and so do an unsaved mock and the options of other methods.
+        """
         defaults = RunSpec(task="?").model_dump(mode="json")
         spec = defaults | stored
-        choice = self.model.choice_for(spec["model"], spec["base_url"])
+        choice, url = self.model.choice_for(spec["model"], spec["base_url"]), spec["base_url"]
+        if values and not (choice and "model" in stored):
+            choice, url, model = values[self.model.choice], values[self.model.url], {}
+        else:
+            choice = choice or defaults["model"]
+            model = self.model.show(choice, spec["model"].partition(":")[2], url, values)
+        bench = self.bench.show(spec)
         updates = {
             self.example: self._show_example(spec),
-            self.task: spec["task"],
-            self.expected: gr.update(value=spec["expected"] or "", info=_expected_info(spec)),
-            self.loaded: {name: spec[name] for name in ("task", "expected", "scoring", "passages")},
+            **self.task.show(spec),
             **{control: spec[name] for name, control in self.plain.items()},
             **self.tools.show_picked(spec["tools"], self.bench.mock_names(spec)),
-            **self.tools.set_sources(spec, self.model.destination(choice, spec["base_url"])),
-            **self.bench.show(spec),
+            **self.tools.set_sources(spec, self.model.destination(choice, url)),
+            **(self.bench.keeping_draft(bench, values) if values else bench),
             self.budget: self.show_budget(choice, spec["budget"]),
-            **self.model.show(choice, spec["model"].partition(":")[2], spec["base_url"]),
+            **model,
             **{
                 control: (Limits().model_dump() | spec["limits"])[name]
                 for name, control in self.limits.items()
@@ -192,9 +186,22 @@ class Form:
         for key, (registry, options) in _METHODS.items():
             updates |= self.show_method(key, spec[key] if spec[key] in registry else defaults[key])
             for name, group in self.options[key].items():
-                updates |= group.show(spec[options] if name == spec[key] else {})
-        updates[self.judge] |= judges(self._store, updates[self.judge]["value"])
+                if name == spec[key] or not values:
+                    updates |= group.show(spec[options] if name == spec[key] else {})
+        if self.judge in updates:
+            updates[self.judge] |= judges(self._store, updates[self.judge]["value"])
         return updates | self.teams.show(spec["strategy"], spec["options"])
+
+    def lacking(self, stored: dict[str, Any]) -> list[str]:
+        """What a stored spec names that this server does not have."""
+        tools = {*TOOLS, *self.bench.mock_names(stored)}
+        missing = [f"the tool {name}" for name in stored.get("tools", ()) if name not in tools]
+        for key, (registry, _) in _METHODS.items():
+            if key in stored and stored[key] not in registry:
+                missing.append(f"the {key} {stored[key]}")
+        if "model" in stored and not self.model.choice_for(stored["model"], stored.get("base_url")):
+            missing.append(f"the model {stored['model']}")
+        return missing
 
     def refresh_trained(self, values: dict[Any, Any]) -> dict[Any, Any]:
         """The lists, but not the choices, which may be newer by now."""
@@ -203,11 +210,25 @@ class Form:
             self.judge: judges(self._store, values[self.judge]),
         }
 
+    def example_of(self, spec: dict[str, Any]) -> Example | None:
+        """The example that these settings are, if they are one. Of several that fit, it is the closest."""
+
+        def likeness(example: Example) -> int:
+            return sum(
+                spec.get(name) == value for name, value in example.spec.model_dump(mode="json").items()
+            )
+
+        fitting = [example for example in self.examples.values() if self.fits(example, spec)]
+        return max(fitting, key=likeness, default=None)
+
+    @staticmethod
+    def fits(example: Example, spec: dict[str, Any]) -> bool:
+        names = ("task", "expected", "budget", *_METHODS)
+        return all(getattr(example.spec, name) == spec.get(name) for name in names)
+
     def _show_example(self, spec: dict[str, Any]) -> dict[str, Any]:
-        """Name the example that these settings are, if they are one."""
-        for example in self.examples.values():
-            if all(getattr(example.spec, name) == spec[name] for name in ("task", "budget", *_METHODS)):
-                return gr.update(value=example.title, info=example.lesson)
+        if example := self.example_of(spec):
+            return gr.update(value=example.title, info=example.lesson)
         return gr.update(value=None, info="Each sets the controls to show one thing.")
 
     def show_method(self, key: str, picked: str) -> dict[Any, Any]:
@@ -223,12 +244,6 @@ class Form:
     def show_budget(model_choice: str, budget: int | None) -> dict[str, Any]:
         most = 8000 if model_choice.startswith("local:") else 200_000
         return gr.update(value=budget or 0, maximum=max(most, budget or 0))
-
-
-def _expected_info(spec: dict[str, Any]) -> str:
-    scorer = spec["scoring"] and f"Scorer: {LABELS[spec['scoring'].get('scorer', 'auto')]}."
-    own = spec["passages"] and "Until it is edited, the task has its own documents."
-    return " ".join(filter(None, [EXPECTED_INFO, scorer, own]))
 
 
 def _picker(key: str) -> gr.Dropdown:

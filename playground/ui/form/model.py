@@ -12,9 +12,9 @@ from playground.models.remote.presets import PRESETS
 from playground.models.scripted import LABEL as SCRIPTED
 from playground.runtime.errors import UsageError
 from playground.runtime.spec import BUILT_IN_MODEL
+from playground.ui.chosen_model import LOCAL, SERVER, ChosenModel
+from playground.ui.form.values import Values
 from storage import Store
-
-LOCAL, SERVER = "local", "server"
 
 
 class ModelPicker:
@@ -22,6 +22,7 @@ class ModelPicker:
 
     def __init__(self, store: Store, launched_with: str | None) -> None:
         self._store = store
+        self._launched_with = launched_with
         self._others = {LOCAL: "Another local model"} | {
             name: preset.label for name, preset in PRESETS.items()
         }
@@ -32,18 +33,22 @@ class ModelPicker:
         self.choice = gr.Dropdown(
             self.options(), value=BUILT_IN_MODEL, label="Model", filterable=False, elem_id="model"
         )
-        self.name = gr.Textbox(label="Model name", max_lines=1, visible=False)
+        self.name = gr.Textbox(label="Model name", max_lines=1, visible=False, elem_id="model-name")
         self.listed = gr.Dropdown([], label="The server's models", visible=False, interactive=True)
-        self.url = gr.Textbox(label="Base URL", max_lines=1, visible=False)
+        self.url = gr.Textbox(label="Base URL", max_lines=1, visible=False, elem_id="base-url")
         self.key = gr.Textbox(
             label="API key",
             type="password",
+            elem_id="api-key",
             visible=False,
             html_attributes=gr.InputHTMLAttributes(autocomplete="off"),
         )
+        """`assets/js/form_model.js` fills it, with the key that was typed for the address on screen."""
         self.list_button = gr.Button("List its models", size="sm", visible=False)
+        self.typed = gr.JSON(visible=False)
+        """The choice that the name and URL on screen belong to, and the name and URL of each earlier one."""
         self.inputs = [self.choice, self.name, self.url]
-        self.outputs = [*self.inputs, self.listed, self.key, self.list_button]
+        self.outputs = [*self.inputs, self.typed, self.listed, self.key, self.list_button]
 
     @property
     def _choices(self) -> dict[str, str]:
@@ -56,12 +61,7 @@ class ModelPicker:
 
     def read(self, values: dict[Any, Any]) -> dict[str, Any]:
         choice, name, url = (values[control] or "" for control in self.inputs)
-        if ":" in choice:
-            return {"model": choice, "base_url": None}
-        if choice == SERVER and not url.strip():
-            raise UsageError("Give the server's base URL, such as http://localhost:8000/v1.")
-        prefix = "openai" if choice == SERVER else choice
-        return {"model": f"{prefix}:{name.strip()}", "base_url": None if choice == LOCAL else url}
+        return ChosenModel(choice=choice, name=name, url=url).spec_fields(self._launched_with)
 
     @staticmethod
     def destination(choice: str, url: str | None = None) -> str:
@@ -70,16 +70,28 @@ class ModelPicker:
                 return destination("openai" if choice == SERVER else choice, url)
         return "the server that you name"
 
-    def choice_for(self, model: str, base_url: str | None) -> str:
+    def choice_for(self, model: str, base_url: str | None) -> str | None:
+        """None for a model that the page cannot offer."""
         if model in self._choices:
             return model
         prefix = model.partition(":")[0]
         if prefix == "openai" and base_url:
             return SERVER
-        return prefix if prefix in self._choices else BUILT_IN_MODEL
+        return prefix if prefix in self._choices else None
 
-    def show(self, choice: str, name: str = "", url: str | None = None) -> dict[Any, Any]:
-        """The key is always emptied: it was meant for the address shown before."""
+    def pick(self, values: Values) -> Values:
+        """Show a choice with the name and URL that were last typed for it."""
+        choice = values[self.choice]
+        name, url = self._typed(values).get(choice, ("", ""))
+        return self.show(choice, name, url, values)
+
+    def _typed(self, values: Values | None) -> dict[str, Any]:
+        if not (values and (typed := values[self.typed])):
+            return {}
+        return dict(typed["earlier"], **{typed["choice"]: [values[self.name], values[self.url]]})
+
+    def show(self, choice: str, name: str, url: str | None, values: Values | None) -> Values:
+        """`values` are the controls as they are now, or None on a page that has just loaded."""
         preset, remote = PRESETS.get(choice), choice == SERVER or choice in PRESETS
         example = preset.example_model if preset else "a hub id or a folder" if choice == LOCAL else ""
         variable = preset.key_env if preset else None
@@ -88,6 +100,7 @@ class ModelPicker:
             self.name: gr.update(
                 value="" if ":" in choice else name, placeholder=example, visible=(":" not in choice)
             ),
+            self.typed: {"choice": choice, "earlier": self._typed(values)},
             self.listed: gr.update(visible=False),
             self.url: gr.update(
                 value=url or "",
@@ -95,7 +108,6 @@ class ModelPicker:
                 visible=(remote and bool(url or not variable)),
             ),
             self.key: gr.update(
-                value="",
                 placeholder=f"or set {variable}" if variable else "if it needs one",
                 visible=(remote),
             ),

@@ -10,6 +10,7 @@ from playground.ui.form.values import Values
 
 _OF_AN_AGENT = {
     "expected": None,
+    "also_accepted": (),
     "scoring": None,
     "step_mode": False,
     "recall_first": False,
@@ -36,7 +37,10 @@ class ToolEvents:
 
     def turn_to(self, values: Values, reply: Any) -> Values:
         try:
-            return self.bench.show(self.bench.read(values), values[self.bench.tool])
+            spec, name = self.bench.read(values), values[self.bench.tool]
+            shown = self.bench.show(spec, name)
+            another_mock = name in self.bench.mock_names(spec) and name != values[self.bench.held]["tool"]
+            return shown if another_mock else self.bench.keeping_draft(shown, values)
         except UsageError as error:
             return {self.bench.tool: values[self.bench.held]["tool"], reply: {"error": str(error)}}
 

@@ -12,8 +12,13 @@ QUIET: dict[str, Any] = {
     "show_progress_on": [],
     "api_visibility": "private",
     "queue": False,
+    "preprocess": False,
 }
-"""For every event. Gradio's page revisits each control that has ever had progress, twice an event."""
+"""For every event. Gradio's page revisits each control that has ever had progress, twice an event.
+
+Preprocessing would check each choice against the lists of the page's session, which a restart of the server
+forgets, and would then refuse every event of an open page. The form checks its values itself.
+"""
 
 
 def news(updates: Values) -> Values:

@@ -1,0 +1,47 @@
+// What the form's events have to say: a run to open, a message under the Run button, or a question.
+
+import { openRun } from "./bus.js";
+import { disconnected, onReconnect, serverAnswers } from "./connection.js";
+import { ask, el } from "./dom.js";
+
+let trigger;
+let offline = false;
+
+/** `triggerEvent` fires an event of the message's component. */
+export function mount(triggerEvent) {
+  trigger = triggerEvent;
+  preventReload();
+  onReconnect(() => {
+    if (offline) replied({});
+    trigger("input"); // What was typed meanwhile has yet to be remembered.
+  });
+}
+
+/** When an event gets no answer, Gradio stops and later reloads the page, with the loss of all that is typed
+ * on any tab. So it is handed an ordinary failure instead. */
+function preventReload() {
+  const { fetch } = window;
+  window.fetch = (url, options) => {
+    const response = fetch(url, options);
+    if (!String(url).includes("/gradio_api/run/")) return response;
+    return response.catch(() => Response.json({ error: disconnected().message }, { status: 503 }));
+  };
+}
+
+export async function replied({ run, error, done, question }) {
+  const message = document.getElementById("form-message");
+  message.textContent = error ?? done ?? "";
+  message.className = error ? "error" : "";
+  offline = false;
+  if (run) openRun(run);
+  if (!question) return;
+  const { title, text, action, name } = question;
+  if (await ask(document.querySelector(".pg-run"), title, el("p", text), action)) trigger("submit", { action, name });
+}
+
+/** Gradio does not say why an event failed, so the server is asked whether it is there. */
+export async function failed() {
+  const answers = await serverAnswers();
+  replied({ error: answers ? "That failed. The server's terminal shows why." : disconnected().message });
+  offline = !answers;
+}
