@@ -4,11 +4,13 @@ from types import SimpleNamespace
 
 import gradio as gr
 import pytest
+from support import Script
 
 from playground.runtime.errors import UsageError
 from playground.runtime.spec import RunSpec
+from playground.service.edits import Edit
 from playground.service.playground import Playground
-from playground.service.specs import completed, read_spec
+from playground.service.specs import check_prompt_edits, completed, read_spec
 from playground.ui.form.events import Events
 from playground.ui.form.fields import Form
 
@@ -19,6 +21,10 @@ EVERYTHING = {
     "expected": "UK",
     "also_accepted": ["United Kingdom", "Great\nBritain"],
     "scoring": {"scorer": "f1", "threshold": 0.8},
+    "prompt_edits": [
+        {"part": "system", "replaces": "a1", "text": "Answer in French."},
+        {"part": "task", "replaces": "b2", "text": "Where is Leeds?"},
+    ],
     "model": "openai:large",
     "base_url": "http://127.0.0.1:9/v1",
     "strategy": "function-calling",
@@ -118,6 +124,7 @@ def test_nothing_of_a_loaded_task_judges_another_task(page, form, playground, re
     assert page.spec.expected == "UK"
     page.values[form.task.text] = "Which country is Lyon in?"
     assert not (page.spec.scored or page.spec.also_accepted or page.spec.passages)
+    assert [edit.part for edit in page.spec.prompt_edits] == ["system"]
 
 
 def test_another_expected_answer_replaces_the_other_answers_and_the_scorer(page, form):
@@ -179,3 +186,13 @@ def test_saved_settings_are_replaced_and_deleted_only_after_a_question(page, for
     assert (saved.names(), saved.get("Mine")["seed"]) == (["Mine"], 2)
     page.do("confirm", **question)
     assert saved.names() == []
+
+
+def test_use_settings_on_a_fork_keeps_its_edited_prompt(page, playground, run):
+    parent = run(lambda _: "Final Answer: 4", "Add 2 and 2.")
+    model = Script(lambda _: "Final Answer: 4")
+    edited = playground.wait(playground.fork(parent.run.id, 1, Edit(prompt={0: "Be terse."}), model=model))
+    page.do("pick_model", {page.form.model.choice: "ollama"})
+    page.do("use_settings", {page.form.model.name: "large"}, run=edited.id, strategy=None)
+    assert [edit.text for edit in page.spec.prompt_edits] == ["Be terse."]
+    check_prompt_edits(completed(page.spec))

@@ -8,7 +8,8 @@ const edited = (loaded, text) => loaded != null && loaded.trim() !== (text ?? ""
 export function afterEdit(task, expected, extras, loaded) {
   if (edited(loaded?.task, task)) {
     const cleared = expected && expected === loaded.expected ? { value: "", placeholder: `Was: ${expected.slice(0, 80)}` } : {};
-    return [update(cleared), [], { ...loaded, task: null, expected: null }, update({ value: null, info: "" })];
+    const kept = extras.filter((name) => name === "prompt_edits");
+    return [update(cleared), kept, { ...loaded, task: null, expected: null }, update({ value: null, info: "" })];
   }
   if (!edited(loaded?.expected, expected)) return [update(), update(), update(), update()];
   return [update(), extras.filter((name) => !OF_THE_ANSWER.includes(name)), { ...loaded, expected: null }, update()];

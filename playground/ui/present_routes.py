@@ -39,9 +39,10 @@ def present_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     def ask(id: str, task: Annotated[str, Body(embed=True)], chosen: Chosen = None) -> View:
         """A new task, with this run's settings."""
         run = continuing.repeatable(store.runs.get(id))
-        spec = run.spec | model_for(run, store, launch, chosen)
+        spec = continuing.settings_of(store, run) | model_for(run, store, launch, chosen)
         settings = {name: value for name, value in spec.items() if name not in OF_THE_OLD_TASK}
-        return {"id": playground.start(read_spec(settings | {"task": task}))}
+        edits = [edit for edit in spec.get("prompt_edits", ()) if edit["part"] != "task"]
+        return {"id": playground.start(read_spec(settings | {"task": task, "prompt_edits": edits}))}
 
     @router.post("/report")
     def write(wanted: report.Wanted) -> Response:

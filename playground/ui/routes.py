@@ -123,12 +123,7 @@ def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
 
     @router.get("/partner")
     def partner(id: str) -> View:
-        """The run to compare this one with: the newest other run of its task."""
-        task = store.runs.get(id).task
-        others = [
-            run for run in store.runs.find(table.Query(limit=200)) if run.id != id and run.origin != "resend"
-        ]
-        return {"id": next((run.id for run in others if run.task == task), None)}
+        return {"id": store.runs.partner(id)}
 
     @router.post("/edit")
     def edit(id: str, changes: Edit) -> View:
@@ -153,7 +148,7 @@ def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     def again(id: str, memory: str | None = None, budget: Number = 0, chosen: Chosen = None) -> View:
         """With a memory, under that and the budget in place of the run's own."""
         run = continuing.repeatable(store.runs.get(id))
-        spec = run.spec | model_for(run, store, launch, chosen)
+        spec = continuing.settings_of(store, run) | model_for(run, store, launch, chosen)
         if memory:
             options = spec["memory_options"] if memory == spec["memory"] else {}
             spec |= {"memory": memory, "memory_options": options, "budget": budget or None}

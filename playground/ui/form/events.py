@@ -9,6 +9,7 @@ from playground.learn import exams
 from playground.models.remote.model import list_models
 from playground.runtime.errors import UsageError
 from playground.runtime.spec import RunSpec, folded
+from playground.service import continuing
 from playground.service.playground import Playground
 from playground.service.registry import TOOLS
 from playground.service.specs import completed, read_spec
@@ -78,8 +79,9 @@ class Events:
             picked = self.form.teams.show(strategy, {"team": str(event.team)})
             return self.form.show_method("strategy", strategy) | picked
         run = self.store.runs.get(str(event.run))
-        if not run.repeatable or (spec := run.spec).get("try_tool"):
+        if not run.repeatable or run.spec.get("try_tool"):
             raise UsageError("No agent of ours made this run, so it has no settings for the form.")
+        spec = dict(continuing.settings_of(self.store, run))
         if spec.get("earlier"):  # The form starts a conversation, so it takes the first question.
             spec |= {"task": spec["earlier"][0], "expected": None, **dict.fromkeys(OF_THE_ANSWER)}
         return self._load(_without_model(spec) if run.origin == "recording" else spec, values)

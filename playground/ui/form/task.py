@@ -5,6 +5,7 @@ from typing import Any
 
 import gradio as gr
 
+from playground.analysis.prompt_edits import NAMES
 from playground.analysis.wording import one_line
 from playground.scoring.choices import LABELS, without_script
 from playground.ui.form.values import Values
@@ -23,14 +24,21 @@ def _scorer(scoring: dict[str, Any]) -> str:
     return ", ".join(filter(None, [f"Scorer: {LABELS[scorer]}", *details]))
 
 
+def _edits(edits: list[dict[str, Any]]) -> str:
+    return "; ".join(f"Edited {NAMES[edit['part']]}: {one_line(edit['text'], 80)}" for edit in edits)
+
+
 EXTRAS: dict[str, Callable[[Any], str]] = {
     "also_accepted": lambda answers: f"Also right: {one_line('; '.join(answers), 120)}",
     "scoring": _scorer,
     "passages": lambda passages: f"Its own documents, for search: {len(passages):,}",
+    "prompt_edits": _edits,
 }
 """The fields that a loaded task may bring and that have no control of their own, with their labels."""
 OF_THE_ANSWER = ("also_accepted", "scoring")
-"""The extras that go when another answer is expected. All of them go when the task is edited."""
+"""The extras that go when another answer is expected."""
+TASK_EDITS = "task_edits"
+"""The box for a fork's edits of the task. When the task is edited, only the other `prompt_edits` stay."""
 
 
 class TaskFields:
@@ -54,16 +62,23 @@ class TaskFields:
         task, expected = values[self.text] or "", values[self.expected] or ""
         loaded, ticked = values[self.loaded] or {}, values[self.extras] or []
         if _edited(loaded.get("task"), task):
-            ticked = []
+            ticked = [name for name in ticked if name == "prompt_edits"]
             expected = "" if expected == loaded["expected"] else expected
         elif _edited(loaded.get("expected"), expected):
             ticked = [name for name in ticked if name not in OF_THE_ANSWER]
         extras = {name: loaded["extras"][name] for name in EXTRAS if name in ticked}
+        if TASK_EDITS in ticked:
+            extras["prompt_edits"] = [*extras.get("prompt_edits", ()), *loaded["extras"][TASK_EDITS]]
         return {"task": task, "expected": expected, **_without_script(extras)}
 
     def show(self, spec: dict[str, Any]) -> Values:
-        extras = _without_script({name: spec[name] for name in EXTRAS if spec[name]})
-        choices = [(EXTRAS[name](value), name) for name, value in extras.items()]
+        extras = {name: spec[name] for name in EXTRAS} | {
+            "prompt_edits": [edit for edit in spec["prompt_edits"] if edit["part"] != "task"],
+            TASK_EDITS: [edit for edit in spec["prompt_edits"] if edit["part"] == "task"],
+        }
+        extras = _without_script({name: value for name, value in extras.items() if value})
+        labels = EXTRAS | {TASK_EDITS: _edits}
+        choices = [(labels[name](value), name) for name, value in extras.items()]
         expected = spec["expected"] or ""
         return {
             self.text: spec["task"],
