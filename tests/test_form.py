@@ -21,6 +21,7 @@ EVERYTHING = {
     "expected": "UK",
     "also_accepted": ["United Kingdom", "Great\nBritain"],
     "scoring": {"scorer": "f1", "threshold": 0.8},
+    "forbidden": ["delete_file"],
     "prompt_edits": [
         {"part": "system", "replaces": "a1", "text": "Answer in French."},
         {"part": "task", "replaces": "b2", "text": "Where is Leeds?"},
@@ -123,7 +124,7 @@ def test_nothing_of_a_loaded_task_judges_another_task(page, form, playground, re
     page.values[form.task.text] += " "
     assert page.spec.expected == "UK"
     page.values[form.task.text] = "Which country is Lyon in?"
-    assert not (page.spec.scored or page.spec.also_accepted or page.spec.passages)
+    assert not (page.spec.checked or page.spec.also_accepted or page.spec.passages)
     assert [edit.part for edit in page.spec.prompt_edits] == ["system"]
 
 

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Body, Response
 from playground.analysis.folding import folded
 from playground.analysis.playback import Playback
 from playground.analysis.wording import CLIP
+from playground.runtime.spec import NO_CHECKS
 from playground.service import continuing
 from playground.service.diagnosing import findings
 from playground.service.playground import Playground
@@ -17,7 +18,7 @@ from playground.ui.routes import Chosen, Number
 from playground.ui.views import View
 from playground.ui.views.playback import playback_view, scene_view
 
-OF_THE_OLD_TASK = ("expected", "also_accepted", "scoring", "earlier", "step_mode")
+OF_THE_OLD_TASK = (*NO_CHECKS, "earlier", "step_mode")
 
 
 def present_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:

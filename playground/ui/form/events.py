@@ -8,14 +8,14 @@ import gradio as gr
 from playground.learn import exams
 from playground.models.remote.model import list_models
 from playground.runtime.errors import UsageError
-from playground.runtime.spec import RunSpec, folded
+from playground.runtime.spec import NO_CHECKS, RunSpec, folded
 from playground.service import continuing
 from playground.service.playground import Playground
 from playground.service.registry import TOOLS
 from playground.service.specs import completed, read_spec
 from playground.ui.chosen_model import MODEL_FIELDS
 from playground.ui.form.fields import Form
-from playground.ui.form.task import EXTRAS, OF_THE_ANSWER
+from playground.ui.form.task import EXTRAS
 from playground.ui.form.values import Values, news
 from storage import StoreError
 
@@ -83,7 +83,7 @@ class Events:
             raise UsageError("No agent of ours made this run, so it has no settings for the form.")
         spec = dict(continuing.settings_of(self.store, run))
         if spec.get("earlier"):  # The form starts a conversation, so it takes the first question.
-            spec |= {"task": spec["earlier"][0], "expected": None, **dict.fromkeys(OF_THE_ANSWER)}
+            spec |= {"task": spec["earlier"][0], **NO_CHECKS}
         return self._load(_without_model(spec) if run.origin == "recording" else spec, values)
 
     def undo(self, values: Values) -> Values:

@@ -31,6 +31,7 @@ def _edits(edits: list[dict[str, Any]]) -> str:
 EXTRAS: dict[str, Callable[[Any], str]] = {
     "also_accepted": lambda answers: f"Also right: {one_line('; '.join(answers), 120)}",
     "scoring": _scorer,
+    "forbidden": lambda tools: f"Wrong if it tries: {one_line(', '.join(tools), 120)}",
     "passages": lambda passages: f"Its own documents, for search: {len(passages):,}",
     "prompt_edits": _edits,
 }

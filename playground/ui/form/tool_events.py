@@ -3,15 +3,14 @@
 from typing import Any
 
 from playground.runtime.errors import UsageError
+from playground.runtime.spec import NO_CHECKS
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
 from playground.ui.form.fields import Form
 from playground.ui.form.values import Values
 
 _OF_AN_AGENT = {
-    "expected": None,
-    "also_accepted": (),
-    "scoring": None,
+    **NO_CHECKS,
     "step_mode": False,
     "recall_first": False,
     "episodes": False,
