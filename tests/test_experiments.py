@@ -82,7 +82,7 @@ def test_a_grid_is_run_scored_exported_and_held_to_a_threshold(cli, tasks, tmp_p
         (["--saved", "mine"], "No settings are saved as 'mine'"),
         (["--model", "script:missing.json"], "missing.json"),
         (["--repeats", 1000, "--budget", ",".join(map(str, range(1, 30)))], "174,000 runs"),
-        (["--out", "results.txt"], ".csv or .json"),
+        (["--out", "results.txt"], ".csv, .xlsx or .json"),
         (["--scorer", "judge:nonsense"], "nonsense"),
         (["--documents", "nope"], "no set of documents"),
         (["--model", "openai:x,gemini:y", "--key-env", "HOME"], "gives one key"),

@@ -175,7 +175,10 @@ export class ExperimentForm {
 
   changed() {
     clearTimeout(this.timer);
-    const look = async () => (await post("forecast", { task_set: this.tasks.value }, this.read())).text;
+    const look = async () => {
+      const { text, problems } = await post("forecast", { task_set: this.tasks.value }, this.read());
+      return [text, problems.map((problem) => el("span.caution", `▲ ${problem}`))];
+    };
     if (this.choices) this.timer = setTimeout(() => this.tell(look), SETTLE_MS);
   }
 
@@ -184,7 +187,13 @@ export class ExperimentForm {
     clearTimeout(this.timer);
     event.submitter.disabled = true;
     await this.tell(async () => {
-      this.onStarted((await post("experiment", { task_set: this.tasks.value }, { values: this.read(), keys: this.keys })).id);
+      const [query, values] = [{ task_set: this.tasks.value }, this.read()];
+      const { problems } = await post("forecast", query, values);
+      if (problems.length && !(await ask(this.root, "Run it anyway?", problems.map((problem) => el("p", problem)), "Run"))) {
+        this.changed();
+        return "Not started.";
+      }
+      this.onStarted((await post("experiment", query, { values, keys: this.keys })).id);
       this.changed();
       return "Started.";
     });

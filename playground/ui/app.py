@@ -31,6 +31,7 @@ from playground.ui.task_routes import task_routes
 from playground.ui.team_routes import team_routes
 from playground.ui.training_routes import training_routes
 from playground.ui.upload_routes import upload_routes
+from playground.ui.verdict_routes import verdict_routes
 from storage import StoreError
 from storage.faults import explained
 
@@ -63,6 +64,7 @@ def build_app(playground: Playground, access: Access, launch: dict[str, Any]) ->
     app.include_router(team_routes(playground.store))
     app.include_router(training_routes(playground, launch))
     app.include_router(upload_routes(playground.store))
+    app.include_router(verdict_routes(playground, launch))
     app.include_router(otlp_routes(playground.store))
     app.include_router(exchange_routes(playground.store, bool(access.password)))
     app.mount("/inspector/js", StaticFiles(directory=ASSETS / "js"))

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Body
 
 from playground.experiments import grid, running, servers, tasks
 from playground.experiments.forecast import forecast
+from playground.experiments.problems import problems
 from playground.experiments.results import study_of
 from playground.models.catalogue import destination, split_name
 from playground.runtime.errors import UsageError
@@ -69,7 +70,11 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
     @router.post("/forecast")
     def look_ahead(task_set: str, values: Values) -> View:
         made = design(task_set, values)
-        return {"text": str(forecast(store, made)), "settings": [setting.label for setting in made.settings]}
+        return {
+            "text": str(forecast(store, made)),
+            "problems": problems(store, made),
+            "settings": [setting.label for setting in made.settings],
+        }
 
     @router.post("/experiment")
     def start(task_set: str, values: Values, keys: Keys) -> View:

@@ -9,12 +9,11 @@ from pydantic import BaseModel
 
 from playground.analysis.wording import one_line
 from playground.experiments.results import study_of
-from playground.models.catalogue import split_name
 from playground.runtime.errors import UsageError
-from playground.runtime.spec import RunSpec
 from playground.service import verdicts
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
+from playground.ui.chosen_model import form_model, is_script
 from playground.ui.views import View
 from playground.ui.views.editor import model_choices
 
@@ -40,13 +39,12 @@ def verdict_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
 
     @router.get("/judges")
     def judges() -> View:
-        usual = RunSpec(task="?").model_dump() | (store.state.get("form") or {}) | launch
-        return {"models": model_choices(store, usual)}
+        return {"models": model_choices(store, form_model(store, launch, None))}
 
     @router.post("/review")
     def start(asked: Asked) -> View:
         id, run_ids = asked.experiment or secrets.token_hex(6), asked.runs
-        if asked.model and split_name(asked.model)[0] == "script" and asked.model != launch.get("model"):
+        if is_script(asked.model) and asked.model != launch.get("model"):
             raise UsageError("A script is a file on this computer, so only the command line can name one.")
         if asked.experiment:
             run_ids = study_of(store, asked.experiment).run_ids("unclear" if asked.model else None)
