@@ -10,6 +10,7 @@ from playground import add_tool
 from playground.analysis.budget import prompts, trimming
 from playground.runtime.conversation import Conversation, tokens
 from playground.runtime.errors import BudgetTooSmall
+from playground.runtime.model import Reply
 from playground.service.registry import MEMORIES
 from storage.records import Message
 
@@ -22,7 +23,7 @@ def conversation(count):
 
 def view_of(memory, history, budget, summary="S"):
     async def ask(chat, **_):
-        return SimpleNamespace(text=summary)
+        return Reply(Message("assistant", summary))
 
     async def look_up(name, query, rank):
         return rank()

@@ -77,9 +77,13 @@ async def _rewrite(ctx: Context, chat: Conversation, notes: str, batch: list[Tur
     reply = await ctx.ask(
         chat, name="summary", memory=newest, max_tokens=min(room, MOST_TOKENS) if ctx.small_model else None
     )
-    if not reply.text.strip():
-        ctx.flag(chat, "empty-summary", "The summary was empty. The earlier notes stay, without these steps.")
-    return reply.text.strip() or notes
+    # A summary that only reached the limit on tokens is kept: that limit is the room which it was given.
+    if problem := reply.cause or ("" if reply.text.strip() else "was empty"):
+        ctx.flag(
+            chat, "empty-summary", f"The summary {problem}. The earlier notes stay, without these steps."
+        )
+        return notes
+    return reply.text.strip()
 
 
 def _batches(turns: list[Turn], size: int) -> list[list[Turn]]:

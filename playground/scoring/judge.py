@@ -71,7 +71,9 @@ def _task(spec: RunSpec) -> str:
 def _read(reply: Reply, label: str) -> Scored:
     text, usage = split_thinking(reply.text)[1], reply.usage
     said = " ".join(text.split())[:MOST_SHOWN]
-    if verdicts := _VERDICT.findall(text):
+    if reply.cut_off:
+        scored = Scored(None, f"The judge gave no verdict. Its reply {reply.cause or 'was cut off'}.")
+    elif verdicts := _VERDICT.findall(text):
         scored = Scored(verdicts[-1].lower() in ("right", "correct"), f"{label} said: {said}")
     else:
         scored = Scored(None, f"The judge gave no verdict. It said: {said or 'nothing'}")

@@ -37,11 +37,16 @@ async def ask_until_usable(
     raise AgentFailure(f"The model gave no usable reply{tries}: {problem}.")
 
 
-def whole_text(reply: Reply, tools: Iterable[str] = ()) -> str:
-    """A reader for a plain answer. `tools` are the names of those that the model was offered."""
+def uncut_text(reply: Reply) -> str:
+    """For a reader that could take the start of a reply for all of it, as of a score or a list of tests."""
     if reply.cut_off:
         raise Unusable("it was cut off at the limit on reply tokens")
-    if not reply.text.strip():
+    return reply.text
+
+
+def whole_text(reply: Reply, tools: Iterable[str] = ()) -> str:
+    """A reader for a plain answer. `tools` are the names of those that the model was offered."""
+    if not uncut_text(reply).strip():
         raise Unusable("it is empty")
     if holds_call(reply.text, tools):
         raise Unusable("it writes a tool call as text, so nothing was run")

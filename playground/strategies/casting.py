@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from playground.runtime.context import Context
 from playground.runtime.model import Reply
-from playground.strategies.asking import Consultant, Unusable
+from playground.strategies.asking import Consultant, Unusable, uncut_text
 from playground.strategies.roles import Role
 
 RULE = "Say in a few words what it takes, and end with the name."
@@ -31,7 +31,7 @@ async def pick(
         return roles[0]
 
     def read(reply: Reply) -> Role:
-        return named_in(reply.text, roles)
+        return named_in(uncut_text(reply), roles)
 
     def line(role: Role, length: int | None = None) -> str:
         return f"{' '.join((role.description or role.instructions).split())[:length]} ({role.name})".strip()

@@ -10,7 +10,7 @@ from playground.runtime.model import Reply
 from playground.runtime.state import FILE
 from playground.scoring.answers import code_in
 from playground.strategies import asserts, coding, judging, react, reviews
-from playground.strategies.asking import Unusable, ask_until_usable, whole_text
+from playground.strategies.asking import Unusable, ask_until_usable, uncut_text, whole_text
 from playground.strategies.branches import attempt
 from playground.strategies.roles import Role
 from storage.notes import Card, Score
@@ -140,6 +140,6 @@ def _instructions(role: Role) -> str:
 
 
 def _tests(reply: Reply) -> list[str]:
-    if not (tests := asserts.asserts_in(reply.text)):
+    if not (tests := asserts.asserts_in(uncut_text(reply))):
         raise Unusable("it holds no line that is an assert statement")
     return tests

@@ -13,7 +13,7 @@ from playground.runtime.repeats import WARNING
 from playground.runtime.spec import Options, Uses
 from playground.scoring.answers import code_in
 from playground.strategies import asserts
-from playground.strategies.asking import Consultant, Unusable
+from playground.strategies.asking import Consultant, Unusable, uncut_text
 from playground.strategies.fields import Retries
 from storage.notes import Score
 from storage.records import ToolCall
@@ -86,7 +86,7 @@ def read_score(text: str) -> Verdict:
 
 def scorer(name: str, *examples: tuple[str, str, str]) -> Consultant[Verdict]:
     def read(reply: Reply) -> Verdict:
-        return read_score(reply.text)
+        return read_score(uncut_text(reply))
 
     return Consultant(name, read, HINT, FORM, examples)
 

@@ -6,7 +6,7 @@ from string import ascii_uppercase
 
 from playground.runtime.context import Context
 from playground.runtime.model import Reply
-from playground.strategies.asking import Consultant, Unusable
+from playground.strategies.asking import Consultant, Unusable, uncut_text
 from playground.strategies.judging import Verdict, read_score
 
 PROMPT = (
@@ -37,7 +37,7 @@ async def rank(
     texts = dict(zip(ascii_uppercase, ctx.shuffled(dict.fromkeys(entries.values())), strict=False))
 
     def read(reply: Reply) -> dict[str, Verdict]:
-        return read_ranking(reply.text, list(texts))
+        return read_ranking(uncut_text(reply), list(texts))
 
     form = r"\n".join(rf"Entry {letter}: [^\n]{{1,120}} Score: (10|[0-9])" for letter in texts)
     judge = Consultant("judge", read, 'Write "Entry A: reason. Score: N" for each entry.', form, EXAMPLES)

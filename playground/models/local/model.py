@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from playground.models import tagged_calls
+from playground.models import finish_reasons, tagged_calls
 from playground.models.local import prompt
 from playground.models.local.engine import Engine
 from playground.models.local.weights import BUILT_IN, Weights
@@ -117,8 +117,14 @@ class LocalModel:
         )
         counted = Usage(self.count_overhead(()) + sent, vocabulary.count(reply.content) + 1, cost=0.0)
         usage = replace(Usage(*end["usage"]), cost=0.0) if end["usage"] else counted
+        if finish_reasons.classify(end["finish"] or "") == "aborted":
+            cause = finish_reasons.explain(end["finish"])
+            watch.flag("cut-off", f"The reply {cause}.")
+            return Reply(reply, usage, cut_off=True, cause=cause)
         if request.tools:
-            reply = tagged_calls.recover(prompt.with_thought_apart(reply), request.sampling.seed)
+            reply = tagged_calls.recover(
+                prompt.with_thought_apart(reply), request.sampling.seed, request.tools
+            )
         return Reply(reply, usage, cut_off=end["finish"] == "length")
 
     async def close(self) -> None:
