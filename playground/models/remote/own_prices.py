@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from playground.parsing.input_files import read_text
 from playground.runtime.errors import UsageError
 from playground.runtime.paths import data_folder
 from playground.runtime.spec import Count, Options, explain
@@ -44,19 +45,9 @@ def file() -> Path:
 
 def stated(name: str) -> Stated:
     """What the file says of a model, which is named as in a spec. It is read anew each time."""
-    try:
-        with file().open("rb") as opened:
-            data = opened.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise UsageError(f"{file()} is larger than the limit of {MAX_BYTES // 10**6} MB.")
-        return (
-            TypeAdapter(dict[str, Stated])
-            .validate_json(data.removeprefix(b"\xef\xbb\xbf"))
-            .get(name, Stated())
-        )
-    except FileNotFoundError:
+    if not file().exists():
         return Stated()
-    except OSError as error:
-        raise UsageError(f"Cannot read {file()}: {error.strerror}.") from None
+    try:
+        return TypeAdapter(dict[str, Stated]).validate_json(read_text(file(), MAX_BYTES)).get(name, Stated())
     except ValidationError as error:
         raise UsageError(f"Cannot read {file()}: {explain(error)}") from None
