@@ -9,10 +9,15 @@ from support import Script, in_turn
 from playground.analysis import plain, wording
 from playground.analysis.playback import Playback
 from playground.exchange import whole
+from playground.experiments import results
+from playground.experiments.results.table import columns
 from playground.runtime.totals import Totals
 from playground.service.documents import run_document
+from playground.ui.figures.results import cost_figure
+from playground.ui.report import lead
 from playground.ui.views.lenses import shares_view
 from playground.ui.views.playback import playback_view
+from playground.ui.views.result_runs import Pick, picked_view
 from playground.ui.views.run import run_view, summary
 from storage.records import Flag, Message, ModelDetail, Sampling, Step, Usage, Wire
 
@@ -42,8 +47,8 @@ class Billed(Script):
     ],
     ids=["exact", "uncounted", "unpriced", "estimated"],
 )
-def test_every_view_of_a_run_shows_the_same_marked_totals(run, second, tokens, cost, in_words):
-    trace = run(Billed(PAID, second))
+def test_every_view_of_a_run_shows_the_same_marked_totals(playground, run, second, tokens, cost, in_words):
+    trace = run(Billed(PAID, second), expected="42")
     view, brief = run_view(trace, 500), summary(trace.run)
     header = view["run"]["totals"]
     assert header[2].startswith(f"{tokens} tokens") and header[3].split()[0] == cost
@@ -55,6 +60,18 @@ def test_every_view_of_a_run_shows_the_same_marked_totals(run, second, tokens, c
     assert playback_view(Playback(trace))["moments"][-1]["totals"].endswith(f"{tokens} tokens · {cost}")
     assert list(shares_view(trace)["figure"]["data"][1]["text"]) == [f"{tokens} in 2 calls"]
     assert plain.cost(trace.run).endswith(in_words)
+
+    found = results.results(results.study_of_runs(playground.store, [trace.run.id]))
+    table = {column.key: column.cells[0] for column in columns(found)}
+    assert (table["tokens"], table["cost"]) == (tokens, cost)
+    for column, text in (("tokens", f"{tokens} tokens"), ("cost", cost)):
+        picked = picked_view(playground.store, found.study, Pick(setting=0, column=column), found.weights)
+        assert picked["runs"][0]["figure"] == text
+    assert cost_figure(found)["data"][1]["hovertext"][0].endswith(f">{cost} a run")
+    assert lead.of_results(found, [], False)["lines"][1].endswith(in_words.replace("It", "They"))
+    exported = results.document(found)
+    for row in (*exported["configs"], *exported["trials"]):
+        assert (row["partial_tokens"], row["partial_cost"]) == ("+" in tokens, "+" in cost)
 
 
 def test_a_row_names_the_prompt_tokens_that_the_plot_shows_apart_from_the_reply(run):

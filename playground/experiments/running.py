@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from playground.analysis.wording import duration, money, plural
+from playground.analysis.wording import duration, marked, money, plural
 from playground.experiments import grid, servers
 from playground.experiments.results import measure, study_of
 from playground.runtime.errors import ON_REQUEST, UsageError
@@ -222,7 +222,8 @@ def progress_text(store: Store, experiment: Experiment, at_once: int) -> tuple[s
     parts = [
         f"{progress['done']:,} of {experiment.size:,} runs",
         plural(progress["faults"], "fault") * bool(progress["faults"]),
-        money(progress["cost"]) * bool(progress["cost"]),
+        marked(money(progress["cost"]), progress["estimated"] > 0, progress["unpriced_calls"] > 0)
+        * bool(progress["cost"]),
     ]
     if experiment.status == "running" and progress["seconds"] is not None:
         left = experiment.size - progress["ended"]

@@ -140,7 +140,7 @@ def _figures(standing: Standing) -> dict[str, Any]:
         "faults": standing.outcomes["fault"],
         "unfinished": standing.outcomes["unfinished"],
         "success": standing.success,
-    } | {name: getattr(standing, name) for name in _MEANS}
+    } | {name: getattr(standing, name) for name in (*_MEANS, "partial_tokens", "partial_cost")}
 
 
 def _gap(gap: Gap) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from storage import Store
 from storage.records import ModelDetail, Plan, SpanDetail, Trace, encode
 from storage.tasks import Task
 
-RULES = 1000 * rules.RULES + 5
+RULES = 1000 * rules.RULES + 6
 """Raise the last term with any change to what is measured, so that stored measures are made again."""
 Outcome = Literal["right", "wrong", "unclear", "unscored", "not_run", "fault", "unfinished"]
 """`not_run` is a run whose budget or limits left no room for a prompt."""
@@ -58,6 +58,9 @@ class Measures:
     """Whether a server refused its key or its account, as it will for every other run."""
     stale_verdict: bool = False
     """Whether it tried a forbidden tool, and was scored before that made a run wrong."""
+    partial_tokens: bool = False
+    partial_cost: bool = False
+    """Whether the figure lacks some model calls."""
 
     @property
     def scored(self) -> bool:
@@ -110,6 +113,8 @@ def measures_of(store: Store, trace: Trace, task: Task | None) -> Measures:
         trimmed=any(prompt.sent != prompt.offered for prompt in prompts),
         refused=any(flag.kind == NO_ACCESS for step in trace.steps for flag in step.flags),
         stale_verdict=bool(tried) and run.mark is None and outcome != "wrong" and not run.live,
+        partial_tokens=run.uncounted_calls > 0,
+        partial_cost=run.unpriced_calls > 0,
     )
 
 

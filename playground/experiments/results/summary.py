@@ -30,6 +30,8 @@ class Standing:
     tokens: float | None
     estimated: bool
     cost: float | None
+    partial_tokens: bool
+    partial_cost: bool
     seconds: float | None
     valid_calls: float | None
     right_tools: float | None
@@ -116,6 +118,8 @@ def _standing(
         tokens=_mean(run.tokens for run in runs),
         estimated=any(run.estimated for run in runs),
         cost=_mean(run.cost for run in runs) if priced else None,
+        partial_tokens=any(run.partial_tokens for run in runs),
+        partial_cost=any(run.partial_cost for run in runs),
         seconds=_mean(run.seconds for run in runs),
         valid_calls=sum(run.valid_calls for run in runs) / calls if calls else None,
         right_tools=_mean(run.right_tools for run in runs),

@@ -3,15 +3,30 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from playground.analysis.wording import duration, money
+from playground.analysis.wording import duration, marked, money
+from playground.experiments.results.measures import Measures
 from playground.experiments.results.sentences import either_way, percent, span
-from playground.experiments.results.summary import Results
+from playground.experiments.results.summary import Results, Standing
 
 
 class Column(NamedTuple):
     key: str
     title: str
     cells: list[str]
+
+
+def tokens_text(spent: Standing | Measures) -> str:
+    """A setting's mean or a trial's total, with its marks. Empty if it is unknown."""
+    if spent.tokens is None or (spent.partial_tokens and not spent.tokens):
+        return ""
+    return marked(f"{spent.tokens:,.0f}", spent.estimated, spent.partial_tokens)
+
+
+def cost_text(spent: Standing | Measures) -> str:
+    """As `tokens_text`, for the cost."""
+    if spent.cost is None or (spent.partial_cost and not spent.cost):
+        return ""
+    return marked(money(spent.cost), spent.estimated and spent.cost > 0, spent.partial_cost)
 
 
 def columns(results: Results) -> list[Column]:
@@ -28,7 +43,6 @@ def columns(results: Results) -> list[Column]:
     def passes(key: str, title: str, side: int) -> Column:
         return Column(key, title, [percent(row.passes[k][side]) if k in row.passes else "" for row in rows])
 
-    about = "≈" * any(row.estimated for row in rows)
     found = [
         column("success", "Success", percent),
         Column("interval", "95% interval", [f"{span(row.interval)}%" if row.tasks else "" for row in rows]),
@@ -40,8 +54,8 @@ def columns(results: Results) -> list[Column]:
         passes("pass_any", f"pass@{k}", 0),
         passes("pass_all", f"pass^{k}", 1),
         column("steps", "Steps", "{:,.1f}".format),
-        column("tokens", "Tokens", lambda tokens: f"{about}{tokens:,.0f}"),
-        *[column("cost", "Cost", money)] * any(row.cost for row in rows),
+        Column("tokens", "Tokens", list(map(tokens_text, rows))),
+        *[Column("cost", "Cost", list(map(cost_text, rows)))] * any(row.cost for row in rows),
         column("seconds", "Time", duration),
         column("valid_calls", "Valid calls", percent),
         column("right_tools", "Right tools", percent),

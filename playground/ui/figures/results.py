@@ -7,11 +7,11 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from playground.analysis.wording import money
 from playground.experiments.results import Results
 from playground.experiments.results.grouping import labels, settings_of
 from playground.experiments.results.sentences import either_way, percent, span
 from playground.experiments.results.summary import Standing
+from playground.experiments.results.table import cost_text, tokens_text
 from playground.ui.figures.common import Figure, finish, label
 from storage.records import digest
 
@@ -64,7 +64,7 @@ def success_figure(results: Results) -> Figure | None:
 
 
 def priced(results: Results) -> bool:
-    costs = [row.cost for _, row in _scored(results)]
+    costs = [row.cost if cost_text(row) else None for _, row in _scored(results)]
     return any(costs) and None not in costs
 
 
@@ -90,7 +90,7 @@ def cost_figure(results: Results) -> Figure | None:
         line={"color": COLOURS[2], "dash": "dash", "width": 1.5},
         hoverinfo="skip",
     )
-    spent = [money(x) if dollars else f"{x:,.0f} tokens" for x, _ in points]
+    spent = [cost_text(row) if dollars else f"{tokens_text(row) or 'unknown'} tokens" for _, row in rows]
     shared = _dots(rows, "y")
     shared["hovertext"] = [f"{hint}<br>{x} a run" for hint, x in zip(shared["hovertext"], spent, strict=True)]
     shared["error_y"] |= {"color": "rgba(136,148,168,.55)"}

@@ -5,7 +5,7 @@ With results only, this is all that a report says of a run. So nothing comes her
 
 from collections.abc import Sequence
 
-from playground.analysis import budget, comparison
+from playground.analysis import budget, comparison, plain
 from playground.analysis.folding import folded
 from playground.analysis.wording import duration, money, one_line, plural
 from playground.experiments.results import Results, Trial
@@ -92,8 +92,12 @@ def _spent(trials: Sequence[Trial]) -> str:
     runs = [trial.measures for trial in trials]
     tokens, seconds = sum(run.tokens or 0 for run in runs), sum(run.seconds or 0 for run in runs)
     cost, unpriced = sum(run.cost or 0 for run in runs), sum(run.cost is None for run in runs)
+    estimated, uncounted = any(run.estimated for run in runs), any(run.partial_tokens for run in runs)
+    partial = any(run.partial_cost for run in runs if run.cost is not None)
     if cost:
-        price = f"They cost {money(cost)}" + f", apart from {unpriced:,} with no price" * bool(unpriced)
+        price = f"They cost {plain.qualifier(estimated, partial)}{money(cost)}"
+        price += f", apart from {unpriced:,} with no price" * bool(unpriced)
     else:
-        price = "No price is known for them" if unpriced else "They cost nothing"
-    return f"Together they took {tokens:,} tokens and {duration(seconds)}. {price}."
+        price = "No price is known for them" if unpriced or partial else "They cost nothing"
+    counted = f"{plain.qualifier(estimated, uncounted)}{tokens:,} tokens and " * bool(tokens or not uncounted)
+    return f"Together they took {counted}{duration(seconds)}. {price}."

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from pydantic import BaseModel, Field
 
-from playground.analysis.wording import accepted, duration, money, one_line, reason
+from playground.analysis.wording import accepted, duration, one_line, reason
 from playground.experiments.results import Measures, Study, Trial, Weights
+from playground.experiments.results.table import cost_text, tokens_text
 from playground.service.diagnosing import KINDS
 from playground.ui.figures.result_maps import SIGNS
 from playground.ui.views import View
@@ -14,8 +15,8 @@ from storage import Store
 RUNS_A_PAGE = 30
 _FIGURES: dict[str, tuple[str, Callable[[Measures, Weights], float | None], Callable[[float], str]]] = {
     "steps": ("most steps first", lambda run, _: run.steps, "{:,} steps".format),
-    "tokens": ("most tokens first", lambda run, _: run.tokens, "{:,} tokens".format),
-    "cost": ("dearest first", lambda run, _: run.cost, money),
+    "tokens": ("most tokens first", lambda run, _: run.tokens, str),
+    "cost": ("dearest first", lambda run, _: run.cost, str),
     "seconds": ("slowest first", lambda run, _: run.seconds, duration),
     "valid_calls": (
         "most invalid calls first",
@@ -70,6 +71,11 @@ def picked_view(store: Store, study: Study, pick: Pick, weights: Weights) -> Vie
         if trial.measures.scored and trial.cell.task in rivals and pick.against in (None, trial.cell.setting):
             rivals[trial.cell.task].append(trial)
 
+    def figure_text(run: Measures, figure: float) -> str:
+        if pick.column == "tokens":
+            return f"{tokens_text(run) or 'unknown'} tokens"
+        return (cost_text(run) or "unknown") if pick.column == "cost" else words(figure)
+
     def row(trial: Trial) -> View:
         run, outcome, figure = store.runs.read(trial.run_id), trial.measures.outcome, values.get(trial.run_id)
         others = [other for other in rivals[trial.cell.task] if other.measures.outcome != outcome]
@@ -83,7 +89,7 @@ def picked_view(store: Store, study: Study, pick: Pick, weights: Weights) -> Vie
             "task": one_line(run.task),
             "answer": one_line(run.answer or run.error or ""),
             "expected": one_line(accepted(run), 60),
-            "figure": "" if figure is None else words(figure),
+            "figure": "" if figure is None else figure_text(trial.measures, figure),
             "rival": {"id": rival.run_id, "label": study.settings[rival.cell.setting].label}
             if rival and trial.measures.scored
             else None,
