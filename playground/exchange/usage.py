@@ -8,6 +8,7 @@ wherever there is one. docs/imported-runs.md has the rule of each source.
 
 import re
 from dataclasses import dataclass, replace
+from typing import Any
 
 from playground.exchange.loose import count, first, number, record
 from playground.models.remote.usage import reported_cost
@@ -144,7 +145,7 @@ def combined(*reports: Usage | None) -> Usage | None:
             report if report.input_tokens == best.input_tokens else replace(best, cost=report.cost)
             for report in known
         ]
-    details = {}
+    details: dict[str, Any] = {}
     for name in ("cached_tokens", "cache_write_tokens", "reasoning_tokens", "cost"):
         values = [value for report in known if (value := getattr(report, name)) is not None]
         details[name] = next(filter(None, values), values[0] if values else None)
