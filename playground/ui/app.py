@@ -54,7 +54,7 @@ def build_app(playground: Playground, access: Access, launch: dict[str, Any]) ->
     app = FastAPI(openapi_url=None)
     app.include_router(routes(playground, launch))
     app.include_router(compare_routes(playground.store))
-    app.include_router(debug_routes(playground))
+    app.include_router(debug_routes(playground, launch))
     app.include_router(present_routes(playground, launch))
     app.include_router(follow_routes(playground.store))
     app.include_router(experiment_routes(playground, launch))

@@ -20,20 +20,23 @@ from playground.ui.views.editor import editor_view, model_choices, resume_view
 Text = Annotated[str | None, Body(embed=True)]
 
 
-def debug_routes(playground: Playground) -> APIRouter:
+def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
+    """`launch` holds settings given on the command line. Every dialog offers the model among them."""
     router = APIRouter(prefix="/inspector")
     store = playground.store
     searches: dict[str, Search] = {}
     starting = threading.Lock()
+    launched = [launch] if launch.get("model") else []
 
     def check_model(run_id: str, name: str | None) -> None:
         run = store.runs.get(run_id)
-        if name and split_name(name)[0] == "script" and (run.imported or name != run.spec["model"]):
+        allowed = (launch.get("model"), None if run.imported else run.spec["model"])
+        if name and split_name(name)[0] == "script" and name not in allowed:
             raise UsageError("A script is a file on this computer, so only the command line can name one.")
 
     @router.get("/editor")
     def editor(id: str, number: Number) -> View:
-        return editor_view(store, continuing.readable(store, id, "Fork"), number)
+        return editor_view(store, continuing.readable(store, id, "Fork"), number, *launched)
 
     @router.post("/fork")
     def fork(id: str, number: Number, edit: Annotated[dict[str, Any], Body()], key: Text = None) -> View:
@@ -75,7 +78,8 @@ def debug_routes(playground: Playground) -> APIRouter:
 
     @router.get("/models")
     def models(id: str) -> View:
-        return {"models": model_choices(store, None if (run := store.runs.get(id)).imported else run.spec)}
+        run = store.runs.get(id)
+        return {"models": model_choices(store, None if run.imported else run.spec, *launched)}
 
     @router.post("/explain")
     def explain(id: str, model: Text = None, base_url: Text = None, key: Text = None) -> View:
