@@ -10,6 +10,7 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from storage.records import Message, ToolCall, ToolSchema
 
@@ -154,7 +155,9 @@ def _function_block(
 
 def _parameters(name: str, body: str, tools: Sequence[ToolSchema]) -> str:
     """Tagged parameters as JSON. A value stays text unless the tool's schema asks for another type."""
-    schemas = next((tool.parameters.get("properties", {}) for tool in tools if tool.name == name), {})
+    schemas: dict[str, Any] = next(
+        (tool.parameters.get("properties", {}) for tool in tools if tool.name == name), {}
+    )
     values: dict[str, object] = {}
     at = 0
     while opening := _PARAMETER.search(body, at):
@@ -241,6 +244,6 @@ def _call(item: object) -> ToolCall | None:
     fields = item if isinstance(item, dict) else {}
     if not (name := next((fields[key] for key in _NAME_KEYS if isinstance(fields.get(key), str)), None)):
         return None
-    arguments = next((fields[key] for key in _ARGUMENT_KEYS if key in fields), {})
+    arguments: object = next((fields[key] for key in _ARGUMENT_KEYS if key in fields), {})
     written = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     return ToolCall(name.removeprefix("functions."), written)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from playground.models.remote import presets
 from playground.runtime.errors import UsageError
-from storage import secrets
+from storage import secret_patterns, secrets
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Endpoint:
 
 def resolve(prefix: str, base_url: str | None, key: str | None) -> Endpoint:
     address = presets.address(prefix, base_url)
-    if secrets.patterns.HIDDEN_SEGMENT.search(urlsplit(address).path):
+    if secret_patterns.HIDDEN_SEGMENT.search(urlsplit(address).path):
         raise UsageError(
             f"The base URL {address} had a token in its path, which was not saved. Give the whole URL again: "
             "with --base-url, in OPENAI_BASE_URL, or in the form on the page."
