@@ -184,7 +184,7 @@ class Database:
                 raise
 
     @contextmanager
-    def hiding_secrets(self) -> Iterator[secrets.Redactor]:
+    def hiding_secrets(self) -> Iterator[None]:
         """For exports: what this thread reads is cleaned too, as it may be from before a key was known."""
         secrets.register_environment()
         connection, redactor = self._connection, secrets.Redactor()
@@ -196,7 +196,7 @@ class Database:
 
         connection.row_factory = clean
         try:
-            yield redactor
+            yield
         finally:
             connection.row_factory = before
 

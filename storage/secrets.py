@@ -20,7 +20,7 @@ from urllib.parse import quote, quote_plus, unquote
 import re2
 
 from storage import secret_patterns as patterns
-from storage.records.codec import storable
+from storage.records import Message, storable
 
 T = TypeVar("T")
 HIDDEN = "[key hidden]"
@@ -29,6 +29,7 @@ MARKER = re.compile(r"\[key hidden(?: [a-z]{6})?\]|" + patterns.HIDDEN_SEGMENT.p
 ALIAS = re.compile(r"\[key hidden [a-z]{6}\]")
 """A marker that `reveal` can turn back into its secret."""
 MAX_ALIASES = 500
+MAX_CLEAN = 100_000
 MAX_FOUND = 200
 END_LENGTH = 16
 """So much of the start or the end of a held key is recognised, for a key that was cut short."""
@@ -36,7 +37,7 @@ END_LENGTH = 16
 
 @dataclass
 class _Registry:
-    """What this process holds. Each mapping is replaced and never changed, so reading needs no lock."""
+    """What this process holds. Each dict is replaced and never changed, so reading needs no lock."""
 
     keys: dict[str, str] = field(default_factory=dict)
     """The marker for each spelling of each key."""
@@ -45,6 +46,9 @@ class _Registry:
     urls: dict[str, str] = field(default_factory=dict)
     """Base URLs with a token, by their hidden form."""
     seen: set[tuple[str, str]] = field(default_factory=set)
+    """The environment's variables that were looked at."""
+    clean: set[str] = field(default_factory=set)
+    """The digests of messages that hold none of the keys."""
     search: Any = None
 
 
@@ -112,6 +116,17 @@ def hide(value: T) -> T:
 def hide_keys(value: T) -> T:
     """As `hide`, but only for the keys that this process holds."""
     return Redactor(keys_only=True).hide(value) if _registry.keys else value
+
+
+def hide_keys_in_prompt(messages: tuple[Message, ...]) -> tuple[Message, ...]:
+    """As `hide_keys`. Each prompt repeats the one before, so a message is looked into only once."""
+    if not _registry.keys:
+        return messages
+    if len(clean := _registry.clean) > MAX_CLEAN:
+        clean.clear()
+    hidden = tuple(one if one.digest in clean else hide_keys(one) for one in messages)
+    clean.update(one.digest for one in hidden)
+    return hidden
 
 
 def hide_reversibly(value: T) -> T:
@@ -185,11 +200,13 @@ class Redactor:
     def _walk(self, value: Any, name: str, done: dict[int, Any]) -> Any:
         """`done` has the records seen so far, as many prompts hold the same message."""
         if isinstance(value, str):
-            return self._text(value, name)
+            return value and self._text(value, name)
         if value is None or isinstance(value, int | float):
             return value
+        if id(value) in done:
+            return done[id(value)]
         if isinstance(value, bytes):
-            if not self.may_change(value):
+            if not (name or self.may_change(value)):
                 return value
             text = value.decode(errors="replace")
             return value if (hidden := self._text(text, name)) is text else hidden.encode()
@@ -205,16 +222,15 @@ class Redactor:
                 else dict(zip(keys, items, strict=True))
             )
         if is_dataclass(value) and not isinstance(value, type):
-            if id(value) not in done:
-                old = {name: getattr(value, name) for name in _text_fields(type(value))}
-                new = {name: self._walk(item, "", done) for name, item in old.items()}
-                done[id(value)] = value if _same(new.values(), old.values()) else replace(value, **new)
+            old = {name: getattr(value, name) for name in _text_fields(type(value))}
+            new = {name: self._walk(item, "", done) for name, item in old.items()}
+            done[id(value)] = value if _same(new.values(), old.values()) else replace(value, **new)
             return done[id(value)]
         return value
 
     def _text(self, text: str, name: str) -> str:
         if self._keys_only:
-            return _replaced(text, list(_exact(text, _registry.keys)))
+            return _replaced(text, list(_exact(text, _registry.keys))) if may_hold_secret(text) else text
         kind = name and patterns.name_kind(name)
         if not (kind or self.may_change(text)):
             return text
@@ -247,7 +263,7 @@ def _register(key: str, marker: str) -> None:
         return
     with _lock:
         _registry.keys = dict.fromkeys(_spellings(storable(key)), marker) | _registry.keys
-        _registry.search = None
+        _registry.search, _registry.clean = None, set()
 
 
 def _spellings(key: str) -> set[str]:

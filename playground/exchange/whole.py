@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from playground.exchange import redaction
 from playground.exchange.records import Span
 from playground.exchange.tree import Tree
 from playground.runtime.errors import UsageError
@@ -15,7 +16,8 @@ from playground.runtime.spec import explain
 from playground.service.specs import read_spec
 from storage import Store, StoreError
 from storage.originals import Packed, unpacked
-from storage.records import ModelDetail, Trace, decode, digest, encode
+from storage.records import ModelDetail, Trace, decode, encode, toolset_digest
+from storage.secrets import Redactor
 
 FORMAT, VERSION = "agent-playground", 1
 MOST_ORIGINAL_BYTES = 4_000_000_000
@@ -41,9 +43,15 @@ def dump(store: Store, run_ids: Iterable[str]) -> bytes:
     for run_id in run_ids:
         run_id = store.runs.get(run_id).id
         with store.db.transaction(write=False):
-            rows = [(r.step_id, r.base, b64encode(r.data).decode()) for r in store.originals.packed(run_id)]
-            runs.append(_Kept(store.trace(run_id), tuple(rows)))
+            trace, packed = store.trace(run_id), store.originals.packed(run_id)
+        trace, packed = _without_secrets(trace, packed)
+        runs.append(_Kept(trace, tuple((r.step_id, r.base, b64encode(r.data).decode()) for r in packed)))
     return encode(_File(FORMAT, VERSION, tuple(runs)), indent=1).encode() + b"\n"
+
+
+def _without_secrets(trace: Trace, packed: list[Packed]) -> tuple[Trace, list[Packed]]:
+    packed = redaction.hide_in_packed(packed, redactor := Redactor())
+    return redaction.with_current_digests(redactor.hide(trace)), packed
 
 
 def is_ours(document: object) -> bool:
@@ -55,7 +63,10 @@ def load(store: Store, document: dict[str, Any]) -> list[str]:
     if isinstance(version := document.get("version"), int) and version > VERSION:
         raise UsageError(f"It was written by a newer release (format {version}). Upgrade Agent Playground.")
     try:
-        runs = [(_checked(kept.trace), _packed(kept)) for kept in decode(json.dumps(document), _File).runs]
+        runs = [
+            _without_secrets(_checked(kept.trace), _packed(kept))
+            for kept in decode(json.dumps(document), _File).runs
+        ]
     except ValidationError as error:
         raise UsageError(f"It is not a whole export. {explain(error)}") from None
     added = []
@@ -104,10 +115,7 @@ def _checked(trace: Trace) -> Trace:
             first <= last and {first, last} <= said.get(name, set()) for name, (first, last) in ranges
         ),
         "a call whose tools are missing": not {call.toolset for call in calls} <= {None, *trace.toolsets}
-        or any(
-            name != digest(*((tool.name, tool.description, tool.parameters) for tool in tools))
-            for name, tools in trace.toolsets.items()
-        ),
+        or any(name != toolset_digest(tools) for name, tools in trace.toolsets.items()),
     }
     if problem := next((text for text, found in problems.items() if found), None):
         raise UsageError(f"Run {run.id[:40]} has {problem}.")

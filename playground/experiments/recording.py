@@ -9,6 +9,7 @@ from playground.service.playground import Playground
 from playground.service.samples import RECORDINGS
 from storage import Store
 from storage.experiments import Cell, Design, Experiment
+from storage.files import write_file
 from storage.records import Trace, decode, encode
 
 NAME, FILE = "experiment", "experiment.json.gz"
@@ -53,5 +54,5 @@ def record(playground: Playground, folder: Path) -> Experiment:
         trials = tuple((trial.cell, store.trace(trial.run_id)) for trial in store.experiments.trials(id, 0))
         text = encode(Recording(replace(experiment, recording=True), design, trials))
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / FILE).write_bytes(gzip.compress(text.encode(), mtime=0))
+        write_file(folder / FILE, gzip.compress(text.encode(), mtime=0))
     return experiment

@@ -24,6 +24,7 @@ from playground.models.local.weights import Weights
 from playground.runtime.errors import ON_REQUEST, UsageError
 from playground.service.rewards import reward_model
 from storage import Store, StoreError
+from storage.files import make_private_folder
 from storage.records import RunStatus, decode, encode
 from storage.trainings import Training
 
@@ -147,7 +148,7 @@ class _Job:
 
     def _train(self, prepared: Prepared) -> None:
         self._trainings.update(self._id, data=prepared.about, stage="Loading PyTorch", share=None)
-        self._work.mkdir(parents=True)
+        make_private_folder(self._work)  # It will hold the data, and a model that has learnt it.
         (self._work / orders.FILE).write_text(encode(prepared.order), encoding="utf-8")
         if prepared.exam:
             (self._work / exams.FILE).write_text(encode(prepared.exam), encoding="utf-8")

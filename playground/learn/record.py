@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from storage.files import write_file
 from storage.trainings import Training
 
 FILE = "training.json"
@@ -25,5 +26,4 @@ def document(training: Training) -> dict[str, Any]:
 
 def write(training: Training, folder: Path) -> None:
     text = json.dumps(document(training) | {"losses": training.losses}, indent=2)
-    (draft := folder / f"{FILE}.new").write_text(text, encoding="utf-8")
-    draft.replace(folder / FILE)
+    write_file(folder / FILE, text.encode())

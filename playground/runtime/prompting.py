@@ -6,6 +6,7 @@ from playground.runtime.errors import AgentFailure, EndOfRecord, LimitReached, M
 from playground.runtime.journal import Journal, Live
 from playground.runtime.model import Request, without_stray_calls, without_thinking
 from storage.records import ModelDetail, Sampling, Step, Wire, changed, digest, encode, to_ranges
+from storage.secrets import hide_keys, hide_keys_in_prompt
 
 
 def describe(
@@ -43,11 +44,13 @@ async def send(
             live.flag("edited", "A person wrote this reply. The model was not called.")
             return
         try:
-            reply = await agent.model.reply(request, live)
+            sent = changed(request, messages=hide_keys_in_prompt(request.messages))
+            reply = await agent.model.reply(sent, live)
         except ModelFault as fault:
             if agent.spare:
                 raise AgentFailure(str(fault)) from None
             raise
+        reply = hide_keys(reply)
         live.change(output=without_thinking(without_stray_calls(reply, request)), usage=reply.usage)
         if reply.cut_off:
             live.change_detail(cut_off=True, cause=reply.cause)

@@ -14,6 +14,7 @@ from playground.service.diagnosing import findings
 from playground.service.edits import Edit
 from playground.service.playground import Playground
 from storage import Store
+from storage.files import write_file
 from storage.records import Run, Trace, decode, encode
 
 RECORDINGS = ASSETS / "recordings"
@@ -72,9 +73,7 @@ def record(playground: Playground, folder: Path, only: Collection[str] = ()) -> 
                     "note": example.lesson,
                 }
                 trace = replace(playground.store.trace(run.id), run=replace(run, **labels))
-                (folder / f"{example.recording}.json").write_text(
-                    encode(trace, indent=1) + "\n", encoding="utf-8"
-                )
+                write_file(folder / f"{example.recording}.json", f"{encode(trace, indent=1)}\n".encode())
             yield example, run
 
 

@@ -34,8 +34,9 @@ def serve(
             f"Cannot serve on {access.host}, port {port}: {reason}. Try another --port or --host."
         ) from None
     if not (access.read_only and playground.store.runs.any_own()):
-        install_recordings(playground.store)
-        recording.install(playground.store)
+        with playground.store.db.if_writable():
+            install_recordings(playground.store)
+            recording.install(playground.store)
 
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     # Or the collector walks all of Gradio again and again: as it loads, and as batches of spans are read.

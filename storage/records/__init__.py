@@ -15,7 +15,7 @@ from storage.records.details import (
     SpanDetail,
     ToolDetail,
 )
-from storage.records.messages import Entry, Message, Part, StandIn, ToolCall, ToolSchema
+from storage.records.messages import Entry, Message, Part, StandIn, ToolCall, ToolSchema, toolset_digest
 from storage.records.models import ModelInfo, Sampling, Shape, Usage, Wire
 from storage.records.ranges import Ranges, from_ranges, to_ranges
 from storage.records.runs import Fork, Origin, Question, Run, RunStatus, RunTool, Trace
@@ -63,4 +63,5 @@ __all__ = [
     "from_ranges",
     "storable",
     "to_ranges",
+    "toolset_digest",
 ]

@@ -31,6 +31,10 @@ class ToolSchema:
     parameters: dict[str, Any]
 
 
+def toolset_digest(tools: tuple[ToolSchema, ...]) -> str:
+    return digest(*((tool.name, tool.description, tool.parameters) for tool in tools))
+
+
 @dataclass(frozen=True)
 class Message:
     role: Literal["system", "user", "assistant", "tool"]

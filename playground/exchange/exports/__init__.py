@@ -18,6 +18,8 @@ class Export:
     suffix: str
     media_type: str
     write: Callable[[Store, Sequence[str]], bytes]
+    pick: Callable[[Store, Sequence[str]], Sequence[str]] = lambda _, run_ids: run_ids
+    """Which of the chosen runs are written."""
 
 
 EXPORTS = {
@@ -25,7 +27,16 @@ EXPORTS = {
     "openai": Export("OpenAI messages", ".openai.json", "application/json", openai.write),
     "otlp": Export("OpenTelemetry (OTLP JSON)", ".otlp.json", "application/json", otlp.write),
     "markdown": Export("Markdown", ".md", "text/markdown; charset=utf-8", markdown.write),
-    "sft": Export("Fine-tuning data (OpenAI, TRL)", ".sft.jsonl", "application/jsonl", training.sft),
+    "sft": Export(
+        "Fine-tuning data from the right runs (OpenAI, TRL)",
+        ".sft.jsonl",
+        "application/jsonl",
+        training.sft,
+        training.to_imitate,
+    ),
+    "sft-all": Export(
+        "Fine-tuning data from every run, right or not", ".sft.jsonl", "application/jsonl", training.sft
+    ),
     "pairs": Export("Preference pairs (TRL)", ".pairs.jsonl", "application/jsonl", training.trl_pairs),
     "openai-pairs": Export(
         "Preference pairs (OpenAI)", ".dpo.jsonl", "application/jsonl", training.openai_pairs
@@ -34,6 +45,14 @@ EXPORTS = {
 
 
 def export(store: Store, name: str, run_ids: Sequence[str]) -> bytes:
+    """The file's content. Secrets that were stored before they were known are hidden in it."""
+    with store.db.hiding_secrets():
+        run_ids = included(store, name, run_ids)
+        return EXPORTS[name].write(store, run_ids)
+
+
+def included(store: Store, name: str, run_ids: Sequence[str]) -> Sequence[str]:
+    """Those of the runs that the format takes."""
     if name not in EXPORTS:
         raise UsageError(f"There is no format {name!r}. Choose from {', '.join([*EXPORTS, REPORT])}.")
-    return EXPORTS[name].write(store, run_ids)
+    return EXPORTS[name].pick(store, run_ids)

@@ -2,21 +2,38 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from playground.analysis.attempts import Attempt, attempt_of, pairs
 from playground.analysis.dialogues import Dialogue
 from playground.models.remote import wire
 from playground.runtime.errors import UsageError
 from playground.runtime.model import Request
+from playground.service.specs import read_spec
 from storage import Store
-from storage.records import Sampling
+from storage.records import Run, Sampling, digest
 
 Json = dict[str, Any]
 NO_PAIRS = (
     "These runs give no pair. A pair is two runs of one task: a right and a wrong one, or two between which "
-    "you chose on Compare. Their models must have said different things."
+    "you chose on Compare. Their models must have given different replies to the same prompt."
 )
+
+
+def to_imitate(store: Store, run_ids: Sequence[str]) -> list[str]:
+    """The right runs. Where none of the runs was judged or meant to be, those that finished."""
+    runs = [store.runs.get(run_id) for run_id in run_ids]
+    judged = any(map(_is_judged, runs))
+    if kept := [run.id for run in runs if run.correct or (not judged and run.status == "finished")]:
+        return kept
+    raise UsageError(
+        f"None of these runs {'is right' if judged else 'has finished'}, so there is nothing to imitate. "
+        "Mark those that are right, or choose the format sft-all to write them all."
+    )
+
+
+def _is_judged(run: Run) -> bool:
+    return run.correct is not None or read_spec(run.spec).scored
 
 
 def sft(store: Store, run_ids: Sequence[str]) -> bytes:
@@ -52,45 +69,50 @@ def openai_pairs(store: Store, run_ids: Sequence[str]) -> bytes:
             "non_preferred_output": rejected[:1],
         }
         for prompt, chosen, rejected, tools in _parted(store, run_ids)
-        if _said(chosen[0]) != _said(rejected[0])
     ]
     return _written(lines, NO_PAIRS)
+
+
+class _Reply(NamedTuple):
+    """One of a model's own replies, in the conversation that it was given."""
+
+    messages: list[Json]
+    place: int
+    tools: Json
 
 
 def _parted(
     store: Store, run_ids: Sequence[str]
 ) -> Iterator[tuple[list[Json], list[Json], list[Json], Json]]:
-    """What each pair shares, and how each side goes on from a reply.
+    """For each pair, the first prompt to which its runs gave different replies, and how each goes on.
 
-    Runs that were prompted in different ways are both given the better one's prompt.
+    Runs that never saw the same prompt, as their instructions differ, are compared from the task on, and
+    both get the better one's instructions. A reply is never put after a history that it did not follow.
     """
     for pair in pairs(_attempts(store, run_ids), store.preferences.all()):
-        if not (pair.better.dialogues and pair.worse.dialogues):
-            continue
-        better, worse = _main(pair.better), _main(pair.worse)
-        (good, tools), (bad, more_tools) = _as_sent(better), _as_sent(worse)
-        ours, theirs = _first_reply(better), _first_reply(worse)
-        prompt, chosen, rejected = good[:ours], good[ours:], bad[theirs:]
-        shared = 0
-        for index, (one, other) in enumerate(zip(chosen, rejected, strict=False)):
-            if one["role"] == other["role"] == "assistant":
-                shared = index
-            if _said(one) != _said(other):
+        good, bad = _replies(pair.better, False), _replies(pair.worse, False)
+        if not good.keys() & bad.keys():
+            good, bad = _replies(pair.better, True), _replies(pair.worse, True)
+        for prompt, ours in good.items():
+            said = [_said(reply.messages[reply.place]) for reply in ours]
+            if others := [one for one in bad.get(prompt, ()) if _said(one.messages[one.place]) not in said]:
+                (chosen, place, tools), (rejected, start, more_tools) = ours[0], others[0]
+                yield chosen[:place], chosen[place:], rejected[start:], tools or more_tools
                 break
-        if list(map(_said, chosen)) != list(map(_said, rejected)):
-            yield prompt + chosen[:shared], chosen[shared:], rejected[shared:], tools or more_tools
 
 
-def _main(attempt: Attempt) -> Dialogue:
-    """The last that ends in the answer. A judge's or a summary's does not."""
-    return max(
-        reversed(attempt.dialogues), key=lambda one: (attempt.answer or "") in one.messages[-1].content
-    )
-
-
-def _first_reply(dialogue: Dialogue) -> int:
-    roles = [message.role for message in dialogue.messages]
-    return roles.index("assistant", dialogue.task_at)
+def _replies(attempt: Attempt, from_task: bool) -> dict[str, list[_Reply]]:
+    """In order, by the digest of what each was a reply to."""
+    found: dict[str, list[_Reply]] = {}
+    for dialogue in attempt.dialogues:
+        messages, tools = _as_sent(dialogue)
+        first, own = max(dialogue.task_at - 1, 0) if from_task else 0, set(dialogue.own)
+        prompt = "" if from_task else digest(tools)
+        for place in range(first, len(messages)):
+            if place in own:
+                found.setdefault(prompt, []).append(_Reply(messages, place, tools))
+            prompt = digest(prompt, _said(messages[place]))
+    return found
 
 
 def _said(message: Json) -> object:

@@ -11,6 +11,7 @@ from playground.exchange.originals import originals
 from playground.exchange.otlp import ours
 from playground.exchange.otlp.openinference import KIND
 from playground.exchange.receiving import SOURCE
+from playground.exchange.redaction import hide_in_originals
 from playground.models import finish_reasons
 from storage import Store
 from storage.records import (
@@ -28,6 +29,7 @@ from storage.records import (
     from_ranges,
     storable,
 )
+from storage.secrets import Redactor
 
 SERVICE = "agent-playground"
 Values = dict[str, str | int | float | None]
@@ -41,7 +43,7 @@ def request_of(store: Store, run_ids: Iterable[str]) -> ExportTraceServiceReques
     for run in {run.id: run for run in map(store.runs.get, run_ids)}.values():
         with store.db.transaction(write=False):
             if run.imported and run.source == SOURCE:
-                _add_originals(request, originals(store, run.id).values())
+                _add_originals(request, hide_in_originals(originals(store, run.id), Redactor()).values())
                 continue
             trace = store.trace(run.id)
         resource = request.resource_spans.add()

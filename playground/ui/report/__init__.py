@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from playground.experiments.results import results, study_of, study_of_runs
 from playground.runtime.errors import UsageError
-from playground.ui.report import lead, runs, studies
+from playground.ui.report import labels, lead, runs, studies
 from playground.ui.report.answers import Answers
 from playground.ui.report.document import document
 from playground.ui.views import View
@@ -30,10 +30,9 @@ def write(store: Store, wanted: Wanted) -> bytes:
         )
     ids = list(dict.fromkeys(store.runs.get(name).id for name in wanted.runs))
     answers = Answers()
-    if wanted.experiment or len(ids) > len(LETTERS):
-        front = _of_results(store, answers, ids, wanted)
-    else:
-        front = _of_runs(store, answers, ids, wanted)
+    add = _of_results if wanted.experiment or len(ids) > len(LETTERS) else _of_runs
+    with store.db.hiding_secrets():
+        front = add(store, answers, ids, wanted)
     return document(front | {"results_only": wanted.results_only}, answers)
 
 
@@ -55,7 +54,7 @@ def _of_runs(store: Store, answers: Answers, ids: list[str], wanted: Wanted) -> 
 
 def _of_results(store: Store, answers: Answers, ids: list[str], wanted: Wanted) -> View:
     study = study_of(store, wanted.experiment) if wanted.experiment else study_of_runs(store, ids)
-    found = results(study)
+    found = results(labels.without_texts(study) if wanted.results_only else study)
     studies.add_results(store, answers, found, wanted.results_only)
     pairs = studies.disagreements(study) if wanted.disagreeing else []
     for pair in pairs[: studies.MOST_PAIRS]:
