@@ -184,10 +184,10 @@ class Database:
                 raise
 
     @contextmanager
-    def hiding_secrets(self) -> Iterator[None]:
+    def hiding_secrets(self, redactor: secrets.Redactor | None = None) -> Iterator[None]:
         """For exports: what this thread reads is cleaned too, as it may be from before a key was known."""
         secrets.register_environment()
-        connection, redactor = self._connection, secrets.Redactor()
+        connection, redactor = self._connection, redactor or secrets.Redactor()
         before = connection.row_factory
 
         def clean(cursor: sqlite3.Cursor, row: tuple[Any, ...]) -> sqlite3.Row:

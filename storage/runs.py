@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass, fields
 from typing import Any
 
+from storage import upkeep
 from storage.database import Database, StoreError
 from storage.owners import Owners
 from storage.records import (
@@ -231,6 +232,9 @@ class Runs:
 
     def delete(self, *run_ids: str) -> None:
         """Delete all of these runs or none, and the messages that no other run uses."""
+        upkeep.delete_even_if_full(self._db, lambda: self._delete(run_ids))
+
+    def _delete(self, run_ids: tuple[str, ...]) -> None:
         with self._db.transaction():
             runs = [self.get(run_id) for run_id in run_ids]
             for run in runs:

@@ -72,17 +72,31 @@ ANYTHING = "|".join(
 _NAME_END = re.compile(rf"(?:{_NAME})$")
 _NOT_A_CREDENTIAL = re.compile(
     r"(?:page|next|continuation|pagination|cursor|sync|resume|cancel|cancellation|idempotency|client"
-    r"|eos|bos|pad|unk|stop)[_.-]?token$|(?:public|cache|primary|foreign|partition|sort|idempotency|gpg)_key$"
+    r"|eos|bos|pad|unk|stop|(?:\b|_)(?:from|to|input|output|base|quote))[_.-]?token$"
+    r"|(?:public|cache|primary|foreign|partition|sort|idempotency|gpg|issue|order|object|row)_key$"
+    r"|(?:prior|pre|return)[_.-]?authorization$|boarding_pass$|(?:\b|_)(?:min|max|has|forgot)_password$"
     r"|^(?:old)?pwd$"
 )
+ORDINARY_SETTING = re.compile(
+    r"(?i)(?:^|[_-])(?:ids?|name|model|host|region|version|dir|path|file|user|username|email|project|bucket"
+    r"|branch|commit|sha|database|db|org|organization|workspace|channel|agent|type)$"
+)
+"""The name of a variable or header whose value is no credential, however random it looks."""
 _CAMEL_CASE = re.compile(r"[A-Z]?[a-z]+(?:[A-Z][a-z]{2,})+")
+_WORDS = re.compile(
+    r"(?:[A-Za-z]{2,12}\d?|[a-z]?\d{1,6}[a-z]?)(?:[_.-](?:[A-Za-z]{2,12}\d?|[a-z]?\d{1,6}[a-z]?))+"
+)
+_TELLING_WORD = re.compile(
+    r"(?i)secret|token|key|pass(?!word_)|(?:\b|_)(?:tok|test|live|proj|ant|api)(?:\b|_)"
+)
 _NAME_START = re.compile(r"[\w.-]*$")
 _PLACEHOLDER = re.compile(
     r"[<{$%\[(*].*[>})\]%*]|\$[A-Z_]+|.*(?:\*{3}|\.{3}|…).*|[x*•#_.-]+"
     r"|(?-i:[A-Z]+(?:_[A-Z]+)*_(?:KEY|TOKEN|SECRET|PASSWORD))"
     r"|(?:(?:your|my|the|sk|no|not|api|access|key|token|secret|password|here|needed|required|optional"
     r"|string|dummy|example|placeholder|redacted|hidden|missing|invalid|unknown|undefined|unused"
-    r"|ollama|lm|studio)[\W_]*)+|_*redacted_*",
+    r"|incorrect|wrong|expired|revoked|mismatch|accepted|rejected|enabled|disabled|changed|updated|too|short"
+    r"|long|weak|empty|set|ollama|lm|studio)[\W_]*)+|_*redacted_*",
     re.I,
 )
 _SENTENCE = re.compile(r"\b(?:the|an?|your|must|should|is|are|of|to|for|not|enter|password|required)\b", re.I)
@@ -107,11 +121,15 @@ def looks_random(value: str) -> bool:
     """Whether it is one long word with a part that no person would write as a name."""
     if len(value) < MIN_RANDOM_LENGTH or not value.isascii() or " " in value or value.isdigit():
         return False
-    parts = re.findall("[A-Za-z0-9]+", value)
-    return any(
-        len(part) >= 16 and not _CAMEL_CASE.fullmatch(part) if part.isalpha() else len(part) >= 8
-        for part in parts
-    )
+    return any(map(_is_random_part, re.findall("[A-Za-z0-9]+", value)))
+
+
+def _is_random_part(part: str) -> bool:
+    if part.isalpha():
+        is_word = part.islower() and len(part) < 24 and not _TELLING_WORD.search(part)
+        return len(part) >= 16 and not (is_word or _CAMEL_CASE.fullmatch(part))
+    is_number = re.fullmatch(r"[A-Z]{0,5}\d+", part)  # Such as a date, or an order's number.
+    return len(part) >= (16 if is_number else 8)
 
 
 def is_placeholder(value: str) -> bool:
@@ -153,13 +171,14 @@ def in_value(name: str, value: str) -> Span | None:
     elif kind in ("password", "key"):
         found = secret.isascii() or any(letter.isascii() and letter.isalnum() for letter in secret)
     else:
-        found = _is_token(secret) and not secret.startswith(("0x", "/", "~", "./"))
+        found = _is_token(secret) and not secret.startswith(("0x", "/", "~", "./", "sha256:"))
     return (start, len(value)) if found else None
 
 
 def _is_token(value: str) -> bool:
     mixed = value.isascii() and re.search(r"\d", value) and re.search("[a-z]", value)
-    return looks_random(value) or bool(mixed and len(value) >= MIN_RANDOM_LENGTH)
+    is_name = _WORDS.fullmatch(value[:200]) and not _TELLING_WORD.search(value)
+    return looks_random(value) or bool(mixed and len(value) >= MIN_RANDOM_LENGTH and not is_name)
 
 
 def in_url(url: str) -> Iterator[Span]:
@@ -176,7 +195,7 @@ def in_url(url: str) -> Iterator[Span]:
         before = text
 
 
-def url_passwords(text: str) -> Iterator[Span]:
+def _url_passwords(text: str) -> Iterator[Span]:
     for match in _compiled(_URL_PASSWORD).finditer(text):
         if not is_placeholder(match[1]):
             yield match.span(1)
@@ -193,7 +212,7 @@ def find(text: str) -> Iterator[tuple[Span, bool]]:
         start, token = match.start(match.lastindex), match[match.lastindex].rstrip(".")
         if _is_token(token):
             yield (start, start + len(token)), False
-    for span in url_passwords(text):
+    for span in _url_passwords(text):
         yield span, False
     for match in _compiled(_API_URL).finditer(text):
         # After /v1 come the ids of other APIs' resources, unless a model's route follows them.

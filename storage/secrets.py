@@ -70,15 +70,24 @@ def register_settings(settings: Mapping[str, str], by_name_only: bool = False) -
     """
     for name, value in settings.items():
         kind = patterns.name_kind(name.upper().replace("-", "_"))
+        register_found(value)
         if "://" in value:
-            register(*(unquote(value[start:end]) for start, end in patterns.url_passwords(storable(value))))
-            if kind == "url":
+            if kind == "url" or re.search("(?i)webhook", name):
                 register_url(value)
+        elif patterns.ORDINARY_SETTING.search(name):
+            continue
         elif kind or re.search(r"(?i)(?:^|[_-])(?:secret|key$)", name) or not by_name_only:
             secret = re.sub(r"(?i)^(?:bearer|basic|token) +", "", value.strip())
             named = kind or re.search(r"(?i)(?:^|[_-])secret", name)
             if (named or patterns.looks_random(secret)) and not _is_path(secret):
                 register(secret)
+
+
+def register_found(text: str) -> None:
+    """Register the credentials that stand in a text, such as a command line, a URL or JSON."""
+    if may_hold_secret(text := storable(text)):
+        found = [text[start:end] for (start, end), in_path in patterns.find(text) if not in_path]
+        register(*found, *map(unquote, found))
 
 
 def register_environment() -> None:

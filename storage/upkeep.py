@@ -49,13 +49,17 @@ def erase(db: Database, delete: Callable[[], object], indexes: bool = True) -> N
 
     Inside a transaction it is only called, and whoever began the transaction must `reclaim`.
     """
-    if db.in_transaction:
-        delete()
-        return
+    delete_even_if_full(db, delete)
+    reclaim(db, indexes)
+
+
+def delete_even_if_full(db: Database, delete: Callable[[], object]) -> None:
+    """Call `delete`, and again with the space that was kept back if the disk is full."""
+    nested = db.in_transaction
     try:
         delete()
     except sqlite3.OperationalError as error:
-        if not is_full(error):
+        if nested or not is_full(error):
             raise
         db.tidy(SECONDS_FOR_READERS)
         db.reserve.release()
@@ -65,7 +69,6 @@ def erase(db: Database, delete: Callable[[], object], indexes: bool = True) -> N
             delete()
         finally:
             db.execute("PRAGMA secure_delete = ON")
-    reclaim(db, indexes)
 
 
 def reclaim(db: Database, indexes: bool = True) -> None:

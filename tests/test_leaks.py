@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
+import test_mcp as mcp
 from foreign import SYSTEM, TASK, agent_span, llm_span, request_of, says
 from loopback import Loopback, chunk, error, stream
 from support import Script, calls, in_turn, last_of, results, steps_of, text_of
@@ -15,6 +16,8 @@ from playground import RunSpec, add_tool
 from playground.exchange.exports import EXPORTS, export
 from playground.exchange.importing import import_file
 from playground.exchange.receiving import Receiver
+from playground.runtime.errors import UsageError
+from playground.service import launch
 from playground.service.playground import Playground
 from playground.ui import report
 from storage import Store, secrets
@@ -25,6 +28,7 @@ KEY = "Zq7wXk2mN9pL4vB8rT1yU6"
 """It has no known shape, so only a process that holds it can find it."""
 TOKEN = "q8Zr2LmX0vT5nB7c4Hj"
 SHAPED = "ghp_" + "aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3zA5"
+TEAM = "T04ab9Kq27LmZ"
 FORMATS = [name for name in EXPORTS if "pairs" not in name and name != "sft"]
 
 
@@ -80,6 +84,24 @@ def test_a_key_that_a_tool_quotes_goes_no_further(run, replay, playground, monke
     seen = text_of(model.requests[-1]) + stored(playground.store) + exported(playground.store, trace.run.id)
     assert f"Refused {secrets.HIDDEN} and [key hidden" in last_of(model.requests[-1])
     assert KEY not in seen and SHAPED not in seen and not replay(trace).run.diverged
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"env": {"ACME": KEY}},
+        {"env": {"ACME_HEADERS": json.dumps({"Authorization": f"Bearer {KEY}"})}},
+        {"args": ["--access-token", KEY]},
+        {"args": [f"postgres://app:{KEY}@db/shop"]},
+    ],
+)
+def test_a_token_that_an_mcp_server_was_started_with_goes_no_further(run, playground, tmp_path, given):
+    entry = mcp.server(tools_list=mcp.page("status"), tools_call=mcp.said(f"{KEY} is refused in {TEAM}."))
+    entry |= {"env": given.get("env", {}) | {"TEAM_ID": TEAM}, "args": entry["args"] + given.get("args", [])}
+    tools = launch.add_mcp_servers(mcp.written(tmp_path, {"acme": entry}))
+    run(model := Script(in_turn("Action: status[]", "Final Answer: No.")), tools=tools)
+    assert f"{secrets.HIDDEN} is refused in {TEAM}." in last_of(model.requests[-1])
+    assert KEY not in stored(playground.store)
 
 
 def test_a_key_is_hidden_before_a_long_result_is_cut(run):
@@ -144,8 +166,7 @@ def test_an_agent_can_use_a_token_that_it_never_sees(run, replay, playground, sh
 @pytest.mark.parametrize("memory", ["full", "window", "summary"])
 def test_a_run_whose_task_holds_a_secret_replays_and_resumes(run, replay, playground, monkeypatch, memory):
     def agent(request):
-        said = [int(number) for number in re.findall(r"Observation: (\d+)", text_of(request))]
-        done = max(said, default=0)
+        done = max((int(result) for result in results(request) if result.isdigit()), default=0)
         return (
             f"Final Answer: {SHAPED}" if done > 4 else f"Thought: {'so ' * 40}\nAction: calculator[{done}+1]"
         )
@@ -169,10 +190,13 @@ def test_a_changed_prompt_still_diverges_in_a_run_with_a_secret(run, replay, pla
     assert replay(trace).run.diverged
 
 
-def test_running_a_saved_task_again_sends_it_as_it_was_written(run, playground):
+def test_running_a_saved_task_again_sends_it_as_it_was_written(run, playground, monkeypatch):
     first = run(in_turn("Final Answer: 1"), f"Check {SHAPED} now.")
     playground.wait(playground.start(RunSpec(**first.run.spec), model=(model := Script(in_turn("1")))))
     assert SHAPED in text_of(model.requests[0])
+    restart(monkeypatch)
+    with pytest.raises(UsageError, match=r"task holds \[key hidden \w+\].* never saved"):
+        playground.start(RunSpec(**first.run.spec), model=model)
 
 
 def test_a_run_stored_earlier_is_cleaned_on_export_and_still_reruns(
@@ -247,8 +271,8 @@ def test_a_token_in_a_base_url_is_never_stored_and_is_asked_for_again(cli, home,
     with Loopback(answer) as server:
         url = server.url.replace("/v1", f"/{TOKEN}/v1")
         flags = ("--model", "openai:m", "--base-url", url, "--max-steps", 1, "--json")
-        id = json.loads(cli("run", "1+1?", *flags)[1])["id"]
-        assert cli("resume", id)[0] == 0
+        first, id, last = (json.loads(cli("run", "1+1?", *flags)[1])["id"] for _ in range(3))
+        assert cli("resume", first)[0] == 0
         restart(monkeypatch)
         assert cli("replay", id)[0] == 0
         status, _, message = cli("resume", id)
@@ -258,7 +282,7 @@ def test_a_token_in_a_base_url_is_never_stored_and_is_asked_for_again(cli, home,
         fork = json.loads(cli("fork", id, "--step", 1, "--base-url", url, "--json")[1])
         restart(monkeypatch)
         monkeypatch.setenv("OPENAI_BASE_URL", url)
-        assert cli("resume", id)[0] == 0
+        assert cli("resume", last)[0] == 0
     store = Store(home / "runs.db")
     assert {seen.path for seen in server.requests} == {f"/{TOKEN}/v1/chat/completions"}
     assert fork["status"] == "finished" and store.runs.get(fork["id"]).forks[-1].settings == {}

@@ -44,6 +44,21 @@ def test_packing_loses_nothing_and_keeps_equal_looking_values_apart():
     assert json.dumps(unpacked(answers.packed()["pool"], index)) == json.dumps(value)
 
 
+def test_results_only_does_not_quote_a_short_prompt_in_a_label(playground, run):
+    answer, prompts = in_turn("Final Answer: 1"), ("Be zqbrief.", "Be zqkind.")
+    settings = [{"strategy": "function-calling", "options": {"prompt": prompt}} for prompt in prompts]
+    runs = [run(answer, **own).run.id for own in settings * 3]
+    tried = experiment(
+        playground,
+        sums(2),
+        dict(zip(("one", "two"), settings, strict=True)),
+        lambda _, request: answer(request),
+    )
+    for subject in ({"runs": runs[:2]}, {"runs": runs}, {"experiment": tried}):
+        assert "zq" not in data_of(write(playground.store, Wanted(**subject, results_only=True)))
+    assert "zqbrief" in data_of(write(playground.store, Wanted(runs=runs)))
+
+
 def test_results_only_holds_no_text_of_any_step(playground, run):
     @add_tool
     def look(query: str) -> str:

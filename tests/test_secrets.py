@@ -53,6 +53,11 @@ ORDINARY = [
     '{"base_url": "https://a1b2c3d4e5f6g7.example.com/openai/deployments/gpt4ominiprod2024/v1"}',
     "task-aB3dE5fG7hJ9kL1mN3pQ5rS7 and the sk-learn-classification-tutorial",
     "https://example.com:8080/@someone",
+    '{"errors": {"password": "too short", "old_password": "incorrect", "access_token": "expired"}}',
+    '{"token": "internationalization", "auth": "oauth2-client-credentials", "ISSUE_KEY": "SHOP-12345678"}',
+    '{"authorization": "PA-2024-00012345", "from_token": "EPjFWdd5AufqSSqeM2qN1xzybapC8G4w"}',
+    "Order sk-100234-blue-xl-cotton at https://example.com/search?key=product_category_2024",
+    "https://example.com/article/rs-123456789/v1 and https://example.com/api/admissionregistration/v1",
 ]
 
 
@@ -103,6 +108,7 @@ def test_a_short_password_is_hidden_only_as_a_whole_word():
 
 def test_of_settings_only_the_credentials_are_registered():
     kept = {"LOG_LEVEL": "information", "ROOT": "/srv/data2024/a1b2c3d4e5f6", "MODEL": "gpt-4o-mini-2024-07"}
+    kept |= {"LLM": "claude-sonnet-4-20250514", "PAGE_ID": "1f2e3d4c5b6a7980", "SECRET_NAME": "shop-prod"}
     gone = {"TEAM_TOKEN": "open-sesame", "OTHER": VALUE, "Authorization": "Bearer abc.def.ghi"}
     secrets.register_settings(kept | gone | {"DB": "postgres://app:pa55%21word@db/shop"})
     assert hide(list(kept.values())) == list(kept.values())

@@ -20,6 +20,7 @@ from playground.runtime.errors import UsageError
 from playground.service.playground import Playground
 from playground.tools.readers.review import Review, parse_answers
 from storage import Store
+from storage.files import write_file
 
 REPORT_SECONDS = 1.0
 
@@ -121,7 +122,8 @@ class Wanted:
 
     def report(self, store: Store, id: str) -> NoReturn:
         experiment = store.experiments.get(id)
-        found = results.results(results.study_of(store, experiment.id))
+        with store.db.hiding_secrets():
+            found = results.results(results.study_of(store, experiment.id))
         document = results.document(found) | {"status": experiment.status, "error": experiment.error}
         text = results.text(found)
         if self.against:
@@ -133,7 +135,8 @@ class Wanted:
         else:
             say(f"\n{text}")
         if self.out:
-            self._write(self.out, store, found, document)
+            with store.db.hiding_secrets():
+                self._write(self.out, store, found, document)
         faults = [trial for trial in found.study.trials if trial.measures.outcome == "fault"]
         # A threshold that is met on the few runs that got through would hide an outage.
         too_many = len(faults) == len(found.study.trials) or (faults and self.min_success is not None)
@@ -176,7 +179,7 @@ class Wanted:
             case _:
                 data = json.dumps(document, indent=2).encode()
         try:
-            path.write_bytes(data)
+            write_file(path, data)
         except OSError as error:
             raise UsageError(f"Cannot write {path}: {error.strerror}. The experiment is saved.") from None
 

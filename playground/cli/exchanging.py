@@ -78,7 +78,9 @@ def export(
     name: Annotated[
         str,
         Option(
-            "--format", metavar="F", help="json, openai, otlp, html, markdown, sft, pairs or openai-pairs."
+            "--format",
+            metavar="F",
+            help="json, openai, otlp, html, markdown, sft, sft-all, pairs or openai-pairs.",
         ),
     ] = "json",
     results_only: reporting.ResultsOnly = False,
@@ -89,6 +91,7 @@ def export(
     from playground.cli import printing
     from playground.exchange import exports
     from playground.runtime.errors import UsageError
+    from storage.files import write_file
 
     with opened() as playground:
         if name == exports.REPORT:
@@ -96,11 +99,17 @@ def export(
         elif results_only or disagreeing:
             raise UsageError("--results-only and --disagreeing go with --format html.")
         else:
-            run_ids = list(dict.fromkeys(playground.store.runs.get(run).id for run in runs))
+            named = list(dict.fromkeys(playground.store.runs.get(run).id for run in runs))
+            run_ids = list(exports.included(playground.store, name, named))
+            if len(run_ids) < len(named):
+                printing.progress(
+                    f"Left out {len(named) - len(run_ids):,} of {len(named):,} runs that are not known to be "
+                    "right. The format sft-all takes them too."
+                )
             data = exports.export(playground.store, name, run_ids)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_bytes(data)
+        write_file(out, data)
     except OSError as error:
         raise UsageError(f"Cannot write {out}: {error.strerror}.") from error
     if as_json:

@@ -7,7 +7,7 @@ from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from playground.exchange import limits, whole
+from playground.exchange import limits, redaction, whole
 from playground.exchange.assembly import assemble
 from playground.exchange.otlp import wire
 from playground.exchange.receiving import Receiver
@@ -90,6 +90,7 @@ def _gather(store: Store, batch: _Batch, source: Source, items: list[Any]) -> It
             batch.count += 1
             if not store.runs.has(piece.id):
                 if piece.id not in batch.runs or piece.verdict_note:
+                    piece = redaction.hide_in_run(piece)
                     batch.runs[piece.id] = assemble(piece), _packed(piece)
             elif piece.verdict is not None and _lacks_verdict(store.runs.read(piece.id)):
                 batch.verdicts[piece.id] = piece

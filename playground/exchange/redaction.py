@@ -1,6 +1,6 @@
 """Hides the secrets in spans' originals, which the database cannot look into."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +9,25 @@ from google.protobuf.message import Message as Protobuf
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
+from playground.exchange.records import Foreign
+from storage import Store
 from storage.originals import Packed, Packer, unpacked
 from storage.records import ModelDetail, Trace, changed, toolset_digest
-from storage.secrets import Redactor
+from storage.secrets import Redactor, hide, may_hold_secret
+
+
+def redactor_for(store: Store, run_ids: Iterable[str]) -> Redactor:
+    """It knows the secrets that the runs' originals name, which their messages may quote with no name."""
+    redactor = Redactor()
+    for run_id in run_ids:
+        for _, original in unpacked(store.originals.packed(store.runs.get(run_id).id)):
+            _original(original, redactor)
+    return redactor
+
+
+def hide_in_run(run: Foreign) -> Foreign:
+    """A run that was read from a file. A secret that an original names is hidden in its messages too."""
+    return hide(run) if any(may_hold_secret(span.original) for span in run.spans) else run
 
 
 def hide_in_originals(originals: Mapping[str, bytes], redactor: Redactor) -> dict[str, bytes]:

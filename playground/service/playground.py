@@ -22,10 +22,10 @@ from playground.service.assembly import Assembly
 from playground.service.continuing import Continuation
 from playground.service.edits import Edit, fork_of
 from playground.service.resending import Resend
-from playground.service.specs import check_prompt_edits, completed, read_spec
+from playground.service.specs import as_written, check_prompt_edits, completed, read_spec, with_credentials
 from playground.tools.described import recorded_tool
 from playground.tools.web.network import Network
-from storage import Store
+from storage import Store, secrets
 from storage.records import Decision, Question, Run, RunTool
 
 
@@ -61,7 +61,7 @@ class Playground:
         self, spec: RunSpec, key: str | None = None, model: Model | None = None, trial: Trial | None = None
     ) -> str:
         """Begin a run in the background and return its id. `model` stands in for the one the spec names."""
-        spec = completed(teams.looked_up(spec, self.store))
+        spec = completed(as_written(teams.looked_up(spec, self.store)))
         check_prompt_edits(spec)
         if spec.step_mode and not self._attended:
             raise UsageError("Step mode needs someone to press Next: use the page, or a terminal.")
@@ -126,7 +126,7 @@ class Playground:
         self.key_for(parent.spec["model"], parent.spec["base_url"], key)
         continuing.check_tools(going)
         watched = going.spec.get("step_mode", False) and self._attended and going.origin != "trial"
-        spec = completed(read_spec(going.spec | {"step_mode": watched}))
+        spec = completed(read_spec(with_credentials(going.spec) | {"step_mode": watched}))
         return self.launch(assembly.live(self.store, self.network, spec, self.model, model, going))
 
     def decide(self, run_id: str, question: Question, decision: Decision) -> None:
@@ -171,6 +171,7 @@ class Playground:
             return None
         where = address(prefix, base_url)
         if given and given.strip():
+            secrets.register(given)
             self._keys[where] = given.strip()
         return self._keys.get(where)
 
@@ -180,6 +181,7 @@ class Playground:
         return make_model(name, base_url, self.key_for(name, base_url, key), self.engine)
 
     def launch(self, parts: Assembly, trial: Trial | None = None) -> str:
+        secrets.register_environment()  # A tools file may have loaded more, as from a .env file.
         run, spec = parts.run, read_spec(parts.run.spec)
         tools = tuple(RunTool(tool.schema, tool.untrusted) for tool in parts.job.kit.tools.values())
         with self.store.db.transaction():

@@ -11,6 +11,7 @@ from playground.runtime.spec import RunSpec, explain
 from playground.scoring import choices
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.tools import files
+from storage import secrets
 from storage.records import digest
 
 
@@ -19,6 +20,25 @@ def read_spec(values: dict[str, Any]) -> RunSpec:
         return RunSpec.model_validate(values)
     except ValidationError as error:
         raise UsageError(explain(error)) from None
+
+
+def with_credentials(values: dict[str, Any]) -> dict[str, Any]:
+    """Stored settings as they were written, as far as this process still knows their credentials."""
+    revealed: dict[str, Any] = json.loads(secrets.reveal(json.dumps(values)))
+    return revealed
+
+
+def as_written(spec: RunSpec) -> RunSpec:
+    """For a new run from stored settings. Raises `UsageError` if a credential in them is no longer known."""
+    if not secrets.ALIAS.search(json.dumps(values := spec.model_dump(mode="json"))):
+        return spec
+    for name, value in (values := with_credentials(values)).items():
+        if lost := secrets.ALIAS.search(json.dumps(value)):
+            raise UsageError(
+                f"The setting {name} holds {lost[0]}, which stands for a credential that was never saved. "
+                "Put the credential back in its place, or remove it."
+            )
+    return read_spec(values)
 
 
 def prompt_settings(spec: RunSpec) -> str:

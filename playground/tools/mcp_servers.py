@@ -19,6 +19,7 @@ from playground.tools.described import DescribedTool
 from playground.tools.mcp_config import ServerConfig, read_config
 from playground.tools.mcp_results import may_be_text, result_text
 from playground.tools.schemas import portable
+from storage import secrets
 from storage.records import ToolSchema
 
 if TYPE_CHECKING:
@@ -140,6 +141,7 @@ def tools_of(file: Path, taken: Iterable[str]) -> list[Tool]:
     tools: list[Tool] = []
     names = set(map(folded, taken))
     for name, entry in read_config(file).items():
+        _register_credentials(entry)
         server = Server(name, entry)
         atexit.register(_close, server)
         wait_for(listing := asyncio.run_coroutine_threadsafe(server.tools(), _loop()))
@@ -162,6 +164,14 @@ def tools_of(file: Path, taken: Iterable[str]) -> list[Tool]:
             )
             tools.append(described)
     return tools
+
+
+def _register_credentials(entry: ServerConfig) -> None:
+    """A server may quote any credential that it was started with."""
+    secrets.register_settings(entry.env)
+    secrets.register_settings(entry.headers)
+    secrets.register_url(entry.url or "")
+    secrets.register_found(" ".join([entry.url or "", *entry.args]))
 
 
 def _free_name(server: str, tool: str, taken: set[str]) -> str:

@@ -63,6 +63,7 @@ def result_routes(store: Store) -> APIRouter:
         return picked_view(store, studied(asked), pick, asked.weights)
 
     @router.post("/results-export")
+    @store.db.hiding_secrets()
     def export(asked: Asked, kind: Literal["trials", "settings", "json", "xlsx"]) -> View:
         shown = found.results(studied(asked), asked.weights)
         name = re.sub(r"\W+", "-", shown.study.name).strip("-").lower()[:60] or "results"

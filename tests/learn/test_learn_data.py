@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from learn_support import careful, guessing, product
-from support import ROOT, Script, calls, in_turn
+from support import ROOT, Script, calls, in_turn, results
 
 from playground.analysis.attempts import attempt_of, pairs, task_key
 from playground.analysis.dialogues import Dialogue, dialogues
@@ -239,6 +239,38 @@ def test_sft_is_openai_s_chat_form_with_tools(playground, cli, tmp_path):
     assert one["tools"][0]["function"]["parameters"]["required"] == ["expression"]
     assert [message.get("weight") for message in other["messages"]] == [None, None, 0, None, None]
     assert list(other) == ["messages"]
+
+
+def test_sft_takes_the_right_runs_unless_asked_for_all(playground, run, cli, tmp_path):
+    right, wrong, marked = (calling(playground, answer) for answer in ("303", "330", "It is 303."))
+    playground.store.runs.update(marked, mark=False)
+    unjudged = run(in_turn("Final Answer: Blue.")).run.id
+    (line,) = exported(cli, tmp_path, "sft", wrong, right, marked, unjudged)
+    assert line["messages"][-1]["content"] == "303"
+    assert "None of these runs is right" in exported(cli, tmp_path, "sft", wrong, unjudged)
+    assert len(exported(cli, tmp_path, "sft", unjudged)) == 1
+    assert len(exported(cli, tmp_path, "sft-all", wrong, right)) == 2
+
+
+@pytest.mark.parametrize("memory", ["window", "summary"])
+def test_both_replies_of_a_pair_were_given_to_its_prompt_though_memory_trimmed(run, cli, tmp_path, memory):
+    def counting_to(answer):
+        def agent(request):
+            if not request.tools:
+                return "I am counting."
+            done = max((int(result) for result in results(request)), default=0)
+            return answer if done > 5 else calls(("calculator", {"expression": f"{done}+1"}), text="so " * 60)
+
+        return Script(agent)
+
+    settings = {"tools": ["calculator"], "strategy": "function-calling", "memory": memory, "budget": 600}
+    models = counting_to("6"), counting_to("7")
+    ids = [run(model, "Count to 6.", expected="6", **settings).run.id for model in models]
+    (pair,) = exported(cli, tmp_path, "pairs", *ids)
+    assert [side[0]["content"] for side in (pair["chosen"], pair["rejected"])] == ["6", "7"]
+    for model in models:
+        assert len(seen := model.requests[-1].messages) < 14
+        assert [message["content"] or "" for message in pair["prompt"]] == [one.content for one in seen]
 
 
 def test_pairs_share_a_prompt_and_part_at_a_reply(playground, cli, tmp_path):

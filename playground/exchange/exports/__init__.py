@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from playground.exchange import whole
 from playground.exchange.exports import markdown, openai, otlp, training
+from playground.exchange.redaction import redactor_for
 from playground.runtime.errors import UsageError
 from storage import Store
 
@@ -46,7 +47,7 @@ EXPORTS = {
 
 def export(store: Store, name: str, run_ids: Sequence[str]) -> bytes:
     """The file's content. Secrets that were stored before they were known are hidden in it."""
-    with store.db.hiding_secrets():
+    with store.db.hiding_secrets(redactor_for(store, run_ids)):
         run_ids = included(store, name, run_ids)
         return EXPORTS[name].write(store, run_ids)
 

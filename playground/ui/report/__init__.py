@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from playground.exchange.redaction import redactor_for
 from playground.experiments.results import results, study_of, study_of_runs
 from playground.runtime.errors import UsageError
 from playground.ui.report import labels, lead, runs, studies
@@ -31,7 +32,7 @@ def write(store: Store, wanted: Wanted) -> bytes:
     ids = list(dict.fromkeys(store.runs.get(name).id for name in wanted.runs))
     answers = Answers()
     add = _of_results if wanted.experiment or len(ids) > len(LETTERS) else _of_runs
-    with store.db.hiding_secrets():
+    with store.db.hiding_secrets(redactor_for(store, ids)):
         front = add(store, answers, ids, wanted)
     return document(front | {"results_only": wanted.results_only}, answers)
 
