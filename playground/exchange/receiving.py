@@ -13,6 +13,7 @@ from playground.exchange.assembly import assemble
 from playground.exchange.history import Sizes
 from playground.exchange.otlp.reading import SpanReader, split
 from playground.exchange.records import Foreign, Span
+from playground.exchange.redaction import hide_in_originals
 from playground.exchange.repeated_ids import SpanKey, other_trace_id, partition, relinked, run_ids
 from playground.exchange.tree import check_count
 from playground.runtime.errors import UsageError
@@ -23,6 +24,7 @@ from playground.service.specs import read_spec
 from storage import Store
 from storage.originals import Packed, Packer, unpacked
 from storage.records import Run, Trace, changed
+from storage.secrets import Redactor
 
 SOURCE = "OpenTelemetry"
 PATIENCE = 120
@@ -57,6 +59,7 @@ Refuse = Callable[[int, str], None]
 class _Growing:
     reader: SpanReader = field(default_factory=SpanReader)
     packer: Packer = field(default_factory=Packer)
+    redactor: Redactor = field(default_factory=Redactor)
     sizes: Sizes = field(default_factory=Sizes)
     spans: dict[str, Span] = field(default_factory=dict)
     keys: dict[str, SpanKey] = field(default_factory=dict)
@@ -199,6 +202,7 @@ class Receiver:
 
     def _change(self, run_id: str, run: _Growing, added: dict[str, bytes], anew: bool) -> _Change:
         check_count(len(run.spans) + len(added))  # Before they are read, which is the slow part.
+        added = hide_in_originals(added, run.redactor)
         packed = [run.packer.pack(id, run.read(id, sent).kind, sent) for id, sent in added.items()]
         spans = relinked(sorted(run.spans.values(), key=lambda span: (span.started or 0, span.ended or 0)))
         trace = assemble(Foreign(run_id, SOURCE, tuple(spans)), run.sizes)
