@@ -51,6 +51,9 @@ def test_words_among_numbers_or_dates_are_kept_beside_them():
         ("town", ["New\xa0York"], ["New York"]),
         ("stay", ["1 day", "20 days"], [1, 20]),
         ("id", ["1", "2", "3"], [1, 2, 3]),
+        ("order id", ["1001.0", "1002.0"], [1001, 1002]),
+        ("version no", ["1.0", "2.0"], None),
+        ("amount due", ["45306", "45307"], [45306, 45307]),
         ("hour", ["08", "09", "10"], [8, 9, 10]),
         ("price", ["3.9", "3.10"], [3.9, 3.1]),
         ("mass", ["9 kg", "100 kg", "TBD"], [9, 100, None]),
@@ -65,6 +68,18 @@ def test_words_among_numbers_or_dates_are_kept_beside_them():
 )
 def test_a_column_keeps_its_meaning(label, cells, expected):
     assert repr(values(label, *cells)) == repr(expected or cells)
+
+
+def test_numbers_that_may_be_excel_s_dates_are_a_question():
+    with pytest.raises(UsageError, match=r"--assume shipped\.serials=dates"):
+        values("shipped", "45306", "45307")
+    assert values("shipped", "45306", answers=["serials=dates"]) == ["2024-01-15"]
+    assert values("shipped", "45306", answers=["serials=numbers"]) == [45306]
+
+
+def test_a_truth_value_matches_in_any_case():
+    database, _ = read("item,paid\na,TRUE\nb,True\nc,false\n")
+    assert query(database, "SELECT paid FROM sales WHERE paid = 'true'") == [("TRUE",), ("True",)]
 
 
 def test_a_column_in_two_units_is_reported():

@@ -62,9 +62,10 @@ def test_a_file_as_people_save_it_gives_the_tasks_of_a_clean_one(name, data):
 
 def test_expected_answers_keep_their_meaning():
     specs = [RunSpec(**task.settings) for task in read(GERMAN)]
+    assert not any(spec.scoring for spec in specs)
     for answers, verdict in (
         (["3.5", "It is 007.", "1,234", "January 15, 2024"], True),
-        (["35", "7", "1.234", "15"], False),
+        (["35", "7", "1.2", "15"], False),
     ):
         assert [compare(*pair).verdict for pair in zip(specs, answers, strict=True)] == [verdict] * 4
 

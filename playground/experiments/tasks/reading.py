@@ -173,8 +173,6 @@ def _task(number: int, values: dict[str, Any], scorer: str | None) -> Task:
         raise UsageError("A file cannot name the judge's model. Write judge, and name it with the scorer.")
     if tolerance and folded(own) in ("", "number"):
         own = f"number:{tolerance}"
-    dated = all(re.fullmatch(r"\d{4}-\d\d-\d\d", answer) for answer in answers)
-    own = own or ("contains" if re.fullmatch(r"0\d+", answers[0]) else "date" if dated else "")
     if not scorer or (own and choices.named(own)["scorer"] == choices.named(scorer)["scorer"]):
         settings = choices.with_scorer(settings, own)
     settings = checked(choices.with_scorer(settings, scorer))

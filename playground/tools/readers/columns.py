@@ -31,6 +31,7 @@ _PAST = re.compile(
 )
 _FUTURE = re.compile(r"\b(?:due|expir\w+|matur\w+|until|deadline|retire\w*|ends?)\b")
 _DATED = re.compile(r"\b(?:date|day|datum|created|updated|dob|born|birthday|timestamp)\b")
+_EVENT = re.compile(r"\b(?:(?:order|shipp|deliver|start|end|open|clos|issu|modifi)ed|start|when|at|on)$")
 _CODE = re.compile(r"0\d[\d -]*|\+?\d[\d -]{9,}|(?=.*\d)(?=.*[A-Z])[A-Z\d][A-Z\d/-]+|\d+(?:\.\d+){2,}")
 
 
@@ -117,7 +118,9 @@ def _is_text_by_design(source: _Source, present: list[Cell], review: Review) -> 
     """Whether the column holds identifiers or versions, which would change if they became numbers."""
     texts = [cell for cell in present if isinstance(cell, str)]
     if _IDENTIFIER.search(source.words):
-        return not all(re.fullmatch(r"-?[1-9]\d*|0", text) for text in texts)
+        # pandas writes 1001 as 1001.0 in a column with a gap.
+        whole = texts if "version" in source.words else [text.removesuffix(".0") for text in texts]
+        return not all(re.fullmatch(r"-?[1-9]\d*|0", text) for text in whole)
     if not all(re.fullmatch(r"\d+(?:\.\d+)?", text) for text in texts):
         return False
     if _VERSION.search(source.words):
@@ -240,11 +243,15 @@ def _meaning(name: str, source: _Source, proven: set[str], review: Review) -> Ma
     meaning = source.readings.get(conventions.settle(source.readings, proven, source.places, review), {})
     if "." not in source.readings and "," not in source.readings:
         return meaning
-    if _DATED.search(source.words) and all(map(spellings.excel_date, meaning.values())):
+    likeliest = "dates" if _DATED.search(source.words) else None
+    timed = any(words.search(source.words) for words in (_PAST, _FUTURE, _EVENT))
+    may_be_dates = likeliest or (timed and not source.unit and not _QUANTITY.search(source.words))
+    if may_be_dates and all(map(spellings.excel_date, meaning.values())):
         days: dict[Cell, Any] = {cell: spellings.excel_date(value) for cell, value in meaning.items()}
         first = next(iter(days))
         options = {"dates": f"Excel's number for {days[first].date()}", "numbers": "a plain number"}
-        if review.ask("serials", f"What is {source.named([first])}?", options, "dates") == "dates":
+        own = review if likeliest else review.within(source.name)
+        if own.ask("serials", f"What is {source.named([first])}?", options, likeliest) == "dates":
             review.note(f"The numbers in {name} are read as Excel's dates: {first} is {days[first].date()}.")
             return days
     return meaning
@@ -253,7 +260,11 @@ def _meaning(name: str, source: _Source, proven: set[str], review: Review) -> Ma
 def _column(name: str, cells: Sequence[Cell], meaning: Mapping[Cell, Any]) -> Column:
     values = meaning.values()
     if not values:
-        return Column(name, "TEXT", [str(cell) or None for cell in cells])
+        # Programs spell a truth value in any case, and so do queries.
+        truths = any(cells) and all(str(cell).lower() in ("true", "false", "yes", "no", "") for cell in cells)
+        return Column(
+            name, "TEXT COLLATE NOCASE" if truths else "TEXT", [str(cell) or None for cell in cells]
+        )
     if isinstance(next(iter(values)), datetime):
         days = all(value.time() == time() and not value.tzinfo for value in values)
         iso = {cell: str(value.date() if days else value) for cell, value in meaning.items()}
