@@ -9,9 +9,9 @@ from loopback import Loopback, chunk, error, plain, says, stream
 from support import serving, until
 
 from playground.exchange.exports import EXPORTS, REPORT
-from playground.models.remote.redaction import HIDDEN
 from storage import Store
 from storage.runs import Query
+from storage.secrets import HIDDEN
 
 KEY = "sk-planted-7Qx2Lm9Zr4Vb8Nc1Hd6Kf3Ws"
 REPLIES = {
@@ -82,7 +82,7 @@ def test_a_key_from_the_environment_is_in_no_output_export_report_or_backup(
     for id in ids:
         do("show", id)
 
-    flags = ("--model", "openai:refused,openai:right", "--first", 2, "--out", tmp_path / "trials.csv")
+    flags = ("--model", "openai:page,openai:right", "--first", 2, "--out", tmp_path / "trials.csv")
     do("experiment", "arithmetic", *flags)
     do("experiment", "arithmetic", "--model", "openai:refused", "--name", "Faults", status=1)
     exports = {name: [*ids, "--format", name] for name in EXPORTS}

@@ -19,7 +19,7 @@ from playground.runtime.spec import RunSpec
 from playground.service import assembly
 from playground.service.playground import Playground, Trial
 from playground.service.specs import completed
-from storage import Store, StoreError
+from storage import Store, StoreError, upkeep
 from storage.experiments import Cell, Design, Experiment
 from storage.records import RunStatus
 
@@ -75,6 +75,10 @@ def take_up(store: Store, id: str, design: Design) -> None:
 
 
 def delete(store: Store, id: str) -> None:
+    upkeep.delete_even_if_full(store.db, partial(_delete, store, id))
+
+
+def _delete(store: Store, id: str) -> None:
     with store.db.transaction():
         if (experiment := store.experiments.get(id)).status == "running":
             raise UsageError("The experiment is still running. Stop it before you delete it.")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from loopback import Loopback, dead_url, error, plain, says
+from loopback import Loopback, dead_url, error, plain
 from remote_support import KEY, Call, ask, call, in_turn, isolated, request, using  # noqa: F401
 
 from playground.models.remote.model import RemoteModel, list_models
@@ -117,18 +117,8 @@ def test_a_key_echoed_in_an_error_reaches_no_message_flag_log_or_traceback(echo,
     watch = Call()
     with Loopback(in_turn(*replies)) as server, pytest.raises(ModelFault) as fault:
         using(server.url, lambda model: model.reply(request(stop=("x",)), watch), key=KEY)
-    assert watch.kinds == ["adapted", "retry"]
+    assert watch.kinds == ["adapted", "retry", "no-access"]
     assert KEY[:10] not in f"{watch} {traceback.format_exception(fault.value)} {caplog.text}"
-
-
-def test_a_key_echoed_in_a_reply_is_hidden_even_while_it_streams():
-    made, _ = ask(says(f"It is {KEY}, yes", [("search", {"query": KEY})]), key=KEY)
-    assert "".join(made.deltas) == made.reply.text == "It is [key hidden], yes"
-    assert KEY not in str(made)
-
-
-def test_a_stand_in_key_does_not_garble_a_reply():
-    assert ask("Use ollama.", key="ollama")[0].reply.text == "Use ollama."
 
 
 def test_models_are_named_by_provider_or_else_by_address():

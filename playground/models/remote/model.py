@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from playground.models import estimate, finish_reasons, tagged_calls
-from playground.models.remote import adapt, faults, own_prices, prices, redaction, retries, usage
+from playground.models.remote import adapt, faults, own_prices, prices, retries, usage
 from playground.models.remote import wire as wires
 from playground.models.remote.chat_reader import ChatReader
 from playground.models.remote.draft import Draft
@@ -105,8 +105,7 @@ class RemoteModel:
     async def _attempt(
         self, transport: "Transport", wire: Wire, request: Request, watch: Watch
     ) -> tuple[Draft, Message]:
-        deltas = redaction.Deltas(watch.delta, self._endpoint.key)
-        draft = Draft(deltas.add)
+        draft = Draft(watch.delta)
         reader = ResponsesReader(draft) if wire.api == "responses" else ChatReader(draft)
         try:
             try:
@@ -133,8 +132,7 @@ class RemoteModel:
                 "malformed",
                 faults.cause(fault, self._endpoint, self._model) + faults.quoted(fault, self._endpoint),
             )
-        deltas.flush()
-        return draft, redaction.from_reply(reader.message(request.sampling.seed), self._endpoint.key)
+        return draft, reader.message(request.sampling.seed)
 
     def _finish(self, draft: Draft, message: Message, request: Request, watch: Watch) -> Reply:
         billed = usage.read(draft.usage, request, message)
