@@ -35,8 +35,11 @@ class Clock:
     @asynccontextmanager
     async def running(self, limit: float | None) -> AsyncIterator[asyncio.Timeout]:
         self._limit, self._since = limit, time.monotonic()
-        async with asyncio.timeout(limit) as self._deadline:
-            yield self._deadline
+        try:
+            async with asyncio.timeout(limit) as self._deadline:
+                yield self._deadline
+        finally:  # What follows, such as scoring the answer, is not the agent's time.
+            self._spent, self._since = self.seconds, None
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -2,6 +2,7 @@ import asyncio
 import json
 import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from support import APP, Script, in_turn, script_file, steps_of, text_of, until
@@ -59,6 +60,19 @@ def test_a_judge_is_labelled_billed_apart_and_not_needed_for_replay(run, replay)
     again = replay(trace).run
     assert (again.verdict, again.judge_tokens, wording.caveats(again)) == (True, 0, ["Judged by a model"])
     assert wording.caveats(replace(again, mark=False)) == []
+
+
+def test_scoring_is_no_part_of_a_runs_time(run, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("playground.runtime.pauses.time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def script(request):
+        judging = "Answer to judge" in text_of(request)
+        now[0] += 100 if judging else 2
+        return "Verdict: right" if judging else "Final Answer: 4"
+
+    ended = run(script, scoring=JUDGE).run
+    assert (ended.verdict, ended.seconds) == (True, 2)
 
 
 def fault(request):
