@@ -159,7 +159,8 @@ export class Comparison {
     const [steady, growing] = this.table.children;
     redraw(steady, [differing, runs.map((run) => [run.id, run.name, run.badge, run.reason, run.caveats, run.answer, run.error, run.finding])], () => [
       row("", runs.map(head), "names"),
-      row("Result", runs.map((run) => [badge(run), " ", run.answer || run.error, run.reason && el("div.reason", { dir: "auto" }, run.reason)])),
+      row("Result", runs.map((run) => [badge(run), " ", run.answer || run.error])),
+      runs.some((run) => run.reason) && row("Reason", runs.map((run) => el("span.reason", run.reason))),
       row("Findings", runs.map((run) => (run.finding ? [el("span.found", "⚑ "), run.finding] : run.live ? "…" : "none"))),
       differing.map(({ name, values }) => row(name, values.map((value) => el("mark", value)), "differs")),
     ]);
