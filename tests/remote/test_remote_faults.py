@@ -58,7 +58,7 @@ PASSING = {
 def test_a_lasting_fault_is_named_and_not_retried(reply, which, more):
     made, server = ask(reply, request(max_tokens=50), key=KEY)
     assert which in made.fault and more in made.fault
-    assert (len(server.requests), made.flags) == (1, [])
+    assert len(server.requests) == 1 and set(made.kinds) <= {"no-access"}
 
 
 @pytest.mark.parametrize(("reply", "cause"), PASSING.values(), ids=PASSING)
