@@ -1,13 +1,13 @@
 import random
 
 import pytest
-from support import Script, is_planner, plan, results, task_of
+from support import Script, in_turn, is_planner, plan, results, task_of
 
 from playground import add_tool
 from playground.analysis.statistics import Tally, gain
 from playground.experiments import blame, change_point, reruns
 from playground.runtime.errors import ModelFault, UsageError
-from playground.service.diagnosing import give_answer
+from playground.service.diagnosing import findings, give_answer
 from playground.ui.views.diagnosis import blame_view
 from storage.runs import Query
 
@@ -107,6 +107,14 @@ def test_blame_refuses_a_mark_that_its_reruns_would_not_be_judged_by(playground,
     if expected:
         playground.store.runs.update(id, mark=not slips)
         blame.check(playground.store.trace(id), 6)
+
+
+def test_no_finding_says_that_a_run_marked_wrong_missed_the_answer_that_it_gave(playground, run):
+    script = in_turn("Action: calculator[12*34]", "Final Answer: 408")
+    id = run(script, "What is 12 times 34?", expected="408").run.id
+    playground.store.runs.update(id, mark=False)
+    (finding,) = findings(playground.store, playground.store.runs.get(id))
+    assert finding.message.startswith("The wrong answer comes from") and "expected" not in finding.message
 
 
 def test_no_step_is_blamed_for_an_outage(run):

@@ -19,7 +19,7 @@ from storage.records import Trace
 
 __all__ = ["KINDS", "RULES", "diagnose"]
 
-RULES = 2
+RULES = 3
 """Raise it with any change to what the rules find, so that stored findings are made again."""
 
 

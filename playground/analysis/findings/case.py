@@ -212,7 +212,8 @@ class Call:
 class Case:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.run = trace, trace.run
-        maybe_right = self.run.correct or self.run.unclear or self.run.tried_forbidden
+        # A run that gave the expected answer may be marked wrong. That answer then explains nothing.
+        maybe_right = self.run.correct or self.run.verdict or self.run.unclear or self.run.tried_forbidden
         self.expected: str = "" if maybe_right else str(self.run.spec.get("expected") or "")
         """The answer that the run missed, if that is known."""
         self.answered = self.run.status == "finished"
