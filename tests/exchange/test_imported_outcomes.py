@@ -11,8 +11,10 @@ from support import steps_of
 from playground.analysis import wording
 from playground.exchange.loose import moment
 from playground.exchange.receiving import Receiver
+from playground.experiments.results.study import study_of_runs
 from playground.runtime.errors import UsageError
 from playground.service import diagnosing
+from playground.ui.report.lead import _spent
 from playground.ui.views.lenses import timeline_view
 from playground.ui.views.run import run_view
 from storage.records import Message
@@ -229,6 +231,15 @@ def test_a_step_with_no_duration_shows_as_unknown_in_every_view(store):
     hovers = json.dumps(timeline_view(trace))
     assert hovers.count("time unknown") == 2 and ": 0 ms" not in hovers
     assert [wording.duration(seconds) for seconds in (0.0002, 0.002)] == ["<1 ms", "2 ms"]
+
+
+def test_results_do_not_count_a_run_with_no_times_as_instant(store):
+    (untimed,) = take(store, CHAT).stored
+    timed = received(store, agent_span(1, "Clerk"), sample(2, "chat")).run
+    trials = study_of_runs(store, [timed.id, untimed]).trials
+    assert {trial.measures.seconds for trial in trials} == {timed.seconds, None}
+    assert "an unknown time" in _spent([trial for trial in trials if trial.run_id == untimed])
+    assert f"at least {wording.run_time(timed)}" in _spent(trials)
 
 
 def test_a_run_that_ends_on_a_pause_says_so(store):

@@ -40,7 +40,8 @@ class Measures:
     tokens: int = 0
     estimated: bool = False
     cost: float | None = None
-    seconds: float = 0.0
+    seconds: float | None = 0.0
+    """None for an imported run whose source gives no times."""
     tool_calls: int = 0
     valid_calls: int = 0
     right_tools: bool | None = None
@@ -100,7 +101,7 @@ def measures_of(store: Store, trace: Trace, task: Task | None) -> Measures:
         tokens=run.input_tokens + run.output_tokens,
         estimated=run.estimated,
         cost=run.cost,
-        seconds=run.seconds,
+        seconds=run.seconds if run.timed else None,
         tool_calls=len(calls),
         valid_calls=len(valid),
         right_tools=wanted <= {folded(step.name) for step in valid} if wanted else None,

@@ -100,4 +100,6 @@ def _spent(trials: Sequence[Trial]) -> str:
     else:
         price = "No price is known for them" if unpriced or partial else "They cost nothing"
     counted = f"{plain.qualifier(estimated, uncounted)}{tokens:,} tokens and " * bool(tokens or not uncounted)
-    return f"Together they took {counted}{duration(seconds)}. {price}."
+    untimed = any(run.seconds is None for run in runs)
+    time = plain.qualifier(False, untimed) + duration(seconds) if seconds else "an unknown time"
+    return f"Together they took {counted}{time}. {price}."
