@@ -14,7 +14,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from storage import files, secrets
+from storage import files, search, secrets
 from storage.faults import explained, is_full
 from storage.migrations import MIGRATIONS, migrate
 from storage.reserve import Reserve
@@ -127,7 +127,7 @@ class Database:
             connection.execute("PRAGMA secure_delete = ON")
             # In WAL mode a commit then survives the death of the process, with no wait for the disk.
             connection.execute("PRAGMA synchronous = NORMAL")
-            connection.create_function("casefold", 1, str.casefold, deterministic=True)
+            connection.create_function("holds", 2, search.holds, deterministic=True)
             self._local.connection = connection
         own: sqlite3.Connection = self._local.connection
         return own

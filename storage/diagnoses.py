@@ -1,5 +1,8 @@
 """Findings, kept until the run or the rules change."""
 
+from collections.abc import Mapping
+
+from storage import search
 from storage.database import Database
 from storage.findings import Finding
 from storage.records import Run, decode, encode
@@ -19,12 +22,23 @@ class Diagnoses:
         ).fetchone()
         return decode(row[0], _FINDINGS) if row else None
 
-    def put(self, run: Run, rules: int, findings: tuple[Finding, ...]) -> None:
-        """A full disk must not keep a run from being read."""
-        with self._db.if_writable():
+    def put(self, run: Run, rules: int, findings: tuple[Finding, ...], titles: Mapping[str, str]) -> None:
+        """Keep the findings, and index their messages and the `titles` of their kinds.
+
+        A full disk must not keep a run from being read.
+        """
+        with self._db.if_writable(), self._db.transaction():
             self._db.execute(
                 "INSERT OR REPLACE INTO diagnoses SELECT id, ?, ?, ? FROM runs WHERE id = ?",
                 [rules, run.revision, encode(findings, _FINDINGS), run.id],
+            )
+            # Read back, because the stored findings are the ones whose secrets are hidden.
+            stored = self.get(run, rules) or ()
+            words = search.index_texts(f"{titles[one.kind]}\n{one.message}" for one in stored)
+            self._db.execute(
+                "UPDATE runs_fts SET findings = :words "
+                "WHERE rowid = (SELECT key FROM runs WHERE id = :id) AND coalesce(findings, '') != :words",
+                {"words": words, "id": run.id},
             )
 
     def stale(self, rules: int, hidden: bool) -> list[str]:

@@ -1,6 +1,5 @@
 """Long-term memory: facts and episodes, in named collections."""
 
-import json
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
@@ -141,14 +140,13 @@ class Memories:
     ) -> tuple[list[Remembered], int]:
         """A page of the entries that hold every word, newest first, and how many there are."""
         where = (
-            "collection = :collection AND :kind IN ('', kind) AND NOT EXISTS (SELECT 1 FROM "
-            "json_each(:words) AS word "
-            "WHERE NOT instr(casefold(memories.key || ' ' || text), word.value))"
+            "collection = :collection AND :kind IN ('', kind) "
+            "AND (:search = '' OR holds(memories.key || ' ' || text, :search))"
         )
         values: dict[str, object] = {
             "collection": storable(collection),
             "kind": storable(kind),
-            "words": json.dumps(storable(search).casefold().split()),
+            "search": storable(search),
         }
         (count,) = self._db.execute(f"SELECT count(*) FROM memories WHERE {where}", values).fetchone()
         return self._select(f"{where} ORDER BY written DESC LIMIT {limit:d} OFFSET {offset:d}", values), count

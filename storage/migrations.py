@@ -6,6 +6,8 @@ from collections.abc import Callable
 from sqlite3 import Connection
 from typing import TYPE_CHECKING
 
+from storage import search
+
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
@@ -372,3 +374,20 @@ def m011_score_sources_and_forbidden_tools(db: Database) -> None:
   WHERE origin IN ('fork', 'resume', 'replay', 'trial')
 ) UPDATE runs SET spec = json_set(spec, '$.forbidden', json(forbidden)) FROM rules WHERE runs.id = rules.id"""
     )
+
+
+@_migration
+def m012_search_in_every_script(db: Database) -> None:
+    for statement in (
+        *(f"DROP TRIGGER runs_fts_{event}" for event in ("insert", "delete", "update")),
+        "DROP TABLE runs_fts",
+        "CREATE VIRTUAL TABLE runs_fts USING fts5 (words, findings, tokenize=ascii)",
+        """CREATE TRIGGER runs_fts_delete AFTER DELETE ON runs BEGIN
+  DELETE FROM runs_fts WHERE rowid = old.key;
+END""",
+        # Findings enter the index when they are worked out, so the cached ones are marked as stale.
+        "UPDATE diagnoses SET revision = -1",
+    ):
+        db.execute(statement)
+    rows = db.execute("SELECT key, id, name, task, answer, error, note, model, remarks FROM runs")
+    db.conn.executemany("INSERT INTO runs_fts (rowid, words) VALUES (?, ?)", map(search.index_row, rows))

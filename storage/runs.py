@@ -1,13 +1,12 @@
 """The runs table."""
 
 import json
-import re
 import sqlite3
 import time
 from dataclasses import dataclass, fields
 from typing import Any
 
-from storage import upkeep
+from storage import search, upkeep
 from storage.database import Database, StoreError
 from storage.owners import Owners
 from storage.records import (
@@ -97,10 +96,27 @@ class Runs:
     def add(self, run: Run) -> None:
         """Store a run. A live one is this process's until `finish`."""
         row = _row({name: getattr(run, name) for name in _COLUMNS})
-        self._db.insert("runs", row | {"owner": self._owners.claim(run.id) if run.busy else None})
+        with self._db.transaction():
+            self._db.insert("runs", row | {"owner": self._owners.claim(run.id) if run.busy else None})
+            self._db.execute("INSERT INTO runs_fts (rowid, words) VALUES (?, ?)", self._index_row(run.id))
 
     def update(self, run_id: str, **changes: Any) -> int:
         """Change columns, and return the run's new revision."""
+        if changes.keys().isdisjoint(search.COLUMNS):
+            return self._update(run_id, changes)
+        with self._db.transaction():
+            revision = self._update(run_id, changes)
+            key, words = self._index_row(run_id)
+            self._db.execute(
+                "UPDATE runs_fts SET words = ? WHERE rowid = ? AND words != ?", [words, key, words]
+            )
+        return revision
+
+    def _index_row(self, run_id: str) -> tuple[int, str]:
+        """It is read back, because the stored row is the one whose secrets are hidden."""
+        return search.index_row(self._db.execute(f"{search.SOURCE} WHERE id = ?", [run_id]).fetchone())
+
+    def _update(self, run_id: str, changes: dict[str, Any]) -> int:
         row = _row(changes)
         assignments = "".join(f"{name} = ?, " for name in row)
         found = self._db.execute(
@@ -312,7 +328,7 @@ def _missing(run_id: str) -> StoreError:
 
 
 def _words(query: Query) -> str:
-    return " ".join(f'"{word}"*' for word in re.findall(r"[^\W_]+", query.search))
+    return search.expression(storable(query.search))
 
 
 def _where(query: Query, matching: str) -> tuple[str, list[Any]]:
@@ -322,9 +338,11 @@ def _where(query: Query, matching: str) -> tuple[str, list[Any]]:
     if words := _words(query):
         clauses.append(matching)
         values.append(words)
-    elif search := storable(query.search).strip():  # Signs and emoji are not in the index.
-        clauses.append("instr(name || task || note || coalesce(answer, ''), ?)")
-        values.append(search)
+    elif signs := storable(query.search).strip():  # Signs and emoji are not in the index.
+        texts = "name || task || note || coalesce(answer, '') || coalesce(error, '')"
+        in_remarks = "EXISTS (SELECT 1 FROM json_each(remarks) WHERE instr(value, ?))"
+        clauses.append(f"(instr({texts}, ?) OR {in_remarks})")
+        values += [signs, signs]
     if query.outcome:
         clauses.append(OUTCOMES[query.outcome])
     if query.finding in ("any", "none"):

@@ -136,4 +136,6 @@ def test_a_database_of_the_first_schema_opens_whole(tmp_path, run, playground):
         columns = ", ".join(old[table].columns_dict)
         old[table].insert_all(map(dict, playground.store.db.execute(f"SELECT {columns} FROM {table}")))
     old.close()
-    assert Store(tmp_path / "old.db").trace(trace.run.id) == replace(trace, run=replace(trace.run, tools=()))
+    assert Store(tmp_path / "old.db").trace(trace.run.id) == replace(
+        trace, run=replace(trace.run, tools=(), score_source="")
+    )

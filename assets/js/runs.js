@@ -9,6 +9,7 @@ import { addRunsToSet } from "./task_picker.js";
 
 const PAGE = 50;
 const POLL_MS = 2000;
+const TYPING_MS = 400;
 const OUTCOMES = { right: "Right", wrong: "Wrong", unclear: "Unclear", unjudged: "No verdict", unfinished: "Did not finish", running: "Running" };
 const COLUMNS = {
   task: "Task",
@@ -36,7 +37,7 @@ class Runs {
     this.pages = el("footer");
     const search = el("input", {
       type: "search",
-      placeholder: "Search tasks, answers, notes",
+      placeholder: "Search tasks, answers, notes, findings",
       "aria-label": "Search runs",
       oninput: () => this.change({ search: search.value }),
     });
@@ -48,15 +49,16 @@ class Runs {
 
   change(changes) {
     Object.assign(this.query, { offset: 0 }, changes);
-    this.refresh();
+    this.refresh(Boolean(this.query.search));
   }
 
-  async refresh() {
+  /** A `quick` search does not wait for findings that are yet to be worked out. A full one follows it. */
+  async refresh(quick = false) {
     clearTimeout(this.timer);
     const turn = (this.turn = {});
-    const view = await post("runs", {}, this.query).catch((error) => ({ error }));
+    const view = await post("runs", { quick }, this.query).catch((error) => ({ error }));
     if (turn !== this.turn) return;
-    if (this.root.clientWidth) this.timer = setTimeout(() => this.refresh(), POLL_MS);
+    if (this.root.clientWidth) this.timer = setTimeout(() => this.refresh(), quick ? TYPING_MS : POLL_MS);
     fill(this.failure, view.error && el("p.notice", `▲ ${view.error.message}`));
     if (view.error) return;
     if (!view.runs.length && this.query.offset) return this.change({});

@@ -32,6 +32,9 @@ export function stepLine(row, sign = el("span.sign", { title: row.kind }, SIGNS[
   );
 }
 
+const folded = (text) => text.normalize("NFKD").toLowerCase().replace(/[\u0300-\u036f]/g, "").normalize("NFC");
+const withoutSeparators = (text) => text.replace(/(?<=\d)[,.'’_ ](?=\d{3}(?!\d))/g, "");
+
 export class Steps {
   /** `onOthers()` is called to show or hide an imported run's other spans. */
   constructor(onPick, onOthers) {
@@ -92,12 +95,14 @@ export class Steps {
   }
 
   render() {
-    const words = this.filter.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const words = folded(this.filter.value).split(/\s+/).filter(Boolean);
     let hiddenBelow = Infinity;
     const shown = this.rows.filter((row) => {
       if (words.length) {
         const text = [row.did, row.result, row.kind, row.status, row.warning, (row.warning || row.finding) && "flagged", row.finding, row.remark];
-        return words.every((word) => text.join(" ").toLowerCase().includes(word));
+        const spelt = folded(text.join("\n"));
+        const joined = withoutSeparators(spelt);
+        return words.every((word) => spelt.includes(word) || joined.includes(withoutSeparators(word)));
       }
       if (row.depth > hiddenBelow) return false;
       hiddenBelow = this.folded.has(row.number) ? row.depth : Infinity;

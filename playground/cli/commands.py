@@ -116,7 +116,7 @@ def list_(
 
 @app.command()
 def runs(
-    search: Annotated[str, Option(help="Words in the name, task, answer, error or note.")] = "",
+    search: Annotated[str, Option(help="Words in the name, task, answer, error, notes or findings.")] = "",
     limit: Annotated[int, Option(min=1, max=10**9)] = 50,
     as_json: Json = False,
 ) -> None:
@@ -124,7 +124,13 @@ def runs(
     from playground.cli import printing
     from storage.runs import Query
 
-    printing.runs(stored().runs.find(Query(search=search, limit=limit)), as_json)
+    store = stored()
+    if search:
+        from playground.service.diagnosing import catch_up
+
+        if unread := catch_up(store, hidden=False, seconds=10):
+            print(f"Search again to include the findings of {unread:,} older runs.", file=sys.stderr)
+    printing.runs(store.runs.find(Query(search=search, limit=limit)), as_json)
 
 
 @app.command()

@@ -33,7 +33,7 @@ def findings(store: Store, run: Run, trace: Trace | None = None) -> tuple[Findin
         if run.cause:
             message = f"A person marked this step as the cause. {run.remarks.get(run.cause, '')}".strip()
             found = (Finding(MARKED, run.cause, message, "edit"), *found)
-        store.diagnoses.put(run, rules.RULES, found)
+        store.diagnoses.put(run, rules.RULES, found, KINDS)
     return found
 
 

@@ -104,10 +104,12 @@ def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         return files_view(store.trace(id, CLIP))
 
     @router.post("/runs")
-    def runs(query: table.Query) -> View:
+    def runs(query: table.Query, quick: bool = False) -> View:
+        """A `quick` search makes do with the findings that have been worked out so far."""
         if query.order not in table.ORDERS or (query.outcome and query.outcome not in table.OUTCOMES):
             raise UsageError("The runs cannot be sorted or filtered in that way.")
-        unread = query.finding and diagnosing.catch_up(store, query.hidden)
+        needs_findings = query.finding or (query.search and not quick)
+        unread = diagnosing.catch_up(store, query.hidden) if needs_findings else 0
         most = query.offset + MOST_COUNTED + 1 if query.search else -1
         found = store.runs.find(replace(query, limit=min(query.limit, 200)))
         return {

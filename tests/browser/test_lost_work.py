@@ -100,3 +100,48 @@ def test_the_model_key_and_draft_in_the_form_are_kept_and_used(visit, home):
         tab(page, "Experiments")
         expect(page.get_by_label("Repeats")).to_have_value("3")
         expect(page.get_by_label("openai:large at")).to_be_checked()
+
+
+def test_the_form_shows_what_judges_a_task_and_asks_before_settings_are_lost(visit, server, playground):
+    judged = {"task": "Where is Leeds?", "expected": "UK", "also_accepted": ["England"]}
+    playground.store.saved.put("Leeds", judged)
+    page = visit(server.url)
+    expected, also = page.get_by_label("Expected answer"), page.get_by_label("Also right: England")
+    page.get_by_text("Saved settings", exact=True).click()
+    pick(page, "Load", "Leeds")
+    expect(expected).to_have_value("UK")
+    expect(also).to_be_checked()
+    page.get_by_label("Task", exact=True).fill("Where is Lyon?")
+    expect(expected).to_be_empty()
+    expect(also).not_to_be_checked()
+
+    pick(page, "Examples", "A plan with parallel subtasks")
+    expect(expected).to_have_value("18120")
+    press(page, "Bring back what you had")
+    expect(page.get_by_label("Task", exact=True)).to_have_value("Where is Lyon?")
+
+    press(page, "Save")
+    expect(page.locator("dialog h2")).to_have_text("Replace “Leeds”?")
+    assert playground.store.saved.get("Leeds") == judged
+    in_dialog(page, "Replace")
+    expect(page.locator("#form-message")).to_have_text("Saved as “Leeds”.")
+    saved = playground.store.saved.get("Leeds")
+    assert (saved["task"], saved["expected"], saved["also_accepted"]) == ("Where is Lyon?", None, [])
+    page.locator("#saved").get_by_role("button", name="Delete").click()
+    in_dialog(page, "Delete")
+    expect(page.locator("#form-message")).to_have_text("Deleted “Leeds”.")
+
+
+def test_runs_and_steps_are_found_by_a_plain_number_and_by_a_finding(visit, server, run):
+    run(lambda _: "Action: calculator[4,815 + 1]", "Seekwise 京都の地図")
+    page = visit(server.url)
+    tab(page, "Runs")
+    rows = page.locator(".pg-runs tbody tr")
+    page.get_by_label("Search runs").fill("seekwise absent")
+    expect(rows).to_have_count(0)
+    page.get_by_label("Search runs").fill("地図 unsupported")
+    expect(rows).to_have_count(1)
+    rows.get_by_text("Seekwise").click()
+    expect(step(page, 2)).to_contain_text("4,815")
+    page.get_by_label("Filter steps").fill("4815")
+    expect(step(page, 2)).to_be_visible()
