@@ -105,7 +105,7 @@ def test_results_keep_an_edited_prompt_apart_and_an_experiment_cannot_lose_it(pl
     store, parent = playground.store, run(SUMS)
     edited = fork(parent, 1, prompt={0: "Be terse."})
     study = study_of_runs(store, [trace.run.id for trace in (parent, edited, again(edited)[0])])
-    assert [setting.label for setting in study.settings] == ["no prompt edits", "prompt Be terse."]
+    assert [setting.label for setting in study.settings] == ["unedited prompt", "edited prompt"]
     assert [trial.cell.setting for trial in study.trials] == [0, 1, 1]
 
     base, tasks = settings_of(store, edited.run), TaskSet("One", (Task("1", {"task": "Add."}),))

@@ -7,9 +7,10 @@ import sys
 
 import pytest
 from results_support import experiment, sums
-from support import cast, in_turn, plan
+from support import Script, cast, in_turn, plan
 
 from playground import add_tool
+from playground.service.edits import Edit
 from playground.ui.report import Wanted, write
 from playground.ui.report.answers import Answers
 
@@ -57,6 +58,16 @@ def test_results_only_does_not_quote_a_short_prompt_in_a_label(playground, run):
     for subject in ({"runs": runs[:2]}, {"runs": runs}, {"experiment": tried}):
         assert "zq" not in data_of(write(playground.store, Wanted(**subject, results_only=True)))
     assert "zqbrief" in data_of(write(playground.store, Wanted(runs=runs)))
+
+
+def test_results_only_does_not_quote_a_forks_edited_prompt(playground, run):
+    answer = in_turn("Final Answer: 1")
+    runs = [run(answer).run.id]
+    for number in range(4):
+        forked = playground.fork(runs[0], 1, Edit(prompt={0: f"zq{number}"}), model=Script(answer))
+        runs.append(playground.wait(forked, 60).id)
+    for chosen in (runs[1:2], runs[:2], runs):
+        assert "zq" not in data_of(write(playground.store, Wanted(runs=chosen, results_only=True)))
 
 
 def test_results_only_holds_no_text_of_any_step(playground, run):

@@ -48,8 +48,8 @@ def labels(specs: Sequence[dict[str, Any]]) -> list[str]:
 def _named(name: str, value: Any) -> str:
     if name in ("strategy", "memory", "model"):
         return str(value).rpartition("/")[2]
-    if name == "prompt_edits" and value:
-        return f"prompt {one_line(' '.join(edit['text'] for edit in value), 24)}"
+    if name == "prompt_edits":  # Never by its text, since labels go into reports of results only.
+        return "edited prompt" if value else "unedited prompt"
     name = name.replace("_", " ")
     if value is True:
         return name
