@@ -10,7 +10,7 @@ from playground.analysis import contents
 from playground.analysis.budget import prompts
 from playground.analysis.context_map import memory_calls
 from playground.analysis.folding import folded
-from playground.analysis.wording import headline, in_tree_order
+from playground.analysis.wording import headline, in_tree_order, marked
 from storage.records import ModelDetail, Step, Trace
 
 
@@ -20,7 +20,8 @@ class Cell:
     depth: int
     tokens: int
     """Of its prompt."""
-    dropped: int
+    dropped: str
+    """The tokens that memory left out of it, as they are shown. Empty for none."""
     kind: str
     """The step's, or "memory" for a call that a memory made."""
     asked: Hashable
@@ -41,7 +42,8 @@ def cells(trace: Trace, codes: dict[Hashable, int]) -> list[Cell]:
     found = []
     for step, depth in in_tree_order(trace.steps):
         call = calls.get(step.number)
-        tokens, dropped = (call.tokens, call.dropped) if call else (0, 0)
+        tokens = call.tokens if call else 0
+        dropped = marked(f"{call.dropped:,}", call.estimated) if call and call.dropped else ""
         kind = "memory" if step.id in aside else step.kind
         asked = sent.get(step.id) or tuple(contents.given(step).values())
         # A span only sums up the steps in it, and it is there that runs first differ.
