@@ -56,7 +56,7 @@ async def send(
             live.change_detail(cut_off=True, cause=reply.cause)
             if not reply.cause:  # A model that names a cause has flagged it, with what the server said.
                 live.flag("cut-off", "The reply was cut off at the limit on reply tokens.")
-        scripted = isinstance(sent := live.step.detail, ModelDetail) and sent.wire == Wire("script")
+        scripted = isinstance(made := live.step.detail, ModelDetail) and made.wire == Wire("script")
         if (
             (limit := journal.limits.cost)
             and not scripted

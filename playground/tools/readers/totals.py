@@ -106,7 +106,8 @@ class _Finder:
 
     def find(self) -> tuple[list[int], list[int]]:
         """The positions of the rows that are totals, and of those that may be."""
-        sure, doubtful = [], []
+        sure: list[int] = []
+        doubtful: list[int] = []
         # Where most rows have such a word, it is part of their names.
         labelled = self._labelled if len(self._labelled) * 3 <= len(self._rows) * 2 else []
         bounds = [-1, *labelled, len(self._rows)]

@@ -47,7 +47,7 @@ class ModelPicker:
         self.list_button = gr.Button("List its models", size="sm", visible=False)
         self.typed = gr.JSON(visible=False)
         """The choice that the name and URL on screen belong to, and the name and URL of each earlier one."""
-        self.inputs = [self.choice, self.name, self.url]
+        self.inputs: list[Any] = [self.choice, self.name, self.url]
         self.outputs = [*self.inputs, self.typed, self.listed, self.key, self.list_button]
 
     @property

@@ -15,7 +15,7 @@ NO_ANSWER = "For the verdict"
 
 def _scorer(scoring: dict[str, Any]) -> str:
     scorer, tolerance = scoring.get("scorer", "auto"), scoring.get("tolerance")
-    details = [
+    details: list[Any] = [
         tolerance is not None and f"within {tolerance:g}{'%' * scoring.get('relative', False)}",
         scorer == "f1" and f"at least {scoring.get('threshold', 0.5):g}",
         scoring.get("model"),

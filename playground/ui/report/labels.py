@@ -18,8 +18,8 @@ def without_texts(study: Study) -> Study:
         return study
     settings = [replace(old, label=new) for old, new in zip(study.settings, labels(specs), strict=True)]
     # An experiment with no name of its own is named after its settings.
-    listed = [", ".join(setting.label for setting in these) for these in (study.settings, settings)]
-    return replace(study, name=study.name.replace(*listed), settings=tuple(settings))
+    before, after = (", ".join(setting.label for setting in these) for these in (study.settings, settings))
+    return replace(study, name=study.name.replace(before, after), settings=tuple(settings))
 
 
 def _numbered(spec: dict[str, Any], numbers: dict[str, dict[str, int]]) -> dict[str, Any]:
