@@ -26,6 +26,8 @@ _MARKUP = {
     r"\\(?:left|right|!|[()\[\]])(?![a-z]{3})|`": "",
     r"\\[,;: ]|[\t\r]": " ",
     r" {2,}": " ",
+    r"(?<=\d) ?B\.?C\.?E?\b": " BC",
+    r"\bA\.?D\.? (\d{1,4})\b|\b(\d{1,4}) (?:A\.?D|C\.?E)\b": r"\1\2 AD",
 }
 
 
@@ -52,6 +54,8 @@ def judge(
     `tolerance` is for a number, and `relative` makes it a percentage.
     """
     reply, wanted = Reply(plain(answer[-MAX_CHARACTERS:]), task), bare(expected)
+    if _other_element(wanted, reply):
+        return Scored(None, "It has the expected letters with other capitals, which matter in a symbol.")
     if _squeezed(answer) == _squeezed(expected) or _squeezed(reply.text) == _squeezed(wanted):
         return Scored(True)
     if len(answer) > MAX_CHARACTERS and not reply.marked:
@@ -66,6 +70,14 @@ def judge(
         or formulas.judge(wanted, reply)
         or _name_or_list(wanted, reply)
     )
+
+
+def _other_element(expected: str, reply: Reply) -> bool:
+    """Whether it writes "Co" where "CO" is expected. A reply with no capitals makes no such claim."""
+    if not (re.fullmatch(r"(?:[A-Z][a-z]?\d*){1,9}", expected) and re.search("formula|symbol", reply.task)):
+        return False
+    written = re.findall(rf"(?i)\b{expected}\b", reply.text)
+    return expected not in written and any(not one.islower() for one in written)
 
 
 def _squeezed(text: str) -> str:

@@ -30,10 +30,10 @@ _MARK = re.compile(
     r"|^#### (?=[-$\d])|⟦",
     re.I | re.M,
 )
-_NOT = r"(?:\b(?:not|never|neither|nor|cannot|nicht|kein\w*|pas|no es|не)\b|n['’]t\b|不是)"
+_NOT = r"(?:\b(?:not|never|neither|nor|cannot|nicht|kein\w*|pas|no es|no son|не)\b|n['’]t\b|不是)"
 NEGATION = re.compile(rf"{_NOT}(?! (?:only|just)\b)", re.I)
 _FILLER = (
-    r"(?:\s+(?:be|been|in|at|on|by|from|to|the|an?|exactly|actually|really|quite|called|equal|option"
+    r"(?:\s+(?:yet|be|been|in|at|on|by|from|to|the|an?|exactly|actually|really|quite|called|equal|option"
     r"|think|believe|that|it|it['’]s|is|was|answer))*[\s*\"'$€£(]*$"
 )
 _DENIED_BEFORE = re.compile(
@@ -70,7 +70,7 @@ _HEDGE = re.compile(
 _CORRECTION = re.compile(
     r"(?:^|[.!?,;—–-]\s*|\bbut )(?:actually|wait|hmm+|oops|sorry|correction|i mean"
     r"|on second thoughts?|in fact"
-    r"|scratch that|make that|no,|let me (?:correct|redo|recalculate))",
+    r"|the (?:correct|actual|right) \w+ is|scratch that|make that|no,|let me (?:correct|redo|recalculate))",
     re.I | re.M,
 )
 _CONCLUSION = re.compile(
@@ -189,6 +189,9 @@ def denied(reply: Reply, mention: Mention) -> bool:
     before, after = reply.clause(mention)
     if _DENIED_AFTER.match(after) and not re.search(r"(?i)\b(?:wrong|incorrect|false)\b", reply.question):
         return True
+    predicate = re.match(r"[*\"']* (?:is|was|are|were)(?: not|n['’]t) (.*)", after)
+    if predicate and not NEGATION.search(reply.task) and set() < keywords(predicate[1]) <= reply.asked:
+        return True  # "Arden is not the capital."
     negation = NEGATION.search(before)
     if (
         negation
@@ -338,6 +341,14 @@ def _bold(reply: Reply, mentions: list[Mention]) -> list[Mention]:
     return [mention for mention in mentions if reply.text.count("**", 0, mention.start) % 2]
 
 
+def _total(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    """The last line of a bill, if the question asks for the total."""
+    line = reply.text[: mentions[-1].start].rpartition("\n")[2]
+    return (
+        mentions[-1:] if "total" in reply.asked and re.fullmatch(r"(?i)\W*(?:grand )?total\W*", line) else []
+    )
+
+
 def _restating_question(reply: Reply, mentions: list[Mention]) -> list[Mention]:
     """Those whose clause repeats all of the question that any clause does."""
     overlaps = [reply.overlap(mention) for mention in mentions]
@@ -358,6 +369,7 @@ _CUES: tuple[tuple[Cue, bool], ...] = (
     (_fitting, True),
     (_new, False),
     (_bold, True),
+    (_total, True),
     (_restating_question, True),
 )
 """In order. A cue that is not strong may find a reply right, but makes it unclear rather than wrong."""

@@ -18,6 +18,14 @@ FUNCTION_WORDS = frozenset(
         will with would yes you your""",
     )
 )
+_IRREGULAR = dict(
+    re.findall(
+        r"(\w+):(\w+)",
+        """ate:eat began:begin begun:begin bought:buy built:build came:come died:die drove:drive fell:fall
+        flew:fly gave:give grew:grow held:hold lost:lose made:make paid:pay ran:run rose:rise sank:sink
+        sold:sell spent:spend took:take won:win wrote:write written:write""",
+    )
+)
 # Chinese and Japanese put no spaces between words, so each character counts as one.
 _TOKEN = re.compile(
     rf"\d+(?:\.\d+){{2,}}|{DIGITS}|[\u3040-\u9fff]|(?:[A-Za-z]\.)+[A-Za-z]\b|&|(?<=\w)['’]s\b"
@@ -58,6 +66,10 @@ def _key(written: str) -> str:
 
 def keywords(text: str) -> set[str]:
     """The words that carry its meaning, cut short so that "designed" and "designer" are one."""
-    return {
-        re.sub(r"(?<=...)(?:ed|ing|er|est|e)$", "", word.key)[:5] for word in words(text) if not word.minor
-    }
+    keys = (_IRREGULAR.get(word.key, word.key) for word in words(text) if not word.minor)
+    return {re.sub(r"(?<=...)(?:ed|ing|er|est|e)$", "", key)[:5] for key in keys}
+
+
+def scripts(text: str) -> set[str]:
+    """The writing systems of its letters, such as LATIN and CYRILLIC."""
+    return {unicodedata.name(letter, "").partition(" ")[0] for letter in set(fold(text)) if letter.isalpha()}

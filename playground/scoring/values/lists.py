@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from playground.runtime.runner import Scored
-from playground.scoring.commitment import Mention, Reply, decide, denied
+from playground.scoring.commitment import NEGATION, Mention, Reply, decide, denied
 from playground.scoring.values import names, quantities
 from playground.scoring.words import keywords, words
 
@@ -22,10 +22,11 @@ _SEPARATOR = (
     r"""[*_"'`]*(?:[,;] ?(?:and |& |then )?| (?:and|&|then) """
     r"""|\s*\n[ \t]*(?:[-*•]|\d+[.)])? ?)(?:the |an? )?[*_"'`$€£]*"""
 )
+_REMARK = re.compile(r"(?m)^((?:[-*•]|\d+[.)]) [^\n:(]{1,60}?)((?::| \(| [-–—] ).*)$")
 
 
 def items(expected: str) -> list[str]:
-    inside = re.sub(r"^[\[{(](.*)[\]})]$", r"\1", expected.strip().rstrip("."), flags=re.S)
+    inside = re.sub(r"^[\[{(](.*)[\]})]$", r"\1", _signs_spelled(expected).strip().rstrip("."), flags=re.S)
     comma = r",\s+" if re.search(r",\s", inside) else ","
     parts = re.split(rf"(?:{comma}|;\s*|\s*\n\s*)(?:and |& )?| (?:and|&) | or (?=[a-z] ?=)", inside)
     found = [re.sub(r"^(?:[-*•] |[a-z] ?= ?)", "", part.strip(" \"'")) for part in parts]
@@ -36,6 +37,7 @@ def judge(expected: str, reply: Reply) -> Scored | None:
     if not (wanted := items(expected)):
         return None
     numeric = all(quantities.read(item) for item in wanted)
+    reply = _without_remarks(wanted, numeric, Reply(_signs_spelled(reply.text), reply.task))
     if numeric and not any("," in item for item in wanted):
         # Without spaces, 10,200,300 would be read as one number.
         reply = Reply(re.sub(r"(?<=\d),(?=[-\d])", ", ", reply.text), reply.task)
@@ -72,6 +74,19 @@ def judge(expected: str, reply: Reply) -> Scored | None:
             return Scored(None, "It has every expected item, but not as one list.")
         return decide(reply, [Mention(found[0][0], found[-1][1], True)], "list")
     return decide(reply, [_checked(group, wanted, numeric, reply) for group in complete], "list")
+
+
+def _signs_spelled(text: str) -> str:
+    return re.sub(r"(?:±|\\pm|\+/-) ?(\d+(?:[./]\d+)?)", r"\1, -\1", text)
+
+
+def _without_remarks(wanted: list[str], numeric: bool, reply: Reply) -> Reply:
+    """The reply without what each bullet says of its item, unless that holds an item or takes one back."""
+    remarks = " ".join(match[2] for match in _REMARK.finditer(reply.text))
+    short = Reply(_REMARK.sub(r"\1", reply.text), reply.task)
+    if not remarks or NEGATION.search(remarks) or not all(_find(item, numeric, short) for item in wanted):
+        return reply
+    return short
 
 
 def _find(item: str, numeric: bool, reply: Reply) -> list[Mention]:

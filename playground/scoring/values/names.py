@@ -18,7 +18,7 @@ from playground.scoring.commitment import (
     in_brackets,
     subordinate,
 )
-from playground.scoring.words import ARTICLES, Word, words
+from playground.scoring.words import ARTICLES, Word, keywords, scripts, words
 
 MIN_PROSE_WORDS = 5
 """An expected answer with this many words of substance could rightly be put in other words."""
@@ -34,6 +34,23 @@ _DESIGNATIONS = {
 """Words that stand beside a name without making it another one."""
 _COMPANY = re.compile(r",? (?:Inc|Ltd|LLC|Co|Corp|plc|GmbH|S\.?A|AG)\.?$")
 _REGIONS = ("north", "south", "east", "west", "northern", "southern", "new")
+_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
+_NUMERALS = [
+    (roman, str(number), ordinal, f"{number}{({1: 'st', 2: 'nd', 3: 'rd'}).get(number, 'th')}")
+    for number, (roman, ordinal) in enumerate(
+        zip(
+            re.findall(r"\w+", "I II III IV V VI VII VIII IX X XI XII XIII XIV XV XVI"),
+            f"{_ORDINALS} thirteenth fourteenth fifteenth sixteenth".split(),
+            strict=True,
+        ),
+        1,
+    )
+]
+"""The ways to write the number in a name, such as that of a king or a war."""
+_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
+_NOT_YET = re.compile(
+    r"(?i)\b(?:(?:will|to|should|would)(?: \w+)? be|(?:before|until|once) (?:it|they)(?: \w+)?) $"
+)
 _BESIDE = re.compile(
     r"(?i)\b(near|(?:north|south|east|west|outside|ahead) of|(?:next|close|similar) to|km from"
     r"|miles from|beats?"
@@ -93,7 +110,21 @@ def spellings(expected: str, reply: Reply) -> list[list[Word]]:
             core.pop(end)
     if core and core[0].key in reply.task_words and len(core[0].key) > 1:
         core = short
-    return [words(expected), short, core]
+    return [words(expected), short, core, *map(words, _numbered(expected))]
+
+
+def _numbered(expected: str) -> list[str]:
+    """Other ways to write a numbered name: "World War 1" and "First World War" for "World War I"."""
+    parts = [word.written for word in words(expected) if word.key != "the"]
+    for forms in _NUMERALS if len(parts) > 1 and parts[0][0].isupper() else ():
+        if parts[-1] in forms[:2] or parts[-1].lower() in forms[2:]:
+            name = " ".join(parts[:-1])
+        elif parts[0].lower() == forms[2] and len(parts) > 2:
+            name = " ".join(parts[1:])
+        else:
+            continue
+        return [f"{name} {form}" for form in forms] + [f"{forms[2]} {name}"] * (len(parts) > 2)
+    return []
 
 
 def find(expected: str, reply: Reply) -> list[Mention]:
@@ -102,11 +133,11 @@ def find(expected: str, reply: Reply) -> list[Mention]:
     for wanted in spellings(expected, reply):
         for run in islice(occurrences(wanted, reply), MAX_MENTIONS + 1):
             if not any(one.start <= run[0].start < one.end for one in found):
-                found.append(_whole(run, reply))
+                found.append(_whole(run, reply, expected[:1].isupper()))
     return found
 
 
-def _whole(run: list[Word], reply: Reply) -> Mention:
+def _whole(run: list[Word], reply: Reply, proper: bool) -> Mention:
     text, mention = reply.text, Mention(run[0].start, run[-1].end, True)
     before = re.search(r"([^\W\d_\u3040-\u9fff]+)[ -]$", text[max(0, mention.start - 40) : mention.start])
     after = re.match(r"[ -]?([^\W_\u3040-\u9fff]+)", text[mention.end : mention.end + 40])
@@ -118,7 +149,8 @@ def _whole(run: list[Word], reply: Reply) -> Mention:
             or word.written.endswith("ly")
         )
         joined = neighbour is after and neighbour.start(1) == 0 and run[-1].written.isascii()
-        if neighbour is before and word.key in _REGIONS and word.written.istitle():
+        named = word.written[0].isupper() or (proper and run[0].written.islower())
+        if neighbour is before and word.key in _REGIONS and named:
             return replace(mention, start=mention.start - len(neighbour[0]), same=False)
         if joined:  # 221 in 221B
             return replace(mention, end=mention.end + neighbour.end(), same=False)
@@ -134,8 +166,15 @@ def _whole(run: list[Word], reply: Reply) -> Mention:
 def judge(expected: str, reply: Reply) -> Scored:
     if not words(expected):
         return Scored(expected in reply.text)
+    if _ADDRESS.fullmatch(expected):
+        found = _ADDRESS.finditer(reply.text)
+        return decide(
+            reply, [Mention(*one.span(), one[0].lower() == expected.lower()) for one in found], "address"
+        )
     mentions = find(expected, reply) or list(_resembling(expected, reply))
     if not mentions:
+        if (own := scripts(expected)) and (used := scripts(reply.text)) and not own & used:
+            return Scored(None, "It is written in another script than the expected answer.")
         wanted = {word.key for word in words(expected) if not word.minor} - reply.task_words
         shared = wanted & {word.key for word in reply.words}
         figures = {key for key in wanted if key[0].isdigit()}
@@ -201,7 +240,9 @@ def _resembling(expected: str, reply: Reply) -> Iterator[Mention]:
             )
         )
         generic = {*keys} - {*said} <= _DESIGNATIONS and {*said} < {*keys} and not {*said} <= _DESIGNATIONS
-        if (
+        if person and same_ends and len(said) > 2 and (len(keys) > 2 or len(said[1]) > 1):
+            yield Mention(start, end, None, "other middle names may make that another person")
+        elif (
             "".join(said) == "".join(keys)
             or generic
             or (person and (same_ends or initial or (asks_who and said == keys[-1:])))
@@ -254,9 +295,14 @@ def _rivals(expected: str, mentions: list[Mention], options: set[str], reply: Re
         )
         gaps = [text[min(one.end, rival.end) : max(one.start, rival.start)][:40] for one in mentions]
         keys = {word.key for word in run}
-        if keys & options or any(
-            re.fullmatch(r"(?i)[*\"']*,? or (?:(?:maybe|perhaps|possibly|in|an?|the) )*[*\"']*", gap)
-            for gap in gaps
+        preferred = run[0] in taken and covered < reply.asked and _answers_first(rival, first, reply)
+        if (
+            keys & options
+            or (preferred and not keys <= reply.task_words)
+            or any(
+                re.fullmatch(r"(?i)[*\"']*,? or (?:(?:maybe|perhaps|possibly|in|an?|the) )*[*\"']*", gap)
+                for gap in gaps
+            )
         ):
             yield rival
         elif keys <= reply.task_words or not alike or run[0].written.endswith("ly"):
@@ -281,6 +327,14 @@ def _rivals(expected: str, mentions: list[Mention], options: set[str], reply: Re
                 or (overlap == covered and not (leads and rival.start > first.start))
             ):
                 yield rival
+
+
+def _answers_first(rival: Mention, first: Mention, reply: Reply) -> bool:
+    """Whether the reply opens with another name, as the subject of the whole question."""
+    opens = not re.search(r"\w", reply.text[: rival.start]) and first.start not in reply.sentence(rival.start)
+    return (
+        opens and len(reply.asked) > 1 and reply.asked <= reply.overlap(rival) | keywords(reply.quote(rival))
+    )
 
 
 def _in_answer_position(mention: Mention, reply: Reply) -> bool:
@@ -312,6 +366,9 @@ def _in_context(mention: Mention, has_rivals: bool, reply: Reply) -> Mention:
         return mention
     if re.search(r"(?i)\bthan (?:the )?$", before):
         return replace(mention, same=False)
+    done = reply.text[mention.start : mention.end].lower().endswith("ed")
+    if done and _NOT_YET.search(before) and not re.search(r"\b(?:will|should|would|be)\b", question):
+        return replace(mention, same=None, doubt="as something that has not happened")
     if (beside := _BESIDE.search(before)) and beside[1].lower() not in question:
         return replace(mention, same=None, doubt="only to place something else", fit=-1)
     if not has_rivals and (

@@ -8,6 +8,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Literal
 
+import text_to_num
+
 from playground.parsing.numbers import Number, find_numbers
 from playground.parsing.units import convert, units_at
 from playground.runtime.runner import Scored
@@ -45,6 +47,15 @@ _OPERATOR = re.compile(
     r"|(?:divided|multiplied) by))[ ($€£]*"
 )
 _RANGE = re.compile(r"%?(?: ?[^\W\d]+)?(?:[-–]| ?– ?| to )[$€£]?")
+_DECADE = re.compile(r"[12]\d\d0['’]?s\b")
+_FALL = r"(?:fell|fall(?:en|s)?|drop(?:ped|s)?|decreased?|declined?|down|loss|lost|reduction|shrank|lower)"
+_DURATIONS = {
+    r"\b(?:an|one) hour and a half\b": "90 minutes",
+    r"\bhalf an hour\b": "30 minutes",
+    r"\b(?:a )?(?<!three )quarter of an hour\b": "15 minutes",
+    r"(?:^|(?<=takes )|(?<=about )|(?<=lasts )|(?<=took ))an hour\b": "1 hour",
+}
+_LANGUAGES = ("de", "es", "fr", "it", "nl", "pt")
 _DIMENSIONS = {
     r"\bhow (?:deep|high|tall|far|wide|thick)\b|\bwhat \w+ the (?:depth|height|distance|width)\b": "meter",
     r"\bhow heavy\b|\bhow much .* weigh\b": "gram",
@@ -120,7 +131,11 @@ def read(expected: str, task: str = "") -> Quantity | None:
     number = found[0].number
     before, after = expected[: number.start], expected[found[0].end :]
     code = re.match(r"0\d|\d+[A-FK]\b", expected[number.start :]) or re.match(r"\w|\.\d", after)
-    if code or (number.step < 1 and re.search(r"(?i)\bversion\b", task)):
+    if (
+        code
+        or _DECADE.match(expected, number.start)
+        or (number.step < 1 and re.search(r"(?i)\bversion\b", task))
+    ):
         return None
     before = re.sub(rf"(?i){_ABOUT}|[$€£¥₹+]|(?-i:\b[A-Z]{{3}} $)", "", _BOUND.sub("", before))
     counted = re.fullmatch(r"°?(?: [^\W\dA-Z]+(?:/\w+)?| [A-Z]{3}){0,3}\.?", after)
@@ -140,7 +155,22 @@ def judge(
     slack = None
     if tolerance is not None:
         slack = Fraction(str(tolerance)) * (abs(wanted.number.value) / 100 if relative else 1)
-    return decide(reply, list(Comparison(wanted, reply, slack).mentions()), "number")
+    for phrase, figure in _DURATIONS.items():
+        if re.search(phrase, reply.text, re.I) and Comparison(wanted, reply).units:
+            reply = Reply(re.sub(phrase, figure, reply.text, flags=re.I), reply.task)
+    mentions = list(Comparison(wanted, reply, slack).mentions())
+    if not mentions and _in_other_language(wanted.number, reply.text):
+        return Scored(None, "It may spell the number in another language.")
+    return decide(reply, mentions, "number")
+
+
+def _in_other_language(number: Number, text: str) -> bool:
+    if REFUSAL.search(text):
+        return False
+    read_as = (text_to_num.alpha2digit(text, language, 0) for language in _LANGUAGES)
+    return bool(re.search("[〇零一二两三四五六七八九十百千万]", text)) or any(
+        one != text and re.search(rf"\b{number.value}\b", one) for one in read_as
+    )
 
 
 class Comparison:
@@ -196,13 +226,23 @@ class Comparison:
             yield Mention(number.start, one.end, same, doubt, fit, echo)
         if self.wanted.number.value == 0 and not REFUSAL.search(text):
             for nothing in re.finditer(r"(?i)\b(?:none|nothing|nobody|no(?= [a-z]))\b", text):
-                yield Mention(*nothing.span(), True, fit=-1)
+                yield self._nothing(Mention(*nothing.span(), True, fit=-1))
+
+    def _nothing(self, mention: Mention) -> Mention:
+        """To "How many errors?", "no errors" is zero, and "no log file" is no count."""
+        counted = re.search(r"(?i)\bhow many (\w+(?: \w+)?)", self.reply.question)
+        named = keywords(" ".join(self.reply.clause(mention)[1].split()[:3]))
+        if mention.end - mention.start == len("no") and counted and not named & keywords(counted[1]):
+            return replace(mention, same=None, doubt="may say that of something else")
+        return mention
 
     def _is_label(self, one: Quantity) -> bool:
         """Whether it is no amount at all, as in "Step 7", "221B", "x^2" or "no one"."""
         text, number = self.reply.text, one.number
         before, after = text[max(0, number.start - 30) : number.start], text[one.end : one.end + 30]
         if (reference := _REFERENCE.search(before)) and not keywords(reference[1]) & self.reply.asked:
+            return True
+        if _DECADE.match(text, number.start) and not self.units:
             return True
         if number.in_words and number.value == 1 and not number.ordinal:
             pronoun = re.search(r"(?i)\b(?:no|the|this|that|which|any|each|every|find|found) $", before)
@@ -251,7 +291,13 @@ class Comparison:
         return 1 if keywords(one.noun) & keywords(f"{wanted.noun} {counted[1] if counted else ''}") else 0
 
     def match(self, one: Quantity) -> Match:
+        if self.wanted.number.value < 0 < one.number.value and self._is_fall(one):
+            one = replace(one, number=replace(one.number, value=-one.number.value))
         same, doubt = self._amount(one)
+        question = self.reply.question
+        counts = re.search(r"(?i)\bhow many\b", question) and not re.search(r"(?i)per ?cent|%", question)
+        if same and counts and one.sign == "%" != self.wanted.sign:
+            return None, "the question asks for a count"
         if same is False or one.bound == self.wanted.bound:
             return same, doubt
         if one.bound in ("above", "below") and self.wanted.bound != "inclusive":
@@ -262,6 +308,13 @@ class Comparison:
             return same, doubt
         return None, "only one of that and the expected answer is a bound"
 
+    def _is_fall(self, one: Quantity) -> bool:
+        """As in "fell by 8%" or "an 8% decrease"."""
+        before, after = self.reply.clause(Mention(one.number.start, one.end, None))
+        return bool(
+            re.search(rf"(?i)\b{_FALL}(?: by| of)? [*$€£]*$", before) or re.match(rf"\** {_FALL}\b", after)
+        )
+
     def _amount(self, one: Quantity) -> Match:
         wanted, number, question = self.wanted, one.number, self.reply.question
         if one.units and self.units:
@@ -270,7 +323,10 @@ class Comparison:
                     amount = convert(number.value, unit, to)
                     above = convert(number.value + number.step, unit, to)
                     if amount is not None and above is not None:
-                        return self._figure(replace(number, value=amount, step=above - amount), unit != to)
+                        match = self._figure(replace(number, value=amount, step=above - amount), unit != to)
+                        if match[0] and self._drops_rate(unit != one.units[0], to != self.units[0]):
+                            return None, "only one of that and the expected answer is a rate"
+                        return match
             if wanted.units or number.value != wanted.number.value:
                 return False, ""
             return None, "the question asks for another unit"
@@ -301,6 +357,14 @@ class Comparison:
         if counted and not keywords(wanted.noun) <= keywords(f"{self.reply.text} {self.reply.task[-5000:]}"):
             return None, f"it counts {one.noun}, and not {wanted.noun}"
         return same, doubt
+
+    def _drops_rate(self, said_cut: bool, wanted_cut: bool) -> bool:
+        """Whether "60 km" stands for "60 km/h", which it can only if the question has said "per hour"."""
+        question = self.reply.question
+        implied = re.search(
+            r"(?i)\b(?:per|each|every|an? (?:hour|day|week|month|year)|daily|\w+ly)\b", question
+        )
+        return said_cut != wanted_cut and bool(self.wanted.units) and not implied
 
     def _figure(self, said: Number, converted: bool = False) -> Match:
         wanted = self.wanted.number

@@ -9,7 +9,9 @@ from playground.scoring.words import words
 _MEANINGS = {"yes": True, "true": True, "no": False, "false": False}
 # Inside a sentence "no" and "true" are just words: "I have no idea", "a true story".
 _SAID = re.compile(
-    r"\b(?:(?P<yes>yes|yeah|yep)\b|(?P<not>(?:not|isn['’]t) )?(?:(?P<true>true|correct)|false"
+    r"\b(?:(?P<yes>yes|yeah|yep|^(?:oui|s[íì]|sim|ja|да|はい|是的)(?=[,.!、。]|$))\b"
+    r"|^(?:non|nein|não|nee|нет|いいえ)(?=[,.!、。]|$)"
+    r"|(?P<not>(?:not|isn['’]t) )?(?:(?P<true>true|correct)|false"
     r"|incorrect|nope)\b(?! (?!or|and|because|since|that)\w)"
     r"|no\b(?=[*_\"'⟧]*(?:\s*(?:[.,;:!?(–—/]|- |$)| (?:it|the|they|he|she|there|that|this|i|we|you|or"
     r"|and|because|since)\b)))",
@@ -34,9 +36,16 @@ def judge(expected: str, reply: Reply) -> Scored | None:
     ]
     if mentions or REFUSAL.search(reply.text) or not reply.words:
         return decide(reply, mentions, "yes or no")
-    if (said := _restated(reply)) is None:
+    if (said := _restated(_without_reasons(reply))) is None:
         return Scored(None, "It says neither yes nor no.")
     return Scored(said == wanted, None if said == wanted else f"It answers {'yes' if said else 'no'}.")
+
+
+def _without_reasons(reply: Reply) -> Reply:
+    """Its first statement, unless the rest may take that back."""
+    first, *rest = re.split(r",? (?:because|since)\b|[.;:]\s+", reply.text, maxsplit=1)
+    turns = r"(?i)\b(?:but|however|actually|wait|though|although|unless|except|so|therefore|wrong|myth)\b|\?"
+    return reply if rest and re.search(turns, rest[0]) else Reply(first, reply.task)
 
 
 def _restated(reply: Reply) -> bool | None:
