@@ -12,7 +12,7 @@ MAX_CHARACTERS = 20_000
 """Of a longer reply, only this much at its end is read, and only if the answer is marked there."""
 
 _MARKUP = {
-    r"(?s)<think>.*?</think>|【[^】]*】|(?<=[\w.%)]) ?\[\^?\d{1,3}\](?=[\s.,;\[]|$)": "",
+    r"(?s)<think>.*?</think>|~~[^~\n]+~~|【[^】]*】|(?<=[\w.%)]) ?\[\^?\d{1,3}\](?=[\s.,;\[]|$)": "",
     r"\[([^\[\]\n]*)\]\(https?://[^)\s]*\)": r"\1",
     r"\{,\}": ",",
     r"\\(?:text|mathrm|textbf|mathbf|mbox|operatorname)\{([^{}]*)\}": r"\1",

@@ -15,7 +15,7 @@ from itertools import pairwise
 from typing import Literal
 
 from playground.runtime.runner import Scored
-from playground.scoring.words import Word, keywords, words
+from playground.scoring.words import Word, keywords, opposes, words
 
 MAX_MENTIONS = 200
 REPETITIVE = f"It names the expected answer, or the options, over {MAX_MENTIONS} times."
@@ -63,8 +63,14 @@ _HEDGE = re.compile(
     r"\b(?:might|(?-i:may) (?:be|have)|could (?:be|have been)|maybe|perhaps|possibly|guess"
     r"|doubt(?<!no doubt)(?:ful)?|unlikely"
     r"|some (?:\w+ )?(?:say|think|claim|believe)|(?:often|mistakenly|wrongly|commonly) \w+|used to be"
-    r"|formerly"
+    r"|formerly|wish"
     r"|(?:first|initially) (?:thought|said))\b",
+    re.I,
+)
+_WITHDRAWN = re.compile(
+    r"\b(?:which|that|this) (?:is|was) (wrong|incorrect|false|untrue|outdated|a mistake)\b"
+    r"|(?:^\W*|\bbut (?:it )?)(?:was|is|has been|had been) (?:\w+ )?"
+    r"(cancell?ed|postponed|rescheduled|withdrawn)\b",
     re.I,
 )
 _CORRECTION = re.compile(
@@ -76,13 +82,14 @@ _CORRECTION = re.compile(
 _CONCLUSION = re.compile(
     r"(?:^|[.!?,;]\s+|\band )[*_]*(?:so|therefore|thus|hence|in total|altogether|overall"
     r"|in conclusion|finally"
-    r"|(?:that|this|which) (?:means|makes|gives|leaves)|leaving|giving|making)\b|\bfor a total of\b",
+    r"|(?:that|this|which) (?:means|makes(?! up)|gives|leaves)|leaving|giving|making)\b|\bfor a total of\b",
     re.I | re.M,
 )
 _SUBORDINATE = re.compile(
     r"\b(?:according to|based on|because|since|as of|compared|whereas|while|(?:al)?though|(?:up"
     r"|down) from|out of"
-    r"|after|before|including|given|assuming|if|when|against|versus|vs|than|of which|previously)\b",
+    r"|after|before|including|given|assuming|if|when|against|versus|vs|than|of which"
+    r"|followed by|previously)\b",
     re.I,
 )
 _EQUALS = r"(?:[=≈]|\b(?:equals|gives|yields|(?:we|you|to) get)\b(?= \W*\d|\W*$))"
@@ -156,6 +163,13 @@ class Reply:
         end = self._clauses[bisect_right(self._clauses, mention.end - 1)]
         return self.text[max(start, mention.start - 200) : mention.start], self.text[mention.end : end][:200]
 
+    def other_clauses(self, mention: Mention) -> list[str]:
+        """The rest of its sentence."""
+        sentence = self.sentence(mention.start)
+        first = bisect_right(self._clauses, sentence.start) - 1
+        spans = pairwise(self._clauses[first : bisect_right(self._clauses, sentence.stop)][:50])
+        return [self.text[start:end] for start, end in spans if end <= mention.start or start >= mention.end]
+
     def overlap(self, mention: Mention) -> set[str]:
         """The question's words that the mention's clause repeats."""
         return keywords(" ".join(self.clause(mention))) & self.asked
@@ -222,6 +236,9 @@ def _doubt(reply: Reply, mention: Mention, mentions: list[Mention]) -> str:
     if any(one.same and one.start > mention.start and denied(reply, one) for one in mentions):
         return "then denies it"
     sentence = reply.sentence(mention.start)
+    withdrawn = _WITHDRAWN.search(text[mention.end : sentence.stop][:200])
+    if withdrawn and (withdrawn[1] or withdrawn[2]).lower()[:5] not in reply.task.lower():
+        return "then takes it back"
     hedges = [
         word for word in _HEDGE.findall(f"{before} {after[:30]}") if word.lower() not in reply.task.lower()
     ]
@@ -236,6 +253,8 @@ def _doubt(reply: Reply, mention: Mention, mentions: list[Mention]) -> str:
         return "in a negated sentence"
     if mention.start in reply.marked:
         return ""
+    if all(opposes(" ".join(reply.clause(one)), reply.question) for one in mentions if one.same):
+        return "for the opposite of what was asked"
     if reply.marked and reply.marked.start > mention.start:
         return "marks something else as its answer"
     if REFUSAL.search(text) and not REFUSAL.search(reply.task) and not _concluded(reply, [mention]):

@@ -26,6 +26,21 @@ _IRREGULAR = dict(
         sold:sell spent:spend took:take won:win wrote:write written:write""",
     )
 )
+_OPPOSITES = [
+    [set(side.split()) for side in pair.split("/")]
+    for pair in (
+        "win wins won winner / lose loses lost loser",
+        "start starts started begin begins began / end ends ended",
+        "open opens opened / close closes closed",
+        "born / die died",
+        "pass passes passed succeed succeeded / fail fails failed",
+        "largest biggest greatest / smallest",
+        "highest maximum / lowest minimum",
+        "longest tallest / shortest",
+        "oldest eldest / youngest newest",
+        "odd / even",
+    )
+]
 # Chinese and Japanese put no spaces between words, so each character counts as one.
 _TOKEN = re.compile(
     rf"\d+(?:\.\d+){{2,}}|{DIGITS}|[\u3040-\u9fff]|(?:[A-Za-z]\.)+[A-Za-z]\b|&|(?<=\w)['’]s\b"
@@ -68,6 +83,16 @@ def keywords(text: str) -> set[str]:
     """The words that carry its meaning, cut short so that "designed" and "designer" are one."""
     keys = (_IRREGULAR.get(word.key, word.key) for word in words(text) if not word.minor)
     return {re.sub(r"(?<=...)(?:ed|ing|er|est|e)$", "", key)[:5] for key in keys}
+
+
+def opposes(text: str, question: str) -> bool:
+    """Whether the text says "lost" and not "won", say, where the question says "won" and not "lost"."""
+    said, asked = ({word.written.lower() for word in words(one)} for one in (text, question))
+    return any(
+        own & asked and other & said and not (own & said or other & asked)
+        for pair in _OPPOSITES
+        for own, other in (pair, pair[::-1])
+    )
 
 
 def scripts(text: str) -> set[str]:

@@ -136,11 +136,18 @@ def judge(expected: str, reply: Reply) -> Scored | None:
     figures = {
         wanted.readings[0][name] for name in ("year", "day", "hour", "minute") if wanted.readings[0].get(name)
     }
-    if not mentions and figures and figures <= {int(digits) for digits in re.findall(r"\d{1,4}", reply.text)}:
+    if not mentions and figures and figures <= _figures(reply.text, kind):
         return Scored(
             None, f"It has the figures of the expected {kind}, in a form that the rules cannot read."
         )
     return decide(reply, mentions, kind)
+
+
+def _figures(text: str, kind: str) -> set[int]:
+    """Its numbers, and for a time also the hours that they would be after noon."""
+    found = {int(digits) for digits in re.findall(r"\d{1,4}", text)}
+    found |= {int(number.value) for number in in_words(text)}
+    return found | {hour + 12 for hour in found if hour < 12 and kind == "time"}
 
 
 def _match(said: Moment, wanted: Moment, reply: Reply) -> tuple[bool | None, str]:

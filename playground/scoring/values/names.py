@@ -47,12 +47,25 @@ _NUMERALS = [
     )
 ]
 """The ways to write the number in a name, such as that of a king or a war."""
+_CHANGES = (
+    ("increases", "increased", "increasing", "rises", "goes up", "go up"),
+    ("decreases", "decreased", "decreasing", "falls", "drops", "goes down", "go down"),
+    ("stays the same", "remains the same", "unchanged", "remains constant", "stays constant", "no change"),
+)
+_PARTICLES = ("van", "von", "de", "da", "der", "del", "di", "du", "la", "le", "bin", "al")
+_LATIN_ENDING = re.compile(r"(?<=\w{4})(?:um|on|us|ae|a|i)$")
+_CODE = re.compile(r"[A-Z]+-?\d{3,}\w*|\S*/(?P<file>[\w-]+\.\w+)")
+_RELATIVE = re.compile(
+    r"['’]s (?:\w+ )?(father|mother|son|daughter|brother|sister|wife|husband|cousin|friend|rival|student"
+    r"|teacher|successor|predecessor|neighbou?r)\b"
+)
 _ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _NOT_YET = re.compile(
     r"(?i)\b(?:(?:will|to|should|would)(?: \w+)? be|(?:before|until|once) (?:it|they)(?: \w+)?) $"
 )
 _BESIDE = re.compile(
-    r"(?i)\b(near|(?:north|south|east|west|outside|ahead) of|(?:next|close|similar) to|km from"
+    r"(?i)\b(near|(?:north|south|east|west|outside|ahead) of|(?:next|close|similar|alternative) to"
+    r"|(?:substitute|replacement) for|km from"
     r"|miles from|beats?"
     r"|behind|opposite|besides?|like|apart from)(?: the)? $"
 )
@@ -110,13 +123,15 @@ def spellings(expected: str, reply: Reply) -> list[list[Word]]:
             core.pop(end)
     if core and core[0].key in reply.task_words and len(core[0].key) > 1:
         core = short
-    return [words(expected), short, core, *map(words, _numbered(expected))]
+    keys = [word.key for word in short if not word.minor]
+    changes = (forms for forms in _CHANGES if keys == [one.key for one in words(forms[0]) if not one.minor])
+    return [words(expected), short, core, *map(words, [*_numbered(expected), *next(changes, ())])]
 
 
 def _numbered(expected: str) -> list[str]:
     """Other ways to write a numbered name: "World War 1" and "First World War" for "World War I"."""
     parts = [word.written for word in words(expected) if word.key != "the"]
-    for forms in _NUMERALS if len(parts) > 1 and parts[0][0].isupper() else ():
+    for forms in _NUMERALS if len(parts) > 1 else ():
         if parts[-1] in forms[:2] or parts[-1].lower() in forms[2:]:
             name = " ".join(parts[:-1])
         elif parts[0].lower() == forms[2] and len(parts) > 2:
@@ -171,7 +186,12 @@ def judge(expected: str, reply: Reply) -> Scored:
         return decide(
             reply, [Mention(*one.span(), one[0].lower() == expected.lower()) for one in found], "address"
         )
-    mentions = find(expected, reply) or list(_resembling(expected, reply))
+    mentions = find(expected, reply)
+    if not mentions and (code := _CODE.fullmatch(expected)):
+        part = code["file"] or re.sub(r"^\D+", "", expected)
+        if part not in reply.text:
+            return Scored(False, "It does not give the expected answer.")
+    mentions = mentions or list(_inflected(expected, reply)) or list(_resembling(expected, reply))
     if not mentions:
         if (own := scripts(expected)) and (used := scripts(reply.text)) and not own & used:
             return Scored(None, "It is written in another script than the expected answer.")
@@ -214,13 +234,22 @@ def _runs(found: list[Word], text: str) -> list[list[Word]]:
     return runs
 
 
+def _inflected(expected: str, reply: Reply) -> Iterator[Mention]:
+    """A Latin or Greek noun in its other number: "nuclei" for "nucleus"."""
+    stem = _LATIN_ENDING.sub("", expected)
+    for word in reply.words if stem != expected and expected.islower() else ():
+        endings = {expected.removeprefix(stem), word.written.lower().removeprefix(stem)}
+        if endings in ({"um", "a"}, {"on", "a"}, {"us", "i"}, {"a", "ae"}):
+            yield Mention(word.start, word.end, True)
+
+
 def _resembling(expected: str, reply: Reply) -> Iterator[Mention]:
     """Names that may be the expected one: a part of it, a longer form, its initials or another spelling."""
     wanted = [word for word in spellings(expected, reply)[1] if not word.minor or word.written.isupper()]
     keys = [word.key for word in wanted]
     person = (
         1 < len(keys) < 5
-        and all(word.written[0].isupper() for word in wanted)
+        and all(word.written[0].isupper() or word.key in _PARTICLES for word in wanted)
         and not {*keys} & {*_DESIGNATIONS, *_REGIONS}
     )
     asks_who = bool(re.search(r"(?i)\bwhom?\b", reply.question))
@@ -245,7 +274,7 @@ def _resembling(expected: str, reply: Reply) -> Iterator[Mention]:
         elif (
             "".join(said) == "".join(keys)
             or generic
-            or (person and (same_ends or initial or (asks_who and said == keys[-1:])))
+            or (person and (same_ends or initial or (asks_who and said == keys[-len(said) :])))
         ):
             yield Mention(start, end, True)
         elif nested and not re.match(r" [A-Z\d]", reply.text[end : end + 2]):
@@ -358,19 +387,41 @@ def _compares_otherwise(mention: Mention, reply: Reply) -> bool:
     return compared is not None and compared[1].lower()[:3] not in reply.question.lower()
 
 
+def _answered_beside(mention: Mention, reply: Reply) -> bool:
+    """Whether another clause is the one on the question, as in "The car is red and the bike is blue"."""
+    known, own = keywords(reply.task[-2000:]), reply.overlap(mention)
+    if mention.start in reply.marked or not keywords(" ".join(reply.clause(mention))) - known:
+        return False
+    for clause in reply.other_clauses(mention):
+        asked = keywords(clause) & reply.asked
+        has_subject = re.match(
+            r"(?:(?:and|but|while|whereas) )?(?:[Tt]he \w+ \w|(?!It\b)[A-Z]\w* \w)", clause
+        )
+        if has_subject and asked - own and len(asked) >= len(own) and keywords(clause) - known:
+            return not re.match(
+                r"(?i)\W*(?:(?:and|so|but) )?(?:it|that|this|which|he|she|they|who)\b",
+                reply.clause(mention)[0],
+            )
+    return False
+
+
 def _in_context(mention: Mention, has_rivals: bool, reply: Reply) -> Mention:
     """The mention, with a doubt if the sentence only uses it to speak of something else."""
-    before, _ = reply.clause(mention)
+    before, after = reply.clause(mention)
     question = reply.question.lower()
     if not mention.same:
         return mention
     if re.search(r"(?i)\bthan (?:the )?$", before):
         return replace(mention, same=False)
+    if (relative := _RELATIVE.match(after)) and relative[1] not in question:
+        return replace(mention, same=None, doubt=f"speaks of their {relative[1]}")
     done = reply.text[mention.start : mention.end].lower().endswith("ed")
     if done and _NOT_YET.search(before) and not re.search(r"\b(?:will|should|would|be)\b", question):
         return replace(mention, same=None, doubt="as something that has not happened")
     if (beside := _BESIDE.search(before)) and beside[1].lower() not in question:
         return replace(mention, same=None, doubt="only to place something else", fit=-1)
+    if not has_rivals and _answered_beside(mention, reply):
+        return replace(mention, same=None, doubt="may say that of something else")
     if not has_rivals and (
         in_brackets(reply, mention)
         or (subordinate(reply, mention) and not reply.overlap(mention) and not _COPULA.search(before))

@@ -28,6 +28,23 @@ _SIGNS = {
     "¥": r"¥|jpy\b|yen\b",
     "¢": r"¢|cents?\b|pence\b",
 }
+_CURRENCIES = {
+    r"usd|us\$|(?:us|u\.s\.|american) dollars?": {"USD"},
+    r"cad|ca?\$|canadian dollars?": {"CAD"},
+    r"aud|au?\$|australian dollars?": {"AUD"},
+    r"nzd|nz\$": {"NZD"},
+    r"eur|€|euros?": {"EUR"},
+    r"gbp|£": {"GBP"},
+    r"jpy|yen": {"JPY"},
+    r"cny|rmb|yuan": {"CNY"},
+    r"inr|₹|rupees?": {"INR"},
+    r"chf|francs?": {"CHF"},
+    r"mxn|pesos?": {"MXN"},
+    r"¥": {"JPY", "CNY"},
+    r"\$|dollars?": {"USD", "CAD", "AUD", "NZD", "MXN"},
+}
+"""What each may stand for, with the most exact first."""
+_MONEY = re.compile("|".join(_CURRENCIES), re.I)
 _ABOUT = r"about|around|approx(?:imately|\.)?|roughly|exactly|circa|[~≈]"
 _BOUND = re.compile(
     r"(?:(?P<inclusive>at least|at most|up to|no(?:t)? (?:more|less|fewer) than|[≥≤]|nearly|almost)"
@@ -47,8 +64,15 @@ _OPERATOR = re.compile(
     r"|(?:divided|multiplied) by))[ ($€£]*"
 )
 _RANGE = re.compile(r"%?(?: ?[^\W\d]+)?(?:[-–]| ?– ?| to )[$€£]?")
+_DIFFERENCE = re.compile(r"(?: \w+)? (?:more|fewer|less) than\b")
+_COMPARES = re.compile(
+    r"(?i)\b(?:more|fewer|less|than|differ\w*|change|by|extra|additional|save\w*|compared|vs)\b"
+)
 _DECADE = re.compile(r"[12]\d\d0['’]?s\b")
-_FALL = r"(?:fell|fall(?:en|s)?|drop(?:ped|s)?|decreased?|declined?|down|loss|lost|reduction|shrank|lower)"
+_FALL = (
+    r"(?:fell|fall(?:en|s)?|drop(?:ped|s)?|decreased?|declined?|down|loss|lost|reduction|shrank|lower"
+    r"|overdrawn|owes?|deficit|debt)"
+)
 _DURATIONS = {
     r"\b(?:an|one) hour and a half\b": "90 minutes",
     r"\bhalf an hour\b": "30 minutes",
@@ -76,6 +100,8 @@ class Quantity:
     """The word after it."""
     bound: str = ""
     """A group of `_BOUND`, as for "more than 5"."""
+    currencies: frozenset[str] = frozenset()
+    """Those that it may be in, if it is money."""
 
 
 def find_quantities(text: str) -> list[Quantity]:
@@ -102,12 +128,23 @@ def find_quantities(text: str) -> list[Quantity]:
             sign,
             noun[1] if noun and noun[1].lower() not in FUNCTION_WORDS else "",
             bound.lastgroup or "" if bound else "",
+            _currencies(before, after),
         )
         if found and (whole := _compound(found[-1], one, text)):
             found[-1] = whole
         else:
             found.append(one)
     return found
+
+
+def _currencies(before: str, after: str) -> frozenset[str]:
+    if _MONEY.search(f"{before[-5:]} {after[:20]}"):
+        for pattern, codes in _CURRENCIES.items():
+            if re.search(rf"(?i)(?<![a-z])(?:{pattern}) ?$", before) or re.match(
+                rf"(?i) ?(?:{pattern})(?!\w)", after
+            ):
+                return frozenset(codes)
+    return frozenset()
 
 
 def _compound(left: Quantity, right: Quantity, text: str) -> Quantity | None:
@@ -298,6 +335,13 @@ class Comparison:
         counts = re.search(r"(?i)\bhow many\b", question) and not re.search(r"(?i)per ?cent|%", question)
         if same and counts and one.sign == "%" != self.wanted.sign:
             return None, "the question asks for a count"
+        before, after = self.reply.clause(Mention(one.number.start, one.end, None))
+        if same and re.search(r"(?i)\b(?:twice|double|triple|half(?: of)?) [$€£]?$", before):
+            return None, "only to work out another number"
+        if same and _DIFFERENCE.match(after) and not _COMPARES.search(self.reply.task[-500:]):
+            return None, "as a difference"
+        if self.units == ("century",) and _DECADE.match(self.reply.text, one.number.start):
+            return one.number.value // 100 + 1 == self.wanted.number.value, ""
         if same is False or one.bound == self.wanted.bound:
             return same, doubt
         if one.bound in ("above", "below") and self.wanted.bound != "inclusive":
@@ -330,6 +374,8 @@ class Comparison:
             if wanted.units or number.value != wanted.number.value:
                 return False, ""
             return None, "the question asks for another unit"
+        if one.currencies and wanted.currencies and not one.currencies & wanted.currencies:
+            return False, ""
         signs = {one.sign, wanted.sign}
         if len(signs - {"", "¢"}) > 1:
             return False, ""
@@ -397,6 +443,8 @@ class Comparison:
             and abs(said.value) >= 10 * said.step
         ):
             return None, "that is the expected answer with fewer digits"
+        if 2 * gap < wanted.step == 1 > said.step and abs(wanted.value) >= 1000:
+            return None, "that equals the expected answer only when it is rounded"
         if said.other == wanted.value and not converted and abs(said.other) > abs(said.value):
             return None, "that is right only if its dot separates thousands"
         return False, ""
