@@ -26,6 +26,9 @@ _MARKUP = {
     r"\\(?:left|right|!|[()\[\]])(?![a-z]{3})|`": "",
     r"\\[,;: ]|[\t\r]": " ",
     r" {2,}": " ",
+    r"(?<=\d) (?:Millionen|millones|millions|milioni|milhões|Mio)\b": " million",
+    r"(?<=\d) (?:Milliarden|milliards?|miliardi|Mrd)\b": " billion",
+    r"\b(USD|EUR|GBP) ?(\d[\d.,]*)mn?\b": r"\1 \2 million",
     r"(?<=\d) ?B\.?C\.?E?\b": " BC",
     r"\bA\.?D\.? (\d{1,4})\b|\b(\d{1,4}) (?:A\.?D|C\.?E)\b": r"\1\2 AD",
 }
@@ -34,7 +37,7 @@ _MARKUP = {
 def plain(text: str) -> str:
     """The text without citations and the LaTeX that only sets its look. A boxed answer is put in ⟦ ⟧."""
     text = re.sub("[\uff01-\uff5e]", lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
-    text = unicodedata.normalize("NFC", text)
+    text = re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), unicodedata.normalize("NFC", text))
     for pattern, replacement in _MARKUP.items():
         text = re.sub(pattern, replacement, text)
     return text.strip()

@@ -30,7 +30,7 @@ _MARK = re.compile(
     r"|^#### (?=[-$\d])|⟦",
     re.I | re.M,
 )
-_NOT = r"(?:\b(?:not|never|neither|nor|cannot|nicht|kein\w*|pas|no es|no son|не)\b|n['’]t\b|不是)"
+_NOT = r"(?:\b(?:not|never|neither|nor|cannot|no longer|nicht|kein\w*|pas|no es|no son|не)\b|n['’]t\b|不是)"
 NEGATION = re.compile(rf"{_NOT}(?! (?:only|just)\b)", re.I)
 _FILLER = (
     r"(?:\s+(?:yet|be|been|in|at|on|by|from|to|the|an?|exactly|actually|really|quite|called|equal|option"
@@ -38,7 +38,7 @@ _FILLER = (
 )
 _DENIED_BEFORE = re.compile(
     rf"(?:{_NOT}|\b(?:(?:rather|(?<!none )other) than|instead of|unlike|except(?: for)?|anything but|non-"
-    rf"|rul(?:e|es|ed|ing) out|eliminate|exclud\w+|far from|no longer)){_FILLER}",
+    rf"|rul(?:e|es|ed|ing) out|eliminate|exclud\w+|far from)){_FILLER}",
     re.I,
 )
 _DENIED_AFTER = re.compile(
@@ -63,7 +63,7 @@ _HEDGE = re.compile(
     r"\b(?:might|(?-i:may) (?:be|have)|could (?:be|have been)|maybe|perhaps|possibly|guess"
     r"|doubt(?<!no doubt)(?:ful)?|unlikely"
     r"|some (?:\w+ )?(?:say|think|claim|believe)|(?:often|mistakenly|wrongly|commonly) \w+|used to be"
-    r"|formerly|wish"
+    r"|formerly|wish|(?:could|can|should) ask|if i said"
     r"|(?:first|initially) (?:thought|said))\b",
     re.I,
 )
@@ -89,10 +89,10 @@ _SUBORDINATE = re.compile(
     r"\b(?:according to|based on|because|since|as of|compared|whereas|while|(?:al)?though|(?:up"
     r"|down) from|out of"
     r"|after|before|including|given|assuming|if|when|against|versus|vs|than|of which"
-    r"|followed by|previously)\b",
+    r"|followed by|not counting|previously)\b",
     re.I,
 )
-_EQUALS = r"(?:[=≈]|\b(?:equals|gives|yields|(?:we|you|to) get)\b(?= \W*\d|\W*$))"
+_EQUALS = r"(?:[=≈]|\b(?:equals|gives|yields|leaves|(?:we|you|to) get)\b(?= \W*\d|\W*$))"
 _ALTERNATIVE = re.compile(
     r"[^\n.;:]{0,25}?\b(?:or|alternatively)\b(?: (?:maybe|perhaps|possibly|about|even|it|is|could"
     r"|might|be|in|on"
@@ -303,7 +303,12 @@ def in_brackets(reply: Reply, mention: Mention) -> bool:
 
 def subordinate(reply: Reply, mention: Mention) -> bool:
     """Whether it only backs up what its sentence says, as 2019 does in "according to the 2019 survey"."""
-    return bool(_SUBORDINATE.search(re.split(r"[=:]", reply.clause(mention)[0])[-1]))
+    before = re.split(r"[=:]", reply.clause(mention)[0])[-1]
+    # In "The price after tax is 60", the main clause has resumed.
+    before = re.sub(
+        r"(?<=\w )(?:after|before|including|out of) .* (?:is|was|are|equals|comes to) \W*$", "", before
+    )
+    return bool(_SUBORDINATE.search(before))
 
 
 def _outside_brackets(reply: Reply, mentions: list[Mention]) -> list[Mention]:
@@ -371,6 +376,9 @@ def _total(reply: Reply, mentions: list[Mention]) -> list[Mention]:
 def _restating_question(reply: Reply, mentions: list[Mention]) -> list[Mention]:
     """Those whose clause repeats all of the question that any clause does."""
     overlaps = [reply.overlap(mention) for mention in mentions]
+    for index, mention in enumerate(mentions[1:], 1):
+        if overlaps[index] and re.match(r"and (?:is|was|are|were|has|will)\b", reply.clause(mention)[0]):
+            overlaps[index] |= overlaps[index - 1]  # It shares the subject of the clause before.
     everything = set().union(*overlaps)
     return [mention for mention, overlap in zip(mentions, overlaps, strict=True) if overlap == everything]
 

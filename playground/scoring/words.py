@@ -38,6 +38,12 @@ _OPPOSITES = [
         "highest maximum / lowest minimum",
         "longest tallest / shortest",
         "oldest eldest / youngest newest",
+        "larger bigger / smaller",
+        "higher / lower",
+        "longer taller / shorter",
+        "older / younger newer",
+        "heavier heaviest / lighter lightest",
+        "faster fastest / slower slowest",
         "odd / even",
     )
 ]

@@ -165,6 +165,8 @@ def judge(expected: str, reply: Reply) -> Scored | None:
 
 
 def _match(text: str, wanted: Any) -> bool | None:
+    if re.search(r"=[^=]*, ?[a-z] ?=", text) and not wanted.is_Relational:
+        return None  # "x = 2, y = 5" may be the point (2, 5).
     sides = re.split(r"(?<![<>!])[=≈]", text)
     if len(sides) > 2 or (len(sides) == 2 and not wanted.is_Relational):
         text = f"{sides[0]}={sides[-1]}" if wanted.is_Equality else sides[-1]

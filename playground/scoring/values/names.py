@@ -10,6 +10,7 @@ from rapidfuzz.distance import Levenshtein
 from playground.runtime.runner import Scored
 from playground.scoring.commitment import (
     MAX_MENTIONS,
+    NEGATION,
     REFUSAL,
     REPETITIVE,
     Mention,
@@ -57,8 +58,12 @@ _LATIN_ENDING = re.compile(r"(?<=\w{4})(?:um|on|us|ae|a|i)$")
 _CODE = re.compile(r"[A-Z]+-?\d{3,}\w*|\S*/(?P<file>[\w-]+\.\w+)")
 _RELATIVE = re.compile(
     r"['’]s (?:\w+ )?(father|mother|son|daughter|brother|sister|wife|husband|cousin|friend|rival|student"
-    r"|teacher|successor|predecessor|neighbou?r)\b"
+    r"|assistant|deputy|boss|colleague|teacher|successor|predecessor|neighbou?r)\b"
 )
+_COMPOUND = re.compile(
+    r"(?i)\b(?:water|salt|ammonia|glucose|acid|\w*(?:oxide|chloride|sulfate|carbonate|thane))\b"
+)
+_FORMULA = re.compile(r"\b(?:[A-Z][a-z]?[\d₂-₉]*){2,5}\b")
 _ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _NOT_YET = re.compile(
     r"(?i)\b(?:(?:will|to|should|would)(?: \w+)? be|(?:before|until|once) (?:it|they)(?: \w+)?) $"
@@ -121,7 +126,8 @@ def spellings(expected: str, reply: Reply) -> list[list[Word]]:
             core[end].key in reply.task_words or (end == 0 and core[0].minor and core[0].written.islower())
         ):
             core.pop(end)
-    if core and core[0].key in reply.task_words and len(core[0].key) > 1:
+    negated = any(word.key in ("no", "not") and word not in core for word in short)
+    if negated or (core and core[0].key in reply.task_words and len(core[0].key) > 1):
         core = short
     keys = [word.key for word in short if not word.minor]
     changes = (forms for forms in _CHANGES if keys == [one.key for one in words(forms[0]) if not one.minor])
@@ -138,7 +144,7 @@ def _numbered(expected: str) -> list[str]:
             name = " ".join(parts[1:])
         else:
             continue
-        return [f"{name} {form}" for form in forms] + [f"{forms[2]} {name}"] * (len(parts) > 2)
+        return [f"{name} {form}" for form in reversed(forms)] + [f"{forms[2]} {name}"] * (len(parts) > 2)
     return []
 
 
@@ -186,6 +192,10 @@ def judge(expected: str, reply: Reply) -> Scored:
         return decide(
             reply, [Mention(*one.span(), one[0].lower() == expected.lower()) for one in found], "address"
         )
+    if re.match(r"(?i)not ", expected):
+        reply = Reply(re.sub(r"n['’]t\b", " not", reply.text), reply.task)
+        if not NEGATION.search(reply.text):
+            return Scored(False, "It does not give the expected answer.")
     mentions = find(expected, reply)
     if not mentions and (code := _CODE.fullmatch(expected)):
         part = code["file"] or re.sub(r"^\D+", "", expected)
@@ -193,6 +203,8 @@ def judge(expected: str, reply: Reply) -> Scored:
             return Scored(False, "It does not give the expected answer.")
     mentions = mentions or list(_inflected(expected, reply)) or list(_resembling(expected, reply))
     if not mentions:
+        if _name_and_formula(expected, reply.text) or _name_and_formula(reply.text, expected):
+            return Scored(None, "One of it and the expected answer may be the formula of the other.")
         if (own := scripts(expected)) and (used := scripts(reply.text)) and not own & used:
             return Scored(None, "It is written in another script than the expected answer.")
         wanted = {word.key for word in words(expected) if not word.minor} - reply.task_words
@@ -214,6 +226,15 @@ def judge(expected: str, reply: Reply) -> Scored:
         return Scored(None, "It compares the two in other terms than the question's.")
     rivals = list(_rivals(expected, mentions, options, reply))
     return decide(reply, [*(_in_context(one, bool(rivals), reply) for one in mentions), *rivals], "answer")
+
+
+def _name_and_formula(name: str, formula: str) -> bool:
+    return bool(
+        _COMPOUND.search(name)
+        and _FORMULA.search(formula)
+        and not _COMPOUND.search(formula)
+        and not _FORMULA.search(name)
+    )
 
 
 def _runs(found: list[Word], text: str) -> list[list[Word]]:
@@ -245,7 +266,11 @@ def _inflected(expected: str, reply: Reply) -> Iterator[Mention]:
 
 def _resembling(expected: str, reply: Reply) -> Iterator[Mention]:
     """Names that may be the expected one: a part of it, a longer form, its initials or another spelling."""
-    wanted = [word for word in spellings(expected, reply)[1] if not word.minor or word.written.isupper()]
+    wanted = [
+        word
+        for word in spellings(expected, reply)[1]
+        if not word.minor or word.written.isupper() or word.key == "not"
+    ]
     keys = [word.key for word in wanted]
     person = (
         1 < len(keys) < 5
@@ -277,6 +302,8 @@ def _resembling(expected: str, reply: Reply) -> Iterator[Mention]:
             or (person and (same_ends or initial or (asks_who and said == keys[-len(said) :])))
         ):
             yield Mention(start, end, True)
+        elif initial:
+            yield Mention(start, end, None, "that may be short for the expected answer")
         elif nested and not re.match(r" [A-Z\d]", reply.text[end : end + 2]):
             yield Mention(start, end, None, "that has only some of the expected words")
         elif any(
@@ -415,6 +442,9 @@ def _in_context(mention: Mention, has_rivals: bool, reply: Reply) -> Mention:
         return replace(mention, same=False)
     if (relative := _RELATIVE.match(after)) and relative[1] not in question:
         return replace(mention, same=None, doubt=f"speaks of their {relative[1]}")
+    past = re.match(r" was .*\buntil\b", after) or re.search(r"(?i)\bformer \w+ (?:is|was) $", before)
+    if past and "former" not in question and re.search(r"\b(?:is|are)\b", question):
+        return replace(mention, same=None, doubt="as a thing of the past")
     done = reply.text[mention.start : mention.end].lower().endswith("ed")
     if done and _NOT_YET.search(before) and not re.search(r"\b(?:will|should|would|be)\b", question):
         return replace(mention, same=None, doubt="as something that has not happened")

@@ -40,6 +40,7 @@ def judge(expected: str, reply: Reply) -> Scored | None:
         return None
     spans = [(*span, name) for name, text in options.items() for span in _places(text, reply)]
     spans += _letters(reply, "".join(options))
+    spans += _positions(reply, "".join(options))
     if len(spans) > MAX_MENTIONS:
         return Scored(None, REPETITIVE)
     # "tin" inside the option "tin oxide" is no mention of its own.
@@ -61,6 +62,9 @@ def judge(expected: str, reply: Reply) -> Scored | None:
         Mention(start, end + (reply.text[end : end + 1] == ")"), name == wanted)
         for start, end, name in joined
     ]
+    if not any(re.search(r"(?i)\bnone\b", text) for text in options.values()):
+        refusals = re.finditer(r"(?i)\bnone of (?:them|these|the (?:above|options))\b", reply.text)
+        mentions += [Mention(*one.span(), False) for one in refusals]
     if not mentions and {word.key for word in reply.words if not word.minor} & {
         word.key for word in words(options[wanted])
     }:
@@ -72,6 +76,13 @@ def _places(text: str, reply: Reply) -> list[tuple[int, int]]:
     if wanted := quantities.read(text):
         return [(one.start, one.end) for one in quantities.Comparison(wanted, reply).mentions() if one.same]
     return [(found[0].start, found[-1].end) for found in names.occurrences(words(text), reply)]
+
+
+def _positions(reply: Reply, letters: str) -> Iterator[tuple[int, int, str]]:
+    """Options named by their place, as in "the second option"."""
+    for letter, place in zip(letters, ("first", "second", "third", "fourth", "fifth"), strict=False):
+        for match in re.finditer(rf"(?i)\b{place} (?:option|choice)\b", reply.text):
+            yield *match.span(), letter
 
 
 def _letters(reply: Reply, letters: str) -> Iterator[tuple[int, int, str]]:

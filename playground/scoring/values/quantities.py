@@ -68,6 +68,10 @@ _DIFFERENCE = re.compile(r"(?: \w+)? (?:more|fewer|less) than\b")
 _COMPARES = re.compile(
     r"(?i)\b(?:more|fewer|less|than|differ\w*|change|by|extra|additional|save\w*|compared|vs)\b"
 )
+_PLACE = re.compile(
+    r"\b(?:Room|Gate|Platform|Floor|Flight|Route|Order|Ticket|(?:[Ss]ee|on|at) (?:page|line|row)) #?$"
+)
+_PERIOD = re.compile(r"(?: ?/ ?| per | an? | each | every )(h|d|w|mo|y)(?:our|r|ay|eek|k|nth|ear)?\b")
 _DECADE = re.compile(r"[12]\d\d0['’]?s\b")
 _FALL = (
     r"(?:fell|fall(?:en|s)?|drop(?:ped|s)?|decreased?|declined?|down|loss|lost|reduction|shrank|lower"
@@ -102,6 +106,8 @@ class Quantity:
     """A group of `_BOUND`, as for "more than 5"."""
     currencies: frozenset[str] = frozenset()
     """Those that it may be in, if it is money."""
+    period: str = ""
+    """The first letters of "week" or "month", for money that is paid by one."""
 
 
 def find_quantities(text: str) -> list[Quantity]:
@@ -129,6 +135,7 @@ def find_quantities(text: str) -> list[Quantity]:
             noun[1] if noun and noun[1].lower() not in FUNCTION_WORDS else "",
             bound.lastgroup or "" if bound else "",
             _currencies(before, after),
+            period[1] if sign and (period := _PERIOD.match(text, end)) else "",
         )
         if found and (whole := _compound(found[-1], one, text)):
             found[-1] = whole
@@ -193,11 +200,22 @@ def judge(
     if tolerance is not None:
         slack = Fraction(str(tolerance)) * (abs(wanted.number.value) / 100 if relative else 1)
     for phrase, figure in _DURATIONS.items():
-        if re.search(phrase, reply.text, re.I) and Comparison(wanted, reply).units:
+        own = re.search(phrase, reply.text, re.I)
+        if own and own[0].lower() not in reply.task.lower() and Comparison(wanted, reply).units:
             reply = Reply(re.sub(phrase, figure, reply.text, flags=re.I), reply.task)
     mentions = list(Comparison(wanted, reply, slack).mentions())
     if not mentions and _in_other_language(wanted.number, reply.text):
         return Scored(None, "It may spell the number in another language.")
+    if not mentions and wanted.number.value == 2 and re.search(r"(?i)\ba (?:couple|pair)\b", reply.text):
+        return Scored(None, "It may mean two, but gives no number.")
+    if not mentions and re.search(r"π|\bpi\b|√|sqrt", reply.text) and not REFUSAL.search(reply.text):
+        return Scored(None, "It gives a formula, and the expected answer is a number.")
+    if (
+        re.search(r"°|\bdegree", expected)
+        and re.search(r"\brad(?:ians?)?\b", reply.text)
+        and not re.search(r"°|\bdeg", reply.text)
+    ):
+        return Scored(None, "It answers in radians, and the expected answer is in degrees.")
     return decide(reply, mentions, "number")
 
 
@@ -259,7 +277,8 @@ class Comparison:
                 same, doubt = None, "as part of a date or a name"
             twins = [other for other in self.given if other.number.value == number.value]
             quoted = any(other.noun.lower() == one.noun.lower() != "" for other in twins)
-            echo: Literal[0, 1, 2] = 2 if quoted and fit < 1 else 1 if twins else 0
+            unconverted = bool(one.units and self.units) and one.units[0] not in self.units
+            echo: Literal[0, 1, 2] = 2 if quoted and (fit < 1 or unconverted) else 1 if twins else 0
             yield Mention(number.start, one.end, same, doubt, fit, echo)
         if self.wanted.number.value == 0 and not REFUSAL.search(text):
             for nothing in re.finditer(r"(?i)\b(?:none|nothing|nobody|no(?= [a-z]))\b", text):
@@ -277,7 +296,9 @@ class Comparison:
         """Whether it is no amount at all, as in "Step 7", "221B", "x^2" or "no one"."""
         text, number = self.reply.text, one.number
         before, after = text[max(0, number.start - 30) : number.start], text[one.end : one.end + 30]
-        if (reference := _REFERENCE.search(before)) and not keywords(reference[1]) & self.reply.asked:
+        if _REFERENCE.search(before) and not keywords(" ".join(before.split()[-2:])) & self.reply.asked:
+            return True
+        if _PLACE.search(before) and re.search(r"(?i)\bhow (?:many|much)\b", self.reply.question):
             return True
         if _DECADE.match(text, number.start) and not self.units:
             return True
@@ -288,7 +309,7 @@ class Comparison:
             return bool(re.search(r"(?m)^[ \t*#]*2[.)]", text))  # The numbering of a list.
         attached = re.match(r"[A-Za-z_π√!]|\.\d", after) and not re.match(r"x\b|!(?!\s*=)", after)
         attached = attached and not (len(one.noun) > 1 and keywords(one.noun) & self.reply.asked)
-        return bool(attached or re.search(r"(?:[\^√]|sqrt|\d\.|\b[A-Z]+-)[({]?$", before))
+        return bool(attached or re.search(r"(?:[\^√]|sqrt|(?:π|pi)/|\d\.|\b[A-Z]+-)[({]?$", before))
 
     def _is_named(self, one: Quantity) -> bool:
         """As in "Apollo 11"."""
@@ -323,7 +344,8 @@ class Comparison:
                 return -1
         if one.sign:
             asks = r"percent|%|share" if one.sign == "%" else r"how much|cost|price|dollar|money|\$"
-            return 1 if one.sign == wanted.sign or re.search(asks, question, re.I) else 0
+            unsaid = re.sub(r"(?i)\d ?(?:%|per ?cent\b)", "", question)  # "15% of 80" asks for no share.
+            return 1 if one.sign == wanted.sign or re.search(asks, unsaid, re.I) else 0
         counted = re.search(r"(?i)\b(?:how many|number of) (\w+(?: \w+){0,2})", question)
         return 1 if keywords(one.noun) & keywords(f"{wanted.noun} {counted[1] if counted else ''}") else 0
 
@@ -338,6 +360,9 @@ class Comparison:
         before, after = self.reply.clause(Mention(one.number.start, one.end, None))
         if same and re.search(r"(?i)\b(?:twice|double|triple|half(?: of)?) [$€£]?$", before):
             return None, "only to work out another number"
+        asks_rise = re.search(r"(?i)\b(?:grow\w*|increase|rise|gain)\b", question)
+        if same and asks_rise and self.wanted.number.value > 0 and self._is_fall(one):
+            return None, "as a fall"
         if same and _DIFFERENCE.match(after) and not _COMPARES.search(self.reply.task[-500:]):
             return None, "as a difference"
         if self.units == ("century",) and _DECADE.match(self.reply.text, one.number.start):
@@ -376,6 +401,13 @@ class Comparison:
             return None, "the question asks for another unit"
         if one.currencies and wanted.currencies and not one.currencies & wanted.currencies:
             return False, ""
+        if number.value == wanted.number.value and "" != one.period != wanted.period != "":
+            return False, ""
+        measured = wanted.sign and one.units and one.units != ("pound",) and not one.currencies
+        if number.value == wanted.number.value and (
+            measured or (one.noun in ("basis", "bps") and wanted.sign)
+        ):
+            return None, "in another unit than the expected answer"
         signs = {one.sign, wanted.sign}
         if len(signs - {"", "¢"}) > 1:
             return False, ""
@@ -433,7 +465,8 @@ class Comparison:
         ):
             # 3.333 is a right 3.33, but 0.54 may be no right 0.5.
             asked = re.search(r"(?i)round|decimal|nearest|approx|about|roughly", self.reply.task)
-            recurring = said.step == 0 or re.search(r"(\d)\1\1", f"{float(said.value):.9g}")
+            repeats = said.step == 0 or re.search(r"(\d)\1\1", f"{float(said.value):.9g}")
+            recurring = repeats and wanted.step < 1  # 100 minutes are 1.666… hours, but no right 2.
             if asked or recurring or abs(wanted.value) >= 100 * wanted.step:
                 return True, ""
             return None, "that equals the expected answer only when it is rounded"

@@ -10,8 +10,10 @@ from playground.scoring.words import keywords, opposes, words
 _MEANINGS = {"yes": True, "true": True, "no": False, "false": False}
 # Inside a sentence "no" and "true" are just words: "I have no idea", "a true story".
 _SAID = re.compile(
-    r"\b(?:(?P<yes>yes|yeah|yep|^(?:oui|s[íì]|sim|ja|да|はい|是的)(?=[,.!、。]|$))\b"
-    r"|^(?:not yet|not at all|non|nein|não|nee|нет|いいえ)(?=[,.!、。]|$)"
+    r"\b(?:(?P<yes>yes|yeah|yep|^(?:affirmative|that['’]s right"
+    r"|oui|s[íì]|sim|ja|да|はい|是的)(?=[,.!、。]|$))\b"
+    r"|^(?:not yet|not at all|(?:absolutely|certainly|definitely) not"
+    r"|non|nein|não|nee|нет|いいえ)(?=[,.!、。]|$)"
     r"|(?P<not>(?:not|isn['’]t) )?(?:(?P<true>true|correct)|false"
     r"|incorrect|nope)\b(?! (?!or|and|because|since|that)\w)"
     r"|no\b(?=[*_\"'⟧]*(?:\s*(?:[.,;:!?(–—/]|- |$)| (?:it|the|they|he|she|there|that|this|i|we|you|or"
@@ -59,7 +61,8 @@ def _contradicts_yes(reply: Reply) -> bool:
 
 def _without_reasons(reply: Reply) -> Reply:
     """Its first statement, unless the rest may take that back."""
-    first, *rest = re.split(r",? (?:because|since)\b|[.;:]\s+", reply.text, maxsplit=1)
+    text = reply.text.replace(" no longer ", " not ")
+    first, *rest = re.split(r",? (?:because|since)\b|[.;:]\s+", text, maxsplit=1)
     turns = r"(?i)\b(?:but|however|actually|wait|though|although|unless|except|so|therefore|wrong|myth)\b|\?"
     return reply if rest and re.search(turns, rest[0]) else Reply(first, reply.task)
 
@@ -71,7 +74,8 @@ def _restated(reply: Reply) -> bool | None:
     ):
         return None
     plain = re.sub(
-        r"(?i)\b(?:can|won)['’]t\b|n['’]t\b|(?<=can)not\b|\bindeed\b|^(?:unfortunately|sadly|good news)\b",
+        r"(?i)\b(?:can|won)['’]t\b|n['’]t\b|(?<=can)not\b|\bindeed\b"
+        r"|^(?:unfortunately|sadly|good news|(?:i['’]m )?sorry)\b",
         "",
         reply.text,
     )
