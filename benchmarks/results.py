@@ -103,7 +103,7 @@ def save_trials(home: Path) -> None:
 
 def opening(home: str) -> None:
     took = subprocess.check_output([sys.executable, "-c", _COMMAND, home], text=True).strip()
-    print(f"As text, in a new process, with the import of scipy and statsmodels: {took}")
+    print(f"As text, in a new process: {took}")
     command = [sys.executable, str(Path(__file__).parents[1] / "app.py"), "serve", "--port", "0"]
     env, opener = os.environ | {"PLAYGROUND_HOME": home}, build_opener(ProxyHandler({}))
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as server:

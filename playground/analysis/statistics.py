@@ -1,13 +1,16 @@
-"""Intervals and tests at 95%. scipy and statsmodels take a second to import, so they wait until needed."""
+"""Confidence intervals and significance tests for success rates, at 95%."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import ceil, comb
-from statistics import fmean, variance
+from math import ceil, comb, hypot, sqrt
+from statistics import NormalDist, fmean, variance
 from typing import Any, NamedTuple
+
+from playground.analysis.distributions import sign_test_p, t_critical, t_test_p, z_critical
 
 Interval = tuple[float, float]
 ALPHA = 0.05
+POWER = 0.8
 
 
 @dataclass(frozen=True)
@@ -24,19 +27,27 @@ class Tally:
 
     @property
     def interval(self) -> Interval:
-        """Wilson's."""
-        from statsmodels.stats.proportion import proportion_confint
+        """Wilson's interval for the share."""
+        return _wilson(self.share, self.runs) if self.runs else (0.0, 1.0)
 
-        low, high = proportion_confint(self.hits, self.runs, method="wilson")
-        return (float(low) if self.hits else 0.0, float(high) if self.hits < self.runs else 1.0)
+
+def _wilson(share: float, size: float) -> Interval:
+    added = z_critical(ALPHA) ** 2
+    centre = (share * size + added / 2) / (size + added)
+    half = sqrt(added * (size * share * (1 - share) + added / 4)) / (size + added)
+    return centre - half if share else 0.0, centre + half if share < 1 else 1.0
 
 
 def gain(before: Tally, after: Tally) -> Interval:
-    """Newcombe's, for the second share less the first."""
-    from statsmodels.stats.proportion import confint_proportions_2indep
-
-    low, high = confint_proportions_2indep(after.hits, after.runs, before.hits, before.runs, method="newcomb")
-    return float(low), float(high)
+    """Newcombe's interval for the second share less the first."""
+    if not (before.runs and after.runs):
+        return -1.0, 1.0
+    (before_low, before_high), (after_low, after_high) = before.interval, after.interval
+    difference = after.share - before.share
+    return (
+        difference - hypot(after.share - after_low, before_high - before.share),
+        difference + hypot(after_high - after.share, before.share - before_low),
+    )
 
 
 def success(tasks: Sequence[Tally]) -> tuple[float | None, Interval]:
@@ -46,16 +57,12 @@ def success(tasks: Sequence[Tally]) -> tuple[float | None, Interval]:
     """
     if not tasks:
         return None, (0.0, 1.0)
-    from scipy import stats
-    from statsmodels.stats.proportion import proportion_confint
-
     shares, runs = [task.share for task in tasks], sum(task.runs for task in tasks)
     mean, size = fmean(shares), float(len(tasks))
     if runs > size > 1 and 0 < mean < 1:
         worth = min(runs, mean * (1 - mean) / max(variance(shares) / size, 1e-12))
-        size = max(size, worth * (stats.norm.isf(ALPHA / 2) / stats.t.isf(ALPHA / 2, size - 1)) ** 2)
-    low, high = proportion_confint(mean * size, size, ALPHA, method="wilson")
-    return mean, (float(low) if mean else 0.0, float(high) if mean < 1 else 1.0)
+        size = max(size, worth * (z_critical(ALPHA) / t_critical(ALPHA, len(tasks) - 1)) ** 2)
+    return mean, _wilson(mean, size)
 
 
 def passes(tasks: Sequence[Tally], k: int) -> tuple[float, float] | None:
@@ -121,33 +128,27 @@ def bounded_gaps(pairs: Sequence[tuple[Bounds, Bounds]]) -> list[Gap]:
 def gaps(pairs: Sequence[tuple[Mapping[Any, Tally], Mapping[Any, Tally]]]) -> list[Gap]:
     """For pairs of tallies by task. Each p allows for all of the pairs, by Bonferroni's method."""
     found = [_gap([a[task].share - b[task].share for task in a if task in b]) for a, b in pairs]
-    if len(tested := [gap.p for gap in found if gap.tasks]) < 2:
-        return found
-    from statsmodels.stats.multitest import multipletests
-
-    adjusted = iter(multipletests(tested, method="bonferroni")[1])
-    return [replace(gap, p=float(next(adjusted))) if gap.tasks else gap for gap in found]
+    tested = sum(gap.tasks > 0 for gap in found)
+    return [replace(gap, p=min(1.0, gap.p * tested)) if gap.tasks else gap for gap in found]
 
 
 def _gap(differences: list[float]) -> Gap:
     if not differences:
         return Gap(0, 0, 0, 0.0, (-1.0, 1.0), 1.0, 1.0)
-    from statsmodels.stats.contingency_tables import mcnemar
-    from statsmodels.stats.weightstats import DescrStatsW
-
     wins, losses = sum(d > 0 for d in differences), sum(d < 0 for d in differences)
     # Bonett and Price's added win and loss. Without them, three tasks that agree would be a certainty.
-    padded = DescrStatsW([*differences, 1.0, -1.0])
-    whole = set(differences) <= {-1, 0, 1}
-    p = mcnemar([[0, wins], [losses, 0]], exact=True).pvalue if whole else padded.ttest_mean()[1]
-    mean, (low, high) = round(fmean(differences), 12), padded.tconfint_mean(ALPHA)
-    interval = max(-1.0, min(mean, float(low))), min(1.0, max(mean, float(high)))
-    return Gap(len(differences), wins, losses, mean, interval, float(padded.std), float(p))
+    padded = [*differences, 1.0, -1.0]
+    centre, degrees = fmean(padded), len(padded) - 1
+    deviation = sqrt(fmean((d - centre) ** 2 for d in padded))
+    error = deviation / sqrt(degrees)
+    # Where each task is won, lost or tied outright, the sign test is McNemar's exact test.
+    p = sign_test_p(wins, losses) if set(differences) <= {-1, 0, 1} else t_test_p(centre / error, degrees)
+    mean, half = round(fmean(differences), 12), t_critical(ALPHA, degrees) * error
+    interval = max(-1.0, min(mean, centre - half)), min(1.0, max(mean, centre + half))
+    return Gap(len(differences), wins, losses, mean, interval, deviation, p)
 
 
 def tasks_needed(size: float, deviation: float, comparisons: int = 1) -> int:
-    """To find a gap of this size four times in five."""
-    from statsmodels.stats.power import normal_sample_size_one_tail
-
-    alpha = ALPHA / 2 / comparisons
-    return ceil(float(normal_sample_size_one_tail(size, 0.8, alpha, deviation, deviation)))
+    """How many tasks it takes to find a gap of this size four times in five."""
+    z = z_critical(ALPHA / comparisons) + NormalDist().inv_cdf(POWER)
+    return ceil((z * deviation / size) ** 2)
