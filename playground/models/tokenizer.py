@@ -1,7 +1,6 @@
-"""A tokenizer file, under either release of `tokenizers`: transformers, for training, still needs 0.23."""
+"""Turns text into token ids with a model's `tokenizer.json`."""
 
 from pathlib import Path
-from typing import Any
 
 
 class Tokenizer:
@@ -10,18 +9,12 @@ class Tokenizer:
     def __init__(self, file: Path) -> None:
         import tokenizers
 
-        loaded: Any = tokenizers.Tokenizer.from_file(str(file))
-        self._options: dict[str, None] = {}
-        if hasattr(loaded, "compile"):
-            loaded, self._options = loaded.compile(), {"padding": None, "truncation": None}
-            added = loaded.added_tokens
-        else:
-            loaded.no_padding()
-            loaded.no_truncation()
-            added = loaded.get_added_tokens_decoder()
-        self._loaded = loaded
+        self._loaded = tokenizers.Tokenizer.from_file(str(file))
+        self._loaded.no_padding()
+        self._loaded.no_truncation()
+        added = self._loaded.get_added_tokens_decoder()
         self.special: list[str] = [token.content for token in added.values() if token.special]
 
     def ids(self, text: str, framed: bool = False) -> list[int]:
         """`framed` adds the marks that the model expects around a whole text."""
-        return list(self._loaded.encode(text, add_special_tokens=framed, **self._options).ids)
+        return list(self._loaded.encode(text, add_special_tokens=framed).ids)
