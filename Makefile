@@ -2,44 +2,52 @@ PYTHON ?= python3
 BIN := .venv/bin
 LEARN := --constraint requirements.txt -r requirements-learn.txt
 SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+PINS := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
+	--custom-compile-command "make pins" pyproject.toml
+
+# Nothing is compiled on install, which saves space. Python must then cache the bytecode of what it imports.
+INSTALL := -m pip install --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test learn test-learn check format pins examples tour
 
 run: .venv/installed
 	$(BIN)/python app.py $(ARGS)
 
-test: .venv/installed
+test: .venv/installed-dev
 	$(BIN)/python tests/chromium.py
 	$(BIN)/python -m pytest $(ARGS)
 
 learn: .venv/installed
-	$(BIN)/python -m pip install $(LEARN)
+	$(BIN)/python $(INSTALL) $(LEARN)
 
-# Without cached bytecode, each worker process would compile PyTorch and transformers anew.
 test-learn: .venv-learn/installed
-	PYTHONDONTWRITEBYTECODE= .venv-learn/bin/python -m pytest tests/learn/test_learn_neural.py tests/learn/test_learn_jobs.py $(ARGS)
+	.venv-learn/bin/python -m pytest tests/learn/test_learn_neural.py tests/learn/test_learn_jobs.py $(ARGS)
 
-check: .venv/installed
+check: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-format: .venv/installed
+format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
 # Installs four frameworks, each in its own environment, so it is no part of `test`.
-examples: .venv/installed
+examples: .venv/installed-dev
 	$(BIN)/python -m examples.check $(ARGS)
 
-tour: .venv/installed
+tour: .venv/installed-dev
 	$(BIN)/python -m docs.tour
 
+# requirements-dev.txt holds only what the dev extra adds to requirements.txt.
 pins: .venv/installed
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
-		--custom-compile-command "make pins" --output-file requirements.txt pyproject.toml
+	$(PINS) --output-file requirements.txt
+	$(PINS) --extra dev --constraint requirements.txt --output-file requirements-dev.txt
+	grep -v '^#' requirements.txt | grep -vxFf - requirements-dev.txt > .venv/requirements-dev.txt
+	mv .venv/requirements-dev.txt requirements-dev.txt
 
 # No marker can tell whether the local engine has a wheel for this C library or system version.
 # So it is installed apart, and the rest does not depend on it.
@@ -47,14 +55,18 @@ pins: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Name one with: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	grep -v '^mistralrs' requirements.txt > .venv/requirements.txt
-	$(BIN)/python -m pip install -r .venv/requirements.txt
-	$(BIN)/python -m pip install --quiet --only-binary mistralrs -r requirements.txt || \
+	$(BIN)/python $(INSTALL) -r .venv/requirements.txt
+	$(BIN)/python $(INSTALL) --quiet --only-binary mistralrs -r requirements.txt || \
 		echo "Going on without mistralrs, the engine for local models. To try again, delete .venv/installed."
 	touch $@
 
+.venv/installed-dev: .venv/installed requirements-dev.txt
+	$(BIN)/python $(INSTALL) --constraint requirements.txt -r requirements-dev.txt
+	touch $@
+
 # It sees the packages of .venv and adds the extra, so that .venv itself stays without PyTorch.
-.venv-learn/installed: .venv/installed requirements-learn.txt
+.venv-learn/installed: .venv/installed-dev requirements-learn.txt
 	$(BIN)/python -m venv --clear --without-pip .venv-learn
 	$(BIN)/python $(SITE) > "$$(.venv-learn/bin/python $(SITE))/base.pth"
-	.venv-learn/bin/python -m pip install --quiet --no-compile $(LEARN)
+	.venv-learn/bin/python $(INSTALL) --quiet $(LEARN)
 	touch $@

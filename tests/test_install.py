@@ -29,6 +29,7 @@ def from_git(folder):
 def test_the_installed_command_runs_a_task_and_serves_the_page(source, tmp_path, home):
     target = tmp_path / "site"
     subprocess.run([*PIP, "install", *OFFLINE, "--target", target, source(tmp_path)], check=True)
+    assert {path.name for path in target.iterdir() if not path.suffix} == {"bin", "playground", "storage"}
     command, env = [target / "bin" / "agent-playground"], {"PYTHONPATH": str(target)}
     model = script_file(tmp_path, ("Observation", "Final Answer: found"), ("", "Action: search[Arden]"))
     done = subprocess.run(
