@@ -176,7 +176,8 @@ class Database:
     @contextmanager
     def if_writable(self) -> Iterator[None]:
         """For a write that reading can do without, such as a cache. A full or read-only disk skips it."""
-        nested = self.in_transaction  # The failure may have rolled back the outer work, which must know.
+        # The failure may have rolled back the outer work, which must know.
+        nested = self.in_transaction and not self.read_only
         try:
             yield
         except sqlite3.OperationalError as error:

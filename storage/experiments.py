@@ -84,10 +84,9 @@ class Experiments:
             "SELECT id, owner FROM experiments WHERE owner NOT NULL"
         ).fetchall():
             if not self._owners.alive(owner):
-                self._db.execute(
-                    "UPDATE experiments SET status = 'interrupted', owner = NULL WHERE id = ? AND owner = ?",
-                    [id, owner],
-                )
+                sql = "UPDATE experiments SET status = 'interrupted', owner = NULL WHERE id = ? AND owner = ?"
+                with self._db.if_writable():
+                    self._db.execute(sql, [id, owner])
         columns = "id, created, name, size, status, error, recording"
         rows = self._db.execute(f"SELECT {columns} FROM experiments ORDER BY created DESC")
         return [replace(Experiment(*row), recording=bool(row["recording"])) for row in rows]
@@ -150,7 +149,8 @@ class Experiments:
 
     def put_measures(self, run_id: str, revision: int, rules: int, measures: str) -> None:
         sql = "UPDATE trials SET revision = ?, rules = ?, measures = ? WHERE run_id = ?"
-        self._db.execute(sql, [revision, rules, measures, run_id])
+        with self._db.if_writable():
+            self._db.execute(sql, [revision, rules, measures, run_id])
 
     def progress(self, id: str) -> sqlite3.Row:
         """`ended` and `live` runs, their `cost`, and the mean `seconds` of those that ended.

@@ -158,6 +158,26 @@ def test_a_read_only_database_is_read_and_left_untouched(tmp_path, monkeypatch, 
         assert (sorted(tmp_path.iterdir()), path.stat().st_mtime_ns) == before
 
 
+def test_commands_that_read_work_on_a_read_only_disk(cli, home, tmp_path, monkeypatch):
+    home.mkdir()
+    shutil.copy(ROOT / "tests/releases/m009.db", home / "runs.db")
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    store = Store(home / "runs.db")
+    id, (experiment, *_) = store.runs.find(Query())[0].id, store.experiments.all()
+    for command in (
+        ("runs",),
+        ("show", id),
+        ("diagnose", id),
+        ("export", id, "--format", "html", "--out", tmp_path / "run.html"),
+        ("export", experiment.id, "--format", "html", "--out", tmp_path / "results.html"),
+        ("backup", tmp_path / "copy.db"),
+    ):
+        status, _, message = cli(*command)
+        assert status == 0, (command, message)
+    status, _, message = cli("replay", id)
+    assert status and "Make its folder writable" in message
+
+
 FILL_AND_DELETE = """
 import contextlib, os, pathlib, sqlite3, sys
 from storage import Store, upkeep

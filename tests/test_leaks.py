@@ -8,8 +8,11 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 import test_mcp as mcp
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 from foreign import SYSTEM, TASK, agent_span, llm_span, request_of, says
 from loopback import Loopback, chunk, error, stream
+from results_support import experiment
 from support import Script, calls, in_turn, last_of, results, steps_of, text_of
 
 from playground import RunSpec, add_tool
@@ -20,9 +23,11 @@ from playground.runtime.errors import UsageError
 from playground.service import launch
 from playground.service.playground import Playground
 from playground.ui import report
+from playground.ui.result_routes import result_routes
 from storage import Store, secrets
 from storage.originals import Packed, unpacked
 from storage.records import Message, ToolCall
+from storage.tasks import Task
 
 KEY = "Zq7wXk2mN9pL4vB8rT1yU6"
 """It has no known shape, so only a process that holds it can find it."""
@@ -216,6 +221,18 @@ def test_a_run_stored_earlier_is_cleaned_on_export_and_still_reruns(
     with closing(Playground(tmp_path / "other")) as other:
         list(import_file(other.store, "run.json", export(store, "json", [id])))
         assert other.wait(other.replay(id)).status == "finished"
+
+
+def test_an_earlier_experiment_is_cleaned_on_export(cli, playground, hiding_nothing, tmp_path):
+    with hiding_nothing():
+        tasks = [Task("1", {"task": f"Is {SHAPED} valid?", "expected": "no"})]
+        id = experiment(playground, tasks, {"one": {}}, lambda *_: f"Final Answer: {SHAPED}")
+    (app := FastAPI()).include_router(result_routes(playground.store))
+    for kind, name in (("trials", "out.csv"), ("json", "out.json")):
+        assert cli("experiments", id, "--out", tmp_path / name)[0] == 0
+        sent = TestClient(app).post(f"/inspector/results-export?kind={kind}", json={"experiment": id})
+        for text in (sent.json()["text"], (tmp_path / name).read_text()):
+            assert f"Is {secrets.HIDDEN} valid?" in text and SHAPED not in text
 
 
 def leaky_spans():

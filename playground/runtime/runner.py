@@ -104,7 +104,9 @@ async def execute(journal: Journal, job: Job) -> None:
     if journal.record and journal.replaying:  # It keeps its source's verdict, so it needs no judge.
         checked = Scored.of(journal.record.trace.run)
     elif checked.verdict is None and "answer" in outcome:
-        scored = await _scored(job, secrets.reveal(outcome["answer"], in_json=False), stopped)
+        # A judge is a model, so it gets no credential that the agent did not see.
+        said = outcome["answer"] if job.asks_judge else secrets.reveal(outcome["answer"], in_json=False)
+        scored = await _scored(job, said, stopped)
         checked = job.verdict((), outcome["status"] == "finished", scored)
     outcome |= vars(checked)
     if not (stopped or outcome.get("diverged")) and (difference := _difference(journal, outcome)):
