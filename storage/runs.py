@@ -287,6 +287,11 @@ class Runs:
 
     def mark_interrupted(self) -> None:
         """End the runs whose process has died, and the imports that have waited long enough."""
+        if not self._db.read_only:
+            with self._db.if_writable():  # Reading must work on a full disk, which may be what killed them.
+                self._mark_interrupted()
+
+    def _mark_interrupted(self) -> None:
         if any(self._db.execute("SELECT 1 FROM runs WHERE awaited < ?", [now := time.time()])):
             self._db.execute(
                 "UPDATE runs SET status = iif(error IS NULL, 'finished', 'failed'), awaited = NULL, "

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, in_turn
+from support import ROOT, in_turn, script_file
 
 from storage import Store, StoreError, files, upkeep
 from storage.runs import Query
@@ -161,6 +161,8 @@ def test_a_read_only_database_is_read_and_left_untouched(tmp_path, monkeypatch, 
 def test_commands_that_read_work_on_a_read_only_disk(cli, home, tmp_path, monkeypatch):
     home.mkdir()
     shutil.copy(ROOT / "tests/releases/m009.db", home / "runs.db")
+    with closing(sqlite3.connect(home / "runs.db", isolation_level=None)) as db:
+        db.execute("UPDATE runs SET status = 'running', owner = 'dead' WHERE key = 1")
     monkeypatch.setattr(os, "access", lambda *_: False)
     store = Store(home / "runs.db")
     id, (experiment, *_) = store.runs.find(Query())[0].id, store.experiments.all()
@@ -174,7 +176,7 @@ def test_commands_that_read_work_on_a_read_only_disk(cli, home, tmp_path, monkey
     ):
         status, _, message = cli(*command)
         assert status == 0, (command, message)
-    status, _, message = cli("replay", id)
+    status, _, message = cli("run", "Why?", "--model", script_file(tmp_path, ("", "Final Answer: 1")))
     assert status and "Make its folder writable" in message
 
 

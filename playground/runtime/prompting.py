@@ -44,8 +44,8 @@ async def send(
             live.flag("edited", "A person wrote this reply. The model was not called.")
             return
         try:
-            sent = changed(request, messages=hide_keys_in_prompt(request.messages))
-            reply = await agent.model.reply(sent, live)
+            cleaned = changed(request, messages=hide_keys_in_prompt(request.messages))
+            reply = await agent.model.reply(cleaned, live)
         except ModelFault as fault:
             if agent.spare:
                 raise AgentFailure(str(fault)) from None
