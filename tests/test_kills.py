@@ -28,6 +28,8 @@ def work(kind, home, model, turn, pipe):
     os.environ["PLAYGROUND_HOME"] = str(home)
     playground = Playground(home)
     receiver = Receiver(playground.store, live=True)
+    if kind == "run":  # The first reading of a file is slow, and the kill would come before any run.
+        playground.model(RunSpec(task="1+1?"), model)
     pipe.send(None)
     for i in count(turn * 10_000 + 1):
         if kind == "run":
