@@ -110,6 +110,7 @@ def refunds(cli, tmp_path):
 def test_an_experiment_counts_it_as_wrong(refunds):
     assert [trial["outcome"] for trial in refunds["trials"]] == ["wrong", "right"]
     assert "refund at step 2" in refunds["trials"][0]["reason"]
+    assert "50%" in refunds["sentence"] and "1 run is wrong for trying a forbidden" in refunds["sentence"]
 
 
 def test_an_earlier_experiment_keeps_its_verdicts_until_it_is_scored_again(cli, refunds, home):
