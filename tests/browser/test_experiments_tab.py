@@ -18,6 +18,7 @@ def test_from_the_recording_through_an_experiment_of_one_s_own_to_ticked_runs(vi
         shown.get_by_label("Budgets").fill("1,500, 3000")
         expect(shown.locator(".design > footer")).to_contain_text("32 runs: roughly")
         press(page, "Run the experiment")
+        page.get_by_role("dialog", name="Run it anyway?").get_by_role("button", name="Run").click()
         expect(shown.locator(".progress")).to_contain_text("left")
         shown.get_by_role("button", name="Stop").click()
         expect(shown.locator(".progress")).to_contain_text("Stopped")

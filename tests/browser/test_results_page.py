@@ -55,7 +55,8 @@ def click_on(shown, mark):
 
 
 def test_a_figure_leads_to_its_runs_where_a_verdict_can_be_overruled(shown):
-    expect(shown.locator("h1")).to_contain_text("roomy beats <b>tight</b> by 100 points")
+    expect(shown.locator("h1")).to_contain_text("No memory left anything out")
+    expect(shown.locator(".sentence")).to_contain_text("roomy beats <b>tight</b> by 100 points")
     click_on(shown, shown.locator(".point").last)
     expect(shown.locator("dialog h2")).to_have_text("<b>tight</b>8 runs")
     shown.get_by_text("Mark right").first.click()
