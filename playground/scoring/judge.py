@@ -30,10 +30,6 @@ class _Unwatched:
     sending = delta = waited = flag = __call__ = _ignore
 
 
-async def judged(model: Model, ready: bool, task: str, expected: str | None, answer: str) -> Scored:
-    return await ask_judge(model, ready, RunSpec(task=task, expected=expected), answer)
-
-
 async def ask_judge(model: Model, ready: bool, spec: RunSpec, answer: str) -> Scored:
     """Asks a model whether an answer is right. `ready` says that the caller prepares and closes the model."""
     question = f"{_task(spec)}\n\nAnswer to judge:\n{as_data(answer)}\n\nIs the answer right?"

@@ -2,19 +2,15 @@
 
 import re
 
-from playground.runtime.model import Model
 from playground.runtime.runner import Scored
 from playground.runtime.spec import RunSpec, Scoring
 from playground.runtime.threads import in_thread
 from playground.scoring import auto, matches, sandbox
-from playground.scoring.judge import judged
 from playground.scoring.twenty_four import makes_24
 
 
-async def score(spec: RunSpec, answer: str, judge: Model | None = None, ready: bool = False) -> Scored:
-    """`ready` says that the judge is the run's own model, which the run prepares and closes."""
-    if judge:
-        return await judged(judge, ready, spec.task, spec.expected, answer)
+async def score(spec: RunSpec, answer: str) -> Scored:
+    """`compare`, in a thread."""
     return await in_thread(lambda: compare(spec, answer)) if spec.scored else Scored()
 
 
