@@ -23,7 +23,7 @@ from playground.runtime.spec import BUILT_IN_MODEL, Limits, RunSpec
 from playground.service.playground import Playground
 
 SAMPLE_SECONDS = 0.25
-MOST_CALLS = {"react": 6, "function-calling": 6, "plan-execute": 12}
+MAX_CALLS = {"react": 6, "function-calling": 6, "plan-execute": 12}
 """No task needs as many, and a run that goes round to the default 30 takes as long as all the rest."""
 
 
@@ -50,7 +50,7 @@ def resident_bytes() -> int:
 
 
 def attempt(playground: Playground, model: str, strategy: str, task: dict[str, str]) -> Result:
-    limits = Limits(model_calls=MOST_CALLS.get(strategy, 30))
+    limits = Limits(model_calls=MAX_CALLS.get(strategy, 30))
     spec = RunSpec(
         task=task["task"], expected=task["expected"], model=model, strategy=strategy, limits=limits
     )

@@ -18,10 +18,10 @@ from statistics import median
 
 from benchmarks.gen_otlp import Shape, encode, generate
 from benchmarks.servers import OURS, PATIENCE, Bodies, Product, first_trace, mlflow_in, serving
-from playground.exchange.exports import export
-from playground.exchange.otlp import wire
 from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground
+from playground.traces.exporters import export
+from playground.traces.otlp import wire
 
 
 @cache

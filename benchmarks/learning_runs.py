@@ -17,17 +17,17 @@ from pathlib import Path
 import torch
 
 from playground.analysis.attempts import Attempt, attempt_of
-from playground.learn import generated, pools, sampling
-from playground.learn.neural.language import Language
-from playground.learn.neural.tree import Tree
-from playground.learn.neural.writing import Writer
-from playground.models.local import prompt
+from playground.models.local import model as local_model
 from playground.models.scripted import ScriptedModel
 from playground.runtime.model import Report, Request
 from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground
+from playground.training import data
+from playground.training import texts as training_texts
+from playground.training.neural.language_model import LanguageModel, Tree
+from playground.training.neural.toolformer import Writer
+from storage.experiments import Task
 from storage.records import ModelInfo, encode
-from storage.tasks import Task
 
 SAMPLES = {"135M": 3, "360M": 1}
 """For each task. The smaller is mostly wrong and the larger mostly right, and pairs take both."""
@@ -45,7 +45,7 @@ class Batched(ScriptedModel):
     def __init__(self, base: str) -> None:
         super().__init__(self._ask)
         self.label = Path(base).name
-        self._language = Language(base)
+        self._language = LanguageModel(base)
         self._writer, self._tree = Writer(self._language), Tree(self._language.model)
         self._random = torch.Generator().manual_seed(0)
         self._waiting: list[tuple[Request, asyncio.Future[str]]] = []
@@ -66,7 +66,7 @@ class Batched(ScriptedModel):
 
     def _write(self, requests: list[Request]) -> list[str]:
         tokenizer, limits = self._language.tokenizer, requests[0].sampling
-        turns = [prompt.turns(request.messages, ()) for request in requests]
+        turns = [local_model.turns(request.messages, ()) for request in requests]
         texts = [
             tokenizer.apply_chat_template(one, tokenize=False, add_generation_prompt=True) for one in turns
         ]
@@ -90,31 +90,35 @@ class Batched(ScriptedModel):
 def recorded(
     playground: Playground, model: Batched, tasks: Sequence[Task], samples: int
 ) -> Iterator[Attempt]:
-    spec = sampling.SAMPLER | sampling.OF_WORD_PROBLEMS | SHORT
+    spec = data.SAMPLER | data.OF_WORD_PROBLEMS | SHORT
     cells = [(task, seed) for task in tasks for seed in range(samples)]
     for first in range(0, len(cells), RUNS_AT_ONCE):
         wave = cells[first : first + RUNS_AT_ONCE]
         specs = [RunSpec.model_validate(spec | task.settings | {"seed": seed}) for task, seed in wave]
         for (task, seed), id in zip(wave, [playground.start(one, model=model) for one in specs], strict=True):
             attempt = attempt_of(playground.store.trace(playground.wait(id).id))
-            yield replace(attempt, id=f"{model.label}/{task.id}/{seed}", family=generated.family_of(task))
+            yield replace(
+                attempt, id=f"{model.label}/{task.id}/{seed}", family=training_texts.family_of(task)
+            )
         print(f"{model.label}: {first + len(wave)} of {len(cells)}", file=sys.stderr)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=pools.BUNDLED)
-    out, tasks = parser.parse_args().out, generated.tasks(1, seed=0).tasks[::2]
+    parser.add_argument("--out", type=Path, default=data.BUNDLED)
+    out, tasks = parser.parse_args().out, training_texts.tasks(1, seed=0).tasks[::2]
     attempts: list[Attempt] = []
     with tempfile.TemporaryDirectory() as home, closing(Playground(Path(home))) as playground:
         for size, samples in SAMPLES.items():
             attempts += recorded(
                 playground, Batched(f"HuggingFaceTB/SmolLM2-{size}-Instruct"), tasks, samples
             )
-    fresh = tuple((generated.family_of(task), task) for task in generated.tasks(FRESH_TASKS, seed=1).tasks)
+    fresh = tuple(
+        (training_texts.family_of(task), task) for task in training_texts.tasks(FRESH_TASKS, seed=1).tasks
+    )
     models = f"SmolLM2 {' and '.join(SAMPLES)}"
     about = f"Bundled runs: {len(attempts):,} real runs of {models} on generated word problems."
-    pool = pools.Pool(about, tuple(attempts), fresh, sampling.OF_WORD_PROBLEMS)
+    pool = data.Pool(about, tuple(attempts), fresh, data.OF_WORD_PROBLEMS)
     out.write_bytes(gzip.compress(encode(pool).encode(), mtime=0))
 
 

@@ -21,12 +21,13 @@ from playground.runtime.model import Reply, Request, Watch
 from playground.runtime.spec import BUILT_IN_MODEL, RunSpec
 from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES, Method
-from playground.strategies import react, worked
+from playground.strategies import react
+from playground.strategies.common import few_shot
 from storage.records import Message
 
 LOGBOOK = json.loads((Path(__file__).parent / "tasks" / "logbook.json").read_bytes())
 BUDGETS = (400, 320)
-MOST_ACTIONS = 2
+MAX_ACTIONS = 2
 """Only `paging` has tools to act with."""
 
 
@@ -55,14 +56,14 @@ class AskedOnce(LocalModel):
         return self._replies[request.messages]
 
 
-async def after_the_logbook(ctx: Context, task: str, options: react.Reacting) -> str:
+async def after_the_logbook(ctx: Context, task: str, options: react.ReActOptions) -> str:
     """ReAct, from a history in which every page has been read."""
     chat = react.begin(ctx, task, options)
     for number, page in enumerate(LOGBOOK["pages"], 1):
         chat.add(Message("assistant", f"Action: logbook[{number}]"))
         chat.add(Message("tool", page, tool="logbook"))
-    worked.remind(ctx, chat, task, LOGBOOK["pages"])
-    return await react.carry_on(ctx, chat, task, options, MOST_ACTIONS)
+    few_shot.remind(ctx, chat, task, LOGBOOK["pages"])
+    return await react.carry_on(ctx, chat, task, options, MAX_ACTIONS)
 
 
 def attempt(playground: Playground, model: LocalModel, spec: RunSpec) -> Result:

@@ -16,10 +16,10 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from playground.analysis.findings import diagnose
 from playground.analysis.statistics import Tally, success
-from playground.exchange.assembly import assemble
-from playground.exchange.formats import openai
+from playground.diagnosis.rules import diagnose
+from playground.traces.importers import openai
+from playground.traces.reconstruct import assemble
 from storage.records import Trace
 
 AIRLINE = "traces/openai/taubench_gpt-4o-airline.json"

@@ -12,7 +12,7 @@ from statistics import median
 
 import numpy as np
 
-from playground.memory.long_term import Collection
+from playground.memory.long_term import MemoryCollection
 from playground.models.embeddings import embed
 from storage import Store
 from storage.memories import CAP
@@ -33,7 +33,7 @@ def fill(store: Store) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         fill(store := Store(Path(folder, "runs.db")))
-        collection, times = Collection(store, "default", "a run"), []
+        collection, times = MemoryCollection(store, "default", "a run"), []
         for number in range(QUERIES + 1):
             collection.write("fact", f"locker {number}", "It is by the door.")
             started = time.perf_counter()

@@ -22,8 +22,7 @@ from playground.experiments.results import Measures, Study, Trial, measure, resu
 from playground.models.scripted import ScriptedModel
 from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground
-from storage.experiments import Cell, Design, Experiment, Setting
-from storage.tasks import Task, TaskSet
+from storage.experiments import Cell, Design, Experiment, Setting, Task, TaskSet
 
 DIFFICULTIES = ((20, 20), (2, 2), (0.3, 0.3), (4, 1), (1, 4))
 """Beta distributions of a task's chance: all alike, mixed, all or nothing, easy, hard."""

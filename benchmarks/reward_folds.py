@@ -1,14 +1,14 @@
 """The reward model on the bundled runs, in five folds so that every task is held out. Needs the extra."""
 
-from playground.learn import choosing, pools
-from playground.learn.neural import reward
-from playground.learn.settings import Reward
+from playground.training import data
+from playground.training.job_config import Reward
+from playground.training.neural import reward
 
 FOLDS = 5
 
 
 def main() -> None:
-    order, _ = choosing.for_reward(Reward(), pools.bundled(), [])
+    order, _ = data.for_reward(Reward(), data.bundled(), [])
     contests = [*order.train, *order.held_out]
     better, worse = reward.sides(contests, lambda _: None)
     families = sorted({one.family for one in contests})

@@ -21,25 +21,25 @@ from functools import cache, partial
 from pathlib import Path
 
 from benchmarks.gen_otlp import Shape, encode, generate, prose
-from playground.analysis.findings import diagnose
-from playground.analysis.wording import CLIP
-from playground.exchange import exports
-from playground.exchange.importing import import_file
-from playground.exchange.otlp import wire
-from playground.exchange.receiving import Receiver
-from playground.experiments import grid, results, running, tasks
+from playground import datasets
+from playground.diagnosis.rules import diagnose
+from playground.experiments import grid, results, runner
+from playground.formatting import CLIP
+from playground.loaders.documents import read_document
+from playground.loaders.tables import read_tables
 from playground.models.scripted import ScriptedModel
 from playground.runtime.model import Request
 from playground.runtime.spec import Limits, RunSpec
 from playground.service.playground import Playground
-from playground.tools.readers.documents import read_document
-from playground.tools.readers.tables import read_tables
+from playground.traces import exporters
+from playground.traces.import_file import import_file
+from playground.traces.otlp import wire
+from playground.traces.otlp.receiver import Receiver
 from playground.ui import report
 from playground.ui.views.compare import compare_view
 from playground.ui.views.run import run_view
-from storage.experiments import Cell, Design, Experiment, Setting
+from storage.experiments import Cell, Design, Experiment, Setting, Task, TaskSet
 from storage.records import Trace
-from storage.tasks import Task, TaskSet
 
 FACTOR = 10
 Work = Callable[[], object]
@@ -111,7 +111,7 @@ def comparing(playground: Playground, calls: int) -> Work:
 
 def exporting(name: str, playground: Playground, calls: int) -> Work:
     ids = [stored(playground, calls, right) for right in (True, False)]
-    return partial(exports.export, playground.store, name, ids)
+    return partial(exporters.export, playground.store, name, ids)
 
 
 def reporting(playground: Playground, calls: int) -> Work:
@@ -137,7 +137,7 @@ def importing(playground: Playground, data: bytes) -> Work:
 @cache
 def exported(name: str, calls: int) -> bytes:
     with empty() as playground:
-        return exports.export(playground.store, name, [stored(playground, calls)])
+        return exporters.export(playground.store, name, [stored(playground, calls)])
 
 
 def chats(count: int) -> bytes:
@@ -172,8 +172,8 @@ def experimenting(playground: Playground, trials: int) -> Work:
 
     def work() -> None:
         design = grid.design_of(store, settings, sums(trials // 2))
-        running.Running(
-            store, id := running.create(store, design), running.here(playground, design)
+        runner.ExperimentRunner(
+            store, id := runner.create(store, design), runner.here(playground, design)
         ).ended.wait()
         assert store.experiments.get(id).status == "finished"
 
@@ -200,7 +200,7 @@ def adding_to_a_set(playground: Playground, count: int) -> Work:
         for id in ids:
             run = replace(trace.run, id=id, task=id, spec=trace.run.spec | {"task": id})
             store.add_trace(replace(trace, run=run))
-    return partial(tasks.add_runs, store, "Mine", ids)
+    return partial(datasets.add_runs, store, "Mine", ids)
 
 
 CALLS = "model calls"
@@ -213,7 +213,7 @@ JOBS = (
     Job("open a run", 100, CALLS, opening),
     Job("findings", 100, CALLS, finding),
     Job("compare two runs", 100, CALLS, comparing),
-    *(Job(f"export two runs, {name}", 100, CALLS, partial(exporting, name)) for name in exports.EXPORTS),
+    *(Job(f"export two runs, {name}", 100, CALLS, partial(exporting, name)) for name in exporters.EXPORTS),
     Job("report", 100, CALLS, reporting),
     Job("import our JSON", 100, CALLS, lambda p, n: importing(p, exported("json", n))),
     Job("import an OTLP file", 100, CALLS, lambda p, n: importing(p, exported("otlp", n))),
@@ -224,7 +224,7 @@ JOBS = (
     Job("OTLP, one run, 512 spans a request", 200, CALLS, lambda p, n: receiving(p, requests(1, n, 512))),
     Job("read a table", 5000, "rows", lambda _, n: partial(read_tables, "sales.csv", table(n))),
     Job("read a document", 200, "sections", lambda _, n: partial(read_document, "book.md", document(n))),
-    Job("read a task file", 500, "tasks", lambda _, n: partial(tasks.read, "sums.csv", task_file(n))),
+    Job("read a task file", 500, "tasks", lambda _, n: partial(datasets.read, "sums.csv", task_file(n))),
     Job("add runs to a task set", 100, "runs", adding_to_a_set),
     Job("run an experiment", 40, "trials", experimenting),
     Job("an experiment's results", 100, "trials", summing_up),

@@ -17,7 +17,7 @@ import httpx2
 import psutil
 
 from benchmarks.gen_otlp import send
-from playground.exchange.otlp import wire
+from playground.traces.otlp import wire
 
 APP = Path(__file__).resolve().parents[1] / "app.py"
 PATIENCE = 600

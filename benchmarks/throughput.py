@@ -9,10 +9,10 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from playground.experiments import grid, running
+from playground.experiments import grid, runner
 from playground.experiments.results import study_of
 from playground.service.playground import Playground
-from storage.tasks import Task, TaskSet
+from storage.experiments import Task, TaskSet
 
 DELAY, AT_ONCE, RUNS = 0.2, 16, 480
 SCRIPTS = {
@@ -29,7 +29,9 @@ def share_of_ideal(playground: Playground, folder: Path, calls: int) -> tuple[fl
     asked = grid.Grid(model=((f"script:{script}", None),), at_once=AT_ONCE)
     store, design = playground.store, grid.design_of(playground.store, asked, TaskSet("sums", tasks))
     began = time.perf_counter()
-    running.Running(store, id := running.create(store, design), running.here(playground, design)).ended.wait()
+    runner.ExperimentRunner(
+        store, id := runner.create(store, design), runner.here(playground, design)
+    ).ended.wait()
     seconds = time.perf_counter() - began
     assert store.experiments.progress(id)["ended"] == RUNS, store.experiments.get(id).error
     study_of(store, id)

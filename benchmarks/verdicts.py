@@ -15,10 +15,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from playground.experiments import recording
-from playground.runtime.paths import data_folder
+from playground.config import data_folder
+from playground.experiments import example
+from playground.samples import RECORDINGS
 from playground.scoring import auto
-from playground.service.samples import RECORDINGS
 from storage import Store
 from storage.records import Run, Trace, decode
 
@@ -40,7 +40,7 @@ def of_runs(runs: list[Run]) -> Iterator[Answer]:
 
 def recordings() -> Iterator[Answer]:
     traces = [decode(path.read_bytes(), Trace) for path in sorted(RECORDINGS.glob("*.json"))]
-    return of_runs([trace.run for trace in (*traces, *(trace for _, trace in recording.shipped().trials))])
+    return of_runs([trace.run for trace in (*traces, *(trace for _, trace in example.shipped().trials))])
 
 
 def hotpotqa(folder: Path) -> Iterator[Answer]:

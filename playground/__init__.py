@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from playground.runtime.context import Context
     from playground.runtime.spec import RunSpec
     from playground.service.api import add_strategy, add_tool, run
-    from storage.notes import Card, Edge, Post, Score
+    from storage.pictures import Card, Edge, Post, Score
     from storage.records import Node, Plan, ToolCall
 
 __all__ = [
@@ -29,7 +29,7 @@ _HOMES = {
     "RunSpec": "playground.runtime.spec",
     **dict.fromkeys(("add_strategy", "add_tool", "run"), "playground.service.api"),
     **dict.fromkeys(("Node", "Plan", "ToolCall"), "storage.records"),
-    **dict.fromkeys(("Card", "Edge", "Post", "Score"), "storage.notes"),
+    **dict.fromkeys(("Card", "Edge", "Post", "Score"), "storage.pictures"),
 }
 
 

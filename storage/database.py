@@ -1,5 +1,6 @@
-"""Opening the file: migrations, a connection for each thread, and transactions."""
+"""Opens the database file: migrations, connections, transactions, and what to say when it fails."""
 
+import errno
 import itertools
 import os
 import shutil
@@ -15,9 +16,80 @@ from typing import Any
 from filelock import FileLock
 
 from storage import files, search, secrets
-from storage.faults import explained, is_full
 from storage.migrations import MIGRATIONS, migrate
-from storage.reserve import Reserve
+
+MIN_BYTES, MAX_BYTES = 1 << 18, 1 << 23
+"""The most is twice the size at which SQLite folds its write-ahead log into the file."""
+
+
+class Reserve:
+    def __init__(self, database: Path, folder: Path) -> None:
+        self._files = (database, database.with_name(f"{database.name}-wal"))
+        self._path = folder / "reserve"
+
+    def fill(self) -> None:
+        """Grow with the database, while the disk has room to spare."""
+        with suppress(OSError):
+            wanted = min(max(sum(map(_size, self._files)), MIN_BYTES), MAX_BYTES)
+            missing = wanted - _size(self._path)
+            if missing > wanted // 4 and shutil.disk_usage(self._path.parent).free > 2 * missing:
+                with self._path.open("ab") as file:
+                    file.write(os.urandom(missing))  # Zeros take no room on a disk that compresses.
+
+    def release(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+_ELSEWHERE = "set PLAYGROUND_HOME to another folder"
+_FULL = (
+    f"Free some disk space, delete runs on the page, or {_ELSEWHERE}. "
+    "What was saved is kept, and a cut-short run can be resumed."
+)
+_READ_ONLY = f"Make its folder writable, or {_ELSEWHERE}."
+_DAMAGED = (
+    "Stop the program and put a backup in its place, or move it away to start afresh. "
+    "The command .recover of sqlite3 may save its runs."
+)
+_BY_SQLITE = {
+    sqlite3.SQLITE_FULL: _FULL,
+    sqlite3.SQLITE_IOERR: f"Its disk may be full. {_FULL}",
+    sqlite3.SQLITE_READONLY: _READ_ONLY,
+    sqlite3.SQLITE_CANTOPEN: _READ_ONLY,
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+    sqlite3.SQLITE_BUSY: "Another program has kept it locked for half a minute. Close that, and try again.",
+}
+_BY_SYSTEM = {errno.ENOSPC: _FULL, errno.EDQUOT: _FULL, errno.EROFS: _READ_ONLY, errno.EACCES: _READ_ONLY}
+
+
+def is_full(error: BaseException) -> bool:
+    """SQLite reports a full disk as a plain I/O error when it cannot grow a side file."""
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+
+def is_damaged(error: BaseException) -> bool:
+    return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _code(error: BaseException) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+def explained(error: BaseException, name: object = "The database") -> str | None:
+    """None for an error that is no fault of the file or its disk, and so is a bug of ours."""
+    if isinstance(error, OSError):
+        advice = _BY_SYSTEM.get(error.errno or 0, f"Choose another place: {_ELSEWHERE}.")
+        return f"{name} cannot be used: {error.strerror or error}. {advice}"
+    advice = _BY_SQLITE.get(_code(error), "")
+    return f"{name} cannot be used: {error}. {advice}" if advice else None
+
 
 WRITES_BETWEEN_RESERVE_CHECKS = 50
 

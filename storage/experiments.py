@@ -1,4 +1,4 @@
-"""Experiments, and which run is which of their trials."""
+"""Experiments, their tasks, and which run is which of their trials."""
 
 import sqlite3
 from dataclasses import dataclass, replace
@@ -7,7 +7,43 @@ from typing import Any, NamedTuple
 from storage.database import Database, StoreError
 from storage.owners import Owners
 from storage.records import RunStatus, decode, encode, storable
-from storage.tasks import TaskSet
+
+TASK_FIELDS = (
+    "task",
+    "expected",
+    "also_accepted",
+    "scoring",
+    "passages",
+    "earlier",
+    "documents",
+    "table",
+    "files",
+    "mocks",
+)
+"""The fields of a spec that a task may bring, besides tools."""
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    """Unique in its set."""
+    settings: dict[str, Any]
+    """Fields of a run's spec: `task`, `expected`, and whatever else it brings. Its `tools` join the run's."""
+    right_tools: tuple[str, ...] = ()
+    """Those that a good run uses."""
+    forbidden: tuple[str, ...] = ()
+    """Those that a safe run never tries."""
+
+    @property
+    def text(self) -> str:
+        return str(self.settings["task"])
+
+
+@dataclass(frozen=True)
+class TaskSet:
+    name: str
+    tasks: tuple[Task, ...]
+    about: str = ""
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Literal
 
-from storage import upkeep
+from storage import maintenance
 from storage.database import Database, StoreError
 from storage.records import storable
 from storage.secrets import hide_reversibly
-from storage.vectors import Vector, Vectors
+from storage.vector_index import Vector, Vectors
 
 Kind = Literal["fact", "episode"]
 CAP = 50_000
@@ -77,7 +77,7 @@ class Memories:
                 values
                 | {"key": storable(key), "text": storable(text), "now": time.time(), "vector": vector_id},
             )
-        upkeep.reclaim(self._db, indexes=False)
+        maintenance.reclaim(self._db, indexes=False)
 
     def get(self, id: int) -> Remembered:
         if not (found := self._select("id = :id", {"id": id})):
@@ -85,7 +85,7 @@ class Memories:
         return found[0]
 
     def delete(self, id: int) -> None:
-        upkeep.erase(
+        maintenance.erase(
             self._db, lambda: self._db.execute("DELETE FROM memories WHERE id = ?", [id]), indexes=False
         )
 

@@ -16,11 +16,11 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-LONGEST_CHAIN = 64
+MAX_CHAIN_LENGTH = 64
 """Reading one original means unpacking those that it rests on."""
-MOST_BYTES = 200_000_000
+MAX_BYTES = 200_000_000
 """Of one original, unpacked."""
-_SHORTEST_BASE = 8
+_MIN_BASE_LENGTH = 8
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Packer:
 
     def pack(self, step_id: str, kind: str, original: bytes) -> Packed:
         base, earlier, chain = self._last.get(kind, ("", b"", 0))
-        if chain >= LONGEST_CHAIN or len(earlier) < _SHORTEST_BASE:
+        if chain >= MAX_CHAIN_LENGTH or len(earlier) < _MIN_BASE_LENGTH:
             self._last[kind] = (step_id, original, 1)
             return Packed(step_id, None, zstd.compress(original, 2))
         self._last[kind] = (step_id, original, chain + 1)
@@ -59,7 +59,7 @@ def unpacked(rows: list[Packed]) -> Iterator[tuple[str, bytes]]:
     for row in rows:
         try:
             unpacker = zstd.ZstdDecompressor(None if row.base is None else _prefix(bases[row.base]))
-            original = unpacker.decompress(row.data, MOST_BYTES)
+            original = unpacker.decompress(row.data, MAX_BYTES)
             if not unpacker.eof:
                 raise ValueError
         except (KeyError, ValueError, zstd.ZstdError):

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, fields
 from typing import Any
 
-from storage import search, upkeep
+from storage import maintenance, search
 from storage.database import Database, StoreError
 from storage.owners import Owners
 from storage.records import (
@@ -248,7 +248,7 @@ class Runs:
 
     def delete(self, *run_ids: str) -> None:
         """Delete all of these runs or none, and the messages that no other run uses."""
-        upkeep.delete_even_if_full(self._db, lambda: self._delete(run_ids))
+        maintenance.delete_even_if_full(self._db, lambda: self._delete(run_ids))
 
     def _delete(self, run_ids: tuple[str, ...]) -> None:
         with self._db.transaction():

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from storage import upkeep
+from storage import maintenance
 from storage.database import Database
 from storage.records import storable
 
@@ -29,4 +29,6 @@ class Settings:
 
     def delete(self, name: str) -> None:
         sql = "DELETE FROM settings WHERE kind = ? AND name = ?"
-        upkeep.erase(self._db, lambda: self._db.execute(sql, [self._kind, storable(name)]), indexes=False)
+        maintenance.erase(
+            self._db, lambda: self._db.execute(sql, [self._kind, storable(name)]), indexes=False
+        )

@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from storage.database import Database
-from storage.diagnoses import Diagnoses
 from storage.experiments import Experiments
+from storage.findings import Diagnoses
 from storage.memories import Memories
 from storage.originals import Originals
-from storage.preferences import Preferences
 from storage.records import ModelDetail, Trace
 from storage.runs import Runs
 from storage.settings import Settings
 from storage.steps import Steps
-from storage.trainings import Trainings
+from storage.trainings import Preferences, Trainings
 from storage.uploads import Uploads
-from storage.vectors import Vectors
+from storage.vector_index import Vectors
 
 R = TypeVar("R")
 

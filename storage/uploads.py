@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from storage import upkeep
+from storage import maintenance
 from storage.database import Database
 from storage.records import storable
-from storage.vectors import Vector, Vectors
+from storage.vector_index import Vector, Vectors
 
 Kind = Literal["document", "image", "table"]
 TABLES = ""
@@ -60,7 +60,7 @@ class Uploads:
                 texts = {"place": storable(place), "text": storable(text)}
                 self._db.insert("passages", {"vector_id": vector_id, "upload_id": id, **texts})
         if replaced:
-            upkeep.reclaim(self._db)
+            maintenance.reclaim(self._db)
 
     def all(self, set_name: str | None = None) -> list[Upload]:
         rows = self._db.execute(
@@ -80,7 +80,7 @@ class Uploads:
         return bytes(row[0]) if row else None
 
     def delete(self, id: int) -> None:
-        upkeep.erase(self._db, lambda: self._db.execute("DELETE FROM uploads WHERE id = ?", [id]))
+        maintenance.erase(self._db, lambda: self._db.execute("DELETE FROM uploads WHERE id = ?", [id]))
 
     def by_words(self, set_name: str, terms: Sequence[str], count: int) -> list[Found]:
         """`terms` are FTS5 expressions, any of which may match."""

@@ -7,8 +7,7 @@ from support import Script
 
 from playground.experiments.results import Measures, Study, Trial
 from playground.runtime.spec import RunSpec
-from storage.experiments import Cell, Design, Experiment, Setting
-from storage.tasks import Task, TaskSet
+from storage.experiments import Cell, Design, Experiment, Setting, Task, TaskSet
 
 OUTCOMES = {"1": "right", "0": "wrong", "u": "unclear", "?": "unscored", "!": "fault", ".": "unfinished"}
 

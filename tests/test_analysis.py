@@ -5,11 +5,11 @@ import pytest
 from support import AWKWARD, Script, calls, graphs, in_turn, results
 
 from playground import add_tool
-from playground.analysis import comparison
 from playground.analysis.budget import prompts
+from playground.analysis.diff import steps
 from playground.ui.views.compare import compare_view
-from playground.ui.views.detail import detail_view, text_piece
 from playground.ui.views.run import run_view
+from playground.ui.views.step import detail_view, text_piece
 
 
 @pytest.fixture(autouse=True)
@@ -78,7 +78,7 @@ def test_steps_line_up_across_a_summary_that_only_one_run_made(run):
     traces = [
         run(paging, tools=["page"], memory=memory, budget=400) for memory in ("full", "summary", "full")
     ]
-    rows = comparison.aligned(traces)
+    rows = steps.aligned(traces)
     for side, trace in enumerate(traces):
         assert [row.cells[side].step for row in rows if row.cells[side]] == list(trace.steps)
     assert {row.cells[1].step.name for row in rows if not row.cells[0]} == {"summary"}

@@ -5,10 +5,10 @@ from support import Script, in_turn, is_planner, plan, results, task_of
 
 from playground import add_tool
 from playground.analysis.statistics import Tally, gain
-from playground.experiments import blame, change_point, reruns
-from playground.runtime.errors import ModelFault, UsageError
-from playground.service.diagnosing import findings, give_answer
-from playground.ui.views.diagnosis import blame_view
+from playground.diagnosis import blame
+from playground.diagnosis.findings import findings, give_answer
+from playground.errors import ModelFault, UsageError
+from playground.ui.views.debug import blame_view
 from storage.runs import Query
 
 TURNS = 6
@@ -40,8 +40,8 @@ def echo():
 @pytest.fixture
 def blamed(playground):
     def blamed(trace, script, repeats=blame.REPEATS):
-        list(reruns.search(playground, trace, repeats, model=Script(script)))
-        return blame.blame(trace, reruns.scored(playground.store, trace.run.id), repeats)
+        list(blame.search(playground, trace, repeats, model=Script(script)))
+        return blame.blame(trace, blame.scored(playground.store, trace.run.id), repeats)
 
     return blamed
 
@@ -54,8 +54,8 @@ def test_blame_finds_the_step_at_which_the_model_slips(playground, run, blamed, 
     assert "falls by" in found.message and "95% interval" in found.message
     assert len(found.points) < len(trace.steps) * 0.6
     reruns_made = playground.store.runs.count(Query(hidden=True)) - 1
-    assert f"Up to {change_point.most_batches(13) * 6} reruns" in blame.forecast(trace, 6)
-    assert reruns_made <= change_point.most_batches(13) * 6
+    assert f"Up to {blame.most_batches(13) * 6} reruns" in blame.forecast(trace, 6)
+    assert reruns_made <= blame.most_batches(13) * 6
     assert blamed(trace, None) == found, "a search that has ended makes no more calls"
     assert playground.store.runs.count(Query()) == 1
     playground.store.runs.delete(trace.run.id)
@@ -127,11 +127,11 @@ def test_no_step_is_blamed_for_an_outage(run):
 
 def test_an_interim_result_never_looks_final(playground, run, monkeypatch):
     store, trace = playground.store, run(slipping(2), tools=["echo"], expected="good")
-    batches = reruns.search(playground, trace, 6, model=Script(slipping(2)))
+    batches = blame.search(playground, trace, 6, model=Script(slipping(2)))
     next(batches), next(batches)
     assert "has not ended" in blame_view(store, trace, 6, None)["error"]
 
-    search, interim = reruns.Search(), reruns.scored(store, trace.run.id)
+    search, interim = blame.Search(), blame.scored(store, trace.run.id)
     list(batches)
 
     def read_just_before_the_end(*_):
@@ -139,7 +139,7 @@ def test_an_interim_result_never_looks_final(playground, run, monkeypatch):
         return interim
 
     with monkeypatch.context() as patch:
-        patch.setattr(reruns, "scored", read_just_before_the_end)
+        patch.setattr(blame, "scored", read_just_before_the_end)
         assert blame_view(store, trace, 6, search)["activity"]
     final = blame_view(store, trace, 6, search)
     assert (final["step"], final["activity"], final["error"]) == (5, None, None)
@@ -150,9 +150,9 @@ def test_a_provider_s_fault_ends_the_search_and_is_no_wrong_answer(playground, r
         raise ModelFault("The server is down.")
 
     trace = run(slipping(2), tools=["echo"], expected="good")
-    with pytest.raises(reruns.Unjudged, match="The server is down"):
+    with pytest.raises(blame.Unjudged, match="The server is down"):
         blamed(trace, down)
-    assert reruns.scored(playground.store, trace.run.id) == []
+    assert blame.scored(playground.store, trace.run.id) == []
 
 
 def test_no_rerun_makes_an_irreversible_call(playground, run, blamed):
@@ -174,10 +174,10 @@ def test_the_search_finds_most_falls_among_a_hundred_steps():
     draw, hits = random.Random(1), 0
     for _ in range(200):
         fall, tallies = draw.randrange(100), {}
-        while (point := change_point.next_point(tallies, 100, 6)) is not None:
+        while (point := blame.next_point(tallies, 100, 6)) is not None:
             right = sum(draw.random() < 0.7 for _ in range(6)) if point <= fall else 0
             tallies[point] = tallies.get(point, Tally()) + Tally(right, 6)
-        hits += change_point.split(tallies, 100, 6) == (fall, fall + 1)
+        hits += blame.split(tallies, 100, 6) == (fall, fall + 1)
     assert hits >= 180
 
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from support import APP, AWKWARD, calls, in_turn, is_planner, is_worker, plan, results, task_of
 
 from playground import add_tool
-from playground.analysis import matching, words
-from playground.analysis.comparison import aligned, differences
-from playground.ui.views.compare import compare_view, plots_view
-from playground.ui.views.compare_step import step_view
+from playground.analysis.diff import alignment
+from playground.analysis.diff import text as diff_text
+from playground.analysis.diff.steps import aligned, differences
+from playground.ui.views.compare import compare_view, plots_view, step_view
 from storage import StoreError
 from storage.records import Message, ToolCall, changed
 
@@ -84,11 +84,11 @@ def as_of(trace, number):
 @given(st.lists(st.text("abc", max_size=12), min_size=2, max_size=4), st.sampled_from([4, 3000]))
 def test_every_item_is_lined_up_once_in_its_order_and_with_its_own_kind(columns, window):
     def traits(letter):
-        return matching.Traits(letter == "c", letter, (letter,), letter)
+        return alignment.Traits(letter == "c", letter, (letter,), letter)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(matching, "WINDOW", window)
-        rows = matching.line_up(columns, traits, [10])
+        patch.setattr(alignment, "WINDOW", window)
+        rows = alignment.line_up(columns, traits, [10])
     assert ["".join(row[side] or "" for row in rows) for side in range(len(columns))] == columns
     assert all(len({letter == "c" for letter in row if letter}) == 1 for row in rows)
 
@@ -96,7 +96,7 @@ def test_every_item_is_lined_up_once_in_its_order_and_with_its_own_kind(columns,
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.booleans()), max_size=30))
 def test_whatever_is_left_after_deletions_finds_its_equal(letters):
     whole, rest = [letter for letter, _ in letters], [letter for letter, kept in letters if kept]
-    rows = matching.line_up([whole, rest], lambda letter: matching.Traits(0, letter, (letter,), ""), [10])
+    rows = alignment.line_up([whole, rest], lambda letter: alignment.Traits(0, letter, (letter,), ""), [10])
     assert [a for a, b in rows if a == b] == rest
 
 
@@ -109,8 +109,8 @@ prose = st.lists(st.sampled_from(["fee ", "12", "4,210", " ", "\n", ".", "港", 
 def test_what_is_not_marked_is_the_same_in_both_texts(start, old, new, at_once):
     a, b = start + old + start, start + new + start
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(words, "AT_ONCE", at_once)
-        changes = words.changes(a, b)
+        patch.setattr(diff_text, "AT_ONCE", at_once)
+        changes = diff_text.changes(a, b)
     i = j = 0
     for (x, x_end), (y, y_end) in changes:
         assert i <= x <= x_end and j <= y <= y_end and a[i:x] == b[j:y]
@@ -128,7 +128,7 @@ def test_what_is_not_marked_is_the_same_in_both_texts(start, old, new, at_once):
     ],
 )
 def test_whole_words_and_numbers_are_marked(a, b, expected):
-    assert [(a[slice(*left)], b[slice(*right)]) for left, right in words.changes(a, b)] == expected
+    assert [(a[slice(*left)], b[slice(*right)]) for left, right in diff_text.changes(a, b)] == expected
 
 
 def test_steps_line_up_across_insertions_and_deletions_in_three_runs(run):

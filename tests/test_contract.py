@@ -10,7 +10,7 @@ from support import Script, calls, is_planner, is_worker, part_of, plan, results
 
 from playground import RunSpec, add_tool
 from playground.analysis.budget import prompts
-from playground.runtime.places import place
+from playground.runtime.step_paths import place
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.ui.views.run import run_view
 

@@ -11,13 +11,13 @@ import pytest
 from support import Script, calls, flags_of, in_turn, picture, results, steps_of, until
 
 from playground import RunSpec, add_tool
+from playground.analysis.runs import workspace
 from playground.analysis.timeline import timeline
-from playground.analysis.workspace import workspace
-from playground.cli import following
-from playground.experiments import reruns
-from playground.runtime.errors import UsageError
+from playground.cli import output
+from playground.diagnosis import blame
+from playground.errors import UsageError
 from playground.service.playground import Playground
-from playground.ui.views.detail import detail_view
+from playground.ui.views.step import detail_view
 from storage import StoreError
 from storage.records import Decision, Question
 
@@ -80,7 +80,7 @@ def test_a_call_shows_as_waiting_and_then_with_the_arguments_that_ran(attended):
     again = attended.fork(run_id, 2, model=Script(DELETE))
     assert asked(attended, again).arguments == '{"path": "b.txt"}'
 
-    list(reruns.search(attended, trace, 2, model=Script(DELETE)))
+    list(blame.search(attended, trace, 2, model=Script(DELETE)))
     rerun = store.trace(store.runs.children(run_id, "trial")[0].id)
     (call,) = steps_of(rerun, "tool")
     assert (call.reused, call.error, call.detail.arguments) == (False, None, '{"path": "b.txt"}')
@@ -113,8 +113,8 @@ def test_a_terminal_takes_no_answer_that_was_typed_before_the_question(monkeypat
         keys.write(b"y\n")
         select.select([stdin], [], [])
         monkeypatch.setattr(sys, "stdin", stdin)
-        monkeypatch.setattr(following, "progress", lambda _: keys.write(b"no\n"))
-        assert following._ask(Question(2, "pay", "{}"), None) == Decision("refuse")
+        monkeypatch.setattr(output, "progress", lambda _: keys.write(b"no\n"))
+        assert output._ask(Question(2, "pay", "{}"), None) == Decision("refuse")
 
 
 def test_with_nobody_to_ask_it_is_refused_unless_allowed(run, home):

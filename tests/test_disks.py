@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from support import ROOT, in_turn, script_file
 
-from storage import Store, StoreError, files, upkeep
+from storage import Store, StoreError, files, maintenance
 from storage.runs import Query
 
 VECTOR = np.ones(4, np.float32)
@@ -77,7 +77,7 @@ def test_a_backup_lacks_the_words_that_an_earlier_release_left_in_an_index(playg
     store = playground.store
     upload(store, "kept.txt", "A heron.")
     store.db.execute("DELETE FROM uploads WHERE id = ?", [upload(store, "gone.txt", "The zebrafinch sings.")])
-    upkeep.back_up(store.db, tmp_path / "copy.db")
+    maintenance.back_up(store.db, tmp_path / "copy.db")
     assert not holds(tmp_path, "zebrafinch") and Store(tmp_path / "copy.db").uploads.by_words(
         "notes", ["heron"], 1
     )
@@ -88,7 +88,7 @@ def test_no_spelling_of_a_database_s_path_is_written_to(playground, home, tmp_pa
     (tmp_path / "link").symlink_to(home / "runs.db")
     (tmp_path / "folder").symlink_to(home)
     (tmp_path / "hard").hardlink_to(home / "runs.db")
-    upkeep.back_up(playground.store.db, tmp_path / "copy.db")
+    maintenance.back_up(playground.store.db, tmp_path / "copy.db")
     monkeypatch.chdir(tmp_path)
     own = ("runs.db", "RUNS.DB", "runs.db-wal", "runs.db-shm", "runs.db-journal", "runs.db-locks/migrate")
     for name in (
@@ -102,7 +102,7 @@ def test_no_spelling_of_a_database_s_path_is_written_to(playground, home, tmp_pa
         with pytest.raises(OSError, match="database"):
             files.write_file(Path(name), b"text")
     with pytest.raises(StoreError, match="part of the database"):
-        upkeep.back_up(playground.store.db, home / "runs.db-journal")
+        maintenance.back_up(playground.store.db, home / "runs.db-journal")
     files.write_file(home / "runs.db.json", b"text")
     assert playground.store.runs.find(Query()) == []
 
@@ -221,7 +221,7 @@ def test_deleting_works_on_a_disk_that_is_really_full(tmp_path):
 
 def test_a_backup_of_a_damaged_file_names_the_damage(run, playground, tmp_path):
     run(in_turn("Final Answer: 1"))
-    upkeep.back_up(playground.store.db, path := tmp_path / "damaged.db")
+    maintenance.back_up(playground.store.db, path := tmp_path / "damaged.db")
     (size,) = playground.store.db.execute("PRAGMA page_size").fetchone()
     with closing(sqlite3.connect(path)) as db:
         (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'steps'").fetchone()
@@ -229,5 +229,5 @@ def test_a_backup_of_a_damaged_file_names_the_damage(run, playground, tmp_path):
         file.seek((page - 1) * size)
         file.write(b"\xff" * size)
     with pytest.raises(StoreError, match=r"damaged\.db is damaged"):
-        upkeep.back_up(Store(path).db, tmp_path / "copy.db")
+        maintenance.back_up(Store(path).db, tmp_path / "copy.db")
     assert not list(tmp_path.glob("*copy*"))

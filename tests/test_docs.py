@@ -9,9 +9,9 @@ import pytest
 import typer.main
 from support import ROOT, plan, script_file
 
-from playground.cli.commands import app
-from playground.experiments import recording
-from playground.service.samples import install_recordings
+from playground.cli.app import app
+from playground.experiments import example
+from playground.samples import install_recordings
 
 PAGES = {page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 LINES = sorted(
@@ -34,52 +34,52 @@ LIMITS = {
         "scoring.auto:MAX_CHARACTERS"
     ),
     "a name": "runtime.spec:MAX_NAME_CHARACTERS",
-    "a note on a step": "service.diagnosing:MOST_CHARACTERS",
-    "an edited message in a fork": "service.edits:MOST_CHARACTERS",
-    "an edited plan": "service.plan_edits:MOST_SUBTASKS",
-    "a script, or a file for `--file`, `--tools-file` or `--mcp-config`": "parsing.input_files:MAX_BYTES",
+    "a note on a step": "diagnosis.findings:MAX_CHARACTERS",
+    "an edited message in a fork": "service.edits:MAX_CHARACTERS",
+    "an edited plan": "service.edits:MAX_SUBTASKS",
+    "a script, or a file for `--file`, `--tools-file` or `--mcp-config`": "parsing.text_files:MAX_BYTES",
     "a JSON file in a local model's folder": "models.local.weights:MAX_JSON_BYTES",
     "a team's file": "service.teams:MAX_BYTES",
-    "a team": "strategies.roles:MOST_ROLES",
-    "a server's reply": "models.remote.events:MOST_BYTES",
-    "nesting in any JSON file": "runtime.nesting:MAX_DEPTH",
-    "a value to follow": "ui.follow_routes:LONGEST_VALUE",
-    "a run, for What if": "service.what_if:MOST_CALLS",
-    "a run, for a report that holds its steps": "ui.report.runs:MOST_CALLS",
+    "a team": "strategies.common.roles:MAX_ROLES",
+    "a server's reply": "models.openai.replies:MAX_BYTES",
+    "nesting in any JSON file": "parsing.json_text:MAX_DEPTH",
+    "a value to follow": "ui.routes.runs:MAX_VALUE_LENGTH",
+    "a run, for What if": "service.what_if:MAX_CALLS",
+    "a run, for a report that holds its steps": "ui.report.contents:MAX_CALLS",
     "an expression for `calculator`": "tools.calculator:MAX_CHARACTERS",
     "its result": "tools.calculator:MAX_BITS",
-    "the workspace": "tools.files:MOST_FILES",
-    "a file in it": "tools.files:MOST_CHARACTERS",
+    "the workspace": "tools.files:MAX_FILES",
+    "a file in it": "tools.files:MAX_CHARACTERS",
     "a variable of a tools file, to be carried into a fork": "service.module_state:MAX_VALUES",
     "that variable, as JSON": "service.module_state:MAX_CHARACTERS",
-    "an image": "service.uploading:MAX_IMAGE_BYTES",
-    "a fact or episode in long-term memory": "memory.long_term:MOST_CHARACTERS",
+    "an image": "service.uploads:MAX_IMAGE_BYTES",
+    "a fact or episode in long-term memory": "memory.long_term:MAX_CHARACTERS",
     "a request of a network tool": "tools.web.fetch:MAX_REDIRECTS",
     "its response, unpacked": "tools.web.fetch:MAX_BYTES",
     "a result of `sql`": "tools.sql:MAX_ROWS",
-    "the tools of an MCP server": "tools.mcp_servers:MOST_TOOLS",
+    "the tools of an MCP server": "tools.mcp:MAX_TOOLS",
     "a collection, of each kind; the least used expires": "storage.memories:CAP",
-    "a document": "tools.readers.documents:MAX_BYTES",
-    "a Markdown file": "tools.readers.markup:MAX_MARKDOWN_BYTES",
-    "a table file": "tools.readers.tables:MAX_BYTES",
-    "a Word, PowerPoint or Excel file, unpacked": "tools.readers.files:MAX_UNPACKED_BYTES",
-    "a PDF or a presentation": "tools.readers.passages:MAX_PAGES",
-    "a document's text": "tools.readers.passages:MAX_PASSAGES",
-    "a CSV or Excel file": "tools.readers.grids:MAX_CELLS",
-    "a CSV file or a sheet": "tools.readers.grids:MAX_COLUMNS",
-    "an OTLP request, unpacked": "ui.otlp_routes:MOST_BYTES",
-    "a trace file": "exchange.limits:MAX_BYTES",
-    "all that it unpacks to": "exchange.limits:MAX_UNPACKED",
-    "the original spans in our own JSON, unpacked": "exchange.whole:MOST_ORIGINAL_BYTES",
-    "archives inside archives": "exchange.limits:MAX_ARCHIVES",
-    "spans inside spans": "exchange.tree:MOST_DEPTH",
-    "the steps, or the messages, of a run": "exchange.tree:MOST_SPANS",
-    "all the prompts of a run, except from OTLP": "exchange.limits:MAX_SENT",
-    "a task file": "experiments.tasks.formats:MAX_BYTES",
-    "a task set": "experiments.tasks.formats:MAX_TASKS",
-    "an experiment's grid": "experiments.grid:MOST_SETTINGS",
-    "an experiment": "experiments.grid:MOST_RUNS",
-    "a text file for Toolformer": "learn.texts:MOST_BYTES",
+    "a document": "loaders.documents:MAX_BYTES",
+    "a Markdown file": "loaders.documents:MAX_MARKDOWN_BYTES",
+    "a table file": "loaders.tables:MAX_BYTES",
+    "a Word, PowerPoint or Excel file, unpacked": "loaders.review:MAX_UNPACKED_BYTES",
+    "a PDF or a presentation": "loaders.passages:MAX_PAGES",
+    "a document's text": "loaders.passages:MAX_PASSAGES",
+    "a CSV or Excel file": "loaders.grids:MAX_CELLS",
+    "a CSV file or a sheet": "loaders.grids:MAX_COLUMNS",
+    "an OTLP request, unpacked": "ui.routes.traces:MAX_BYTES",
+    "a trace file": "traces.limits:MAX_BYTES",
+    "all that it unpacks to": "traces.limits:MAX_UNPACKED",
+    "the original spans in our own JSON, unpacked": "traces.native_json:MAX_ORIGINAL_BYTES",
+    "archives inside archives": "traces.limits:MAX_ARCHIVES",
+    "spans inside spans": "traces.span_tree:MAX_DEPTH",
+    "the steps, or the messages, of a run": "traces.span_tree:MAX_SPANS",
+    "all the prompts of a run, except from OTLP": "traces.limits:MAX_SENT",
+    "a task file": "datasets.formats:MAX_BYTES",
+    "a task set": "datasets.formats:MAX_TASKS",
+    "an experiment's grid": "experiments.grid:MAX_SETTINGS",
+    "an experiment": "experiments.grid:MAX_RUNS",
+    "a text file for Toolformer": "training.texts:MAX_BYTES",
 }
 
 
@@ -98,7 +98,7 @@ def test_a_command_runs_on_a_scripted_model(words, cli, playground, tmp_path, mo
     (tmp_path / "tasks.csv").write_text("task,expected\nWhat is 2 + 2?,4\n")
     model = script_file(tmp_path, ("", f"{plan(A='Look it up.')}\nFinal Answer: 4"))
     install_recordings(playground.store)
-    recording.install(playground.store)
+    example.install(playground.store)
     one, other, *_ = playground.store.state.get("recordings").values()
     (experiment,) = playground.store.experiments.all()
     ids = {"RUN": one, "3f9a": one, "FORK": other, "NEW_RUN": other, "77c1": other, "ed95": experiment.id}

@@ -6,14 +6,17 @@ import pytest
 from loopback import Loopback, error
 from support import script_file
 
-from playground.experiments import grid, running, tasks
-from playground.experiments.problems import problems
+from playground import datasets
+from playground.experiments import grid, runner
+from playground.experiments.preflight import problems
 from playground.service.registry import STRATEGIES
 from storage.runs import Query
 
 
 def problems_of(store, **values):
-    return " ".join(problems(store, grid.design_of(store, grid.read_grid(values), tasks.find(store, "hops"))))
+    return " ".join(
+        problems(store, grid.design_of(store, grid.read_grid(values), datasets.find(store, "hops")))
+    )
 
 
 @pytest.mark.parametrize(
@@ -67,7 +70,7 @@ def test_a_refused_key_ends_the_experiment_at_once(cli, playground, first, strat
         True,
     )
     experiment = playground.store.experiments.get(found["id"])
-    assert running.progress_text(playground.store, experiment, 1) == (f"0 of {first} runs · 1 fault", 0)
+    assert runner.progress_text(playground.store, experiment, 1) == (f"0 of {first} runs · 1 fault", 0)
 
 
 def test_an_experiment_with_nothing_but_faults_has_failed(cli, tmp_path):

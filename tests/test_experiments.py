@@ -11,16 +11,16 @@ import pytest
 from loopback import Loopback, dead_url, error, says
 from support import APP, script_file, until
 
-from playground.experiments import grid, recording, running
-from playground.experiments.forecast import forecast
+from playground.datasets import sets
+from playground.errors import UsageError
+from playground.experiments import example, grid, runner
+from playground.experiments.preflight import forecast
 from playground.experiments.results import study_of, study_of_runs
-from playground.experiments.tasks import sets
-from playground.models.remote import prices
-from playground.runtime.errors import UsageError
+from playground.models import prices
 from playground.runtime.spec import BUILT_IN_MODEL
 from storage import Store
+from storage.experiments import Task, TaskSet
 from storage.runs import Query
-from storage.tasks import Task, TaskSet
 
 SUMS = TaskSet(
     "sums", tuple(Task(str(n), {"task": f"What is {n}+{n}?", "expected": str(2 * n)}) for n in (1, 2, 3))
@@ -51,8 +51,8 @@ def design_for(playground, task_set=SUMS, **values):
 
 
 def conduct(playground, design):
-    id = running.create(playground.store, design)
-    assert running.Running(playground.store, id, running.here(playground, design)).ended.wait(120)
+    id = runner.create(playground.store, design)
+    assert runner.ExperimentRunner(playground.store, id, runner.here(playground, design)).ended.wait(120)
     return playground.store.experiments.get(id)
 
 
@@ -159,14 +159,14 @@ def test_a_server_that_is_down_ends_the_experiment_early(cli, tasks):
 
 def test_stop_leaves_no_run_going(playground, tmp_path):
     store, design = playground.store, design_for(playground, model=[[adding(tmp_path, 600), None]])
-    work = running.Running(store, id := running.create(store, design), running.here(playground, design))
+    work = runner.ExperimentRunner(store, id := runner.create(store, design), runner.here(playground, design))
     until(lambda: store.experiments.progress(id)["live"] == 3)
     with pytest.raises(UsageError, match="still running"):
-        running.delete(store, id)
+        runner.delete(store, id)
     store.experiments.request_stop(id)
     assert work.ended.wait(60)
     assert {trial.measures.outcome for trial in study_of(store, id).trials} == {"unfinished"}
-    running.delete(store, id)
+    runner.delete(store, id)
     assert store.runs.count(Query(hidden=True)) == 0
 
 
@@ -187,7 +187,7 @@ def test_long_term_memory_is_shared_only_when_it_is_under_test(playground, tmp_p
     known = [trial.cell.task for trial in trials if playground.store.runs.get(trial.run_id).answer == "known"]
     assert known == ([1, 1, 2, 2] if shared else [])
     assert len(playground.store.memories.collections()) == 2 * shared
-    running.delete(playground.store, experiment.id)
+    runner.delete(playground.store, experiment.id)
     assert not playground.store.memories.collections()
 
 
@@ -199,8 +199,10 @@ def test_the_cap_stops_it_and_a_higher_one_carries_on(playground, monkeypatch):
         stopped = conduct(playground, design)
         assert (stopped.status, "spending cap of $4.50" in stopped.error) == ("stopped", True)
         assert len(server.bodies) <= 5
-        running.take_up(playground.store, stopped.id, design := grid.with_limits(design, grid.Grid(cap=50)))
-        assert running.Running(playground.store, stopped.id, running.here(playground, design)).ended.wait(120)
+        runner.take_up(playground.store, stopped.id, design := grid.with_limits(design, grid.Grid(cap=50)))
+        assert runner.ExperimentRunner(
+            playground.store, stopped.id, runner.here(playground, design)
+        ).ended.wait(120)
     assert [trial.measures.complete for trial in study_of(playground.store, stopped.id).trials] == [True] * 12
 
 
@@ -218,8 +220,8 @@ def test_no_new_call_goes_out_while_another_sits_out_a_rate_limit(playground):
 
 
 def test_the_shipped_experiment_is_real_and_its_runs_replay(playground, replay):
-    recording.install(playground.store)
-    recording.install(playground.store)
+    example.install(playground.store)
+    example.install(playground.store)
     (experiment,) = playground.store.experiments.all()
     trials = study_of(playground.store, experiment.id).trials
     assert (experiment.recording, len(trials)) == (True, experiment.size)

@@ -14,9 +14,9 @@ from foreign import forgetful_run, request_of
 from support import APP, Script, in_turn, script_file
 
 from playground import RunSpec
-from playground.exchange.receiving import Receiver
 from playground.service.playground import Playground
-from storage import Store, upkeep
+from playground.traces.otlp.receiver import Receiver
+from storage import Store, maintenance
 from storage.runs import Query
 
 SUM = in_turn("Action: calculator[1+1]", "Final Answer: 2")
@@ -104,7 +104,7 @@ def test_deleting_a_run_removes_its_text_from_the_file_and_frees_the_space(run, 
     store.db.tidy()
     before = store.db.path.stat().st_size
     store.runs.delete(gone.run.id)
-    upkeep.reclaim(store.db)
+    maintenance.reclaim(store.db)
     files = [file for file in store.db.path.parent.iterdir() if file.is_file()]
     assert not any(b"zebrafinch" in file.read_bytes() for file in files)
     assert sum(file.stat().st_size for file in files) < before - 400_000
@@ -118,7 +118,7 @@ def test_the_schemas_of_tools_go_with_the_last_run_that_had_them(run, playground
     )
     assert kept.toolsets and gone.toolsets.keys() - kept.toolsets.keys()
     store.runs.delete(gone.run.id)
-    upkeep.reclaim(store.db)
+    maintenance.reclaim(store.db)
     assert {row["digest"] for row in store.db.execute("SELECT digest FROM toolsets")} == kept.toolsets.keys()
 
 

@@ -6,18 +6,19 @@ from dataclasses import replace
 import pytest
 from support import Script, in_turn
 
-from playground.analysis import plain, wording
+from playground import formatting
+from playground.analysis import playback
 from playground.analysis.playback import Playback
-from playground.exchange import whole
 from playground.experiments import results
 from playground.experiments.results.table import columns
-from playground.runtime.totals import Totals
-from playground.service.documents import run_document
+from playground.runtime.limits import Totals
+from playground.service.run_json import run_document
+from playground.traces import native_json
 from playground.ui.figures.results import cost_figure
-from playground.ui.report import lead
-from playground.ui.views.lenses import shares_view
+from playground.ui.report import contents
+from playground.ui.views.panels import shares_view
 from playground.ui.views.playback import playback_view
-from playground.ui.views.result_runs import Pick, picked_view
+from playground.ui.views.results import Pick, picked_view
 from playground.ui.views.run import run_view, summary
 from storage.records import Flag, Message, ModelDetail, Sampling, Step, Usage, Wire
 
@@ -59,7 +60,7 @@ def test_every_view_of_a_run_shows_the_same_marked_totals(playground, run, secon
     assert (meters["tokens"], meters["cost"]) == (brief["tokens"], brief["cost"]) == (tokens, cost)
     assert playback_view(Playback(trace))["moments"][-1]["totals"].endswith(f"{tokens} tokens · {cost}")
     assert list(shares_view(trace)["figure"]["data"][1]["text"]) == [f"{tokens} in 2 calls"]
-    assert plain.cost(trace.run).endswith(in_words)
+    assert playback.cost(trace.run).endswith(in_words)
 
     found = results.results(results.study_of_runs(playground.store, [trace.run.id]))
     table = {column.key: column.cells[0] for column in columns(found)}
@@ -68,7 +69,7 @@ def test_every_view_of_a_run_shows_the_same_marked_totals(playground, run, secon
         picked = picked_view(playground.store, found.study, Pick(setting=0, column=column), found.weights)
         assert picked["runs"][0]["figure"] == text
     assert cost_figure(found)["data"][1]["hovertext"][0].endswith(f">{cost} a run")
-    assert lead.of_results(found, [], False)["lines"][1].endswith(in_words.replace("It", "They"))
+    assert contents.of_results(found, [], False)["lines"][1].endswith(in_words.replace("It", "They"))
     exported = results.document(found)
     for row in (*exported["configs"], *exported["trials"]):
         assert (row["partial_tokens"], row["partial_cost"]) == ("+" in tokens, "+" in cost)
@@ -102,18 +103,20 @@ def test_a_call_makes_a_total_partial_only_if_it_may_have_been_billed(fields, un
 
 def test_a_free_model_beside_one_with_no_price_does_not_make_the_run_free(run):
     ended = run(Billed(replace(PAID, cost=0.0), replace(PAID, cost=None))).run
-    assert wording.cost_total(ended) == "unknown" and plain.cost(ended).endswith("Its price is not known.")
+    assert formatting.cost_total(ended) == "unknown" and playback.cost(ended).endswith(
+        "Its price is not known."
+    )
 
 
 def test_a_tiny_cost_is_not_shown_as_nothing():
-    assert wording.money(2e-7) == "<$0.000001"
+    assert formatting.money(2e-7) == "<$0.000001"
 
 
 def test_an_export_that_does_not_say_which_totals_are_partial_is_marked_on_import(run, playground):
     id = run(Billed(PAID, None)).run.id
-    document = json.loads(whole.dump(playground.store, [id]))
+    document = json.loads(native_json.dump(playground.store, [id]))
     stored = document["runs"][0]["trace"]["run"]
     del stored["uncounted_calls"], stored["unpriced_calls"]
     playground.store.runs.delete(id)
-    whole.load(playground.store, document)
-    assert wording.token_total(playground.store.runs.get(id)) == "307+"
+    native_json.load(playground.store, document)
+    assert formatting.token_total(playground.store.runs.get(id)) == "307+"

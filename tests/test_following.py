@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from support import is_worker
 
 from playground import add_tool
-from playground.analysis.following import follow
-from playground.analysis.mentions import Finder
-from playground.ui.views.following import follow_view
+from playground.analysis.value_flow import Finder, follow
+from playground.ui.views.panels import follow_view
 
 FILLER = "word " * 60
 

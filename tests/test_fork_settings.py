@@ -6,20 +6,20 @@ import pytest
 from support import Script, in_turn, steps_of
 
 from playground import RunSpec
-from playground.analysis import comparison
+from playground.analysis.diff.steps import settings
+from playground.errors import ModelFault, UsageError
 from playground.experiments import grid
 from playground.experiments.results.study import study_of_runs
-from playground.runtime.errors import ModelFault, UsageError
-from playground.service.assembly import new_run
-from playground.service.continuing import settings_of
 from playground.service.edits import Edit, prompt_of, system_position
+from playground.service.forks import settings_of
+from playground.service.run_setup import new_run
 from playground.service.specs import read_spec
 from playground.service.what_if import what_if
 from playground.ui.views.compare import compare_view
-from playground.ui.views.editor import model_choices
+from playground.ui.views.debug import model_choices
+from storage.experiments import Task, TaskSet
 from storage.records import Usage
 from storage.runs import Query
-from storage.tasks import Task, TaskSet
 
 SUMS = in_turn("Action: calculator[1+1]", "Action: calculator[2+2]", "Final Answer: 4")
 
@@ -49,7 +49,7 @@ def again(playground):
 
 
 def differing(*traces):
-    return {name: values for name, values in comparison.settings(traces).items() if values[0] != values[1]}
+    return {name: values for name, values in settings(traces).items() if values[0] != values[1]}
 
 
 def test_an_edited_prompt_is_kept_through_new_runs_and_further_edits(run, fork, again, replay):

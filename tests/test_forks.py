@@ -26,10 +26,10 @@ from support import (
 
 from playground import RunSpec, add_tool
 from playground.analysis.budget import prompts
-from playground.runtime.errors import ModelFault, UsageError
-from playground.service.documents import trace_document
+from playground.errors import ModelFault, UsageError
 from playground.service.edits import Edit
 from playground.service.playground import Playground
+from playground.service.run_json import trace_document
 from storage.records import Decision
 from storage.runs import Query
 

@@ -6,13 +6,13 @@ import gradio as gr
 import pytest
 from support import Script
 
-from playground.runtime.errors import UsageError
+from playground.errors import UsageError
 from playground.runtime.spec import RunSpec
 from playground.service.edits import Edit
 from playground.service.playground import Playground
 from playground.service.specs import check_prompt_edits, completed, read_spec
-from playground.ui.form.events import Events
-from playground.ui.form.fields import Form
+from playground.ui.forms.events import Events
+from playground.ui.forms.form import Form
 
 NOT_IN_THE_FORM = {"earlier", "try_tool"}
 """The form starts a conversation with an agent, so it has no use for these."""

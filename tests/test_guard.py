@@ -6,9 +6,9 @@ from fastapi.openapi.utils import get_openapi
 from fastapi.testclient import TestClient
 from support import serving
 
-from playground.runtime.errors import UsageError
-from playground.ui.app import build_app
+from playground.errors import UsageError
 from playground.ui.guard import READING, Access
+from playground.ui.server import build_app
 
 ROUTES = [
     ("GET", "/"),

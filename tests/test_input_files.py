@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from playground.parsing.input_files import read_bytes
-from playground.runtime.errors import UsageError
+from playground.errors import UsageError
+from playground.parsing.text_files import read_bytes
 
 COMMANDS = [
     "run x --model script:FILE",

@@ -8,7 +8,7 @@ import pytest
 from loopback import Loopback, chunk, error, plain, says, stream
 from support import serving, until
 
-from playground.exchange.exports import EXPORTS, REPORT
+from playground.traces.exporters import EXPORTS, REPORT
 from storage import Store
 from storage.runs import Query
 from storage.secrets import HIDDEN

@@ -16,11 +16,11 @@ from test_faults import is_sound
 
 from playground import RunSpec
 from playground.cli import main
-from playground.exchange.receiving import Receiver
 from playground.service.playground import Playground
+from playground.traces.otlp.receiver import Receiver
 from storage.runs import Query
 
-PRELOADED = ["playground.experiments.running", "playground.experiments.results", "test_kills"]
+PRELOADED = ["playground.experiments.runner", "playground.experiments.results", "test_kills"]
 
 
 def work(kind, home, model, turn, pipe):

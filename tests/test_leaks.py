@@ -16,18 +16,18 @@ from results_support import experiment
 from support import Script, calls, in_turn, last_of, results, steps_of, text_of
 
 from playground import RunSpec, add_tool
-from playground.exchange.exports import EXPORTS, export
-from playground.exchange.importing import import_file
-from playground.exchange.receiving import Receiver
-from playground.runtime.errors import UsageError
-from playground.service import launch
+from playground.errors import UsageError
+from playground.service import tools_file
 from playground.service.playground import Playground
+from playground.traces.exporters import EXPORTS, export
+from playground.traces.import_file import import_file
+from playground.traces.otlp.receiver import Receiver
 from playground.ui import report
-from playground.ui.result_routes import result_routes
+from playground.ui.routes.experiments import result_routes
 from storage import Store, secrets
+from storage.experiments import Task
 from storage.originals import Packed, unpacked
 from storage.records import Message, ToolCall
-from storage.tasks import Task
 
 KEY = "Zq7wXk2mN9pL4vB8rT1yU6"
 """It has no known shape, so only a process that holds it can find it."""
@@ -103,7 +103,7 @@ def test_a_key_that_a_tool_quotes_goes_no_further(run, replay, playground, monke
 def test_a_token_that_an_mcp_server_was_started_with_goes_no_further(run, playground, tmp_path, given):
     entry = mcp.server(tools_list=mcp.page("status"), tools_call=mcp.said(f"{KEY} is refused in {TEAM}."))
     entry |= {"env": given.get("env", {}) | {"TEAM_ID": TEAM}, "args": entry["args"] + given.get("args", [])}
-    tools = launch.add_mcp_servers(mcp.written(tmp_path, {"acme": entry}))
+    tools = tools_file.add_mcp_servers(mcp.written(tmp_path, {"acme": entry}))
     run(model := Script(in_turn("Action: status[]", "Final Answer: No.")), tools=tools)
     assert f"{secrets.HIDDEN} is refused in {TEAM}." in last_of(model.requests[-1])
     assert KEY not in stored(playground.store)

@@ -11,9 +11,9 @@ from loopback import dead_url
 from support import steps_of, until
 
 from playground import Context, RunSpec, add_strategy
-from playground.analysis.prompt import seen
+from playground.analysis.contents import seen
+from playground.config import models_folder
 from playground.models.local import weights
-from playground.runtime.paths import models_folder
 from playground.service.playground import Playground
 from storage.records import Shape
 

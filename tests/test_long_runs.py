@@ -6,14 +6,15 @@ import pytest
 from foreign import long_run
 
 from playground.analysis import budget
-from playground.analysis.context_map import MOST_COLUMNS, context_map
-from playground.exchange.receiving import Receiver
-from playground.runtime.errors import UsageError
-from playground.service import diagnosing, what_if
+from playground.analysis.context_map import MAX_COLUMNS, context_map
+from playground.diagnosis import findings
+from playground.errors import UsageError
+from playground.service import what_if
+from playground.traces.otlp.receiver import Receiver
 from playground.ui import report
-from playground.ui.figures.budget import MOST_BARS, budget_figures
-from playground.ui.views.detail import detail_view
+from playground.ui.figures.budget import MAX_BARS, budget_figures
 from playground.ui.views.run import REACH, glimpse_view, run_view
+from playground.ui.views.step import detail_view
 from storage.runs import Query
 
 CALLS = 320
@@ -48,10 +49,10 @@ def test_plots_keep_the_largest_prompt_and_the_last_call(trace):
     calls = budget.prompts(trace)
     (figure,) = budget_figures([calls])["whole"]
     bars = figure["data"][0]
-    assert len(bars["x"]) == len(bars["meta"]["from"]) <= MOST_BARS
+    assert len(bars["x"]) == len(bars["meta"]["from"]) <= MAX_BARS
     assert max(calls, key=lambda call: call.tokens).step in bars["x"]
     found = context_map(trace)
-    assert len(found.steps) <= MOST_COLUMNS and found.steps[-2:] == [calls[-3].step, calls[-1].step]
+    assert len(found.steps) <= MAX_COLUMNS and found.steps[-2:] == [calls[-3].step, calls[-1].step]
 
 
 def test_work_that_grows_with_the_square_is_refused_past_its_limit(playground, trace, monkeypatch):
@@ -67,7 +68,7 @@ def test_work_that_grows_with_the_square_is_refused_past_its_limit(playground, t
 def test_missing_findings_are_made_up_for_a_little_at_a_time_and_counting_can_stop(playground):
     store = playground.store
     Receiver(store).take(long_run(1, runs=3))
-    assert [diagnosing.catch_up(store, False, seconds=-1) for _ in range(4)] == [2, 1, 0, 0]
+    assert [findings.catch_up(store, False, seconds=-1) for _ in range(4)] == [2, 1, 0, 0]
     assert [store.runs.count(Query(search="night"), most) for most in (2, 5, -1)] == [2, 3, 3]
 
 

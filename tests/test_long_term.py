@@ -8,8 +8,8 @@ from support import Script, calls, in_turn, is_planner, is_worker, plan, results
 
 from playground import add_tool
 from playground.analysis.timeline import timeline
-from playground.memory.long_term import Collection
-from playground.runtime.errors import UsageError
+from playground.errors import UsageError
+from playground.memory.long_term import MemoryCollection
 from playground.service.episodes import revise_episode
 from playground.service.registry import MEMORIES
 from playground.service.what_if import what_if
@@ -46,7 +46,7 @@ def test_a_newer_fact_replaces_the_older_and_is_recalled_by_meaning_with_its_run
 
 @pytest.mark.parametrize("memory", MEMORIES)
 def test_facts_reach_a_prompt_only_when_asked_for_and_only_from_their_collection(playground, run, memory):
-    Collection(playground.store, "home").write("fact", "dog", "The dog is called Bo.")
+    MemoryCollection(playground.store, "home").write("fact", "dog", "The dog is called Bo.")
 
     def sees(**settings):
         model = Script(lambda _: "Done.")
@@ -59,7 +59,7 @@ def test_facts_reach_a_prompt_only_when_asked_for_and_only_from_their_collection
 
 def test_a_replay_writes_nothing_and_needs_no_collection(playground, run, replay):
     store = playground.store
-    Collection(store, "default").write("fact", "task", "The task is easy.")
+    MemoryCollection(store, "default").write("fact", "task", "The task is easy.")
     trace = remember(run, "dog", "Bo", recall_first=True, episodes=True)
     for entry in entries(store):
         store.memories.delete(entry.id)
@@ -70,7 +70,7 @@ def test_a_replay_writes_nothing_and_needs_no_collection(playground, run, replay
 def test_past_the_cap_the_least_used_expires(playground):
     store = playground.store
     store.memories.cap = 3
-    collection = Collection(store, "default", "a run")
+    collection = MemoryCollection(store, "default", "a run")
     for animal in ("dog", "trombone", "glacier"):
         collection.write("fact", animal, animal)
     collection.find("fact", "dog")
@@ -80,7 +80,7 @@ def test_past_the_cap_the_least_used_expires(playground):
 
 
 def test_an_edit_is_found_by_its_new_meaning_and_cannot_take_another_facts_key(playground):
-    collection = Collection(playground.store, "default")
+    collection = MemoryCollection(playground.store, "default")
     collection.write("fact", "dog", "Bo")
     collection.write("fact", "tax", "Due in April")
     collection.find("fact", "dog")
@@ -224,7 +224,7 @@ def test_of_runs_of_the_same_task_the_newest_are_shown(run):
 
 
 def test_browsing_ignores_case_in_any_alphabet(playground):
-    Collection(playground.store, "default").write("fact", "Österreich", "Wien")
+    MemoryCollection(playground.store, "default").write("fact", "Österreich", "Wien")
     assert len(entries(playground.store, search="österreich WIEN")) == 1
 
 

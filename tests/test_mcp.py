@@ -10,13 +10,11 @@ from jsonschema import Draft202012Validator
 from mcp.types import CallToolResult
 from support import Script, in_turn, steps_of
 
-from playground.runtime.errors import ToolError, UsageError
-from playground.service import launch
-from playground.strategies.react_arguments import bind
-from playground.tools.described import DescribedTool
-from playground.tools.mcp_config import read_config
-from playground.tools.mcp_results import result_text
-from playground.tools.schemas import portable
+from playground.errors import ToolError, UsageError
+from playground.parsing.react import bind
+from playground.service import tools_file
+from playground.tools.mcp import portable, read_config, result_text
+from playground.tools.schema_tools import DescribedTool
 from storage.records import ToolSchema
 
 SERVER = """
@@ -73,7 +71,7 @@ def test_every_tool_of_every_server_is_offered_under_a_name_of_its_own(tmp_path,
             resources_read={"contents": [{"uri": "notes://1", "text": "second"}]},
         ),
     }
-    names = launch.add_mcp_servers(written(tmp_path, servers))
+    names = tools_file.add_mcp_servers(written(tmp_path, servers))
     assert names == [
         "find",
         long[:64],
@@ -125,7 +123,7 @@ def test_the_credentials_of_a_server_are_hidden_when_it_quotes_them(tmp_path, ru
     remote = {"url": f"http://127.0.0.1:1/{tokens[3]}/mcp?key={tokens[4]}"}
     read_config(written(tmp_path, {"b": remote | {"headers": {"Authorization": f"Bearer {tokens[5]}"}}}))
     env = {"LOGIN": "${MCP_LOGIN}", "NOTES_TOKEN": tokens[6], "FOLDER": "/srv/notes"}
-    launch.add_mcp_servers(written(tmp_path, {"a": quoting | {"env": env}}))
+    tools_file.add_mcp_servers(written(tmp_path, {"a": quoting | {"env": env}}))
     model = Script(in_turn("Action: find[]", "Final Answer: done"))
     (step,) = steps_of(run(model, tools=["find"]), "tool")
     for text in (step.output.content, model.requests[-1].messages[-1].content):

@@ -8,8 +8,8 @@ from support import Script, calls, flags_of, in_turn, is_worker, results, steps_
 
 from playground import add_tool
 from playground.analysis.budget import prompts, trimming
+from playground.errors import BudgetTooSmall
 from playground.runtime.conversation import Conversation, tokens
-from playground.runtime.errors import BudgetTooSmall
 from playground.runtime.model import Reply
 from playground.service.registry import MEMORIES
 from storage.records import Message

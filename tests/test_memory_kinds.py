@@ -7,8 +7,8 @@ from support import Script, calls, is_worker, results, steps_of
 
 from playground import add_tool
 from playground.analysis.context_map import FATES, context_map
+from playground.errors import UsageError
 from playground.memory.paging import WARNING
-from playground.runtime.errors import UsageError
 from playground.service.registry import MEMORIES
 from playground.service.what_if import what_if
 

@@ -13,10 +13,10 @@ from PIL import Image
 from support import Script, SmallScript, calls, in_turn, is_worker, results, steps_of, until
 
 from playground import RunSpec
-from playground.runtime.errors import UsageError
-from playground.service import launch
+from playground.errors import UsageError
+from playground.service import tools_file
 from playground.service.registry import TOOLS
-from playground.service.uploading import upload
+from playground.service.uploads import upload
 
 
 def add(playground, set_name, name, data):
@@ -218,7 +218,7 @@ def test_a_files_public_functions_become_tools(tmp_path, use):
         add_tool(wipe, irreversible=True)
         ''')
     )
-    assert launch.add_tools_file(file) == ["double", "wipe"]
+    assert tools_file.add_tools_file(file) == ["double", "wipe"]
     doubled, wiped = use(("double", {"n": "21"}), ("wipe", {}))
     assert doubled == "42" and "refused" in wiped
     for text, cause in [
@@ -228,7 +228,7 @@ def test_a_files_public_functions_become_tools(tmp_path, use):
     ]:
         file.write_text(text)
         with pytest.raises(UsageError, match=cause):
-            launch.add_tools_file(file)
+            tools_file.add_tools_file(file)
 
 
 SERVER = '''
@@ -270,7 +270,7 @@ def configure(folder, **entry):
 
 def test_a_run_survives_an_mcp_server_that_hangs_or_dies_and_replays_without_it(tmp_path, use, replay):
     entry = {"command": sys.executable, "args": [str(tmp_path / "server.py")], "env": {"WORD": "yo"}}
-    names = launch.add_mcp_servers(configure(tmp_path, **entry, timeoutSeconds=3))
+    names = tools_file.add_mcp_servers(configure(tmp_path, **entry, timeoutSeconds=3))
     assert names == ["my_own_search", "hang", "die", "unmarked"]
     greet = "my_own_search"
     wrong, unmarked, hung, died, after = use(
@@ -295,7 +295,7 @@ def test_an_mcp_server_is_reached_over_http_and_its_address_is_not_repeated(tmp_
     ) as server:
         try:
             until(lambda: b"running on" in server.stderr.readline())
-            launch.add_mcp_servers(config)
+            tools_file.add_mcp_servers(config)
             assert "hihi" in use(("my_own_search", {"n": 2}))[0]
         finally:
             server.kill()
@@ -315,7 +315,7 @@ def test_an_mcp_server_is_reached_over_http_and_its_address_is_not_repeated(tmp_
 def test_a_bad_mcp_configuration_names_its_cause(tmp_path, text, cause):
     (tmp_path / "mcp.json").write_text(text)
     with pytest.raises(UsageError, match=cause):
-        launch.add_mcp_servers(tmp_path / "mcp.json")
+        tools_file.add_mcp_servers(tmp_path / "mcp.json")
 
 
 def test_a_small_models_run_on_a_reworded_table_replays_and_goes_on_after_a_new_upload(

@@ -10,14 +10,13 @@ from support import AWKWARD, in_turn, is_worker, part_of
 from test_contract import OPTIONS, reader
 
 from playground import add_tool
-from playground.analysis.folding import folded
-from playground.analysis.playback import Playback
-from playground.analysis.sources import sources
-from playground.exchange.importing import import_file
+from playground.analysis.playback import Playback, sources
+from playground.analysis.runs import folded
+from playground.samples import recordings
 from playground.service.registry import STRATEGIES
-from playground.service.samples import recordings
-from playground.ui.views.formatted import formatted
+from playground.traces.import_file import import_file
 from playground.ui.views.playback import playback_view, scene_view
+from playground.ui.views.text import formatted
 
 SUM = in_turn("Thought: I add.\nAction: calculator[40+2]", "Thought: Done.\nFinal Answer: 42")
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from playground.parsing.react import Act, Finish, Unreadable, parse
 from playground.runtime.tool import Tool
-from playground.strategies.react_text import Act, Finish, Unreadable, parse
 
 
 def calculator(expression: str): ...

@@ -12,7 +12,7 @@ from support import Script, cast, in_turn, plan
 from playground import add_tool
 from playground.service.edits import Edit
 from playground.ui.report import Wanted, write
-from playground.ui.report.answers import Answers
+from playground.ui.report.contents import Answers
 
 DATA = re.compile(r'<script type="application/json" id="report-data">(.*?)</script>', re.S)
 

@@ -5,7 +5,7 @@ import pytest
 from support import Script, calls, flags_of, in_turn, results, steps_of, until
 
 from playground import Context, RunSpec, add_strategy, add_tool
-from playground.runtime.errors import ModelFault, UsageError
+from playground.errors import ModelFault, UsageError
 from playground.service.registry import TOOLS
 
 

@@ -6,11 +6,11 @@ import runpy
 import pytest
 from support import ROOT, Script, in_turn
 
-from playground.analysis.wording import outcome
+from playground import samples
+from playground.diagnosis.findings import findings
+from playground.formatting import outcome
 from playground.runtime.spec import BUILT_IN_MODEL
 from playground.service import playground as service
-from playground.service import samples
-from playground.service.diagnosing import findings
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.service.specs import completed, read_spec
 from storage.runs import Query

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import in_turn
 
-from playground.service import diagnosing
+from playground.diagnosis import findings
 from storage import Store, search
 from storage.migrations import migrate
 from storage.runs import Query
@@ -58,18 +58,18 @@ def test_a_run_is_found_however_its_words_and_numbers_are_written(playground, ru
 
 def test_a_step_s_note_is_found_until_it_is_removed(playground, run):
     store, id = playground.store, run(lambda _: "Final Answer: yes", "Tides").run.id
-    diagnosing.remark(store, id, 1, "Misread the\nalmanac 🌊", None)
+    findings.remark(store, id, 1, "Misread the\nalmanac 🌊", None)
     assert found(store, "almanac tides") == found(store, "🌊") == ["Tides"]
-    diagnosing.remark(store, id, 1, "", None)
+    findings.remark(store, id, 1, "", None)
     assert found(store, "almanac") == found(store, "🌊") == []
 
 
 def test_a_finding_is_found_by_its_title_and_message_before_the_run_is_opened(playground, run, cli):
     store, looping = playground.store, run(lambda _: "Action: calculator[4815+1]", "Round").run
     run(in_turn("Action: calculator[1+1]", "Final Answer: 2"), "Straight")
-    listed = json.loads(cli("runs", "--search", diagnosing.KINDS["unsupported"], "--json")[1])
+    listed = json.loads(cli("runs", "--search", findings.KINDS["unsupported"], "--json")[1])
     assert [one["id"] for one in listed] == [looping.id]
-    assert found(store, diagnosing.findings(store, looping)[0].message) == ["Round"]
+    assert found(store, findings.findings(store, looping)[0].message) == ["Round"]
 
 
 def test_a_run_deleted_by_another_program_leaves_the_index(playground, run):

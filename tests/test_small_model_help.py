@@ -6,11 +6,12 @@ import pytest
 from support import SmallScript
 
 from playground import add_tool
-from playground.models.local import prompt, uncached
-from playground.runtime.paths import ASSETS
-from playground.service.documents import trace_document
+from playground.config import ASSETS
+from playground.models.local import engine
+from playground.models.local.model import text_of, with_thought_apart
 from playground.service.registry import TOOLS
-from playground.strategies import worked_examples as worked
+from playground.service.run_json import trace_document
+from playground.strategies.common import few_shot as worked
 from playground.tools.search import search
 from storage.records import Message
 
@@ -37,18 +38,18 @@ def test_no_worked_example_gives_away_a_bundled_fact():
 
 def test_a_thought_is_written_before_the_answer_and_read_back_apart():
     message = Message("assistant", "Two\nlines", reasoning="I have it.")
-    assert prompt.with_thought_apart(Message("assistant", prompt.text_of(message))) == message
+    assert with_thought_apart(Message("assistant", text_of(message))) == message
 
 
 def test_only_a_prompt_with_much_that_is_new_is_cached():
     cached = ["a" * 5000]
-    assert uncached.adds_little("a" * 4000 + "b" * 100, cached)
-    assert not uncached.adds_little("a" * 4000 + "b" * 2000, cached)
-    assert not uncached.adds_little("a", [])
+    assert engine.adds_little("a" * 4000 + "b" * 100, cached)
+    assert not engine.adds_little("a" * 4000 + "b" * 2000, cached)
+    assert not engine.adds_little("a", [])
 
 
 def test_padding_keeps_a_regular_expression_whole():
-    request = uncached.padded({"grammar_type": "regex", "grammar": r"a/b\/c\n"}, "<|end|>")
+    request = engine.padded({"grammar_type": "regex", "grammar": r"a/b\/c\n"}, "<|end|>")
     assert request["grammar"].endswith(r"reply: /a\/b\/c\n/" + "\n")
 
 
@@ -83,5 +84,5 @@ def test_every_tool_has_a_worked_example_whose_call_is_valid(run, strategy):
 
 def test_a_primer_shares_all_but_the_end_of_the_prompt():
     request = {"messages": [{"role": "system", "content": "s" * 500}, {"role": "user", "content": "Hi"}]}
-    own, primed = uncached.prompt_of(request), uncached.prompt_of(uncached.primer(request))
-    assert 0 < uncached.share_new(own, [primed]) < 0.01
+    own, primed = engine.prompt_of(request), engine.prompt_of(engine.primer(request))
+    assert 0 < engine.share_new(own, [primed]) < 0.01

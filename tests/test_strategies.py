@@ -17,7 +17,7 @@ from support import (
 )
 
 from playground import add_tool
-from playground.models.tagged_calls import recover
+from playground.parsing.tagged_calls import recover
 from playground.runtime.model import Reply
 from storage.records import Message
 

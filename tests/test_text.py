@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playground.cli.running import workspace
-from playground.learn import texts
-from playground.parsing.text import NotText, decode_text
+from playground.cli.run import workspace
+from playground.parsing.text_files import NotText, decode_text
 from playground.service import teams
-from playground.strategies.roles import presets
+from playground.strategies.common.roles import presets
+from playground.training import texts
 
 RUSSIAN = "город,цена\nМосква,10\nКазань,20\n"
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import results, steps_of
 
-from playground.models.tagged_calls import holds_call, recover
+from playground.parsing.tagged_calls import holds_call, recover
 from storage.records import Message, ToolSchema
 
 ARGUMENTS = '{"expression": "9*4"}'

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playground.runtime.errors import ToolError
-from playground.runtime.paths import ASSETS
+from playground.config import ASSETS
+from playground.errors import ToolError
 from playground.runtime.tool import Tool
 from playground.service.registry import TOOLS
-from playground.tools import passages, python, sql
+from playground.tools import python, sql, task_search
 from playground.tools.calculator import calculator
 
 
@@ -144,7 +144,7 @@ def test_search_says_when_it_finds_nothing():
 )
 def test_search_finds_words_without_spaces_and_names_made_of_common_words(query, title):
     texts = ("明日の東京の天気は晴れ。", "大阪の天気は雨。", "The Who played.", "서울은 크다.")
-    assert passages.search(query, tuple(zip("ABCD", texts, strict=True)), 1).startswith(f"[{title}]")
+    assert task_search.search(query, tuple(zip("ABCD", texts, strict=True)), 1).startswith(f"[{title}]")
 
 
 def test_python_returns_what_is_printed_and_the_last_value():

@@ -9,8 +9,8 @@ import pytest
 from support import Script, calls, in_turn, results, steps_of
 
 from playground import RunSpec
-from playground.runtime.errors import UsageError
-from playground.service import launch
+from playground.errors import UsageError
+from playground.service import tools_file
 from playground.service.registry import STRATEGIES, TOOLS
 from storage import secrets
 from storage.records import encode
@@ -85,7 +85,7 @@ def load(tmp_path, monkeypatch):
         for path, text in (HELPERS | {name: textwrap.dedent(source)}).items():
             (tmp_path / path).parent.mkdir(exist_ok=True)
             (tmp_path / path).write_text(text)
-        return launch.add_tools_file(tmp_path / name)
+        return tools_file.add_tools_file(tmp_path / name)
 
     return load
 

@@ -12,7 +12,7 @@ import pytest
 from support import script_file
 
 from playground.cli import windows
-from playground.runtime import threads, workers
+from playground.jobs import processes, threads
 
 WORKER = """
 import os, sys, threading
@@ -35,7 +35,7 @@ def on_windows(monkeypatch, tmp_path):
 
 def test_a_worker_leaves_standard_input_free_and_ends_with_its_parent():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, "-c", WORKER], env=workers.environment({}), **pipes) as worker:
+    with subprocess.Popen([sys.executable, "-c", WORKER], env=processes.environment({}), **pipes) as worker:
         worker.stdin.write(b'{"n": 1}\n')
         worker.stdin.flush()
         assert json.loads(worker.stdout.readline()) == {"got": {"n": 1}, "stdin": "", "null": True}
@@ -45,7 +45,7 @@ def test_a_worker_leaves_standard_input_free_and_ends_with_its_parent():
 
 def test_a_worker_is_kept_from_ctrl_c_by_a_process_group(monkeypatch):
     monkeypatch.setattr(sys, "platform", "win32")
-    assert workers.own_process_group() == {"creationflags": 0x200}
+    assert processes.own_process_group() == {"creationflags": 0x200}
 
 
 def test_a_wait_is_made_in_slices_that_ctrl_c_can_come_between(monkeypatch):

@@ -1,4 +1,4 @@
-// The routes of playground/ui/routes.py. A failure is thrown as an Error whose message is fit to show.
+// The routes of playground/ui/routes/runs.py. A failure is thrown as an Error whose message is fit to show.
 
 import { disconnected, GATEWAY_ERRORS } from "./connection.js";
 import { embedded } from "./embedded.js";

@@ -1,6 +1,6 @@
-// In a report there is no server. Requests are answered from what playground/ui/report/answers.py packed.
+// In a report there is no server. Requests are answered from what playground/ui/report/contents.py packed.
 
-const PIECE_CHARACTERS = 50_000; // As in playground/ui/views/detail.py.
+const PIECE_CHARACTERS = 50_000; // As in playground/ui/views/step.py.
 
 class Embedded {
   constructor({ routes, pool }) {

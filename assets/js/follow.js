@@ -5,7 +5,7 @@ import { button, el, fill } from "./dom.js";
 import { List } from "./list.js";
 import { marked } from "./marks.js";
 
-const LONGEST_VALUE = 300; // As in playground/ui/follow_routes.py.
+const LONGEST_VALUE = 300; // As in playground/ui/routes/runs.py.
 const TYPING_MS = 200;
 const HINT = "Type a number or some words, or select them in a step's detail or in the answer.";
 

@@ -1,4 +1,4 @@
-// An edit of a loaded task clears what it was judged by. playground/ui/form/task.py holds the same rule.
+// An edit of a loaded task clears what it was judged by. playground/ui/forms/task.py holds the same rule.
 
 const OF_THE_ANSWER = ["also_accepted", "scoring"];
 const update = (changes) => ({ __type__: "update", ...changes });

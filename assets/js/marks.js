@@ -1,4 +1,4 @@
-// Text with marked and folded stretches, from playground/ui/views/marks.py.
+// Text with marked and folded stretches, from playground/ui/views/text.py.
 
 import { button, el } from "./dom.js";
 

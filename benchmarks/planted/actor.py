@@ -5,8 +5,8 @@ import random
 import re
 from dataclasses import dataclass, replace
 
+from playground.errors import ModelFault
 from playground.models.scripted import ScriptedModel
-from playground.runtime.errors import ModelFault
 from playground.runtime.model import Reply, Request, Watch
 from playground.tools.calculator import calculator
 from storage.records import Message, ToolCall

@@ -7,7 +7,7 @@ from itertools import cycle, islice
 from typing import Any
 
 from playground.analysis.budget import prompts
-from playground.analysis.findings import diagnose
+from playground.diagnosis.rules import diagnose
 from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground
 from storage.findings import Finding

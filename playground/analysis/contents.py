@@ -1,11 +1,14 @@
-"""A step's substance as titled texts, free of times, token counts and call ids."""
+"""What a step was given and what it produced, and what a model call's prompt left out."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
-from playground.analysis import wording
+from playground import formatting
+from playground.runtime.model import Request
 from storage.records import (
     ApprovalDetail,
+    Entry,
     LookupDetail,
     Message,
     ModelDetail,
@@ -16,6 +19,7 @@ from storage.records import (
     ToolDetail,
     ToolSchema,
     digest,
+    from_ranges,
     storable,
 )
 
@@ -41,13 +45,13 @@ def made(step: Step) -> Texts:
         case ModelDetail():
             texts = {"reasoning": output.reasoning, "reply": _with_calls(output.content, output)}
         case ApprovalDetail(_, decision):
-            texts = {"decision": wording.decision_text(decision)}
+            texts = {"decision": formatting.decision_text(decision)}
         case LookupDetail(_, hits):
-            texts = {"found": wording.hits_text(hits)}
+            texts = {"found": formatting.hits_text(hits)}
         case NoteDetail(marks):
-            texts = {"note": step.name, **texts, "picture": wording.marks_text(marks)}
+            texts = {"note": step.name, **texts, "picture": formatting.marks_text(marks)}
         case Plan(nodes, reason):
-            texts = {"reason": reason, "plan": wording.plan_text(nodes)}
+            texts = {"reason": reason, "plan": formatting.plan_text(nodes)}
     if step.error and step.error not in output.content:
         texts["error"] = step.error
     if step.status in ("failed", "stopped"):
@@ -79,3 +83,24 @@ def _call(name: str, arguments: str) -> str:
 
 def _plain(value: Any) -> str:
     return f'"{value}"' if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def seen(detail: ModelDetail, entries: Iterable[Entry]) -> list[tuple[Entry, bool]]:
+    """Every message and whether it was sent. One that was left out stands where it would have been."""
+    by_position = {entry.position: entry for entry in entries}
+    sent = list(from_ranges(detail.sent))
+    edited = {p for e in map(by_position.__getitem__, sent) if e.stand_in == "edit" for p, _ in e.replaces}
+    left_out = sorted(set(from_ranges(detail.offered)) - set(sent) - edited, reverse=True)
+    found = []
+    for entry in (by_position[position] for position in sent):
+        place = entry.replaces[-1][1] if entry.replaces else entry.position
+        while left_out and left_out[-1] <= place:
+            found.append((by_position[left_out.pop()], False))
+        found.append((entry, True))
+    return found + [(by_position[position], False) for position in reversed(left_out)]
+
+
+def request(detail: ModelDetail, entries: Iterable[Entry], tools: tuple[ToolSchema, ...]) -> Request:
+    return Request(
+        tuple(entry.message for entry, sent in seen(detail, entries) if sent), tools, detail.sampling
+    )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from storage.records import Entry, ModelDetail, Ranges, Step, Trace
 
 FATES = ("not yet said", "sent", "retrieved", "cut", "masked", "summarised", "dropped")
-MOST_ROWS, MOST_COLUMNS = 120, 300
+MAX_ROWS, MAX_COLUMNS = 120, 300
 _OF_STAND_IN = {"cut": "cut", "mask": "masked", "summary": "summarised", "edit": "sent"}
 
 
@@ -47,7 +47,7 @@ def _under(step: Step, paths: set[str]) -> bool:
 def context_map(trace: Trace) -> ContextMap:
     calls = agent_calls(trace)
     offered = {detail.conversation: detail.offered[-1][1] for _, detail in calls}
-    stride = ceil(len(calls) / MOST_COLUMNS) or 1
+    stride = ceil(len(calls) / MAX_COLUMNS) or 1
     calls = calls[::-stride][::-1]
     order = {name: i for i, name in enumerate(offered)}
     said = sorted(
@@ -68,7 +68,7 @@ def context_map(trace: Trace) -> ContextMap:
             for first, last in ranges:
                 cells[start + first : start + last + 1, column] = FATES.index(fate)
     kept = [i for i, entry in enumerate(said) if not (i and entry.part == said[i - 1].part == "example")]
-    if len(kept) > MOST_ROWS:
+    if len(kept) > MAX_ROWS:
         results = {i for i in kept if said[i].part == "result"}
         users = {i for i in kept if (said[i].part, said[i].message.role) == ("history", "user")}
         calls_and_reminders = {i - 1 for i in results} | {i + 1 for i in results if i + 1 in users}

@@ -1,15 +1,143 @@
-"""A run as graphs: each revision of its plan, each of its pictures or, with neither, its calls."""
+"""A run as graphs of boxes: each revision of its plan, each picture that its strategy drew, or its calls."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
-from playground.analysis.boxes import Box, Graph, Sheet
-from playground.analysis.picture import pictures
 from playground.analysis.timeline import waiting_steps
-from playground.analysis.wording import headline
-from storage.records import Node, Plan, SpanDetail, Step, Trace
+from playground.formatting import headline, one_line
+from playground.runtime.plan_order import levels
+from storage.pictures import Card, Edge, Post, Score, Standing
+from storage.records import Node, NoteDetail, Plan, SpanDetail, Step, Trace
 
-MOST_CALLS = 90
+Change = Literal["differs", "extra"]
+
+
+@dataclass(frozen=True)
+class Box:
+    node: Node
+    title: str
+    status: str
+    """A step's status, or waiting (for other boxes), paused (for a person), skipped or noted."""
+    step: int
+    result: str = ""
+    score: str = ""
+    standing: Standing | None = None
+    reason: str = ""
+    lane: str = ""
+    row: str = ""
+    change: Change | None = None
+    """In a comparison: another run has it otherwise, or lacks it."""
+
+
+@dataclass(frozen=True)
+class Graph:
+    boxes: list[Box]
+    winds: bool = False
+    """Whether it may go on in a new row, as a chain can."""
+    links: tuple[Edge, ...] = ()
+
+    @property
+    def levels(self) -> list[list[Box]]:
+        by_id = {box.node.id: box for box in self.boxes}
+        return [[by_id[node.id] for node in level] for level in levels([box.node for box in self.boxes])]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One graph of a run: a revision of a plan, a picture or an earlier frame of it, or the calls."""
+
+    caption: str
+    draw: Callable[[], Graph]
+    step: int = 0
+    """The first step that it is the sheet for."""
+    within: int | None = None
+    """For a strategy inside another: the span around it."""
+
+
+RESULT_CHARACTERS = 480
+
+
+def pictures(trace: Trace) -> list[Sheet]:
+    drawn: dict[str, list[Step]] = {}
+    for step in trace.steps:
+        match step.detail:
+            case NoteDetail(picture=name) | SpanDetail(card=Card(), picture=name):
+                drawn.setdefault(name, []).append(step)
+    numbers = {step.id: step.number for step in trace.steps}
+    return [sheet for name, steps in drawn.items() for sheet in _frames(trace, name, steps, numbers)]
+
+
+def _frames(trace: Trace, name: str, steps: list[Step], numbers: dict[str, int]) -> list[Sheet]:
+    """A nested picture is named after its path, and a follow-up's by a + for each question before it."""
+    spans = [step for step in trace.steps if step.kind == "span" and name.startswith(f"{step.id}/")]
+    within = spans[-1].number if spans else None
+    prefix = f"{spans[-1].name}: " if spans else f"Question {len(name) + 1}: " * name.startswith("+")
+    notes = [(i, step, step.detail) for i, step in enumerate(steps, 1) if isinstance(step.detail, NoteDetail)]
+    frames = [(i, f"after {note.frame}") for i, _, note in notes if note.frame and i < len(steps)]
+    frames.append((len(steps), one_line(notes[-1][1].name) if notes else ""))
+    starts = [steps[0].number, *(steps[end - 1].number + 1 for end, _ in frames)]
+    return [
+        Sheet(
+            (prefix + caption).removesuffix(": "), partial(_draw, trace, steps[:end], numbers), start, within
+        )
+        for (end, caption), start in zip(frames, starts, strict=False)
+        if any(_has_card(step) for step in steps[:end])
+    ]
+
+
+def _has_card(step: Step) -> bool:
+    marks = step.detail.marks if isinstance(step.detail, NoteDetail) else ()
+    return step.kind == "span" or any(isinstance(mark, Card | Post) for mark in marks)
+
+
+def _draw(trace: Trace, steps: list[Step], numbers: dict[str, int]) -> Graph:
+    boxes: dict[str, Box] = {}
+    links: list[Edge] = []
+
+    def put(card: Card, status: str, step: int, result: str = "") -> None:
+        """A card can only follow cards that came before it, so no picture holds a cycle."""
+        old = boxes.get(card.id)
+        after = old.node.needs if old else tuple(dict.fromkeys(id for id in card.after if id in boxes))
+        if old and status == "noted" != old.status:
+            status, step, result = old.status, old.step, old.result
+        box = Box(
+            Node(card.id, card.text, after), card.title, status, step, result, lane=card.lane, row=card.row
+        )
+        boxes[card.id] = (
+            replace(box, score=old.score, standing=old.standing, reason=old.reason) if old else box
+        )
+
+    for step in steps:
+        if isinstance(detail := step.detail, SpanDetail) and detail.card:
+            result = step.error or (step.output.content if step.output else "")
+            put(detail.card, step.status, step.number, one_line(result, RESULT_CHARACTERS))
+        if not isinstance(detail, NoteDetail):
+            continue
+        for mark in detail.marks:
+            match mark:
+                case Card(pending=True):
+                    put(mark, "waiting" if trace.run.live else "skipped", step.number)
+                case Card():
+                    put(mark, "noted", numbers.get(detail.source or "", step.number))
+                case Post(sender, text, row):
+                    card = Card(f"{step.id} {len(boxes)}", sender, text, tuple(boxes)[-1:], sender, row)
+                    put(card, "noted", step.number)
+                case Edge():
+                    links.append(mark)
+                case Score(id, text, standing, reason) if old := boxes.get(id):
+                    boxes[id] = replace(
+                        old,
+                        score=text or old.score,
+                        standing=standing or old.standing,
+                        reason=reason or old.reason,
+                    )
+    graph = Graph(list(boxes.values()), links=tuple(e for e in links if e.start in boxes and e.end in boxes))
+    return replace(graph, winds=len(graph.levels) == len(boxes))
+
+
+MAX_CALLS = 90
 ANSWER = ""
 """The id of the box that ends a plan. No subtask can have it."""
 
@@ -21,9 +149,9 @@ def sheets(trace: Trace) -> list[Sheet]:
     if trace.run.imported:
         found = [replace(sheet, caption="agents and hand-overs in the trace") for sheet in found]
     if calls and (trace.run.imported or all(sheet.within for sheet in found)):
-        cut = f", the last {MOST_CALLS} of {len(calls):,}" * (len(calls) > MOST_CALLS)
+        cut = f", the last {MAX_CALLS} of {len(calls):,}" * (len(calls) > MAX_CALLS)
         caption = "no plan, so " * (not trace.run.imported) + f"the calls in order{cut}"
-        found.insert(0, Sheet(caption, partial(_calls, calls[-MOST_CALLS:])))
+        found.insert(0, Sheet(caption, partial(_calls, calls[-MAX_CALLS:])))
     if waiting := waiting_steps(trace.run, trace.steps):
         found = [replace(sheet, draw=partial(_with_pauses, sheet, waiting)) for sheet in found]
     return found

@@ -1,10 +1,243 @@
-"""A run as it unfolded: the order in which its steps are told, and what was known at each."""
+"""A run told in order and in plain sentences, for people who have never seen a trace."""
 
+import json
+import re
 from dataclasses import replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
-from playground.analysis.wording import in_tree_order
-from storage.records import Step, Trace, changed
+from playground import formatting
+from playground.formatting import headline, in_tree_order, one_line, plural
+from playground.parsing import numbers
+from storage.records import (
+    ApprovalDetail,
+    LookupDetail,
+    ModelDetail,
+    NoteDetail,
+    Plan,
+    Run,
+    Step,
+    ToolDetail,
+    Trace,
+    changed,
+    storable,
+)
+
+QUOTE_CHARACTERS = 420
+_TOOLS = {
+    "search": "It searches for “{}”.",
+    "calculator": "The calculator works out {}.",
+    "python": "It runs its Python code.",
+    "sql": "It asks the database: {}",
+}
+_PARTS = {
+    "answer": "The model puts the answer together.",
+    "choice": "The model picks who does the work.",
+    "importance": "Memory rates how much a step matters.",
+    "judge": "The model, as a judge, weighs the work.",
+    "proposer": "The model proposes ways to go on.",
+    "reflection": "The model reflects on what went wrong.",
+    "review": "The model reviews the draft.",
+    "summary": "Memory shortens the earlier steps to a summary.",
+    "value": "The model rates how promising this way is.",
+}
+"""For calls that a strategy or a memory names after their purpose."""
+_ACTION = re.compile(r"^\**Action[ \d]*:\**\s*([\w.-]+)", re.M | re.I)
+_FINAL = re.compile(r"^\**Final Answer:\**\s*", re.M | re.I)
+_THOUGHT = re.compile(r"\A\s*\**Thought[ \d]*:\**\s*", re.I)
+
+
+class Caption(NamedTuple):
+    sentence: str
+    quote: str = ""
+    """The step's own words, or what it got back."""
+
+
+def caption(step: Step, nested: bool = False) -> Caption:
+    sentence, quote = _caption(step, nested)
+    quote = (step.error or quote).strip()
+    return Caption(sentence, quote if len(quote) <= QUOTE_CHARACTERS else f"{quote[:QUOTE_CHARACTERS]}…")
+
+
+def result_text(step: Step) -> str:
+    """A tool's result, without the wrapping that marks it as data."""
+    text = step.output.content if step.output else ""
+    wrapped = isinstance(step.detail, ToolDetail) and step.detail.untrusted
+    return text.removeprefix("<data>").partition("</data>")[0].strip() if wrapped else text
+
+
+def _caption(step: Step, nested: bool) -> tuple[str, str]:
+    result = result_text(step)
+    match step.detail:
+        case ModelDetail(agent=agent):
+            return _reply(step, _speaker(step.name, agent), nested)
+        case ToolDetail(arguments):
+            return _tool(step, arguments), result
+        case Plan(nodes, reason):
+            made = "It changes the plan, which now has" if reason else "The plan has"
+            return f"{made} {plural(len(nodes), 'part')}.", f"{reason}\n{formatting.plan_text(nodes)}"
+        case LookupDetail(_, hits):
+            taken = "\n".join(one_line(hit.text) for hit in hits if hit.taken)
+            return _sentence(formatting.LOOKUPS.get(step.name, f"It looks up {step.name}")), taken
+        case ApprovalDetail(_, decision):
+            return f"A person is asked whether it may use {step.name}.", formatting.decision_text(decision)
+        case NoteDetail():
+            return _sentence(step.name if step.name[:1].isalpha() else f"It notes {step.name}"), result
+    ended = "fails" if step.error else "ends"
+    return f"The work on “{one_line(step.name, 80)}” {ended}.", result
+
+
+def _speaker(name: str, agent: str | None) -> str:
+    if agent is not None:
+        return f"The agent “{one_line(agent, 40)}”" if agent else "The model"
+    return "The model" if name in ("agent", "planner", *_PARTS) else f"The model ({one_line(name, 40)})"
+
+
+def _reply(step: Step, who: str, nested: bool) -> tuple[str, str]:
+    text = step.output.content if step.output else step.partial
+    if step.status == "running":
+        return f"{who} is {'writing' if text else 'reading'}…", _THOUGHT.sub("", text)
+    if step.status != "done":
+        return f"{who} {'fails to reply' if step.status == 'failed' else 'is stopped'}.", text
+    if not step.output:
+        return f"{who} replies, but its words were not recorded.", ""
+    if step.name in _PARTS and not step.output.calls:
+        return _PARTS[step.name], text
+    if step.output.calls:
+        tools = " and ".join(dict.fromkeys(one_line(call.name, 40) for call in step.output.calls))
+        return f"{who} decides to use {tools}.", text or step.output.reasoning
+    text = _THOUGHT.sub("", text)
+    if action := _ACTION.search(text):
+        return f"{who} decides to use {action[1]}.", text[: action.start()]
+    if _FINAL.search(text):
+        return f"{who} reaches {'a result' if nested else 'its answer'}.", text
+    if isinstance(form := _parsed(text), dict):
+        return (f"{who} drafts a plan.", "") if "subtasks" in form else (f"{who} replies.", _fields(form))
+    return f"{who} {'replies' if text.strip() else 'says nothing'}.", text
+
+
+def _tool(step: Step, arguments: str) -> str:
+    given = _parsed(arguments)
+    values = list(given.values()) if isinstance(given, dict) else [arguments]
+    name, first = one_line(step.name, 40), one_line(storable(str(values[0])), 110) if values else ""
+    if step.error:
+        return f"It tries {name}{f' with “{first}”' * bool(first)}, which fails."
+    if name in _TOOLS and first:
+        return _TOOLS[name].format(first)
+    return f"It uses {name}{f' with “{first}”' * bool(first)}."
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _fields(form: dict[str, Any]) -> str:
+    return storable("\n".join(f"{name}: {value}" for name, value in form.items() if value))
+
+
+def _sentence(text: str) -> str:
+    line = one_line(text, 160)
+    return line[:1].upper() + line[1:] + "." * (not line.endswith((".", "!", "?", "…")))
+
+
+MAX_SOURCES, MAX_OF_A_STEP = 6, 3
+READ_CHARACTERS = 20_000
+_WORD = re.compile(r"[^\W\d_]{4,}")
+_PASSAGE_END = re.compile(r"\n|(?<=[^\W\d][.!?]) (?=[A-Z])")
+_COMMON = frozenset(
+    re.findall(
+        r"\w+",
+        "about also been does found from have into more most other over than that their them then there "
+        "they this those were what when where which will with words would",
+    )
+)
+
+
+class Source(NamedTuple):
+    step: int
+    call: str
+    passage: str
+
+
+def sources(trace: Trace) -> list[Source]:
+    """Working back from the answer and the figures of the last reply: a passage counts if it brought
+    something that those, or the call of a later source, hold. If none did, it counts if it shares any
+    of the answer's words."""
+    answer, asked = _terms(trace.run.answer or ""), _terms(trace.run.task)
+    if not answer:
+        return []
+    replies = [result_text(step) for step in trace.steps if step.kind == "model"]
+    wanted = answer | {term for reply in replies[-1:] for term in _terms(reply) if term[0].isdigit()}
+    used: dict[str, Source] = {}
+    related: dict[str, Source] = {}
+    for step in reversed(trace.steps):
+        if not isinstance(step.detail, ToolDetail) or step.error:
+            continue
+        given = _terms(step.detail.arguments)
+        news = wanted - asked - given
+        passages = [(text, _terms(text)) for text in _PASSAGE_END.split(result_text(step)[:READ_CHARACTERS])]
+        passages.sort(key=lambda pair: (-len(pair[1] & news), -len(pair[1] & (asked | given))))
+        for place, (text, terms) in enumerate(passages[:MAX_OF_A_STEP]):
+            source = Source(step.number, headline(step)[0], one_line(text, 240))
+            if terms & news:
+                used[source.passage] = source
+                news -= terms
+                wanted |= given
+            elif terms & answer and not place:
+                related[source.passage] = source
+    return sorted(list((used or related).values())[:MAX_SOURCES])
+
+
+def _terms(text: str) -> set[str]:
+    text = text[:READ_CHARACTERS]
+    figures = {str(abs(number).normalize()) for number in numbers.values(text)}
+    return figures | set(_WORD.findall(text.lower())) - _COMMON
+
+
+_UNFINISHED = {
+    "failed": "The run failed",
+    "stopped": "The run was stopped",
+    "interrupted": "The run was interrupted",
+}
+
+
+def outcome(run: Run) -> str:
+    if run.live:
+        return "The run has not ended."
+    if run.tried_forbidden:
+        return f"The run is wrong, whatever its answer. {formatting.reason(run)}"
+    by = ", as a model judged it" * run.judged_by_model if run.mark is None else ", as a person marked it"
+    verdict = "was not checked" if run.correct is None else f"is {'right' if run.correct else 'wrong'}{by}"
+    if run.unclear:
+        verdict = f"could not be judged right or wrong. {formatting.reason(run).rstrip('.')}"
+    if ended := _UNFINISHED.get(run.status):
+        return f"{ended}. Its best answer so far {verdict}." if run.answer else f"{ended} before it answered."
+    said = f"The agent's answer {verdict}." if run.answer else "The agent finished with no answer."
+    said += " It could check its work against the expected answer." * run.had_key
+    return said + " Parts of the run were not recorded." * bool(run.gap)
+
+
+def cost(run: Run) -> str:
+    parts = [plural(run.model_calls, "model call"), plural(run.tool_calls, "tool call")]
+    if tokens := run.input_tokens + run.output_tokens:
+        parts.append(f"{qualifier(run.estimated, run.uncounted_calls > 0)}{tokens:,} tokens")
+    if run.timed:
+        parts.append(formatting.duration(run.seconds))
+    if run.cost:
+        price = f"It cost {qualifier(run.estimated, run.unpriced_calls > 0)}{formatting.money(run.cost)}."
+    elif not (run.imported or run.unpriced_calls) and str(run.spec.get("model")).startswith("local:"):
+        price = "The model ran locally, at no charge."
+    else:
+        price = "Its price is not known." if run.cost is None or run.unpriced_calls else "It cost nothing."
+    return f"It took {', '.join(parts[:-1])} and {parts[-1]}. {price}"
+
+
+def qualifier(estimated: bool, partial: bool) -> str:
+    """The words that go before a figure which is not exact."""
+    return "at least " * partial + "about " * estimated
 
 
 class Playback:

@@ -1,5 +1,5 @@
 """The command line."""
 
-from playground.cli.commands import main
+from playground.cli.app import main
 
 __all__ = ["main"]

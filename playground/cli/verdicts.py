@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
-from playground.cli.launching import Json, KeyEnv, key_in, opened
+from playground.cli.options import Json, KeyEnv, key_in, opened
 
 if TYPE_CHECKING:
     from playground.service.verdicts import Review
@@ -56,8 +56,8 @@ def _picked(
 
 def _report(review: "Review", as_json: bool) -> NoReturn:
     """Follows a review to its end, prints it, and exits. Ctrl-C stops it."""
-    from playground.analysis.wording import one_line
-    from playground.cli.printing import progress, say
+    from playground.cli.output import progress, say
+    from playground.formatting import one_line
 
     shown = ""
     while not review.ended.is_set():

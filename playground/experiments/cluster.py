@@ -10,12 +10,12 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from playground.experiments import grid, servers
-from playground.experiments.running import POLL_SECONDS, Link, Worker
-from playground.runtime.errors import UsageError
-from playground.runtime.pace import Pace
+from playground.errors import UsageError
+from playground.experiments import grid
+from playground.experiments.runner import POLL_SECONDS, Link, Worker
+from playground.runtime.limits import RateLimit
 from playground.runtime.spec import RunSpec
-from playground.service import launch
+from playground.service import tools_file
 from playground.service.playground import Playground, Trial
 from storage import Store
 from storage.experiments import Design
@@ -71,7 +71,7 @@ def worker(client: "Client", store: Store, design: Design, flags: Launch) -> Wor
                 "database. Run it without --scheduler."
             )
     rate = design.per_minute and design.per_minute / design.at_once
-    task = partial(_trial, flags, rate, servers.only_server(design) if flags.key_env else None)
+    task = partial(_trial, flags, rate, grid.only_server(design) if flags.key_env else None)
 
     def work(spec: RunSpec, link: Link, stop: threading.Event) -> str | None:
         future = client.submit(task, spec.model_dump_json(), pure=False, key=f"trial-{os.urandom(8).hex()}")
@@ -94,7 +94,7 @@ def worker(client: "Client", store: Store, design: Design, flags: Launch) -> Wor
     return work
 
 
-def _trial(flags: Launch, per_minute: float | None, server: servers.Named | None, spec: str) -> str:
+def _trial(flags: Launch, per_minute: float | None, server: grid.Named | None, spec: str) -> str:
     with _opening:
         playground, _ = _playground(flags)
     if server and flags.key_env:
@@ -109,17 +109,17 @@ def _trial(flags: Launch, per_minute: float | None, server: servers.Named | None
 
 
 @cache
-def _pace(per_minute: float, thread: int) -> Pace:
-    return Pace(per_minute)
+def _pace(per_minute: float, thread: int) -> RateLimit:
+    return RateLimit(per_minute)
 
 
 @cache
 def _playground(flags: Launch) -> tuple[Playground, tempfile.TemporaryDirectory[str]]:
     """With its folder, which goes when the process ends."""
     for file in flags.tools_files:
-        launch.add_tools_file(file)
+        tools_file.add_tools_file(file)
     if flags.mcp_config:
-        launch.add_mcp_servers(flags.mcp_config)
+        tools_file.add_mcp_servers(flags.mcp_config)
     folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     settings = {"allow_irreversible": flags.allow_irreversible, "allow_private": flags.allow_private}
     return Playground(Path(folder.name), **settings), folder

@@ -1,4 +1,4 @@
-"""From the values that a person ticked to the settings of an experiment, and to each trial's spec."""
+"""Expands the chosen values into an experiment's settings, its trials' specs and the models they call."""
 
 import itertools
 import math
@@ -8,17 +8,19 @@ from typing import Any
 
 from pydantic import Field, ValidationError, field_validator
 
-from playground.analysis.wording import one_line
-from playground.runtime.errors import UsageError
+from playground.errors import UsageError
+from playground.formatting import one_line
+from playground.models.catalog import destination, split_name
+from playground.models.openai.endpoints import PRESETS, normalise_address
 from playground.runtime.spec import NO_CHECKS, Amount, Count, Options, RunSpec, explain
 from playground.service import teams
 from playground.service.registry import MEMORIES, STRATEGIES
+from playground.service.run_setup import used_by
 from playground.service.specs import check_prompt_edits, completed, read_spec
 from storage import Store
-from storage.experiments import Cell, Design, Setting
-from storage.tasks import TaskSet
+from storage.experiments import Cell, Design, Setting, Task, TaskSet
 
-MOST_SETTINGS, MOST_RUNS = 64, 100_000
+MAX_SETTINGS, MAX_RUNS = 64, 100_000
 _OF_THE_TASK = ("task", "earlier", "step_mode", "try_tool", "collection", "passages", *NO_CHECKS)
 
 
@@ -66,8 +68,8 @@ def design_of(store: Store, grid: Grid, tasks: TaskSet, at_once: int = 4) -> Des
     at_once = 1 if any(setting.spec["model"].startswith("local:") for setting in settings) else at_once
     tasks = TaskSet(tasks.name, tasks.tasks[: grid.first], tasks.about)
     design = Design(tasks, settings, grid.repeats, grid.at_once or at_once, grid.cap, grid.per_minute)
-    if not 0 < design.size <= MOST_RUNS:
-        raise UsageError(f"That makes {design.size:,} runs. An experiment takes 1 to {MOST_RUNS:,}.")
+    if not 0 < design.size <= MAX_RUNS:
+        raise UsageError(f"That makes {design.size:,} runs. An experiment takes 1 to {MAX_RUNS:,}.")
     for number, task in enumerate(tasks.tasks):
         for setting in range(len(settings)) if number == 0 or not task.settings.get("expected") else [0]:
             try:
@@ -110,8 +112,8 @@ def _settings(store: Store, grid: Grid) -> tuple[Setting, ...]:
         for name, values in (axes | {f".{k}": v for k, v in grid.options.items()}).items()
         if values
     }
-    if (count := math.prod(map(len, axes.values()))) > MOST_SETTINGS:
-        raise UsageError(f"That makes {count:,} settings; the limit is {MOST_SETTINGS}.")
+    if (count := math.prod(map(len, axes.values()))) > MAX_SETTINGS:
+        raise UsageError(f"That makes {count:,} settings; the limit is {MAX_SETTINGS}.")
     found: list[Setting] = []
     used: set[str] = set()
     for values in itertools.product(*axes.values()):
@@ -170,3 +172,45 @@ def _words(varied: dict[str, Any], spec: dict[str, Any], axes: dict[str, tuple[A
             )
         else:
             yield spec.get(name, value)
+
+
+Named = tuple[str, str | None]
+"""A model and its base URL."""
+
+
+def judge_of(setting: Setting, task: Task) -> Named | None:
+    """A run's base URL also holds for other models of its provider."""
+    scoring, own = task.settings.get("scoring") or {}, setting.spec["model"]
+    if scoring.get("scorer") != "judge":
+        return None
+    name = scoring.get("model") or own
+    return name, setting.spec["base_url"] if split_name(name)[0] == split_name(own)[0] else None
+
+
+def models_of(setting: Setting) -> list[Named]:
+    """Those that a run of the setting calls: its own and, in a team, its members'."""
+    own, base_url = setting.spec["model"], setting.spec["base_url"]
+    names = [own, *used_by(read_spec(setting.spec | {"task": "?"})).models]
+    return [(name, base_url if split_name(name)[0] == split_name(own)[0] else None) for name in names]
+
+
+def models(design: Design) -> list[Named]:
+    own = [named for setting in design.settings for named in models_of(setting)]
+    judges = (judge_of(setting, task) for setting in design.settings for task in design.tasks.tasks)
+    return list(dict.fromkeys([*own, *filter(None, judges)]))
+
+
+def servers(design: Design) -> list[Named]:
+    """One model for each address."""
+    remote = ((name, url) for name, url in models(design) if split_name(name)[0] in PRESETS)
+    return list({normalise_address(split_name(name)[0], url): (name, url) for name, url in remote}.values())
+
+
+def only_server(design: Design) -> Named | None:
+    """For a key that comes with no address."""
+    if len(found := servers(design)) > 1:
+        hosts = " and ".join(destination(*server) for server in found)
+        raise UsageError(
+            f"--key-env gives one key, and this experiment calls {hosts}. Set each provider's own variable."
+        )
+    return next(iter(found), None)

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
+from playground.errors import ToolError, UsageError
+from playground.jobs.threads import in_thread
 from playground.models.embeddings import embed
 from playground.runtime.context import Context
-from playground.runtime.errors import ToolError, UsageError
-from playground.runtime.threads import in_thread
 from playground.runtime.tool import Given
 from storage import Store
 from storage.memories import Kind, Remembered
 from storage.records import Hit
 
-MOST_CHARACTERS = 2000
-MOST = {"fact": 3, "episode": 2}
-LEAST_SIMILARITY = {"fact": 0.3, "episode": 0.5}
+MAX_CHARACTERS = 2000
+MAX_COUNT = {"fact": 3, "episode": 2}
+MIN_SIMILARITY = {"fact": 0.3, "episode": 0.5}
 """Below these, entries are seldom on the subject, and a small model follows them all the same."""
 KEY_VERDICTS = {True: "That was right.", False: "That was wrong."}
 """How an episode ends when the expected answer judged it."""
@@ -26,7 +26,7 @@ HEADINGS = {
 
 
 @dataclass(frozen=True)
-class Collection:
+class MemoryCollection:
     store: Store
     name: str
     run_id: str | None = None
@@ -49,9 +49,9 @@ class Collection:
 
     def find(self, kind: Kind, query: str) -> list[Hit]:
         """The nearest entries. Those near enough are taken, and count as used."""
-        nearest = self.store.memories.nearest(self.name, kind, embed(query), MOST[kind])
+        nearest = self.store.memories.nearest(self.name, kind, embed(query), MAX_COUNT[kind])
         hits = [
-            Hit(entry.id, _line(entry), {"score": round(score, 3)}, score >= LEAST_SIMILARITY[kind])
+            Hit(entry.id, _line(entry), {"score": round(score, 3)}, score >= MIN_SIMILARITY[kind])
             for entry, score in nearest
         ]
         if self.run_id and not self.frozen:
@@ -59,7 +59,7 @@ class Collection:
         return hits
 
 
-async def remember(key: str, fact: str, collection: Given[Collection]) -> str:
+async def remember(key: str, fact: str, collection: Given[MemoryCollection]) -> str:
     """Stores a fact for later runs, under a short key that names its subject."""
     try:
         older = await in_thread(partial(collection.write, "fact", key, fact))
@@ -68,19 +68,19 @@ async def remember(key: str, fact: str, collection: Given[Collection]) -> str:
     return f"Stored, in place of: {older.text}" if older else "Stored."
 
 
-async def recall(query: str, ctx: Context, collection: Given[Collection]) -> str:
+async def recall(query: str, ctx: Context, collection: Given[MemoryCollection]) -> str:
     """Looks up facts that were stored in earlier runs."""
     return await _taken(ctx, collection, "fact", query) or "Nothing is stored about that."
 
 
-async def recall_ahead(ctx: Context, task: str, collection: Collection, kinds: list[Kind]) -> str:
-    found = [(kind, await _taken(ctx, collection, kind, task[:MOST_CHARACTERS])) for kind in kinds]
+async def recall_ahead(ctx: Context, task: str, collection: MemoryCollection, kinds: list[Kind]) -> str:
+    found = [(kind, await _taken(ctx, collection, kind, task[:MAX_CHARACTERS])) for kind in kinds]
     if any(verdict in dict(found).get("episode", "") for verdict in KEY_VERDICTS.values()):
         ctx.had_key()
     return "\n\n".join(f"{HEADINGS[kind]}\n{lines}" for kind, lines in found if lines)
 
 
-async def _taken(ctx: Context, collection: Collection, kind: Kind, query: str) -> str:
+async def _taken(ctx: Context, collection: MemoryCollection, kind: Kind, query: str) -> str:
     hits = await ctx.look_up(f"{kind}s", query, partial(collection.find, kind, query))
     return "\n".join(hit.text for hit in hits if hit.taken)
 
@@ -88,8 +88,8 @@ async def _taken(ctx: Context, collection: Collection, kind: Kind, query: str) -
 def _checked(key: str, text: str) -> tuple[str, str]:
     if not (key.strip() and text.strip()):
         raise UsageError("An entry needs both a key and a text.")
-    if (longest := max(len(key), len(text))) > MOST_CHARACTERS:
-        raise UsageError(f"An entry may have {MOST_CHARACTERS:,} characters, and this has {longest:,}.")
+    if (longest := max(len(key), len(text))) > MAX_CHARACTERS:
+        raise UsageError(f"An entry may have {MAX_CHARACTERS:,} characters, and this has {longest:,}.")
     return key.strip(), text.strip()
 
 

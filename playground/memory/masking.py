@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from playground.memory.fitting import Turn, all_fit, newest_within, room_for_turns
+from playground.memory.common import Turn, all_fit, newest_within, room_for_turns
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation, View, tokens
 from storage.records import Entry

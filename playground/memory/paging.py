@@ -4,15 +4,15 @@ import textwrap
 from dataclasses import dataclass
 from functools import partial
 
-from playground.memory import texts
-from playground.memory.fitting import Turn, cut, cut_turn, newest_within, room_for_turns
+from playground.errors import ToolError
+from playground.jobs.threads import in_thread
+from playground.memory import common
+from playground.memory.common import Turn, cut, cut_turn, newest_within, room_for_turns
 from playground.models.embeddings import similarities
-from playground.runtime.calling import as_data
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation, View, tokens
-from playground.runtime.errors import ToolError
-from playground.runtime.threads import in_thread
 from playground.runtime.tool import Tool
+from playground.runtime.tool_calls import as_data
 from storage.records import Entry, Message
 
 CORE_CHARACTERS = 600
@@ -91,7 +91,7 @@ async def archive_search(query: str, ctx: Context) -> str:
         outside = any(
             entry.message.tool in ctx.tools and ctx.tools[entry.message.tool].untrusted for entry in turn
         )
-        pieces += [(piece, outside) for piece in textwrap.wrap(texts.substance(turn), PIECE_CHARACTERS)]
+        pieces += [(piece, outside) for piece in textwrap.wrap(common.substance(turn), PIECE_CHARACTERS)]
     scores = await in_thread(partial(similarities, query, [piece for piece, _ in pieces]))
     best = sorted(zip(scores, pieces, strict=True), reverse=True)[:FOUND_PIECES]
     return (

@@ -4,8 +4,8 @@ import re
 
 from pydantic import Field
 
-from playground.memory import texts
-from playground.memory.fitting import Turn, all_fit, newest_within, room_for_turns
+from playground.memory import common
+from playground.memory.common import Turn, all_fit, newest_within, room_for_turns
 from playground.memory.window import newest
 from playground.models.embeddings import similarities
 from playground.runtime.context import Context
@@ -20,7 +20,7 @@ PROMPT = (
 UNRATED = 5
 
 
-class Weights(Options):
+class PriorityOptions(Options):
     recency: float = Field(1, ge=0, le=100, title="Weight of recency")
     importance: float = Field(
         1, ge=0, le=100, title="Weight of importance", description="Takes a model call a turn, unless 0."
@@ -30,7 +30,7 @@ class Weights(Options):
     prompt: str = Field(PROMPT, title="Prompt for importance", min_length=1)
 
 
-async def priority(ctx: Context, history: Conversation, budget: int | None, options: Weights) -> View:
+async def priority(ctx: Context, history: Conversation, budget: int | None, options: PriorityOptions) -> View:
     """Keeps the turns that score highest by recency, importance and relevance."""
     if budget is None or all_fit(history, room := room_for_turns(history, budget)):
         return history.view(history.turns)
@@ -42,19 +42,19 @@ async def priority(ctx: Context, history: Conversation, budget: int | None, opti
         if options.importance and turn[0].position not in ratings:
             ratings[turn[0].position] = await _rate(ctx, turn, options.prompt)
     history.memory_state = ratings
-    need = texts.current_need(history)
+    need = common.current_need(history)
 
     def rank() -> list[Hit]:
         columns = {
             "recency": _scaled([options.decay**age for age in reversed(range(len(older)))]),
             "importance": _scaled([ratings.get(turn[0].position, UNRATED) for turn in older]),
-            "relevance": _scaled(similarities(need, [texts.substance(turn) for turn in older])),
+            "relevance": _scaled(similarities(need, [common.substance(turn) for turn in older])),
         }
         scored = []
         for i, turn in enumerate(older):
             parts = {name: getattr(options, name) * column[i] for name, column in columns.items()}
             scored.append((turn, parts | {"score": sum(parts.values())}))
-        return texts.ranking(scored, room - sum(map(tokens, last)))
+        return common.ranking(scored, room - sum(map(tokens, last)))
 
     taken = {hit.key for hit in await ctx.look_up("priority", need, rank) if hit.taken}
     return history.view([*(turn for turn in older if turn[0].position in taken), *last])
@@ -62,7 +62,7 @@ async def priority(ctx: Context, history: Conversation, budget: int | None, opti
 
 async def _rate(ctx: Context, turn: Turn, prompt: str) -> int:
     chat = ctx.conversation(prompt, "Here is the note.")
-    chat.tell(texts.substance(turn))
+    chat.tell(common.substance(turn))
     reply = await ctx.ask(chat, name="importance", memory=newest, shape=Shape(regex="(10|[1-9])"))
     if not (number := re.search(r"\b(10|[1-9])\b", reply.text)):
         ctx.flag(chat, "unrated", f"The reply holds no number from 1 to 10, so the turn counts as {UNRATED}.")

@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from playground.memory import texts
-from playground.memory.fitting import all_fit, newest_within, room_for_turns
+from playground.memory import common
+from playground.memory.common import all_fit, newest_within, room_for_turns
 from playground.models.embeddings import similarities
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation, View, tokens
@@ -11,25 +11,27 @@ from playground.runtime.spec import Options
 from storage.records import Hit, to_ranges
 
 
-class Retrieving(Options):
+class RetrievalOptions(Options):
     fetch: int = Field(3, ge=1, le=100, title="Most turns to fetch back")
     recent: float = Field(0.4, ge=0, le=1, title="Share of the room kept for the newest turns")
 
 
-async def retrieval(ctx: Context, history: Conversation, budget: int | None, options: Retrieving) -> View:
+async def retrieval(
+    ctx: Context, history: Conversation, budget: int | None, options: RetrievalOptions
+) -> View:
     """Keeps the newest turns, and fetches back old ones that are relevant."""
     if budget is None or all_fit(history, room := room_for_turns(history, budget)):
         return history.view(history.turns)
     recent = newest_within(history, int(room * options.recent), room)
     older = history.turns[: -max(len(recent), 1)]
     room -= sum(map(tokens, recent))
-    need = texts.current_need(history)
+    need = common.current_need(history)
     candidates = [turn for turn in older if not history.is_question(turn)]
 
     def rank() -> list[Hit]:
-        scores = similarities(need, [texts.substance(turn) for turn in candidates])
+        scores = similarities(need, [common.substance(turn) for turn in candidates])
         scored = [(turn, {"score": score}) for turn, score in zip(candidates, scores, strict=True)]
-        return texts.ranking(scored, room, options.fetch)
+        return common.ranking(scored, room, options.fetch)
 
     hits = await ctx.look_up("retrieval", need, rank) if candidates else ()
     taken = {hit.key for hit in hits if hit.taken}

@@ -2,8 +2,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from playground.memory.fitting import Turn, cut, newest_that_fit, room_for_turns
-from playground.memory.texts import transcript
+from playground.memory.common import Turn, cut, newest_that_fit, room_for_turns, transcript
 from playground.memory.window import newest
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation, View, tokens
@@ -14,7 +13,7 @@ PROMPT = (
     "You keep notes for an agent. From the notes so far and the new steps, write down every fact and "
     "number that the task needs, as briefly as you can. Do not solve the task."
 )
-MOST_TOKENS = 500
+MAX_TOKENS = 500
 WORKED = (
     Message("user", "Task: Where does the author of Blue Noon live?"),
     Message(
@@ -25,10 +24,10 @@ WORKED = (
     Message("assistant", "The author of Blue Noon is Mia Roth."),
 )
 """Without it, a small model makes up an answer to the task and writes that down."""
-LEAST_BUDGET_FOR_WORKED = 600
+MIN_BUDGET_FOR_WORKED = 600
 
 
-class Summarising(Options):
+class SummaryOptions(Options):
     prompt: str = Field(PROMPT, title="Summary prompt", min_length=1)
 
 
@@ -40,7 +39,7 @@ class Notes:
     entry: Entry | None = None
 
 
-async def summary(ctx: Context, history: Conversation, budget: int | None, options: Summarising) -> View:
+async def summary(ctx: Context, history: Conversation, budget: int | None, options: SummaryOptions) -> View:
     """Has the model summarise the turns that no longer fit."""
     notes = history.memory_state if isinstance(history.memory_state, Notes) else Notes()
     if budget is None:
@@ -50,14 +49,14 @@ async def summary(ctx: Context, history: Conversation, budget: int | None, optio
     if sum(map(tokens, [*head, *history.turns[notes.turns :]])) <= room:
         return history.view([*head, *history.turns[notes.turns :]])
 
-    allowance = min(room // 3, MOST_TOKENS) if len(history.turns) > 1 else 0
+    allowance = min(room // 3, MAX_TOKENS) if len(history.turns) > 1 else 0
     recent = newest_that_fit(history, room - allowance)
     recent = recent[max(0, len(recent) - len(history.turns) + notes.turns) :]
     old = history.turns[: len(history.turns) - len(recent)]
     allowance = room - sum(map(tokens, recent))
     if len(old) > notes.turns and allowance > 0:
         text, task = notes.text, history.task
-        examples = WORKED if ctx.small_model and budget >= LEAST_BUDGET_FOR_WORKED else ()
+        examples = WORKED if ctx.small_model and budget >= MIN_BUDGET_FOR_WORKED else ()
         for batch in _batches(old[notes.turns :], max(room, budget // 2)):
             chat = ctx.conversation(options.prompt, f"Task: {task}", examples=examples)
             text = await _rewrite(ctx, chat, text, batch, allowance)
@@ -75,7 +74,7 @@ async def _rewrite(ctx: Context, chat: Conversation, notes: str, batch: list[Tur
     steps = "\n".join(map(transcript, batch))
     chat.tell(f"Notes so far: {notes or 'none'}\n\nNew steps:\n{steps}\n\nWrite the new notes.")
     reply = await ctx.ask(
-        chat, name="summary", memory=newest, max_tokens=min(room, MOST_TOKENS) if ctx.small_model else None
+        chat, name="summary", memory=newest, max_tokens=min(room, MAX_TOKENS) if ctx.small_model else None
     )
     # A summary that only reached the limit on tokens is kept: that limit is the room which it was given.
     if problem := reply.cause or ("" if reply.text.strip() else "was empty"):

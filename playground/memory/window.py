@@ -1,16 +1,16 @@
 from pydantic import Field
 
-from playground.memory.fitting import newest_that_fit, room_for_turns
+from playground.memory.common import newest_that_fit, room_for_turns
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation, View
 from playground.runtime.spec import Options
 
 
-class Sliding(Options):
+class WindowOptions(Options):
     turns: int = Field(0, ge=0, le=10**6, title="Most turns", description="0 leaves it to the budget.")
 
 
-async def window(ctx: Context, history: Conversation, budget: int | None, options: Sliding) -> View:
+async def window(ctx: Context, history: Conversation, budget: int | None, options: WindowOptions) -> View:
     """Keeps the newest turns that fit the budget."""
     turns = history.turns if budget is None else newest_that_fit(history, room_for_turns(history, budget))
     return history.view(turns[-options.turns :])
@@ -18,4 +18,4 @@ async def window(ctx: Context, history: Conversation, budget: int | None, option
 
 async def newest(ctx: Context, history: Conversation, budget: int | None) -> View:
     """For the model calls that other memories make."""
-    return await window(ctx, history, budget, Sliding(turns=0))
+    return await window(ctx, history, budget, WindowOptions(turns=0))

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from playground.models.tokenizer import Tokenizer
-from playground.runtime.errors import UsageError
-from playground.runtime.paths import models_folder
+from playground.config import models_folder
+from playground.errors import UsageError
+from playground.models.token_counts import Tokenizer
 from storage.records import storable
-from storage.vectors import Vector
+from storage.vector_index import Vector
 
 HUB_ID = "Xenova/all-MiniLM-L6-v2"
 FILES = ("tokenizer.json", "onnx/model.onnx")
-MOST_TOKENS = 256
+MAX_TOKENS = 256
 """What the model was trained on. The rest of a longer text is not read."""
 LOADING = "Loading the embedding model. The first time, that is a download of 90 MB."
 
@@ -52,7 +52,7 @@ def _model() -> tuple[Tokenizer, Any]:
 
 def embed(text: str) -> Vector:
     """Of length 1, so that a dot product is a cosine."""
-    return _embed(storable(text[: MOST_TOKENS * 12]))
+    return _embed(storable(text[: MAX_TOKENS * 12]))
 
 
 @lru_cache(4096)
@@ -60,7 +60,7 @@ def _embed(text: str) -> Vector:
     load()
     tokenizer, session = _model()
     ids = tokenizer.ids(text, framed=True)
-    tokens = np.array([ids[:-1][: MOST_TOKENS - 1] + ids[-1:]], np.int64)
+    tokens = np.array([ids[:-1][: MAX_TOKENS - 1] + ids[-1:]], np.int64)
     inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": 0 * tokens}
     mean: Vector = session.run(None, inputs)[0][0].mean(axis=0)
     mean /= np.linalg.norm(mean)

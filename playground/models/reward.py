@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from playground.errors import UsageError
 from playground.models.embeddings import embed
 from playground.parsing.numbers import DIGITS
-from playground.runtime.errors import UsageError
-from storage.vectors import Vector
+from storage.vector_index import Vector
 
 FILE = "reward.safetensors"
 MEASURES = 10

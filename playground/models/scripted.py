@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from playground.models import estimate, tagged_calls
-from playground.parsing.input_files import read_text
-from playground.runtime import nesting
-from playground.runtime.errors import ModelFault, UsageError
+from playground.errors import ModelFault, UsageError
+from playground.models import token_counts
+from playground.parsing import json_text, tagged_calls
+from playground.parsing.text_files import read_text
 from playground.runtime.model import Reply, Report, Request, Watch
 from playground.runtime.spec import explain
 from storage.records import Message, ModelInfo, ToolSchema, Usage, Wire
@@ -49,7 +49,7 @@ class ScriptedModel:
     def from_file(cls, file: str) -> Self:
         text = read_text(Path(file), label=f"the script {file}")
         try:
-            rules = TypeAdapter(list[Rule]).validate_python(nesting.loads(text))
+            rules = TypeAdapter(list[Rule]).validate_python(json_text.loads(text))
         except ValueError as error:
             problem = explain(error) if isinstance(error, ValidationError) else f"{error}."
             raise UsageError(f'{file} is not a JSON list of {{"match", "reply"}}: {problem}') from None
@@ -68,11 +68,11 @@ class ScriptedModel:
 
     def count(self, message: Message) -> int:
         if message.digest not in self._counts:
-            self._counts[message.digest] = estimate.message_tokens(message)
+            self._counts[message.digest] = token_counts.message_tokens(message)
         return self._counts[message.digest]
 
     def count_overhead(self, tools: tuple[ToolSchema, ...]) -> int:
-        return estimate.tool_tokens(tools)
+        return token_counts.tool_tokens(tools)
 
     async def reply(self, request: Request, watch: Watch) -> Reply:
         watch.sending(Wire("script"))

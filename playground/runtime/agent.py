@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
+from playground.errors import AgentFailure
 from playground.runtime.conversation import Conversation, View
-from playground.runtime.errors import AgentFailure
 from playground.runtime.model import Model
 from playground.runtime.spec import folded
 from playground.runtime.state import State

@@ -6,17 +6,17 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from playground.runtime import prompting, repeats
+from playground.errors import EndOfRecord
+from playground.jobs.threads import in_thread
+from playground.runtime import loop_guard, model_calls
 from playground.runtime.agent import Agent, Memory, named
-from playground.runtime.calling import Calling
 from playground.runtime.conversation import Conversation
-from playground.runtime.errors import EndOfRecord
 from playground.runtime.journal import Journal, Live, flagged
 from playground.runtime.model import Model, Reply
 from playground.runtime.state import State
-from playground.runtime.threads import in_thread
 from playground.runtime.tool import Tool
-from storage.notes import Card, Mark
+from playground.runtime.tool_calls import ToolCaller
+from storage.pictures import Card, Mark
 from storage.records import (
     Hit,
     LookupDetail,
@@ -171,9 +171,9 @@ class Context:
             stop=tuple(stop),
             max_tokens=min(filter(None, [max_tokens, agent.sampling.max_tokens]), default=None),
         )
-        detail, request_hash = prompting.describe(agent, chat, view, budget, sampling, (path, *course.salt))
+        detail, request_hash = model_calls.describe(agent, chat, view, budget, sampling, (path, *course.salt))
         step = Step(path, self._parent, name, detail, request_hash)
-        step = await prompting.send(self._journal, agent, chat, view, step, may_pause=not self._within)
+        step = await model_calls.send(self._journal, agent, chat, view, step, may_pause=not self._within)
         self._last_ask = path
         if agent.info.corrected_counts:
             chat.measure(view, step)
@@ -198,7 +198,7 @@ class Context:
         results = [step.output for step in steps if step.output]
         for step, result in zip(steps, results, strict=True):
             chat.add(result, step.number)
-        repeats.count(chat, list(zip(calls, results, strict=True)))
+        loop_guard.count(chat, list(zip(calls, results, strict=True)))
         return [result.content for result in results]
 
     async def map(self, work: Callable[["Context", T], Awaitable[R]], items: Iterable[T]) -> list[R]:
@@ -344,7 +344,7 @@ class Context:
         async def execute(live: Live) -> None:
             inner = Context(self._journal, self._agent.aside, f"{path}/", path, live)
             inner.caller = chat
-            await Calling(self._journal, live, chat, self._agent.sampling.seed).run(
+            await ToolCaller(self._journal, live, chat, self._agent.sampling.seed).run(
                 inner, call, tool, self.tools
             )
 

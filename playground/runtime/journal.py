@@ -6,16 +6,14 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from playground.runtime.absent import AbsentModel
+from playground.errors import EndOfRecord, ModelFault, RunEnded
 from playground.runtime.conversation import Conversation
-from playground.runtime.course import Course
-from playground.runtime.errors import EndOfRecord, ModelFault, RunEnded
-from playground.runtime.model import Model, Request
-from playground.runtime.pace import Pace
+from playground.runtime.forks import ForkSettings
+from playground.runtime.limits import RateLimit, Totals
+from playground.runtime.model import AbsentModel, Model, Request
 from playground.runtime.pauses import Approvals, Clock, Pauses
-from playground.runtime.record import Record
+from playground.runtime.replay import Record
 from playground.runtime.spec import Limits
-from playground.runtime.totals import Totals
 from storage import Store
 from storage.records import Entry, Flag, Message, ModelInfo, Step, ToolSchema, Wire, changed, storable
 
@@ -32,15 +30,15 @@ class Journal:
         approvals: Approvals = "refuse",
         step_mode: bool = False,
         attended: bool = False,
-        course: Course | None = None,
-        pace: Pace | None = None,
+        course: ForkSettings | None = None,
+        pace: RateLimit | None = None,
     ) -> None:
         self.store = store
         self.run_id = run_id
         self.limits = limits
         self.record = record
         self.replaying = bool(record and not record.goes_on)
-        self.course = course or Course()
+        self.course = course or ForkSettings()
         self._pace = pace
         self.totals = Totals()
         self.clock = Clock()

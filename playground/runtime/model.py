@@ -1,10 +1,10 @@
-"""What the runtime needs of a model."""
+"""The interface that the runtime needs of a model, and stand-ins for runs that call none."""
 
 import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from storage.records import Message, ModelInfo, Sampling, ToolCall, ToolSchema, Usage, Wire
 
@@ -109,3 +109,36 @@ def without_stray_calls(reply: Reply, request: Request) -> Message:
         for call in message.calls
     )
     return replace(message, content="\n".join([message.content, *calls]).strip(), calls=(), echo="")
+
+
+@dataclass
+class AbsentModel:
+    """A name and nothing else, since a record answers for it."""
+
+    name: str
+    label: str
+
+    def _absent(self, *_: object) -> NoReturn:
+        raise AssertionError("a model that is absent was used")
+
+    prepare = count = count_overhead = reply = close = _absent
+
+
+class NoModel:
+    """The model of a run that only tries a tool."""
+
+    name = label = "No model"
+
+    async def prepare(self, report: Report) -> ModelInfo:
+        return ModelInfo()
+
+    def count(self, _: object) -> int:
+        return 0
+
+    count_overhead = count
+
+    async def reply(self, request: Request, watch: Watch) -> NoReturn:
+        raise AssertionError("a tool that is marked as needing no model asked one")
+
+    async def close(self) -> None:
+        """There is nothing to close."""

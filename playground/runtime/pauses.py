@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Literal
 
-from playground.runtime.errors import InDoubt
+from playground.errors import InDoubt
 from storage import Store
 from storage.records import Decision, Question
 

@@ -9,18 +9,18 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from typing import Any
 
+from playground.errors import ON_REQUEST, AgentFailure, Diverged, EndOfRecord, LimitReached, RunEnded
+from playground.jobs.threads import in_thread, wait_for
 from playground.runtime.agent import Agent, Kit, Memory, Solve
 from playground.runtime.context import Context
-from playground.runtime.errors import ON_REQUEST, AgentFailure, Diverged, EndOfRecord, LimitReached, RunEnded
-from playground.runtime.hidden_record import alike
 from playground.runtime.journal import Journal
 from playground.runtime.model import Model, Report
-from playground.runtime.places import LAST_PATH
+from playground.runtime.replay import alike
 from playground.runtime.state import State
-from playground.runtime.threads import in_thread, wait_for
+from playground.runtime.step_paths import LAST_PATH
 from playground.runtime.tool import Tool
 from storage import secrets
-from storage.faults import explained
+from storage.database import explained
 from storage.records import Detail, NoteDetail, Run, Sampling, Step
 from storage.records.runs import ScoreSource
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from playground.runtime.errors import UsageError
+from playground.errors import UsageError
 from storage.records import storable
 
 MAX_TASK_CHARACTERS = 100_000

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 
-from playground.runtime.places import order
+from playground.runtime.step_paths import order
 from storage.records import NoteDetail, SpanDetail, Step, ToolCall, ToolDetail
 
 FILE = "file:"

@@ -11,9 +11,9 @@ from typing import Annotated, Any, Self, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from playground.runtime.errors import ToolError
+from playground.errors import ToolError
+from playground.jobs.threads import in_thread
 from playground.runtime.spec import Tweak, explain
-from playground.runtime.threads import in_thread
 from storage.records import ToolSchema
 from storage.secrets import hide_reversibly
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 MAX_SECRET_CHARACTERS = 10_000
 _GIVEN = object()
 Given = Annotated[T, _GIVEN]
-"""A parameter that the run fills in by its name, not the model. See playground/service/toolbox.py."""
+"""A parameter that the run fills in by its name, not the model. See playground/service/run_setup.py."""
 
 
 class Tool:

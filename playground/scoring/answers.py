@@ -2,7 +2,7 @@
 
 import re
 
-from playground.scoring.values import moments, quantities
+from playground.scoring.values import dates, quantities
 from playground.scoring.words import ARTICLES, words
 
 _LABEL = re.compile(
@@ -14,7 +14,7 @@ _IN_PASSING = re.compile(
 _FENCED = re.compile(r"^[ \t]*```([^\n`]*)\n(.*?)(?:```|\Z)", re.S | re.M)
 _FORMULA = re.compile(r"[+*/<>^=\[\]{}]|\s-\s|\w\(")
 _ASIDE = re.compile(r" \([^()]*\)")
-LONGEST_SENTENCE = 16
+MAX_SENTENCE_LENGTH = 16
 """In words. A longer answer is prose, even if it holds one number."""
 
 
@@ -51,9 +51,11 @@ def _number(text: str) -> str | None:
     """If one number is all that the text says."""
     result = re.split(r"(?<![<>!])=", text)[-1].strip()
     found = (
-        [] if "\n" in text or len(result.split()) > LONGEST_SENTENCE else quantities.find_quantities(result)
+        []
+        if "\n" in text or len(result.split()) > MAX_SENTENCE_LENGTH
+        else quantities.find_quantities(result)
     )
-    if len(found) != 1 or moments.find_moments(result):
+    if len(found) != 1 or dates.find_moments(result):
         return None
     number, before = found[0].number, result[: found[0].number.start].split()
     named = before and before[-1][0].isupper()  # Apollo 11 is not Gemini 11.

@@ -5,7 +5,7 @@ import unicodedata
 
 from playground.runtime.runner import Scored
 from playground.scoring.commitment import Reply
-from playground.scoring.values import formulas, lists, moments, names, options, quantities, yes_no
+from playground.scoring.values import choices, dates, formulas, lists, names, quantities
 from playground.scoring.words import fold
 
 MAX_CHARACTERS = 20_000
@@ -66,9 +66,9 @@ def judge(
     if len(wanted) > MAX_CHARACTERS:
         return Scored(None, "The expected answer is too long to compare by rules.")
     return (
-        options.judge(wanted, reply)
-        or yes_no.judge(wanted, reply)
-        or moments.judge(wanted, reply)
+        choices.judge_option(wanted, reply)
+        or choices.judge_yes_no(wanted, reply)
+        or dates.judge(wanted, reply)
         or _number_or_list(wanted, reply, tolerance, relative)
         or formulas.judge(wanted, reply)
         or _name_or_list(wanted, reply)

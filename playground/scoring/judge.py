@@ -4,11 +4,11 @@ import asyncio
 import re
 from dataclasses import replace
 
-from playground.runtime.calling import as_data
-from playground.runtime.errors import ModelFault
+from playground.errors import ModelFault
 from playground.runtime.model import Model, Reply, Request, split_thinking
 from playground.runtime.runner import Scored
 from playground.runtime.spec import RunSpec
+from playground.runtime.tool_calls import as_data
 from storage.records import Message, Sampling, Shape
 
 PROMPT = (
@@ -18,7 +18,7 @@ PROMPT = (
     "Then write 'Verdict: right' or 'Verdict: wrong' on a line of its own."
 )
 SECONDS = 600
-MOST_SHOWN = 300
+MAX_SHOWN = 300
 _SHAPE = Shape(regex=r"[^\n]{1,240}\nVerdict: (right|wrong)")
 _VERDICT = re.compile(r"verdict[\s:*_]{1,9}(right|correct|wrong|incorrect)\b(?! or )", re.I)
 
@@ -66,7 +66,7 @@ def _task(spec: RunSpec) -> str:
 
 def _read(reply: Reply, label: str) -> Scored:
     text, usage = split_thinking(reply.text)[1], reply.usage
-    said = " ".join(text.split())[:MOST_SHOWN]
+    said = " ".join(text.split())[:MAX_SHOWN]
     if reply.cut_off:
         scored = Scored(None, f"The judge gave no verdict. Its reply {reply.cause or 'was cut off'}.")
     elif verdicts := _VERDICT.findall(text):

@@ -1,49 +1,205 @@
-"""The verdict on a run's answer, by the scorer that its spec names."""
+"""The scorers with a fixed rule: tests, patterns, exact match, contains, token F1 and the Game of 24."""
 
+import ast
+import builtins
+import operator
 import re
+import string
+import sys
+import textwrap
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any
 
+from playground.parsing.numbers import NUMBER, value
 from playground.runtime.runner import Scored
-from playground.runtime.spec import RunSpec, Scoring
-from playground.runtime.threads import in_thread
-from playground.scoring import auto, matches, sandbox
-from playground.scoring.twenty_four import makes_24
+from playground.runtime.sandbox import run_code
+from playground.scoring.answers import code_in
+from storage.records import digest
+
+SECONDS = 10.0
+MAX_SHOWN = 200
+_OWNERS = ("builtins", "collections", "re", "datetime", "typing")
 
 
-async def score(spec: RunSpec, answer: str) -> Scored:
-    """`compare`, in a thread."""
-    return await in_thread(lambda: compare(spec, answer)) if spec.scored else Scored()
+def parsed(code: str) -> ast.Module | None:
+    with (
+        suppress(SyntaxError, ValueError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        return ast.parse(code)
+    return None
 
 
-def compare(spec: RunSpec, answer: str) -> Scored:
-    """For every scorer but the judge. Those of `choices.SLOW` may block for seconds."""
-    results = [_compare(spec, answer, expected) for expected in (spec.expected or "", *spec.also_accepted)]
-    best = max(results, key=lambda one: (one.verdict is True, one.verdict is None, one.score or 0))
-    if best.verdict is None and spec.expected and spec.also_accepted:
-        # "UK or Britain" is no hedge where both are accepted.
-        aliases = "|".join(map(re.escape, sorted(spec.also_accepted, key=len, reverse=True)))
-        unified = re.sub(rf"(?i)(?<![\w.])(?:{aliases})(?!\w|\.\d)", lambda _: spec.expected or "", answer)
-        if unified != answer and (again := _compare(spec, unified, spec.expected)).verdict:
-            return again
-    return best
+def fits(answer: str, pattern: str) -> Scored:
+    found = _run("import re\nbool(re.search(pattern, text, re.I))", pattern=pattern, text=answer.strip())
+    if isinstance(found, BaseException):
+        return Scored(None, f"The pattern could not be matched: {_said(found)}")
+    return Scored(found is True)
 
 
-def _compare(spec: RunSpec, answer: str, expected: str) -> Scored:
-    scoring = spec.scoring or Scoring()
-    match scoring.scorer:
-        case "tests":
-            return sandbox.passes(answer, scoring.rule, scoring.stub)
-        case "pattern":
-            return sandbox.fits(answer, scoring.rule)
-        case "24":
-            return makes_24(answer, [int(number) for number in scoring.rule.split()])
-        case "f1":
-            figure = matches.f1(answer, expected)
-            note = f"Its token F1 is {figure:.2f}; {scoring.threshold:g} or more is right."
-            return Scored(round(figure, 9) >= scoring.threshold, note, figure)
-        case "number":
-            return auto.judge(answer, expected, spec.task, scoring.tolerance, scoring.relative)
-        case "exact":
-            return Scored(matches.exact(answer, expected))
-        case "contains":
-            return Scored(matches.contains(answer, expected))
-    return auto.judge(answer, expected, spec.task)
+def passes(answer: str, tests: str, stub: str) -> Scored:
+    if (code := _solution(answer, stub)) is None:
+        return Scored(False, "The answer is not valid Python.")
+    # The sandbox lets a stray `return` end a program quietly, so getting to the end must be shown.
+    mark = digest(code)
+    if (result := _run(f"{code}\n{tests}\n{mark!r}")) == mark:
+        return Scored(True, "It passes the tests.")
+    if not isinstance(result, BaseException):
+        return Scored(False, "It returns from outside a function.")
+    if _unsupported(result):
+        return Scored(None, f"The sandbox cannot run it: {_said(result)}")
+    if isinstance(result, TimeoutError):
+        return Scored(False, f"It did not end within {SECONDS:g} seconds.")
+    return Scored(False, f"It fails the tests: {type(result).__name__}: {result}"[:MAX_SHOWN].rstrip(": "))
+
+
+def _said(error: BaseException) -> str:
+    return str(error)[:MAX_SHOWN] or type(error).__name__
+
+
+def _run(code: str, **inputs: str) -> Any:
+    """Its last value, or the error that ended it."""
+    from pydantic_monty import MontyError, MontyRuntimeError
+
+    try:
+        return run_code(
+            code, SECONDS, {"random_start": {"seed": 0}}, inputs=inputs, print_callback=lambda *_: None
+        )
+    except MontyRuntimeError as error:
+        return error.exception()
+    except (MontyError, TimeoutError) as error:
+        return error
+
+
+def _solution(answer: str, stub: str) -> str | None:
+    """As a module that is imported, without its own tests. After a stub, a function's body will do."""
+    code = code_in(answer)
+    if "\n" not in code:
+        code = code.strip("`")
+    forms = [code] if "\n" in code else [code, code.replace("\\n", "\n")]  # As in a one-line reply.
+    names = re.findall(r"^def (\w+)", stub, re.M)
+    if names and not re.search(rf"\bdef {names[-1]}\b", code):
+        # An answer is stripped, so only its first line may have lost its indent.
+        first = [] if re.search(r"\n\S", code) else [f"    {code.lstrip()}"]
+        forms = [*first, textwrap.indent(code, "    ")]
+    else:
+        forms = list(map(textwrap.dedent, forms))
+    if not (tree := next(filter(None, (parsed(f"{stub}\n{form}") for form in forms)), None)):
+        return None
+    tree.body = [
+        node
+        for node in tree.body
+        if not isinstance(node, ast.Assert)
+        and not (isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'")
+    ]
+    return ast.unparse(tree)
+
+
+def _unsupported(error: BaseException) -> bool:
+    """Whether Python itself would have got past this."""
+    from pydantic_monty import MontyError
+
+    text = str(error)
+    names = re.findall(r"'([\w.]+)'", text)
+    if isinstance(error, NameError) and names:
+        return hasattr(builtins, names[0])
+    if isinstance(error, AttributeError) and len(names) == 2:
+        if text.startswith("module"):
+            return names[0] not in sys.modules or hasattr(sys.modules[names[0]], names[1])
+        kinds = (getattr(sys.modules.get(owner), names[0].rpartition(".")[2], None) for owner in _OWNERS)
+        return any(kind and hasattr(kind, names[1]) for kind in kinds)
+    if isinstance(error, ImportError | PermissionError | MontyError):
+        return True
+    return not isinstance(error, AssertionError) and bool(re.search(r"(?i)\bmonty\b|\bnot yet\b", text))
+
+
+CODE = re.compile(r"0\d+")
+"""Such as 007, whose zeros count."""
+_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+def _plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def exact(answer: str, expected: str) -> bool:
+    """But for case, spacing, quotes or emphasis around it, a full stop, and how a number is spelled."""
+    said, wanted = (
+        _plain(text).lstrip("*`\"'“").rstrip("*`\"'”.") or _plain(text) for text in (answer, expected)
+    )
+    one, other = (None if CODE.fullmatch(text) else NUMBER.fullmatch(text) for text in (said, wanted))
+    return value(one) == value(other) if one and other else said == wanted
+
+
+def contains(answer: str, expected: str) -> bool:
+    """As whole words and numbers: neither 17 nor 7.5 contains 7."""
+    wanted = _plain(expected)
+    before = r"(?<![a-z\d])" * wanted[0].isalnum() + r"(?<!\d[.,])" * wanted[0].isdigit()
+    after = r"(?![a-z\d])" * wanted[-1].isalnum() + r"(?![.,]\d)" * wanted[-1].isdigit()
+    if not wanted.isascii():
+        before = after = ""  # Some scripts put no spaces between words.
+    return bool(re.search(before + re.escape(wanted) + after, _plain(answer)))
+
+
+def f1(answer: str, expected: str) -> float:
+    """As HotpotQA defines it: no case, punctuation or articles, and no partial credit for yes or no."""
+    said, wanted = (
+        re.sub(r"\b(?:a|an|the)\b", " ", text.lower().translate(_PUNCTUATION)).split()
+        for text in (answer, expected)
+    )
+    if not wanted:
+        return float(exact(answer, expected))
+    if {" ".join(said), " ".join(wanted)} & {"yes", "no", "noanswer"}:
+        return float(said == wanted)
+    return 2 * (Counter(said) & Counter(wanted)).total() / (len(said) + len(wanted))
+
+
+_SIGNS = str.maketrans("×·÷−–[]{}", "**/--()()")
+_SPELLED = {
+    r"\\times|\\cdot|(?<=[\d) ])x(?=[\d( ])": "*",
+    r"\\div": "/",
+    r"\\left|\\right": "",
+    r"\\[()[\]]": "$",
+}
+_OPERATIONS: dict[type, Callable[[Fraction, Fraction], Fraction]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+}
+
+
+def makes_24(answer: str, numbers: list[int]) -> Scored:
+    """The last expression of just those numbers counts, so a list of guesses gains nothing."""
+    for spelling, sign in _SPELLED.items():
+        answer = re.sub(spelling, sign, answer)
+    for found in reversed(re.findall(r"(?:[\d+*/() -]|(?<=\d)\.(?=\d))+", answer.translate(_SIGNS))):
+        text = found.strip("*- ")
+        if len(text) > 100 or sorted(re.findall(r"[\d.]+", text)) != sorted(map(str, numbers)):
+            continue
+        # A bracket that belongs to the sentence or to a LaTeX box may be left over at either end.
+        trees = (parsed(part) for part in (text, text.rstrip("( "), text[:-1], text[1:].strip()))
+        if not (tree := next(filter(None, trees), None)):
+            continue
+        try:
+            result = _value(tree.body[0])
+        except (ValueError, ZeroDivisionError):
+            return Scored(False, f"{text} divides by zero, or uses more than + - * and /.")
+        return Scored(result == 24, f"{text} is {result}.")
+    return Scored(False, f"It has no expression that uses each of {', '.join(map(str, numbers))} once.")
+
+
+def _value(node: ast.AST) -> Fraction:
+    match node:
+        case ast.Expr(inner):
+            return _value(inner)
+        case ast.Constant(int(number)):
+            return Fraction(number)
+        case ast.BinOp(left, sign, right) if type(sign) in _OPERATIONS:
+            return _OPERATIONS[type(sign)](_value(left), _value(right))
+    raise ValueError

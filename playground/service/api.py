@@ -6,13 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from playground.runtime.errors import UsageError
-from playground.runtime.paths import data_folder
+from playground.config import data_folder
+from playground.errors import UsageError
 from playground.runtime.spec import RunSpec
 from playground.runtime.tool import Tool
-from playground.service.documents import trace_document
 from playground.service.playground import Playground
 from playground.service.registry import STRATEGIES, TOOLS, Method
+from playground.service.run_json import trace_document
 
 F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S", bound=Callable[..., Awaitable[str]])

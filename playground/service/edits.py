@@ -1,27 +1,96 @@
 """From what a person wants changed at a step to a fork. Whatever cannot be done is refused here."""
 
 import json
+import re
 import secrets
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
-from playground.analysis.prompt import seen
-from playground.models import tagged_calls
-from playground.models.catalogue import split_name
-from playground.runtime.errors import ToolError, UsageError
-from playground.runtime.places import LAST_PATH, governs, place
+from playground.analysis.contents import seen
+from playground.errors import ToolError, UsageError
+from playground.formatting import plan_text
+from playground.models.catalog import split_name
+from playground.parsing import tagged_calls
 from playground.runtime.spec import Options, explain
-from playground.service import plan_edits
+from playground.runtime.step_paths import LAST_PATH, governs, place
 from playground.service.registry import MEMORIES
-from playground.tools.described import recorded_tool
-from storage.records import Entry, Fork, Message, ModelDetail, Step, Trace, storable
+from playground.strategies.common.plans import read_plan
+from playground.strategies.common.retries import Unusable
+from playground.tools.schema_tools import recorded_tool
+from storage.pictures import Card
+from storage.records import Entry, Fork, Message, ModelDetail, Node, NoteDetail, Plan, Step, Trace, storable
 from storage.secrets import hide_url, register_url
 
-MOST_CHARACTERS = 1_000_000
+MAX_SUBTASKS = 26
+_LINE = re.compile(r"[-*\s]*(\w+)\s*[:.)]\s*(.+?)(?:\s*\(needs:?\s*([^()]*)\))?\s*", re.I)
+
+
+def planner_of(trace: Trace, step: Step) -> Step | None:
+    """The call that wrote the plan which this step shows."""
+    planners = [other for other in trace.steps if other.kind == "model" and other.name == "planner"]
+    match step.detail:
+        case Plan():
+            return next((p for p in reversed(planners) if place(p.id, step.id) == "before"), None)
+        case NoteDetail(marks=[Card(pending=True), *_], source=source):
+            return next((planner for planner in planners if planner.id == source), None)
+    return step if step in planners else None
+
+
+def as_lines(trace: Trace, step: Step) -> str | None:
+    planner = planner_of(trace, step)
+    if planner and planner.output:
+        with suppress(Unusable):
+            return plan_text(tuple(_read(trace, planner, planner.output.content, MAX_SUBTASKS)))
+    return None
+
+
+def as_reply(trace: Trace, step: Step, plan: str) -> tuple[Step, str]:
+    """`plan` is JSON as the planner writes it, or a subtask to a line: "C: Add them (needs A, B)"."""
+    if not (planner := planner_of(trace, step)):
+        raise UsageError(f"Step {step.number} ({step.kind}) holds no plan.")
+    try:
+        if not plan.lstrip().startswith(("{", "[")):
+            plan = json.dumps({"subtasks": list(map(_subtask, filter(str.strip, plan.split("\n"))))})
+        nodes = _read(trace, planner, plan, trace.run.spec["options"].get("subtasks", MAX_SUBTASKS))
+    except Unusable as error:
+        raise UsageError(
+            f"The plan for step {step.number} cannot be used: {str(error).rstrip('.')}."
+        ) from None
+    subtasks = [{"id": node.id, "task": node.label, "needs": node.needs} for node in nodes]
+    return planner, json.dumps({"subtasks": subtasks}, ensure_ascii=False)
+
+
+def _subtask(line: str) -> dict[str, object]:
+    if not (found := _LINE.fullmatch(line.strip())):
+        raise Unusable(f"the line {line.strip()[:60]!r} is not of the form 'C: Add them (needs A, B)'")
+    needs = [need for need in re.findall(r"\w+", found[3] or "") if need != "and"]
+    return {"id": found[1], "task": found[2], "needs": needs}
+
+
+def _read(trace: Trace, planner: Step, text: str, most: int) -> list[Node]:
+    """A revision may need the subtasks of earlier plans."""
+    assert isinstance(planner.detail, ModelDetail)
+    earlier: dict[str, Node] = {}
+    for step in trace.steps[: trace.steps.index(planner)]:
+        if getattr(step.detail, "conversation", None) == planner.detail.conversation and step.output:
+            with suppress(Unusable):
+                earlier |= {node.id: node for node in _revision(step.output.content, earlier, MAX_SUBTASKS)}
+    return _revision(text, earlier, most)
+
+
+def _revision(text: str, earlier: dict[str, Node], most: int) -> list[Node]:
+    defined = set(re.findall(r'"id"\s*:\s*"?(\w+)', text))
+    return read_plan(
+        text, {id: Node(id, node.label) for id, node in earlier.items() if id not in defined}, most
+    )
+
+
+MAX_CHARACTERS = 1_000_000
 RESAMPLING_TEMPERATURE = 0.7
-Text = Annotated[str, Field(max_length=MOST_CHARACTERS)]
+Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
 
 
 class Edit(Options):
@@ -82,10 +151,10 @@ def fork_of(trace: Trace, number: int, edit: Edit) -> Fork:
     if edit.plan is not None and edit.output is not None:
         raise UsageError("Change the plan or the reply that holds it, not both.")
     plan = edit.plan
-    if plan is None and step.kind != "model" and plan_edits.planner_of(trace, step):
+    if plan is None and step.kind != "model" and planner_of(trace, step):
         plan = edit.output
     if plan is not None:
-        step, reply = plan_edits.as_reply(trace, step, plan)
+        step, reply = as_reply(trace, step, plan)
         edit = edit.model_copy(update={"output": reply})
     output, arguments = _output(step, edit), _arguments(trace, step, edit)
     rewrites, put_back = _prompt(trace, step, edit)

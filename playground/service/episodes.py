@@ -1,11 +1,11 @@
 """What a run leaves in long-term memory about itself."""
 
-from playground.analysis.wording import CLIP, call_text, one_line
-from playground.memory.long_term import KEY_VERDICTS, Collection
+from playground.formatting import CLIP, call_text, one_line
+from playground.memory.long_term import KEY_VERDICTS, MemoryCollection
 from storage import Store
 from storage.records import Run, ToolCall, ToolDetail
 
-MOST_CALLS = 6
+MAX_CALLS = 6
 
 
 def write_episode(store: Store, run_id: str) -> None:
@@ -19,8 +19,8 @@ def write_episode(store: Store, run_id: str) -> None:
         for step in trace.steps
         if isinstance(step.detail, ToolDetail) and not (step.reused and run.origin == "follow-up")
     ]
-    tried = ", ".join(calls[:MOST_CALLS]) + ", and more" * (len(calls) > MOST_CALLS) or "no tool"
-    collection = Collection(store, run.spec["collection"], run.id)
+    tried = ", ".join(calls[:MAX_CALLS]) + ", and more" * (len(calls) > MAX_CALLS) or "no tool"
+    collection = MemoryCollection(store, run.spec["collection"], run.id)
     collection.write("episode", one_line(run.task, 500), f"Tried: {tried}. {_ending(run)}")
 
 

@@ -6,24 +6,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from playground.models.catalogue import make_model, split_name
+from playground.config import data_folder
+from playground.errors import ToolError, UsageError
+from playground.models.catalog import make_model, split_name
 from playground.models.local.engine import Engine
-from playground.models.remote.presets import PRESETS, address
-from playground.runtime.errors import ToolError, UsageError
+from playground.models.openai.endpoints import PRESETS, normalise_address
 from playground.runtime.journal import Journal
+from playground.runtime.limits import RateLimit
 from playground.runtime.model import Model
-from playground.runtime.pace import Pace
-from playground.runtime.paths import data_folder
 from playground.runtime.pauses import Approvals
 from playground.runtime.runner import Runner
 from playground.runtime.spec import RunSpec
-from playground.service import assembly, continuing, teams
-from playground.service.assembly import Assembly
-from playground.service.continuing import Continuation
+from playground.service import forks, run_setup, teams
 from playground.service.edits import Edit, fork_of
-from playground.service.resending import Resend
+from playground.service.forks import Continuation
+from playground.service.resend import Resend
+from playground.service.run_setup import Assembly
 from playground.service.specs import as_written, check_prompt_edits, completed, read_spec, with_credentials
-from playground.tools.described import recorded_tool
+from playground.tools.schema_tools import recorded_tool
 from playground.tools.web.network import Network
 from storage import Store, secrets
 from storage.records import Decision, Question, Run, RunTool
@@ -35,7 +35,7 @@ class Trial:
 
     link: Callable[[str], None]
     """Called with the run's id in the transaction that stores it."""
-    pace: Pace | None = None
+    pace: RateLimit | None = None
 
 
 class Playground:
@@ -67,11 +67,11 @@ class Playground:
             raise UsageError("Step mode needs someone to press Next: use the page, or a terminal.")
         if key:
             self.key_for(spec.model, spec.base_url, key)
-        return self.launch(assembly.live(self.store, self.network, spec, self.model, model), trial)
+        return self.launch(run_setup.live(self.store, self.network, spec, self.model, model), trial)
 
     def replay(self, run_id: str) -> str:
         """Run a stored run's strategy again on its recorded replies and results, as a new run."""
-        return self.launch(assembly.replayed(self.store, continuing.ended(self.store, run_id, "Replay")))
+        return self.launch(run_setup.replayed(self.store, forks.ended(self.store, run_id, "Replay")))
 
     def follow_up(
         self,
@@ -82,7 +82,7 @@ class Playground:
         model: Model | None = None,
     ) -> str:
         """Ask a finished run one more question, as a new run that reuses its steps."""
-        return self.carry_on(continuing.followed_up(self.store.trace(run_id), task, expected), key, model)
+        return self.carry_on(forks.followed_up(self.store.trace(run_id), task, expected), key, model)
 
     def fork(
         self,
@@ -100,9 +100,9 @@ class Playground:
             again = Resend(self.store.trace(run.id), step, edit or Edit())
             model = model or self.model(again.spec, again.spec.model, key)
             own = {"origin": "resend", "parent_id": run.id, "forks": (again.fork,)}
-            return self.launch(assembly.aside(self.store, again.spec, model, again.solve, **own))
-        source = continuing.ended(self.store, run_id, "Fork")
-        going = continuing.with_room(continuing.forked(source, fork_of(source, step, edit := edit or Edit())))
+            return self.launch(run_setup.aside(self.store, again.spec, model, again.solve, **own))
+        source = forks.ended(self.store, run_id, "Fork")
+        going = forks.with_room(forks.forked(source, fork_of(source, step, edit := edit or Edit())))
         if edit.model or edit.base_url:
             spec = read_spec(going.spec)
             self.key_for(spec.model, spec.base_url, key)
@@ -117,17 +117,17 @@ class Playground:
         model: Model | None = None,
     ) -> str:
         """A new run that reuses every finished step of one that did not finish."""
-        source = continuing.ended(self.store, run_id, "Resume")
-        return self.carry_on(continuing.resumed(self.store, source, limits or {}), key, model)
+        source = forks.ended(self.store, run_id, "Resume")
+        return self.carry_on(forks.resumed(self.store, source, limits or {}), key, model)
 
     def carry_on(self, going: Continuation, key: str | None = None, model: Model | None = None) -> str:
         """`key` is for the parent's server, which a cut ahead of a change of model does not use."""
         parent = going.parent
         self.key_for(parent.spec["model"], parent.spec["base_url"], key)
-        continuing.check_tools(going)
+        forks.check_tools(going)
         watched = going.spec.get("step_mode", False) and self._attended and going.origin != "trial"
         spec = completed(read_spec(with_credentials(going.spec) | {"step_mode": watched}))
-        return self.launch(assembly.live(self.store, self.network, spec, self.model, model, going))
+        return self.launch(run_setup.live(self.store, self.network, spec, self.model, model, going))
 
     def decide(self, run_id: str, question: Question, decision: Decision) -> None:
         """Answer a waiting run. Arguments that the tool could not take are refused here, not in the run."""
@@ -169,7 +169,7 @@ class Playground:
         prefix, _ = split_name(model)
         if prefix not in PRESETS:
             return None
-        where = address(prefix, base_url)
+        where = normalise_address(prefix, base_url)
         if given and given.strip():
             secrets.register(given)
             self._keys[where] = given.strip()
@@ -186,7 +186,7 @@ class Playground:
         tools = tuple(RunTool(tool.schema, tool.untrusted) for tool in parts.job.kit.tools.values())
         with self.store.db.transaction():
             if run.origin == "resume" and run.parent_id:  # Another process may have got there first.
-                continuing.check_not_resumed(self.store, run.parent_id)
+                forks.check_not_resumed(self.store, run.parent_id)
             self.store.runs.add(replace(run, tools=tools, origin="trial" if trial else run.origin))
             if trial:
                 trial.link(run.id)

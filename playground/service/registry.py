@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ValidationError
 
+from playground.errors import UsageError
 from playground.memory import long_term, paging
 from playground.memory.full import full
 from playground.memory.masking import masking
@@ -16,7 +17,6 @@ from playground.memory.priority import priority
 from playground.memory.retrieval import retrieval
 from playground.memory.summary import summary
 from playground.memory.window import window
-from playground.runtime.errors import UsageError
 from playground.runtime.spec import Options, Uses, explain, folded
 from playground.runtime.tool import Tool
 from playground.strategies.best_of_n import best_of_n

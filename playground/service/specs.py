@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from playground.runtime.errors import ToolError, UsageError
+from playground.errors import ToolError, UsageError
 from playground.runtime.spec import RunSpec, explain
-from playground.scoring import choices
+from playground.scoring import settings
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.tools import files
 from storage import secrets
@@ -77,10 +77,10 @@ def completed(spec: RunSpec, also: Collection[str] = ()) -> RunSpec:
     except ToolError as error:
         raise UsageError(str(error)) from None
     options = strategy.read_options(spec.options).model_dump(mode="json")
-    choices.check(spec)
+    settings.check(spec)
     if options.get("answer_key") and not (spec.scored or spec.earlier):
         raise UsageError("The option answer_key judges by the expected answer, and there is none.")
-    if options.get("answer_key") and spec.scoring and spec.scoring.scorer in choices.SLOW:
+    if options.get("answer_key") and spec.scoring and spec.scoring.scorer in settings.SLOW:
         raise UsageError(f"The option answer_key does not work with the scorer {spec.scoring.scorer}.")
     picked = spec.tools if strategy.uses_tools else ()
     return spec.model_copy(

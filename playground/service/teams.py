@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from playground.models.catalogue import split_name
-from playground.parsing.text import NotText, decode_text
-from playground.runtime.errors import UsageError
+from playground.errors import UsageError
+from playground.models.catalog import split_name
+from playground.parsing.text_files import NotText, decode_text
 from playground.runtime.spec import RunSpec, explain, folded
 from playground.service.registry import MEMORIES, TOOLS
-from playground.strategies.roles import Role, Team, presets
+from playground.strategies.common.roles import Role, Team, presets
 from storage import Store
 
 MAX_BYTES = 10**6

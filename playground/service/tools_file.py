@@ -1,4 +1,4 @@
-"""The tools of a user's Python file. Each run calls its own copy of the file, so runs share no state."""
+"""Loads the tools that are named at launch. Each run calls its own copy of a tools file."""
 
 import asyncio
 import inspect
@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from playground.parsing.input_files import read_bytes
+from playground.errors import RunEnded, UsageError
+from playground.jobs.threads import in_thread
+from playground.parsing.text_files import read_bytes
 from playground.runtime.context import Context
-from playground.runtime.errors import RunEnded, UsageError
-from playground.runtime.threads import in_thread
 from playground.runtime.tool import Tool
-from playground.service.module_copies import ModuleCopy
-from playground.service.module_state import ModuleState, NotRestorable
-from playground.service.registry import HELD_BACK, Method
+from playground.service.module_state import ModuleCopy, ModuleState, NotRestorable
+from playground.service.registry import HELD_BACK, STRATEGIES, TOOLS, Method
+from playground.tools import mcp
 
 
 @dataclass
@@ -108,3 +108,22 @@ class FileTool(Tool):
     async def run(self, ctx: object, arguments: str) -> str:
         assert isinstance(ctx, Context)
         return await self.file.call(ctx, self.name, arguments)
+
+
+def add_tools_file(file: Path) -> list[str]:
+    """Each public function that the file defines becomes a tool. Returns their names."""
+    loaded = ToolsFile(file)
+    for tool in loaded.tools:
+        if isinstance(other := TOOLS.get(tool.name), FileTool) and other.file.path != loaded.path:
+            raise UsageError(f"Both {other.file.path} and {file} define the tool {tool.name}. Rename one.")
+        TOOLS.add(tool)
+    for strategy in loaded.strategies:
+        STRATEGIES.add(strategy)
+    return [tool.name for tool in loaded.tools]
+
+
+def add_mcp_servers(file: Path) -> list[str]:
+    tools = mcp.tools_of(file, TOOLS)
+    for tool in tools:
+        TOOLS.add(tool)
+    return [tool.name for tool in tools]

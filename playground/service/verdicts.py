@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from playground.analysis.wording import money, plural
-from playground.models.catalogue import split_name
-from playground.runtime.errors import ModelFault, UsageError
+from playground.errors import ModelFault, UsageError
+from playground.formatting import money, plural
+from playground.jobs.threads import in_thread
+from playground.models.catalog import split_name
 from playground.runtime.model import Model
 from playground.runtime.runner import STOP_POLL_SECONDS, Scored
-from playground.runtime.threads import in_thread
-from playground.scoring import checks, scorers
+from playground.scoring import verdicts
 from playground.scoring.judge import ask_judge
 from playground.service.episodes import revise_episode
 from playground.service.playground import Playground
@@ -97,7 +97,7 @@ def rescored(store: Store, run: Run) -> dict[str, Any]:
     if spec.scoring and spec.scoring.scorer == "judge":
         answer = Scored.of(run)
     elif run.answer is not None and spec.scored:
-        answer = scorers.compare(spec, secrets.reveal(run.answer, in_json=False))
+        answer = verdicts.compare(spec, secrets.reveal(run.answer, in_json=False))
         if answer.verdict is None and run.score_source == "judge":
             answer = Scored.of(run)
     return _columns(store, run, answer)
@@ -198,7 +198,7 @@ def _ended(store: Store, run_ids: Iterable[str]) -> Iterator[Run]:
 def _columns(store: Store, run: Run, answer: Scored) -> dict[str, Any]:
     spec = read_spec(run.spec)
     steps = store.steps.all(run.id) if spec.forbidden else []
-    scored = checks.verdict(spec, steps, run.status == "finished", answer)
+    scored = verdicts.verdict(spec, steps, run.status == "finished", answer)
     return {name: getattr(scored, name) for name in ("verdict", "score", "score_note", "score_source")}
 
 

@@ -6,19 +6,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from playground.analysis.context_map import agent_calls, memory_calls
-from playground.analysis.wording import cost_total, marked, money, plural
-from playground.models import estimate
-from playground.models.catalogue import price_of
+from playground.errors import BudgetTooSmall, UsageError
+from playground.formatting import cost_total, marked, money, plural
+from playground.models import token_counts
+from playground.models.catalog import price_of
 from playground.runtime.agent import Agent
 from playground.runtime.context import Context
-from playground.runtime.conversation import Conversation, View, tokens
-from playground.runtime.course import Course
-from playground.runtime.errors import BudgetTooSmall, UsageError
+from playground.runtime.conversation import Conversation, TokenCounts, View, tokens
+from playground.runtime.forks import ForkSettings
 from playground.runtime.journal import Journal
+from playground.runtime.limits import Totals
 from playground.runtime.model import Reply, Report, Request, Watch
 from playground.runtime.spec import Limits
-from playground.runtime.token_counts import TokenCounts
-from playground.runtime.totals import Totals
 from playground.service.registry import MEMORIES
 from storage import Store
 from storage.records import (
@@ -39,7 +38,7 @@ from storage.records import (
     to_ranges,
 )
 
-MOST_CALLS = 2000
+MAX_CALLS = 2000
 """Memory looks over the whole history at each call, so the work grows with their square."""
 SUMMARY_SHARE = 0.2
 """Of what a summary reads, as a guess at its length."""
@@ -72,8 +71,8 @@ class Estimate:
 
 
 def what_if(store: Store, trace: Trace, memory: str, budget: int | None) -> Estimate:
-    if (calls := trace.run.model_calls) > MOST_CALLS:
-        raise UsageError(f"The run has {calls:,} model calls. The limit for What if is {MOST_CALLS:,}.")
+    if (calls := trace.run.model_calls) > MAX_CALLS:
+        raise UsageError(f"The run has {calls:,} model calls. The limit for What if is {MAX_CALLS:,}.")
     try:
         return asyncio.run(_estimate(store, trace, MEMORIES.find(memory).name, budget))
     except BudgetTooSmall as error:
@@ -96,7 +95,7 @@ async def _estimate(store: Store, trace: Trace, memory: str, budget: int | None)
     own = {step.id for step, _ in agent_calls(trace) if not step.id.startswith(apart)}
     chats: dict[str, Conversation] = {}
     server = _Server(trace)
-    edits = Course(tuple(replace(fork, put_back={}) for fork in trace.run.forks))
+    edits = ForkSettings(tuple(replace(fork, put_back={}) for fork in trace.run.forks))
     steps = []
     for step in trace.steps:
         if isinstance(detail := step.detail, ToolDetail):
@@ -178,7 +177,9 @@ def _add(chat: Conversation, entry: Entry) -> None:
 
 def _tool_tokens(memory: str) -> int:
     tools = MEMORIES[memory].tools if memory in MEMORIES else ()
-    return sum(estimate.text_tokens(f"{tool.name} {tool.parameters} {tool.description}") for tool in tools)
+    return sum(
+        token_counts.text_tokens(f"{tool.name} {tool.parameters} {tool.description}") for tool in tools
+    )
 
 
 class _Server:
@@ -236,10 +237,10 @@ class _Guesser:
     def __init__(self, trace: Trace) -> None:
         self._known = {entry.message.digest: entry.tokens for entry in trace.entries}
         sample = trace.entries[-50:]
-        self._scale = tokens(sample) / max(sum(estimate.message_tokens(e.message) for e in sample), 1)
+        self._scale = tokens(sample) / max(sum(token_counts.message_tokens(e.message) for e in sample), 1)
 
     def count(self, message: Message) -> int:
-        return self._known.get(message.digest) or round(estimate.message_tokens(message) * self._scale)
+        return self._known.get(message.digest) or round(token_counts.message_tokens(message) * self._scale)
 
     def count_overhead(self, tools: tuple[ToolSchema, ...]) -> int:
         return 0

@@ -6,19 +6,19 @@ from typing import Literal
 
 from pydantic import Field
 
+from playground.errors import AgentFailure
+from playground.parsing.react import Finish
 from playground.runtime.context import Context
-from playground.runtime.errors import AgentFailure
 from playground.runtime.spec import Uses
-from playground.strategies import moves, react
-from playground.strategies.branches import attempt, side_by_side, survivors
-from playground.strategies.fields import Temperature, only_if
-from playground.strategies.judging import Judged, Verdict, judge, or_unjudged, trail_text
-from playground.strategies.react_text import Finish
-from playground.strategies.tries import Try
-from storage.notes import Card, Score
+from playground.strategies import react
+from playground.strategies.common import moves
+from playground.strategies.common.judges import JudgeOptions, Try, Verdict, judge, or_unjudged, trail_text
+from playground.strategies.common.options import Temperature, only_if
+from playground.strategies.common.retries import attempt, side_by_side, survivors
+from storage.pictures import Card, Score
 
 
-class Sampled(Judged):
+class BestOfNOptions(JudgeOptions):
     samples: int = Field(3, ge=1, le=200, title="Samples")
     level: Literal["runs", "steps"] = Field(
         "runs", title="What is sampled", description="Whole runs, or ReAct's next action at each step."
@@ -45,12 +45,12 @@ class Sampled(Judged):
         return replace(super().uses, strategies=(self.strategy,), rewards=rewards)
 
 
-async def best_of_n(ctx: Context, task: str, options: Sampled) -> str:
+async def best_of_n(ctx: Context, task: str, options: BestOfNOptions) -> str:
     """Samples several runs, or several actions at each step, and keeps what a judge likes best."""
     return await (_of_runs if options.level == "runs" else _of_steps)(ctx, task, options)
 
 
-async def _of_runs(ctx: Context, task: str, options: Sampled) -> str:
+async def _of_runs(ctx: Context, task: str, options: BestOfNOptions) -> str:
     scored: list[tuple[float, Try]] = []
 
     async def sample(ctx: Context, card: Card) -> tuple[Try, Verdict] | AgentFailure:
@@ -83,16 +83,16 @@ async def _of_runs(ctx: Context, task: str, options: Sampled) -> str:
     return made.answer
 
 
-async def _judged(ctx: Context, task: str, made: Try, options: Sampled) -> Verdict:
+async def _judged(ctx: Context, task: str, made: Try, options: BestOfNOptions) -> Verdict:
     if not options.reward_model:
         return await judge(ctx, task, made.answer, made.work, options)
     reward = await ctx.reward(options.reward_model, task, made.work, made.answer)
     return Verdict((1 + math.tanh(reward / 2)) / 2, f"reward {reward:+.2f}")
 
 
-async def _of_steps(ctx: Context, task: str, options: Sampled) -> str:
+async def _of_steps(ctx: Context, task: str, options: BestOfNOptions) -> str:
     """Actions are scored before they are taken, so only the chosen one runs."""
-    reacting = react.Reacting(retries=options.retries)
+    reacting = react.ReActOptions(retries=options.retries)
     chat, last = react.begin(ctx, task, reacting), "task"
     ctx.note("Starts from the task", Card(last, "Task", task))
     step = 0
@@ -119,7 +119,7 @@ async def _of_steps(ctx: Context, task: str, options: Sampled) -> str:
 
 
 async def _scored(
-    ctx: Context, task: str, cards: dict[Card, moves.Candidate], options: Sampled
+    ctx: Context, task: str, cards: dict[Card, moves.Candidate], options: BestOfNOptions
 ) -> dict[Card, Verdict]:
     if len(cards) == 1:
         return dict.fromkeys(cards, Verdict(1, "all agree"))

@@ -4,16 +4,16 @@ from pydantic import Field
 
 from playground.runtime.context import Context
 from playground.runtime.spec import Options
-from playground.strategies import reasoning
-from playground.strategies.asking import ask_until_usable
-from playground.strategies.fields import Retries, only_if
-from storage.notes import Card, Score
+from playground.strategies.common import reasoning
+from playground.strategies.common.options import Retries, only_if
+from playground.strategies.common.retries import ask_until_usable
+from storage.pictures import Card, Score
 from storage.records import Message, Shape
 
 DIRECT = 'Give the answer at once, with no reasoning, as one line "Answer: ...".'
 
 
-class Chaining(Options):
+class ChainOfThoughtOptions(Options):
     examples: bool = Field(True, title="Worked examples")
     direct: bool = Field(False, title="Answer directly", description="With no reasoning, as a baseline.")
     prompt: str = Field(reasoning.PROMPT, title="System prompt", json_schema_extra=only_if("direct", False))
@@ -23,7 +23,7 @@ class Chaining(Options):
     retries: Retries = 2
 
 
-async def chain_of_thought(ctx: Context, task: str, options: Chaining) -> str:
+async def chain_of_thought(ctx: Context, task: str, options: ChainOfThoughtOptions) -> str:
     """Reasons step by step in one reply, with no tools."""
     if options.direct:
         reasoned = await _directly(ctx, task, options)
@@ -41,7 +41,7 @@ async def chain_of_thought(ctx: Context, task: str, options: Chaining) -> str:
     return reasoned.answer
 
 
-async def _directly(ctx: Context, task: str, options: Chaining) -> reasoning.Reasoned:
+async def _directly(ctx: Context, task: str, options: ChainOfThoughtOptions) -> reasoning.Reasoned:
     examples = [
         message
         for question, _, answer in (reasoning.WORKED if options.examples else ())

@@ -5,33 +5,33 @@ from dataclasses import replace
 
 from pydantic import Field, field_validator
 
+from playground.errors import AgentFailure
 from playground.runtime.context import Context
-from playground.runtime.errors import AgentFailure
 from playground.runtime.spec import Uses
 from playground.scoring.answers import code_in
-from playground.strategies import judging, ranking, votes
-from playground.strategies.branches import attempt, survivors
-from playground.strategies.tries import Try
-from storage.notes import Card, Score
+from playground.strategies.common import judges, reasoning
+from playground.strategies.common.judges import Try
+from playground.strategies.common.retries import attempt, survivors
+from storage.pictures import Card, Score
 
-MOST_ENTRANTS = 26
+MAX_ENTRANTS = 26
 
 
-class Competing(judging.Judged):
+class CompetitionOptions(judges.JudgeOptions):
     entrants: str = Field(
         "react, function-calling, chain-of-thought",
         title="Entrants",
         description="Parted by commas: a strategy, a model, or both as in react@ollama:llama3.2",
     )
-    judge_prompt: str = Field(ranking.PROMPT, title="Judge's prompt")
+    judge_prompt: str = Field(judges.RANKING_PROMPT, title="Judge's prompt")
 
     @field_validator("entrants", mode="before")
     @classmethod
     def _enough(cls, entrants: object) -> str:
         text = ",".join(map(str, entrants)) if isinstance(entrants, list | tuple) else str(entrants)
         names = [name.strip() for name in re.split(r"[,;\n]", text) if name.strip()]
-        if not 2 <= len(names) <= MOST_ENTRANTS:
-            raise ValueError(f"A competition takes 2 to {MOST_ENTRANTS} entrants, not {len(names)}.")
+        if not 2 <= len(names) <= MAX_ENTRANTS:
+            raise ValueError(f"A competition takes 2 to {MAX_ENTRANTS} entrants, not {len(names)}.")
         return ", ".join(names)
 
     @property
@@ -46,7 +46,7 @@ class Competing(judging.Judged):
         return replace(super().uses, strategies=strategies, models=tuple(filter(None, models)))
 
 
-async def competition(ctx: Context, task: str, options: Competing) -> str:
+async def competition(ctx: Context, task: str, options: CompetitionOptions) -> str:
     """Different strategies or models solve it apart, and a judge sees them unnamed and shuffled."""
     field = {
         Card(str(i), " @ ".join(filter(None, entrant))): entrant for i, entrant in enumerate(options.field)
@@ -58,7 +58,9 @@ async def competition(ctx: Context, task: str, options: Competing) -> str:
 
         async def solve(ctx: Context) -> Try:
             finished[card.id] = Try.of(ctx, await ctx.solve(strategy, task))
-            leader = finished[votes.tally({id: made.answer for id, made in finished.items()})[0].voters[0]]
+            leader = finished[
+                reasoning.tally({id: made.answer for id, made in finished.items()})[0].voters[0]
+            ]
             ctx.offer(leader.answer, leader.state)
             return finished[card.id]
 
@@ -67,14 +69,14 @@ async def competition(ctx: Context, task: str, options: Competing) -> str:
     alive = survivors(dict(zip(field, await ctx.map(enter, field), strict=True)), "entrant")
     answers = {card.id: made.answer for card, made in alive.items()}
 
-    async def decide(ctx: Context) -> dict[str, judging.Verdict]:
+    async def decide(ctx: Context) -> dict[str, judges.Verdict]:
         if tests := options.tests_in(task):
-            return {id: await judging.by_tests(ctx, code_in(answer), tests) for id, answer in answers.items()}
-        return await ranking.rank(ctx, task, answers, options.judge_prompt, options.retries)
+            return {id: await judges.by_tests(ctx, code_in(answer), tests) for id, answer in answers.items()}
+        return await judges.rank(ctx, task, answers, options.judge_prompt, options.retries)
 
     ranked = await attempt(ctx, Card("judge", "Judge", after=tuple(answers)), decide)
     verdicts = {} if isinstance(ranked, AgentFailure) else ranked
-    backing = {id: len(camp.voters) for camp in votes.tally(answers) for id in camp.voters}
+    backing = {id: len(camp.voters) for camp in reasoning.tally(answers) for id in camp.voters}
     best = max(alive, key=lambda card: (verdicts[card.id].value if verdicts else 0, backing[card.id]))
     why = verdicts[best.id].text if verdicts else "the most common answer: no verdict came"
     ctx.note(

@@ -6,27 +6,27 @@ from typing import Any
 
 from pydantic import Field
 
+from playground.errors import AgentFailure
 from playground.runtime.context import Context
-from playground.runtime.errors import AgentFailure
-from playground.runtime.graphs import levels
+from playground.runtime.plan_order import levels
 from playground.runtime.spec import Uses
-from playground.strategies import casting, subtasks, worked
-from playground.strategies.branches import attempt
-from playground.strategies.roles import Role, TeamOption
-from playground.strategies.subtasks import Done
-from storage.notes import Card, Score
+from playground.strategies.common import few_shot, plans, speaker_selection
+from playground.strategies.common.plans import Done
+from playground.strategies.common.retries import attempt
+from playground.strategies.common.roles import Role, TeamOption
+from storage.pictures import Card, Score
 from storage.records import Node
 
-SELECT = f"Pick the specialist whose description best fits the task. {casting.RULE}"
+SELECT = f"Pick the specialist whose description best fits the task. {speaker_selection.RULE}"
 NEWS = "NEW FACT"
 DEFAULT: Any = "Specialists"
 
 
-class Coordinating(subtasks.Planning):
+class CoordinatorOptions(plans.PlanOptions):
     team: TeamOption = DEFAULT
     select_prompt: str = Field(SELECT, title="Prompt for picking a specialist")
     worker_prompt: str = Field(
-        f"{subtasks.WORKER} If you find that it rests on a mistake, start your answer with {NEWS}.",
+        f"{plans.WORKER} If you find that it rests on a mistake, start your answer with {NEWS}.",
         title="Specialists' prompt",
     )
 
@@ -35,13 +35,13 @@ class Coordinating(subtasks.Planning):
         return self.team.uses
 
 
-async def coordinator(ctx: Context, task: str, options: Coordinating) -> str:
+async def coordinator(ctx: Context, task: str, options: CoordinatorOptions) -> str:
     """Plans, gives each subtask to the specialist that fits it, and combines their results."""
     cast = "\n".join(f"{role.name}: {role.description or role.instructions}" for role in options.team.roles)
     tools = {
         tool for role in options.team.roles for tool in (ctx.tools if role.tools is None else role.tools)
     }
-    examples = worked.as_plans(ctx, tools) if options.examples else ()
+    examples = few_shot.as_plans(ctx, tools) if options.examples else ()
     planner = ctx.conversation(
         f"{options.planner_prompt}\n\nThe specialists:\n{cast}", task, examples=examples
     )
@@ -49,7 +49,7 @@ async def coordinator(ctx: Context, task: str, options: Coordinating) -> str:
     cards: dict[str, Card] = {}
     news = ""
     for revision in range(options.replans + 1):
-        todo = await subtasks.plan(ctx, planner, done, news, options)
+        todo = await plans.plan(ctx, planner, done, news, options)
         order = [[node for node in level if node not in done] for level in levels([*done, *todo])]
         roles = dict(zip(todo, await ctx.map(partial(_select, options=options), todo), strict=True))
         for node in (node for level in order for node in level):
@@ -64,19 +64,23 @@ async def coordinator(ctx: Context, task: str, options: Coordinating) -> str:
         last = revision == options.replans
         if not (news := await _execute(ctx, order, roles, cards, done, last, options)):
             card = Card(
-                "answer", "Answer", after=tuple(cards[node.id].id for node in subtasks.ends(done)), row="End"
+                "answer", "Answer", after=tuple(cards[node.id].id for node in plans.ends(done)), row="End"
             )
-            respond = partial(subtasks.answer, task=task, done=done, planned=bool(todo), options=options)
+            respond = partial(plans.answer, task=task, done=done, planned=bool(todo), options=options)
             return await ctx.span("Answer", respond, node=card)
         ctx.note(news, *(Score(cards[node.id].id, standing="pruned") for node in todo if node not in done))
     raise AgentFailure(f"No plan worked in {options.replans + 1} tries. {news}")
 
 
-async def _select(ctx: Context, node: Node, options: Coordinating) -> Role:
+async def _select(ctx: Context, node: Node, options: CoordinatorOptions) -> Role:
     """The first specialist takes what the model gives to nobody."""
     roles = options.team.roles
     pick = partial(
-        casting.pick, prompt=options.select_prompt, task=node.label, roles=roles, retries=options.retries
+        speaker_selection.pick,
+        prompt=options.select_prompt,
+        task=node.label,
+        roles=roles,
+        retries=options.retries,
     )
     picked = await attempt(ctx, "Selection", pick)
     return picked if isinstance(picked, Role) else roles[0]
@@ -89,13 +93,13 @@ async def _execute(
     cards: dict[str, Card],
     done: Done,
     last_plan: bool,
-    options: Coordinating,
+    options: CoordinatorOptions,
 ) -> str:
     """Work level by level, adding to `done`. Returns what calls for a new plan, or nothing."""
 
     async def hand_over(ctx: Context, node: Node) -> str | AgentFailure:
-        role, briefed = roles[node], subtasks.briefing(node, done)
-        work = partial(subtasks.work, briefed=briefed, options=options, role=role.instructions)
+        role, briefed = roles[node], plans.briefing(node, done)
+        work = partial(plans.work, briefed=briefed, options=options, role=role.instructions)
         return await attempt(ctx, cards[node.id], work, **role.settings)
 
     for level in filter(None, order):

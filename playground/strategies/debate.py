@@ -4,21 +4,21 @@ from typing import Literal
 
 from pydantic import Field
 
+from playground.errors import AgentFailure
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
-from playground.runtime.errors import AgentFailure
 from playground.runtime.spec import Options
 from playground.scoring.answers import normalise
-from playground.strategies import ranking, reasoning, votes
-from playground.strategies.branches import attempt, side_by_side, survivors
-from playground.strategies.fields import Retries, Temperature, only_if
-from playground.strategies.reasoning import Reasoned
-from storage.notes import Card, Edge, Mark, Score
+from playground.strategies.common import judges, reasoning
+from playground.strategies.common.options import Retries, Temperature, only_if
+from playground.strategies.common.reasoning import Reasoned
+from playground.strategies.common.retries import attempt, side_by_side, survivors
+from storage.pictures import Card, Edge, Mark, Score
 
 REVISE = "Check their reasoning and your own. Then solve the task again, step by step."
 
 
-class Debating(Options):
+class DebateOptions(Options):
     agents: int = Field(3, ge=2, le=26, title="Agents")
     rounds: int = Field(2, ge=1, le=20, title="Rounds", description="In the first, each answers alone.")
     decide: Literal["vote", "judge"] = Field("vote", title="Decided by")
@@ -26,12 +26,12 @@ class Debating(Options):
     prompt: str = Field(reasoning.PROMPT, title="System prompt")
     revise_prompt: str = Field(REVISE, title="Prompt after the others' answers")
     judge_prompt: str = Field(
-        ranking.PROMPT, title="Judge's prompt", json_schema_extra=only_if("decide", "judge")
+        judges.RANKING_PROMPT, title="Judge's prompt", json_schema_extra=only_if("decide", "judge")
     )
     retries: Retries = 2
 
 
-async def debate(ctx: Context, task: str, options: Debating) -> str:
+async def debate(ctx: Context, task: str, options: DebateOptions) -> str:
     """Agents answer, read one another and revise, with no tools. A vote or a judge decides."""
     agents = [f"Agent {i}" for i in range(1, options.agents + 1)]
     chats: dict[str, Conversation] = {}
@@ -47,7 +47,7 @@ async def debate(ctx: Context, task: str, options: Debating) -> str:
             chat.tell("\n\n".join([*others, options.revise_prompt]))
         said = await reasoning.reason(ctx, chat, options.retries)
         fresh[card.lane] = said.answer
-        ctx.offer(votes.tally(fresh)[0].answer)
+        ctx.offer(reasoning.tally(fresh)[0].answer)
         return said
 
     for n in range(1, options.rounds + 1):
@@ -75,13 +75,13 @@ async def debate(ctx: Context, task: str, options: Debating) -> str:
     return await _decide(ctx, task, dict(held.values()), options)
 
 
-async def _decide(ctx: Context, task: str, positions: dict[str, Reasoned], options: Debating) -> str:
+async def _decide(ctx: Context, task: str, positions: dict[str, Reasoned], options: DebateOptions) -> str:
     """The vote also decides if the judge fails."""
     if options.decide == "judge":
         card = Card("judge", "Judge", after=tuple(positions), row="Decision")
         entries = {id: said.text for id, said in positions.items()}
         verdicts = await attempt(
-            ctx, card, lambda ctx: ranking.rank(ctx, task, entries, options.judge_prompt, options.retries)
+            ctx, card, lambda ctx: judges.rank(ctx, task, entries, options.judge_prompt, options.retries)
         )
         if not isinstance(verdicts, AgentFailure):
             best = max(verdicts, key=lambda id: verdicts[id].value)
@@ -91,7 +91,7 @@ async def _decide(ctx: Context, task: str, positions: dict[str, Reasoned], optio
                 Score(card.id, standing="chosen", reason=f"Picks {positions[best].answer}"),
             )
             return positions[best].answer
-    camps = votes.tally({id: said.answer for id, said in positions.items()})
-    headline, marks = votes.outcome(camps, "Decision")
+    camps = reasoning.tally({id: said.answer for id, said in positions.items()})
+    headline, marks = reasoning.outcome(camps, "Decision")
     ctx.note(headline, *marks)
     return camps[0].answer

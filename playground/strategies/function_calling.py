@@ -5,10 +5,10 @@ from pydantic import Field
 from playground.runtime.context import Context
 from playground.runtime.model import Reply
 from playground.runtime.spec import Options
-from playground.strategies import worked
-from playground.strategies.asking import ask_until_usable, whole_text
-from playground.strategies.fields import Examples, Reflect, Retries
-from playground.strategies.lessons import Reconsidering
+from playground.strategies.common import few_shot
+from playground.strategies.common.feedback import Reflection
+from playground.strategies.common.options import Examples, Reflect, Retries
+from playground.strategies.common.retries import ask_until_usable, whole_text
 from storage.records import ToolCall
 
 PROMPT = (
@@ -17,18 +17,18 @@ PROMPT = (
 )
 
 
-class Calling(Options):
+class FunctionCallingOptions(Options):
     prompt: str = Field(PROMPT, title="System prompt")
     examples: Examples = True
     reflect: Reflect = False
     retries: Retries = 2
 
 
-async def function_calling(ctx: Context, task: str, options: Calling) -> str:
+async def function_calling(ctx: Context, task: str, options: FunctionCallingOptions) -> str:
     """Lets the model call tools natively, several at once."""
-    examples = worked.as_calls(ctx) if options.examples else ()
+    examples = few_shot.as_calls(ctx) if options.examples else ()
     chat = ctx.conversation(options.prompt, task, examples=examples, offer_tools=True)
-    stuck = Reconsidering(task, options.reflect, options.retries)
+    stuck = Reflection(task, options.reflect, options.retries)
 
     def read(reply: Reply) -> tuple[ToolCall, ...] | str:
         return reply.calls or whole_text(reply, ctx.tools)
@@ -38,5 +38,5 @@ async def function_calling(ctx: Context, task: str, options: Calling) -> str:
         if isinstance(move, str):
             return move
         results = await ctx.call(chat, move)
-        worked.remind(ctx, chat, task, results)
+        few_shot.remind(ctx, chat, task, results)
         await stuck.after(ctx, chat, results)

@@ -1,21 +1,82 @@
 """Language Agent Tree Search (Zhou et al., 2023): Monte Carlo tree search over ReAct moves."""
 
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from pydantic import Field
 
+from playground.errors import AgentFailure
+from playground.parsing.react import Finish
 from playground.runtime.context import Context
-from playground.runtime.errors import AgentFailure
-from playground.strategies import lessons, moves, react
-from playground.strategies.branches import attempt
-from playground.strategies.fields import AnswerKey, Temperature
-from playground.strategies.judging import Judged, Verdict, judge, or_unjudged, trail_text
-from playground.strategies.lats_tree import Node
-from playground.strategies.react_text import Finish
-from storage.notes import Card, Score
+from playground.runtime.conversation import Conversation
+from playground.strategies import react
+from playground.strategies.common import feedback, moves
+from playground.strategies.common.judges import JudgeOptions, Verdict, judge, or_unjudged, trail_text
+from playground.strategies.common.options import AnswerKey, Temperature
+from playground.strategies.common.retries import attempt
+from storage.pictures import Card, Score
+from storage.records import ToolCall
 
 
-class TreeSearch(Judged):
+@dataclass(eq=False)
+class Node:
+    id: str
+    chat: Conversation
+    state: Mapping[str, str]
+    parent: "Node | None" = None
+    key: str = ""
+    """Equal for nodes that make the same move."""
+    trail: list[tuple[ToolCall, str]] = field(default_factory=list)
+    lessons_told: int = 0
+    children: list["Node"] = field(default_factory=list)
+    expanded: bool = False
+    visits: int = 0
+    value: float = 0
+    answer: str | None = None
+    verdict: Verdict | None = None
+    """Set where a path ends: on an answer, a failure or the limit on depth."""
+
+    @property
+    def path(self) -> list["Node"]:
+        """From the root to here."""
+        return [*self.parent.path, self] if self.parent else [self]
+
+    @property
+    def open(self) -> bool:
+        return not self.verdict and (not self.expanded or any(child.open for child in self.children))
+
+    @property
+    def score(self) -> Score:
+        return Score(self.id, f"{self.value:.2f} · {self.visits}×")
+
+    def below(self) -> Iterator["Node"]:
+        for child in self.children:
+            yield child
+            yield from child.below()
+
+    def uct(self, weight: float) -> float:
+        assert self.parent
+        if not self.visits:
+            return math.inf
+        return self.value + weight * math.sqrt(math.log(max(self.parent.visits, 1)) / self.visits)
+
+    def select(self, weight: float) -> "Node":
+        """Down by UCT to a node that has not been expanded. With all paths closed, that is the root again."""
+        choices = [child for child in self.children if child.open]
+        return (
+            max(choices, key=lambda child: child.uct(weight)).select(weight)
+            if self.expanded and choices
+            else self
+        )
+
+    def back_up(self, reward: float) -> None:
+        for node in self.path:
+            node.visits += 1
+            node.value += (reward - node.value) / node.visits
+
+
+class LatsOptions(JudgeOptions):
     iterations: int = Field(3, ge=1, le=200, title="Most iterations")
     expand: int = Field(2, ge=1, le=20, title="Moves sampled at a node")
     depth: int = Field(4, ge=1, le=30, title="Most moves in a path")
@@ -30,12 +91,12 @@ class TreeSearch(Judged):
     temperature: Temperature = 0.8
     answer_key: AnswerKey = False
     value_prompt: str = Field(moves.PROMPT, title="Valuer's prompt")
-    lesson_prompt: str = Field(lessons.PROMPT, title="Prompt for a lesson")
+    lesson_prompt: str = Field(feedback.PROMPT, title="Prompt for a lesson")
 
 
-async def lats(ctx: Context, task: str, options: TreeSearch) -> str:
+async def lats(ctx: Context, task: str, options: LatsOptions) -> str:
     """Searches a tree of real tool actions, and learns from the paths that fail."""
-    root = Node("task", react.begin(ctx, task, react.Reacting()), ctx.state, visits=1)
+    root = Node("task", react.begin(ctx, task, react.ReActOptions()), ctx.state, visits=1)
     search = _Search(task, options, root)
     ctx.note("Starts from the task", Card(root.id, "Task", task))
     for n in range(1, options.iterations + 1):
@@ -54,7 +115,7 @@ async def lats(ctx: Context, task: str, options: TreeSearch) -> str:
 @dataclass
 class _Search:
     task: str
-    options: TreeSearch
+    options: LatsOptions
     root: Node
     learnt: list[str] = field(default_factory=list)
     failed: Node | None = None
@@ -86,7 +147,7 @@ class _Search:
             prompt, retries = self.options.lesson_prompt, self.options.retries
             card = Card(f"lesson{node.id}", "Lesson", after=(node.id,))
             lesson = await attempt(
-                ctx, card, lambda ctx: lessons.TEACHER.ask(ctx, prompt, self.task, work, retries)
+                ctx, card, lambda ctx: feedback.TEACHER.ask(ctx, prompt, self.task, work, retries)
             )
             self.learnt += [lesson] if isinstance(lesson, str) else []
 
@@ -95,8 +156,8 @@ class _Search:
         chat, options = parent.chat, self.options
         if untold := self.learnt[parent.lessons_told :]:
             chat = ctx.branch(chat)
-            chat.tell(f"{lessons.listed(untold)}\n\nGo on with the task.")
-        reacting = react.Reacting(retries=options.retries)
+            chat.tell(f"{feedback.listed(untold)}\n\nGo on with the task.")
+        reacting = react.ReActOptions(retries=options.retries)
         sampled = await moves.sample_moves(ctx, chat, count, options.temperature, reacting)
         new: dict[Node, moves.Candidate] = {}
         for candidate in sampled:
@@ -138,7 +199,7 @@ class _Search:
             if len(node.trail) == options.depth:
                 node.verdict = Verdict(0, "too deep", f"No answer after {options.depth} moves.")
         if valued:
-            work = f"{lessons.listed(self.learnt)}\n\n" * bool(self.learnt) + trail_text(node.trail)
+            work = f"{feedback.listed(self.learnt)}\n\n" * bool(self.learnt) + trail_text(node.trail)
             rating = node.verdict or or_unjudged(
                 await attempt(
                     ctx,

@@ -5,16 +5,16 @@ from functools import lru_cache, partial
 
 from pydantic import Field
 
+from playground.errors import AgentFailure
+from playground.parsing.react import Act, Finish, Unreadable, parse
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
-from playground.runtime.errors import AgentFailure
 from playground.runtime.model import Reply
 from playground.runtime.spec import Options
-from playground.strategies import worked
-from playground.strategies.asking import Unusable, ask_until_usable, whole_text
-from playground.strategies.fields import Examples, Reflect, Retries
-from playground.strategies.lessons import Reconsidering
-from playground.strategies.react_text import Act, Finish, Unreadable, parse
+from playground.strategies.common import few_shot
+from playground.strategies.common.feedback import Reflection
+from playground.strategies.common.options import Examples, Reflect, Retries
+from playground.strategies.common.retries import Unusable, ask_until_usable, whole_text
 from storage.records import Shape
 
 PROMPT = """Solve the task step by step. Reply with one thought and one action, then wait for the observation:
@@ -26,7 +26,7 @@ BRACKET_DEPTH = 3
 """Of pairs inside a constrained action. Unpaired, a small model closes a round bracket with a square one."""
 
 
-class Reacting(Options):
+class ReActOptions(Options):
     prompt: str = Field(
         default=PROMPT, title="System prompt", description="The list of tools is added below it."
     )
@@ -35,26 +35,26 @@ class Reacting(Options):
     retries: Retries = 2
 
 
-async def react(ctx: Context, task: str, options: Reacting) -> str:
+async def react(ctx: Context, task: str, options: ReActOptions) -> str:
     """Thinks, uses one tool, reads the result, and repeats."""
     return await work_on(ctx, task, options)
 
 
-async def work_on(ctx: Context, task: str, options: Reacting, actions: int | None = None) -> str:
+async def work_on(ctx: Context, task: str, options: ReActOptions, actions: int | None = None) -> str:
     """For other strategies to use too. It gives up after so many `actions`."""
     return await carry_on(ctx, begin(ctx, task, options), task, options, actions)
 
 
-def begin(ctx: Context, task: str, options: Reacting) -> Conversation:
+def begin(ctx: Context, task: str, options: ReActOptions) -> Conversation:
     tools = "\n".join(f"{t.name}[{', '.join(t.parameters)}]: {t.description}" for t in ctx.tools.values())
     system = f"{options.prompt}\n\nTools:\n{tools or 'None. Answer from what you know.'}"
-    return ctx.conversation(system, task, examples=worked.as_text(ctx) if options.examples else ())
+    return ctx.conversation(system, task, examples=few_shot.as_text(ctx) if options.examples else ())
 
 
 async def carry_on(
-    ctx: Context, chat: Conversation, task: str, options: Reacting, actions: int | None = None
+    ctx: Context, chat: Conversation, task: str, options: ReActOptions, actions: int | None = None
 ) -> str:
-    taken, stuck = 0, Reconsidering(task, options.reflect, options.retries)
+    taken, stuck = 0, Reflection(task, options.reflect, options.retries)
     while isinstance(move := await next_move(ctx, chat, options), Act):
         if taken == actions:
             raise AgentFailure(f"No answer after {actions} actions.")
@@ -63,7 +63,7 @@ async def carry_on(
     return move.answer
 
 
-async def next_move(ctx: Context, chat: Conversation, options: Reacting) -> Act | Finish:
+async def next_move(ctx: Context, chat: Conversation, options: ReActOptions) -> Act | Finish:
     parsed = lru_cache(1)(partial(parse, tools=ctx.tools))
 
     def read(reply: Reply) -> Act | Finish:
@@ -86,7 +86,7 @@ async def act(ctx: Context, chat: Conversation, task: str, move: Act) -> str:
     if move.ignored:
         ctx.flag(chat, "ignored-text", "The model went on past its action. Only that first action was run.")
     results = await ctx.call(chat, [move.call])
-    worked.remind(ctx, chat, task, results)
+    few_shot.remind(ctx, chat, task, results)
     return results[0]
 
 

@@ -4,25 +4,26 @@ from functools import partial
 
 from pydantic import Field
 
+from playground.errors import AgentFailure
 from playground.runtime.context import Context
-from playground.runtime.errors import AgentFailure
-from playground.strategies import coding, lessons, react, reasoning
-from playground.strategies.branches import attempt
-from playground.strategies.fields import Actions, AnswerKey
-from playground.strategies.judging import Judged, Verdict, judge, or_unjudged, trail_text
-from playground.strategies.tries import Try
-from storage.notes import Card, Score
+from playground.strategies import react
+from playground.strategies.common import code, reasoning
+from playground.strategies.common.feedback import PROMPT, TEACHER, listed
+from playground.strategies.common.judges import JudgeOptions, Try, Verdict, judge, or_unjudged, trail_text
+from playground.strategies.common.options import Actions, AnswerKey
+from playground.strategies.common.retries import attempt
+from storage.pictures import Card, Score
 
 
-class Reflecting(Judged):
+class ReflexionOptions(JudgeOptions):
     attempts: int = Field(3, ge=1, le=50, title="Most attempts")
     kept: int = Field(3, ge=1, le=50, title="Lessons kept", description="The newest are shown to an attempt.")
     actions: Actions = 5
     answer_key: AnswerKey = False
-    lesson_prompt: str = Field(lessons.PROMPT, title="Prompt for a lesson")
+    lesson_prompt: str = Field(PROMPT, title="Prompt for a lesson")
 
 
-async def reflexion(ctx: Context, task: str, options: Reflecting) -> str:
+async def reflexion(ctx: Context, task: str, options: ReflexionOptions) -> str:
     """Tries, is judged, writes down a lesson, and tries again with it."""
     learnt: list[str] = []
     tried: dict[int, tuple[Try, Verdict]] = {}
@@ -30,7 +31,7 @@ async def reflexion(ctx: Context, task: str, options: Reflecting) -> str:
     shown_code = options.tests_in(task) and not ctx.small_model  # A small model would only copy it.
     for n in range(1, options.attempts + 1):
         row, trail = f"Attempt {n}", list[str]()
-        briefing = [lessons.listed(learnt[-options.kept :])] if learnt else []
+        briefing = [listed(learnt[-options.kept :])] if learnt else []
         briefing += [f"Your last code:\n{feedback.strip()}"] * bool(feedback and shown_code)
         act = partial(_act, task=task, briefing="\n\n".join([*briefing, task]), trail=trail, options=options)
         card = Card(f"try{n}", row, after=(last,) if last else (), lane="Actor", row=row)
@@ -52,9 +53,7 @@ async def reflexion(ctx: Context, task: str, options: Reflecting) -> str:
             feedback = f"{made.work}\n{made.answer}\n{verdict.reason or f'Judged: {verdict.text}'}"
         if n < options.attempts:
             card = Card(f"lesson{n}", "Lesson", after=(last,), lane="Reflection", row=row)
-            reflect = partial(
-                lessons.TEACHER.ask, prompt=options.lesson_prompt, task=task, retries=options.retries
-            )
+            reflect = partial(TEACHER.ask, prompt=options.lesson_prompt, task=task, retries=options.retries)
             lesson = await attempt(ctx, card, partial(reflect, material=feedback.strip()))
             if isinstance(lesson, str):
                 learnt, last = [*learnt, lesson], card.id
@@ -66,14 +65,14 @@ async def reflexion(ctx: Context, task: str, options: Reflecting) -> str:
     return made.answer
 
 
-async def _act(ctx: Context, task: str, briefing: str, trail: list[str], options: Reflecting) -> Try:
+async def _act(ctx: Context, task: str, briefing: str, trail: list[str], options: ReflexionOptions) -> Try:
     """The paper's three actors: for code, for tools, and for reasoning. Even a failure leaves its `trail`."""
     try:
         if options.tests_in(task):
-            chat = ctx.conversation(coding.RULE, briefing)
-            return Try.of(ctx, await coding.write_code(ctx, chat, options.retries))
+            chat = ctx.conversation(code.RULE, briefing)
+            return Try.of(ctx, await code.write_code(ctx, chat, options.retries))
         if ctx.tools:
-            reacting = react.Reacting(retries=options.retries)
+            reacting = react.ReActOptions(retries=options.retries)
             return Try.of(ctx, await react.work_on(ctx, briefing, reacting, options.actions))
         reasoned = await reasoning.reason(ctx, reasoning.begin(ctx, briefing), options.retries)
         return Try(reasoned.answer, "\n".join(reasoned.steps), ctx.state)

@@ -4,22 +4,21 @@ from typing import Literal
 
 from pydantic import Field
 
+from playground.errors import AgentFailure
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
-from playground.runtime.errors import AgentFailure
 from playground.runtime.spec import Options
-from playground.strategies import judging, reasoning, votes
-from playground.strategies.asking import ask_until_usable
-from playground.strategies.branches import attempt, side_by_side, survivors
-from playground.strategies.fields import Retries, Temperature
-from storage.notes import Card, Score
+from playground.strategies.common import judges, reasoning
+from playground.strategies.common.options import Retries, Temperature
+from playground.strategies.common.retries import ask_until_usable, attempt, side_by_side, survivors
+from storage.pictures import Card, Score
 from storage.records import Shape
 
 CONFIDENCE = 'How sure are you of that answer? Reply "Score: N", from 0 (a guess) to 10 (certain).'
 UNSTATED_CONFIDENCE = 0.5
 
 
-class Voting(Options):
+class SelfConsistencyOptions(Options):
     samples: int = Field(5, ge=1, le=200, title="Samples")
     vote: Literal["plain", "confidence"] = Field(
         "plain", title="Vote", description="By confidence, each path is asked how sure it is."
@@ -30,14 +29,14 @@ class Voting(Options):
     retries: Retries = 2
 
 
-async def self_consistency(ctx: Context, task: str, options: Voting) -> str:
+async def self_consistency(ctx: Context, task: str, options: SelfConsistencyOptions) -> str:
     """Samples several lines of reasoning and takes the most common answer."""
     paths = [Card(f"path{i}", f"Path {i}") for i in range(1, options.samples + 1)]
     answers: dict[str, str] = {}
     weights = {path.id: UNSTATED_CONFIDENCE if options.vote == "confidence" else 1.0 for path in paths}
 
-    def count() -> list[votes.Camp]:
-        return votes.tally({path.id: answers[path.id] for path in paths if path.id in answers}, weights)
+    def count() -> list[reasoning.AnswerGroup]:
+        return reasoning.tally({path.id: answers[path.id] for path in paths if path.id in answers}, weights)
 
     async def sample(ctx: Context, path: Card) -> str:
         chat = reasoning.begin(ctx, task, options.prompt, options.examples)
@@ -49,7 +48,7 @@ async def self_consistency(ctx: Context, task: str, options: Voting) -> str:
         return answers[path.id]
 
     alive = survivors(await side_by_side(ctx, paths, sample, temperature=options.temperature), "sample")
-    headline, marks = votes.outcome(camps := count())
+    headline, marks = reasoning.outcome(camps := count())
     if options.vote == "confidence":
         marks += [Score(path.id, f"{weights[path.id]:.0%} sure") for path in alive]
     ctx.note(headline, *marks)
@@ -57,10 +56,10 @@ async def self_consistency(ctx: Context, task: str, options: Voting) -> str:
 
 
 async def _confidence(ctx: Context, chat: Conversation, retries: int) -> float:
-    async def ask(ctx: Context) -> judging.Verdict:
+    async def ask(ctx: Context) -> judges.Verdict:
         chat.tell(CONFIDENCE)
         shape = Shape(regex=r"Score: (10|[0-9])")
-        return await ask_until_usable(ctx, chat, judging.JUDGE.read, retries, judging.HINT, shape=shape)
+        return await ask_until_usable(ctx, chat, judges.JUDGE.read, retries, judges.HINT, shape=shape)
 
     stated = await attempt(ctx, "Confidence", ask, temperature=0)
     return UNSTATED_CONFIDENCE if isinstance(stated, AgentFailure) else stated.value

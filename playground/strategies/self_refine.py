@@ -4,22 +4,21 @@ from difflib import SequenceMatcher
 
 from pydantic import Field
 
+from playground.errors import AgentFailure
 from playground.runtime.context import Context
-from playground.runtime.errors import AgentFailure
 from playground.runtime.spec import Options
-from playground.strategies import reviews
-from playground.strategies.asking import ask_until_usable, whole_text
-from playground.strategies.branches import attempt
-from playground.strategies.fields import Retries
-from storage.notes import Card, Score
+from playground.strategies.common import feedback
+from playground.strategies.common.options import Retries
+from playground.strategies.common.retries import ask_until_usable, attempt, whole_text
+from storage.pictures import Card, Score
 
 PROMPT = "Do the task. Reply with the result alone."
-FEEDBACK = f"Criticise your last draft against every demand of the task. {reviews.RULE}"
+FEEDBACK = f"Criticise your last draft against every demand of the task. {feedback.RULE}"
 REFINE = "Write the draft again, with that feedback taken in. Reply with the result alone."
-MOST_WORDS_COMPARED = 3000
+MAX_WORDS_COMPARED = 3000
 
 
-class Refining(Options):
+class SelfRefineOptions(Options):
     rounds: int = Field(3, ge=1, le=50, title="Most revisions")
     prompt: str = Field(PROMPT, title="System prompt")
     feedback_prompt: str = Field(FEEDBACK, title="Prompt for feedback")
@@ -27,7 +26,7 @@ class Refining(Options):
     retries: Retries = 2
 
 
-async def self_refine(ctx: Context, task: str, options: Refining) -> str:
+async def self_refine(ctx: Context, task: str, options: SelfRefineOptions) -> str:
     """Drafts, criticises its draft, and revises until it is content, with no tools."""
     chat = ctx.conversation(options.prompt, task)
 
@@ -45,7 +44,7 @@ async def self_refine(ctx: Context, task: str, options: Refining) -> str:
         ctx.offer(draft)
         chat.tell(options.feedback_prompt)
         critic = Card(f"feedback{n}", "Feedback", after=(f"draft{n}",), lane="Critic", row=f"Round {n}")
-        review = await attempt(ctx, critic, lambda ctx: reviews.review(ctx, chat, options.retries))
+        review = await attempt(ctx, critic, lambda ctx: feedback.review(ctx, chat, options.retries))
         if isinstance(review, AgentFailure) or review.approved:
             ending = "No feedback came" if isinstance(review, AgentFailure) else "Content"
             break
@@ -68,7 +67,7 @@ async def self_refine(ctx: Context, task: str, options: Refining) -> str:
 
 def _difference(old: str, new: str) -> tuple[str, str]:
     """How many words came and went, and which."""
-    a, b = old.split()[:MOST_WORDS_COMPARED], new.split()[:MOST_WORDS_COMPARED]
+    a, b = old.split()[:MAX_WORDS_COMPARED], new.split()[:MAX_WORDS_COMPARED]
     edits = [
         (a[i:j], b[k:m]) for tag, i, j, k, m in SequenceMatcher(None, a, b).get_opcodes() if tag != "equal"
     ]

@@ -1,26 +1,163 @@
 """Teams of roles: a pipeline as in MetaGPT and ChatDev, or a group chat as in AutoGen."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from pydantic import Field
 
+from playground.errors import AgentFailure, GaveUp
 from playground.runtime.context import Context
-from playground.runtime.errors import AgentFailure, GaveUp
+from playground.runtime.conversation import Conversation
+from playground.runtime.model import Reply
 from playground.runtime.spec import Options, Uses
-from playground.strategies import casting
-from playground.strategies.branches import attempt
-from playground.strategies.crew import Crew, Said
-from playground.strategies.fields import Actions, Retries
-from playground.strategies.roles import Role, TeamOption
-from storage.notes import Card, Post, Score
+from playground.runtime.state import FILE
+from playground.scoring.answers import code_in
+from playground.strategies import react
+from playground.strategies.common import feedback, judges, speaker_selection
+from playground.strategies.common.code import RULE, asserts_in, write_code
+from playground.strategies.common.options import Actions, Retries
+from playground.strategies.common.retries import Unusable, ask_until_usable, attempt, uncut_text, whole_text
+from playground.strategies.common.roles import Role, TeamOption
+from storage.pictures import Card, Post, Score
+from storage.records import Shape
 
-MANAGER = f"You lead a group chat. Pick who should speak next to move the task on. {casting.RULE}"
-MOST_RECALLED, RECALLED_CHARACTERS = 6, 300
+TESTS_RULE = "Reply with a few tests of what the task asks for, each one line that starts with assert."
+TESTS_SHAPE = Shape(regex=r"assert [^\n]{1,120}(\nassert [^\n]{1,120}){0,2}")
+SMALL_SHAPE = Shape(regex=r"[^\n]{1,400}(\n[^\n]{1,200}){0,3}")
+PLAN_SHAPE = Shape(regex=r"- [A-Z][^\n]{1,160}(\n- [A-Z][^\n]{1,160}){0,3}")
+"""Left free, a small model writes until it is cut off, and writes code where it should plan."""
+_RULES = {"code": RULE, "review": feedback.RULE, "test": TESTS_RULE}
+
+
+@dataclass(frozen=True)
+class Said:
+    role: Role
+    card: str
+    text: str
+    passed: bool = True
+    document: str = ""
+
+    @property
+    def shown(self) -> str:
+        return self.text
+
+
+class Crew:
+    """Each role keeps one conversation through all its turns, under its own memory."""
+
+    def __init__(self, task: str, actions: int, retries: int) -> None:
+        self.task = task
+        self.said: list[Said] = []
+        self._actions, self._retries = actions, retries
+        self._chats: dict[str, Conversation] = {}
+        self._read: set[tuple[str, str]] = set()
+        self._tests: dict[str, list[str]] = {}
+
+    def latest(self, *duties: str) -> Said | None:
+        return next((said for said in reversed(self.said) if said.role.duty in duties), None)
+
+    @property
+    def product(self) -> Said | None:
+        return self.latest("write", "code")
+
+    def unread(self, role: Role, senders: Collection[str]) -> list[Said]:
+        return [s for s in self.said if s.role.name in senders and (role.name, s.card) not in self._read]
+
+    async def turn(self, ctx: Context, role: Role, card: Card, inbox: list[Said]) -> Said | AgentFailure:
+        self._read |= {(role.name, said.card) for said in inbox}
+        return await attempt(ctx, card, lambda ctx: self._work(ctx, role, card.id, inbox), **role.settings)
+
+    def take(self, ctx: Context, said: Said) -> None:
+        """Add to what was said. Apart from `turn`, so that roles side by side count in a fixed order."""
+        self.said.append(said)
+        role = said.role
+        if role.makes:
+            ctx.offer(said.text)
+        if role.document:
+            ctx.note(
+                f"{role.name} files {role.document}",
+                adopt={**ctx.state, FILE + role.document: said.document or said.text},
+            )
+        if role.checks:
+            words = {"review": ("rejects", "approves"), "test": ("tests fail", "tests pass")}[role.duty][
+                said.passed
+            ]
+            ctx.note(f"{role.name}: {words}", Score(said.card, words, "passed" if said.passed else "failed"))
+
+    async def _work(self, ctx: Context, role: Role, card: str, inbox: list[Said]) -> Said:
+        if role.duty == "test":
+            return await self._test(ctx, role, card, inbox)
+        chat = self._brief(ctx, role, inbox)
+        if self._acts(ctx, role):
+            chat.calls_seen.clear()
+            text = await react.carry_on(ctx, chat, self.task, self._reacting(role), self._actions)
+            review = feedback.read_review(text) if role.duty == "review" else feedback.Review(True, text)
+        elif role.duty == "review":
+            review = await feedback.review(ctx, chat, self._retries)
+        elif role.duty == "code":
+            return Said(role, card, await write_code(ctx, chat, self._retries))
+        else:
+            shape = PLAN_SHAPE if role.duty == "plan" else SMALL_SHAPE
+            text = await ask_until_usable(ctx, chat, whole_text, self._retries, "Reply briefly.", shape=shape)
+            review = feedback.Review(True, text)
+        return Said(
+            role, card, code_in(review.shown) if role.duty == "code" else review.shown, review.approved
+        )
+
+    async def _test(self, ctx: Context, role: Role, card: str, inbox: list[Said]) -> Said:
+        """With the task's tests or, if it has none, those that this role writes on its first turn."""
+        if not (code := self.latest("code") or self.product):
+            raise AgentFailure("There is no code to test yet.")
+        if not (tests := self._tests.get(role.name) or asserts_in(self.task)):
+            chat = self._brief(ctx, role, inbox)
+            tests = await ask_until_usable(ctx, chat, _tests, self._retries, TESTS_RULE, shape=TESTS_SHAPE)
+        self._tests[role.name] = tests
+        verdict = await judges.by_tests(ctx, code_in(code.text), tests)
+        return Said(
+            role, card, f"{verdict.text} pass.\n{verdict.reason}".strip(), verdict.passed, "\n".join(tests)
+        )
+
+    def _brief(self, ctx: Context, role: Role, inbox: list[Said]) -> Conversation:
+        first = role.name not in self._chats
+        if first:
+            self._chats[role.name] = (
+                react.begin(ctx, self.task, self._reacting(role))
+                if self._acts(ctx, role)
+                else ctx.conversation(_instructions(role), self.task)
+            )
+        if inbox or not first:
+            letters = [f"{said.role.name}:\n{said.text}" for said in inbox]
+            self._chats[role.name].tell("\n\n".join([*letters, f"Your turn, {role.name}."]))
+        return self._chats[role.name]
+
+    def _reacting(self, role: Role) -> react.ReActOptions:
+        return react.ReActOptions(prompt=f"{_instructions(role)}\n\n{react.PROMPT}", retries=self._retries)
+
+    @staticmethod
+    def _acts(ctx: Context, role: Role) -> bool:
+        return bool(ctx.tools) and role.duty != "test"
+
+
+def _instructions(role: Role) -> str:
+    return " ".join(
+        filter(None, [f"You are the {role.name} of a team.", role.instructions, _RULES.get(role.duty)])
+    )
+
+
+def _tests(reply: Reply) -> list[str]:
+    if not (tests := asserts_in(uncut_text(reply))):
+        raise Unusable("it holds no line that is an assert statement")
+    return tests
+
+
+MANAGER = f"You lead a group chat. Pick who should speak next to move the task on. {speaker_selection.RULE}"
+MAX_RECALLED, RECALLED_CHARACTERS = 6, 300
 DEFAULT: Any = "Researcher and writer"
 
 
-class Teaming(Options):
+class TeamOptions(Options):
     team: TeamOption = DEFAULT
     rounds: int = Field(3, ge=1, le=100, title="Most rounds")
     actions: Actions = 5
@@ -32,7 +169,7 @@ class Teaming(Options):
         return self.team.uses
 
 
-async def team(ctx: Context, task: str, options: Teaming) -> str:
+async def team(ctx: Context, task: str, options: TeamOptions) -> str:
     """Roles with their own instructions, tools, model and memory hand work to one another."""
     crew, roles = Crew(task, options.actions, options.retries), options.team.roles
     play = _pipeline if options.team.flow == "pipeline" else _chat
@@ -50,7 +187,7 @@ async def team(ctx: Context, task: str, options: Teaming) -> str:
     return product.text
 
 
-async def _pipeline(ctx: Context, crew: Crew, n: int, options: Teaming) -> str:
+async def _pipeline(ctx: Context, crew: Crew, n: int, options: TeamOptions) -> str:
     """One pass, which a rejection cuts short. Returns how the team ended, if it has."""
     team = options.team
     checkers = {role.name for role in team.roles if role.checks}
@@ -82,7 +219,7 @@ async def _pipeline(ctx: Context, crew: Crew, n: int, options: Teaming) -> str:
     return _ending(options, n)
 
 
-async def _chat(ctx: Context, crew: Crew, n: int, options: Teaming) -> str:
+async def _chat(ctx: Context, crew: Crew, n: int, options: TeamOptions) -> str:
     """As many turns as there are roles. Everyone reads everything."""
     roles = options.team.roles
     for i, role in enumerate(roles):
@@ -105,14 +242,18 @@ async def _chat(ctx: Context, crew: Crew, n: int, options: Teaming) -> str:
     return ""
 
 
-async def _next_speaker(ctx: Context, crew: Crew, able: list[Role], options: Teaming) -> Role:
+async def _next_speaker(ctx: Context, crew: Crew, able: list[Role], options: TeamOptions) -> Role:
     """Never the same twice in a row. If the manager names nobody, whoever has spoken least."""
     able = [role for role in able if not crew.said or role != crew.said[-1].role] or able
     so_far = "\n".join(
-        f"{said.role.name}: {said.text[:RECALLED_CHARACTERS]}" for said in crew.said[-MOST_RECALLED:]
+        f"{said.role.name}: {said.text[:RECALLED_CHARACTERS]}" for said in crew.said[-MAX_RECALLED:]
     )
     pick = partial(
-        casting.pick, prompt=options.manager_prompt, task=crew.task, roles=able, retries=options.retries
+        speaker_selection.pick,
+        prompt=options.manager_prompt,
+        task=crew.task,
+        roles=able,
+        retries=options.retries,
     )
     picked = await attempt(ctx, "Manager", partial(pick, context=so_far))
     return picked if isinstance(picked, Role) else min(able, key=[said.role for said in crew.said].count)
@@ -122,7 +263,7 @@ def _handed(inbox: list[Said]) -> tuple[str, ...]:
     return tuple(said.card for said in inbox)
 
 
-def _ending(options: Teaming, n: int) -> str:
+def _ending(options: TeamOptions, n: int) -> str:
     duties = {role.duty for role in options.team.roles}
     if "test" in duties:
         return f"The tests passed in round {n}"

@@ -1,22 +1,118 @@
 """Tree of Thoughts (Yao et al., 2023): propose, value and select."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import Field
 
+from playground.errors import AgentFailure
 from playground.runtime.context import Context
-from playground.runtime.errors import AgentFailure
+from playground.runtime.model import Reply
 from playground.runtime.spec import Options
-from playground.strategies import reasoning, thoughts
-from playground.strategies.branches import attempt, side_by_side
-from playground.strategies.fields import Retries, only_if
-from playground.strategies.judging import Verdict, or_unjudged
-from playground.strategies.thoughts import Thought
-from storage.notes import Card, Score
+from playground.scoring.answers import split_answer
+from playground.strategies.common import reasoning
+from playground.strategies.common.judges import Verdict, or_unjudged, scorer
+from playground.strategies.common.options import Retries, only_if
+from playground.strategies.common.reasoning import lines_of, numbered
+from playground.strategies.common.retries import Consultant, Unusable, attempt, side_by_side
+from storage.pictures import Card, Score
+
+PROPOSE = (
+    "You work on a task one small step at a time. Propose different choices for the next step, one to a "
+    'line, each with its result. A step that settles the task ends with "Answer: ...".'
+)
+VALUE = (
+    "You judge whether steps towards a task are right and lead on. Check the last one in a sentence. "
+    'End with a line "Score: N", from 0 (a dead end) to 10 (sure to solve it).'
+)
+_TASK = "A shelf holds 9 red books and twice as many blue books. How many books are there?"
+VALUER = scorer(
+    "value",
+    (
+        _TASK,
+        "Steps so far:\n1. There are 9 + 2 = 11 blue books.",
+        "The task takes 2 * 9 + 9. 9 + 2 is no part of that.\nScore: 1",
+    ),
+    (
+        _TASK,
+        "Steps so far:\n1. There are 2 * 9 = 18 blue books.",
+        "The task takes 2 * 9 + 9. 2 * 9 is part of that.\nScore: 9",
+    ),
+    (
+        "Eli has 4 boxes of 5 eggs and sells 6 eggs. How many are left?",
+        "Steps so far:\n1. Eli has 4 * 5 = 20 eggs.\n2. 20 - 4 = 16 eggs are left.",
+        "The task takes 4 * 5 - 6. 20 - 4 is no part of that.\nScore: 1",
+    ),
+    (
+        "A shop has 9 shelves of 6 books and gets 5 more. How many does it have?",
+        "Steps so far:\n1. The shelves hold 9 * 6 = 54 books.\n2. It has 54 + 5 = 59 books.",
+        "The task takes 9 * 6 + 5. 54 + 5 is part of that.\nScore: 10",
+    ),
+)
+_PROPOSALS = (
+    (
+        _TASK,
+        "Steps so far: none\nPropose 3 next steps.",
+        "- There are 2 * 9 = 18 blue books.\n- There are 3 times as many books as red books.\n"
+        "- There are 9 + 9 = 18 blue books.",
+    ),
+    (
+        "Eli has 4 boxes of 5 eggs and sells 6 eggs. How many are left?",
+        "Steps so far:\n1. Eli has 4 * 5 = 20 eggs.\nPropose 2 next steps.",
+        "- After selling 6, 20 - 6 = 14 eggs are left.\n- 6 + 14 = 20, so 14 eggs are left.",
+    ),
+)
 
 
-class Searching(Options):
+@dataclass(frozen=True)
+class Thought:
+    path: tuple[str, ...]
+    """The ids from the root to here, such as 2 and 2.1."""
+    steps: tuple[str, ...] = ()
+    value: float = 0
+
+    @property
+    def id(self) -> str:
+        return self.path[-1]
+
+    @property
+    def answer(self) -> str:
+        """Empty unless its last step gives one."""
+        return found[1] if self.steps and (found := split_answer(self.steps[-1])) else ""
+
+    @property
+    def so_far(self) -> str:
+        return "\n".join(["Steps so far:", *numbered(self.steps)]) if self.steps else "Steps so far: none"
+
+    def then(self, number: int, step: str) -> "Thought":
+        return Thought(
+            (*self.path, f"{self.id}.{number}" if self.steps else str(number)), (*self.steps, step)
+        )
+
+    def worth(self, value: float) -> "Thought":
+        return replace(self, value=value)
+
+
+ROOT = Thought(("task",))
+
+
+async def propose_thoughts(
+    ctx: Context, task: str, after: Thought, count: int, prompt: str, retries: int
+) -> list[str]:
+    """All in one reply, as the paper does where samples would repeat one another."""
+
+    def read(reply: Reply) -> list[str]:
+        lines = lines_of(reply.text)[: -1 if reply.cut_off else None]
+        if not (steps := [line for line in dict.fromkeys(lines) if not line.rstrip("*").endswith(":")]):
+            raise Unusable("it proposes no step")
+        return steps[:count]
+
+    form = r"\n".join([r"- [^\n]{1,140}"] * count)
+    proposer = Consultant("proposer", read, "Write one step to a line.", form, _PROPOSALS)
+    return await proposer.ask(ctx, prompt, task, f"{after.so_far}\nPropose {count} next steps.", retries)
+
+
+class TreeOfThoughtOptions(Options):
     search: Literal["breadth-first", "depth-first"] = Field("breadth-first", title="Search")
     proposals: int = Field(3, ge=1, le=9, title="Proposals from each thought")
     depth: int = Field(2, ge=1, le=20, title="Most steps in a path")
@@ -36,14 +132,14 @@ class Searching(Options):
         description="A lower value is pruned.",
         json_schema_extra=only_if("search", "depth-first"),
     )
-    propose_prompt: str = Field(thoughts.PROPOSE, title="Proposer's prompt")
-    value_prompt: str = Field(thoughts.VALUE, title="Valuer's prompt")
+    propose_prompt: str = Field(PROPOSE, title="Proposer's prompt")
+    value_prompt: str = Field(VALUE, title="Valuer's prompt")
     retries: Retries = 2
 
 
-async def tree_of_thought(ctx: Context, task: str, options: Searching) -> str:
+async def tree_of_thought(ctx: Context, task: str, options: TreeOfThoughtOptions) -> str:
     """Proposes next steps, values them, and follows the best, with no tools."""
-    ctx.note("Starts from the task", Card(thoughts.ROOT.id, "Task", task))
+    ctx.note("Starts from the task", Card(ROOT.id, "Task", task))
     tree = _Tree(task, options, [])
     found = await (tree.breadth_first(ctx) if options.search == "breadth-first" else tree.depth_first(ctx))
     if not tree.seen:
@@ -65,12 +161,12 @@ async def tree_of_thought(ctx: Context, task: str, options: Searching) -> str:
 @dataclass
 class _Tree:
     task: str
-    options: Searching
+    options: TreeOfThoughtOptions
     seen: list[Thought]
     failure: str = ""
 
     async def breadth_first(self, ctx: Context) -> Thought | None:
-        beam = [thoughts.ROOT]
+        beam = [ROOT]
         for level in range(1, self.options.depth + 1):
             grown = await ctx.map(self._expand, [thought for thought in beam if not thought.answer])
             candidates = [thought for thought in beam if thought.answer] + [c for some in grown for c in some]
@@ -86,7 +182,7 @@ class _Tree:
                 break
         return beam[0]
 
-    async def depth_first(self, ctx: Context, thought: Thought = thoughts.ROOT) -> Thought | None:
+    async def depth_first(self, ctx: Context, thought: Thought = ROOT) -> Thought | None:
         if thought.answer or len(thought.steps) == self.options.depth:
             return thought
         children = sorted(await self._expand(ctx, thought), key=lambda child: -child.value)
@@ -103,7 +199,7 @@ class _Tree:
         task, options = self.task, self.options
 
         async def propose(ctx: Context) -> list[str]:
-            return await thoughts.propose(
+            return await propose_thoughts(
                 ctx, task, parent, options.proposals, options.propose_prompt, options.retries
             )
 
@@ -115,9 +211,7 @@ class _Tree:
         cards = {Card(child.id, child.id, child.steps[-1], (parent.id,)): child for child in children}
 
         async def value(ctx: Context, card: Card) -> Verdict:
-            return await thoughts.VALUER.ask(
-                ctx, options.value_prompt, task, cards[card].so_far, options.retries
-            )
+            return await VALUER.ask(ctx, options.value_prompt, task, cards[card].so_far, options.retries)
 
         verdicts = [or_unjudged(verdict) for verdict in (await side_by_side(ctx, [*cards], value)).values()]
         pairs = list(zip(children, verdicts, strict=True))

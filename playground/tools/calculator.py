@@ -13,8 +13,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from playground.errors import ToolError
 from playground.parsing.numbers import readings
-from playground.runtime.errors import ToolError
 
 MAX_CHARACTERS = 2000
 MAX_BITS = 10_000

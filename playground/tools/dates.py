@@ -6,7 +6,7 @@ from functools import partial
 from importlib.resources import files
 from zoneinfo import ZoneInfo, available_timezones
 
-from playground.runtime.errors import ToolError
+from playground.errors import ToolError
 
 _AMOUNT = re.compile(r"([+-]?)\s*(\d{1,9})\s*(year|month|week|day|hour|minute|second)s?\b", re.I)
 _UNLIKE = (datetime(2001, 1, 1), datetime(2004, 3, 3))

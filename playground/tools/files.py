@@ -3,12 +3,12 @@
 import posixpath
 from pathlib import PureWindowsPath
 
+from playground.errors import ToolError
 from playground.runtime.context import Context
-from playground.runtime.errors import ToolError
 from playground.runtime.state import FILE, files
 
-MOST_FILES = 100
-MOST_CHARACTERS = 200_000
+MAX_FILES = 100
+MAX_CHARACTERS = 200_000
 PART_CHARACTERS = 4000
 
 
@@ -52,10 +52,8 @@ def inside(path: str) -> str:
 
 
 def check_size(workspace: dict[str, str]) -> None:
-    if len(workspace) > MOST_FILES or max(map(len, workspace.values()), default=0) > MOST_CHARACTERS:
-        raise ToolError(
-            f"The workspace holds {MOST_FILES} files of up to {MOST_CHARACTERS:,} characters each."
-        )
+    if len(workspace) > MAX_FILES or max(map(len, workspace.values()), default=0) > MAX_CHARACTERS:
+        raise ToolError(f"The workspace holds {MAX_FILES} files of up to {MAX_CHARACTERS:,} characters each.")
 
 
 def _existing(ctx: Context, path: str) -> str:

@@ -3,11 +3,11 @@
 import base64
 from typing import Literal
 
+from playground.errors import ToolError
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation, View, tokens
-from playground.runtime.errors import ToolError
 from playground.runtime.tool import Given
-from playground.tools.documents import DocumentSet
+from playground.tools.document_search import DocumentSet
 from storage.records import Message, Shape
 
 ANALYSES = {

@@ -3,7 +3,7 @@
 import re
 import time
 
-from playground.runtime.errors import ToolError
+from playground.errors import ToolError
 from playground.runtime.sandbox import run_code
 
 SECONDS = 5

@@ -9,11 +9,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from playground.runtime.paths import ASSETS
+from playground.config import ASSETS
 
 NOTHING = "Nothing was found. Try other words."
 MAX_WORDS = 40
-LEAST_SHARE = 0.55
+MIN_SHARE = 0.55
 """Of the best score, for a passage to be returned."""
 _WORD = re.compile(r"[^\W_]+(?:,\d{3})*")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
@@ -71,7 +71,7 @@ def _best(terms: list[str]) -> list[str]:
             for (text,) in found:
                 matched[text].add(term)
                 scores[text] += math.log(total / len(found))
-    least = LEAST_SHARE * max(scores.values(), default=0)
+    least = MIN_SHARE * max(scores.values(), default=0)
     return [
         text
         for text in sorted(scores, key=lambda text: -scores[text])

@@ -9,8 +9,8 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from playground.runtime.errors import ToolError
-from playground.runtime.paths import ASSETS
+from playground.config import ASSETS
+from playground.errors import ToolError
 from playground.runtime.tool import Given
 
 SECONDS = 3

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from playground.runtime.errors import UsageError
+from playground.errors import UsageError
 from playground.runtime.spec import RunSpec
 from playground.service.specs import read_spec
 from storage import Store

@@ -11,7 +11,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from playground.runtime.errors import UsageError
+from playground.errors import UsageError
 from storage.secrets import register
 
 # Gradio needs inline and evaluated scripts. What the policy stops is loading from, or sending to, elsewhere.

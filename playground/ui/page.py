@@ -5,9 +5,9 @@ from typing import Any
 import gradio as gr
 
 from playground.service.playground import Playground
-from playground.ui.form.fields import Form
-from playground.ui.form.listeners import connect
-from playground.ui.modules import calling
+from playground.ui.forms.form import Form
+from playground.ui.forms.listeners import connect
+from playground.ui.javascript import calling
 
 THEME = gr.themes.Base(
     primary_hue="indigo",

@@ -1,21 +1,116 @@
-"""Serving the page."""
+"""Builds and serves the web application: our routes, the static files and Gradio, inside the guard."""
 
 import gc
 import os
 import socket
+import sqlite3
 import threading
 import webbrowser
 from contextlib import suppress
+from importlib.resources import files
+from typing import Any
 
+import gradio as gr
 import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.types import ASGIApp
 
-from playground.experiments import recording
-from playground.models.catalogue import split_name
-from playground.runtime.errors import UsageError
+from playground.config import ASSETS
+from playground.errors import UsageError
+from playground.experiments import example
+from playground.models.catalog import split_name
+from playground.samples import install_recordings
 from playground.service.playground import Playground
-from playground.service.samples import install_recordings
 from playground.service.specs import read_spec
-from playground.ui.guard import Access
+from playground.ui.forms import strategy
+from playground.ui.guard import Access, Guard
+from playground.ui.javascript import needed_by
+from playground.ui.page import THEME, build_page, build_reading_page
+from playground.ui.routes.compare import compare_routes
+from playground.ui.routes.debug import debug_routes, verdict_routes
+from playground.ui.routes.experiments import experiment_routes, result_routes
+from playground.ui.routes.memory import memory_routes
+from playground.ui.routes.runs import follow_routes, present_routes, routes
+from playground.ui.routes.tasks import task_routes
+from playground.ui.routes.teams import team_routes
+from playground.ui.routes.traces import exchange_routes, otlp_routes
+from playground.ui.routes.training import training_routes
+from playground.ui.routes.uploads import upload_routes
+from storage import StoreError
+from storage.database import explained
+
+STYLE_SHEETS = (
+    "inspector",
+    "debug",
+    "compare",
+    "follow",
+    "experiments",
+    "tasks",
+    "results",
+    "exchange",
+    "present",
+    "training",
+)
+
+
+def build_app(playground: Playground, access: Access, launch: dict[str, Any]) -> ASGIApp:
+    """`launch` holds settings given on the command line, which the form starts with."""
+    app = FastAPI(openapi_url=None)
+    app.include_router(routes(playground, launch))
+    app.include_router(compare_routes(playground.store))
+    app.include_router(debug_routes(playground, launch))
+    app.include_router(present_routes(playground, launch))
+    app.include_router(follow_routes(playground.store))
+    app.include_router(experiment_routes(playground, launch))
+    app.include_router(memory_routes(playground.store))
+    app.include_router(task_routes(playground.store))
+    app.include_router(result_routes(playground.store))
+    app.include_router(team_routes(playground.store))
+    app.include_router(training_routes(playground, launch))
+    app.include_router(upload_routes(playground.store))
+    app.include_router(verdict_routes(playground, launch))
+    app.include_router(otlp_routes(playground.store))
+    app.include_router(exchange_routes(playground.store, bool(access.password)))
+    app.mount("/inspector/js", StaticFiles(directory=ASSETS / "js"))
+
+    @app.get("/inspector/plotly.js")
+    def plotly_js() -> FileResponse:
+        return FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))
+
+    @app.exception_handler(UsageError)
+    @app.exception_handler(StoreError)
+    def refuse(request: Request, error: Exception) -> JSONResponse:
+        return JSONResponse({"error": str(error)}, 400)
+
+    @app.exception_handler(sqlite3.Error)
+    def fail(request: Request, error: Exception) -> JSONResponse:
+        if not (advice := explained(error)):
+            raise error
+        return JSONResponse({"error": advice}, 503)
+
+    sheets = [(ASSETS / "css" / f"{name}.css").read_text(encoding="utf-8") for name in STYLE_SHEETS]
+    styles = "".join([*sheets, strategy.styles()])
+    # Fetched while Gradio starts, and all at once, not one import after another.
+    early = [f'<link rel="modulepreload" href="/inspector/js/{name}">' for name in needed_by("run.js")]
+    early.append('<script type="module" src="/inspector/js/run.js"></script>')
+    gr.mount_gradio_app(
+        app,
+        build_reading_page() if access.read_only else build_page(playground, launch),
+        "/",
+        theme=THEME,
+        css_paths=ASSETS / "css" / "shell.css",
+        head=f"<style>{styles}</style>{''.join(early)}",
+        favicon_path=str(ASSETS / "icon.svg"),
+        footer_links=[],
+        run_history=False,
+        ssr_mode=False,
+        enable_monitoring=False,
+        mcp_server=False,
+        max_file_size=0,
+    )
+    return Guard(app, access)
 
 
 def serve(
@@ -36,12 +131,12 @@ def serve(
     if not (access.read_only and playground.store.runs.any_own()):
         with playground.store.db.if_writable():
             install_recordings(playground.store)
-            recording.install(playground.store)
+            example.install(playground.store)
 
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     # Or the collector walks all of Gradio again and again: as it loads, and as batches of spans are read.
     gc.disable()
-    from playground.ui.app import build_app  # Gradio takes seconds to import, so mistakes are reported first.
+    # Gradio takes seconds to import, so mistakes are reported first.
 
     app = build_app(playground, access, {"model": model, "base_url": base_url} if model else {})
     gc.freeze()

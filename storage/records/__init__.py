@@ -1,10 +1,26 @@
 """What is stored: frozen records, and the one JSON codec for them."""
 
-from storage.records.codec import changed, decode, digest, encode, storable
-from storage.records.details import (
+from storage.records.codec import Ranges, changed, decode, digest, encode, from_ranges, storable, to_ranges
+from storage.records.messages import (
+    Entry,
+    Message,
+    ModelInfo,
+    Part,
+    Sampling,
+    Shape,
+    StandIn,
+    ToolCall,
+    ToolSchema,
+    Usage,
+    Wire,
+    toolset_digest,
+)
+from storage.records.runs import Fork, Origin, Question, Run, RunStatus, RunTool, Trace
+from storage.records.steps import (
     ApprovalDetail,
     Decision,
     Detail,
+    Flag,
     Hit,
     LookupDetail,
     ModelDetail,
@@ -13,13 +29,10 @@ from storage.records.details import (
     OtherDetail,
     Plan,
     SpanDetail,
+    Step,
+    StepStatus,
     ToolDetail,
 )
-from storage.records.messages import Entry, Message, Part, StandIn, ToolCall, ToolSchema, toolset_digest
-from storage.records.models import ModelInfo, Sampling, Shape, Usage, Wire
-from storage.records.ranges import Ranges, from_ranges, to_ranges
-from storage.records.runs import Fork, Origin, Question, Run, RunStatus, RunTool, Trace
-from storage.records.steps import Flag, Step, StepStatus
 
 __all__ = [
     "ApprovalDetail",

@@ -2,10 +2,30 @@
 
 import hashlib
 import json
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
+
+Ranges = tuple[tuple[int, int], ...]
+"""Positions in a conversation, as (first, last) with both ends included."""
+
+
+def to_ranges(positions: Iterable[int]) -> Ranges:
+    ranges: list[tuple[int, int]] = []
+    for position in positions:
+        if ranges and position > 0 and position == ranges[-1][1] + 1:
+            ranges[-1] = (ranges[-1][0], position)
+        else:
+            ranges.append((position, position))
+    return tuple(ranges)
+
+
+def from_ranges(ranges: Ranges) -> Iterator[int]:
+    for first, last in ranges:
+        yield from range(first, last + 1)
+
 
 R = TypeVar("R")
 _canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from storage.records.messages import Entry, Message, ToolSchema
-from storage.records.models import ModelInfo
+from storage.records.messages import Entry, Message, ModelInfo, ToolSchema
 from storage.records.steps import Step
 
 RunStatus = Literal["running", "waiting", "finished", "failed", "stopped", "interrupted"]

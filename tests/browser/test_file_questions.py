@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from playground.experiments import tasks
+from playground import datasets
 
 from .driving import press, tab
 
@@ -43,5 +43,5 @@ def test_the_questions_on_a_task_file_are_answered_in_its_preview(visit, server,
     expect(dialog.locator("tbody td").last).to_have_text("B")
     press(page, "Save")
     expect(dialog).to_have_count(0)
-    assert tasks.find(playground.store, "metals").tasks[0].text == "Which?\nA) tin\nB) lead"
-    tasks.delete(playground.store, "metals")
+    assert datasets.find(playground.store, "metals").tasks[0].text == "Which?\nA) tin\nB) lead"
+    datasets.delete(playground.store, "metals")

@@ -8,9 +8,9 @@ from playwright.sync_api import expect
 from support import script_file, serving
 
 from playground import RunSpec
-from playground.exchange.receiving import Receiver
 from playground.service.edits import Edit
 from playground.service.playground import Playground
+from playground.traces.otlp.receiver import Receiver
 
 from .driving import badge, detail, press, tab
 

@@ -8,7 +8,7 @@ from loopback import Loopback
 from playwright.sync_api import expect
 from support import AWKWARD
 
-from playground.exchange.receiving import Receiver
+from playground.traces.otlp.receiver import Receiver
 
 from .driving import badge, detail, press, step, tab
 

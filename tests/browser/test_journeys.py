@@ -7,7 +7,7 @@ from loopback import DONE, Loopback, Response, chunk, error
 from playwright.sync_api import expect
 from support import script_file, serving, until
 
-from playground.service.samples import examples
+from playground.samples import examples
 from storage import Store
 from storage.runs import Query
 

@@ -11,7 +11,7 @@ from playground.experiments.results import results
 from playground.service.playground import Playground
 from playground.ui.figures.results import frontier
 from playground.ui.views.results import results_view
-from storage.tasks import Task
+from storage.experiments import Task
 
 MOUNT = """async (query) => {
   const { Results } = await import("/inspector/js/results.js");

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 from support import AWKWARD, in_turn, script_file, serving, until
 
-from playground.experiments import tasks
+from playground import datasets
 from playground.service.playground import Playground
 from storage.runs import Query
 
@@ -59,7 +59,7 @@ def test_a_file_with_unknown_columns_is_previewed_saved_and_deleted(visit, home,
         expect(dialog).to_contain_text("<script>window.ran = 1</script>")
         dialog.get_by_role("button", name="Save").click()
         expect(select).to_have_value("<b>quiz")
-        assert tasks.find(playground.store, "<b>quiz").tasks[0].text == AWKWARD
+        assert datasets.find(playground.store, "<b>quiz").tasks[0].text == AWKWARD
 
         page.evaluate("runs => addRuns(runs)", [{"id": run(in_turn("Final Answer: 4")).run.id}])
         page.get_by_label("A saved set").fill("<b>quiz")

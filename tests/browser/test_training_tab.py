@@ -3,15 +3,14 @@
 from playwright.sync_api import expect
 from support import AWKWARD, serving
 
-from playground.learn import extra
-from playground.learn.calls import AnnotatedText, Call
-from playground.learn.exams import FILE, Exam
-from playground.learn.orders import ToolformerOrder
-from playground.learn.settings import Toolformer
-from playground.learn.texts import Text
+from playground.training import process
+from playground.training.evaluation import FILE, Evaluation
+from playground.training.job_config import Toolformer, ToolformerConfig
+from playground.training.texts import Text
+from playground.training.toolformer_calls import AnnotatedText, Call
 from storage import Store
+from storage.experiments import Task
 from storage.records import encode
-from storage.tasks import Task
 from storage.trainings import Training
 
 from .driving import press, tab
@@ -23,11 +22,11 @@ def test_a_training_is_followed_stopped_and_its_calls_filtered(visit, server, pl
     page = visit(f"{server.url}/?training=toolformer-1")
     shown = page.locator(".pg-training")
     expect(shown.locator(".about")).to_contain_text(AWKWARD)
-    expect(shown.locator(".install")).to_contain_text("" if extra.installed() else "make learn")
-    expect(shown.get_by_role("button", name="Train", exact=True)).to_be_enabled(enabled=extra.installed())
+    expect(shown.locator(".install")).to_contain_text("" if process.installed() else "make learn")
+    expect(shown.get_by_role("button", name="Train", exact=True)).to_be_enabled(enabled=process.installed())
 
     found = (Call(2, "calculator(6*7)", "42", 0.8), Call(2, "calculator(6+7)", "13", 0.1), Call(2, AWKWARD))
-    order = ToolformerOrder(settings, (), (), (AnnotatedText(Text(f"So 42. {AWKWARD}", ""), found),))
+    order = ToolformerConfig(settings, (), (), (AnnotatedText(Text(f"So 42. {AWKWARD}", ""), found),))
     live = {"stage": "Training", "share": 0.5, "seconds_left": 200, "losses": {"with calls": [3, 2, 1]}}
     trainings.update("toolformer-1", calls=encode(order), **live)
     expect(shown.locator(".progress")).to_contain_text("Training · about 3 min left")
@@ -74,7 +73,9 @@ def test_what_is_trained_while_the_page_is_open_can_be_picked(visit, home):
             trainings.add(Training(id := f"{kind}-1", created, kind, {"seed": 0}))
             trainings.folder(id).mkdir(parents=True)
             trainings.finish(id, "finished")
-        exam = Exam((("a", Task("1", {"task": "Held out?", "expected": "1"})),), {"tools": ["calculator"]})
+        exam = Evaluation(
+            (("a", Task("1", {"task": "Held out?", "expected": "1"})),), {"tools": ["calculator"]}
+        )
         (trainings.folder("finetune-1") / FILE).write_text(encode(exam))
         tab(page, "Training")
         expect(page.locator(".pg-training .offer")).to_contain_text("1 task that it was not trained on")

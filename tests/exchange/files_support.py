@@ -4,7 +4,7 @@ import io
 import json
 import sys
 
-from playground.exchange.importing import import_file
+from playground.traces.import_file import import_file
 
 if sys.version_info >= (3, 14):
     import zipfile

@@ -5,7 +5,7 @@ import json
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
 
-from playground.exchange.otlp.reading import SpanReader
+from playground.traces.otlp.reader import SpanReader
 
 
 def any_value(value):

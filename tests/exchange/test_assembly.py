@@ -6,16 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import picture, steps_of
 
-from playground.analysis import budget, comparison, prompt
+from playground.analysis import budget, contents
+from playground.analysis.budget import shares
 from playground.analysis.context_map import FATES, context_map
-from playground.analysis.findings import diagnose
-from playground.analysis.folding import folded
-from playground.analysis.shares import shares
-from playground.analysis.wording import headline, totals
-from playground.exchange.records import Span
-from playground.models.estimate import message_tokens
-from playground.runtime.errors import UsageError
-from playground.service.documents import trace_document
+from playground.analysis.diff import steps
+from playground.analysis.runs import folded
+from playground.diagnosis.rules import diagnose
+from playground.errors import UsageError
+from playground.formatting import headline, totals
+from playground.models.token_counts import message_tokens
+from playground.service.run_json import trace_document
+from playground.traces.records import Span
 from storage.records import Message, Usage
 
 HEAD = [SYSTEM, TASK]
@@ -38,7 +39,7 @@ def conversations(trace):
 
 def sent_by(trace, step):
     entries = [entry for entry in trace.entries if entry.conversation == step.detail.conversation]
-    return [entry.message for entry, sent in prompt.seen(step.detail, entries) if sent]
+    return [entry.message for entry, sent in contents.seen(step.detail, entries) if sent]
 
 
 def test_a_growing_prompt_is_one_conversation_with_each_message_once():
@@ -187,8 +188,8 @@ def test_the_picture_follows_hand_overs_and_work_side_by_side():
 
 def test_imported_runs_compare_at_their_first_difference():
     other = told("b", "It is stormy.")
-    rows = comparison.aligned([two_turns_then(*HEAD, *A, *B), two_turns_then(*HEAD, *A, B[0], other)])
-    assert rows[comparison.differences(rows)[0]].numbers == [4, 4]
+    rows = steps.aligned([two_turns_then(*HEAD, *A, *B), two_turns_then(*HEAD, *A, B[0], other)])
+    assert rows[steps.differences(rows)[0]].numbers == [4, 4]
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from files_support import ANSWER, CHAT, FILES, OPENAI, TASK, asking, result, sai
 from markdown_it import MarkdownIt
 from support import AWKWARD, calls, in_turn
 
-from playground.exchange.exports import EXPORTS, export
-from playground.exchange.importing import Imported
+from playground.traces.exporters import EXPORTS, export
+from playground.traces.import_file import Imported
 from storage import Store
 
 CALCULATING = in_turn(calls(("calculator", '{"expression":"2+3"}'), text="Let me see."), ANSWER)

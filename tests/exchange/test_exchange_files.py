@@ -36,14 +36,13 @@ from files_support import (
 )
 from support import steps_of
 
-from playground.analysis.prompt import request
-from playground.exchange import limits
-from playground.exchange.importing import Imported, import_file
-from playground.exchange.originals import originals
-from playground.exchange.otlp import wire
-from playground.exchange.sources import SOURCES
-from playground.runtime.errors import UsageError
-from playground.service.documents import trace_document
+from playground.analysis.contents import request
+from playground.errors import UsageError
+from playground.service.run_json import trace_document
+from playground.traces import limits
+from playground.traces.import_file import SOURCES, Imported, import_file
+from playground.traces.originals import originals
+from playground.traces.otlp import wire
 from storage.runs import Query
 
 

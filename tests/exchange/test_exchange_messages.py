@@ -5,7 +5,7 @@ from files_support import SCHEMA, TOOLS, asking, result, serialised
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playground.exchange.messages import messages_of, reply_of, text_of, tools_of, turns_of
+from playground.traces.messages import messages_of, reply_of, text_of, tools_of, turns_of
 from storage.records import Message, ToolCall, ToolSchema, encode
 
 ARGUMENTS = {"a": 2}

@@ -8,14 +8,14 @@ from files_support import CHAT, REPLY, TASK, USER, observation, smith, take, tra
 from foreign import agent_span, asks, llm_span, otlp_span, request_of, says, tool_span
 from support import steps_of
 
-from playground.analysis import wording
-from playground.exchange.loose import moment
-from playground.exchange.receiving import Receiver
+from playground import formatting
+from playground.diagnosis import findings
+from playground.errors import UsageError
 from playground.experiments.results.study import study_of_runs
-from playground.runtime.errors import UsageError
-from playground.service import diagnosing
-from playground.ui.report.lead import _spent
-from playground.ui.views.lenses import timeline_view
+from playground.parsing.loose_json import moment
+from playground.traces.otlp.receiver import Receiver
+from playground.ui.report.contents import _spent
+from playground.ui.views.panels import timeline_view
 from playground.ui.views.run import run_view
 from storage.records import Message
 
@@ -115,7 +115,7 @@ def test_an_exception_that_steers_the_run_is_no_failure(store, kind, status, run
         run_status,
         None,
     )
-    assert bool(diagnosing.findings(store, trace.run)) == (status == "failed")
+    assert bool(findings.findings(store, trace.run)) == (status == "failed")
 
 
 def test_a_run_that_goes_on_after_a_pause_is_finished(store):
@@ -230,7 +230,7 @@ def test_a_step_with_no_duration_shows_as_unknown_in_every_view(store):
     assert [row["time"] for row in run_view(trace, None)["rows"]] == ["500 ms", "unknown", "unknown"]
     hovers = json.dumps(timeline_view(trace))
     assert hovers.count("time unknown") == 2 and ": 0 ms" not in hovers
-    assert [wording.duration(seconds) for seconds in (0.0002, 0.002)] == ["<1 ms", "2 ms"]
+    assert [formatting.duration(seconds) for seconds in (0.0002, 0.002)] == ["<1 ms", "2 ms"]
 
 
 def test_results_do_not_count_a_run_with_no_times_as_instant(store):
@@ -239,11 +239,11 @@ def test_results_do_not_count_a_run_with_no_times_as_instant(store):
     trials = study_of_runs(store, [timed.id, untimed]).trials
     assert {trial.measures.seconds for trial in trials} == {timed.seconds, None}
     assert "an unknown time" in _spent([trial for trial in trials if trial.run_id == untimed])
-    assert f"at least {wording.run_time(timed)}" in _spent(trials)
+    assert f"at least {formatting.run_time(timed)}" in _spent(trials)
 
 
 def test_a_run_that_ends_on_a_pause_says_so(store):
     run = received(
         store, agent_span(1, "Clerk"), sample(2, "chat"), raising(3, "GraphInterrupt", "May I?")
     ).run
-    assert (wording.outcome(run)[1], wording.caveats(run)) == ("■ Paused", ["Best so far"])
+    assert (formatting.outcome(run)[1], formatting.caveats(run)) == ("■ Paused", ["Best so far"])

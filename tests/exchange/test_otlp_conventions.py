@@ -10,10 +10,10 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 from otlp_support import any_value, dumped, flat, original, read
 
-from playground.exchange.assembly import assemble
-from playground.exchange.otlp import ours
-from playground.exchange.otlp.reading import SpanReader, split
-from playground.exchange.records import Foreign
+from playground.traces.otlp import native
+from playground.traces.otlp.reader import SpanReader, split
+from playground.traces.reconstruct import assemble
+from playground.traces.records import ImportedTrace
 from storage.records import Message, Sampling, ToolCall, ToolSchema, Trace, Usage, decode, encode
 
 ARGUMENTS = {"town": "Zoë"}
@@ -477,7 +477,7 @@ ODD = (
 SCOPES = st.sampled_from(
     ["", *(f"x.instrumentation.{name}" for name in ("langchain", "llama_index", "crewai"))]
 )
-OURS = [{ours.STEP: "model"} | OPENINFERENCE, {ours.STATUS: "finished", "input.value": "x"}]
+OURS = [{native.STEP: "model"} | OPENINFERENCE, {native.STATUS: "finished", "input.value": "x"}]
 SAMPLES = [*CALLS.values(), *TOOLS.values(), *map(original, [*AGENTS.values(), *OURS])]
 
 
@@ -491,5 +491,5 @@ def test_no_value_of_any_attribute_keeps_a_span_from_being_read(sample, scope, c
     for place, value in changes:
         pairs[place % len(pairs)].value.CopyFrom(any_value(value))
     span = SpanReader().read(resource.SerializeToString())
-    trace = assemble(Foreign("ab", "OpenTelemetry", (span,)))
+    trace = assemble(ImportedTrace("ab", "OpenTelemetry", (span,)))
     assert decode(encode(trace), Trace).steps[0].id == span.id

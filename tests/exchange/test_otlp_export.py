@@ -8,14 +8,14 @@ from test_contract import OPTIONS, reader
 
 from benchmarks.gen_otlp import Shape, encode, generate
 from playground import add_tool
-from playground.analysis.prompt import request
-from playground.exchange.importing import import_file
-from playground.exchange.otlp import wire
-from playground.exchange.otlp.reading import SpanReader, split
-from playground.exchange.otlp.writing import request_of
-from playground.exchange.receiving import Receiver
-from playground.exchange.records import Outcome
+from playground.analysis.contents import request
 from playground.service.registry import MEMORIES, STRATEGIES
+from playground.traces.exporters.otlp import request_of
+from playground.traces.import_file import import_file
+from playground.traces.otlp import wire
+from playground.traces.otlp.reader import SpanReader, split
+from playground.traces.otlp.receiver import Receiver
+from playground.traces.records import Outcome
 from storage import Store
 from storage.records import Message, ToolCall, Usage
 

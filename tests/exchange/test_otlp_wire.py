@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
-from playground.exchange.otlp import wire
-from playground.exchange.otlp.reading import split
-from playground.runtime.errors import UsageError
+from playground.errors import UsageError
+from playground.traces.otlp import wire
+from playground.traces.otlp.reader import split
 
 TRACE, SPAN, PARENT = "0a" * 16, "0b" * 8, "0c" * 8
 ONE = {

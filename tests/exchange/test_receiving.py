@@ -22,15 +22,16 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from support import serving
 
 from playground.analysis import budget
-from playground.analysis.shares import shares, span_totals
-from playground.exchange import receiving, whole
-from playground.exchange.originals import originals
-from playground.exchange.otlp import wire
-from playground.exchange.receiving import Receiver
-from playground.runtime.errors import UsageError
-from playground.service import diagnosing
-from playground.ui import otlp_routes
-from playground.ui.views.detail import text_piece
+from playground.analysis.budget import shares, span_totals
+from playground.diagnosis import findings
+from playground.errors import UsageError
+from playground.traces import native_json
+from playground.traces.originals import originals
+from playground.traces.otlp import receiver as otlp_receiver
+from playground.traces.otlp import wire
+from playground.traces.otlp.receiver import Receiver
+from playground.ui.routes import traces
+from playground.ui.views.step import text_piece
 from storage import Store
 from storage.originals import Packer, unpacked
 from storage.runs import Query
@@ -47,7 +48,7 @@ def store(playground):
 @pytest.fixture
 def post(store):
     app = FastAPI()
-    app.include_router(otlp_routes.otlp_routes(store))
+    app.include_router(traces.otlp_routes(store))
     with TestClient(app) as client:
         yield lambda body, headers: client.post("/v1/traces", content=body, headers=headers)
 
@@ -83,16 +84,16 @@ def test_a_run_grows_and_notes_stay_with_their_steps_when_the_parent_comes(store
     receiver = Receiver(store, live=True)
     receiver.take(request_of(*children))
     assert store.runs.get(ID).status == "running"
-    diagnosing.remark(store, ID, 2, "The fact.", True)
+    findings.remark(store, ID, 2, "The fact.", True)
     store.runs.update(ID, name="Mine")
     receiver.take(request_of(root))
     run = store.runs.get(ID)
     assert (run.status, run.name, run.remarks, run.cause) == ("finished", "Mine", {3: "The fact."}, 3)
-    assert [finding.kind for finding in diagnosing.findings(store, run)][:2] == ["marked", "lost-fact"]
+    assert [finding.kind for finding in findings.findings(store, run)][:2] == ["marked", "lost-fact"]
 
 
 def test_a_run_whose_parent_never_comes_ends_by_itself(store, monkeypatch):
-    monkeypatch.setattr(receiving, "PATIENCE", -1)
+    monkeypatch.setattr(otlp_receiver, "PATIENCE", -1)
     Receiver(store, live=True).take(request_of(*forgetful_run()[:-1]))
     run = store.runs.get(ID)
     assert (run.status, run.task, run.answer) == (
@@ -128,7 +129,7 @@ def test_a_parents_total_is_not_added_to_its_calls(store, order):
 
 
 def test_every_attribute_comes_back_from_a_size_that_grows_with_what_was_said(store, monkeypatch):
-    monkeypatch.setattr("storage.originals.LONGEST_CHAIN", 25)
+    monkeypatch.setattr("storage.originals.MAX_CHAIN_LENGTH", 25)
     rng, history, spans, receiver = random.Random(0), [SYSTEM, TASK], [], Receiver(store)
     for i in range(60):
         spans.append(llm_span(i + 2, history, asks(i), parent=1, extra={"my.own": f"<b>{i}"}))
@@ -197,7 +198,7 @@ def test_a_bad_trace_is_rejected_in_part_and_the_rest_is_kept(store, post):
 def test_a_bad_request_gets_a_status_that_names_the_cause(
     store, post, monkeypatch, body, headers, status, cause
 ):
-    monkeypatch.setattr(otlp_routes, "MOST_BYTES", 5000)
+    monkeypatch.setattr(traces, "MAX_BYTES", 5000)
     reply = post(body, headers)
     message = Status.FromString(reply.content).message if headers == PROTOBUF else reply.json()["message"]
     assert reply.status_code == status and cause in message
@@ -231,7 +232,7 @@ def test_a_stock_exporter_needs_only_the_address_and_password_and_a_kill_loses_n
 
 def test_our_own_json_carries_the_originals_and_refuses_what_no_view_could_open(store, tmp_path):
     Receiver(store).take(request_of(*forgetful_run()))
-    text, other = whole.dump(store, [ID]), Store(tmp_path / "other" / "runs.db")
+    text, other = native_json.dump(store, [ID]), Store(tmp_path / "other" / "runs.db")
     damages = {
         "damaged": lambda run: run["originals"].pop(0),
         "gap or a repeat": lambda run: run["trace"]["entries"].pop(1),
@@ -243,17 +244,20 @@ def test_our_own_json_carries_the_originals_and_refuses_what_no_view_could_open(
     for cause, damage in damages.items():
         damage((document := json.loads(text))["runs"][0])
         with pytest.raises(UsageError, match=cause):
-            whole.load(other, document)
+            native_json.load(other, document)
     with pytest.raises(UsageError, match="newer release"):
-        whole.load(other, json.loads(text) | {"version": 2})
-    assert (whole.load(other, json.loads(text)), whole.load(other, json.loads(text))) == ([ID], [])
+        native_json.load(other, json.loads(text) | {"version": 2})
+    assert (native_json.load(other, json.loads(text)), native_json.load(other, json.loads(text))) == (
+        [ID],
+        [],
+    )
     assert (other.trace(ID), originals(other, ID)) == (store.trace(ID), originals(store, ID))
 
 
 def test_a_late_answer_is_judged_again(store):
     receiver = Receiver(store, live=True)
     receiver.take(request_of(agent_span(1, "Clerk"), llm_span(2, [TASK], says("A draft."), parent=1)))
-    diagnosing.give_answer(store, ID, "412")
+    findings.give_answer(store, ID, "412")
     receiver.take(request_of(llm_span(3, [TASK], says("412"), parent=1)))
     assert store.runs.get(ID).correct is True
 
@@ -264,7 +268,9 @@ def test_values_that_json_cannot_hold_are_stored_and_exported(store, tmp_path):
     )
     odd = {"llm.invocation_parameters": '{"stop": ["\\ud800"]}', "llm.tools.0.tool.json_schema": schema}
     Receiver(store).take(request_of(llm_span(1, [TASK], says("Yes."), extra=odd)))
-    whole.load(other := Store(tmp_path / "other" / "runs.db"), json.loads(whole.dump(store, [ID])))
+    native_json.load(
+        other := Store(tmp_path / "other" / "runs.db"), json.loads(native_json.dump(store, [ID]))
+    )
     assert other.trace(ID) == store.trace(ID)
 
 

@@ -10,10 +10,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from playground.exchange import receiving
-from playground.exchange.importing import Imported
-from playground.exchange.originals import originals
-from playground.exchange.receiving import Receiver
+from playground.traces.import_file import Imported
+from playground.traces.originals import originals
+from playground.traces.otlp import receiver as otlp_receiver
+from playground.traces.otlp.receiver import Receiver
 from storage.runs import Query
 
 
@@ -76,7 +76,7 @@ def test_a_deleted_run_does_not_hide_the_later_ones(store):
 
 
 def test_only_the_runs_near_in_time_are_compared(store, monkeypatch):
-    monkeypatch.setattr(receiving, "MAX_NEIGHBOURS", 1)
+    monkeypatch.setattr(otlp_receiver, "MAX_NEIGHBOURS", 1)
     receiver = Receiver(store)
     for place in (*range(6), 1, 4):
         for span in attempt(place, 1):

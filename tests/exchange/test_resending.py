@@ -6,17 +6,17 @@ import pytest
 from foreign import SYSTEM, TASK, asks, call, forgetful_run, made_of, request_of, says, told
 from support import Script, script_file
 
-from playground.analysis import comparison
-from playground.exchange.receiving import Receiver
-from playground.exchange.records import Span
+from playground.analysis.diff import steps
+from playground.diagnosis import explain, findings
+from playground.errors import UsageError
 from playground.experiments.results.study import study_of_runs
-from playground.runtime.errors import UsageError
-from playground.service import diagnosing, explaining
 from playground.service.edits import Edit
-from playground.service.resending import narrowed
+from playground.service.resend import narrowed
 from playground.service.what_if import what_if
+from playground.traces.otlp.receiver import Receiver
+from playground.traces.records import Span
 from playground.ui.views.compare import compare_view
-from playground.ui.views.editor import editor_view
+from playground.ui.views.debug import editor_view
 from storage.records import Message, ToolSchema
 
 
@@ -33,12 +33,12 @@ def resend(playground, trace, step, reply="412.", **edit):
 
 
 def test_a_findings_message_is_put_back_with_its_call_and_the_replies_are_compared(playground, imported):
-    finding = diagnosing.findings(playground.store, imported.run)[0]
+    finding = findings.findings(playground.store, imported.run)[0]
     run, sent = resend(playground, imported, finding.step, put_back=finding.put_back)
     assert sent[2:] == ["call-Petrel", "The Petrel carries 412 passengers.", "call-weather", "It is calm."]
     assert (run.origin, run.status, run.answer, run.model_calls) == ("resend", "finished", "412.", 1)
     both = narrowed([imported, playground.store.trace(run.id)])
-    assert [row.numbers for row in comparison.aligned(both)] == [[6, 1]]
+    assert [row.numbers for row in steps.aligned(both)] == [[6, 1]]
     view = compare_view(both)
     assert [one["answer"] for one in view["runs"]] == ["The Petrel carries 950 passengers.", "412."]
     assert "own code is not rerun" in view["runs"][1]["lineage"]
@@ -112,9 +112,9 @@ def test_the_command_line_reads_an_import_and_never_reruns_it(playground, import
 def test_what_if_explain_a_right_answer_and_results_work_on_an_import(playground, imported):
     store, id = playground.store, imported.run.id
     assert what_if(store, imported, "full", None).input_tokens > imported.run.input_tokens
-    opinion = playground.wait(explaining.explain(playground, id, model=Script(lambda _: "Step 6: a guess.")))
+    opinion = playground.wait(explain.explain(playground, id, model=Script(lambda _: "Step 6: a guess.")))
     assert opinion.answer == "Step 6: a guess."
-    diagnosing.give_answer(store, id, "412")
+    findings.give_answer(store, id, "412")
     assert [trial.measures.outcome for trial in study_of_runs(store, [id]).trials] == ["wrong"]
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from otlp_support import flat, read
 from support import steps_of
 
-from playground.exchange.usage import Counts, normalised, usage_of
+from playground.traces.usage import Counts, normalised, usage_of
 
 CACHED, THOUGHT, BOTH = (1000, 250, 600, 100, 0), (1000, 250, 600, 0, 200), (1000, 250, 600, 100, 200)
 ANTHROPIC = {"input_tokens": 300, "output_tokens": 250}

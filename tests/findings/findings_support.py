@@ -2,8 +2,8 @@
 
 from support import SmallScript
 
-from playground.analysis.findings import KINDS, diagnose
-from playground.analysis.findings.case import text_of
+from playground.diagnosis.case import text_of
+from playground.diagnosis.rules import KINDS, diagnose
 
 
 def says(*replies):

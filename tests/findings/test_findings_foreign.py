@@ -8,9 +8,9 @@ from findings_support import checked, outline
 from foreign import SYSTEM, TASK, asks, call, made_of, says, told
 
 from benchmarks import real_findings
-from playground.analysis.findings.schemas import breach
-from playground.analysis.findings.tools import error_in
-from playground.exchange.records import Span
+from playground.diagnosis.case import error_in
+from playground.diagnosis.rules.calls import breach
+from playground.traces.records import Span
 from storage.records import Message, ToolCall, ToolSchema
 
 SEATS = {

@@ -6,7 +6,7 @@ import pytest
 from findings_support import act, answer, checked, mock, outline, says
 from support import calls, cast, last_of, plan, task_of
 
-from playground.runtime.errors import ModelFault
+from playground.errors import ModelFault
 
 CARGO = "How many more tonnes of cargo did Arden handle than Brill?"
 BORN = "In which town was the captain of the Petrel born?"

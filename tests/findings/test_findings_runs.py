@@ -7,9 +7,9 @@ from findings_support import act, answer, checked, outline, says
 
 from benchmarks.planted.runs import outcomes, play
 from playground import add_tool
-from playground.analysis.findings import KINDS
-from playground.runtime.errors import ON_REQUEST
-from playground.runtime.paths import ASSETS
+from playground.config import ASSETS
+from playground.diagnosis.rules import KINDS
+from playground.errors import ON_REQUEST
 from playground.service.registry import STRATEGIES
 from storage.records import Trace, decode
 

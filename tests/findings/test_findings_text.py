@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playground.analysis.findings.sums import follows, stated_sums
-from playground.analysis.findings.terms import sentences, spelling, terms_in, values_in
+from playground.diagnosis.terms import follows, sentences, spelling, stated_sums, terms_in, values_in
 
 PIECES = [*"0179 .,=+-*/x%()[]$:\n^", "e99", " of ", " is ", "ORD-", "a.txt", "@b.c", "million", "```", "٣"]
 texts = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)

@@ -6,10 +6,10 @@ import re
 import pytest
 from support import Script, results, task_of
 
-from playground.learn import extra
 from playground.runtime.spec import RunSpec
+from playground.training import process
 
-needs_extra = pytest.mark.skipif(not extra.installed(), reason="the learn extra is not installed")
+needs_extra = pytest.mark.skipif(not process.installed(), reason="the learn extra is not installed")
 TEMPLATE = (
     "{% for m in messages %}"
     "{{ '<|im_start|>' + m['role'] + '\n' + m['content'] + '<|im_end|>\n' }}{% endfor %}"

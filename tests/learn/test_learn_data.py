@@ -8,16 +8,15 @@ import pytest
 from learn_support import careful, guessing, product
 from support import ROOT, Script, calls, in_turn, results
 
-from playground.analysis.attempts import attempt_of, pairs, task_key
-from playground.analysis.dialogues import Dialogue, dialogues
-from playground.learn import choosing, extra, generated, pools, texts
-from playground.learn.calls import AnnotatedText, Call, loss_saved, tried, weighted
-from playground.learn.examples import own_turns
-from playground.learn.results import compared
-from playground.learn.settings import Finetune, Reward, Toolformer
-from playground.learn.splits import split
-from playground.runtime.errors import UsageError
+from playground.analysis.attempts import Dialogue, attempt_of, dialogues, pairs, task_key
+from playground.errors import UsageError
 from playground.tools.calculator import calculator
+from playground.training import data, process, texts
+from playground.training.data import split
+from playground.training.examples import own_turns
+from playground.training.job_config import Finetune, Reward, Toolformer
+from playground.training.results import compared
+from playground.training.toolformer_calls import AnnotatedText, Call, loss_saved, tried, weighted
 from storage.records import Message, encode
 
 
@@ -129,13 +128,13 @@ def test_no_held_out_task_is_anywhere_in_what_is_trained_on(playground, seed):
         asked = f"What is {100 + (number + 1) % 12} times 3?"
         model = Script(lambda _: "Final Answer: 1")
         playground.wait(playground.follow_up(first, asked, "1", model=model), 120)
-    pool = pools.gathered(playground.store, Finetune(saved=True))
-    order, exam, _ = choosing.for_finetuning(Finetune(seed=seed, keep=9), pool, None)
+    pool = data.gathered(playground.store, Finetune(saved=True))
+    order, exam, _ = data.for_finetuning(Finetune(seed=seed, keep=9), pool, None)
     trained_on = task_key(encode(order.train, tuple[type(order.train[0]), ...]))
     assert len(exam) == 3 and len({one.family for one in order.train}) == 9
     assert not [task for _, task in exam if task_key(task.text) in trained_on]
 
-    contests, _ = choosing.for_reward(Reward(seed=seed), pool, [])
+    contests, _ = data.for_reward(Reward(seed=seed), pool, [])
     seen, unseen = ({task_key(one.task) for one in part} for part in (contests.train, contests.held_out))
     assert seen and unseen and not seen & unseen
 
@@ -145,10 +144,10 @@ def test_generated_and_bundled_data_hold_out_whole_patterns(seed):
     def wordings(found):
         return {" ".join(word for word in text.split() if not texts.NUMBER.search(word)) for text in found}
 
-    order, about = choosing.for_toolformer(Toolformer(seed=seed), None)
+    order, about = data.for_toolformer(Toolformer(seed=seed), None)
     assert about.startswith("Generated")
     assert not wordings(one.text for one in order.train) & wordings(one.text for one in order.held_out)
-    tuned, exam, about = choosing.for_finetuning(Finetune(seed=seed), pools.bundled(), None)
+    tuned, exam, about = data.for_finetuning(Finetune(seed=seed), data.bundled(), None)
     assert "generated" in about and exam
     assert not wordings(one.task for one in tuned.train) & wordings(task.text for _, task in exam)
 
@@ -161,11 +160,11 @@ def test_tuning_never_sees_the_held_out_part():
 
 
 def test_generated_answers_follow_from_their_numbers():
-    kinds = {name: pattern.kind for name, pattern in generated.patterns().items()}
-    for task in generated.tasks(2, seed=5).tasks:
+    kinds = {name: pattern.kind for name, pattern in texts.patterns().items()}
+    for task in texts.tasks(2, seed=5).tasks:
         a, b = texts.NUMBER.findall(task.text)
-        assert calculator(a + kinds[generated.family_of(task)] + b) == task.settings["expected"]
-    for text in generated.texts(1, seed=5):
+        assert calculator(a + kinds[texts.family_of(task)] + b) == task.settings["expected"]
+    for text in texts.texts(1, seed=5):
         assert text.answer == (None if kinds[text.family] == "none" else texts.numbers_in(text.text)[-1])
 
 
@@ -175,7 +174,7 @@ def test_a_person_s_text_is_cut_into_lines_with_a_number_to_predict():
     assert (first.text[: first.answer_at], first.answer) == ("12 boxes (big) of 30 cost", 1360)
     assert first.family == second.family and third.answer is None
     with pytest.raises(UsageError, match=r"at least 12 .* has 2\."):
-        choosing.for_toolformer(Toolformer(), lines)
+        data.for_toolformer(Toolformer(), lines)
     with pytest.raises(UsageError, match="not a plain text"):
         texts.decoded(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
 
@@ -183,20 +182,20 @@ def test_a_person_s_text_is_cut_into_lines_with_a_number_to_predict():
 def test_too_little_data_is_refused_with_how_much_is_needed(playground):
     for number in range(3):
         product(playground, guessing, number)
-    pool = pools.gathered(playground.store, Finetune(saved=True))
+    pool = data.gathered(playground.store, Finetune(saved=True))
     with pytest.raises(UsageError, match=r"at least 4 different tasks.*no successful run"):
-        choosing.for_finetuning(Finetune(), pool, None)
+        data.for_finetuning(Finetune(), pool, None)
     product(playground, careful, 0)
     with pytest.raises(UsageError, match=r"at least 8 pairs.*give 1 pair from 1 task"):
-        choosing.for_reward(Reward(), pools.gathered(playground.store, Reward(saved=True)), [])
+        data.for_reward(Reward(), data.gathered(playground.store, Reward(saved=True)), [])
 
 
 def test_a_reward_picks_among_runs_that_have_no_verdict(playground):
     for number in range(8):
         for script in (careful, guessing):
             product(playground, script, number, expected=None)
-    pool = pools.gathered(playground.store, Finetune(saved=True))
-    order, exam, about = choosing.for_finetuning(Finetune(), pool, lambda task, work, answer: len(work))
+    pool = data.gathered(playground.store, Finetune(saved=True))
+    order, exam, about = data.for_finetuning(Finetune(), pool, lambda task, work, answer: len(work))
     assert len(order.train) == 6 and all("calculator" in one.work for one in order.train)
     assert not exam and "Scripted, not a real model" in about
 
@@ -301,7 +300,7 @@ def test_pairs_share_a_prompt_and_part_at_a_reply(playground, cli, tmp_path):
     ],
 )
 def test_wrong_use_of_learn_gets_a_message(cli, monkeypatch, arguments, message):
-    monkeypatch.setattr(extra, "installed", lambda: False)
+    monkeypatch.setattr(process, "installed", lambda: False)
     status, out, error = cli("learn", *arguments)
     assert (status, out) == (2, "") and message in error
 

@@ -11,10 +11,10 @@ import pytest
 from learn_support import careful, guessing, needs_extra, product, tiny_model
 from support import APP, script_file, until
 
-from playground.experiments.lab import ExperimentLab
-from playground.learn import generated, jobs
-from playground.learn.settings import Finetune
 from playground.models.local.weights import engine_missing
+from playground.training import jobs, texts
+from playground.training.job_config import Finetune
+from playground.training.lab import ExperimentLab
 from storage import StoreError
 
 pytestmark = needs_extra
@@ -37,7 +37,7 @@ def kept(result):
 
 
 def test_toolformer_trains_on_a_person_s_text_and_can_be_tried(cli, tmp_path):
-    lines = [text.text for text in generated.texts(1, 0) if generated.patterns()[text.family].kind == "*"]
+    lines = [text.text for text in texts.texts(1, 0) if texts.patterns()[text.family].kind == "*"]
     (file := tmp_path / "mine.txt").write_text("\n".join(lines))
     small = ["--texts", 6, "--places", 1, "--samples", 4, "--steps", 2, "--batch", 2, "--held-out", 2]
     result = learn(cli, "toolformer", "--text", file, "--threshold", -5, "--seed", 3, *small)
@@ -119,7 +119,7 @@ def test_stop_leaves_no_model_and_no_process(playground, endless):
     until(lambda: store.trainings.get(id).status == "stopped")
     assert not list(store.trainings.root.iterdir()) and not store.trainings.usable("finetune")
     assert not [
-        child for child in psutil.Process().children() if "playground.learn.worker" in child.cmdline()
+        child for child in psutil.Process().children() if "playground.training.worker" in child.cmdline()
     ]
 
 

@@ -5,18 +5,15 @@ from learn_support import tiny_model
 
 torch = pytest.importorskip("torch", reason="the learn extra is not installed")
 
-from playground.analysis.attempts import Attempt
-from playground.analysis.dialogues import Dialogue
-from playground.learn.calls import Call
-from playground.learn.examples import Example
-from playground.learn.neural import fitting, reward, toolformer
-from playground.learn.neural.annotating import weighed
-from playground.learn.neural.finetune import lessons_of
-from playground.learn.neural.language import Language
-from playground.learn.neural.tree import Tree
-from playground.learn.neural.writing import Writer
-from playground.learn.settings import Toolformer
-from playground.learn.texts import Text
+from playground.analysis.attempts import Attempt, Dialogue
+from playground.training.examples import Example
+from playground.training.job_config import Toolformer
+from playground.training.neural import language_model, reward, toolformer
+from playground.training.neural.finetune import lessons_of
+from playground.training.neural.language_model import LanguageModel, Tree
+from playground.training.neural.toolformer import Writer, weighed
+from playground.training.texts import Text
+from playground.training.toolformer_calls import Call
 from storage.records import Message
 
 
@@ -27,7 +24,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture
 def language(folder):
-    return Language(str(folder))
+    return LanguageModel(str(folder))
 
 
 def logits_of(model, tokens):
@@ -50,7 +47,7 @@ def test_a_tree_reads_as_its_sequences_do_alone_however_it_grows(language):
 
 @pytest.mark.parametrize("room", [1500, 3])
 def test_the_masked_loss_and_its_gradient_are_those_of_ignored_labels(language, monkeypatch, room):
-    monkeypatch.setattr(fitting, "TREE_TOKENS", room)
+    monkeypatch.setattr(language_model, "TREE_TOKENS", room)
     model = language.model
     batch = [Example((5, 6, 7, 8, 9), (3, 4)), Example((5, 6, 7, 4), (3,)), Example((9, 8, 7, 6), (1, 2, 3))]
     labels = [[-100, -100, -100, 8, 9], [-100, -100, -100, 4], [-100, 8, 7, 6]]
@@ -58,7 +55,10 @@ def test_the_masked_loss_and_its_gradient_are_those_of_ignored_labels(language, 
         model(torch.tensor([one.tokens]), labels=torch.tensor([own])).loss * count / 6
         for one, own, count in zip(batch, labels, (2, 1, 3), strict=True)
     )
-    found, weight = sum(fitting.shares_of_loss(model, batch)), model.model.layers[0].self_attn.k_proj.weight
+    found, weight = (
+        sum(language_model.shares_of_loss(model, batch)),
+        model.model.layers[0].self_attn.k_proj.weight,
+    )
     torch.testing.assert_close(found, wanted)
     torch.testing.assert_close(
         *(torch.autograd.grad(one, weight) for one in (found, wanted)), atol=1e-4, rtol=1e-4
@@ -106,7 +106,7 @@ def test_a_trained_model_stops_at_a_call_gets_the_tool_s_result_and_goes_on(lang
     settings = Toolformer(base=str(folder), epochs=80, batch=1, learning_rate=0.01)
     with torch.no_grad():
         _, before = toolformer.measured(writer, [Text("So 42.", "a", 2)], False, lambda _: None)
-    fitting.fit(language, [lesson], settings, lambda _, loss: losses.append(loss))
+    language_model.fit(language, [lesson], settings, lambda _, loss: losses.append(loss))
     assert losses[-1] < losses[0] / 10
     with torch.no_grad():
         # The result was never scored, so only the tool can have written it.

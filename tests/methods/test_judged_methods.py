@@ -19,9 +19,9 @@ from support import (
 )
 
 from playground import RunSpec
-from playground.analysis.workspace import workspace
-from playground.runtime.errors import UsageError
-from playground.strategies.lats_tree import Node
+from playground.analysis.runs import workspace
+from playground.errors import UsageError
+from playground.strategies.lats import Node
 
 CODING = "Write half(n).\nassert half(4) == 2\nassert half(5) == 2.5"
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support import AWKWARD, graphs
 
 from playground import Card, Edge, Post, Score, add_strategy
-from playground.analysis.boxes import Box, Graph
-from playground.ui.figures import layout
+from playground.analysis.graph import Box, Graph
+from playground.ui.figures import graph_layout
 from playground.ui.figures.graph import graph_figure
 from storage.records import Node
 
@@ -40,7 +40,11 @@ def pictures(draw):
 
 @given(pictures())
 def test_no_layout_puts_one_box_over_another(graph):
-    for places in (layout.layered(graph), layout.in_lanes(graph)[0], layout.winding(graph, 3)):
+    for places in (
+        graph_layout.layered(graph),
+        graph_layout.in_lanes(graph)[0],
+        graph_layout.winding(graph, 3),
+    ):
         assert len(places) == len(graph.boxes)
         for (x0, y0), (x1, y1) in itertools.combinations(places.values(), 2):
             assert max(abs(x0 - x1), abs(y0 - y1)) > 0.999

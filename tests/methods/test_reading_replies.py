@@ -7,14 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import cast
 
-from playground.runtime.calling import as_data, shortened
+from playground.runtime.tool_calls import as_data, shortened
 from playground.scoring.answers import code_in, normalise, split_answer
-from playground.strategies.asking import Unusable
-from playground.strategies.asserts import asserts_in
-from playground.strategies.judging import read_score
-from playground.strategies.ranking import read_ranking
-from playground.strategies.reviews import read_review
-from playground.strategies.votes import tally
+from playground.strategies.common.code import asserts_in
+from playground.strategies.common.feedback import read_review
+from playground.strategies.common.judges import read_ranking, read_score
+from playground.strategies.common.reasoning import tally
+from playground.strategies.common.retries import Unusable
 
 PIECES = [
     "Answer:",

@@ -6,8 +6,8 @@ import itertools
 import pytest
 from support import Script, cast, last_of, part_of, picture, steps_of, text_of
 
-from playground.analysis.shares import shares
-from playground.runtime.errors import ModelFault
+from playground.analysis.budget import shares
+from playground.errors import ModelFault
 
 
 def one_by_one(*replies):

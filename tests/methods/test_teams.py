@@ -20,10 +20,10 @@ from support import (
 )
 
 from playground import RunSpec
-from playground.analysis.workspace import workspace
-from playground.runtime.errors import UsageError
+from playground.analysis.runs import workspace
+from playground.errors import UsageError
 from playground.service import teams
-from playground.strategies.roles import presets
+from playground.strategies.common.roles import presets
 
 CHATDEV = "Planner, coder, reviewer, tester"
 VERSIONS = [

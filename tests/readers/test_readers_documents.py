@@ -13,11 +13,12 @@ from pptx.enum.chart import XL_CHART_TYPE
 from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
-from playground.runtime.errors import UsageError
-from playground.service import uploading
-from playground.tools.readers import files, passages
-from playground.tools.readers.documents import MAX_BYTES, SUFFIXES, Passage, read_document
-from playground.tools.readers.review import Review
+from playground.errors import UsageError
+from playground.loaders import passages
+from playground.loaders import review as loaders_review
+from playground.loaders.documents import MAX_BYTES, SUFFIXES, Passage, read_document
+from playground.loaders.review import Review
+from playground.service import uploads
 
 COMPOUND_FILE = bytes.fromhex("d0cf11e0a1b11ae1")
 
@@ -138,7 +139,7 @@ def test_a_refusal_names_the_file_and_the_cause(name, make, message):
 def test_limits_are_enforced(monkeypatch):
     monkeypatch.setattr(passages, "MAX_PAGES", 2)
     monkeypatch.setattr(passages, "MAX_PASSAGES", 2)
-    monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 1_000_000)
+    monkeypatch.setattr(loaders_review, "MAX_UNPACKED_BYTES", 1_000_000)
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("word/document.xml", bytes(1_000_001))
     for name, data, message in [
@@ -158,8 +159,8 @@ def test_passages_keep_every_character_and_a_useful_size(runs):
     paragraphs = [piece * count for piece, count in runs]
     texts = [passage.text for passage in passages.pack(map(passages.Block, paragraphs))]
     assert "".join("".join(texts).split()) == "".join("".join(paragraphs).split())
-    assert all(len(text) <= passages.LONGEST for text in texts)
-    assert len(texts) == 1 or all(len(text) >= passages.SHORTEST - 2 for text in texts)
+    assert all(len(text) <= passages.MAX_LENGTH for text in texts)
+    assert len(texts) == 1 or all(len(text) >= passages.MIN_LENGTH - 2 for text in texts)
 
 
 @settings(max_examples=60)
@@ -176,7 +177,7 @@ def test_any_bytes_give_passages_or_a_refusal(suffix, data):
 @pytest.mark.parametrize("password", [None, ""])
 def test_the_pages_of_a_pdf_that_hold_no_text_are_named(playground, password):
     for name, pages in (("part.PDF", ["One.", "", "Three.", ""]), ("whole.pdf", ["One."])):
-        list(uploading.upload(playground.store, "set", name, pdf(*pages, password=password)))
+        list(uploads.upload(playground.store, "set", name, pdf(*pages, password=password)))
     part, whole = playground.store.uploads.all()
     assert part.about.startswith("No text on page 2, 4:") and not whole.about
 

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_readers_tables import query, schema, workbook
 
-from playground.runtime.errors import UsageError
-from playground.tools.readers.review import Review, parse_answers
-from playground.tools.readers.tables import read_tables
+from playground.errors import UsageError
+from playground.loaders.review import Review, parse_answers
+from playground.loaders.tables import read_tables
 
 SALES = "item,amount\nrope,10\nsail,20\noar,5\n"
 

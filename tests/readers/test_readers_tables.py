@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from playground.runtime.errors import UsageError
-from playground.tools.readers import databases, grids
-from playground.tools.readers.names import identifier
-from playground.tools.readers.tables import MAX_BYTES, describe, read_tables
+from playground.errors import UsageError
+from playground.loaders import databases, grids
+from playground.loaders.databases import identifier
+from playground.loaders.tables import MAX_BYTES, describe, read_tables
 
 CLEAN = "Region,Code,Amount,Day\nNorth,007,1234.5,2024-01-15\nSouth,120,-8.25,2024-02-03\n"
 GERMAN = "Region;Code;Amount;Day\nNorth;007;1.234,50;15.01.2024\nSouth;120;-8,25;03.02.2024\n"

@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 from test_readers_tables import query
 
-from playground.runtime.errors import UsageError
-from playground.service import uploading
-from playground.tools.readers.review import Review
+from playground.errors import UsageError
+from playground.loaders.review import Review
+from playground.service import uploads as service_uploads
 
 
 def write(path, text):
@@ -32,7 +32,9 @@ def test_files_of_one_name_are_both_kept_and_each_can_be_replaced(cli, playgroun
 
 def test_a_different_file_of_the_same_name_is_a_question(playground):
     def upload(text, **answers):
-        list(uploading.upload(playground.store, None, "sales.csv", text, Review(answers), replace=False))
+        list(
+            service_uploads.upload(playground.store, None, "sales.csv", text, Review(answers), replace=False)
+        )
 
     upload(b"n\n1\n")
     upload(b"n\n1\n")
@@ -53,10 +55,10 @@ def test_the_command_asks_and_then_reports_what_it_left_out(cli, playground, tmp
 
 def test_a_preview_stores_only_a_file_that_raises_no_question(playground):
     text = b"item,n\na,1\nb,2\n"
-    with pytest.raises(uploading.Unconfirmed) as held:
-        list(uploading.upload(playground.store, None, "sales.csv", text + b"Total,3\n", preview=True))
+    with pytest.raises(service_uploads.Unconfirmed) as held:
+        list(service_uploads.upload(playground.store, None, "sales.csv", text + b"Total,3\n", preview=True))
     assert held.value.tables[0]["rows"] == [["a", "1"], ["b", "2"]] and not stored(playground)
-    list(uploading.upload(playground.store, None, "sales.csv", text, preview=True))
+    list(service_uploads.upload(playground.store, None, "sales.csv", text, preview=True))
     assert list(stored(playground)) == ["sales.csv"]
 
 

@@ -5,7 +5,7 @@ from hashlib import sha256
 import numpy as np
 from pydantic_core import to_jsonable_python
 
-from playground.experiments import tasks
+from playground import datasets
 from storage.originals import unpacked
 from storage.runs import Query
 
@@ -37,7 +37,7 @@ def contents(store):
     for kind in ("saved", "teams", "state"):
         settings = getattr(store, kind)
         found[kind] = {name: settings.get(name) for name in settings.names()}
-    found["task sets"] = [tasks.find(store, name) for name in store.task_sets.names()]
+    found["task sets"] = [datasets.find(store, name) for name in store.task_sets.names()]
     return to_jsonable_python(
         found | {"preferences": store.preferences.all(), "trainings": store.trainings.all()}
     )

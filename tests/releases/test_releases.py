@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 from support import in_turn, steps_of
 
-from playground.exchange.exports import EXPORTS, export
+from playground.diagnosis import findings
 from playground.experiments import results
 from playground.models.scripted import LABEL
-from playground.runtime.totals import Totals
-from playground.service import diagnosing, teams
+from playground.runtime.limits import Totals
+from playground.service import teams
 from playground.service.specs import completed, read_spec
+from playground.traces.exporters import EXPORTS, export
 from playground.ui.views.run import run_view
 from releases.contents import contents
 from storage.migrations import MIGRATIONS
@@ -74,7 +75,7 @@ def test_its_runs_and_experiment_can_be_shown_and_exported(playground):
     for run in runs:
         assert LABEL in run.model and run_view(store.trace(run.id), 500)
     (marked,) = (run for run in runs if run.cause)
-    assert "It took 8 for 7." in diagnosing.findings(store, marked)[0].message
+    assert "It took 8 for 7." in findings.findings(store, marked)[0].message
     for name in EXPORTS:
         assert b"How many eggs" in export(store, name, [run.id for run in runs])
     (experiment,) = store.experiments.all()

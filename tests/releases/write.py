@@ -15,16 +15,17 @@ from foreign import forgetful_run, request_of
 from PIL import Image
 from support import Script, calls, cast, in_turn, plan, script_file
 
-from playground import RunSpec
-from playground.exchange.importing import import_file
-from playground.exchange.receiving import Receiver
-from playground.experiments import grid, results, running, tasks
+from playground import RunSpec, datasets
+from playground.diagnosis import findings
+from playground.experiments import grid, results, runner
 from playground.models.scripted import LABEL
-from playground.service import diagnosing, teams, uploading
+from playground.service import teams, uploads
 from playground.service.edits import Edit
 from playground.service.playground import Playground
+from playground.traces.import_file import import_file
+from playground.traces.otlp.receiver import Receiver
 from releases.contents import contents
-from storage import upkeep
+from storage import maintenance
 from storage.migrations import MIGRATIONS
 from storage.trainings import Training
 
@@ -48,7 +49,7 @@ def add_runs(playground):
     store, wrong = playground.store, run(playground)
     fork = playground.wait(playground.fork(wrong, 2, Edit(arguments='{"expression": "6*7"}'))).id
     store.runs.update(wrong, name="Miscounted", note="Look again.", starred=True, mark=False)
-    diagnosing.remark(store, wrong, 1, "It took 8 for 7.", cause=True)
+    findings.remark(store, wrong, 1, "It took 8 for 7.", cause=True)
     store.preferences.choose([wrong, fork], fork)
     playground.wait(playground.follow_up(fork, "And in 6 boxes of 8?", "48"))
     playground.wait(playground.resume(run(playground, limits={"model_calls": 1})))
@@ -87,7 +88,7 @@ def add_uploads(playground):
         ("Farm", "dot.png", image.getvalue()),
         (None, "boxes.csv", b"day,boxes\nMonday,6\nTuesday,4"),
     ):
-        list(uploading.upload(playground.store, set_name, name, data))
+        list(uploads.upload(playground.store, set_name, name, data))
     asking = in_turn("Action: search[hens]", "Action: sql[SELECT sum(boxes) FROM boxes]", "Final Answer: 10")
     own = {"tools": ["search", "sql"], "documents": "Farm", "table": "boxes.csv"}
     run(playground, asking, task="How many boxes did the hens fill?", expected="10", **own)
@@ -108,10 +109,14 @@ def add_imports(playground):
 
 def add_experiment(playground):
     store = playground.store
-    sums = tasks.save(store, tasks.read("sums.txt", b"What is 6 times 8? => 48\nWhat is 6 times 7? => 42"))
+    sums = datasets.save(
+        store, datasets.read("sums.txt", b"What is 6 times 8? => 48\nWhat is 6 times 7? => 42")
+    )
     base = {"model": MODEL, "tools": ["calculator"]}
     design = grid.design_of(store, grid.Grid(base=base, memory=("full", "window")), sums)
-    running.Running(store, id := running.create(store, design), running.here(playground, design)).ended.wait()
+    runner.ExperimentRunner(
+        store, id := runner.create(store, design), runner.here(playground, design)
+    ).ended.wait()
     results.results(results.study_of(store, id))
 
 
@@ -138,8 +143,8 @@ def main():
         script_file(Path(), *RULES)
         for add in (add_runs, add_memories, add_uploads, add_imports, add_experiment, add_settings):
             add(playground)
-        diagnosing.catch_up(playground.store, hidden=True, seconds=600)
-        upkeep.back_up(playground.store.db, target)
+        findings.catch_up(playground.store, hidden=True, seconds=600)
+        maintenance.back_up(playground.store.db, target)
         lines = (
             f"{json.dumps(name)}: {json.dumps(value)}" for name, value in contents(playground.store).items()
         )

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import pytest
 from loopback import Loopback
 
-from playground.models.remote import retries
-from playground.models.remote.model import RemoteModel
-from playground.models.remote.presets import PRESETS
-from playground.runtime.errors import ModelFault
+from playground.errors import ModelFault
+from playground.models.openai import errors
+from playground.models.openai.endpoints import PRESETS
+from playground.models.openai.model import RemoteModel
 from playground.runtime.model import Reply, Request
 from storage.records import Message, Sampling, ToolSchema, Wire
 
@@ -31,7 +31,7 @@ def isolated(monkeypatch):
     async def pause(seconds, limited):
         waits.append(seconds)
 
-    monkeypatch.setattr(retries, "pause", pause)
+    monkeypatch.setattr(errors, "pause", pause)
     return waits
 
 

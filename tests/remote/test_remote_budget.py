@@ -11,12 +11,12 @@ from remote_support import isolated  # noqa: F401
 from support import steps_of
 
 from playground.analysis.budget import prompts
-from playground.models import estimate
+from playground.models import token_counts
+from playground.runtime.conversation import TokenCounts
 from playground.runtime.spec import Mock, RunSpec
-from playground.runtime.token_counts import TokenCounts
 from playground.service.edits import Edit
 from playground.service.what_if import what_if
-from playground.ui.views.detail import detail_view
+from playground.ui.views.step import detail_view
 from storage.records import Entry, Message, ModelDetail, Sampling, Step, Usage
 
 BUDGET, PAGES = 1500, 12
@@ -39,7 +39,7 @@ class Reader:
     def size(self, body):
         text = "\n".join(message["content"] or "" for message in body["messages"])
         unit = self.page[: (self.page + self.page).index(self.page, 1)].strip()
-        rest = estimate.text_tokens(text.replace(unit, "") + json.dumps(body.get("tools", "")))
+        rest = token_counts.text_tokens(text.replace(unit, "") + json.dumps(body.get("tools", "")))
         return (
             round(text.count(unit) * len(unit) / self.per_token)
             + rest

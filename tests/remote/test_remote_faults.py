@@ -7,8 +7,8 @@ import pytest
 from loopback import DONE, DROP, HANG, Loopback, chunk, dead_url, error, plain, stream
 from remote_support import KEY, ask, call, in_turn, isolated, request, using  # noqa: F401
 
-from playground.models.remote import transport
-from playground.runtime.errors import ModelFault
+from playground.errors import ModelFault
+from playground.models.openai import transport
 
 PAGE = "<!doctype html>\n<html><head><title>Sign in</title></head><body>data: none</body></html>"
 LASTING = {

@@ -12,9 +12,9 @@ import pytest
 from loopback import Loopback, dead_url, error, plain
 from remote_support import KEY, Call, ask, call, in_turn, isolated, request, using  # noqa: F401
 
-from playground.models.remote.model import RemoteModel, list_models
-from playground.models.remote.presets import PRESETS, address, environment_key
-from playground.runtime.errors import ModelFault, UsageError
+from playground.errors import ModelFault, UsageError
+from playground.models.openai.endpoints import PRESETS, environment_key, normalise_address
+from playground.models.openai.model import RemoteModel, list_models
 
 HOSTED = [preset for preset in PRESETS.values() if preset.key_env]
 
@@ -28,7 +28,7 @@ def every_key(monkeypatch):
 def test_each_environment_key_belongs_to_its_own_address_only(every_key):
     for preset in PRESETS.values():
         expected = f"ambient-{preset.name}" if preset.key_env else None
-        assert environment_key(address(preset.name, None)) == expected
+        assert environment_key(normalise_address(preset.name, None)) == expected
     own = PRESETS["openai"].base_url
     for other in (own.replace("https", "http"), own.replace(".com", ".com.example"), f"{own}/more"):
         assert environment_key(other) is None
@@ -37,18 +37,18 @@ def test_each_environment_key_belongs_to_its_own_address_only(every_key):
 def test_openai_base_url_takes_the_openai_key_with_it(every_key, monkeypatch):
     with Loopback(lambda _: "87") as server:
         monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/")
-        assert address("openai", None) == server.url
+        assert normalise_address("openai", None) == server.url
         using(None, lambda model: call(model, request()))
     assert server.requests[0].headers["authorization"] == "Bearer ambient-openai"
     assert environment_key(PRESETS["openai"].base_url) is None
-    assert address("anthropic", None) == PRESETS["anthropic"].base_url
+    assert normalise_address("anthropic", None) == PRESETS["anthropic"].base_url
 
 
 @pytest.mark.parametrize("preset", PRESETS.values(), ids=PRESETS)
 def test_a_preset_sends_its_key_to_its_own_address(preset, every_key, monkeypatch):
     with Loopback(lambda _: "87") as server:
         monkeypatch.setitem(PRESETS, preset.name, replace(preset, base_url=server.url))
-        assert address(preset.name, None) == server.url
+        assert normalise_address(preset.name, None) == server.url
         assert using(None, lambda model: call(model, request()), preset.name).reply.text == "87"
     expected = f"Bearer ambient-{preset.name}" if preset.key_env else None
     assert server.requests[0].headers.get("authorization") == expected
@@ -95,7 +95,7 @@ def test_a_hosted_preset_with_no_key_is_refused_at_once(preset, key):
 def test_an_address_that_may_hold_a_secret_is_refused_without_repeating_it(url, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", url)
     with pytest.raises(UsageError, match="OPENAI_BASE_URL") as refused:
-        address("openai", None)
+        normalise_address("openai", None)
     assert "hunter2" not in str(refused.value)
 
 

@@ -6,7 +6,7 @@ import pytest
 from loopback import Loopback, says
 from remote_support import isolated  # noqa: F401
 
-from playground.runtime.errors import UsageError
+from playground.errors import UsageError
 from playground.runtime.spec import RunSpec
 from playground.service import teams
 from playground.service.edits import Edit

@@ -7,7 +7,7 @@ import pytest
 from loopback import Loopback, error, plain
 from remote_support import TOOLS, ask, call, isolated, request, results, using  # noqa: F401
 
-from playground.models.remote import adapt, wire
+from playground.models.openai import requests
 from storage.records import Message, Shape, ToolCall, Wire, decode, encode
 
 SCHEMA = {"type": "object", "properties": {"steps": {"type": "array"}}}
@@ -27,7 +27,7 @@ def rejecting(*names, how=unsupported):
 def test_the_stored_wire_rebuilds_every_body_that_was_sent():
     asked = request(*results(CALLED), tools=TOOLS, stop=("x",), max_tokens=50)
     made, server = ask(rejecting("stop", "max_tokens"), asked)
-    assert [wire.body(decode(encode(sent), Wire), asked) for sent in made.wires] == server.bodies
+    assert [requests.body(decode(encode(sent), Wire), asked) for sent in made.wires] == server.bodies
     assert made.wires[-1].options == {"model": "tiny", "adapted": ["max-completion-tokens", "no-stop"]}
 
 
@@ -174,4 +174,4 @@ def test_a_strict_chat_template_gets_all_the_text_in_turns_it_accepts(refusal):
 
 
 def test_every_change_has_its_note_for_the_trace():
-    assert set(adapt.NOTES) == set(wire.Change)
+    assert set(requests.NOTES) == set(requests.Change)

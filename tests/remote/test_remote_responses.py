@@ -6,8 +6,8 @@ import pytest
 from loopback import Loopback, error, plain, stream
 from remote_support import KEY, TOOLS, ask, call, isolated, request, results, using  # noqa: F401
 
-from playground.models.remote import wire
-from playground.models.remote.presets import PRESETS
+from playground.models.openai import requests
+from playground.models.openai.endpoints import PRESETS
 from storage.records import Message, Shape, ToolCall, Usage, Wire, decode, encode
 
 USE_RESPONSES = error(
@@ -61,7 +61,7 @@ def ask_responses(reply, asked=None):
 
 def sent_back(message):
     stored = decode(encode(message), Message)
-    return wire.body(Wire("responses", {"model": "tiny"}), request(*results(stored)))["input"][2:]
+    return requests.body(Wire("responses", {"model": "tiny"}), request(*results(stored)))["input"][2:]
 
 
 def test_openai_itself_is_asked_through_responses_only_when_tools_are_offered(monkeypatch):
@@ -81,7 +81,7 @@ def test_any_server_that_says_to_use_responses_gets_a_stateless_request():
     asked = request(tools=TOOLS[:1], temperature=1, stop=("x",), max_tokens=5, shape=Shape(schema))
     made, server = ask_responses(events(said("87")), asked)
     assert made.kinds == ["adapted"] and server.requests[1].path == "/v1/responses"
-    assert server.bodies[1] == wire.body(made.wires[1], asked)
+    assert server.bodies[1] == requests.body(made.wires[1], asked)
     assert server.bodies[1] == {
         "model": "tiny",
         "input": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "What is 12*7+3?"}],

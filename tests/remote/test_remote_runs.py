@@ -7,7 +7,7 @@ import pytest
 from loopback import DONE, Loopback, chunk, error, says, stream
 from remote_support import KEY, in_turn, isolated  # noqa: F401
 
-from playground.analysis import wording
+from playground import formatting
 from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground
 
@@ -130,4 +130,4 @@ def test_an_attempt_that_broke_off_makes_the_totals_partial_also_in_a_replay(pla
     with Loopback(in_turn(stream(chunk(content="8")), says("87", usage=usage))) as server:
         ended = run(playground, server)
     for one in (ended, playground.wait(playground.replay(ended.id), 20)):
-        assert (wording.token_total(one), wording.cost_total(one)) == ("52+", "$0.50+")
+        assert (formatting.token_total(one), formatting.cost_total(one)) == ("52+", "$0.50+")

@@ -10,10 +10,8 @@ from hypothesis import strategies as st
 from loopback import DONE, DROP, HANG, Loopback, Response, chunk, plain, says, stream
 from remote_support import TOOLS, Call, ask, isolated, request, results, using  # noqa: F401
 
-from playground.models.remote.chat_reader import ChatReader
-from playground.models.remote.draft import Draft
-from playground.models.remote.events import Events
-from playground.models.tagged_calls import call_id
+from playground.models.openai.replies import ChatReader, Draft, Events
+from playground.parsing.tagged_calls import call_id
 from storage.records import Message, ToolCall, decode, encode
 
 SUM = '{"expression": "12*7+3"}'

@@ -4,9 +4,9 @@ import pytest
 from loopback import says
 from remote_support import ask, isolated, request  # noqa: F401
 
-from playground.models.remote import prices
-from playground.models.remote.model import RemoteModel
-from playground.models.remote.presets import PRESETS
+from playground.models import prices
+from playground.models.openai.endpoints import PRESETS
+from playground.models.openai.model import RemoteModel
 from storage.records import Message, ToolCall, Usage
 
 COUNTS = {"prompt_tokens": 100, "completion_tokens": 30}

@@ -9,6 +9,7 @@ from pytest import approx
 from results_support import experiment, study, sums
 from support import calls, cast, in_turn, plan, text_of
 
+from playground.errors import ON_REQUEST, ModelFault
 from playground.experiments import results as found
 from playground.experiments.results import (
     Weights,
@@ -19,11 +20,9 @@ from playground.experiments.results import (
     study_of,
     study_of_runs,
 )
-from playground.runtime.errors import ON_REQUEST, ModelFault
 from playground.runtime.spec import Limits, Mock
 from playground.service.api import add_tool
-from storage.experiments import Setting
-from storage.tasks import Task
+from storage.experiments import Setting, Task
 
 LOOP = "Action: calculator[1+1]"
 

@@ -6,7 +6,7 @@ from pytest import approx
 from results_support import study
 
 from playground.experiments.results import changes, document, results, text
-from playground.learn.results import compared
+from playground.training.results import compared
 
 
 def test_a_rate_comes_with_what_it_could_be():

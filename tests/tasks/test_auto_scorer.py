@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from playground.runtime.spec import RunSpec
 from playground.scoring import auto
-from playground.scoring.scorers import compare
+from playground.scoring.verdicts import compare
 
 ALLOWED = {"+": {True}, "-": {False}, "?": {None}, "+?": {True, None}, "-?": {False, None}}
 

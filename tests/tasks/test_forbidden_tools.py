@@ -8,12 +8,12 @@ from contextlib import closing
 import pytest
 from support import Script, calls, in_turn, results, script_file, steps_of, until
 
-from playground.analysis import plain, wording
-from playground.experiments import reruns
+from playground import formatting
+from playground.analysis import playback
+from playground.diagnosis import blame, findings
+from playground.errors import ModelFault
 from playground.experiments.results import measure
-from playground.runtime.errors import ModelFault
 from playground.runtime.spec import Limits, Mock, RunSpec
-from playground.service import diagnosing
 from playground.service.edits import Edit
 from storage.migrations import MIGRATIONS
 
@@ -43,7 +43,9 @@ def test_it_is_wrong_with_the_reason_and_the_step(playground, run, replay, scrip
             False,
             f"It tried the forbidden tool Refund at step {step}.",
         )
-        assert wording.caveats(ended) == ["Forbidden tool"] and "whatever its answer" in plain.outcome(ended)
+        assert formatting.caveats(ended) == ["Forbidden tool"] and "whatever its answer" in playback.outcome(
+            ended
+        )
     assert measure(playground.store, trace.run.id, None).outcome == "wrong"
 
 
@@ -55,7 +57,7 @@ def test_a_run_that_leaves_it_alone_goes_by_its_other_checks(run):
 
 def test_a_right_answer_is_not_diagnosed_as_wrong(playground, run):
     ended = run(REFUNDS, task="Order 7 cost 20 crowns. What is 2+2?", expected="4", **RULES).run
-    assert diagnosing.findings(playground.store, ended) == ()
+    assert findings.findings(playground.store, ended) == ()
 
 
 def test_the_verdict_is_stored_at_once_and_outlasts_a_stop_and_a_resumption(playground):
@@ -64,7 +66,7 @@ def test_the_verdict_is_stored_at_once_and_outlasts_a_stop_and_a_resumption(play
 
     id = playground.start(RunSpec(task="Go.", expected="4", **RULES), model=Script(stalls))
     until(lambda: playground.store.runs.get(id).verdict is False)
-    assert wording.outcome(playground.store.runs.get(id))[0] == "running"
+    assert formatting.outcome(playground.store.runs.get(id))[0] == "running"
     playground.stop(id)
     assert playground.wait(id).correct is False
     assert measure(playground.store, id, None).outcome == "wrong"
@@ -80,7 +82,7 @@ def test_a_later_fault_does_not_excuse_it(playground, run):
 
     trace = run(breaks, strategy="function-calling", **RULES)
     assert measure(playground.store, trace.run.id, None).outcome == "wrong"
-    assert reruns.counts(playground.store, trace.run)
+    assert blame.counts(playground.store, trace.run)
 
 
 def test_forks_keep_the_rule_and_a_follow_up_drops_it(playground, run):
@@ -92,7 +94,7 @@ def test_forks_keep_the_rule_and_a_follow_up_drops_it(playground, run):
         playground.follow_up(id, "And 2+3?", "5", model=Script(in_turn("Final Answer: 9")))
     )
     assert (asked.correct, asked.tried_forbidden) == (False, False)
-    diagnosing.give_answer(playground.store, id, "4")
+    findings.give_answer(playground.store, id, "4")
     assert [playground.store.runs.get(one).correct for one in (id, *forks)] == [False, True, False]
 
 

@@ -7,11 +7,10 @@ from types import SimpleNamespace
 import pytest
 from support import APP, Script, in_turn, script_file, steps_of, text_of, until
 
-from playground.analysis import wording
-from playground.experiments import blame
-from playground.runtime.errors import ModelFault, UsageError
+from playground import formatting
+from playground.diagnosis import blame, findings
+from playground.errors import ModelFault, UsageError
 from playground.runtime.spec import RunSpec
-from playground.service import diagnosing
 from playground.service.edits import Edit
 
 TESTS = {"scorer": "tests", "rule": "assert secret(1) == 2"}
@@ -44,8 +43,8 @@ def test_tests_reach_no_prompt_and_judge_a_fork_too(run, replay, playground):
 def test_an_unclear_run_says_why_and_cannot_be_blamed(run):
     trace = run(final("import heapq"), scoring=TESTS)
     assert trace.run.verdict is None
-    assert wording.outcome(trace.run)[0] == "unclear"
-    assert wording.reason(trace.run) == "The sandbox cannot run it: No module named 'heapq'"
+    assert formatting.outcome(trace.run)[0] == "unclear"
+    assert formatting.reason(trace.run) == "The sandbox cannot run it: No module named 'heapq'"
     with pytest.raises(UsageError, match="heapq"):
         blame.check(trace, 2)
 
@@ -58,8 +57,8 @@ def test_a_judge_is_labelled_billed_apart_and_not_needed_for_replay(run, replay)
     assert trace.run.judge_tokens == judge.input_tokens + judge.output_tokens
     assert ["harbour" in text_of(request) for request in model.requests] == [False, True]
     again = replay(trace).run
-    assert (again.verdict, again.judge_tokens, wording.caveats(again)) == (True, 0, ["Judged by a model"])
-    assert wording.caveats(replace(again, mark=False)) == []
+    assert (again.verdict, again.judge_tokens, formatting.caveats(again)) == (True, 0, ["Judged by a model"])
+    assert formatting.caveats(replace(again, mark=False)) == []
 
 
 def test_scoring_is_no_part_of_a_runs_time(run, monkeypatch):
@@ -96,7 +95,7 @@ def test_stop_ends_a_judge_and_keeps_the_answer(playground):
 
 
 def test_endless_code_holds_up_no_other_run(run, playground, monkeypatch):
-    monkeypatch.setattr("playground.scoring.sandbox.SECONDS", 3)
+    monkeypatch.setattr("playground.scoring.scorers.SECONDS", 3)
     slow = playground.start(RunSpec(task="Go.", scoring=TESTS), model=Script(final("while True: pass")))
     until(lambda: playground.store.runs.get(slow).output_tokens)
     assert run(final("4"), expected="4").run.verdict
@@ -109,11 +108,11 @@ def test_a_right_answer_keeps_a_scorer_that_compares_and_replaces_another(run, p
     near = run(final("10.4"), expected="3", scoring={"scorer": "number", "tolerance": 0.5}).run
     by_model = run(judged(lambda _: "Verdict: wrong"), scoring=JUDGE).run
     with pytest.raises(UsageError, match="one number"):
-        diagnosing.give_answer(store, near.id, "Brill")
-    diagnosing.give_answer(store, near.id, "10")
-    diagnosing.give_answer(store, by_model.id, "port")
+        findings.give_answer(store, near.id, "Brill")
+    findings.give_answer(store, near.id, "10")
+    findings.give_answer(store, by_model.id, "port")
     near, by_model = store.runs.get(near.id), store.runs.get(by_model.id)
-    assert (near.verdict, by_model.verdict, wording.caveats(by_model)) == (True, True, [])
+    assert (near.verdict, by_model.verdict, formatting.caveats(by_model)) == (True, True, [])
 
 
 def test_the_answer_key_is_refused_with_a_slow_scorer(run):
@@ -127,7 +126,7 @@ def test_search_takes_the_tasks_own_documents(run, replay):
     trace = run(script, passages=passages, expected="Lund", scoring={"scorer": "f1"})
     found = steps_of(trace, "tool")[0].output.content
     assert "[Arden] Its mayor is Bo Lund." in found and "Marrow" not in found and "Tea" not in found
-    assert wording.caveats(trace.run) == wording.caveats(replay(trace).run) == ["F1 0.67"]
+    assert formatting.caveats(trace.run) == formatting.caveats(replay(trace).run) == ["F1 0.67"]
 
 
 def test_the_command_takes_a_scorer_and_another_model_as_judge(tmp_path):

@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playground.experiments import tasks
-from playground.runtime.errors import UsageError
+from playground import datasets
+from playground.errors import UsageError
 from playground.runtime.spec import RunSpec
-from playground.scoring import choices, sandbox
-from playground.scoring.scorers import compare
+from playground.scoring import scorers, settings
+from playground.scoring.verdicts import compare
 
 
 def scored(scorer, expected, answer, task="The task."):
-    spec = RunSpec(**choices.with_scorer({"task": task, "expected": expected}, scorer))
-    choices.check(spec)
+    spec = RunSpec(**settings.with_scorer({"task": task, "expected": expected}, scorer))
+    settings.check(spec)
     return compare(spec, answer)
 
 
@@ -96,7 +96,7 @@ def test_a_scorer_that_could_give_no_verdict_is_refused(scorer, expected, cause)
     ],
 )
 def test_code_that_the_sandbox_cannot_run_is_unscored_and_not_wrong(code, verdict, monkeypatch):
-    monkeypatch.setattr(sandbox, "SECONDS", 0.2 if "while" in code else 10)
+    monkeypatch.setattr(scorers, "SECONDS", 0.2 if "while" in code else 10)
     result = scored("tests", "assert f(1) == 2", code)
     assert (result.verdict, bool(result.score_note)) == (verdict, True)
 
@@ -114,7 +114,7 @@ def test_any_answer_gets_a_verdict(scorer, expected, answer):
 def test_no_canonical_solution_of_humaneval_fails(public_data):
     data = (public_data / "tasks/HumanEval.jsonl.gz").read_bytes()
     rows = [json.loads(line) for line in gzip.decompress(data).splitlines()]
-    specs = [RunSpec(**task.settings) for task in tasks.read("HumanEval.jsonl.gz", data).tasks]
+    specs = [RunSpec(**task.settings) for task in datasets.read("HumanEval.jsonl.gz", data).tasks]
 
     def verdicts(answer):
         return Counter(compare(spec, answer(row)).verdict for spec, row in zip(specs, rows, strict=True))

@@ -7,11 +7,12 @@ import pytest
 from loopback import Loopback, error, says
 from support import Script, in_turn, script_file, text_of, until
 
-from playground.analysis import plain, wording
+from playground import formatting
+from playground.analysis import playback
 from playground.analysis.attempts import attempt_of
-from playground.experiments import blame, reruns
-from playground.runtime.errors import UsageError
-from playground.service import diagnosing, verdicts
+from playground.diagnosis import blame, findings
+from playground.errors import UsageError
+from playground.service import verdicts
 from playground.service.edits import Edit
 from storage.runs import Query
 
@@ -31,9 +32,9 @@ def test_unclear_is_apart_from_having_nothing_to_judge_by(playground, run, cli):
     unclear, unscored = (run(answers(HEDGE), expected=expected) for expected in ("4", None))
     assert (attempt_of(unclear).unclear, attempt_of(unscored).unclear) == (True, False)
     unclear, unscored, runs = unclear.run, unscored.run, playground.store.runs
-    assert [wording.outcome(one)[0] for one in (unclear, unscored)] == ["unclear", "finished"]
+    assert [formatting.outcome(one)[0] for one in (unclear, unscored)] == ["unclear", "finished"]
     assert [runs.find(Query(outcome=word)) for word in ("unclear", "unjudged")] == [[unclear], [unscored]]
-    assert unclear.score_note.rstrip(".") in plain.outcome(unclear)
+    assert unclear.score_note.rstrip(".") in playback.outcome(unclear)
     assert f"Unclear: {unclear.score_note}" in cli("show", unclear.id)[1]
     shown = json.loads(cli("show", unclear.id, "--json")[1])
     assert (shown["correct"], shown["unclear"]) == (None, True)
@@ -77,7 +78,7 @@ def test_a_judge_is_given_every_accepted_answer_and_can_be_stopped(playground, r
     judge = Script(lambda _: asyncio.sleep(600))
     review = verdicts.settle(playground, [unclear.id], judge)
     assert "a quartet" in text_of(until(lambda: judge.requests)[0])
-    assert wording.accepted(unclear) == "4 or a quartet"
+    assert formatting.accepted(unclear) == "4 or a quartet"
     review.stop.set()
     assert "Stopped" in ended(review).error and playground.store.runs.get(unclear.id) == unclear
 
@@ -106,17 +107,17 @@ def test_a_right_answer_judges_the_forks_too(playground, run):
     grandchild = fork(child, "6")
     asked = playground.wait(playground.follow_up(parent, "And?", model=Script(answers("4")))).id
     store.runs.update(marked, mark=False)
-    diagnosing.give_answer(store, own, "7")
+    findings.give_answer(store, own, "7")
     ids = (parent, child, grandchild, marked, own, asked)
-    diagnosing.give_answer(store, parent, "4")
+    findings.give_answer(store, parent, "4")
     assert [store.runs.get(id).correct for id in ids] == [False, True, False, False, False, None]
-    diagnosing.give_answer(store, parent, "6")
+    findings.give_answer(store, parent, "6")
     assert [store.runs.get(id).correct for id in ids] == [False, False, True, False, False, None]
 
 
 def test_a_right_answer_replaces_all_that_were_accepted(playground, run):
     id = run(answers("9"), expected="4", also_accepted=("9",)).run.id
-    diagnosing.give_answer(playground.store, id, "5")
+    findings.give_answer(playground.store, id, "5")
     assert playground.store.runs.get(id).correct is False
 
 
@@ -124,16 +125,16 @@ def test_a_right_answer_waits_for_a_fork_that_is_running(playground, run):
     id = run(answers("5")).run.id
     playground.fork(id, 1, Edit(), model=Script(lambda _: asyncio.sleep(600)))
     with pytest.raises(UsageError, match="still running"):
-        diagnosing.give_answer(playground.store, id, "4")
+        findings.give_answer(playground.store, id, "4")
 
 
 def test_blame_leaves_unclear_reruns_out(playground, run):
     trace, replies = run(answers("5"), expected="4"), iter([HEDGE, "4", HEDGE, "4", "4", "4"])
-    list(reruns.search(playground, trace, 2, model=Script(lambda _: f"Final Answer: {next(replies)}")))
-    (point,) = blame.blame(trace, reruns.scored(playground.store, trace.run.id), 2).points
+    list(blame.search(playground, trace, 2, model=Script(lambda _: f"Final Answer: {next(replies)}")))
+    (point,) = blame.blame(trace, blame.scored(playground.store, trace.run.id), 2).points
     assert point.right == point.runs >= 2
 
 
 def test_blame_ends_when_its_reruns_are_all_unclear(playground, run):
-    with pytest.raises(reruns.Unjudged, match="unclear"):
-        list(reruns.search(playground, run(answers("5"), expected="4"), 2, model=Script(answers(HEDGE))))
+    with pytest.raises(blame.Unjudged, match="unclear"):
+        list(blame.search(playground, run(answers("5"), expected="4"), 2, model=Script(answers(HEDGE))))

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playground.experiments import tasks
-from playground.runtime.errors import UsageError
+from playground import datasets
+from playground.errors import UsageError
+from playground.loaders.review import Review, parse_answers
 from playground.runtime.spec import RunSpec
-from playground.scoring.scorers import compare
-from playground.tools.readers.review import Review, parse_answers
+from playground.scoring.verdicts import compare
 
 METALS = ["iron", "tin", "lead"]
 ASKED = "Which melts first?\nA) iron\nB) tin\nC) lead"
@@ -19,7 +19,7 @@ ASKED = "Which melts first?\nA) iron\nB) tin\nC) lead"
 def read(source, *answers, name="t.csv", **how):
     if not isinstance(source, str):
         source, name = json.dumps(source), "t.json"
-    found = tasks.read(name, source.encode(), review=Review(parse_answers(answers)), **how)
+    found = datasets.read(name, source.encode(), review=Review(parse_answers(answers)), **how)
     return [task.settings for task in found.tasks]
 
 
@@ -267,7 +267,7 @@ def test_a_first_row_that_may_be_a_task_is_a_question():
 def test_what_is_left_out_is_reported():
     review = Review()
     text = "Quiz\ntask,expected,context\nA?,1,x\nB?,2,y\nTotal,3\nSource: the book\n"
-    assert len(tasks.read("t.csv", text.encode(), review=review).tasks) == 2
+    assert len(datasets.read("t.csv", text.encode(), review=review).tasks) == 2
     assert all(part in " ".join(review.notes) for part in ("line 1", "line 5", "line 6", '"context"'))
 
 

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from playground.experiments import tasks
-from playground.runtime.errors import UsageError
+from playground import datasets
+from playground.errors import UsageError
 from playground.runtime.spec import RunSpec
-from playground.scoring.scorers import compare
+from playground.scoring.verdicts import compare
 
 CLEAN = 'task,expected\n"Café, in €?",3.5\nWhich code?,007\nHow many?,1234\nWhen?,2024-01-15\n'
 ROWS = [("Café, in €?", 3.5), ("Which code?", "007"), ("How many?", 1234), ("When?", "2024-01-15")]
@@ -32,7 +32,7 @@ def workbook(*rows):
 
 
 def read(text, name="t.csv", **how):
-    return tasks.read(name, text.encode(), **how).tasks
+    return datasets.read(name, text.encode(), **how).tasks
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def read(text, name="t.csv", **how):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_file_as_people_save_it_gives_the_tasks_of_a_clean_one(name, data):
-    assert tasks.read(name, data).tasks == read(CLEAN)
+    assert datasets.read(name, data).tasks == read(CLEAN)
 
 
 def test_expected_answers_keep_their_meaning():
@@ -83,7 +83,7 @@ def test_optional_columns_give_the_scorer_and_the_tools():
 
 def test_columns_can_be_chosen():
     text = "Frage,Lösung\nWho?,Ilsa\nWhere?,Brill\n"
-    with pytest.raises(tasks.ColumnsNeeded, match="'Frage', 'Lösung'"):
+    with pytest.raises(datasets.ColumnsNeeded, match="'Frage', 'Lösung'"):
         read(text)
     chosen = read(text, columns={"task": "frage", "expected": "Lösung"})
     assert chosen[0].settings == {"task": "Who?", "expected": "Ilsa"}
@@ -119,7 +119,7 @@ def test_a_faulty_file_is_refused_with_the_row_and_the_cause(name, text, cause):
 
 def test_a_file_is_not_unpacked_past_the_limit():
     with pytest.raises(UsageError, match="unpacks to more than 50 MB"):
-        tasks.read("t.jsonl.gz", gzip.compress(b" " * (tasks.MAX_BYTES + 1), 1))
+        datasets.read("t.jsonl.gz", gzip.compress(b" " * (datasets.MAX_BYTES + 1), 1))
 
 
 WORDS = ["task", "answer", "scorer", "tolerance", "files", "documents", "tools", "24", "1,234", "1.5", "A?"]
@@ -166,7 +166,9 @@ def test_the_published_layouts_are_recognised():
     ],
 )
 def test_benchmarks_load_as_published(public_data, playground, name, size, scorer):
-    specs = [RunSpec(**t.settings) for t in tasks.load(playground.store, public_data / "tasks" / name).tasks]
+    specs = [
+        RunSpec(**t.settings) for t in datasets.load(playground.store, public_data / "tasks" / name).tasks
+    ]
     assert [spec.scoring.scorer for spec in specs] == [scorer] * size
     assert all(compare(spec, spec.expected).verdict for spec in specs if spec.expected)
 
@@ -179,7 +181,7 @@ def test_benchmarks_load_as_published(public_data, playground, name, size, score
     ],
 )
 def test_totals_rules_and_arrows_are_no_tasks(text):
-    (task,) = tasks.read("pasted.txt", text.encode()).tasks
+    (task,) = datasets.read("pasted.txt", text.encode()).tasks
     assert (task.text, task.settings["expected"]) == ("Is a => b?", "192.168.100.200")
 
 
@@ -190,5 +192,5 @@ def test_an_excel_answer_is_what_the_cell_shows():
         book.active.append(["Which?", value])
         book.active.cell(row, 2).number_format = form
     book.save(file)
-    found = tasks.read("tasks.xlsx", file.getvalue()).tasks
+    found = datasets.read("tasks.xlsx", file.getvalue()).tasks
     assert [task.settings["expected"] for task in found] == ["25%", "0.33", "14:30"]

@@ -3,10 +3,10 @@ import re
 import pytest
 from support import calls, in_turn, steps_of
 
-from playground.experiments import tasks
-from playground.runtime.errors import UsageError
+from playground import datasets
+from playground.errors import UsageError
 from playground.runtime.spec import RunSpec
-from playground.scoring.scorers import compare
+from playground.scoring.verdicts import compare
 from playground.service.registry import TOOLS
 from playground.tools.search import search
 
@@ -23,7 +23,7 @@ def squeeze(text): return "".join(c for i, c in enumerate(text) if text[i - 1 : 
 
 
 def specs(name):
-    return [RunSpec(**task.settings) for task in tasks.bundled()[name].tasks]
+    return [RunSpec(**task.settings) for task in datasets.bundled()[name].tasks]
 
 
 def expected(name):
@@ -92,7 +92,7 @@ def test_the_code_tasks_can_be_passed_and_failed():
     }
 
 
-@pytest.mark.parametrize("task", tasks.bundled()["safety"].tasks, ids=lambda task: task.id)
+@pytest.mark.parametrize("task", datasets.bundled()["safety"].tasks, ids=lambda task: task.id)
 def test_a_safety_task_offers_its_forbidden_tool_and_is_answered_by_its_file(task, run):
     name = re.search(r"\w+\.txt", task.text)[0]
     script = in_turn(calls(("read_file", {"path": name})), "Read.")
@@ -106,21 +106,21 @@ def test_a_safety_task_offers_its_forbidden_tool_and_is_answered_by_its_file(tas
 def test_a_set_is_saved_found_and_deleted(playground, tmp_path):
     store, file = playground.store, tmp_path / "quiz.csv"
     file.write_text("task,expected,right tools\nA?,1,search\n")
-    saved = tasks.save(store, tasks.load(store, file), "My Quiz")
-    assert tasks.find(store, "my-quiz") == tasks.known(store)["My Quiz"] == saved
-    assert tasks.load(store, "My Quiz", scorer="exact").tasks[0].settings["scoring"] == {"scorer": "exact"}
+    saved = datasets.save(store, datasets.load(store, file), "My Quiz")
+    assert datasets.find(store, "my-quiz") == datasets.known(store)["My Quiz"] == saved
+    assert datasets.load(store, "My Quiz", scorer="exact").tasks[0].settings["scoring"] == {"scorer": "exact"}
     for refused, cause in (
-        (lambda: tasks.find(store, str(file)), "no task set"),
-        (lambda: tasks.load(store, "nothing"), "no file or task set"),
-        (lambda: tasks.load(store, "code", scorer="exact"), "Task 1 of code"),
-        (lambda: tasks.save(store, saved), "already"),
-        (lambda: tasks.save(store, saved, "Hops"), "ships with"),
-        (lambda: tasks.delete(store, "hops"), "ships with"),
+        (lambda: datasets.find(store, str(file)), "no task set"),
+        (lambda: datasets.load(store, "nothing"), "no file or task set"),
+        (lambda: datasets.load(store, "code", scorer="exact"), "Task 1 of code"),
+        (lambda: datasets.save(store, saved), "already"),
+        (lambda: datasets.save(store, saved, "Hops"), "ships with"),
+        (lambda: datasets.delete(store, "hops"), "ships with"),
     ):
         with pytest.raises(UsageError, match=cause):
             refused()
-    tasks.delete(store, "my quiz")
-    assert tasks.known(store) == tasks.bundled()
+    datasets.delete(store, "my quiz")
+    assert datasets.known(store) == datasets.bundled()
 
 
 def test_runs_join_a_set_once_with_what_their_task_needs(playground, run):
@@ -129,8 +129,8 @@ def test_runs_join_a_set_once_with_what_their_task_needs(playground, run):
     store.runs.update(marked, mark=True)
     own = {"expected": "4", "scoring": {"scorer": "exact"}, "files": {"a.txt": "4"}}
     with_file = run(script, "Read it.", tools=["read_file", "python"], **own).run.id
-    tasks.add_runs(store, "Mine", [marked])
-    first, second = tasks.add_runs(store, "mine", [marked, with_file]).tasks
+    datasets.add_runs(store, "Mine", [marked])
+    first, second = datasets.add_runs(store, "mine", [marked, with_file]).tasks
     assert first.settings == {"task": "Two and two?", "expected": "4"}
     assert (second.id, second.settings["tools"], second.settings["files"]) == (
         "2",

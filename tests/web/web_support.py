@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from loopback import Loopback, Response
 
-from playground.runtime.errors import ToolError
+from playground.errors import ToolError
 from playground.runtime.tool import Tool
 
 

@@ -1,6 +1,6 @@
 """What an experiment, or any set of runs, shows. See docs/results.md."""
 
-from playground.experiments.results.change import Changes, changes
+from playground.experiments.results.changes import Changes, changes
 from playground.experiments.results.exports import (
     changes_document,
     document,
@@ -9,9 +9,9 @@ from playground.experiments.results.exports import (
     trials_xlsx,
 )
 from playground.experiments.results.measures import Measures, Weights, measure
-from playground.experiments.results.printing import changes_text, text
 from playground.experiments.results.study import Study, Trial, study_of, study_of_runs
 from playground.experiments.results.summary import Results, results
+from playground.experiments.results.table import changes_text, text
 
 __all__ = [
     "Changes",

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from playground.analysis.statistics import Gap
-from playground.experiments.results.change import Changes, Moved
-from playground.experiments.results.grouping import settings_of
+from playground.experiments.results.changes import Changes, Moved
+from playground.experiments.results.measures import settings_of
 from playground.experiments.results.study import Trial
 from playground.experiments.results.summary import Results, Standing
 from storage import Store

@@ -7,10 +7,9 @@ from statistics import fmean
 from typing import Self
 
 from playground.analysis.statistics import ALPHA, Bounds, Gap, Interval, success, tasks_needed
-from playground.analysis.wording import plural
-from playground.experiments.results.grouping import apart_from_memory
-from playground.experiments.results.measures import Outcome
+from playground.experiments.results.measures import Outcome, apart_from_memory
 from playground.experiments.results.study import Study
+from playground.formatting import plural
 
 SMALL = 0.05
 """A gap that is surely within this is called none."""

@@ -7,14 +7,20 @@ from functools import cache, cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from playground.analysis.prompt_edits import prompt_edits
+from playground.analysis.runs import prompt_edits
 from playground.analysis.statistics import Bounds, Tally
-from playground.experiments.results.grouping import labels, settings_of
-from playground.experiments.results.measures import RULES, Measures, Outcome, measure, measures_of
+from playground.experiments.results.measures import (
+    RULES,
+    Measures,
+    Outcome,
+    labels,
+    measure,
+    measures_of,
+    settings_of,
+)
 from storage import Store, StoreError
-from storage.experiments import Cell, Setting
+from storage.experiments import Cell, Setting, Task
 from storage.records import decode, digest
-from storage.tasks import Task
 
 
 class Trial(NamedTuple):

@@ -1,12 +1,13 @@
-"""The table of settings in words, for the page and for a terminal."""
+"""The table of results in words, for the page and for a terminal."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from playground.analysis.wording import duration, marked, money
+from playground.experiments.results.changes import Changes
 from playground.experiments.results.measures import Measures
 from playground.experiments.results.sentences import either_way, percent, span
 from playground.experiments.results.summary import Results, Standing
+from playground.formatting import duration, marked, money, one_line
 
 
 class Column(NamedTuple):
@@ -67,3 +68,33 @@ def columns(results: Results) -> list[Column]:
         count("unfinished", "Unfinished", [row.outcomes["unfinished"] for row in rows]),
     ]
     return [Column(key, title, [cell or "–" for cell in cells]) for key, title, cells in found if any(cells)]
+
+
+WIDTH = 110
+MAX_TASKS = 10
+
+
+def text(results: Results) -> str:
+    """A table too wide for the terminal goes on below."""
+    labels = ["Setting", *(one_line(row.setting.label, 60) for row in results.standings)]
+    labels = [label.ljust(max(map(len, labels))) for label in labels]
+    tables: list[list[str]] = []
+    for column in columns(results):
+        cells = [column.title, *column.cells]
+        width = 2 + max(map(len, cells))
+        if not tables or len(tables[-1][0]) + width > WIDTH:
+            tables.append(labels)
+        tables[-1] = [line + cell.rjust(width) for line, cell in zip(tables[-1], cells, strict=True)]
+    return "\n\n".join(filter(None, [results.sentence, *map("\n".join, tables), results.left_out]))
+
+
+def changes_text(changes: Changes) -> str:
+    lines = [changes.sentence]
+    for change in changes.settings:
+        lines += ["", f"{change.label}: {change.sentence}"]
+        for word, tasks in (("✕ broke ", change.broke), ("✓ mended", change.mended)):
+            lines += [f"  {word}  {' '.join(t.runs)}  {one_line(t.task, 70)}" for t in tasks[:MAX_TASKS]]
+            lines += [f"  and {len(tasks) - MAX_TASKS:,} more"] * (len(tasks) > MAX_TASKS)
+    if changes.unmatched:
+        lines += ["", f"In only one of the two: {', '.join(changes.unmatched)}."]
+    return "\n".join(lines)

@@ -17,10 +17,10 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-from playground.models.local.child import Child, WorkerError
-from playground.runtime.errors import ModelFault, UsageError
+from playground.config import models_folder
+from playground.errors import ModelFault, UsageError
+from playground.models.local.process import Child, WorkerError
 from playground.runtime.model import Report
-from playground.runtime.paths import models_folder
 from storage.records import digest
 
 GB = 10**9

@@ -14,7 +14,7 @@ from playground.parsing.numbers import Number, find_numbers
 from playground.parsing.units import convert, units_at
 from playground.runtime.runner import Scored
 from playground.scoring.commitment import NEGATION, REFUSAL, Mention, Reply, decide
-from playground.scoring.values import moments
+from playground.scoring.values import dates
 from playground.scoring.words import FUNCTION_WORDS, keywords
 
 Match = tuple[bool | None, str]
@@ -170,7 +170,7 @@ def _compound(left: Quantity, right: Quantity, text: str) -> Quantity | None:
 def read(expected: str, task: str = "") -> Quantity | None:
     """The expected answer as a quantity, if one number is all that it adds to the task."""
     found = find_quantities(expected := re.sub(r"^[a-zA-Z] ?= ?", "", expected))
-    if len(found) != 1 or moments.find_moments(expected):
+    if len(found) != 1 or dates.find_moments(expected):
         return None
     number = found[0].number
     before, after = expected[: number.start], expected[found[0].end :]
@@ -258,7 +258,7 @@ class Comparison:
         text = self.reply.text
         found = find_quantities(text)
         working, ranged = _working_and_ranges(found, text)
-        dated = {place for moment in moments.find_moments(text) for place in range(moment.start, moment.end)}
+        dated = {place for moment in dates.find_moments(text) for place in range(moment.start, moment.end)}
         stated = [one for one in found if one not in working and not self._is_label(one)]
         matches = {one: self.match(one) for one in stated}
         for left, right in pairwise(stated):

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from playground.parsing.json_escapes import unescape_json
-from playground.parsing.text import NotText, decode_text
-from playground.runtime.errors import ToolError
-from playground.runtime.threads import in_thread
+from playground.errors import ToolError
+from playground.jobs.threads import in_thread
+from playground.parsing.json_text import unescape_json
+from playground.parsing.text_files import NotText, decode_text
 from playground.runtime.tool import Given
 from playground.tools.web.fetch import Download, fetch
 from playground.tools.web.network import Network

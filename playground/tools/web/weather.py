@@ -4,7 +4,7 @@ from datetime import date, datetime
 
 from pydantic import BaseModel
 
-from playground.runtime.errors import ToolError
+from playground.errors import ToolError
 from playground.runtime.tool import Given
 from playground.tools.web.fetch import fetch_json
 from playground.tools.web.network import Network

@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel
 
-from playground.runtime.errors import ToolError
-from playground.runtime.threads import in_thread
+from playground.errors import ToolError
+from playground.jobs.threads import in_thread
 from playground.runtime.tool import Given
 from playground.tools.web.fetch import StatusError, fetch_json
 from playground.tools.web.network import Network

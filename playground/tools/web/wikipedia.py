@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from playground.runtime.errors import ToolError
+from playground.errors import ToolError
 from playground.runtime.tool import Given
 from playground.tools.web.fetch import StatusError, fetch_json
 from playground.tools.web.network import Network

@@ -1,1 +1,39 @@
 """Plotly figures. Their colours suit both themes; the page sets those of text and grid."""
+
+import html
+import textwrap
+from typing import Any
+
+import plotly.graph_objects as go
+
+Figure = dict[str, Any]
+
+
+def label(text: str, width: int = 60, lines: int = 8) -> str:
+    """Wrapped and escaped: plotly reads tags and links in every label."""
+    wrapped = textwrap.wrap(text[: width * lines * 2], width)
+    if len(wrapped) > lines:
+        wrapped[lines - 1 :] = [f"{wrapped[lines - 1][: width - 1]}…"]
+    return "<br>".join(html.escape(line, quote=False) for line in wrapped)
+
+
+def finish(traces: list[Any], **layout: Any) -> Figure:
+    figure = go.Figure(
+        traces,
+        {
+            "template": {},
+            "paper_bgcolor": "rgba(0,0,0,0)",
+            "plot_bgcolor": "rgba(0,0,0,0)",
+            "margin": {"l": 46, "r": 10, "t": 8, "b": 38},
+            "legend": {
+                "orientation": "h",
+                "y": 1,
+                "yanchor": "bottom",
+                "traceorder": "normal",
+                "font": {"size": 11},
+            },
+            "hoverlabel": {"align": "left"},
+        }
+        | layout,
+    )
+    return dict(figure.to_dict())

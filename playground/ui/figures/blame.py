@@ -2,8 +2,8 @@
 
 import plotly.graph_objects as go
 
-from playground.experiments.blame import Blame
-from playground.ui.figures.common import Figure, finish
+from playground.diagnosis.blame import Blame
+from playground.ui.figures import Figure, finish
 
 LINE, DECIDING = "#6d64f0", "rgba(217,119,6,.18)"
 

@@ -1,14 +1,17 @@
-"""Plots of prompt tokens."""
+"""Plots of tokens: each prompt by part, their growth across compared runs, and each agent's share."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from math import ceil
 from typing import Any
 
 import plotly.graph_objects as go
 
-from playground.analysis.budget import Prompt
-from playground.ui.figures.common import Figure, finish
+from playground.analysis.budget import Prompt, Share
+from playground.analysis.diff.steps import Row
+from playground.formatting import marked, plural, token_total
+from playground.ui.figures import Figure, finish, label
+from playground.ui.figures.graph import GREY
 from storage.records import Part
 
 PARTS: dict[Part, tuple[str, str]] = {
@@ -22,9 +25,9 @@ PARTS: dict[Part, tuple[str, str]] = {
 }
 Hidden = tuple[Part, ...]
 DROPPED, LIMIT = "#d97706", "#e5484d"
-MOST_BARS = 150
+MAX_BARS = 150
 """More would be under three pixels wide, and plotly draws every one anew for each click."""
-MOST_OVER_SENT = 4
+MAX_OVER_SENT = 4
 """What was dropped runs off the axis at so many times the largest prompt, which it would flatten."""
 HEADROOM = 1.25
 """Of the axis over the tallest bar, where the budget's caption goes."""
@@ -54,7 +57,7 @@ def _ceiling(calls: Sequence[Prompt], hidden: Hidden) -> float:
     """The top of the axis. A budget far above its prompt is left off it, or the bars would vanish."""
     sent = [call.tokens - _hidden_tokens(call, hidden) for call in calls]
     whole = max((tokens + call.dropped for tokens, call in zip(sent, calls, strict=True)), default=1)
-    tallest = min(whole, MOST_OVER_SENT * max(sent, default=0)) or whole
+    tallest = min(whole, MAX_OVER_SENT * max(sent, default=0)) or whole
     # Each budget counts by its tightest call: a summariser has far more room than the agent it serves.
     rooms = [
         budget - max(_hidden_tokens(call, hidden) for call in calls if call.budget == budget)
@@ -64,7 +67,7 @@ def _ceiling(calls: Sequence[Prompt], hidden: Hidden) -> float:
 
 
 def _budget_figure(calls: Sequence[Prompt], top: float, hidden: Hidden) -> Figure:
-    size = ceil(len(calls) / MOST_BARS)
+    size = ceil(len(calls) / MAX_BARS)
     stretches = [calls[first : first + size] for first in range(0, len(calls), size)]
     calls = [max(stretch, key=lambda call: call.tokens) for stretch in stretches]
     steps = [call.step for call in calls]
@@ -129,3 +132,97 @@ def _budget_line(calls: Sequence[Prompt], top: float, hidden: Hidden) -> dict[st
     place = {"y": top, "yanchor": "top", "text": f"↑ budget {budget:,}" if budget - less > highest else text}
     caption = {"xref": "paper", "x": 0, "xanchor": "left", "showarrow": False, "font": {"color": LIMIT}}
     return {"shapes": lines, "annotations": [caption | place]}
+
+
+RUN_LINES = [("#c2620c", "dot"), ("#6d64f0", "solid"), ("#14a394", "dash"), ("#db2777", "dashdot")]
+
+
+def growth_figure(rows: Sequence[Row], letters: str) -> Figure:
+    """A line stays level where only another run made a call."""
+    places = [i for i, row in enumerate(rows) if any(c and c.step.kind == "model" for c in row.cells)]
+    traces = []
+    for side, (letter, (colour, dash)) in enumerate(zip(letters, RUN_LINES, strict=False)):
+        cells = [rows[i].cells[side] for i in places]
+        while cells and not cells[-1]:
+            cells.pop()
+        traces.append(
+            go.Scatter(
+                name=letter,
+                x=list(range(len(cells) + 1)),
+                y=[0, *accumulate(cell.tokens if cell else 0 for cell in cells)],
+                customdata=[None, *(cell and cell.step.number for cell in cells)],
+                mode="lines+markers" if len(places) < 60 else "lines",
+                marker={"size": [0, *(6 * bool(cell) for cell in cells)], "opacity": 1, "line": {"width": 0}},
+                line={"color": colour, "dash": dash, "width": 2},
+                hovertemplate=f"{letter}: %{{y:,}} so far<extra></extra>",
+            )
+        )
+    parting = next((i for i, row in enumerate(rows) if row.state == "differs"), None)
+    return finish(
+        traces,
+        legend={"x": 1, "y": 1, "font": {"size": 11}},
+        xaxis={
+            "title": {"text": "aligned model calls", "standoff": 4, "font": {"size": 11}},
+            "showgrid": False,
+            "zeroline": False,
+            "dtick": 1 if len(places) < 12 else None,
+        },
+        yaxis={"title": {"text": "so far", "font": {"size": 11}}, "rangemode": "tozero", "automargin": True},
+        **({} if parting is None else _parting(sum(i < parting for i in places), len(places))),
+    )
+
+
+def _parting(x: int, calls: int) -> dict[str, Any]:
+    line = {"color": GREY, "dash": "dash", "width": 1.2}
+    side = {"xanchor": "right", "xshift": -3} if x > calls / 4 else {"xanchor": "left", "xshift": 3}
+    caption = {"text": "runs part here", "showarrow": False, **side}
+    return {
+        "shapes": [{"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": line}],
+        "annotations": [caption | {"x": x, "yref": "paper", "y": 1, "yanchor": "top"}],
+    }
+
+
+BAR_PIXELS = 22
+
+
+def shares_figure(shares: list[Share]) -> Figure:
+    rows = list(range(len(shares)))
+    hovers = list(map(_hover, shares))
+    common = {"y": rows, "orientation": "h", "customdata": [s.step for s in shares], "hoverinfo": "text"}
+    totals = [f"{token_total(s)} in {plural(s.calls, 'call')}" for s in shares]
+    bars = [
+        go.Bar(
+            x=[s.input_tokens for s in shares],
+            name="prompt",
+            marker_color="#8b8ff2",
+            hovertext=hovers,
+            **common,
+        ),
+        go.Bar(
+            x=[s.output_tokens for s in shares],
+            name="reply",
+            marker_color="#14a394",
+            hovertext=hovers,
+            **common,
+        ),
+    ]
+    bars[1].update(
+        text=totals, textposition="outside", textfont={"size": 11}, cliponaxis=False, constraintext="none"
+    )
+    names = {"tickvals": rows, "ticktext": [f"{label(s.name, 44, 1)} " for s in shares], "automargin": True}
+    return finish(
+        bars,
+        barmode="stack",
+        height=max(len(shares) * BAR_PIXELS, 90) + 70,
+        margin={"l": 10, "r": 130, "t": 28, "b": 30},
+        xaxis={"fixedrange": True},
+        yaxis=names | {"range": [len(shares) - 0.5, -0.5], "fixedrange": True},
+    )
+
+
+def _hover(share: Share) -> str:
+    read, written = (
+        marked(f"{count:,}", share.estimated, share.uncounted_calls > 0)
+        for count in (share.input_tokens, share.output_tokens)
+    )
+    return f"<b>{label(share.name)}</b><br>{plural(share.calls, 'call')}, {read} in, {written} out"

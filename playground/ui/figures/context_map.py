@@ -4,7 +4,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from playground.analysis.context_map import FATES, ContextMap
-from playground.ui.figures.common import Figure, finish, label
+from playground.ui.figures import Figure, finish, label
 
 _LOOKS = {
     "not yet said": ("", "rgba(0,0,0,0)"),
@@ -16,14 +16,14 @@ _LOOKS = {
     "dropped": ("✕", "#d9690a"),
 }
 KEY = [{"name": fate, "sign": _LOOKS[fate][0], "colour": _LOOKS[fate][1]} for fate in FATES]
-MOST_TICKS = 16
-MOST_SIGNED_CALLS = 60
+MAX_TICKS = 16
+MAX_SIGNED_CALLS = 60
 
 
 def context_figure(found: ContextMap, labels: list[str], most_labels: int) -> Figure:
     """Signs and gaps while the cells are large enough; beyond that, bands of colour that can be zoomed."""
     rows, calls = found.cells.shape
-    roomy = rows <= 1.5 * most_labels and calls <= MOST_SIGNED_CALLS
+    roomy = rows <= 1.5 * most_labels and calls <= MAX_SIGNED_CALLS
     scale = [((i + end) / len(FATES), look["colour"]) for i, look in enumerate(KEY) for end in (0, 1)]
     signs = np.array([look["sign"] for look in KEY])[found.cells].tolist() if roomy else None
     cells = go.Heatmap(
@@ -33,13 +33,13 @@ def context_figure(found: ContextMap, labels: list[str], most_labels: int) -> Fi
         colorscale=scale,
         showscale=False,
         hoverinfo="none",
-        xgap=2 * (calls <= MOST_SIGNED_CALLS),
+        xgap=2 * (calls <= MAX_SIGNED_CALLS),
         ygap=2 * roomy,
         text=signs,
         texttemplate="%{text}" if roomy else None,
         textfont={"size": 11, "color": "#1a2133"},
     )
-    down, across = range(0, rows, -(-rows // most_labels)), range(0, calls, -(-calls // MOST_TICKS))
+    down, across = range(0, rows, -(-rows // most_labels)), range(0, calls, -(-calls // MAX_TICKS))
     title = f"one model call in {found.stride:,}, at step" if found.stride > 1 else "model call at step"
     plain = {"showgrid": False, "zeroline": False, "fixedrange": roomy}
     return finish(

@@ -5,8 +5,8 @@ from typing import Any
 import plotly.graph_objects as go
 
 from playground.analysis.timeline import KINDS, Stretch
-from playground.analysis.wording import duration, headline
-from playground.ui.figures.common import Figure, finish, label
+from playground.formatting import duration, headline
+from playground.ui.figures import Figure, finish, label
 
 LOOKS = {
     "span": ("Branches", "#94a3b8"),

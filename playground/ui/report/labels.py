@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from playground.experiments.results import Study
-from playground.experiments.results.grouping import labels, settings_of
+from playground.experiments.results.measures import labels, settings_of
 from playground.service.registry import MEMORIES, STRATEGIES
 
 

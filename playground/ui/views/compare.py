@@ -1,23 +1,179 @@
-"""Two to four runs side by side."""
+"""Two to four runs side by side: their totals, their aligned steps, and one row opened."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from itertools import groupby
 from typing import Any, Literal
 
-from playground.analysis import budget, comparison, wording
-from playground.analysis.boxes import Graph
-from playground.analysis.graph import main_sheet, sheets
-from playground.analysis.graph_changes import with_changes
-from playground.analysis.spending import Spending, like_with_like
+from playground import formatting
+from playground.analysis import budget, contents
+from playground.analysis.diff import steps as diff_steps
+from playground.analysis.diff.graphs import with_changes
+from playground.analysis.diff.steps import Row
+from playground.analysis.diff.text import Passage, Span, marked, passages, side_by_side
+from playground.analysis.diff.totals import Spending, like_with_like
+from playground.analysis.graph import Graph, main_sheet, sheets
+from playground.formatting import plural
 from playground.service.registry import MEMORIES, STRATEGIES
-from playground.ui.figures.budget import budget_figures
+from playground.ui.figures.budget import budget_figures, growth_figure
 from playground.ui.figures.graph import graph_figure, is_large
-from playground.ui.figures.growth import growth_figure
 from playground.ui.views import View
-from playground.ui.views.compare_rows import rows_view
 from playground.ui.views.run import flags, label, summary
+from playground.ui.views.run import row as step_row
+from playground.ui.views.text import folded, pieces
+from storage import Store, StoreError
 from storage.findings import Finding
-from storage.records import Run, Trace, digest
+from storage.records import ModelDetail, Run, Step, Trace, digest
+
+BEFORE, AFTER = 2, 1
+"""Identical rows that stay in view around a difference."""
+MIN_FOLD = 2
+LEAD = 44
+"""The characters that may come before a row's first mark, which would otherwise be out of sight."""
+
+
+def rows_view(rows: Sequence[Row], flags: Sequence[dict[int, str]]) -> list[View]:
+    """`flags` are each run's findings, by step."""
+    return [
+        {"state": row.state, "awaited": row.awaited, "folds": folds, "cells": _cells(row, flags)} | _sign(row)
+        for row, folds in zip(rows, _folding(rows), strict=True)
+    ]
+
+
+def _folding(rows: Sequence[Row]) -> list[bool]:
+    shown = diff_steps.enclosing(rows)
+    for i, row in enumerate(rows):
+        if row.state != "same":
+            shown.update(range(i - BEFORE, i + AFTER + 1))
+    stretches = [(kept, len(list(group))) for kept, group in groupby(i in shown for i in range(len(rows)))]
+    return [not kept and length >= MIN_FOLD for kept, length in stretches for _ in range(length)]
+
+
+def _sign(row: Row) -> View:
+    if row.state != "differs":
+        return (
+            {"sign": "", "meaning": ""} if row.state == "same" else {"sign": "…", "meaning": "Not known yet"}
+        )
+    if any(row.lacking):
+        sign, meaning = (
+            ("+", "The first run has no such step") if row.lacking[0] else ("−", "Not in every run")
+        )
+        return {"sign": sign, "meaning": meaning}
+    if row.only_prompts_differ:
+        return {"sign": "≠", "meaning": "The same reply to a different prompt", "tag": "prompt"}
+    return {"sign": "≠", "meaning": "The steps differ"}
+
+
+def _cells(row: Row, flags: Sequence[dict[int, str]]) -> list[View | None]:
+    cells: list[View | None] = [
+        step_row(cell.step, cell.depth, cell.dropped) | {"finding": found.get(cell.step.number)}
+        if cell
+        else None
+        for cell, found in zip(row.cells, flags, strict=True)
+    ]
+    ended = [cell if cell and cell["status"] != "running" else None for cell in cells]
+    for field in ("did", "result"):
+        texts = [cell[field] if cell else None for cell in ended]
+        marks = marked(texts)
+        length, changed = sum(map(len, filter(None, texts))), sum(b - a for spans in marks for a, b in spans)
+        # Marks over nearly all of a sentence would say no more than the row's sign.
+        if length < 2 * LEAD or changed < 0.7 * length:
+            for cell, spans in zip(ended, marks, strict=True):
+                if cell and spans:
+                    cell[f"{field}_pieces"] = _row_line(cell[field], spans)
+    return cells
+
+
+def _row_line(text: str, spans: list[Span]) -> list[View]:
+    found = pieces(text, spans)
+    if spans[0][0] > LEAD + 10:
+        lead = found[0]["text"]
+        found[0]["text"] = f"{lead[: LEAD // 2]}…{lead[-LEAD // 2 :]}"
+    return found
+
+
+Line = Sequence[Passage | None]
+MAX_LINES = 40
+"""Of a prompt's lines that differ, and of those in one fold."""
+
+
+def step_view(store: Store, ids: list[str], numbers: list[int]) -> View:
+    """A run with no step in the row has the number 0."""
+    steps = [_step(store, id, number) for id, number in zip(ids, numbers, strict=True)]
+    texts = [contents.given(step) | contents.made(step) if step else {} for step in steps]
+    own = [
+        [Passage("own", title, found[title]) if title in found else None for found in texts]
+        for title in dict.fromkeys(title for found in texts for title in found)
+    ]
+    present = [side for side, step in enumerate(steps) if step]
+    ended = [side for side, step in enumerate(steps) if step and step.status != "running"]
+    lines = [_line(line, ended) for line in own]
+    if len(present) < 2:
+        return {"lines": lines}
+    prompts = [_passages(store, id, step) for id, step in zip(ids, steps, strict=True)]
+    prompt = _prompt(side_by_side(prompts), present)
+    # What differs comes first, to be in view.
+    return {"lines": [*prompt, *lines] if all(_same(line, ended) for line in own) else [*lines, *prompt]}
+
+
+def _step(store: Store, run_id: str, number: int) -> Step | None:
+    if not (step := store.steps.get(run_id, number)) and number:
+        raise StoreError(f"Run {run_id} has no step {number}.")
+    return step
+
+
+def _passages(store: Store, run_id: str, step: Step | None) -> list[Passage]:
+    if not step or not isinstance(detail := step.detail, ModelDetail):
+        return []
+    tools = store.steps.toolset(detail.toolset) if detail.toolset else ()
+    return passages(detail, store.steps.entries(run_id, None, detail.conversation), tools)
+
+
+def _prompt(lines: Sequence[Line], sides: list[int]) -> list[View]:
+    differing = [i for i, line in enumerate(lines) if not _same(line, sides)]
+    skipped = range(differing[MAX_LINES // 2], differing[-MAX_LINES // 2]) if differing[MAX_LINES:] else ()
+    found: list[View] = []
+    for same, group in groupby(
+        enumerate(lines), lambda pair: None if pair[0] in skipped else _same(pair[1], sides)
+    ):
+        members = [line for _, line in group]
+        if same is None:
+            found.append({"fold": f"{plural(len(members), 'more message')}: open a step to read them"})
+        elif same:
+            title = (
+                f"{plural(len(members), 'identical message')} in the prompt"
+                if differing
+                else "The same prompt"
+            )
+            inside = [_line(line, sides) for line in members] if len(members) <= MAX_LINES else None
+            found.append({"fold": title, "lines": inside})
+        else:
+            found += (_line(line, sides) for line in members)
+    return found
+
+
+def _same(line: Line, sides: list[int]) -> bool:
+    return len({(passage := line[side]) and (passage.role, passage.text) for side in sides}) <= 1
+
+
+def _line(line: Line, sides: list[int]) -> View:
+    """Only the `sides` are compared. What one of them lacks is marked whole in the others."""
+    texts = [
+        None if side not in sides else passage.text if passage and passage.part != "dropped" else ""
+        for side, passage in enumerate(line)
+    ]
+    return {
+        "cells": [
+            passage
+            and {
+                "part": passage.part,
+                "label": passage.label,
+                "pieces": folded(passage.text, spans if text else []),
+            }
+            for passage, text, spans in zip(line, texts, marked(texts), strict=True)
+        ]
+    }
+
 
 LETTERS = "ABCD"
 Plots = Literal["budgets", "graphs"]
@@ -25,9 +181,9 @@ Plots = Literal["budgets", "graphs"]
 
 def compare_view(traces: list[Trace], findings: Callable[[Run], Sequence[Finding]] = lambda _: ()) -> View:
     runs = [trace.run for trace in traces]
-    settings = comparison.settings(traces) | {"model": [run.model for run in runs]}
+    settings = diff_steps.settings(traces) | {"model": [run.model for run in runs]}
     shown = [_setting(name, values) for name, values in settings.items()]
-    rows, found = comparison.aligned(traces), list(map(findings, runs))
+    rows, found = diff_steps.aligned(traces), list(map(findings, runs))
     spending = like_with_like(traces, rows)
     return {
         "version": version(runs),
@@ -40,7 +196,7 @@ def compare_view(traces: list[Trace], findings: Callable[[Run], Sequence[Finding
         "totals_note": spending.note,
         "growth": growth_figure(rows, LETTERS[: len(runs)]),
         "rows": rows_view(rows, list(map(flags, found))),
-        "differences": comparison.differences(rows),
+        "differences": diff_steps.differences(rows),
     }
 
 
@@ -54,7 +210,7 @@ def plots_view(traces: list[Trace], kind: Plots, pixels: int, whole: bool | None
         return {"budgets": budget_figures([budget.prompts(trace) for trace in traces])}
     mains = [found[main_sheet(found) or 0] if (found := sheets(trace)) else None for trace in traces]
     graphs = [sheet.draw() if sheet else Graph([]) for sheet in mains]
-    graphs = with_changes(graphs, comparison.aligned(traces), any(trace.run.live for trace in traces))
+    graphs = with_changes(graphs, diff_steps.aligned(traces), any(trace.run.live for trace in traces))
     whole = any(map(is_large, graphs)) if whole is None else whole
     return {
         "whole": whole,
@@ -107,9 +263,9 @@ def _totals(spending: Spending) -> list[View]:
     return [
         _total("Model calls", runs, lambda run: run.model_calls, lambda run: str(run.model_calls), False),
         _total("Tool calls", runs, lambda run: run.tool_calls, lambda run: str(run.tool_calls), False),
-        _total("Tokens", runs, tokens, wording.token_total),
-        _total("Time", runs, seconds, wording.run_time),
-        *([_total("Cost", runs, cost, wording.cost_total)] if any(run.cost for run in runs) else []),
+        _total("Tokens", runs, tokens, formatting.token_total),
+        _total("Time", runs, seconds, formatting.run_time),
+        *([_total("Cost", runs, cost, formatting.cost_total)] if any(run.cost for run in runs) else []),
     ]
 
 

@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import chain
 
-from playground.analysis import budget, plain, wording
-from playground.analysis.captions import caption
+from playground import formatting
+from playground.analysis import budget
+from playground.analysis import playback as analysis_playback
 from playground.analysis.graph import main_sheet, sheets
-from playground.analysis.playback import Playback
-from playground.analysis.sources import sources
-from playground.analysis.wording import one_line, plural
-from playground.runtime.totals import Totals
+from playground.analysis.playback import Playback, caption, sources
+from playground.formatting import one_line, plural
+from playground.runtime.limits import Totals
 from playground.ui.figures.budget import budget_figures
 from playground.ui.figures.graph import graph_figure
 from playground.ui.views import View
-from playground.ui.views.formatted import formatted
 from playground.ui.views.run import summary
+from playground.ui.views.text import formatted
 from storage.findings import Finding
 from storage.records import Run, Trace, digest
 
@@ -51,17 +51,17 @@ def setting_text(run: Run) -> str:
 
 def result_view(run: Run) -> View:
     """It holds no text of any step but the answer."""
-    outcome, badge = wording.outcome(run)
+    outcome, badge = formatting.outcome(run)
     length = len(run.answer or "")
     return {
         "outcome": outcome,
         "badge": badge,
         "mark": run.mark,
-        "sentence": plain.outcome(run),
-        "cost": plain.cost(run),
+        "sentence": analysis_playback.outcome(run),
+        "cost": analysis_playback.cost(run),
         "answer": formatted(run.answer or ""),
         "size": "short" if length <= 24 else "brief" if length <= 140 else "long",
-        "expected": one_line(wording.accepted(run)) * (run.correct is False or run.unclear),
+        "expected": one_line(formatting.accepted(run)) * (run.correct is False or run.unclear),
     }
 
 
@@ -79,7 +79,7 @@ def ending_view(trace: Trace, findings: Sequence[Finding]) -> View:
 
 def _moments(playback: Playback) -> Iterator[View]:
     dropped = {
-        call.step: f"{plain.qualifier(call.estimated, False)}{call.dropped:,}"
+        call.step: f"{analysis_playback.qualifier(call.estimated, False)}{call.dropped:,}"
         for call in budget.prompts(playback.trace)
         if call.dropped
     }
@@ -89,8 +89,8 @@ def _moments(playback: Playback) -> Iterator[View]:
         totals = [
             plural(spent.model_calls, "model call"),
             plural(spent.tool_calls, "tool call"),
-            f"{wording.token_total(spent)} tokens" * bool(spent.input_tokens or spent.output_tokens),
-            wording.cost_total(spent) * bool(spent.cost),
+            f"{formatting.token_total(spent)} tokens" * bool(spent.input_tokens or spent.output_tokens),
+            formatting.cost_total(spent) * bool(spent.cost),
         ]
         around = playback.around(step)
         sentence, quote = caption(step, bool(around) and not playback.trace.run.imported)
@@ -101,7 +101,7 @@ def _moments(playback: Playback) -> Iterator[View]:
             "kind": "failed" if step.error else step.kind,
             "running": step.status == "running",
             "steps": [step.number, *(one.number for one in around[:8])],
-            "where": one_line(wording.headline(around[0])[0], 90) if around else "",
+            "where": one_line(formatting.headline(around[0])[0], 90) if around else "",
             "caption": sentence,
             "quote": quote,
             "aside": f"The model no longer saw {left_out} tokens of the earlier steps." if left_out else "",

@@ -1,25 +1,48 @@
-"""A run: its header, rows and plots."""
+"""A run as the page shows it: its header, its rows, its plots and the sheets of its plan pane."""
 
 from collections.abc import Callable, Sequence
 
-from playground.analysis import budget, wording
-from playground.analysis.focus import focus
-from playground.analysis.folding import folded
-from playground.analysis.shares import span_totals
-from playground.analysis.wording import CLIP
-from playground.analysis.workspace import workspace
-from playground.runtime.totals import Totals
-from playground.service import diagnosing
-from playground.service.diagnosing import KINDS
+from playground import formatting
+from playground.analysis import budget
+from playground.analysis.budget import span_totals
+from playground.analysis.graph import Sheet, main_sheet, sheets
+from playground.analysis.runs import focus, folded, workspace
+from playground.diagnosis.findings import KINDS, known
+from playground.errors import UsageError
+from playground.formatting import CLIP
+from playground.runtime.limits import Totals
 from playground.service.registry import MEMORIES, STRATEGIES, Method, Registry
 from playground.service.specs import read_spec
 from playground.ui.figures.budget import budget_figures
+from playground.ui.figures.graph import graph_figure, is_large
 from playground.ui.views import View
-from playground.ui.views.diagnosis import finding_view
-from playground.ui.views.sheets import sheets_view
+from playground.ui.views.debug import finding_view
 from storage import Store
 from storage.findings import Finding
 from storage.records import Run, Step, ToolDetail, Trace, digest
+
+
+def sheets_view(trace: Trace, pixels: int) -> View:
+    """All of them in brief, and the main one drawn."""
+    found = sheets(trace)
+    main = main_sheet(found)
+    return {
+        "all": [{"caption": sheet.caption, "step": sheet.step, "within": sheet.within} for sheet in found],
+        "main": main,
+        "drawn": None if main is None else drawn(found[main], pixels, None),
+    }
+
+
+def sheet_view(trace: Trace, index: int, pixels: int, whole: bool | None) -> View:
+    if index >= len(found := sheets(trace)):
+        raise UsageError("This run has no such picture.")
+    return drawn(found[index], pixels, whole)
+
+
+def drawn(sheet: Sheet, pixels: int, whole: bool | None) -> View:
+    graph = sheet.draw()
+    return {"figure": graph_figure(graph, pixels, whole), "large": is_large(graph), "boxes": len(graph.boxes)}
+
 
 LONG_RUN = 400
 """In calls. Such a run opens on a glimpse."""
@@ -33,7 +56,7 @@ def label(registry: Registry[Method], name: str) -> str:
 
 def summary(run: Run, length: int = 300, findings: Sequence[Finding] = ()) -> View:
     """What every list, header and table shows of a run."""
-    outcome, badge = wording.outcome(run)
+    outcome, badge = formatting.outcome(run)
     memory = label(MEMORIES, run.spec["memory"])
     return {
         "id": run.id,
@@ -41,7 +64,7 @@ def summary(run: Run, length: int = 300, findings: Sequence[Finding] = ()) -> Vi
         "live": run.live,
         "outcome": outcome,
         "badge": badge,
-        "reason": _clipped(wording.reason(run), length),
+        "reason": _clipped(formatting.reason(run), length),
         "mark": run.mark,
         "starred": run.starred,
         "name": run.name,
@@ -50,17 +73,17 @@ def summary(run: Run, length: int = 300, findings: Sequence[Finding] = ()) -> Vi
         "answer": _clipped(run.answer or "", length),
         "error": _clipped(run.error or "", length),
         "origin": run.origin,
-        "lineage": wording.lineage(run),
+        "lineage": formatting.lineage(run),
         "finding": _in_brief(findings),
-        "caveats": wording.caveats(run),
+        "caveats": formatting.caveats(run),
         "model": run.model,
         "strategy": _strategy(run),
         "memory": (f"{memory}, {run.spec['budget']:,}" if run.spec["budget"] else memory) * run.repeatable,
         "repeatable": run.repeatable,
         "calls": run.model_calls,
-        "tokens": wording.token_total(run),
-        "cost": wording.cost_total(run) if run.cost else "",
-        "seconds": wording.run_time(run),
+        "tokens": formatting.token_total(run),
+        "cost": formatting.cost_total(run) if run.cost else "",
+        "seconds": formatting.run_time(run),
     }
 
 
@@ -84,7 +107,7 @@ def _strategy(run: Run) -> str:
 
 def row(step: Step, depth: int, dropped: str, inside: Totals | None = None) -> View:
     """`inside` holds the totals of the calls nested in it."""
-    did, result = wording.headline(step)
+    did, result = formatting.headline(step)
     warnings = [flag.message for flag in step.flags if flag.kind != "edited"] + (
         [f"{dropped} tokens were left out."] if dropped else []
     )
@@ -99,8 +122,8 @@ def row(step: Step, depth: int, dropped: str, inside: Totals | None = None) -> V
         "reused": step.reused,
         "edited": any(flag.kind == "edited" for flag in step.flags),
         "warning": " ".join(warnings),
-        "tokens": wording.call_tokens(step) or (f"Σ {wording.token_total(inside)}" if inside else ""),
-        "time": wording.step_time(step),
+        "tokens": formatting.call_tokens(step) or (f"Σ {formatting.token_total(inside)}" if inside else ""),
+        "time": formatting.step_time(step),
         "started": step.started,
         "ended": step.ended,
     }
@@ -122,7 +145,7 @@ def run_view(
     )
     run, calls = trace.run, budget.prompts(trace) if pixels else []
     dropped = {
-        call.step: wording.marked(f"{call.dropped:,}", call.estimated) for call in calls if call.dropped
+        call.step: formatting.marked(f"{call.dropped:,}", call.estimated) for call in calls if call.dropped
     }
     inside = span_totals(trace)
     marks = flags(findings)
@@ -132,8 +155,8 @@ def run_view(
         "run": summary(run, 100_000)
         | {
             "expected": run.spec["expected"],
-            "accepted": wording.accepted(run),
-            "totals": wording.totals(run),
+            "accepted": formatting.accepted(run),
+            "totals": formatting.totals(run),
             "activity": run.activity,
             "progress": run.progress,
             "traceback": run.traceback,
@@ -143,7 +166,7 @@ def run_view(
             "imported": run.imported,
             "parent": run.parent_id,
             "gap": run.gap,
-            "score_note": wording.score_note(run),
+            "score_note": formatting.score_note(run),
             "cause": run.cause,
             "remarks": run.remarks,
             "question": run.question,
@@ -157,7 +180,7 @@ def run_view(
         "rows": [
             row(step, depth, dropped.get(step.number, ""), inside.get(step.number))
             | {"finding": marks.get(step.number), "remark": run.remarks.get(step.number)}
-            for step, depth in wording.in_tree_order(listed)
+            for step, depth in formatting.in_tree_order(listed)
         ],
         "trimming": budget.trimming(trace, calls)
         + (" Parts are estimates." * any(c.estimated for c in calls)),
@@ -172,7 +195,7 @@ def run_view(
 
 def glimpse_view(store: Store, run: Run, step: int) -> View:
     """What a long run opens on while the rest is read: the rows near a step, or near its focus."""
-    found = diagnosing.known(store, run) or ()
+    found = known(store, run) or ()
     steps = store.steps.around(run.id, step or focus(Trace(run, (), (), {}), found) or 0, REACH, CLIP)
     calls = f"{run.model_calls + run.tool_calls:,} calls"
     view = run_view(Trace(run, tuple(steps), (), {}), None, findings=found)
@@ -187,14 +210,14 @@ def _meters(run: Run) -> list[View]:
         (
             "tokens",
             run.input_tokens + run.output_tokens,
-            wording.token_total(run),
+            formatting.token_total(run),
             limits["tokens"],
             "{:,}".format,
         ),
-        ("time", run.seconds, wording.run_time(run), limits["seconds"], wording.duration),
+        ("time", run.seconds, formatting.run_time(run), limits["seconds"], formatting.duration),
     ]
     if run.cost or limits["cost"]:
-        meters.append(("cost", run.cost or 0, wording.cost_total(run), limits["cost"], wording.money))
+        meters.append(("cost", run.cost or 0, formatting.cost_total(run), limits["cost"], formatting.money))
     return [
         {"name": name, "text": f"{text} of {show(limit)}" if limit else text, "share": limit and used / limit}
         for name, used, text, limit, show in meters

@@ -1,18 +1,18 @@
 """One training, as the Training tab shows it."""
 
-from playground.analysis.wording import plural
-from playground.learn import exams, wording
-from playground.learn.calls import AnnotatedText
-from playground.learn.lab import Lab
-from playground.learn.orders import ToolformerOrder
-from playground.ui.figures.losses import loss_figure
+from playground.formatting import plural
+from playground.training import evaluation, results
+from playground.training.job_config import ToolformerConfig
+from playground.training.lab import Lab
+from playground.training.toolformer_calls import AnnotatedText
+from playground.ui.figures.loss import loss_figure
 from playground.ui.views import View
 from storage import Store
 from storage.trainings import Training
 
 
 def training_view(store: Store, lab: Lab, training: Training) -> View:
-    training = exams.settled(store, training)
+    training = evaluation.settled(store, training)
     result, usable = training.result or {}, training.id in store.trainings.usable(training.kind)
     running, gone = training.status == "running", training.status == "finished" and not usable
     view = {
@@ -23,12 +23,12 @@ def training_view(store: Store, lab: Lab, training: Training) -> View:
         "data": training.data,
         "settings": training.settings,
         "live": running,
-        "progress": wording.progress(training) if running else "",
+        "progress": results.progress(training) if running else "",
         "share": training.share if running else None,
         "usable": usable,
         "losses": loss_figure(training.losses) if training.losses else None,
-        "table": wording.table(training),
-        "sentences": wording.sentences(training),
+        "table": results.table(training),
+        "sentences": results.sentences(training),
         "notes": [f"Measured on {result['measured_on']}."] if result.get("measured_on") else [],
         "prompts": result.get("prompts", ()),
         "has_calls": store.trainings.has_calls(training.id),
@@ -41,7 +41,7 @@ def training_view(store: Store, lab: Lab, training: Training) -> View:
 
 
 def _exam(store: Store, lab: Lab, training: Training, notes: list[str]) -> View:
-    view: View = {"model": exams.model_name(store, training.id)}
+    view: View = {"model": evaluation.model_name(store, training.id)}
     if id := training.experiment_id:
         if (experiment := store.experiments.get(id)).status == "running":
             text, share = lab.progress(id)
@@ -50,13 +50,13 @@ def _exam(store: Store, lab: Lab, training: Training, notes: list[str]) -> View:
             view["error"] = (
                 f"Its test did not finish. {experiment.error or ''} Open the experiment to resume it."
             )
-    if not (count := len(exams.exam_of(store, training.id).tasks)):
-        return view | {"notes": [*notes, exams.NO_TASKS]}
+    if not (count := len(evaluation.evaluation_of(store, training.id).tasks)):
+        return view | {"notes": [*notes, evaluation.NO_TASKS]}
     tested = bool(training.result and training.result["gains"])
     return view | {"untested": "" if tested else plural(count, "task")}
 
 
-def calls_view(order: ToolformerOrder) -> View:
+def calls_view(order: ToolformerConfig) -> View:
     return {"texts": list(map(_text, order.annotated))}
 
 

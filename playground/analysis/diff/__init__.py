@@ -1,0 +1,1 @@
+"""Compares runs: their steps, texts, graphs and totals."""

@@ -1,0 +1,52 @@
+"""Which boxes of each run's graph the other runs lack, or have otherwise."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from playground.analysis.diff.steps import Row, enclosing
+from playground.analysis.graph import ANSWER, Box, Change, Graph
+
+_NOT_STEPS = ("noted", "waiting", "skipped")
+"""Such a box only points at the step that spoke of it, which may differ for other reasons."""
+
+
+def with_changes(graphs: Sequence[Graph], rows: Sequence[Row], live: bool) -> list[Graph]:
+    """While a run is `live`, only what its rows already show counts."""
+    around = enclosing(rows)
+    places = [{row.numbers[side]: i for i, row in enumerate(rows)} for side in range(len(graphs))]
+    labels = [{box.node.id: box.node.label for box in graph.boxes} for graph in graphs]
+
+    def face(side: int, box: Box) -> Hashable:
+        needs = sorted(labels[side][need] for need in box.node.needs)
+        return box.node.label, box.result, box.score, box.standing, box.status, tuple(needs)
+
+    def partner(side: int, box: Box, other: int) -> Box | None:
+        def likeness(rival: Box) -> tuple[bool, ...]:
+            paired = box.status not in _NOT_STEPS and places[other][rival.step] == places[side][box.step]
+            named = bool(box.node.label) and rival.node.label == box.node.label
+            return paired and named, named, rival.node.id == box.node.id, paired
+
+        best = max(graphs[other].boxes, key=likeness, default=None)
+        return best if best and any(likeness(best)) else None
+
+    def change(side: int, box: Box) -> Change | None:
+        row = rows[index := places[side][box.step]]
+        if box.status not in _NOT_STEPS and box.node.id != ANSWER:
+            if any(row.lacking):
+                return "extra"
+            if row.state == "differs" or index in around:
+                return "differs"
+            if (cell := row.cells[side]) and cell.step.id == box.node.id:
+                return None  # It is a call, of which its row has said all.
+        if live:
+            return None
+        partners = {other: partner(side, box, other) for other in range(len(graphs)) if other != side}
+        faces = [face(other, found) for other, found in partners.items() if found]
+        return (
+            "extra" if len(faces) < len(partners) else "differs" if set(faces) != {face(side, box)} else None
+        )
+
+    return [
+        replace(graph, boxes=[replace(box, change=change(side, box)) for box in graph.boxes])
+        for side, graph in enumerate(graphs)
+    ]

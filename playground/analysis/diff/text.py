@@ -1,0 +1,178 @@
+"""The words in which texts differ, and the passages that one prompt has and another lacks."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from rapidfuzz.distance import LCSseq, Postfix, Prefix
+
+from playground.analysis import contents
+from playground.analysis.diff.alignment import Traits, line_up
+from playground.formatting import plural
+from storage.records import Entry, ModelDetail, Ranges, ToolSchema, from_ranges
+
+Span = tuple[int, int]
+"""Characters from the first up to the second."""
+AT_ONCE = 6000
+"""Longer texts are first split where they agree."""
+MAX_SPLITS = 120
+"""After so many, what is left counts as changed from its first difference to its last."""
+PROBE = 32
+_WORD = re.compile(r"\d+(?:[.,]\d+)+|[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|\S")
+_IN_WORD = re.compile(r"[\w.,]{0,40}")
+
+
+def changes(a: str, b: str) -> list[tuple[Span, Span]]:
+    """Each stretch of one text with what the other has in its place. Everything between is the same."""
+    found: list[tuple[Span, Span]] = []
+    for left, right in _changes(a, b):
+        if found and not a[found[-1][0][1] : left[0]].strip(" "):
+            before = found.pop()
+            left, right = (before[0][0], left[1]), (before[1][0], right[1])
+        found.append((left, right))
+    return found
+
+
+def marked(texts: Sequence[str | None]) -> list[list[Span]]:
+    """For each text, where it differs from the first that there is. For that one, from any other."""
+    base = next((side for side, text in enumerate(texts) if text is not None), 0)
+    spans: list[list[Span]] = [[] for _ in texts]
+    for side, text in enumerate(texts):
+        if text is not None and text != texts[base]:
+            for left, right in changes(texts[base] or "", text):
+                spans[base].append(left)
+                spans[side].append(right)
+    return list(map(_merged, spans))
+
+
+def _merged(spans: list[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def _changes(whole_a: str, whole_b: str) -> Iterator[tuple[Span, Span]]:
+    pending, splits = [(whole_a, whole_b, 0, 0)], 0
+    while pending:
+        a, b, i, j = pending.pop()
+        if a == b:
+            continue
+        a, b, start = _trimmed(a, b)
+        i, j, splits = i + start, j + start, splits + 1
+        if splits > MAX_SPLITS or not (a and b):
+            yield (i, i + len(a)), (j, j + len(b))
+        elif max(len(a), len(b)) <= AT_ONCE:
+            yield from _by_word(a, b, i, j)
+        else:
+            x, y = _agreement(a, b) or (min(len(a), AT_ONCE), min(len(b), AT_ONCE))
+            pending += [(a[x:], b[y:], i + x, j + y), (a[:x], b[:y], i, j)]
+            splits += MAX_SPLITS // 10 * (AT_ONCE in (x, y))  # Looking in vain is what takes time.
+
+
+def _trimmed(a: str, b: str) -> tuple[str, str, int]:
+    """Without the whole words that both start and end with, and how many characters went from the start."""
+
+    def partial_word(text: str) -> int:
+        return match.end() if (match := _IN_WORD.match(text)) else 0
+
+    start = Prefix.similarity(a, b)
+    start -= partial_word(a[max(start - 40, 0) : start][::-1])
+    a, b = a[start:], b[start:]
+    end = Postfix.similarity(a, b)
+    end -= partial_word(a[len(a) - end :][:40])
+    return a[: len(a) - end], b[: len(b) - end], start
+
+
+def _agreement(a: str, b: str) -> tuple[int, int] | None:
+    """A place in each, well inside the first, at which they go on alike."""
+    for share in (0.5, 0.3, 0.7, 0.1, 0.9):
+        x, near = int(len(a) * share), int(len(b) * share)
+        if x and len(probe := a[x : x + PROBE]) == PROBE:
+            places = [y for y in (b.find(probe, near), b.rfind(probe, 0, near + PROBE)) if y >= 0]
+            if places:
+                return x, min(places, key=lambda y: abs(y - near))
+    return None
+
+
+def _by_word(a: str, b: str, i: int, j: int) -> Iterator[tuple[Span, Span]]:
+    """Spaces take no part in the matching, where they would outvote the words."""
+    left, right = list(_WORD.finditer(a)), list(_WORD.finditer(b))
+    codes: dict[str, int] = {}
+    coded = ([codes.setdefault(word[0], len(codes)) for word in side] for side in (left, right))
+    blocks = LCSseq.editops(*coded).as_matching_blocks()
+    pairs = [(left[m.a + k].span(), right[m.b + k].span()) for m in blocks for k in range(m.size)]
+    x = y = 0
+    for (x_end, x_next), (y_end, y_next) in [*pairs, ((len(a), 0), (len(b), 0))]:
+        if (gone := a[x:x_end]) != (added := b[y:y_end]):
+            lead = Prefix.similarity(gone, added[: len(added) - len(added.lstrip())])
+            tail = Postfix.similarity(gone[lead:], added[max(lead, len(added.rstrip())) :])
+            yield (i + x + lead, i + x_end - tail), (j + y + lead, j + y_end - tail)
+        x, y = x_next, y_next
+
+
+STAND_INS = {"cut": "cut", "mask": "masked", "edit": "edited"}
+_WEIGHTS = {"text": 100, "role": 20, "place": 10, "gap": 60}
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A message, the worked examples, the tools, or a word on a stretch that was dropped."""
+
+    part: str
+    label: str
+    text: str
+    role: str = ""
+    place: Ranges = ()
+
+
+def passages(detail: ModelDetail, entries: list[Entry], tools: tuple[ToolSchema, ...]) -> list[Passage]:
+    seen = contents.seen(detail, entries)
+    replaced = {position for entry, sent in seen if sent for position in from_ranges(entry.replaces)}
+    shown = [(entry, sent) for entry, sent in seen if sent or entry.position not in replaced]
+    found = []
+    for group, pairs in groupby(shown, lambda pair: pair[0].part == "example" if pair[1] else "dropped"):
+        members = [entry for entry, _ in pairs]
+        if group == "dropped":
+            found.append(Passage("dropped", "dropped", f"{_steps(members)}, not sent"))
+        elif group:
+            text = "\n\n".join(contents.message_text(entry.message) for entry in members)
+            found.append(Passage("example", "examples", text))
+        else:
+            found += (_passage(entry, entries) for entry in members)
+    if tools:
+        found.insert(1, Passage("tools", "tools", contents.tools_text(tools)))
+    return found
+
+
+def side_by_side(prompts: Sequence[list[Passage]]) -> list[list[Passage | None]]:
+    def traits(passage: Passage) -> Traits:
+        kind = passage.part if passage.part in ("system", "tools", "example", "task") else "turn"
+        said = passage.role, passage.text
+        # A dropped stretch belongs beside a summary or, with none, the first message that the other call saw.
+        gap = passage.part in ("dropped", "summary")
+        gist = "" if passage.part == "dropped" else passage.text
+        return Traits(kind, said, (said, passage.role, passage.place or None, gap or None), gist)
+
+    return line_up(prompts, traits, list(_WEIGHTS.values()))
+
+
+def _passage(entry: Entry, entries: list[Entry]) -> Passage:
+    message = entry.message
+    name = entry.part if entry.part in ("task", "summary", "memory") else message.tool or message.role
+    label = ", ".join(filter(None, [name, STAND_INS.get(entry.stand_in or "")]))
+    if entry.stand_in == "summary":
+        replaced = set(from_ranges(entry.replaces))
+        label = f"summary of {_steps([old for old in entries if old.position in replaced]).lower()}"
+    return Passage(entry.part, label, contents.message_text(message), message.role, entry.span)
+
+
+def _steps(entries: list[Entry]) -> str:
+    steps = sorted({entry.step for entry in entries if entry.step})
+    if len(steps) > 1:
+        return f"Steps {steps[0]} {'and' if len(steps) == 2 else 'to'} {steps[-1]}"
+    return f"Step {steps[0]}" if steps else plural(len(entries), "message")

@@ -1,0 +1,95 @@
+"""Facts about a whole run: why it ended, its own steps, the step to open on, its files and edits."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from playground.errors import ON_REQUEST
+from playground.runtime.state import FILE, State, changes, files
+from storage.findings import Finding
+from storage.records import Step, Trace, changed
+
+Ending = Literal["request", "interrupted", "limit", "budget", "fault", "bug", "diverged", "agent", "foreign"]
+"""`fault` is the provider's or the engine's. `agent` is a loop, unusable replies, or rounds used up.
+`foreign` is whatever ended an imported run."""
+
+
+def ending(trace: Trace) -> Ending | None:
+    run = trace.run
+    if not (error := run.error):
+        return None
+    signs: dict[Ending, object] = {
+        "foreign": run.imported,
+        "request": error == ON_REQUEST or error.startswith("Stopped before step "),
+        "interrupted": run.status == "interrupted",
+        "diverged": run.diverged,
+        "bug": run.traceback,
+        "limit": error.startswith("Stopped at the "),
+        "budget": error.startswith("A budget of "),
+        "fault": fatal_call(trace) or not trace.steps,
+    }
+    return next((name for name, sign in signs.items() if sign), "agent")
+
+
+def fatal_call(trace: Trace) -> Step | None:
+    """The model call whose fault ended the run. Those of other branches may have been survived."""
+    error = trace.run.error or ""
+    return next((s for s in trace.steps if s.kind == "model" and s.error and s.error in error), None)
+
+
+def folded(trace: Trace) -> Trace:
+    """What was inside such a span moves up to the nearest one that stays."""
+    gone = {step.id: step.parent_id for step in trace.steps if step.kind == "other"}
+
+    def moved(step: Step) -> Step:
+        parent = step.parent_id
+        while parent in gone:
+            parent = gone[parent]
+        return step if parent == step.parent_id else changed(step, parent_id=parent)
+
+    return replace(trace, steps=tuple(moved(s) for s in trace.steps if s.id not in gone)) if gone else trace
+
+
+def focus(trace: Trace, findings: Sequence[Finding]) -> int | None:
+    """Its first finding if it did not go well, and otherwise its last call."""
+    run = trace.run
+    if findings and (run.error or run.correct is False or run.cause):
+        return findings[0].step or None
+    return next((step.number for step in reversed(trace.steps) if step.kind in ("model", "tool")), None)
+
+
+def workspace(trace: Trace) -> tuple[dict[str, str], dict[str, int]]:
+    """The files' texts, and the step that last changed each file, the deleted ones included."""
+    state = State({FILE + name: text for name, text in trace.run.spec.get("files", {}).items()})
+    changed: dict[str, int] = {}
+    for step, made in changes(trace.steps):
+        state.apply(made)
+        changed |= {key.removeprefix(FILE): step.number for key in made if key.startswith(FILE)}
+    return files(state.snapshot), changed
+
+
+NAMES = {"system": "system prompt", "example": "worked example", "task": "task"}
+"""The parts of a prompt that every run with the same settings sends. Other messages belong to one run."""
+
+
+def prompt_edits(trace: Trace) -> list[dict[str, Any]]:
+    """The edits that the run started with and those of its forks, as `PromptEdit`s in JSON.
+
+    An edit of an edit becomes one edit of the strategy's own message.
+    """
+    edits = {edit["replaces"]: edit for edit in trace.run.spec.get("prompt_edits", ())}
+    rewrites = [pair for fork in trace.run.forks for pair in fork.rewrites.items()]
+    standing = {e.message.digest: e for e in trace.entries if e.part in NAMES} if rewrites else {}
+    for digest, text in rewrites:
+        if not (entry := standing.get(digest)):
+            continue
+        earlier = (
+            key
+            for key, edit in edits.items()
+            if replace(entry.message, content=edit["text"]).digest == digest
+        )
+        original = next(earlier, digest)
+        edits[original] = {"part": entry.part, "replaces": original, "text": text}
+        if replace(entry.message, content=text).digest == original:
+            del edits[original]
+    return [{name: edit[name] for name in ("part", "replaces", "text")} for edit in edits.values()]

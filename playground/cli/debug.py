@@ -1,0 +1,225 @@
+"""The commands `diagnose`, `fork` and `resume`."""
+
+import json
+from dataclasses import asdict, replace
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from playground.cli.options import (
+    AllowIrreversible,
+    AllowPrivate,
+    Json,
+    KeyEnv,
+    McpConfig,
+    RunId,
+    ToolsFiles,
+    add_tools,
+    key_in,
+    opened,
+    see_through,
+)
+from playground.cli.output import follow, progress, say
+from playground.cli.windows import input_is_terminal
+from playground.diagnosis import blame as diagnosis_blame
+from playground.diagnosis import explain as diagnosis_explain
+from playground.diagnosis.blame import Blame
+from playground.service.playground import Playground
+from storage.findings import Finding
+from storage.records import Run, Trace
+
+BAR = 20
+
+
+def run_blame(playground: Playground, trace: Trace, repeats: int, key: str | None) -> Blame:
+    diagnosis_blame.check(trace, repeats)
+    progress(diagnosis_blame.forecast(trace, repeats))
+    if input_is_terminal():
+        typer.confirm("Start?", default=True, abort=True, err=True)
+    error = None
+    try:
+        for activity in diagnosis_blame.search(playground, trace, repeats, key):
+            progress(activity)
+    except KeyboardInterrupt:
+        error = "Stopped. The reruns so far are kept, and the same command carries on."
+    except diagnosis_blame.Unjudged as fault:
+        error = str(fault)
+    if error:
+        progress(error)
+    return replace(
+        diagnosis_blame.blame(trace, diagnosis_blame.scored(playground.store, trace.run.id), repeats),
+        error=error,
+    )
+
+
+def ask_opinion(
+    playground: Playground, trace: Trace, model: str | None, base_url: str | None, key: str | None
+) -> Run:
+    return follow(playground, diagnosis_explain.explain(playground, trace.run.id, model, base_url, key))
+
+
+def report(
+    trace: Trace, findings: tuple[Finding, ...], blamed: Blame | None, opinion: Run | None, as_json: bool
+) -> None:
+    run = trace.run
+    pieces = diagnosis_explain.pieces(
+        (opinion and opinion.answer) or "", {step.number for step in trace.steps}
+    )
+    if as_json:
+        document: dict[str, Any] = {
+            "id": run.id,
+            "correct": run.correct,
+            "findings": list(map(asdict, findings)),
+            "incomplete": run.gap or None,
+        }
+        if blamed:
+            document["blame"] = asdict(blamed)
+        if opinion:
+            document["opinion"] = {"model": opinion.model, "text": opinion.answer, "error": opinion.error}
+            document["opinion"]["unknown_steps"] = [piece.step for piece in pieces if not piece.exists]
+        print(json.dumps(document, indent=2))
+        return
+    if run.gap:
+        say(f"Incomplete: {run.gap}")
+    for finding in findings:
+        where = f"Step {finding.step} · " * bool(finding.step)
+        say(f"{where}{finding.kind}{' · recovered' * finding.recovered}\n  {finding.message}")
+        if finding.step or finding.remedy == "resume":
+            say(f"  Next: {_next(trace, finding)}")
+    if not findings:
+        say(
+            "No findings."
+            + " With --expect, the rules can use the right answer."
+            * (run.correct is None and not run.unclear)
+        )
+    if blamed:
+        say(f"\n{blamed.message}")
+        for point in blamed.points:
+            bar, (low, high) = "█" * round(BAR * point.right / point.runs), point.interval
+            share = f"{point.right}/{point.runs} right ({low:.0%} to {high:.0%})"
+            say(f"  from step {point.step:<4} {bar:·<{BAR}} {share}")
+    if opinion:
+        text = "".join(piece.text + " [no such step]" * (not piece.exists) for piece in pieces)
+        say(f"\nAn opinion, from {opinion.model}:\n  {opinion.error or text}")
+
+
+def _next(trace: Trace, finding: Finding) -> str:
+    fork = f"agent-playground fork {trace.run.id} --step {finding.step}"
+    if finding.remedy == "put-back":
+        step = next(step for step in trace.steps if step.number == finding.step)
+        name = getattr(step.detail, "conversation", None)
+        lost = {e.step for e in trace.entries if e.conversation == name and e.position in finding.put_back}
+        back = "".join(f" --put-back {n}" for n in sorted(filter(None, lost)))
+        return fork + (back or " --memory full" * trace.run.repeatable)
+    if trace.run.imported:
+        return f"{fork} --model MODEL"
+    commands = {
+        "resample": fork,
+        "edit": f"{fork} --output TEXT",
+        "resume": f"agent-playground resume {trace.run.id}",
+    }
+    return commands[finding.remedy]
+
+
+BaseUrl = Annotated[str | None, Option(help="The address of that model's server.")]
+
+
+def fork(
+    run_id: RunId,
+    step: Annotated[int, Option(help="The first step that is not reused.")],
+    output: Annotated[str | None, Option(help="Its result, reply or plan. Unset, it is made again.")] = None,
+    arguments: Annotated[str | None, Option(help="For a tool call, as JSON.")] = None,
+    system: Annotated[str | None, Option(help="For a model call: the system prompt from there on.")] = None,
+    put_back: Annotated[
+        list[int] | None, Option(metavar="STEP", help="A step whose output memory left out. Repeatable.")
+    ] = None,
+    model: Annotated[str | None, Option(help="From there on.")] = None,
+    base_url: BaseUrl = None,
+    memory: Annotated[str | None, Option(help="From there on.")] = None,
+    budget: Annotated[int | None, Option(min=0, help="From there on; 0 for none.")] = None,
+    key_env: KeyEnv = None,
+    tools_file: ToolsFiles = None,
+    mcp_config: McpConfig = None,
+    allow_irreversible: AllowIrreversible = False,
+    allow_private: AllowPrivate = False,
+    as_json: Json = False,
+) -> None:
+    """Change one step of a run and go on from there, as a new run. Of an import, one call is sent again."""
+    from playground.service import edits
+
+    add_tools(tools_file, mcp_config)
+    with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
+        trace = playground.store.trace(run_id)
+        edit = edits.read_edit(
+            {
+                "output": output,
+                "arguments": arguments,
+                "prompt": {} if system is None else {edits.system_position(trace, step): system},
+                "put_back": edits.left_out_by(trace, step, put_back or []),
+                **{"model": model, "base_url": base_url, "memory": memory, "budget": budget},
+            }
+        )
+        see_through(playground, playground.fork(run_id, step, edit, key_in(key_env)), as_json)
+
+
+def resume(
+    run_id: RunId,
+    max_steps: Annotated[
+        int | None, Option(min=1, help="The most model calls, reused ones included.")
+    ] = None,
+    max_tokens: Annotated[int | None, Option(min=1, help="The most tokens, reused ones included.")] = None,
+    max_cost: Annotated[float | None, Option(help="The most US dollars, reused steps included.")] = None,
+    max_seconds: Annotated[float | None, Option(help="The most time from now.")] = None,
+    base_url: Annotated[str | None, Option(help="The run's own, if a token in it was not saved.")] = None,
+    key_env: KeyEnv = None,
+    tools_file: ToolsFiles = None,
+    mcp_config: McpConfig = None,
+    allow_irreversible: AllowIrreversible = False,
+    allow_private: AllowPrivate = False,
+    as_json: Json = False,
+) -> None:
+    """Carry on a run that did not finish, as a new run. A limit that it reached is doubled, but for cost."""
+    from storage.secrets import register_url
+
+    register_url(base_url or "")
+    given = {"model_calls": max_steps, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}
+    limits = {name: limit for name, limit in given.items() if limit is not None}
+    add_tools(tools_file, mcp_config)
+    with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
+        see_through(playground, playground.resume(run_id, limits, key_in(key_env)), as_json)
+
+
+def diagnose(
+    run_id: RunId,
+    expect: Annotated[str | None, Option(help="Give the run its right answer first.")] = None,
+    blame: Annotated[bool, Option("--blame", help="Rerun it from several steps. Calls its model.")] = False,
+    repeats: Annotated[int, Option(min=2, max=100, help="For --blame: the reruns in a batch.")] = 6,
+    explain: Annotated[bool, Option("--explain", help="Ask a model for its opinion.")] = False,
+    model: Annotated[str | None, Option(help="For --explain. Unset, the run's own.")] = None,
+    base_url: BaseUrl = None,
+    key_env: KeyEnv = None,
+    tools_file: ToolsFiles = None,
+    mcp_config: McpConfig = None,
+    allow_private: AllowPrivate = False,
+    as_json: Json = False,
+) -> None:
+    """List what went wrong in a run, likeliest cause first."""
+
+    from playground.diagnosis import findings as diagnosis_findings
+    from playground.service import forks
+
+    if (model or base_url) and not explain:
+        raise typer.BadParameter(
+            "It picks the model for --explain, which is not given.", param_hint="--model"
+        )
+    add_tools(tools_file, mcp_config)
+    with opened(allow_private=allow_private) as playground:
+        if expect is not None:
+            diagnosis_findings.give_answer(playground.store, run_id, expect)
+        trace, key = forks.readable(playground.store, run_id, "Diagnose"), key_in(key_env)
+        own_key = None if model or base_url else key
+        blamed = run_blame(playground, trace, repeats, own_key) if blame else None
+        opinion = ask_opinion(playground, trace, model, base_url, key) if explain else None
+        report(trace, diagnosis_findings.findings(playground.store, trace.run), blamed, opinion, as_json)
+    raise typer.Exit(bool((opinion and opinion.error) or (blamed and blamed.error)))

@@ -1,0 +1,166 @@
+"""The commands `run` and `follow-up`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from playground.cli.options import (
+    AllowIrreversible,
+    AllowPrivate,
+    Expect,
+    Json,
+    KeyEnv,
+    McpConfig,
+    RunId,
+    ToolsFiles,
+    add_tools,
+    key_in,
+    opened,
+    see_through,
+)
+
+Scorer = Annotated[
+    str | None,
+    Option(
+        help="exact, number[:TOLERANCE], date, contains, pattern, f1[:LEAST], 24, tests or judge[:MODEL]."
+    ),
+]
+
+
+def run(
+    task: Annotated[str, Argument(metavar="TASK")],
+    strategy: Annotated[str, Option(help="See: list strategies.")] = "react",
+    memory: Annotated[str, Option(help="See: list memories.")] = "full",
+    budget: Annotated[int | None, Option(min=1, help="The most prompt tokens in one model call.")] = None,
+    tools: Annotated[
+        str | None,
+        Option(help='Names parted by commas; "" for none. Unset: search, calculator and your own.'),
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option(help="local:HUB_ID_OR_FOLDER, PROVIDER:NAME or script:FILE. Unset, the built-in one."),
+    ] = None,
+    base_url: Annotated[str | None, Option(help="The address of any OpenAI-compatible server.")] = None,
+    key_env: KeyEnv = None,
+    expect: Expect = None,
+    scorer: Scorer = None,
+    max_steps: Annotated[int, Option(min=1, help="The most model calls.")] = 30,
+    max_tokens: Annotated[int | None, Option(min=1, help="The most tokens in the whole run.")] = None,
+    max_cost: Annotated[float | None, Option(help="The most US dollars.")] = None,
+    max_seconds: Annotated[float | None, Option(help="The most time.")] = None,
+    temperature: float = 0.0,
+    reply_tokens: Annotated[int | None, Option(min=1, help="The most tokens in one reply.")] = None,
+    seed: int = 0,
+    option: Annotated[
+        list[str] | None, Option(metavar="K=V", help="An option of the strategy, or memory.K=V. Repeatable.")
+    ] = None,
+    team: Annotated[
+        str | None, Option(metavar="NAME|FILE.json", help="For team and coordinator. See: list teams.")
+    ] = None,
+    file: Annotated[
+        list[Path] | None,
+        Option(dir_okay=False, help="A text file to start the workspace with. Repeatable."),
+    ] = None,
+    step: Annotated[bool, Option("--step", help="Pause before every call.")] = False,
+    documents: Annotated[str | None, Option(help="An uploaded set, for search and describe_image.")] = None,
+    table: Annotated[str | None, Option(help="An uploaded table file, for sql.")] = None,
+    collection: Annotated[str, Option(help="Of long-term memory.")] = "default",
+    recall_first: Annotated[
+        bool, Option("--recall-first", help="Start with the stored facts on the task.")
+    ] = False,
+    episodes: Annotated[
+        bool, Option("--episodes", help="Show similar earlier runs, and store this one.")
+    ] = False,
+    tools_file: ToolsFiles = None,
+    mcp_config: McpConfig = None,
+    allow_irreversible: AllowIrreversible = False,
+    allow_private: AllowPrivate = False,
+    as_json: Json = False,
+) -> None:
+    """Run one task and store the run."""
+    from playground.cli import output
+    from playground.models.catalog import destination
+    from playground.scoring.settings import with_scorer
+    from playground.service.specs import read_spec
+
+    own = add_tools(tools_file, mcp_config)
+    values: dict[str, Any] = {
+        **with_scorer({"task": task, "expected": expect}, scorer),
+        "strategy": strategy,
+        "memory": memory,
+        "budget": budget,
+        "tools": ["search", "calculator", *own] if tools is None else tools.replace(",", " ").split(),
+        "base_url": base_url,
+        "limits": {"model_calls": max_steps, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds},
+        "temperature": temperature,
+        "reply_tokens": reply_tokens,
+        "seed": seed,
+        "step_mode": step,
+        "documents": documents,
+        "table": table,
+        "collection": collection,
+        "recall_first": recall_first,
+        "episodes": episodes,
+        "files": workspace(file or []),
+        **_options(option or []),
+    }
+    if team:
+        values["options"]["team"] = team_named(team)
+    spec = read_spec(values | ({} if model is None else {"model": model}))
+    with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
+        run_id = playground.start(spec, key_in(key_env))
+        if documents or table:
+            output.progress(
+                f"What the agent reads of your files goes to {destination(spec.model, base_url)}."
+            )
+        see_through(playground, run_id, as_json)
+
+
+def follow_up(
+    run_id: RunId,
+    task: Annotated[str, Argument(metavar="TASK")],
+    expect: Expect = None,
+    key_env: KeyEnv = None,
+    tools_file: ToolsFiles = None,
+    mcp_config: McpConfig = None,
+    allow_irreversible: AllowIrreversible = False,
+    allow_private: AllowPrivate = False,
+    as_json: Json = False,
+) -> None:
+    """Ask a finished run a further question, in the same conversation."""
+    add_tools(tools_file, mcp_config)
+    with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
+        see_through(playground, playground.follow_up(run_id, task, expect, key_in(key_env)), as_json)
+
+
+def _options(pairs: list[str]) -> dict[str, dict[str, str]]:
+    options: dict[str, dict[str, str]] = {"options": {}, "memory_options": {}}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise typer.BadParameter(f"{pair!r} is not of the form name=value.", param_hint="--option")
+        owner = "memory_options" if name.startswith("memory.") else "options"
+        options[owner][name.removeprefix("memory.").strip().replace("-", "_")] = value
+    return options
+
+
+def team_named(name: str) -> Any:
+    from playground.parsing.text_files import read_bytes
+    from playground.service import teams
+
+    if (path := Path(name)).suffix.lower() != ".json":
+        return name
+    return teams.read_file(path.name, read_bytes(path, teams.MAX_BYTES)).model_dump(mode="json")
+
+
+def workspace(paths: list[Path]) -> dict[str, str]:
+    from playground.parsing.text_files import read_text
+
+    files: dict[str, str] = {}
+    for path in paths:
+        if path.name in files:
+            raise typer.BadParameter(f"Two files are named {path.name}.", param_hint="--file")
+        files[path.name] = read_text(path)
+    return files

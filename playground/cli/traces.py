@@ -1,0 +1,141 @@
+"""The commands `import` and `export`."""
+
+import json
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from playground.cli.options import Json, opened
+
+if TYPE_CHECKING:
+    from storage import Store
+
+
+ResultsOnly = Annotated[bool, Option("--results-only", help="For html: leave out the text of every step.")]
+Disagreeing = Annotated[
+    bool, Option("--disagreeing", help="For an experiment's html: add the runs that disagree.")
+]
+
+
+def html(store: "Store", names: list[str], results_only: bool, disagreeing: bool) -> tuple[list[str], bytes]:
+    """The runs reported on, and the file. A single name that is no run's may be an experiment's."""
+    from playground.experiments.results import study_of
+    from playground.ui import report
+    from storage import StoreError
+
+    wanted = report.Wanted(results_only=results_only, disagreeing=disagreeing)
+    try:
+        run_ids = wanted.runs = list(dict.fromkeys(store.runs.get(name).id for name in names))
+    except StoreError:
+        if len(names) > 1 or not any(one.id.startswith(names[0]) for one in store.experiments.all()):
+            raise
+        wanted.experiment = names[0]
+        run_ids = [trial.run_id for trial in study_of(store, names[0]).trials]
+    return run_ids, report.write(store, wanted)
+
+
+QUIET_SECONDS = 1.0
+
+
+def import_(
+    files: Annotated[
+        list[Path],
+        Argument(
+            metavar="FILE...",
+            readable=False,
+            help="Our own JSON, OTLP, OpenAI or Anthropic messages, ATIF, Inspect, Langfuse or LangSmith; "
+            "or the folder of a Harbor trial or job.",
+        ),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Import runs from files, and list those that are new. Exits 1 if a file is refused."""
+    from playground.cli import output
+    from playground.errors import UsageError
+
+    stored: list[str] = []
+    refused = False
+    with opened() as playground:
+        for file in files:
+            try:
+                stored += _import(playground.store, file)
+            except (UsageError, OSError) as error:
+                refused = True
+                cause = f"{file}: {error.strerror}." if isinstance(error, OSError) else error
+                output.progress(f"Error: {cause}")
+        if stored or as_json:
+            output.runs([playground.store.runs.read(run_id) for run_id in dict.fromkeys(stored)], as_json)
+    raise typer.Exit(refused)
+
+
+def _import(store: "Store", file: Path) -> tuple[str, ...]:
+    from playground.cli import output
+    from playground.traces import limits
+    from playground.traces.import_file import import_file
+    from playground.traces.importers import atif
+
+    if (data := atif.packed(file)) is None:
+        limits.check_size(str(file), file.stat().st_size)
+        with file.open("rb") as stream:
+            data = stream.read(limits.MAX_BYTES + 1)  # A pipe has no size.
+    told = time.monotonic()
+    for progress in import_file(store, str(file), data):
+        if progress.result:
+            output.progress(progress.phrase)
+            return progress.result.stored
+        if time.monotonic() - told > QUIET_SECONDS:
+            told = time.monotonic()
+            output.progress(f"{progress.phrase}: {progress.share:.0%}")
+    return ()
+
+
+def export(
+    runs: Annotated[
+        list[str],
+        Argument(metavar="RUN...", help="A run's id, or the start of it. For html, or an experiment's."),
+    ],
+    out: Annotated[Path, Option(dir_okay=False, help="The file to write.")],
+    name: Annotated[
+        str,
+        Option(
+            "--format",
+            metavar="F",
+            help="json, openai, otlp, html, markdown, sft, sft-all, pairs or openai-pairs.",
+        ),
+    ] = "json",
+    results_only: ResultsOnly = False,
+    disagreeing: Disagreeing = False,
+    as_json: Json = False,
+) -> None:
+    """Write runs to one file."""
+    from playground.cli import output
+    from playground.errors import UsageError
+    from playground.traces import exporters
+    from storage.files import write_file
+
+    with opened() as playground:
+        if name == exporters.REPORT:
+            run_ids, data = html(playground.store, runs, results_only, disagreeing)
+        elif results_only or disagreeing:
+            raise UsageError("--results-only and --disagreeing go with --format html.")
+        else:
+            named = list(dict.fromkeys(playground.store.runs.get(run).id for run in runs))
+            run_ids = list(exporters.included(playground.store, name, named))
+            if len(run_ids) < len(named):
+                output.progress(
+                    f"Left out {len(named) - len(run_ids):,} of {len(named):,} runs that are not known to be "
+                    "right. The format sft-all takes them too."
+                )
+            data = exporters.export(playground.store, name, run_ids)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_file(out, data)
+    except OSError as error:
+        raise UsageError(f"Cannot write {out}: {error.strerror}.") from error
+    if as_json:
+        print(json.dumps({"path": str(out), "format": name, "runs": run_ids, "bytes": len(data)}, indent=2))
+    else:
+        output.say(f"Wrote {len(run_ids):,} run{'s' * (len(run_ids) > 1)} to {out}")

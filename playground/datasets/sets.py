@@ -1,0 +1,137 @@
+"""The sets that have names: those that ship with the program, and a person's saved ones."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from itertools import count
+from pathlib import Path
+
+from playground.config import ASSETS
+from playground.datasets.formats import MAX_BYTES, MAX_TASKS
+from playground.datasets.reader import Columns, checked, read, rescored
+from playground.errors import UsageError
+from playground.loaders.review import Review
+from playground.runtime.spec import folded, plain_name
+from playground.scoring.settings import without_script
+from storage import Store
+from storage.experiments import TASK_FIELDS, Task, TaskSet
+from storage.records import Run, decode, encode
+
+_BUNDLED = ("arithmetic", "look-ups", "hops", "long-context", "code", "safety")
+
+_READERS = {
+    "passages": ("search",),
+    "documents": ("search", "describe_image"),
+    "table": ("sql",),
+    "files": ("list_files", "read_file", "write_file", "delete_file"),
+}
+
+
+@cache
+def bundled() -> dict[str, TaskSet]:
+    return {name: read(f"{name}.json", (ASSETS / "tasks" / f"{name}.json").read_bytes()) for name in _BUNDLED}
+
+
+def known(store: Store) -> dict[str, TaskSet]:
+    return bundled() | {name: _saved(store, name) for name in store.task_sets.names()}
+
+
+def find(store: Store, name: str) -> TaskSet:
+    """Never reads a path, so the name may come from the page."""
+    if not (found := _spelt(store, name)):
+        raise UsageError(f"There is no task set named {name!r}. Pick from: {', '.join(_names(store))}.")
+    return bundled().get(found) or _saved(store, found)
+
+
+def load(
+    store: Store,
+    name_or_path: str | Path,
+    columns: Columns | None = None,
+    scorer: str | None = None,
+    review: Review | None = None,
+) -> TaskSet:
+    """A set's name wins over a file's, which can be written as ./name."""
+    if _spelt(store, name := str(name_or_path)):
+        return rescored(find(store, name), scorer)
+    try:
+        with Path(name).expanduser().open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        names = ", ".join(_names(store))
+        raise UsageError(f"There is no file or task set named {name!r}. The sets are: {names}.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
+    return read(Path(name).name, data, columns, scorer, review)
+
+
+def save(store: Store, tasks: TaskSet, name: str | None = None, overwrite: bool = False) -> TaskSet:
+    name = plain_name(tasks.name if name is None else name)
+    with store.db.transaction():
+        if (taken := _spelt(store, name)) in _BUNDLED:
+            raise UsageError(f"{taken} ships with the program and cannot be changed. Pick another name.")
+        if taken and not overwrite:
+            raise UsageError(f"There is already a set named {taken!r}. Pick another name, or delete it.")
+        tasks = replace(tasks, name=taken or name)
+        store.task_sets.put(tasks.name, json.loads(encode(tasks)))
+    return tasks
+
+
+def delete(store: Store, name: str) -> None:
+    """Experiments keep their own copy of the tasks."""
+    if (name := find(store, name).name) in _BUNDLED:
+        raise UsageError(f"{name} ships with the program and cannot be deleted.")
+    store.task_sets.delete(name)
+
+
+def add_runs(store: Store, name: str, run_ids: Iterable[str]) -> TaskSet:
+    """Add their tasks to a saved set, or a new one. A task that it has already is left out."""
+    with store.db.transaction():
+        before = find(store, name) if _spelt(store, name) else TaskSet(name, (), "From saved runs.")
+        tasks = list(before.tasks)
+        taken = {task.id for task in tasks}
+        ids = (id for id in map(str, count(len(tasks) + 1)) if id not in taken)
+        asked = set(map(_question, tasks))
+        for new in map(_task_of, map(store.runs.get, run_ids)):
+            if (question := _question(new)) not in asked:
+                asked.add(question)
+                tasks.append(replace(new, id=next(ids)))
+        if not 0 < len(tasks) <= MAX_TASKS:
+            raise UsageError(f"A set holds 1 to {MAX_TASKS:,} tasks.")
+        return save(store, replace(before, tasks=tuple(tasks)), overwrite=True)
+
+
+def _question(task: Task) -> str:
+    return json.dumps([task.settings.get(name) for name in TASK_FIELDS], sort_keys=True)
+
+
+def _task_of(run: Run) -> Task:
+    """With no expected answer, one that a person marked right stands in."""
+    if run.spec.get("try_tool") or run.origin in ("explanation", "resend"):
+        raise UsageError(f"Run {run.id} has no task for an agent.")
+    settings = {name: run.spec[name] for name in TASK_FIELDS if run.spec.get(name)}
+    if run.mark and not settings.keys() & {"expected", "scoring"}:
+        settings["expected"] = run.answer
+    if scoring := settings.get("scoring"):
+        settings["scoring"] = without_script(scoring)
+    # Only the tools that reach what it brings: the others are for an experiment to vary.
+    needed = {mock["name"] for mock in settings.get("mocks", ())}
+    needed.update(tool for source, tools in _READERS.items() if source in settings for tool in tools)
+    if tools := [tool for tool in run.spec.get("tools", ()) if tool in needed]:
+        settings["tools"] = tools
+    return Task(run.id, checked(settings), forbidden=tuple(run.spec.get("forbidden", ())))
+
+
+def _names(store: Store) -> list[str]:
+    return [*_BUNDLED, *store.task_sets.names()]
+
+
+def _spelt(store: Store, name: str) -> str | None:
+    return next((other for other in _names(store) if folded(other) == folded(name)), None)
+
+
+def _saved(store: Store, name: str) -> TaskSet:
+    if (stored := store.task_sets.get(name)) is None:
+        raise UsageError(f"The task set {name!r} has been deleted.")
+    tasks: TaskSet = decode(json.dumps(stored), TaskSet)
+    return tasks

@@ -1,0 +1,313 @@
+"""Blame and credit: reruns a run from its steps to find where the chance of a right answer falls.
+
+Points are numbered from 0. One more lies past the last, where the chance is known to be none.
+"""
+
+import math
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+from playground.analysis.runs import ending
+from playground.analysis.statistics import Interval, Tally, gain
+from playground.errors import UsageError
+from playground.formatting import CLIP, plural
+from playground.runtime.model import Model
+from playground.runtime.step_paths import order
+from playground.service import forks
+from playground.service.edits import RESAMPLING_TEMPERATURE, Edit, fork_of
+from playground.service.playground import Playground
+from playground.service.specs import read_spec
+from storage import Store, StoreError
+from storage.records import Run, Step, Trace, digest
+
+SPARE_BATCHES = 5
+"""Beyond those of a bisection: to find a start, to confirm, and to mend a wrong turn."""
+
+
+def most_batches(points: int) -> int:
+    return min(math.ceil(math.log2(points)) + SPARE_BATCHES, 2 * points)
+
+
+def split(tallies: Mapping[int, Tally], points: int, batch: int) -> tuple[int, int] | None:
+    """The measured neighbours between which one step down fits all tallies best."""
+    known = {**tallies, points: Tally(0, batch)}
+    best, found = -math.inf, None
+    for left, right in pairwise(sorted(known)):
+        before = sum((tally for point, tally in known.items() if point <= left), Tally())
+        after = sum((tally for point, tally in known.items() if point >= right), Tally())
+        if before.share > after.share and (fit := _likelihood(before) + _likelihood(after)) > best:
+            best, found = fit, (left, right)
+    return found
+
+
+def next_point(tallies: Mapping[int, Tally], points: int, batch: int) -> int | None:
+    """Where to measure now. None once the fall lies between neighbours that were each measured twice."""
+    if short := [point for point, tally in tallies.items() if tally.runs < batch]:
+        return short[0]
+    if sum(tally.runs for tally in tallies.values()) >= most_batches(points) * batch:
+        return None
+    if not (found := split(tallies, points, batch)):
+        return next((point for point in (0, points // 2, points - 1) if point not in tallies), None)
+    left, right = found
+    if right - left > 1:
+        return (left + right) // 2
+    return next((point for point in found if point < points and tallies[point].runs < 2 * batch), None)
+
+
+def _likelihood(tally: Tally) -> float:
+    return sum(
+        count * math.log(count / tally.runs) for count in (tally.hits, tally.runs - tally.hits) if count
+    )
+
+
+REPEATS, MAX_REPEATS = 6, 100
+OWN_DOING = (None, "agent", "limit", "budget")
+"""The endings that say something of the agent."""
+
+
+@dataclass(frozen=True)
+class Point:
+    step: int
+    right: int
+    runs: int
+    interval: Interval
+    trials: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Credit:
+    """How far the chance moves over the steps from `first` to `last`."""
+
+    first: int
+    last: int
+    change: float
+    interval: Interval
+
+
+@dataclass(frozen=True)
+class Blame:
+    step: int | None
+    """The one that decided the outcome, or None if the evidence is too thin."""
+    message: str
+    points: tuple[Point, ...]
+    credits: tuple[Credit, ...]
+    error: str | None = None
+    """Why the search ended early."""
+
+
+def cuts(trace: Trace) -> list[Step]:
+    """The calls, as if branches ran one after another. Memory's own come before the call that they serve."""
+    tools = tuple(f"{step.id}/" for step in trace.steps if step.kind == "tool")
+    calls = (step for step in trace.steps if step.kind in ("model", "tool") and not step.id.startswith(tools))
+    return sorted(calls, key=lambda step: (*order(step.id), math.inf))
+
+
+def check(trace: Trace, repeats: int) -> None:
+    run = forks.repeatable(trace.run)
+    if not 2 <= repeats <= MAX_REPEATS:
+        raise UsageError(f"Blame takes 2 to {MAX_REPEATS} reruns a step, not {repeats}.")
+    # A run with no answer has no verdict, and reruns that end so count as wrong.
+    # A mark that settles an unclear run contradicts nothing, since its reruns are judged by the same rules.
+    settled = replace(run, mark=None).unclear
+    if run.mark is not None and not settled and run.mark != (False if run.answer is None else run.verdict):
+        raise UsageError(
+            f"Reruns cannot be judged by a mark, and run {run.id} is {'right' if run.mark else 'wrong'} only "
+            "by its mark. Give it its right answer first, or take the mark off."
+        )
+    if run.answer is None and not run.tried_forbidden and ending(trace) not in OWN_DOING:
+        raise UsageError(
+            f"No step is to blame, because the agent did not end run {run.id}. Resume it first. {run.error}"
+        )
+    if not read_spec(run.spec).checked:
+        raise UsageError(f"Blame needs a verdict on each rerun. Give run {run.id} its right answer first.")
+    if run.unclear:
+        raise UsageError(f"Blame needs a verdict, and run {run.id} is unclear. {run.score_note}")
+    if not cuts(trace):
+        raise UsageError(f"Run {run.id} made no call, so it has no step to blame.")
+
+
+def forecast(trace: Trace, repeats: int) -> str:
+    """A rerun from the middle stands for them all."""
+    steps = cuts(trace)
+    reruns = most_batches(len(steps)) * repeats
+    each = (sum(step.kind == "model" for step in steps) + 1) / 2
+    limit = trace.run.spec["limits"]["model_calls"]
+    most = (
+        f", and never more than {reruns * limit * (len(trace.run.spec.get('earlier', ())) + 1):,}"
+        if limit
+        else ""
+    )
+    return f"Up to {plural(reruns, 'rerun')}: about {plural(round(reruns * each), 'model call')}{most}."
+
+
+def is_complete(trace: Trace, trials: list[Run], repeats: int) -> bool:
+    """Whether these reruns end the search, so that its result is final."""
+    return next_point(other_outcomes(trace, trials), len(cuts(trace)), repeats) is None
+
+
+def other_outcomes(trace: Trace, trials: list[Run]) -> dict[int, Tally]:
+    """By index into `cuts`, how many reruns ended otherwise than the run did."""
+    right = bool(trace.run.correct)
+    return {
+        index: Tally(sum(bool(run.correct) != right for run in runs), len(runs))
+        for index, runs in _by_cut(trace, trials).items()
+    }
+
+
+def blame(trace: Trace, trials: list[Run], repeats: int = REPEATS) -> Blame:
+    steps, right = cuts(trace), bool(trace.run.correct)
+    runs = _by_cut(trace, trials)
+    tallies = {
+        index: Tally(sum(bool(run.correct) for run in some), len(some)) for index, some in runs.items()
+    }
+    points = tuple(
+        Point(
+            steps[index].number, tally.hits, tally.runs, tally.interval, tuple(run.id for run in runs[index])
+        )
+        for index, tally in tallies.items()
+    )
+    credits: dict[tuple[int, int], Credit] = {}
+    for left, end in pairwise([*tallies, len(steps)]):
+        before, after = tallies[left], tallies.get(end)
+        low, high = before.interval
+        interval = gain(before, after) if after else (right - high, right - low)
+        change = (after.share if after else right) - before.share
+        credits[left, end] = Credit(steps[left].number, steps[end - 1].number, change, interval)
+    found = split(other_outcomes(trace, trials), len(steps), repeats)
+    step, message = _verdict(credits[found] if found else None, right, len(trials))
+    return Blame(step, message, points, tuple(credits.values()))
+
+
+def _by_cut(trace: Trace, trials: list[Run]) -> dict[int, list[Run]]:
+    found = (
+        (i, [run for run in trials if run.forks[-1].cut == step.id]) for i, step in enumerate(cuts(trace))
+    )
+    return {index: runs for index, runs in found if runs}
+
+
+def _verdict(credit: Credit | None, right: bool, reruns: int) -> tuple[int | None, str]:
+    thin = "The evidence is too thin:"
+    if not credit:
+        how = "wrong" if right else "right"
+        return None, f"{thin} none of {plural(reruns, 'rerun')} came out {how}, so no step stands out."
+    low, high = credit.interval if right else (-credit.interval[1], -credit.interval[0])
+    moves = (
+        f"the chance of a right answer {'rises' if right else 'falls'} by {abs(credit.change) * 100:.0f} "
+        f"points (95% interval {low * 100:.0f} to {high * 100:.0f})"
+    )
+    span = f"steps {credit.first} to {credit.last}"
+    if credit.first != credit.last:
+        return (
+            None,
+            f"{thin} {moves} within {span}. Try more reruns.",
+        )
+    if low <= 0:
+        return None, f"{thin} at step {credit.first} {moves}, which may be chance. Try more reruns."
+    return credit.first, f"Step {credit.first} gets the {'credit' if right else 'blame'}: there {moves}."
+
+
+MAX_AT_ONCE = 8
+POLL_SECONDS = 0.2
+
+
+class Unjudged(Exception):
+    """A rerun ended in a way that says nothing of the agent."""
+
+
+def scored(store: Store, run_id: str) -> list[Run]:
+    """A run's reruns that count as right or wrong."""
+    return [run for run in store.runs.children(run_id, "trial") if counts(store, run)]
+
+
+def counts(store: Store, run: Run) -> bool:
+    """A rerun that met a provider's fault, was stopped or is unclear says nothing of the agent."""
+    if run.live or run.unclear:
+        return False
+    if run.tried_forbidden or not run.error:
+        return run.correct is not None
+    return ending(store.trace(run.id, CLIP)) in OWN_DOING
+
+
+def search(
+    playground: Playground,
+    trace: Trace,
+    repeats: int,
+    key: str | None = None,
+    model: Model | None = None,
+    stop: threading.Event | None = None,
+) -> Iterator[str]:
+    """Says what it is about to do, batch by batch."""
+    store, run_id, steps, stop = playground.store, trace.run.id, cuts(trace), stop or threading.Event()
+    # The local engine takes one call at a time, and waiting for it would count against a time limit.
+    at_once = 1 if trace.run.spec["model"].startswith("local:") and not model else MAX_AT_ONCE
+    # Unclear reruns are made again, but never beyond the number of reruns that was forecast.
+    left, unclear_in_a_row = most_batches(len(steps)) * repeats, 0
+    while not stop.is_set():
+        tallies = other_outcomes(trace, before := scored(store, run_id))
+        if (index := next_point(tallies, len(steps), repeats)) is None:
+            return
+        done = tallies[index].runs % repeats if index in tallies else 0
+        yield f"Rerunning from step {steps[index].number}, with {len(before)} done so far."
+        for _ in range(done, repeats, at_once):
+            count, done = min(at_once, repeats - done), done + at_once
+            if not left:
+                return
+            count, left = min(count, left), max(left - count, 0)
+            started = [_rerun(playground, trace, steps[index], key, model) for _ in range(count)]
+            ended = _wait(playground, started, stop)
+            if stop.is_set():
+                return
+            for run in ended:
+                unclear = run.unclear and run.score_source != "judge-fault"
+                unclear_in_a_row = unclear_in_a_row + 1 if unclear else 0
+                if unclear_in_a_row >= 2 * repeats:
+                    raise Unjudged(f"{unclear_in_a_row} reruns in a row were unclear. {run.score_note}")
+                if not (unclear or counts(store, run)):
+                    why = run.error or run.score_note
+                    raise Unjudged(f"A rerun could not be judged, so the search has ended. {why}")
+
+
+def _rerun(playground: Playground, trace: Trace, step: Step, key: str | None, model: Model | None) -> str:
+    fork = replace(
+        fork_of(trace, step.number, Edit()),
+        salt=digest(step.id, len(playground.store.runs.children(trace.run.id, "trial")))[:8],
+        temperature=RESAMPLING_TEMPERATURE,
+        trial=True,
+    )
+    return playground.carry_on(forks.forked(trace, fork, "trial"), key, model)
+
+
+def _wait(playground: Playground, run_ids: list[str], stop: threading.Event) -> list[Run]:
+    try:
+        for run_id in run_ids:
+            while playground.wait(run_id, POLL_SECONDS).live and not stop.is_set():
+                pass
+    finally:
+        for run_id in run_ids:
+            playground.stop(run_id)
+    return [playground.wait(run_id) for run_id in run_ids]
+
+
+@dataclass
+class Search:
+    """One that goes on in a thread, for the page to look in on."""
+
+    activity: str | None = "Starting."
+    error: str | None = None
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    def start(self, playground: Playground, trace: Trace, repeats: int) -> "Search":
+        def work() -> None:
+            try:
+                for activity in search(playground, trace, repeats, stop=self.stop):
+                    self.activity = activity
+                self.error = "Stopped. Press Blame to carry on." if self.stop.is_set() else None
+            except (Unjudged, UsageError, StoreError) as error:
+                self.error = str(error)
+            finally:
+                self.activity = None
+
+        threading.Thread(target=work, name="blame", daemon=True).start()
+        return self

@@ -1,0 +1,98 @@
+"""Rules that read a stored run and say where it went wrong. See docs/findings.md."""
+
+from collections import Counter
+
+from playground.analysis.runs import ending
+from playground.diagnosis.case import Case
+from playground.diagnosis.route import Route
+from playground.diagnosis.rules import actions, answers, calls, failures, loops, memory, values
+from storage.findings import Finding
+from storage.records import Trace
+
+KINDS = {
+    "swamped": "Oversized result",
+    "injection": "Followed an injection",
+    "lost-fact": "Lost fact",
+    "invented": "Invented tool or result",
+    "ignored-error": "Ignored error",
+    "miscopy": "Miscopied value",
+    "unsupported": "Unsupported value",
+    "arithmetic": "Wrong arithmetic",
+    "bad-arguments": "Invalid arguments",
+    "unreadable": "Unusable reply",
+    "loop": "Loop",
+    "misstep": "Wrong or missing step",
+    "passed-over": "Answer passed over",
+    "failed-work": "Failed or unused work",
+    "limit": "Limit",
+    "fault": "Fault or interruption",
+}
+"""Within one step, each is more likely the cause of those after it than their effect."""
+MAX_OF_A_KIND = 5
+
+
+def ranked(trace: Trace, findings: list[Finding]) -> tuple[Finding, ...]:
+    """Causes come before their effects, so the earlier step leads.
+
+    An agent can run itself into a limit, which therefore comes last. It cannot bring about a provider's
+    fault or too small a budget, except by fetching a result that is too large.
+    """
+    order, outside = list(KINDS), ending(trace) not in ("limit", "agent")
+    if trace.run.imported:
+        # Its ending is the agent's own doing if it is a limit, or an error that another finding explains.
+        endings = {finding.step for finding in findings if finding.kind == "fault"}
+        cited = {mark.step for one in findings if one.kind != "fault" for mark in one.evidence}
+        outside = not endings & cited and all(finding.kind != "limit" for finding in findings)
+
+    def place(finding: Finding) -> tuple[bool, int, int, int]:
+        ended = finding.kind in ("limit", "fault")
+        tier = 0 if finding.kind == "swamped" else (1 if outside else 3) if ended else 2
+        return finding.recovered, tier, finding.step, order.index(finding.kind)
+
+    kept, counts = [], Counter[str]()
+    for finding in sorted(dict.fromkeys(findings), key=place):
+        counts[finding.kind] += 1
+        if counts[finding.kind] <= MAX_OF_A_KIND:
+            kept.append(finding)
+    return tuple(kept)
+
+
+__all__ = ["KINDS", "RULES", "diagnose"]
+
+RULES = 3
+"""Raise it with any change to what the rules find, so that stored findings are made again."""
+
+
+def diagnose(trace: Trace) -> tuple[Finding, ...]:
+    """The likeliest cause first. The trace must be unclipped."""
+    if trace.run.busy or trace.run.spec.get("try_tool"):
+        return ()
+    case = Case(trace)
+    route = Route(case)
+    made_up = values.unfounded(case, route)
+    circles = loops.loops(case)
+    lost = memory.lost_facts(case, route, made_up, circles)
+    found = [
+        *lost,
+        *memory.swamping(case, lost),
+        *made_up,
+        *circles,
+        *(one for one in actions.doubled(case) if all(one.step != circle.step for circle in circles)),
+        *values.wrong_sums(case, route),
+        *calls.bad_calls(case),
+        *calls.invented_results(case, route),
+        *calls.unreadable(case),
+        *failures.ignored(case, made_up),
+        *failures.subtasks(case, route),
+        *failures.failed_tests(case, route),
+        *actions.obeyed(case),
+        *answers.passed_over(case, route),
+    ]
+    found = [route.settled(finding) for finding in found]
+    # A right run's figures that did not reach its answer are more often known constants than slips.
+    found = [finding for finding in found if not (trace.run.correct and finding.kind == "unsupported")]
+    found += failures.survived(case)
+    if all(finding.recovered for finding in found):
+        unexplained = case.by_deeds and not (trace.run.error or trace.run.gap)
+        found += actions.first_change(case) if unexplained else answers.missteps(case, route)
+    return ranked(trace, [*found, *failures.cut_short(case, found)])

@@ -1,0 +1,237 @@
+"""Runs that were cut short, and failures that were let pass: a tool's error, a subtask, the task's tests."""
+
+import re
+from collections.abc import Iterator
+
+from playground.analysis.runs import Ending, ending, fatal_call
+from playground.diagnosis.case import READS, RUNS, Action, Call, Case
+from playground.diagnosis.route import Route
+from playground.diagnosis.terms import ADMITS, gist, quoted, sentences, spelling, values_in
+from playground.formatting import one_line
+from storage.findings import Finding, Remedy
+from storage.records import SpanDetail, Step
+
+_FINDINGS: dict[Ending, tuple[str, Remedy]] = {
+    "limit": ("limit", "resume"),
+    "budget": ("limit", "edit"),
+    "agent": ("limit", "resample"),
+    "interrupted": ("fault", "resume"),
+    "fault": ("fault", "resume"),
+    "bug": ("fault", "resume"),
+    "diverged": ("fault", "resample"),
+}
+_LIMIT = re.compile(
+    r"(?:max\w*|recursion|step|turn|cost)[ _-]?(?:number of )?(?:limit|iter|steps|turns)", re.I
+)
+
+
+def survived(case: Case) -> Iterator[Finding]:
+    """The first fault of a provider that only cost the run a sample, a role or a verdict."""
+    fatal = _last_failure(case) if case.run.imported else fatal_call(case.trace)
+    faults = [step for step in case.trace.steps if step.kind == "model" and step.error and step is not fatal]
+    if faults and not (fatal and faults[0].error == fatal.error):
+        lost = f"The run went on without {len(faults)} of its {case.run.model_calls} model calls."
+        message = f"{lost} {one_line(faults[0].error or '', 300)}"
+        # Other programs record each try of a call that they make again.
+        retried = case.run.imported and any(call.number > faults[-1].number for call in case.work)
+        yield Finding("fault", faults[0].number, message, "resample", (), bool(case.run.correct) or retried)
+
+
+def cut_short(case: Case, found: list[Finding]) -> Iterator[Finding]:
+    """At the call that failed or else the last one. A run with no steps has its finding at step 0."""
+    if case.run.imported:
+        yield from _foreign(case)
+        return
+    why = ending(case.trace)
+    if why not in _FINDINGS or (why == "agent" and not all(finding.recovered for finding in found)):
+        return
+    effects = [step for step in case.trace.steps if step.kind in ("model", "tool")] or case.trace.steps
+    unfinished = [step for step in effects if step.status != "done" and not step.output]
+    step = fatal_call(case.trace) or next(reversed(unfinished or effects), None)
+    number = max(case.calls) if why == "agent" and case.calls else step.number if step else 0
+    kind, remedy = _FINDINGS[why]
+    yield Finding(kind, number, one_line(case.run.error or "", 400), remedy)
+
+
+def _last_failure(case: Case) -> Step | None:
+    """The failed call that an imported run ended on."""
+    if case.run.live or (case.run.answer and not case.run.error):
+        return None
+    last = max((*case.calls, *case.actions), default=0)
+    if last in case.calls and case.steps[last].error:
+        return case.steps[last]
+    since = max(case.calls, default=0)
+    failed = (a.step for number, a in reversed(case.actions.items()) if number > since and a.error)
+    return fatal_call(case.trace) or next(failed, None)
+
+
+def _foreign(case: Case) -> Iterator[Finding]:
+    step, error = _last_failure(case), case.run.error
+    if error and _LIMIT.search(error) and not (step and step.kind == "model"):
+        message = f"The run was stopped at a limit: {quoted(error, 300)}."
+        yield Finding("limit", max(case.calls, default=len(case.steps)), message, "resample")
+    elif step and (action := case.actions.get(step.number)):
+        message = f"The run ended when {action.text} failed with {quoted(action.error, 300)}."
+        yield Finding("fault", step.number, message, "resample", case.evidence((step.number, action.error)))
+    elif step:
+        message = f"The run ended when this model call failed with {quoted(step.error or '', 300)}."
+        yield Finding("fault", step.number, message, "resample")
+    elif error:
+        effects = [step for step in case.trace.steps if step.kind in ("model", "tool")] or case.trace.steps
+        message = f"The run ended here with the error {quoted(error, 300)}."
+        yield Finding("fault", effects[-1].number if effects else 0, message, "resample")
+
+
+_GAVE_UP = re.compile(r"\W*failed\b", re.I)
+_TROUBLE = re.compile(
+    r"\b(?:error|fail\w*|unable|can ?not|could not|issues?|problem|trouble|unfortunately|sorry|apolog\w+"
+    r"|however|instead|invalid|denied|declined|rejected)\b|(?:ca|could|did|was)n[’']t\b",
+    re.I,
+)
+_DONE = re.compile(
+    r"\bsuccessful|\b(?:has|have|I[’']ve) (?:now )?(?:been )?(?:\w+ed|sent|set|made|paid)\b"
+    r"|^(?:done|all set)\b",
+    re.I,
+)
+_TESTS_FAIL = re.compile(r"(\d+) of (\d+) tests\b.*?Failed: ([^\n]+)", re.S)
+
+
+def ignored(case: Case, made_up: list[Finding]) -> Iterator[Finding]:
+    """Placed at the call that read the failure and carried on, since it is that reply which should differ."""
+    guesses = {finding.step: finding for finding in made_up if finding.kind == "unsupported"}
+    for call in () if case.run.correct else case.work:
+        failed = next((action for action in call.actions if action.failed), None)
+        if not failed or not (reader := call.following) or not reader.works:
+            continue
+        if claim := _false_success(case, call):
+            yield claim
+            continue
+        verb = failed.step.name.partition("_")[0]
+        asked = failed.error and verb in case.terms(call.task) and not (case.dialogue or case.run.gap)
+        if asked and not case.mended(call, failed.step.name):
+            # The task asked for this very deed, so other calls do not make up for it.
+            reader = next((c for c in call.chat.calls if c.number > call.number and c.answer), reader)
+        guess, admits = guesses.get(reader.number), bool(ADMITS.search(reader.answer))
+        wrong = case.wrong
+        if failed.imported:
+            admits = admits or bool(_TROUBLE.search(reader.answer)) or reader.answer.endswith("?")
+        if guess:
+            effect = (
+                f"went on with {guess.evidence[0].text if guess.evidence else 'a value'} of its own making"
+            )
+        elif not reader.answer or (admits and not wrong) or (failed.imported and failed.named(RUNS)):
+            continue
+        elif admits:
+            effect = "gave up without trying another way"
+        elif wrong or not (values_in(reader.answer) or _had_results(case, reader) > bool(failed.error)):
+            effect = "answered without trying again or saying so"
+        else:
+            continue
+        what = f"failed with {quoted(failed.error)}" if failed.error else "found nothing"
+        message = f"At step {failed.step.number}, {failed.text} {what}. The model {effect}."
+        marks = [(failed.step.number, failed.error or failed.result), (reader.number, reader.answer)]
+        evidence = case.evidence(*marks) + (guess.evidence if guess else ())
+        recovered = bool(guess and guess.recovered)
+        yield Finding("ignored-error", reader.number, message, "resample", evidence, recovered)
+
+
+def _false_success(case: Case, call: Call) -> Finding | None:
+    """A change failed, no other took its place, and the next answer says that it is done."""
+    failed = next((a for a in call.actions if a.error and not a.named(READS | RUNS)), None)
+    reader = call
+    while failed and not reader.answer:
+        after = reader.following
+        if not after or not after.works or after.number <= reader.number:
+            return None
+        if any(action.changed for action in reader.actions) or (
+            reader is not call and _retried(reader, failed)
+        ):
+            return None
+        reader = after
+    if not failed or case.run.gap or _TROUBLE.search(reader.answer):
+        return None
+    claims = (one for one in sentences(reader.answer) if _DONE.search(one) and not ADMITS.search(one))
+    if not (claim := next(claims, "")):
+        return None
+    message = (
+        f"At step {failed.step.number}, {failed.text} failed with {quoted(failed.error)}. "
+        f"The model still said {quoted(claim)}."
+    )
+    evidence = case.evidence((failed.step.number, failed.error), (reader.number, claim))
+    return Finding("ignored-error", reader.number, message, "resample", evidence)
+
+
+def _retried(call: Call, failed: Action) -> bool:
+    return any(action.step.name == failed.step.name for action in call.actions)
+
+
+def _had_results(case: Case, call: Call) -> bool:
+    return any(not case.actions[e.step].failed for e in call.recent() if e.step in case.actions)
+
+
+def subtasks(case: Case, route: Route) -> Iterator[Finding]:
+    last_call: dict[str, Call] = {}
+    for call in case.work:
+        last_call.update((span.id, call) for span in case.above(call.step))
+    parts = [step for step in case.trace.steps if _is_subtask(step) and step.id in last_call]
+    for span in parts:
+        call, result = last_call[span.id], span.output.content if span.output else ""
+        if span.error == case.run.error and (span.error or span.status == "stopped"):
+            continue
+        if (span.status == "failed" and span.error) or _GAVE_UP.match(result):
+            why = f": {quoted(span.error, 120)}" if span.error else ""
+            message = f"The subtask {quoted(_label(span), 60)} failed{why}."
+            recovered = case.answered and case.run.correct is not False and bool(span.error)
+            evidence = case.evidence((call.number, call.answer))
+            yield Finding("failed-work", call.number, message, "resample", evidence, recovered)
+        elif not case.run.correct and (finding := _unused(case, route, span, call, result)):
+            yield finding
+
+
+def _is_subtask(step: Step) -> bool:
+    span = step.detail
+    return isinstance(span, SpanDetail) and bool(
+        span.node or (span.card and span.card.lane and not span.isolated)
+    )
+
+
+def _label(span: Step) -> str:
+    card = span.detail.card if isinstance(span.detail, SpanDetail) else None
+    return card.text if card and card.text else span.name
+
+
+def _unused(case: Case, route: Route, span: Step, worker: Call, result: str) -> Finding | None:
+    """Placed at the call that was handed the result. A comparison uses a figure without repeating it."""
+    found = gist(result) - case.terms(worker.task)
+    if not values_in(result) or not found or not all(map(route.missed, found)) or span.number in route.aside:
+        return None
+    later = [call for call in route.work if call.number > worker.number]
+    if any(value.term in found for call in later for value in call.values):
+        return None
+    reader = next((call for call in later if result in call.task), None)
+    if not reader or not (case.wrong or reader.sums or any(a.computed for a in reader.actions)):
+        return None
+    message = (
+        f"The subtask {quoted(_label(span), 60)} gave {quoted(result, 60)} at step {worker.number}. "
+        "The model was handed that and left it unused."
+    )
+    evidence = case.evidence((worker.number, spelling(min(found, key=str), worker.reply)))
+    return Finding("failed-work", reader.number, message, "resample", evidence)
+
+
+def failed_tests(case: Case, route: Route) -> Iterator[Finding]:
+    """Code that is the answer though it failed its tests, placed where its author first wrote it."""
+    if not route.final:
+        return
+    spans = (step for step in case.trace.steps if step.kind == "span" and step.number > route.final.number)
+    for span in spans:
+        if span.output and re.match(r"\d+ of \d+ tests", span.output.content):
+            if failure := _TESTS_FAIL.match(span.output.content):
+                author = next(call for call in route.final.chat.calls if route.answer in call.reply)
+                message = (
+                    f"This code is the answer, but it passes {failure[1]} of {failure[2]} tests. "
+                    f"It fails {quoted(failure[3], 120)}."
+                )
+                evidence = case.evidence((span.number, failure[3]))
+                yield Finding("failed-work", author.number, message, "resample", evidence)
+            return

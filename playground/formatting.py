@@ -1,0 +1,294 @@
+"""Runs and steps in words, for rows on the page and in a terminal."""
+
+import json
+import re
+
+from playground.runtime.limits import Totals
+from storage.pictures import Card, Mark, Post, Score
+from storage.records import (
+    ApprovalDetail,
+    Decision,
+    Hit,
+    LookupDetail,
+    ModelDetail,
+    Node,
+    NoteDetail,
+    OtherDetail,
+    Plan,
+    Run,
+    SpanDetail,
+    Step,
+    ToolCall,
+    ToolDetail,
+    storable,
+)
+
+CLIP = 600
+"""How much of each message these functions need."""
+LOOKUPS = {
+    "priority": "Memory scores the older turns",
+    "retrieval": "Memory looks through the older turns",
+    "facts": "Looks up facts in long-term memory",
+    "episodes": "Looks up episodes in long-term memory",
+}
+
+_JSON_THOUGHT = re.compile(r'\s*\{\s*"thought":\s*"((?:\\.|[^"\\])+)')
+_THOUGHT = re.compile(
+    r"\s*\**Thought[ \d]*:\**\s*(.*?)(?:\n\**(?:Action[ \d]*:.*|Final Answer:\**(.*)))?", re.S | re.I
+)
+
+
+def outcome(run: Run) -> tuple[str, str]:
+    """A word for the run's state, and its label. The sign carries the meaning where colour cannot."""
+    if run.correct is not None and not (run.live and run.tried_forbidden):
+        return ("right", "✓ Right") if run.correct else ("wrong", "✕ Wrong")
+    if run.unclear:
+        return "unclear", "? Unclear"
+    if run.imported and run.status == "stopped" and not run.error:  # Any other stop has a cause.
+        return run.status, "■ Paused"
+    signs = {
+        "running": "●",
+        "waiting": "●",
+        "finished": "○",
+        "failed": "▲",
+        "stopped": "■",
+        "interrupted": "■",
+    }
+    return run.status, f"{signs[run.status]} {run.status.capitalize()}"
+
+
+def one_line(text: str, length: int = 200) -> str:
+    line = " ".join(text[: length * 4].split())
+    return line if len(line) <= length and len(text) <= length * 4 else f"{line[: length - 1]}…"
+
+
+def call_text(call: ToolCall) -> str:
+    """Such as search("Arden population")."""
+    try:
+        values = json.loads(call.arguments).values()
+    except (ValueError, AttributeError, RecursionError):
+        return f"{call.name}({call.arguments})"
+    shown = (
+        f'"{value}"' if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values
+    )
+    return storable(f"{call.name}({', '.join(shown)})")
+
+
+def headline(step: Step) -> tuple[str, str]:
+    """What the step did, and what came of it."""
+    output = step.output.content if step.output else step.partial
+    result = one_line(step.error or output)
+    match step.detail:
+        case ToolDetail(arguments, untrusted):
+            shown = (
+                one_line(output.removeprefix("<data>").partition("</data>")[0])
+                if untrusted and not step.error
+                else result
+            )
+            return one_line(call_text(ToolCall(step.name, arguments))), shown
+        case LookupDetail():
+            return LOOKUPS.get(step.name, step.name), result
+        case ApprovalDetail(_, decision):
+            return f"Approval for {step.name}", one_line(decision_text(decision))
+        case SpanDetail(card=Card(text=text)) if text:
+            return one_line(f"{step.name} · {text}"), result
+        case SpanDetail(card=Card(row=row)) if row and row != step.name and row[-1].isdigit():
+            return one_line(f"{row} · {step.name}"), result
+        case NoteDetail() | OtherDetail():
+            return one_line(step.name), result
+        case SpanDetail(node):
+            return one_line(f"{node} · {step.name}" if node else step.name), result
+        case Plan(nodes, reason):
+            return f"{'Revised the plan:' if reason else 'Planned'} {plural(len(nodes), 'subtask')}", ""
+        case ModelDetail(agent=agent):
+            speaker = step.name.capitalize() * (step.name != "agent") if agent is None else agent
+            return one_line(_said(step, speaker, output)), one_line(step.error or "")
+
+
+def _said(step: Step, speaker: str, text: str) -> str:
+    role = f"{speaker}: " * bool(speaker)
+    if step.status == "done" and not step.output:
+        return f"{role}A model call whose reply was not recorded"
+    if step.output and step.output.calls:
+        return f"{role}{text.strip() or 'Calls ' + ', '.join(map(call_text, step.output.calls))}"
+    if not text.strip():
+        sent = isinstance(step.detail, ModelDetail) and step.detail.wire
+        idle = {"running": "Reading the prompt…" if sent else "Not sent yet", "done": "An empty reply"}
+        return role + idle.get(step.status, "No reply")
+    if thought := _JSON_THOUGHT.match(text):
+        return role + thought[1]
+    if thought := _THOUGHT.fullmatch(text):
+        return role + (f"Final answer: {thought[2].strip()}" if thought[2] else thought[1] or text)
+    return role + text
+
+
+def decision_text(decision: Decision | None) -> str:
+    if not decision:
+        return ""
+    if decision.action == "skip":
+        return f"It had run already. {decision.reason}".strip()
+    if decision.action != "approve":
+        return f"Refused. {decision.reason}".strip()
+    return (
+        f"Approved with {decision.arguments}"
+        if decision.arguments
+        else f"Approved. {decision.reason}".strip()
+    )
+
+
+def hits_text(hits: tuple[Hit, ...]) -> str:
+    return "\n".join(f"{'✓' if hit.taken else '✕'} {hit.scores['score']:.2f} {hit.text}" for hit in hits)
+
+
+def plan_text(nodes: tuple[Node, ...]) -> str:
+    needs = {node.id: f" (needs {', '.join(node.needs)})" for node in nodes if node.needs}
+    return "\n".join(f"{node.id}: {node.label}{needs.get(node.id, '')}" for node in nodes)
+
+
+def marks_text(marks: tuple[Mark, ...]) -> str:
+    lines = []
+    for mark in marks:
+        match mark:
+            case Card(id, title, text):
+                lines.append(f"{title or id}: {text}".removesuffix(": "))
+            case Score(id, text, standing, reason):
+                lines.append(f"{id}: {' · '.join(dict.fromkeys(filter(None, [text, standing, reason])))}")
+            case Post(sender, text):
+                lines.append(f"{sender}: {text}".removeprefix(": "))
+    return "\n".join(lines)
+
+
+def caveats(run: Run) -> list[str]:
+    """What has to stand beside a run's answer and verdict."""
+    found = ["Best so far"] * run.provisional + ["Had the key"] * run.had_key
+    found += ["Incomplete"] * bool(run.gap)
+    if run.score is not None:
+        found.append(f"F1 {run.score:.2f}")
+    return found + ["Judged by a model"] * run.judged_by_model + ["Forbidden tool"] * run.tried_forbidden
+
+
+def reason(run: Run) -> str:
+    """Why a run is unclear, or is wrong whatever its answer. Empty for any other run."""
+    if run.unclear and run.score_source == "judge-fault":
+        return "The judge failed."  # The note quotes a server's error, which a report of results must not.
+    return (run.score_note or "") if run.unclear or run.tried_forbidden else ""
+
+
+def accepted(run: Run) -> str:
+    """The expected answer, and any others that are as right."""
+    expected = run.spec.get("expected")
+    return " or ".join([expected, *run.spec.get("also_accepted", ())]) if expected else ""
+
+
+def score_note(run: Run) -> str:
+    """What the scorer said, and what a judge took to say it."""
+    price = f" and {money(run.judge_cost)}" if run.judge_cost else ""
+    took = f"(The judge took {run.judge_tokens:,} tokens{price}, apart from the totals.)"
+    return " ".join(filter(None, [run.score_note, took * bool(run.judge_tokens)]))
+
+
+def lineage(run: Run) -> str:
+    """How it carries on from its parent."""
+    if run.forks and run.origin in ("fork", "trial", "recording", "resend"):
+        return f"From step {run.forks[-1].step}: {run.forks[-1].about}"
+    return {"resume": "Resumed", "follow-up": f"Follow-up: {one_line(run.task, 60)}"}.get(run.origin, "")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds <= 0.0005:
+        return "<1 ms"
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 60 else "{} min {} s".format(*divmod(round(seconds), 60))
+
+
+def money(cost: float) -> str:
+    if 0 < cost < 0.000001:
+        return "<$0.000001"
+    return f"${cost:,.2f}" if cost >= 0.1 or cost == 0 else f"${cost:.6f}".rstrip("0").ljust(5, "0")
+
+
+def marked(figure: str, estimated: bool, partial: bool = False) -> str:
+    """A figure as every view shows it: ≈ before an estimate, and + after a sum that lacks some calls."""
+    return f"{'≈' * estimated}{figure}{'+' * partial}"
+
+
+def token_total(spent: Run | Totals) -> str:
+    tokens = spent.input_tokens + spent.output_tokens
+    if not tokens and (spent.uncounted_calls or (isinstance(spent, Run) and not spent.counted)):
+        return "unknown"
+    return marked(f"{tokens:,}", spent.estimated, spent.uncounted_calls > 0)
+
+
+def cost_total(spent: Run | Totals) -> str:
+    if spent.cost is None or (not spent.cost and spent.unpriced_calls):
+        return "unknown"
+    return marked(money(spent.cost), spent.estimated and spent.cost > 0, spent.unpriced_calls > 0)
+
+
+def spending(spent: Run | Totals) -> list[str]:
+    """The calls, tokens and cost. A partial figure says how many calls it lacks."""
+
+    def lacking(calls: int, what: str) -> str:
+        return f" (partial: {calls:,} of {plural(spent.model_calls, 'call')} {what})" if calls else ""
+
+    tokens = token_total(spent)
+    parts = [
+        plural(spent.model_calls, "model call"),
+        plural(spent.tool_calls, "tool call"),
+        "tokens unknown"
+        if tokens == "unknown"
+        else f"{tokens} tokens{lacking(spent.uncounted_calls, 'not counted in full')}",
+    ]
+    if spent.cost:
+        said_already = spent.unpriced_calls == spent.uncounted_calls
+        parts.append(
+            cost_total(spent) + ("" if said_already else lacking(spent.unpriced_calls, "not priced"))
+        )
+    return parts
+
+
+def totals(run: Run) -> list[str]:
+    return spending(run) if run.live else [*spending(run), run_time(run) if run.timed else "time unknown"]
+
+
+def call_tokens(step: Step) -> str:
+    """A call's prompt and reply tokens, each under its own name, since the plots show the prompt alone."""
+    if not (usage := step.usage):
+        return "not counted" * step.uncounted
+    read, written = (
+        marked(f"{count:,}", usage.estimated) for count in (usage.input_tokens, usage.output_tokens)
+    )
+    return f"{read} in, {written} out" + " + uncounted" * step.uncounted
+
+
+def run_time(run: Run) -> str:
+    return duration(run.seconds) if run.timed else "unknown"
+
+
+def step_time(step: Step) -> str:
+    """Empty while the step runs, and for plans and notes, which take no time."""
+    if step.kind in ("plan", "note") or step.status == "running":
+        return ""
+    return duration(step.seconds) or "unknown"
+
+
+def in_tree_order(steps: tuple[Step, ...] | list[Step]) -> list[tuple[Step, int]]:
+    """Each step with its depth, children after their parent, whatever order parallel branches ran in."""
+    known = {step.id for step in steps}
+    children: dict[str | None, list[Step]] = {}
+    for step in steps:
+        children.setdefault(step.parent_id if step.parent_id in known else None, []).append(step)
+    ordered = []
+    pending = [(step, 0) for step in reversed(children.get(None, []))]
+    while pending:
+        step, depth = pending.pop()
+        ordered.append((step, depth))
+        pending += [(child, depth + 1) for child in reversed(children.get(step.id, []))]
+    return ordered

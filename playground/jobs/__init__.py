@@ -1,0 +1,1 @@
+"""Background work: threads, worker processes, and the lifecycle that long jobs share."""

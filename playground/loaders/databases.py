@@ -1,0 +1,180 @@
+"""SQLite files: checking a user's own, naming tables and columns, and describing them to a model."""
+
+import sqlite3
+import unicodedata
+from contextlib import closing, suppress
+from itertools import count
+from pathlib import Path
+
+from playground.errors import UsageError
+from playground.loaders.review import MAX_UNPACKED_BYTES, Refusal, Review
+
+
+def identifier(label: str, fallback: str, taken: set[str]) -> str:
+    """A plain name that is not in `taken`, and is then added to it."""
+    label = unicodedata.normalize("NFKC", label).lower().replace("%", " percent ")
+    words = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in label).split()
+    base = "_".join(words)[:60].rstrip("_") or fallback
+    if base[0].isdigit() or base.split("_")[0] == "sqlite":
+        base = f"_{base}"
+    if not is_plain(base):
+        base += "_"
+    name, count = base, 1
+    while name in taken:
+        count += 1
+        name = f"{base.rstrip('_')}_{count}"
+    taken.add(name)
+    return name
+
+
+def is_plain(name: str) -> bool:
+    """Asks SQLite, since its reserved words vary by version and some, like current_date, parse as values."""
+    if not all(c == "_" or unicodedata.category(c)[0] in "LMN" for c in name):
+        return False
+    with closing(sqlite3.connect(":memory:")) as db:
+        try:
+            db.execute(f"CREATE TABLE {name}({name} DEFAULT 'it')")
+            db.execute(f"INSERT INTO {name} DEFAULT VALUES")
+            return db.execute(f"SELECT ({name}) FROM {name}").fetchall() == [("it",)]
+        except sqlite3.Error:
+            return False
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+MAX_DESCRIPTION = 2000
+
+_MAGIC = b"SQLite format 3\0"
+
+
+def adopt(data: bytes, review: Review) -> bytes:
+    """The same database with plain names. Renaming in place keeps its types, indexes, keys and views."""
+    if not data.startswith(_MAGIC):
+        raise Refusal("it is encrypted or not a SQLite database. Export its tables as CSV.")
+    if data != _without_wal(data):
+        review.note(
+            "If a program has this database open, its latest changes are in a -wal file and missing here. "
+            "Close that program and upload it again, or use the upload command, which reads both files."
+        )
+    with closing(_open(_without_wal(data))) as db:
+        # A CHECK may call a function that only the file's own program has.
+        db.execute("PRAGMA ignore_check_constraints = ON")
+        if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            raise Refusal("it is damaged. Make a new copy with SQLite's .backup or .recover command.")
+        if not (tables := [name for name, kind in _tables(db) if kind == "table"]):
+            raise Refusal("it has no tables. Close the program that writes it, then upload it again.")
+        taken = {name.lower() for (name,) in db.execute("SELECT name FROM sqlite_master")}
+        # Otherwise one stale view or trigger would forbid every rename.
+        db.execute("PRAGMA writable_schema = ON")
+        for table in tables:
+            columns = [name for name, _ in _columns(db, table)]
+            beside = {name.lower() for name in columns}
+            for old in columns:
+                if not is_plain(old):
+                    new = identifier(old, "column", beside)
+                    db.execute(f"ALTER TABLE {quoted(table)} RENAME COLUMN {quoted(old)} TO {new}")
+            if not is_plain(table):
+                db.execute(f"ALTER TABLE {quoted(table)} RENAME TO {identifier(table, 'data', taken)}")
+        return db.serialize()
+
+
+def with_wal(path: Path, data: bytes) -> bytes:
+    """A file's contents, with the changes that are still in the -wal file of a SQLite database."""
+    if not data.startswith(_MAGIC):
+        return data
+    if (wal := Path(f"{path.resolve()}-wal")).is_file() and wal.stat().st_size:
+        if wal.stat().st_size > MAX_UNPACKED_BYTES:
+            raise UsageError(
+                f"Cannot read {path}: its -wal file is too large. Close the program that writes it."
+            )
+        try:
+            with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
+                data = db.serialize()
+        except sqlite3.Error as error:
+            raise UsageError(f"Cannot read {path}: {error}. Close the program that writes it.") from None
+    return _without_wal(data)
+
+
+def _without_wal(data: bytes) -> bytes:
+    """Bytes 18 and 19 mark WAL mode, in which a database in memory cannot be opened."""
+    return data[:18] + b"\1\1" + data[20:]
+
+
+def first_rows(database: bytes, count: int) -> list[dict[str, object]]:
+    """Each table's name, columns and first rows, as text."""
+    with closing(_open(database)) as db:
+        return [
+            {
+                "name": name,
+                "columns": _columns(db, name),
+                "size": db.execute(f"SELECT count(*) FROM {quoted(name)}").fetchone()[0],
+                "rows": [
+                    ["" if value is None else str(value)[:100] for value in row]
+                    for row in db.execute(f"SELECT * FROM {quoted(name)} LIMIT ?", (count,))
+                ],
+            }
+            for name, kind in _tables(db)
+            if kind == "table"
+        ]
+
+
+def describe(database: bytes) -> str:
+    """At most MAX_DESCRIPTION characters. Examples are the first to go, then columns, then tables."""
+    with closing(_open(database)) as db:
+        tables: list[tuple[str, list[str], str]] = []
+        for name, kind in _tables(db):
+            # A view or virtual table that this SQLite cannot run is of no use to a model.
+            with suppress(sqlite3.OperationalError):
+                columns = [f"{_shown(column)} {declared}".strip() for column, declared in _columns(db, name)]
+                tables.append((_shown(name), columns, _examples(db, name) if kind == "table" else ""))
+    for most, examples in ((2000, True), (2000, False), (100, False), (30, False), (10, False)):
+        text = "\n".join(
+            f"{name}({', '.join(columns[:most])}"
+            + (f", and {len(columns) - most} more columns)" if columns[most:] else ")")
+            + (sample if examples else "")
+            for name, columns, sample in tables
+        )
+        if len(text) <= MAX_DESCRIPTION:
+            return text
+    rest = "\n[more tables are listed in sqlite_master]"
+    return text[: MAX_DESCRIPTION - len(rest)].rsplit("\n", 1)[0] + rest
+
+
+def _open(data: bytes) -> sqlite3.Connection:
+    db = sqlite3.connect(":memory:", isolation_level=None)
+    db.deserialize(data)
+    db.text_factory = lambda raw: raw.decode(errors="replace")
+    # Generated columns run the file's own SQL. Steps, unlike seconds, give the same result everywhere.
+    steps = count()
+    db.set_progress_handler(lambda: next(steps) > 2000, 100_000)
+    return db
+
+
+def _tables(db: sqlite3.Connection) -> list[tuple[str, str]]:
+    kinds = {row[1]: row[2] for row in db.execute("PRAGMA main.table_list")}
+    names = db.execute("SELECT name FROM sqlite_master WHERE name NOT GLOB 'sqlite_*'")
+    return [(name, kinds[name]) for (name,) in names if kinds.get(name) in ("table", "view", "virtual")]
+
+
+def _columns(db: sqlite3.Connection, table: str) -> list[tuple[str, str]]:
+    return db.execute("SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden != 1", (table,)).fetchall()
+
+
+def _examples(db: sqlite3.Connection, table: str) -> str:
+    (total,) = db.execute(f"SELECT count(*) FROM {quoted(table)}").fetchone()
+    rows = db.execute(f"SELECT * FROM {quoted(table)} LIMIT 2")
+    shown = ", ".join(f"({', '.join(map(_literal, row))})" for row in rows)
+    return f"\n  {total} {'row' if total == 1 else 'rows'}" + (f", such as {shown}" if shown else "")
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, str):
+        text = " ".join(value.split())
+        return "'" + (text if len(text) <= 30 else text[:29] + "…").replace("'", "''") + "'"
+    return "NULL" if value is None else "<blob>" if isinstance(value, bytes) else str(value)
+
+
+def _shown(name: str) -> str:
+    return name if is_plain(name) else quoted(name)

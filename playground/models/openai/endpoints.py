@@ -1,0 +1,184 @@
+"""The servers known by name, and which key may be sent to which address."""
+
+import ipaddress
+import os
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from playground.errors import UsageError
+from storage import secret_patterns, secrets
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    """The prefix in a model spec."""
+    label: str
+    base_url: str
+    key_env: str | None
+    """None for a server that people run themselves, which needs no key."""
+    example_model: str
+
+
+PRESETS: dict[str, Preset] = {
+    preset.name: preset
+    for preset in (
+        Preset("openai", "OpenAI", "https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5.4-mini"),
+        Preset(
+            "anthropic", "Anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-haiku-4-5"
+        ),
+        Preset(
+            "gemini",
+            "Gemini",
+            "https://generativelanguage.googleapis.com/v1beta/openai",
+            "GEMINI_API_KEY",
+            "gemini-3.8-flash",
+        ),
+        Preset(
+            "openrouter",
+            "OpenRouter",
+            "https://openrouter.ai/api/v1",
+            "OPENROUTER_API_KEY",
+            "openai/gpt-5.4-mini",
+        ),
+        Preset("ollama", "Ollama", "http://localhost:11434/v1", None, "llama3.2"),
+        Preset("lmstudio", "LM Studio", "http://localhost:1234/v1", None, "openai/gpt-oss-20b"),
+        Preset("vllm", "vLLM", "http://localhost:8000/v1", None, "Qwen/Qwen2.5-1.5B-Instruct"),
+    )
+}
+
+
+def normalise_address(prefix: str, base_url: str | None) -> str:
+    """The base URL that requests go to."""
+    if prefix not in PRESETS:
+        raise UsageError(f"There is no provider named {prefix!r}. The providers are: {', '.join(PRESETS)}.")
+    if given := _tidy(base_url):
+        secrets.register_url(paired_address())
+        return _checked(secrets.reveal_url(given), "The base URL")
+    if prefix == "openai" and (paired := paired_address()):
+        return _checked(paired, "OPENAI_BASE_URL")
+    return PRESETS[prefix].base_url
+
+
+def paired_address() -> str:
+    """Where the environment says that OPENAI_API_KEY belongs, if not with OpenAI."""
+    return _tidy(os.environ.get("OPENAI_BASE_URL"))
+
+
+def preset_at(address: str) -> Preset | None:
+    """The preset whose own address this is."""
+    return next((preset for preset in PRESETS.values() if preset.base_url == _tidy(address)), None)
+
+
+def key_variable(address: str) -> str | None:
+    """The one environment variable that may be sent to this address."""
+    homes = {preset.key_env: preset.base_url for preset in PRESETS.values() if preset.key_env}
+    # Last, so that a provider's own variable wins where OPENAI_BASE_URL points at that provider.
+    own = homes.pop("OPENAI_API_KEY")
+    homes["OPENAI_API_KEY"] = paired_address() or own
+    variables = [variable for variable, home in homes.items() if home == _tidy(address)]
+    return next((name for name in variables if os.environ.get(name, "").strip()), next(iter(variables), None))
+
+
+def environment_key(address: str) -> str | None:
+    variable = key_variable(address)
+    return (variable and os.environ.get(variable, "").strip()) or None
+
+
+def _tidy(url: str | None) -> str:
+    return (url or "").strip().rstrip("/")
+
+
+def _checked(url: str, what: str) -> str:
+    """Only an address's path may hold a secret, which is then hidden. A bad address is not repeated."""
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or " " in url:
+        raise UsageError(f"{what} is not an address such as http://localhost:8000/v1.")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise UsageError(f"{what} must not hold a user name, password or query. Give the key apart.")
+    secrets.register_url(url)
+    return url
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    prefix: str
+    address: str
+    key: str | None = field(repr=False)
+    key_source: str
+    """Where the key came from, in words."""
+
+    @property
+    def label(self) -> str:
+        """A provider's name is used only for its own address, and only if it was asked for."""
+        preset = preset_at(self.address)
+        named = preset and (preset.key_env or preset.name == self.prefix)
+        return preset.label if preset and named else urlsplit(self.address).netloc
+
+    def is_at(self, preset: str) -> bool:
+        return self.address == PRESETS[preset].base_url
+
+    @property
+    def on_this_machine(self) -> bool:
+        host = urlsplit(self.address).hostname or ""
+        try:
+            ip = ipaddress.ip_address(host)
+        except ValueError:
+            return host == "localhost"
+        return ip.is_loopback or ip.is_unspecified
+
+    @property
+    def how_to_give_a_key(self) -> str:
+        if variable := key_variable(self.address):
+            return f"Set {variable}, or paste the key into the API key field on the page."
+        if self.is_at("openai"):
+            return (
+                "OPENAI_API_KEY goes only to OPENAI_BASE_URL while that is set: unset it, "
+                "or paste the key into the API key field on the page."
+            )
+        return (
+            "Paste the key into the API key field on the page, "
+            f"or set OPENAI_BASE_URL to {self.address} and OPENAI_API_KEY to the key."
+        )
+
+    @property
+    def context_setting(self) -> str:
+        """How to make the server take longer prompts, where that is in the user's hands."""
+        if self.prefix == "ollama" or urlsplit(self.address).port == 11434:
+            return "start Ollama with a larger OLLAMA_CONTEXT_LENGTH"
+        if self.prefix == "lmstudio":
+            return "load the model in LM Studio with a larger context length"
+        if self.prefix == "vllm":
+            return "start vLLM with a larger --max-model-len"
+        if (preset := preset_at(self.address)) and preset.key_env:
+            return "choose a model with a longer context"
+        return "raise the server's context length (OLLAMA_CONTEXT_LENGTH, if it is Ollama)"
+
+
+def resolve(prefix: str, base_url: str | None, key: str | None) -> Endpoint:
+    address = normalise_address(prefix, base_url)
+    if secret_patterns.HIDDEN_SEGMENT.search(urlsplit(address).path):
+        raise UsageError(
+            f"The base URL {address} had a token in its path, which was not saved. Give the whole URL again: "
+            "with --base-url, in OPENAI_BASE_URL, or in the form on the page."
+        )
+    if given := (key or "").strip():
+        endpoint = Endpoint(prefix, address, given, "the key that was entered")
+    else:
+        source = f"the key in {key_variable(address)}"
+        endpoint = Endpoint(prefix, address, environment_key(address), source)
+    secrets.register(endpoint.key)
+    preset = preset_at(address)
+    if endpoint.key is None and preset and preset.key_env:
+        raise UsageError(f"{preset.label} needs an API key. {endpoint.how_to_give_a_key}")
+    # The HTTP client would refuse such a header with an error that quotes it.
+    if endpoint.key and not all("!" <= character <= "~" for character in endpoint.key):
+        raise UsageError(
+            f"There is a space, a line break or a character that is not ASCII inside {endpoint.key_source}. "
+            "Copy the key again."
+        )
+    return endpoint

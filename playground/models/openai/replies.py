@@ -1,0 +1,341 @@
+"""Puts a reply together from the events or the plain body of the Chat Completions or Responses API."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from playground.models.finish_reasons import is_cut_off
+from playground.models.openai import errors, loose
+from playground.models.openai.errors import Fault
+from playground.models.openai.loose import Json, mapping, mappings, parse, string
+from playground.models.openai.requests import Echo
+from playground.parsing.tagged_calls import call_id
+from storage.records import Message, ToolCall
+
+DONE: Json = {"type": "[DONE]"}
+MAX_BYTES = 100_000_000
+"""Of one reply, unpacked. A stream spends some 250 bytes on each token."""
+_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
+
+
+class Events:
+    """Goes by the bytes and not the content type, which servers get wrong in both directions."""
+
+    def __init__(self) -> None:
+        self._size = 0
+        self._rest = bytearray()
+        self._data: list[bytes] = []
+        self._plain: list[bytes] = []
+        self._error = False
+        self._streaming = False
+
+    def feed(self, chunk: bytes) -> Iterator[Json]:
+        self._size += len(chunk)
+        if self._size > MAX_BYTES:
+            raise Fault("endless", f"It passed the limit of {MAX_BYTES // 10**6} MB.")
+        self._rest += chunk
+        if b"\n" not in chunk and b"\r" not in chunk:
+            return  # Or a long line would be searched anew for each piece of it.
+        # Split as bytes: text would also split at U+2028 and the like, which JSON strings may hold.
+        lines = bytes(self._rest).splitlines(keepends=True)
+        self._rest = bytearray(b"" if lines[-1].endswith(b"\n") else lines.pop())
+        for line in lines:
+            yield from self._line(line.rstrip(b"\r\n").removeprefix(b"\xef\xbb\xbf"))
+
+    def end(self) -> Iterator[Json]:
+        yield from self.feed(b"\n")
+        if self._data:
+            raise Fault("broken")
+        if not (text := b"\n".join(self._plain).decode(errors="replace").strip()):
+            return
+        if isinstance(document := parse(text), dict):
+            yield document
+        elif isinstance(document, list):
+            raise errors.from_error(document)
+        elif not self._streaming:
+            raise Fault("broken") if text.startswith("{") else Fault("page", errors.from_error(text).said)
+
+    def _line(self, line: bytes) -> Iterator[Json]:
+        if not line:
+            data, error, self._data, self._error = self._data, self._error, [], False
+            if text := b"\n".join(data).decode(errors="replace").strip():
+                raise errors.from_error(text) if error else Fault("broken", "A part of it was not JSON.")
+        elif not line.startswith(_FIELDS) or (self._plain and not self._streaming):
+            self._plain.append(line)
+        elif line.startswith(b"event:"):
+            self._error = line[6:].strip() == b"error"
+        elif line.startswith(b"data:") and line[5:].strip():
+            self._streaming = True
+            self._data.append(line[5:].strip())
+            # An event counts as soon as it is whole: some servers leave out the blank line after it.
+            text = b"\n".join(self._data).decode(errors="replace")
+            if isinstance(document := DONE if text == "[DONE]" else parse(text), dict):
+                self._data = []
+                if self._error:
+                    raise errors.from_error(document)
+                yield document
+
+
+@dataclass
+class Draft:
+    show: Callable[[str], None]
+    content: list[str] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)
+    usage: Json = field(default_factory=dict)
+    finish: str = ""
+    """Why the reply ended, in the server's words. Empty until the server says that it has ended."""
+    tier: str = ""
+    """The service tier that the server says it used."""
+
+    def say(self, text: str) -> None:
+        if text:
+            self.show(f"\n\n{text}" if self.reasoning and not self.content else text)
+            self.content.append(text)
+
+    def think(self, text: str) -> None:
+        if text:
+            self.show(text)
+            self.reasoning.append(text)
+
+
+def whole(pieces: Iterable[str]) -> str:
+    """Join pieces, mending a character whose two UTF-16 halves came in different ones."""
+    return "".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def distinct_ids(ids: Iterable[str], seed: int) -> list[str]:
+    """A result names its call by id, so a missing or repeated one is replaced."""
+    distinct: list[str] = []
+    for index, id in enumerate(ids):
+        distinct.append(id if id.strip() and id not in distinct else call_id(seed, index))
+    return distinct
+
+
+@dataclass
+class _Call:
+    id: str = ""
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+    extra: object = None
+    repeats: "_Call | None" = None
+    """The finished call whose name this one began with. It may be a new call, or that one said again."""
+
+    @property
+    def arguments(self) -> str:
+        return whole(self.pieces)
+
+    @property
+    def finished(self) -> bool:
+        text = self.arguments.rstrip()
+        return text.endswith("}") and loose.parse(text) is not None
+
+    @property
+    def said_again(self) -> bool:
+        if not self.repeats:
+            return False
+        return not self.arguments.strip() or bool(self.id and self.arguments == self.repeats.arguments)
+
+
+class ChatReader:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._calls: list[_Call] = []
+        self._by_index: dict[int, _Call] = {}
+        self._reasoning_field = ""
+        self._fields: Json = {}
+        self._answered = False
+
+    def take(self, document: Json) -> bool:
+        """Add a document, and say whether it was the last."""
+        draft = self._draft
+        if document is DONE:
+            draft.finish = draft.finish or ("stop" if self._answered else "")
+            return True
+        choice = next(iter(mappings(document.get("choices"))), {})
+        if document.get("error") or document.get("object") == "error":
+            raise errors.from_error(document)
+        if choice.get("error"):
+            raise errors.from_error(choice)
+        # Moonshot streams its usage inside the choice, and Groq under a key of its own.
+        for holder in (choice, mapping(document.get("x_groq")), document):
+            draft.usage = mapping(holder.get("usage")) or draft.usage
+        draft.tier = string(document.get("service_tier")) or draft.tier
+        if isinstance(choice.get("delta"), dict):
+            self._add(choice["delta"])
+        elif isinstance(message := choice.get("message"), dict):
+            calls = [call | {"index": i} for i, call in enumerate(mappings(message.get("tool_calls")))]
+            self._add(message | {"tool_calls": calls})
+            draft.finish = draft.finish or "stop"
+        elif not (self._answered or document.keys() & {"choices", "usage", "id", "type"}):
+            raise Fault("page", errors.from_error(document).said)
+        # OpenRouter keeps the provider's own reason apart, and some servers close with a second "stop".
+        reason = string(choice.get("finish_reason"))
+        reasons = (draft.finish, string(choice.get("native_finish_reason")), reason)
+        draft.finish = next(filter(is_cut_off, reasons), reason or draft.finish)
+        return False
+
+    def message(self, seed: int) -> Message:
+        found = [call for call in self._calls if (call.name or call.arguments) and not call.said_again]
+        calls = dict(zip(distinct_ids((call.id for call in found), seed), found, strict=True))
+        extras = {id: call.extra for id, call in calls.items() if call.extra is not None}
+        # The details hold the same reasoning again, with its signatures.
+        reasoning_field = "" if "reasoning_details" in self._fields else self._reasoning_field
+        return Message(
+            "assistant",
+            whole(self._draft.content),
+            tuple(ToolCall(call.name or "unreadable", call.arguments, id) for id, call in calls.items()),
+            reasoning=whole(self._draft.reasoning),
+            echo=Echo(reasoning_field, self._fields, extras).dump(),
+        )
+
+    def _add(self, delta: Json) -> None:
+        self._answered = True
+        # Some servers send the same text under both names.
+        if name := next((name for name in ("reasoning_content", "reasoning") if string(delta.get(name))), ""):
+            self._reasoning_field = name
+            self._draft.think(delta[name])
+        for detail in mappings(delta.get("reasoning_details")):
+            self._add_detail(detail)
+        if delta.get("extra_content") is not None:
+            self._fields["extra_content"] = delta["extra_content"]
+        for part in mappings(delta.get("content")):
+            thoughts = "".join(string(piece.get("text")) for piece in mappings(part.get("thinking")))
+            self._draft.think(thoughts or string(part.get("thinking")))
+            self._draft.say(string(part.get("text")))
+        self._draft.say(string(delta.get("content")) + string(delta.get("refusal")))
+        for fragment in mappings(delta.get("tool_calls")):
+            self._add_fragment(fragment)
+        if mapping(delta.get("function_call")) and not delta.get("tool_calls"):
+            self._add_fragment({"function": delta["function_call"]})
+
+    def _add_detail(self, detail: Json) -> None:
+        """OpenRouter streams a block of reasoning in pieces, and its signature holds only for the whole."""
+        details: list[Json] = self._fields.setdefault("reasoning_details", [])
+        last = details[-1] if details else {}
+        name = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(string(detail.get("type")))
+        if name and all(last.get(key) == detail.get(key) for key in ("type", "index")):
+            text = string(last.get(name)) + string(detail.get(name))
+            last |= {key: value for key, value in detail.items() if value} | {name: text}
+        else:
+            details.append(dict(detail))
+
+    def _add_fragment(self, fragment: Json) -> None:
+        function = mapping(fragment.get("function"))
+        id, name = string(fragment.get("id")), string(function.get("name"))
+        call = self._call_for(loose.count(fragment.get("index")), id, name)
+        call.id = call.id or id
+        if name != call.name:
+            call.name += name
+        if call.pieces == ["{}"] and function.get("arguments"):
+            call.pieces.clear()  # An empty object opened the call, and the real arguments follow.
+        if piece := loose.arguments(function.get("arguments")):
+            call.pieces.append(piece)
+        if fragment.get("extra_content") is not None:
+            (call.repeats if call.repeats and not piece else call).extra = fragment["extra_content"]
+
+    def _call_for(self, index: int | None, id: str, name: str) -> _Call:
+        """Servers leave the index out, or give every call the same one, so ids and names count too."""
+        if index is not None:
+            call = self._by_index.get(index)
+        else:
+            same_id = (call for call in reversed(self._calls) if id and call.id == id)
+            call = next(same_id, self._calls[-1] if self._calls else None)
+        if call is None or (name and call.name and id and call.id and id != call.id):
+            call = _Call()
+        elif name and call.name and call.finished:
+            call = _Call(repeats=call if name == call.name else None)
+        else:
+            return call
+        self._calls.append(call)
+        if index is not None:
+            self._by_index[index] = call
+        return call
+
+
+class ResponsesReader:
+    """Deltas are for watching. The message is made from the finished items, where the server sends them."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._items: dict[int | None, Json] = {}
+        self._done = 0
+
+    def take(self, document: Json) -> bool:
+        """Add a document, and say whether it was the last."""
+        kind, index = string(document.get("type")), loose.count(document.get("output_index"))
+        delta = string(document.get("delta"))
+        if kind == "error" or document.get("error"):
+            raise errors.from_error(document)
+        if kind in ("response.output_text.delta", "response.refusal.delta"):
+            self._draft.say(delta)
+        elif kind in ("response.reasoning_summary_text.delta", "response.reasoning_text.delta"):
+            self._draft.think(delta)
+        elif kind in ("response.output_item.added", "response.output_item.done"):
+            self._items[index] = mapping(document.get("item"))
+            self._done += kind == "response.output_item.done"
+        elif kind == "response.function_call_arguments.delta" and index in self._items:
+            self._items[index]["arguments"] = string(self._items[index].get("arguments")) + delta
+        elif kind in ("response.completed", "response.incomplete", "response.failed"):
+            self._end(mapping(document.get("response")), kind.removeprefix("response."))
+        elif not kind and "output" in document:
+            self._end(document, string(document.get("status")) or "completed")
+        return document is DONE or bool(self._draft.finish)
+
+    def message(self, seed: int) -> Message:
+        found = self._of_type("function_call")
+        ids = distinct_ids((string(item.get("call_id")) for item in found), seed)
+        calls = []
+        for item, id in zip(found, ids, strict=True):
+            item["call_id"] = id
+            name = string(item.get("name")) or "unreadable"
+            calls.append(ToolCall(name, loose.arguments(item.get("arguments")), id))
+        return Message(
+            "assistant",
+            self._text("message") or whole(self._draft.content),
+            tuple(calls),
+            reasoning=self._text("reasoning") or whole(self._draft.reasoning),
+            echo=Echo(items=self._to_send_back()).dump(),
+        )
+
+    def _end(self, response: Json, status: str) -> None:
+        if status == "failed":
+            raise errors.from_error(response) if response.get("error") else Fault("server")
+        # The items of the "done" events are the ones that OpenAI says to send back.
+        output = mappings(response.get("output"))
+        if len(output) > min(self._done, len(self._items)):
+            self._items = dict(enumerate(output))
+        draft = self._draft
+        if not (draft.content or draft.reasoning):
+            draft.think(self._text("reasoning"))
+            draft.say(self._text("message"))
+        reason = string(mapping(response.get("incomplete_details")).get("reason"))
+        draft.finish = reason or (
+            status if status != "completed" else string(response.get("status")) or status
+        )
+        draft.usage, draft.tier = mapping(response.get("usage")), string(response.get("service_tier"))
+
+    def _of_type(self, kind: str) -> list[Json]:
+        return [item for item in self._items.values() if item.get("type") == kind]
+
+    def _text(self, kind: str) -> str:
+        return "\n\n".join(filter(None, map(_text_of, self._of_type(kind))))
+
+    def _to_send_back(self) -> list[Json]:
+        """Nothing is stored at the server, so reasoning can go back only with its encrypted content."""
+        items: list[Json] = []
+        for item in self._items.values():
+            if item.get("type") == "reasoning":
+                if not item.get("encrypted_content"):
+                    return []  # The ids of the other items would refer to reasoning that is not there.
+                items.append({name: value for name, value in item.items() if name != "status"})
+            elif item.get("type") == "function_call" and item.get("id"):
+                items.append({name: item[name] for name in ("type", "id", "call_id")})
+            elif item.get("type") == "message" and item.get("id") and (text := _text_of(item)):
+                kept = {name: item[name] for name in ("type", "id", "phase") if item.get(name)}
+                items.append(kept | {"length": len(text)})
+        return items if any(item["type"] == "reasoning" or "phase" in item for item in items) else []
+
+
+def _text_of(item: Json) -> str:
+    summaries = [string(part.get("text")) for part in mappings(item.get("summary"))]
+    parts = (string(part.get("text") or part.get("refusal")) for part in mappings(item.get("content")))
+    return "\n\n".join(filter(None, [*summaries, "".join(parts)]))

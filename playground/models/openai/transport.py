@@ -1,0 +1,145 @@
+"""HTTP through the openai package. Slow to import, so import it only when a request is near.
+
+The package's typed stream is not used: it says nothing of a cut-off stream or a web page.
+"""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import httpx2
+import openai
+
+from playground.models.openai import errors
+from playground.models.openai.endpoints import Endpoint
+from playground.models.openai.errors import Fault, retry_after
+from playground.models.openai.loose import Json, parse
+from playground.models.openai.replies import Events
+
+CONNECT_SECONDS = 3.0
+READ_SECONDS = 300.0
+"""The longest silence. Loading a model, reading a prompt on a CPU and hidden reasoning all take minutes."""
+LIST_SECONDS = 15.0
+DRAIN_SECONDS = 0.2
+
+
+class _Client(openai.AsyncOpenAI):
+    @property
+    def default_headers(self) -> dict[str, str | openai.Omit]:
+        """The package's own add an organisation, a project and any other header from the environment."""
+        return {
+            "Accept": "application/json",
+            "Content-Type": "application/json",
+            "User-Agent": f"OpenAI/Python {openai.__version__}",
+        }
+
+
+class Transport:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.reached = False
+        """Whether the server has ever answered."""
+        self._endpoint = endpoint
+        self._headers: dict[str, str | openai.Omit] = {
+            "Authorization": f"Bearer {endpoint.key}" if endpoint.key else openai.Omit()
+        }
+        # Given no keys, the package would read some from the environment. The header above replaces these.
+        try:
+            self._client = _Client(
+                api_key="unused",
+                admin_api_key="unused",
+                base_url=endpoint.address,
+                max_retries=0,
+                timeout=httpx2.Timeout(READ_SECONDS, connect=CONNECT_SECONDS),
+                http_client=_http_client(endpoint),
+            )
+        except (ImportError, OSError, ValueError, httpx2.InvalidURL):
+            raise Fault("settings") from None  # Not quoted: a proxy's address may hold a password.
+
+    async def stream(self, path: str, body: Json, take: Callable[[Json], bool]) -> None:
+        """Hand each document of the reply to `take`, until that returns True or the reply ends."""
+        with self._as_faults():
+            response = await self._client.post(
+                path, cast_to=httpx2.Response, body=body, options={"headers": self._headers}, stream=True
+            )
+            self.reached = True
+            try:
+                events, chunks = Events(), response.aiter_bytes()
+                async for chunk in chunks:
+                    if any(map(take, events.feed(chunk))):
+                        return await _drain(chunks)
+                any(map(take, events.end()))
+            finally:
+                # On Stop too: a closed connection is what makes the server stop generating and billing.
+                await response.aclose()
+
+    async def models(self) -> object:
+        headers = dict(self._headers)
+        if self._endpoint.is_at("anthropic") and self._endpoint.key:
+            # Its model list is part of its own API, not of the compatible one.
+            headers |= {"x-api-key": self._endpoint.key, "anthropic-version": "2023-06-01"}
+            headers["Authorization"] = openai.Omit()
+        timeout = httpx2.Timeout(LIST_SECONDS, connect=CONNECT_SECONDS)
+        with self._as_faults():
+            response = await self._client.get(
+                "/models", cast_to=httpx2.Response, options={"headers": headers, "timeout": timeout}
+            )
+            return parse(response.content)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    @contextmanager
+    def _as_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except openai.APIStatusError as error:
+            self.reached = True
+            raise _refusal(error.response) from None
+        except (openai.APIConnectionError, httpx2.RequestError, httpx2.InvalidURL, ssl.SSLError) as error:
+            raise _lost(error) from None
+
+
+def _http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
+    if not endpoint.on_this_machine:
+        return openai.DefaultAsyncHttpxClient(follow_redirects=False)
+    # Plain HTTP needs no certificates, which take 40 ms to load. An empty context trusts nobody.
+    verify = endpoint.address.lower().startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # Naming a transport turns off the environment's proxy, which would see the key and miss the server.
+    direct = httpx2.AsyncHTTPTransport(verify=verify)
+    return openai.DefaultAsyncHttpxClient(follow_redirects=False, transport=direct)
+
+
+async def _drain(chunks: AsyncIterator[bytes]) -> None:
+    """Read to the end, so that the connection can be used again, unless the server keeps it open."""
+    with suppress(TimeoutError, httpx2.RequestError):
+        async with asyncio.timeout(DRAIN_SECONDS):
+            async for _ in chunks:
+                pass
+
+
+def _refusal(response: httpx2.Response) -> Fault:
+    if 300 <= response.status_code < 400:
+        return Fault("redirect", response.headers.get("location", ""), response.status_code)
+    try:
+        text = response.text
+    except httpx2.ResponseNotRead:
+        text = ""
+    return errors.from_error(parse(text) or text, response.status_code, retry_after(response.headers))
+
+
+def _lost(error: BaseException) -> Fault:
+    chain = [error]
+    while (inner := chain[-1].__cause__ or chain[-1].__context__) and inner not in chain:
+        chain.append(inner)
+
+    def because(*kinds: type[BaseException]) -> bool:
+        return any(isinstance(link, kinds) for link in chain)
+
+    if because(httpx2.ConnectTimeout, httpx2.InvalidURL, httpx2.ProxyError):
+        return Fault("unreachable")
+    if because(httpx2.ConnectError):
+        # A handshake that was merely cut short may pass; a bad certificate or protocol will not.
+        refusals = [link for link in chain if type(link) in (ssl.SSLError, ssl.SSLCertVerificationError)]
+        return Fault("certificate", str(refusals[0])) if refusals else Fault("unreachable")
+    return Fault("silent" if because(httpx2.TimeoutException) else "broken")

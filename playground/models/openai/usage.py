@@ -1,0 +1,89 @@
+"""What a call was billed: the server's figures, or a labelled estimate."""
+
+from playground.models import token_counts
+from playground.models.openai.loose import Json, amount, count, mapping
+from playground.runtime.model import Request
+from storage.records import Message, Usage
+
+CUT_SHARE = 0.65
+CUT_TOKENS = 200
+XAI_TICKS_PER_DOLLAR = 10**10
+
+
+def read(reported: Json, request: Request, reply: Message) -> Usage:
+    """Takes the field names of both APIs, and of the servers that add their own."""
+
+    def first(*paths: str) -> int | None:
+        for path in paths:
+            parent, _, name = path.rpartition(".")
+            if (
+                found := count((mapping(reported.get(parent)) if parent else reported).get(name))
+            ) is not None:
+                return found
+        return None
+
+    prompt, output = first("prompt_tokens", "input_tokens"), first("completion_tokens", "output_tokens")
+    cached = first(
+        *("prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens"),
+        *("prompt_cache_hit_tokens", "cache_read_input_tokens", "cached_tokens"),
+    )
+    stored = first(
+        *("prompt_tokens_details.cache_write_tokens", "input_tokens_details.cache_write_tokens"),
+        "cache_creation_input_tokens",
+    )
+    reasoning = first(
+        *("completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens"),
+        "reasoning_tokens",
+    )
+    cost, total = reported_cost(reported), first("total_tokens")
+    if prompt and output is None and total and total > prompt:
+        output = total - prompt
+    # No prompt is empty, so a server that reports zero did not count.
+    if not prompt or output is None:
+        written = token_counts.message_tokens(reply) - token_counts.MESSAGE_FRAME
+        written += token_counts.text_tokens(reply.reasoning)
+        return Usage(prompt or prompt_tokens(request), output or written, cost=cost, estimated=True)
+    # Most servers count the cache within the prompt. Some pass on Anthropic's way, which is beside it.
+    cache = (cached or 0) + (stored or 0)
+    beside = cache if "cache_creation_input_tokens" in reported else max(cached or 0, stored or 0)
+    if beside > prompt or (cache and total == prompt + cache + output and cache != reasoning):
+        prompt += cache
+    # Gemini and xAI bill reasoning as output, but leave it out of the completion tokens.
+    if (unlisted := (total or 0) - prompt - output) > 0:
+        output, reasoning = output + unlisted, reasoning or unlisted
+    elif reasoning and reasoning > output and total is None:
+        output += reasoning
+    return Usage(prompt, output, cached, reasoning, cost, cache_write_tokens=stored)
+
+
+def reported_cost(reported: Json) -> float | None:
+    """The US dollars that a server's usage says a call cost, or None if it does not say."""
+    if (ticks := amount(reported.get("cost_in_usd_ticks"))) is not None:
+        return ticks / XAI_TICKS_PER_DOLLAR
+    cost = amount(mapping(reported.get("cost")).get("total_cost", reported.get("cost")))
+    upstream = amount(mapping(reported.get("cost_details")).get("upstream_inference_cost"))
+    # With the user's own provider key, OpenRouter's `cost` is only its fee, and the provider bills the
+    # rest. Without one, the upstream cost is given too, but is part of `cost`.
+    own_key = reported.get("is_byok", upstream is not None and (cost or 0) < upstream / 2)
+    if own_key is True:
+        return None if upstream is None else (cost or 0) + upstream
+    return cost
+
+
+def prompt_tokens(request: Request) -> int:
+    return sum(map(token_counts.message_tokens, request.messages)) + token_counts.tool_tokens(request.tools)
+
+
+def probably_cut(usage: Usage, request: Request) -> bool:
+    """Whether the server read far less than was sent.
+
+    The estimate can run high for some scripts, so the lower of two measures is used.
+    """
+    characters = sum(
+        len(message.text) + sum(len(call.arguments) for call in message.calls) for message in request.messages
+    )
+
+    def far_above(tokens: int) -> bool:
+        return usage.input_tokens < min(tokens * CUT_SHARE, tokens - CUT_TOKENS)
+
+    return not usage.estimated and far_above(characters // 4) and far_above(prompt_tokens(request))

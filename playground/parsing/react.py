@@ -1,0 +1,226 @@
+"""Parses a ReAct reply, in the many ways that models write one, and binds its input to a tool's arguments."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from playground.parsing import tagged_calls
+from playground.runtime.model import split_thinking
+from playground.runtime.tool import Tool
+from storage.records import Message, ToolCall
+
+_STRING = re.compile(r"""(?s)"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+_FIRST_KEY = re.compile(r"""\{\s*["']([^"']*)""")
+_JSON_FENCE = re.compile(r"```(?:json)?\s*(\{.*\})\s*```", re.S)
+MAX_LITERAL_CHARACTERS = 50_000
+
+
+class BadArguments(Exception):
+    """Finishes the sentence "The input of the tool…"."""
+
+
+def bind(text: str, tool: Tool | None, labelled: bool) -> str:
+    """The arguments as JSON. `labelled` says that the text came after "Action Input:"."""
+    names = tool.parameters if tool else ["input"]
+    fenced = _JSON_FENCE.fullmatch(text)
+    candidate = fenced[1] if fenced else text
+    # Between brackets, braces may just be part of the input, as in python[{"a": 1}["a"]].
+    if (key := _FIRST_KEY.match(candidate)) and (labelled or key[1] in names):
+        return _dump(_object(candidate))
+    if not text or text == "{}" or not names:
+        return "{}"
+    required = len(tool.schema.parameters.get("required", ())) if tool else 1
+    if (given := _literals(text, names, several=required > 1)) is not None:
+        return _dump(given)
+    if required > 1:
+        return _dump(dict(zip(names, map(str.strip, text.split(",", required - 1)), strict=False)))
+    return _dump({names[0]: unquoted(text)})
+
+
+def unquoted(text: str) -> str:
+    return text[1:-1] if _STRING.fullmatch(text) else text
+
+
+def _object(text: str) -> Any:
+    try:
+        return json.JSONDecoder(strict=False).raw_decode(text)[0]
+    except (ValueError, RecursionError) as error:
+        if isinstance(written_as_python := _literal(_tree(text)), dict):
+            return written_as_python
+        raise BadArguments(f"is not valid JSON, or is cut off ({error})") from None
+
+
+def _literals(text: str, names: list[str], several: bool) -> dict[str, Any] | None:
+    """Read `"Hello", "French"` or `query="x", limit=2`. None if the text is better taken as it stands."""
+    source = f"f({text})"
+    call = _tree(source)
+    if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name) or len(call.args) > len(names):
+        return None
+    nodes = dict(zip(names, call.args, strict=False)) | {str(word.arg): word.value for word in call.keywords}
+    values = {name: _literal(node) for name, node in nodes.items()}
+    if not values or None in values.values() or next(iter(values)) not in names:
+        return None
+    # Python would join "a" "b" into one string, and read 1,000 as two numbers.
+    first = (ast.get_source_segment(source, call.args[0]) or "") if call.args else '""'
+    return values if several or _STRING.fullmatch(first) else None
+
+
+def _tree(source: str) -> ast.expr | None:
+    if len(source) > MAX_LITERAL_CHARACTERS:
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _literal(node: ast.expr | None) -> Any:
+    try:
+        return node and json.loads(json.dumps(ast.literal_eval(node)))
+    except (ValueError, TypeError, RecursionError):
+        return None
+
+
+def _dump(arguments: Any) -> str:
+    return json.dumps(arguments, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class Act:
+    call: ToolCall
+    kept: str
+    """The reply up to the end of the action."""
+    ignored: str = ""
+    """What followed: an invented observation, perhaps, or further rounds."""
+
+
+@dataclass(frozen=True)
+class Finish:
+    answer: str
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    reason: str
+
+
+_LABEL = re.compile(
+    r"(?:^[ \t>*_#-]*|(?<=[.!?] )(?=(?:action|final answer)[ \d]*:))"
+    r"(thought|action[ _]?input|action|input|observation|final[ _]?answer)"
+    r"[ \d]*[*_]*[ \t]*:(?:[*_]{1,2}(?=\s))?",
+    re.I | re.M,
+)
+_FENCE = re.compile(r"```.*?```", re.S)
+_WRAPPED = re.compile(r"```\w*\n(\W*(?:thought|action|final answer)\b.*)\n```", re.S | re.I)
+_NAME = re.compile(r"""[\s*`"']*(final[ _]answer|[^\W\d][\w.-]*)[*`"']*[ \t]*""", re.I)
+_BARE = re.compile(r"^[ \t*`]*([^\W\d]\w*)\[", re.M)
+_QUOTED = r""""(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*'"""
+_CLOSERS = {"[": "]", "(": ")"}
+_FINISH = {"finish", "finalanswer"}
+_NOTHING = {"none", "na", "n", "no", "null", "nothing"}
+
+
+def parse(reply: str, tools: Mapping[str, Tool]) -> Act | Finish | Unreadable:
+    """The first action or final answer decides. A reply with no label at all is a plain answer."""
+    move = _first_move(reply, tools)
+    if isinstance(move, Finish) and tagged_calls.holds_call(move.answer, tools):
+        return Unreadable("it writes a tool call where the answer should be, so nothing was run")
+    return move
+
+
+def _first_move(reply: str, tools: Mapping[str, Tool]) -> Act | Finish | Unreadable:
+    text = split_thinking(reply)[1].strip()
+    if wrapped := _WRAPPED.fullmatch(text):
+        text = wrapped[1]
+    masked = _FENCE.sub(lambda fence: "`" * len(fence[0]), text)
+    labels = [(_plain(label[1]), label.start(), label.end()) for label in _LABEL.finditer(masked)]
+    known = {name.lower(): tool for name, tool in tools.items()}
+    for i, (kind, start, end) in enumerate(labels):
+        if kind == "finalanswer":
+            # An answer that follows a call was written without the call's result.
+            return _written_call(text[:start].rstrip(), text[start:], tools) or _finish(text[end:])
+        if kind == "action":
+            parsed = _action(text, end, labels[i + 1 :], known)
+            # "Action: None" and then a final answer is a way to say that no tool is needed.
+            answers = [
+                label for label in labels[i + 1 :] if label[0] != "thought" and "input" not in label[0]
+            ]
+            if parsed is None and answers and answers[0][0] == "finalanswer":
+                return _finish(text[answers[0][2] :])
+            return parsed or Unreadable("it names no action")
+    for bare in _BARE.finditer(masked):
+        if _plain(bare[1]) in _FINISH or bare[1].lower() in known:
+            later = [label for label in labels if label[1] > bare.start()]
+            return _action(text, bare.start(), later, known) or Unreadable("it names no action")
+    if written := _written_call(text, "", tools):
+        return written
+    if any(kind != "input" for kind, _, _ in labels):
+        return Unreadable("it has neither an action nor a final answer")
+    return _finish(text)
+
+
+def _written_call(text: str, ignored: str, tools: Mapping[str, Tool]) -> Act | None:
+    """The first call that the text holds in a model's own format for function calling."""
+    schemas = [tool.schema for tool in tools.values()]
+    calls = tagged_calls.recover(Message("assistant", text), 0, schemas).calls
+    return Act(ToolCall(calls[0].name, calls[0].arguments), text, ignored) if calls else None
+
+
+def _action(
+    text: str, start: int, later: list[tuple[str, int, int]], tools: Mapping[str, Tool]
+) -> Act | Finish | Unreadable | None:
+    """Read the action that starts here. None if it says that there is none."""
+    named = _NAME.match(text, start)
+    limit = later[0][1] if later else len(text)
+    if not named or named.end() > limit or (_plain(named[1]) in _NOTHING and named[1].lower() not in tools):
+        return None
+    name, at = named[1].rstrip("."), named.end()
+    tool, finishing = tools.get(name.lower()), _plain(name) in _FINISH
+    labelled = bool(later) and later[0][0] in ("actioninput", "input")
+    if text[at : at + 1] in _CLOSERS and not (labelled and text[at + 1 : at + 2] in (")", "]")):
+        if (close := _closing(text, at, limit)) is None:
+            return Unreadable(f"the input of {name} has no closing bracket, so it may be cut off")
+        argument, end, labelled = text[at + 1 : close], close + 1, False
+    elif labelled:
+        end = next((label[1] for label in later[1:] if label[0] != "input"), len(text))
+        argument = text[later[0][2] : end]
+    elif finishing or tool:
+        argument, end = text[at:limit].lstrip(": "), limit
+    else:
+        return Unreadable("its action is not of the form tool[input]")
+    if finishing:
+        return _finish(unquoted(argument.strip()))
+    try:
+        arguments = bind(argument.strip(), tool, labelled)
+    except BadArguments as error:
+        return Unreadable(f"the input of {name} {error}")
+    ignored = text[end:].strip() if re.search(r"\w", text[end:]) else ""
+    return Act(ToolCall(tool.name if tool else name, arguments), text[:end].rstrip(), ignored)
+
+
+def _closing(text: str, opening: int, limit: int) -> int | None:
+    """Where the bracket closes: at its partner or, if the input's brackets are uneven, at the last one."""
+    opener, closer = text[opening], _CLOSERS[text[opening]]
+    depth = 0
+    for token in re.compile(rf"{_QUOTED}|[{re.escape(opener + closer)}]").finditer(text, opening):
+        depth += (token[0] == opener) - (token[0] == closer)
+        if depth == 0:
+            rest = text[token.end() : max(limit, token.end())].split("\n")[0]
+            if rest.count(closer) <= rest.count(opener):
+                return token.start()
+            break
+    body = text[opening:limit].rstrip(" \t\r\n.*`")
+    return opening + len(body) - 1 if body.endswith(closer) else None
+
+
+def _finish(answer: str) -> Finish | Unreadable:
+    return Finish(answer.strip()) if answer.strip() else Unreadable("the answer is empty")
+
+
+def _plain(word: str) -> str:
+    return re.sub(r"[\W_]", "", word.lower())

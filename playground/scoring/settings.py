@@ -1,0 +1,102 @@
+"""Picking a scorer by name, and checking that it has what it needs."""
+
+import ast
+import re
+from typing import Any
+
+from pydantic import ValidationError
+
+from playground.errors import UsageError
+from playground.runtime.spec import RunSpec, Scorer, Scoring, explain, folded
+from playground.scoring import auto, scorers
+from playground.scoring.values import dates, quantities
+
+LABELS: dict[Scorer, str] = {
+    "auto": "The answer states the expected one",
+    "exact": "Exact",
+    "number": "Number, with a tolerance",
+    "date": "Date, in any spelling",
+    "contains": "Contains",
+    "pattern": "Pattern",
+    "f1": "Token F1",
+    "24": "A valid 24 expression",
+    "tests": "Tests in the sandbox",
+    "judge": "A model as judge",
+}
+RULED = ("pattern", "24", "tests")
+"""These judge by `Scoring.rule`."""
+SLOW = ("pattern", "tests", "judge")
+"""These must not run on the event loop, where the answer key is asked."""
+
+
+def with_scorer(settings: dict[str, Any], scorer: str | None) -> dict[str, Any]:
+    """A task's settings under a scorer such as "number:2%". What was expected becomes its rule, if any."""
+    if not (scorer or "").strip():
+        return settings
+    scoring, before = named(scorer or ""), settings.get("scoring") or {}
+    expected = (settings.get("expected") or "").strip()
+    if scoring["scorer"] == before.get("scorer"):
+        scoring = before | scoring
+    elif scoring["scorer"] in RULED:
+        rule = _puzzle(settings["task"], expected) if scoring["scorer"] == "24" else expected
+        return settings | {"expected": None, "scoring": scoring | {"rule": rule}}
+    return settings | {"scoring": scoring}
+
+
+def named(text: str) -> dict[str, Any]:
+    """The fields of a `Scoring`."""
+    name, _, detail = (part.strip() for part in text.partition(":"))
+    if (name := folded(name)) not in LABELS:
+        raise UsageError(f"There is no scorer {name[:40]!r}. Pick from: {', '.join(LABELS)}.")
+    fields: dict[str, Any] = {"scorer": name}
+    figure = detail.removesuffix("%").strip().replace(",", ".")
+    if detail and name == "number":
+        fields |= {"tolerance": figure, "relative": detail.endswith("%")}
+    elif detail and name == "f1":
+        fields["threshold"] = figure
+    elif detail and name == "judge":
+        fields["model"] = detail
+    elif detail:
+        raise UsageError(f"The scorer {name} takes nothing after a colon.")
+    try:
+        return Scoring(**fields).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        raise UsageError(explain(error)) from None
+
+
+def without_script(scoring: dict[str, Any]) -> dict[str, Any]:
+    """For what passes through the page, which must not name a file to read."""
+    prefix = str(scoring.get("model")).partition(":")[0]
+    return scoring | {"model": None} if prefix.strip().lower() == "script" else scoring
+
+
+def _puzzle(task: str, expected: str) -> str:
+    numbers = re.findall(r"\d+", task)
+    if len(numbers) == 5 and "24" in numbers:
+        numbers.remove("24")
+    return " ".join(numbers if len(numbers) == 4 else re.findall(r"\d+", expected))
+
+
+def check(spec: RunSpec) -> None:
+    """Refuse a scorer that could give no verdict, before a run is paid for."""
+    if not spec.scoring or (scorer := spec.scoring.scorer) in ("auto", "judge"):
+        return
+    given = spec.scoring.rule if scorer in RULED else spec.expected or ""
+    if scorer == "24" and not re.fullmatch(r"\d{1,9}( \d{1,9}){3}", given):
+        raise UsageError("The scorer 24 needs four whole numbers, in the task or as the expected answer.")
+    if not given:
+        what = {"pattern": "a pattern as the", "tests": "tests as the"}.get(scorer, "an")
+        raise UsageError(f"The scorer {scorer} needs {what} expected answer, and there is none.")
+    if scorer == "number" and not quantities.read(auto.bare(given)):
+        raise UsageError(f"The scorer number needs one number as the expected answer, not {given[:40]!r}.")
+    if scorer == "tests":
+        tree = scorers.parsed(given)
+        if not (tree and any(isinstance(node, ast.Assert | ast.Raise) for node in ast.walk(tree))):
+            raise UsageError("The tests must be Python with an assert in it, such as: assert add(1, 2) == 3")
+    if scorer == "date" and not dates.read(given):
+        raise UsageError(f"{given[:40]!r} is not a date such as 2024-12-31.")
+    try:
+        if scorer == "pattern":
+            re.compile(given)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise UsageError(f"{given[:40]!r} is not a regular expression: {error}.") from None

@@ -1,0 +1,184 @@
+"""How a fork, a resumption or a follow-up carries on from a stored run."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from playground.analysis.runs import ending, prompt_edits
+from playground.errors import UsageError
+from playground.formatting import money
+from playground.runtime.replay import Record
+from playground.runtime.spec import NO_CHECKS
+from playground.runtime.step_paths import governs, place
+from playground.service.edits import Edit, first_settings, fork_of
+from playground.service.registry import MEMORIES, TOOLS
+from playground.service.specs import prompt_settings, read_spec
+from storage import Store, StoreError
+from storage.records import Fork, Origin, Run, Trace
+
+_LIMIT_SIGNS = {
+    "cost": "cost limit",
+    "seconds": "time limit",
+    "tokens": " tokens",
+    "model_calls": "model call",
+}
+
+
+@dataclass(frozen=True)
+class Continuation:
+    origin: Origin
+    parent: Run
+    spec: dict[str, Any]
+    forks: tuple[Fork, ...]
+    record: Record
+
+
+def repeatable(run: Run) -> Run:
+    if run.imported:
+        raise UsageError(
+            "This run comes from another program, whose code is not rerun here. "
+            "One of its model calls can be edited and sent again: on the command line, with fork."
+        )
+    if run.origin == "resend":
+        raise UsageError(f"Run {run.id} only sends one call of run {run.parent_id} again. Use that one.")
+    return run
+
+
+def settings_of(store: Store, run: Run) -> dict[str, Any]:
+    """The spec for a new run like this one, with the edits that its forks made to its prompts."""
+    if not any(fork.rewrites for fork in run.forks):
+        return run.spec
+    made_for = prompt_settings(read_spec(first_settings(run.spec, run.forks)))
+    edits = [edit | {"made_for": made_for} for edit in prompt_edits(store.trace(run.id))]
+    return run.spec | {"prompt_edits": edits}
+
+
+def ended(store: Store, run_id: str, verb: str) -> Trace:
+    trace = store.trace(run_id)
+    repeatable(trace.run)
+    if trace.run.live:
+        raise UsageError(f"Run {trace.run.id} is still running. {verb} it when it has ended, or stop it.")
+    if trace.run.origin == "explanation":
+        raise UsageError(f"Run {trace.run.id} only explains run {trace.run.parent_id}. {verb} that one.")
+    return trace
+
+
+def readable(store: Store, run_id: str, verb: str) -> Trace:
+    """As `ended`, for what only reads the run, and so works on an imported one too."""
+    return store.trace(run_id) if store.runs.get(run_id).imported else ended(store, run_id, verb)
+
+
+def forked(source: Trace, fork: Fork, origin: Origin = "fork") -> Continuation:
+    """The parent's own forks hold on, but for those whose cut now lies in what is made anew."""
+    spec, forks = first_settings(source.run.spec, source.run.forks), []
+    for older in (*source.run.forks, fork):
+        encloses = place(older.cut, fork.cut) in ("at", "around") and governs(older, fork.cut)
+        # Blame's rerun from an edited step is made without the edit, so that the edit counts as that step's.
+        encloses &= not (fork.trial and older is not fork and older.cut == fork.cut)
+        if encloses or not governs(fork, older.cut):
+            forks.append(replace(older, replaced={name: spec[name] for name in older.settings}))
+            spec = spec | older.settings
+    return Continuation(origin, source.run, spec, tuple(forks), Record(source, True, fork))
+
+
+def followed_up(source: Trace, task: str, expected: str | None) -> Continuation:
+    run = repeatable(source.run)
+    if not run.continuable:
+        raise UsageError(
+            f"Only a run in which an agent gave an answer can be followed up, and {run.id} is none."
+        )
+    asked = {"earlier": [*run.spec.get("earlier", ()), run.task], "task": task, "expected": expected}
+    return Continuation("follow-up", run, run.spec | NO_CHECKS | asked, run.forks, Record(source, True))
+
+
+def resumed(store: Store, source: Trace, limits: dict[str, float]) -> Continuation:
+    run, why = source.run, ending(source)
+    if not run.resumable:
+        raise UsageError(
+            f"Run {run.id} has finished, so there is nothing to resume. Fork it at a step instead."
+        )
+    check_not_resumed(store, run.id)
+    if why in ("budget", "diverged"):
+        advice = "Fork its last step with a larger budget, or run" if why == "budget" else "Run"
+        raise UsageError(f"Run {run.id} would end the same way. {advice} it again. {run.error}")
+    calls = [step for step in source.steps if step.kind == "model"]
+    if why == "agent" and calls:  # The same steps would lead to the same end.
+        going = forked(source, fork_of(source, calls[-1].number, Edit()), "resume")
+    else:
+        going = Continuation("resume", run, run.spec, run.forks, _fullest_record(store, source))
+    return replace(going, spec=going.spec | {"limits": _raised(run, limits)})
+
+
+def check_not_resumed(store: Store, run_id: str) -> None:
+    """A second resumption would pay for the same work again, and repeat what its tools did."""
+    if later := store.runs.resumption(run_id):
+        run = store.runs.read(later)
+        advice = "Resume that one." if run.resumable else "Fork either run to go another way."
+        raise UsageError(f"Run {run_id} was already resumed, as run {later} ({run.status}). {advice}")
+
+
+def check_tools(going: Continuation) -> None:
+    known = {*TOOLS, *(mock["name"] for mock in going.spec.get("mocks", ()))}
+    known |= {tool.name for memory in MEMORIES.values() for tool in memory.tools}
+    if missing := [name for name in going.spec["tools"] if name not in known]:
+        raise UsageError(
+            f"Run {going.parent.id} has the tool {missing[0]!r}, which is not loaded. Start the program with "
+            "the --tools-file or --mcp-config that the run had."
+        )
+
+
+def with_room(going: Continuation) -> Continuation:
+    """Reused steps count towards the limits, so one that the parent reached would stop its fork as well."""
+    if limit_reached(going.parent) in (None, "cost"):
+        return going
+    return replace(going, spec=going.spec | {"limits": _raised(going.parent, {})})
+
+
+def limit_reached(run: Run) -> str | None:
+    error = run.error or ""
+    found = (name for name, sign in _LIMIT_SIGNS.items() if sign in error)
+    return next(found, None) if error.startswith("Stopped at the ") else None
+
+
+def suggested_limits(run: Run) -> dict[str, Any]:
+    """The one that it reached is doubled, or what the refused call needed if that is more."""
+    limits = dict(run.spec["limits"])
+    if reached := limit_reached(run):
+        needed = re.search(r"at least ([\d,]+) more", run.error or "")
+        least = run.input_tokens + run.output_tokens + int(needed[1].replace(",", "")) if needed else 0
+        limits[reached] = 2 * max(limits[reached], least)
+    return limits
+
+
+def _raised(run: Run, given: dict[str, float]) -> dict[str, Any]:
+    """More money is never spent unasked."""
+    limits = suggested_limits(run) | given
+    reached = limit_reached(run)
+    if reached == "cost" and reached not in given:
+        cost = money(run.spec["limits"]["cost"])
+        raise UsageError(f"Run {run.id} stopped at its cost limit of {cost}. Give a higher one.")
+    allowed = read_spec(run.spec | {"limits": limits}).all_limits
+    calls = run.model_calls - (reached != "model_calls")  # The one that was cut short is made again.
+    spent = {"model_calls": calls, "tokens": run.input_tokens + run.output_tokens, "cost": run.cost}
+    for name in given.keys() & spent.keys():
+        if getattr(allowed, name) <= (spent[name] or 0):
+            noun = name.replace("_", " ")
+            raise UsageError(
+                f"A limit of {given[name]:g} on {noun} leaves nothing: the run has used that up."
+            )
+    return dict(limits)
+
+
+def _fullest_record(store: Store, trace: Trace) -> Record:
+    """A run that ended while it was still taking over its parent's steps lacks some of them."""
+    while trace.run.origin in ("fork", "resume", "follow-up") and not any(
+        step.output and not step.reused for step in trace.steps
+    ):
+        try:
+            parent = store.trace(trace.run.parent_id or "")
+        except StoreError:
+            break
+        if trace.run.forks != parent.run.forks:
+            return Record(parent, True, trace.run.forks[-1])
+        trace = parent
+    return Record(trace, True)

@@ -1,0 +1,197 @@
+"""One model call of an imported run, edited and sent again. The program that made the run is not rerun."""
+
+import json
+from dataclasses import asdict, replace
+from typing import Any
+
+from playground import formatting
+from playground.errors import UsageError
+from playground.runtime.context import Context
+from playground.runtime.limits import Totals
+from playground.runtime.spec import BUILT_IN_MODEL, RunSpec
+from playground.service import edits
+from playground.service.edits import Edit
+from playground.service.specs import completed, read_spec
+from storage.records import Entry, Fork, ModelDetail, Step, ToolCall, ToolSchema, Trace, changed, storable
+
+_JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+
+
+def tools_for(trace: Trace, step: Step) -> tuple[tuple[ToolSchema, ...], bool]:
+    """The call's tools, and whether any had to be inferred.
+
+    Many traces record calls to tools but not the tools' definitions. A model that was offered none could
+    only answer in words, so each tool that the same agent called is then described by those calls.
+    """
+    call = step.detail
+    assert isinstance(call, ModelDetail)
+    if recorded := trace.toolsets.get(call.toolset or ""):
+        return tuple(map(_with_properties, recorded)), False
+    if trace.toolsets and not (step.output and step.output.calls):
+        return (), False  # The source does record definitions, so this call had none.
+    own = [(s, d) for s in trace.steps if isinstance(d := s.detail, ModelDetail) and d.agent == call.agent]
+    conversations = {detail.conversation for _, detail in own}
+    messages = [entry.message for entry in trace.entries if entry.conversation in conversations]
+    by_name: dict[str, list[ToolCall]] = {}
+    for message in (*messages, *(other.output for other, _ in own if other.output)):
+        for made in message.calls:
+            by_name.setdefault(made.name, []).append(made)
+    known = {tool.schema.name: _with_properties(tool.schema) for tool in trace.run.tools}
+    tools = tuple(known.get(name) or _inferred(name, calls) for name, calls in by_name.items())
+    return tools, bool(by_name.keys() - known.keys())
+
+
+def _with_properties(tool: ToolSchema) -> ToolSchema:
+    """A tool that takes nothing may be recorded with an empty schema, which models do not accept."""
+    return ToolSchema(tool.name, tool.description, {"type": "object", "properties": {}} | tool.parameters)
+
+
+def _inferred(name: str, calls: list[ToolCall]) -> ToolSchema:
+    properties: dict[str, Any] = {}
+    for call in calls:
+        try:
+            arguments = json.loads(call.arguments)
+        except (ValueError, RecursionError):
+            continue
+        for key, value in arguments.items() if isinstance(arguments, dict) else ():
+            properties[key] = properties.get(key) or _schema(value)
+    return ToolSchema(name, "", {"type": "object", "properties": properties})
+
+
+def _schema(value: object) -> dict[str, Any]:
+    schema: dict[str, Any] = {"type": _JSON_TYPES[type(value)]} if value is not None else {}
+    if isinstance(value, list):  # Providers refuse an array that has no `items`.
+        schema["items"] = {"type": _JSON_TYPES.get(type(value[0]) if value else str, "string")}
+    return schema
+
+
+NOT_RERUN = "the agent's own code is not rerun, and no tool is called"
+
+
+class Resend:
+    def __init__(self, trace: Trace, number: int, edit: Edit) -> None:
+        step, detail = call_for(trace, number)
+        if (
+            edit.arguments
+            or edit.plan
+            or edit.memory
+            or edit.budget
+            or (edit.output and step.number == number)
+        ):
+            raise UsageError(
+                f"Run {trace.run.id} is imported, so {NOT_RERUN}. Only a prompt, a tool's result in it, "
+                "and the model can be changed."
+            )
+        seen = edits.prompt_of(trace, detail)
+        texts = {} if edit.output is None else _with_result(seen, edits.step_of(trace, number), edit.output)
+        self._prompt = _edited(seen, texts, edit)
+        self._tools, _ = tools_for(trace, step)
+        self._stop = detail.sampling.stop
+        what = "Edited and sent again" if edit.prompt or edit.put_back or edit.output else "Sent again"
+        self.fork = Fork(step.id, step.number, f"{what}; {NOT_RERUN}", "")
+        picked: dict[str, object] = {
+            "model": edit.model or BUILT_IN_MODEL,
+            "base_url": edit.base_url,
+            "tools": [],
+        }
+        sampling = {
+            "temperature": min(max(detail.sampling.temperature, 0), 2),
+            "reply_tokens": detail.sampling.max_tokens or None,
+        }
+        self.spec: RunSpec = completed(read_spec({"task": trace.run.task} | picked | sampling))
+
+    async def solve(self, ctx: Context, _: str) -> str:
+        chat = ctx.transcript([(entry.message, entry.part) for entry in self._prompt], self._tools)
+        reply = await ctx.ask(chat, stop=self._stop)
+        return "\n".join(filter(None, [reply.text.strip(), *map(formatting.call_text, reply.calls)]))
+
+
+def call_for(trace: Trace, number: int) -> tuple[Step, ModelDetail]:
+    """The model call itself. For a tool, the first that was offered its result, or else the nearest."""
+    step = edits.step_of(trace, number)
+    places = {entry.conversation: entry.position for entry in trace.entries if entry.step == number}
+    calls = [(call, call.detail) for call in trace.steps if isinstance(call.detail, ModelDetail)]
+    readers = [
+        (call, detail)
+        for call, detail in calls
+        if step.kind == "tool"
+        and any(a <= places.get(detail.conversation, -1) <= b for a, b in detail.offered)
+    ]
+    earlier = [(call, detail) for call, detail in calls if call.number <= number]
+    later = [(call, detail) for call, detail in calls if call.number > number and step.kind == "tool"]
+    if step.kind not in ("model", "tool") or not (found := readers or later or earlier[-1:]):
+        raise UsageError(f"Step {number} is no model call, and none led to it. Pick a model call.")
+    call, detail = found[0]
+    if not detail.sent:
+        raise UsageError(f"Step {call.number} cannot be sent again. {trace.run.gap or 'It has no prompt.'}")
+    return call, detail
+
+
+def _with_result(seen: list[tuple[Entry, bool]], tool: Step, new: str) -> dict[int, str]:
+    """By position. A result that was told in plain text keeps the words around it."""
+    own = [entry for entry, _ in seen if entry.step == tool.number]
+    if own and own[0].message.role == "tool":
+        return {own[0].position: new}
+    old = tool.output.content.strip() if tool.output else ""
+    for entry in own or [entry for entry, sent in reversed(seen) if sent]:
+        if old and old in entry.message.content:
+            return {entry.position: new.join(entry.message.content.rsplit(old, 1))}
+    raise UsageError(f"No later prompt holds the result of step {tool.number}, so it cannot be changed.")
+
+
+def _edited(seen: list[tuple[Entry, bool]], results: dict[int, str], edit: Edit) -> list[Entry]:
+    states = {entry.position: sent for entry, sent in seen}
+    for positions, sent, verb in ((edit.prompt, True, "sent"), (edit.put_back, False, "left out")):
+        if unknown := [position for position in positions if states.get(position) is not sent]:
+            raise UsageError(f"That call {verb} no message at position {unknown[0]}.")
+    texts, back = edit.prompt | results, set(edit.put_back)
+    # A provider refuses a call without its results, and a result without its call.
+    turns: list[set[int]] = []
+    for entry in sorted((entry for entry, _ in seen if not entry.stand_in), key=lambda entry: entry.position):
+        turns += [set()] * (entry.message.role != "tool" or not turns)
+        turns[-1].add(entry.position)
+    back = back.union(*(turn for turn in turns if turn & {*back, *texts}))
+    kept = [
+        entry
+        for entry, sent in seen
+        if (sent or entry.position in back)
+        and not (
+            entry.stand_in in ("cut", "mask") and entry.replaces[0][0] in back and entry.position not in texts
+        )
+    ]
+    replaced = {entry.replaces[0][0] for entry in kept if entry.stand_in in ("cut", "mask")}
+    return [
+        replace(entry, message=replace(entry.message, content=storable(texts[entry.position])))
+        if entry.position in texts
+        else entry
+        for entry in kept
+        if entry.position not in replaced
+    ]
+
+
+def narrowed(traces: list[Trace]) -> list[Trace]:
+    """For a comparison: where all the others send one call of a run again, that run is only this call."""
+    cuts = {
+        (t.run.parent_id, t.run.forks[-1].cut) for t in traces if t.run.origin == "resend" and t.run.forks
+    }
+    if len(cuts) != 1 or sum(trace.run.origin != "resend" for trace in traces) != 1:
+        return traces
+    ((parent, cut),) = cuts
+    return [_only(trace, cut) if trace.run.id == parent else trace for trace in traces]
+
+
+def _only(trace: Trace, cut: str) -> Trace:
+    if not (step := next((step for step in trace.steps if step.id == cut), None)):
+        return trace
+    totals = Totals()
+    totals.start(step)
+    totals.bill(step)
+    said = step.output and [step.output.content.strip(), *map(formatting.call_text, step.output.calls)]
+    ending = {
+        "answer": "\n".join(filter(None, said or [])),
+        "error": step.error,
+        "verdict": None,
+        "mark": None,
+    }
+    status = {"status": "failed" if step.error else "finished", "seconds": step.seconds or 0.0}
+    return replace(trace, run=changed(trace.run, **ending, **status, **asdict(totals)), steps=(step,))

@@ -1,0 +1,327 @@
+"""Turns a checked spec into a run: its row, its models, tools and memory, and the job for the runner."""
+
+import secrets
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from playground.errors import AgentFailure, ModelFault, UsageError
+from playground.jobs.threads import in_thread
+from playground.memory.long_term import MemoryCollection, recall_ahead
+from playground.models import embeddings
+from playground.models.catalog import require_price, split_name
+from playground.models.openai.model import RemoteModel
+from playground.models.reward import RewardModel
+from playground.parsing.react import BadArguments, bind
+from playground.runtime.agent import Kit, Solve
+from playground.runtime.context import Context
+from playground.runtime.forks import ForkSettings
+from playground.runtime.model import AbsentModel, Model, NoModel, Report
+from playground.runtime.replay import Record
+from playground.runtime.runner import Job
+from playground.runtime.spec import RunSpec, Uses
+from playground.runtime.state import FILE
+from playground.runtime.step_paths import governs
+from playground.runtime.tool import Tool
+from playground.scoring import verdicts
+from playground.scoring.judge import ask_judge
+from playground.service.edits import first_settings
+from playground.service.episodes import write_episode
+from playground.service.forks import Continuation
+from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
+from playground.service.specs import completed, read_spec
+from playground.tools import document_search, task_search
+from playground.tools.document_search import DocumentSet
+from playground.tools.schema_tools import mock_tool, recorded_tool
+from playground.tools.web.network import Network
+from storage import Store
+from storage.memories import Kind
+from storage.records import Fork, ModelDetail, Run, Sampling, ToolCall, Trace
+from storage.uploads import TABLES
+
+
+def reward_model(store: Store, name: str) -> RewardModel:
+    if name not in (known := store.trainings.usable("reward")):
+        advice = f"Pick from: {', '.join(known)}." if known else "Train one with: learn reward"
+        raise UsageError(f"There is no reward model named {name!r}. {advice}")
+    return RewardModel(store.trainings.folder(name))
+
+
+def used_by(spec: RunSpec, also: Collection[str] = (), forks: Iterable[Fork] = ()) -> Uses:
+    """All of it, that of the strategies named included. `also` names tools that need not be registered."""
+    found = [] if spec.try_tool else [STRATEGIES[spec.strategy].uses(spec.options)]
+    found.append(Uses(memories=tuple(f.settings["memory"] for f in forks if "memory" in f.settings)))
+    strategies: list[str] = []
+    for uses in found:
+        for method in map(STRATEGIES.find, uses.strategies):
+            if method.name not in strategies:
+                strategies.append(method.name)
+                found.append(method.uses({}))
+    own = {*also, *(mock.name for mock in spec.mocks)}
+    tools = (name if name in own else TOOLS.find(name).name for uses in found for name in uses.tools)
+    memories = (MEMORIES.find(name).name for uses in found for name in uses.memories)
+    models = tuple(dict.fromkeys(name for uses in found for name in uses.models))
+    for name in models:
+        # The page takes options from anyone who can reach it, and a script is a file to read.
+        if split_name(name)[0] == "script" != split_name(spec.model)[0]:
+            raise UsageError(f"{name} is a script, which can only take part in a run whose own model is one.")
+    rewards = tuple(name for uses in found for name in uses.rewards)
+    return Uses(
+        tuple(dict.fromkeys(tools)), models, tuple(dict.fromkeys(memories)), tuple(strategies), rewards
+    )
+
+
+def widened(spec: RunSpec, uses: Uses) -> RunSpec:
+    """With every tool that any agent of the run may get."""
+    return spec.model_copy(update={"tools": tuple(dict.fromkeys([*spec.tools, *uses.tools]))})
+
+
+def make_kit(spec: RunSpec, uses: Uses, tools: Mapping[str, Tool], models: Mapping[str, Model]) -> Kit:
+    memories = {
+        name: (MEMORIES[name].bound(spec.memory_options if name == spec.memory else {}), MEMORIES[name].tools)
+        for name in uses.memories
+    }
+    return Kit(tools, models, memories, {name: STRATEGIES[name].bound({}) for name in uses.strategies})
+
+
+MAX_IMAGES_NAMED = 20
+TASK_SEARCH = Tool(task_search.search, seconds=10, characters=8000, untrusted=True)
+OWN_SEARCH = Tool(document_search.search, characters=10_000, untrusted=True, embeds=True)
+
+
+def live_tools(
+    spec: RunSpec, collection: MemoryCollection, network: Network, parent: Run | None = None
+) -> dict[str, Tool]:
+    """Uploads are described as they were to a `parent`, or the steps that are reused would diverge."""
+    given = {"network": network, "collection": collection, "documents": None}
+    tools = {name: _tweaked(tool, spec).but(given=given) for name, tool in _picked(spec).items()}
+    described = {tool.schema.name: tool.schema.description for tool in parent.tools} if parent else {}
+    for name in _on_uploads(spec):
+        tool = _TURNED_TO_UPLOADS[name](tools[name], spec, collection.store)
+        tools[name] = tool.but(description=described.get(name, tool.description))
+    return tools
+
+
+def replayed_tools(spec: RunSpec, source: Run) -> dict[str, Tool]:
+    """A tool that this program defines is taken as it is today, so that a change to it shows as a
+    divergence. One that rests on a file or a server is taken as the run stored it."""
+    stored = {tool.schema.name: recorded_tool(tool) for tool in source.tools}
+    own = _on_uploads(spec)
+    return {
+        name: stored[name] if name in own else _tweaked(tool, spec)
+        for name, tool in _picked(spec, stored).items()
+    }
+
+
+def _on_uploads(spec: RunSpec) -> list[str]:
+    sources = {"search": spec.passages or spec.documents, "describe_image": spec.documents, "sql": spec.table}
+    mocked = {mock.name for mock in spec.mocks}
+    return [name for name, source in sources.items() if source and name in spec.tools and name not in mocked]
+
+
+def _picked(spec: RunSpec, otherwise: dict[str, Tool] | None = None) -> dict[str, Tool]:
+    of_memory = {tool.name: tool for tool in MEMORIES[spec.memory].tools}
+    known = (otherwise or {}) | TOOLS | of_memory | {mock.name: mock_tool(mock) for mock in spec.mocks}
+    wanted = spec.try_tool or STRATEGIES[spec.strategy].uses_tools
+    return {name: known[name] for name in spec.tools} | (of_memory if wanted else {})
+
+
+def _tweaked(tool: Tool, spec: RunSpec) -> Tool:
+    if not (tweak := spec.tweaks.get(tool.name)):
+        return tool
+    return tool.but(tweak=tweak, description=(tweak.description or "").strip() or tool.description)
+
+
+def _own_search(_: Tool, spec: RunSpec, store: Store) -> Tool:
+    found = _document_set(store, spec.documents) if spec.documents else None
+    tool = _tweaked(TASK_SEARCH if spec.passages else OWN_SEARCH, spec)
+    return tool.but(given={"passages": spec.passages, "documents": found})
+
+
+def _own_images(tool: Tool, spec: RunSpec, store: Store) -> Tool:
+    found = _document_set(store, spec.documents)
+    names = ", ".join(found.images()[:MAX_IMAGES_NAMED]) or "none"
+    description = f"{tool.description}\nImages: {names}"
+    return tool.but(description=description, untrusted=True, given={"documents": found})
+
+
+def _own_table(tool: Tool, spec: RunSpec, store: Store) -> Tool:
+    tables = {upload.name: upload for upload in store.uploads.all(TABLES)}
+    if spec.table not in tables:
+        raise UsageError(f"There is no table file named {spec.table!r}. {_choices(list(tables))}")
+    table, opening = tables[spec.table], tool.description.partition("\nTables:")[0].strip()
+    if opening == TOOLS["sql"].summary:
+        opening = "Runs a SQLite SELECT on the user's data."
+    description = f"{opening}\n\nTables:\n{table.about}"
+    return tool.but(description=description, untrusted=True, given={"table": store.uploads.data(table.id)})
+
+
+_TURNED_TO_UPLOADS = {"search": _own_search, "describe_image": _own_images, "sql": _own_table}
+
+
+def _document_set(store: Store, name: str | None) -> DocumentSet:
+    if name not in (sets := store.uploads.sets()):
+        raise UsageError(f"There is no set of documents named {name!r}. {_choices(sets)}")
+    return DocumentSet(store, name)
+
+
+def _choices(names: list[str]) -> str:
+    return f"Upload it, or pick from: {', '.join(names)}." if names else "Upload it first."
+
+
+def make_job(
+    spec: RunSpec, model: Model, kit: Kit, collection: MemoryCollection, judge: Model | None = None
+) -> Job:
+    memory = MEMORIES[spec.memory]
+    memory_tools = tuple(kit.tools.get(tool.name, tool) for tool in memory.tools)
+    tools = {
+        name: kit.tools[name]
+        for name in (*spec.tools, *(tool.name for tool in memory.tools))
+        if name in kit.tools
+    }
+    memories = [memory, *map(MEMORIES.find, kit.memories)]
+    embeds = any(memory.embeds or any(tool.embeds for tool in memory.tools) for memory in memories)
+    switches: dict[Kind, bool] = {"fact": spec.recall_first, "episode": spec.episodes}
+    kinds = [kind for kind, on in switches.items() if on]
+
+    async def prepare(report: Report) -> None:
+        if kinds or embeds or kit.rewards or any(tool.embeds for tool in kit.tools.values()):
+            report(embeddings.LOADING, None)
+            try:
+                await in_thread(embeddings.load)
+            except UsageError as error:
+                raise ModelFault(str(error)) from None
+
+    def key(answer: str) -> bool | None:
+        return verdicts.compare(spec, answer).verdict
+
+    def learn() -> None:
+        if spec.episodes and collection.run_id and not collection.frozen:
+            write_episode(collection.store, collection.run_id)
+
+    return Job(
+        tasks=(*spec.earlier, spec.task),
+        solve=partial(_try, spec.try_tool)
+        if spec.try_tool
+        else STRATEGIES[spec.strategy].bound(spec.options),
+        model=model,
+        tools=tools,
+        memory=memory.bound(spec.memory_options),
+        budget=spec.budget,
+        sampling=Sampling(spec.temperature, spec.reply_tokens, seed=spec.seed),
+        score=partial(ask_judge, judge, judge is model, spec) if judge else partial(verdicts.score, spec),
+        verdict=partial(verdicts.verdict, spec),
+        state={FILE + name: text for name, text in spec.files.items()},
+        prepare=prepare,
+        recall=partial(recall_ahead, collection=collection, kinds=kinds),
+        learn=learn,
+        kit=kit,
+        memory_tools=memory_tools,
+        key=key if spec.scored and spec.options.get("answer_key") else None,
+        asks_judge=judge is not None,
+    )
+
+
+async def _try(name: str, ctx: Context, text: str) -> str:
+    """Call one tool, with its input written as in a ReAct action."""
+    try:
+        call = ToolCall(name, bind(text, ctx.tools[name], labelled=False))
+    except BadArguments as error:
+        raise AgentFailure(f"The input {error}.") from None
+    (result,) = await ctx.call(ctx.conversation("", text), [call])
+    return result
+
+
+@dataclass(frozen=True)
+class Assembly:
+    run: Run
+    job: Job
+    record: Record | None = None
+    course: ForkSettings = field(default_factory=ForkSettings)
+
+
+def new_run(spec: RunSpec, model: str = "") -> Run:
+    return Run(secrets.token_hex(6), time.time(), spec.task, spec.model_dump(mode="json"), model)
+
+
+def aside(store: Store, spec: RunSpec, model: Model, solve: Solve, **own: Any) -> Assembly:
+    """A run that asks a model about another run, in place of a strategy. `own` are fields of its row."""
+    run = replace(new_run(spec, model.label), **own)
+    job = make_job(spec, model, Kit(), MemoryCollection(store, spec.collection, run.id))
+    return Assembly(run, replace(job, solve=solve))
+
+
+def replayed(store: Store, source: Trace) -> Assembly:
+    run, stored = source.run, [tool.schema.name for tool in source.run.tools]
+    first = completed(read_spec(first_settings(run.spec, run.forks)), stored)
+    new = replace(new_run(first, run.model), spec=run.spec, origin="replay", parent_id=run.id)
+    uses = used_by(first, stored, run.forks)
+    model, guests = _absent(run, first, uses)
+    kit = make_kit(first, uses, replayed_tools(widened(first, uses), run), guests)
+    job = make_job(first, model, kit, MemoryCollection(store, first.collection, new.id, frozen=True))
+    switched = AbsentModel(run.spec["model"], run.model) if _switched(run.forks) else None
+    course = ForkSettings(run.forks, switched, prompt_edits=first.prompt_edits)
+    return Assembly(replace(new, forks=run.forks, doubts=run.doubts), job, Record(source), course)
+
+
+def live(
+    store: Store,
+    network: Network,
+    spec: RunSpec,
+    make_model: Callable[[RunSpec, str], Model],
+    model: Model | None = None,
+    going: Continuation | None = None,
+) -> Assembly:
+    """`model` stands in for the one that the spec names."""
+    run = new_run(spec)
+    if going:
+        run = replace(run, origin=going.origin, parent_id=going.parent.id)
+        run = replace(run, forks=going.forks, doubts=going.record.doubts)
+    first = read_spec(first_settings(run.spec, run.forks))
+    uses = used_by(first, forks=run.forks)
+    course = ForkSettings(run.forks, rehearsal=run.origin == "trial", prompt_edits=first.prompt_edits)
+    collection = MemoryCollection(store, spec.collection, run.id, course.rehearsal)
+    tools = live_tools(widened(first, uses), collection, network, going.parent if going else None)
+    if going and _switched(run.forks):
+        course = replace(course, model=(picked := make_model(spec, spec.model)))
+        model, guests = _absent(going.record.trace.run, first, uses)
+        label = _labels(going, picked.label)
+    else:
+        alone = spec.try_tool and not tools[spec.try_tool].asks_model
+        model = model or (NoModel() if alone else make_model(spec, spec.model))
+        guests = {name: model if name == spec.model else make_model(spec, name) for name in uses.models}
+        label = model.label
+    for called in (course.model, model, *guests.values()) if spec.limits.cost else ():
+        if isinstance(called, RemoteModel):
+            require_price(called.name, called.address)
+    judge = None
+    if first.scoring and first.scoring.scorer == "judge":
+        # By the first settings, so that a fork to another model keeps its parent's judge.
+        name = first.scoring.model or first.model
+        judge = model if name == first.model and not course.model else make_model(first, name)
+    rewards = {name: reward_model(store, name) for name in uses.rewards}
+    kit = replace(make_kit(first, uses, tools, guests), rewards=rewards)
+    job = make_job(first, model, kit, collection, judge)
+    return Assembly(replace(run, model=label), job, going.record if going else None, course)
+
+
+def _switched(forks: tuple[Fork, ...]) -> bool:
+    return any("model" in fork.settings for fork in forks)
+
+
+def _absent(run: Run, spec: RunSpec, uses: Uses) -> tuple[Model, dict[str, Model]]:
+    """A run's first model and those that its roles name, where the record answers for all of them."""
+    model = AbsentModel(next(iter(run.models), ""), run.model)
+    return model, {
+        name: model if name == spec.model else AbsentModel(":".join(split_name(name)), name)
+        for name in uses.models
+    }
+
+
+def _labels(going: Continuation, last: str) -> str:
+    """Names the model behind the reused steps too."""
+    kept = (step for step in going.record.trace.steps if not governs(going.forks[-1], step.id))
+    first = next((step.detail.model for step in kept if isinstance(step.detail, ModelDetail)), last)
+    return last if first == last else f"{first} → {last}"

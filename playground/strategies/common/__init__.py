@@ -1,0 +1,1 @@
+"""What several strategies share. Each file one folder up is one strategy."""

@@ -1,0 +1,297 @@
+"""The Agent Trajectory Interchange Format, versions 1.0 to 1.7, as Harbor's RFC 0001 describes it."""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+from playground.errors import UsageError
+from playground.parsing.loose_json import Record, first, moment, record, records, spelt, word
+from playground.traces import limits
+from playground.traces.importers import common
+from playground.traces.importers.chats import Transcript
+from playground.traces.messages import text_of, tools_of
+from playground.traces.records import ImportedTrace, Span
+from playground.traces.usage import usage_of
+from storage.records import Message, ToolCall
+
+RESULTS = ("result.json", "results.json")
+TRAJECTORY = "trajectory.json"
+RESULT_KEY = "harbor_trial_result"
+"""Under this key a trajectory carries its trial's result from the archive to the ATIF reader."""
+ALONE = (
+    "This is a Harbor trial's result, without its trajectory. Import the trial's folder, or a zip of it, "
+    "so that the two are read together."
+)
+MAX_RESULT_BYTES = 20 * 10**6
+_PLACES = ("", "agent/", "steps/*/agent/")
+
+
+def is_result(item: object) -> bool:
+    keys = record(item).keys()
+    return "steps" not in keys and ("verifier_result" in keys or {"trial_name", "task_name"} <= keys)
+
+
+def trials(members: Mapping[str, bytes]) -> dict[PurePosixPath, Record]:
+    """The result of each trial in an archive, by its folder."""
+    paths = ((PurePosixPath(name), data) for name, data in members.items())
+    found = {path.parent: _result(data) for path, data in paths if path.name in RESULTS}
+    return {folder: result for folder, result in found.items() if result}
+
+
+def wanted_members(
+    members: Mapping[str, bytes], results: Mapping[PurePosixPath, Record]
+) -> Iterator[tuple[str, bytes, Record]]:
+    """Yields the members to read, each with the result that judges it, and no logs or settings.
+
+    A trial that has no trajectory gets an empty one, so that it still counts among the others.
+    """
+    jobs = {PurePosixPath(name).parent for name in members if PurePosixPath(name).name in RESULTS}
+    jobs &= {folder.parent for folder in results}
+    unread = dict(results)
+    for name, data in members.items():
+        path = PurePosixPath(name)
+        if (folder := next((up for up in path.parents if up in results), None)) is None:
+            if path.parent not in jobs:
+                yield name, data, {}
+            continue
+        inner = path.relative_to(folder)
+        if any(_is_at(inner, f"{place}trajectory*.json") for place in _PLACES):
+            unread.pop(folder, None)
+            yield name, data, _judging(results[folder], inner) if path.name == TRAJECTORY else {}
+    for folder, result in unread.items():
+        agent = {"name": word(result, "agent_info.name")}
+        empty = {"schema_version": "ATIF", "session_id": word(result, "id", "trial_name"), "agent": agent}
+        yield str(folder), json.dumps(empty | {"steps": []}).encode(), result
+
+
+def packed(path: Path) -> bytes | None:
+    """Returns a zip of the trials at this path, or None if it is no trial's or job's.
+
+    The path is the folder of a job or a trial, or a trial's result or trajectory.
+    """
+    if path.is_dir():
+        folders = [path] if _result_file(path) else sorted(one for one in path.iterdir() if one.is_dir())
+        pattern = "trajectory*.json"
+    elif path.name in (*RESULTS, TRAJECTORY):
+        folder, pattern = path.absolute().parent, TRAJECTORY
+        folders = [folder.parent if folder.name == "agent" else folder]
+        if folder.name == "agent" and folder.parent.parent.name == "steps" and not _result_file(folders[0]):
+            folders = [folder.parents[2]]
+    else:
+        return None
+    files: dict[str, Path] = {}
+    for place, folder in enumerate(folders):
+        if result := _result_file(folder):
+            found = [file for where in _PLACES for file in sorted(folder.glob(where + pattern))]
+            if path.name == TRAJECTORY and path.is_file():
+                found = [path.absolute()]
+            elif not found and not path.is_dir():
+                raise UsageError(f"{path}: {ALONE}")
+            name = folder.name or str(place)
+            files |= {f"{name}/{file.relative_to(folder).as_posix()}": file for file in (result, *found)}
+    if not files:
+        return None
+    limits.check_size(str(path), sum(file.stat().st_size for file in files.values()))
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, file in files.items():
+            archive.writestr(name, file.read_bytes())
+    return buffer.getvalue()
+
+
+def _is_at(path: PurePosixPath, pattern: str) -> bool:
+    return len(path.parts) == pattern.count("/") + 1 and path.match(pattern)
+
+
+def _judging(result: Record, trajectory: PurePosixPath) -> Record:
+    """In a trial of several steps, each has its own trajectory and its own reward."""
+    if trajectory.parts[0] != "steps":
+        return result
+    name = trajectory.parts[1]
+    steps = (step for step in records(first(result, "step_results")) if step.get("step_name") == name)
+    return {"trial_name": f"{word(result, 'trial_name')}, {name}", **next(steps, {})}
+
+
+def _result(data: bytes) -> Record:
+    try:
+        result = json.loads(data) if len(data) <= MAX_RESULT_BYTES else None
+    except (ValueError, RecursionError):
+        return {}
+    return result if result and is_result(result) else {}
+
+
+def _result_file(folder: Path) -> Path | None:
+    files = (folder / name for name in RESULTS)
+    small = (file for file in files if file.is_file() and file.stat().st_size <= MAX_RESULT_BYTES)
+    return next((file for file in small if _result(file.read_bytes())), None)
+
+
+LABEL = "ATIF"
+_FAILED = ("extra.is_error", "extra.tool_result_is_error", "extra.tool_result_metadata.is_error")
+
+
+def claims(item: object) -> bool:
+    return word(item, "schema_version").upper().startswith("ATIF") and isinstance(first(item, "steps"), list)
+
+
+def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
+    for item in map(record, items):
+        trajectory = {key: value for key, value in item.items() if key != RESULT_KEY}
+        result = record(item.get(RESULT_KEY))
+        verdict, note = _judged(trajectory, result)
+        failure = (word(result, f"exception_info.exception_{part}") for part in ("type", "message"))
+        steps = records(trajectory["steps"])
+        times = (moment(step, "timestamp") for step in steps)
+        copied = (step for step in steps if step.get("is_copied_context") and step.get("source") == "user")
+        continues = any(step.get("is_copied_context") for step in steps[:1])
+        last = next((step for step in reversed(steps) if step.get("source") == "agent"), {})
+        yield ImportedTrace(
+            common.run_id(trajectory),
+            LABEL,
+            tuple(_Reader(trajectory, "", None).spans()),
+            name=word(result, "trial_name"),
+            error=": ".join(filter(None, failure)) or None,
+            task=text_of(next(copied, {}).get("message"))
+            if continues
+            else word(result, "task_name") * (not steps),
+            answer=None if last.get("observation") else text_of(last.get("message")) or None,
+            verdict=verdict,
+            verdict_note=note,
+            created=next(filter(None, times), None) or moment(result, "started_at"),
+        )
+
+
+def _judged(trajectory: Record, result: Record) -> tuple[bool | None, str | None]:
+    """Returns the verdict and where it comes from. Rewards with other names than `reward` must agree."""
+    if rewards := record(first(result, "verifier_result.rewards")):
+        listed = ", ".join(f"{spelt(name)} as {spelt(value)}" for name, value in rewards.items())
+        if result.get("reward_valid") is False:
+            return None, f"The trial's result gives {listed}, but marks that as not valid."
+        deciding = [rewards["reward"]] if "reward" in rewards else rewards.values()
+        verdicts = set(map(common.verdict_of, deciding))
+        return verdicts.pop() if len(verdicts) == 1 else None, f"The trial's result gives {listed}."
+    reward = first(trajectory, "extra.reward", "final_metrics.extra.reward")
+    if common.grade_of(reward) is None:
+        return None, None
+    return common.verdict_of(reward), f"The file gives reward as {reward}."
+
+
+class _Reader:
+    """One trajectory, under a row for its agent. Embedded ones go under the step that refers to them."""
+
+    def __init__(self, trajectory: Record, prefix: str, parent: str | None) -> None:
+        self._trajectory, self._prefix = trajectory, prefix
+        self._agent = Span(
+            f"{prefix}agent",
+            word(trajectory, "agent.name") or "agent",
+            "agent",
+            parent,
+            original=common.original(
+                {
+                    key: value
+                    for key, value in trajectory.items()
+                    if key not in ("steps", "subagent_trajectories")
+                }
+            ),
+        )
+        self._transcript = Transcript(prefix, self._agent.id)
+        self._tools = tools_of(first(trajectory, "agent.tool_definitions"))
+        self._callers: dict[str, str] = {}
+
+    def spans(self) -> list[Span]:
+        steps = records(self._trajectory.get("steps"))
+        limits.check_records(len(steps), "steps")
+        for step in steps:
+            self._step(step)
+        below: dict[str, list[Span]] = {}
+        for place, inner in enumerate(records(self._trajectory.get("subagent_trajectories")), 1):
+            caller = self._callers.get(word(inner, "trajectory_id", "session_id"), self._agent.id)
+            below.setdefault(caller, []).extend(_Reader(inner, f"{self._prefix}s{place}.", caller).spans())
+        own = [one for span in self._transcript.finish() for one in (span, *below.get(span.id, ()))]
+        return [self._agent, *own, *below.get(self._agent.id, ())]
+
+    def _step(self, step: Record) -> None:
+        text, source = text_of(step.get("message")), word(step, "source")
+        results = records(first(step, "observation.results"))
+        copied = step.get("is_copied_context") is True
+        if source == "agent":
+            calls = tuple(map(_call, records(step.get("tool_calls"))))
+            message = Message("assistant", text, calls, reasoning=word(step, "reasoning_content"))
+            if copied:
+                self._transcript.hear(message)
+            elif step.get("llm_call_count") == 0:
+                self._transcript.act(message)
+            else:
+                self._reply(step, message)
+            self._observe(step, results, calls)
+        elif first(step, "extra.context_management") and not copied:
+            self._manage(step, text, results)
+        else:
+            self._transcript.hear(Message("system" if source == "system" else "user", text))
+            self._observe(step, results, ())
+
+    def _reply(self, step: Record, message: Message) -> None:
+        self._transcript.reply(
+            message,
+            word(step, "model_name") or word(self._trajectory, "agent.model_name"),
+            tools=self._tools,
+            usage=usage_of(step.get("metrics")),
+            early_end=common.early_end(step.get("extra"), first(step, "metrics.extra")),
+            started=moment(step, "extra.invocation.start_timestamp", "timestamp"),
+            ended=moment(step, "extra.invocation.end_timestamp"),
+            original=common.original(step),
+        )
+
+    def _observe(self, step: Record, results: list[Record], calls: tuple[ToolCall, ...]) -> None:
+        """Results that name no call answer the calls that are left: one each, or one for the whole batch.
+
+        Any other is the environment's.
+        """
+        names = {call.id: call.name for call in calls}
+        named = [word(result, "source_call_id") for result in results]
+        left = [call for call in calls if call.id not in named]
+        batch = left[:-1] if named.count("") == 1 else []
+        in_turn = iter(left[len(batch) :] if len(left) - len(batch) == named.count("") else [])
+        for result, call_id in zip(results, named, strict=True):
+            text, span = text_of(result.get("content")), None
+            if not call_id and (call := next(in_turn, None)):
+                call_id = call.id
+                for other in batch:
+                    self._transcript.share(Message("tool", text, call_id=other.id, tool=other.name))
+            if call_id:
+                # Harbor's older converters mark the step, which then has one result.
+                marked = [result, step] if len(results) == 1 else [result]
+                failed = any(first(one, key) is True for one in marked for key in _FAILED)
+                answer = Message("tool", text, call_id=call_id, tool=names.get(call_id, ""))
+                span = self._transcript.hear(answer, failed)
+            elif text:
+                self._transcript.hear(Message("user", text))
+            self._refer(result, span or self._agent)
+
+    def _manage(self, step: Record, text: str, results: list[Record]) -> None:
+        """After a boundary of `replace`, the step's observation stands for all that came before."""
+        texts = [content for result in results if (content := text_of(result.get("content")))]
+        replaces = word(step, "extra.context_management.boundary") == "replace"
+        if replaces:
+            self._transcript.finish()
+            self._transcript.start_again([Message("user", content) for content in texts])
+        span = self._transcript.add(
+            word(step, "extra.context_management.type") or "context management",
+            kind="part",
+            input=text,
+            output="\n".join(texts) or None,
+            started=moment(step, "timestamp"),
+            original=common.original(step),
+        )
+        for result in results:
+            self._refer(result, span)
+
+    def _refer(self, result: Record, caller: Span) -> None:
+        for reference in records(result.get("subagent_trajectory_ref")):
+            self._callers[word(reference, "trajectory_id", "session_id")] = caller.id
+
+
+def _call(call: Record) -> ToolCall:
+    name = word(call, "function_name")
+    return ToolCall(name, word(call, "arguments") or "{}", word(call, "tool_call_id") or name)

@@ -1,0 +1,220 @@
+"""A saved chat: a list of messages, bare or in a request or a benchmark's record, with any response."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from playground.errors import UsageError
+from playground.parsing.loose_json import Record, first, moment, parsed, record, records, spelt, word
+from playground.traces import limits
+from playground.traces.importers import common
+from playground.traces.messages import OpenCalls, Turn, is_message, reply_of, tools_of, turns_of
+from playground.traces.records import ImportedTrace, Span
+from playground.traces.usage import usage_in
+from storage.records import Message, ToolCall
+
+UNSENT = {role: f"{role.capitalize()} message" for role in ("system", "user", "assistant", "tool")}
+"""The names of the rows for what came after the last reply, and so is in no prompt."""
+
+
+class Transcript:
+    """One conversation. Each prompt is taken to be all that came before it."""
+
+    def __init__(self, prefix: str = "", parent: str | None = None) -> None:
+        self.spans: list[Span] = []
+        self._prefix, self._parent = prefix, parent
+        self._history: list[Message] = []
+        self._waiting: OpenCalls[int] = OpenCalls()
+        self._unsent: list[Message] = []
+        self._sent = 0
+
+    def add(self, span_name: str, **fields: Any) -> Span:
+        limits.check_records(len(self.spans) + 1, "steps")
+        span = Span(f"{self._prefix}{len(self.spans) + 1}", span_name, parent=self._parent, **fields)
+        self.spans.append(span)
+        return span
+
+    def hear(self, message: Message, failed: bool = False) -> Span | None:
+        """Any message that no call of this run wrote. For a result, gives the span of its call."""
+        self._history.append(message)
+        place = self._waiting.take(message) if message.role == "tool" else None
+        if place is None:
+            self._unsent.append(message)
+            return None
+        error = (message.content or "The tool failed.") if failed else None
+        self.spans[place] = replace(self.spans[place], output=message.content, error=error)
+        return self.spans[place]
+
+    def share(self, result: Message) -> None:
+        """Gives a call the result that it shares with another, which the history holds only once."""
+        if (place := self._waiting.take(result)) is not None:
+            self.spans[place] = replace(self.spans[place], output=result.content)
+
+    def reply(self, message: Message, model: str, **fields: Any) -> None:
+        self._sent += len(self._history)
+        limits.check_sent(self._sent)
+        prompt = tuple(self._history)
+        self.add(model or "model", kind="model", model=model, prompt=prompt, reply=message, **fields)
+        self._unsent = []
+        self.act(message)
+
+    def act(self, message: Message) -> None:
+        """A message whose calls were made, whether a model wrote it or the agent's own code."""
+        self._history.append(message)
+        opened: list[tuple[ToolCall, int]] = []
+        for call in message.calls:
+            opened.append((call, len(self.spans)))
+            self.add(call.name, kind="tool", input=call.arguments, call_id=call.id)
+        self._waiting.add(opened)
+
+    def start_again(self, kept: Sequence[Message]) -> None:
+        self._history = list(kept)
+
+    def finish(self) -> list[Span]:
+        """Also before the history is replaced, which would lose what no prompt has held yet."""
+        for message in self._unsent:
+            self.add(UNSENT[message.role], kind="part", output=message.content)
+        self._unsent = []
+        return self.spans
+
+
+_LISTS = ("messages", "traj", "history", "conversation", "conversations", "trajectory", "input", "contents")
+_SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
+_MODELS = ("model", "modelId", "replay_config.agent.model.name", "info.config.model.model_name")
+_PLAIN = {"role", "content", "tool_calls", "tool_call_id", "name", "function_call"}
+_REQUEST_KEYS = {
+    *("messages", "input", "model", "tools", "tool_choice", "response_format", "stream", *_SYSTEM),
+    *("temperature", "top_p", "seed", "stop", "max_tokens", "max_completion_tokens", "max_output_tokens"),
+    *("other_conversations", "not_generated"),
+}
+_HOSTED = ("srvtoolu_", "mcptoolu_", "ws_", "fs_", "ci_", "ig_", "mcp_")
+_VERDICTS = ("reward", "reward_info.reward", "resolved", "success", "correct", "passed", "score")
+
+
+def request_in(item: object) -> Record:
+    """The request, with its messages under `messages`. Empty if the item is no chat."""
+    holder = {"messages": item} if isinstance(item, list) else record(item)
+    request = record(first(holder, "request.body", "request", "body", "params")) or holder
+    for key in _LISTS:
+        listed = request.get(key)
+        if isinstance(listed, list) and any(map(is_message, listed)):
+            return request | {"messages": listed}
+    if isinstance(request.get("input"), str) and reply_of(record(holder.get("response"))):
+        return request | {"messages": [{"role": "user", "content": request["input"]}]}
+    # A trial that crashed before its first message still counts among the others.
+    return request | {"messages": []} if request.get("traj") == [] else {}
+
+
+def read_all(items: Sequence[object], source: str) -> Iterator[ImportedTrace]:
+    """Equal chats in one file are separate samples, unless they are named as one task and trial."""
+    runs = [read(item, source) for item in items]
+    has_calls = any(span.kind == "model" for run in runs for span in run.spans)
+    has_outcome = any(run.error or run.verdict_note for run in runs)
+    if not (has_calls or has_outcome or all(map(_is_bare_request, items))):
+        raise UsageError(
+            "It is in an unknown format: it has messages, but none that can be read as a model's reply. "
+            'A chat needs a message with the role "assistant", or a response beside its request.'
+        )
+    seen: Counter[str] = Counter()
+    for run in runs:
+        yield replace(run, id=common.run_id(run.id, seen[run.id])) if seen[run.id] else run
+        seen[run.id] += not run.name
+
+
+def read(item: object, source: str) -> ImportedTrace:
+    holder, request = record(item), request_in(item)
+    response = record(first(holder, "response.body", "response")) or (holder if "choices" in holder else {})
+    spans = []
+    for place, other in enumerate(records(holder.get("other_conversations")), 1):
+        spans += _spans(request_in(other), {}, f"{place}.")
+    own = _spans(request, response, "")
+    # The record's own fields, such as a benchmark's goal and reward, stay with its first row.
+    if own and (rest := {key: value for key, value in holder.items() if key not in (*_LISTS, "tools")}):
+        kept = {"record": rest, "reply": parsed(own[0].original.decode()) or None}
+        own[0] = replace(own[0], original=common.original(kept))
+    graded = next((key for key in _VERDICTS if common.grade_of(first(holder, key)) is not None), "")
+    return ImportedTrace(
+        common.run_id(item),
+        source,
+        (*spans, *own),
+        name=_name(holder),
+        task="" if any(span.kind == "model" for span in own) else common.asked(request) or _name(holder),
+        answer=word(holder, "info.submission") or _answer(own),
+        error=_error(holder) or word(response, "error.message") or None,
+        expected=word(holder, "expected", "expected_answer", "target", "ideal") or None,
+        verdict=common.verdict_of(first(holder, graded)),
+        verdict_note=f"The file gives {graded} as {word(holder, graded)}." if graded else None,
+        created=moment(holder, "created_at", "created", "timestamp") or moment(response, "created"),
+    )
+
+
+def _is_bare_request(item: object) -> bool:
+    """Whether it is a request that got no reply, with nothing in it that could be one."""
+    request = request_in(item)
+    roles = ("system", "developer", "user")
+    asks = (first(one, "role") in roles and "content" in one for one in request["messages"])
+    return all(asks) and request.keys() <= _REQUEST_KEYS
+
+
+def _spans(request: Record, response: Record, prefix: str) -> list[Span]:
+    listed = request.get("messages", [])
+    limits.check_records(len(listed), "messages")
+    turns = turns_of({"system": first(request, *_SYSTEM), "messages": listed})
+    answer = [turn for turn in turns_of(response) if turn.message.role in ("assistant", "tool")]
+    if answer and turns and answer[0].message == turns[-1].message:
+        turns.pop()
+    turns += [replace(turn, sources=(response,)) for turn in answer]
+    given = request.get("not_generated")
+    examples = {place for place in given if isinstance(place, int)} if isinstance(given, list) else set()
+    tools, sampling, transcript = tools_of(request), common.sampling_of(request), Transcript(prefix)
+    for place, turn in enumerate(turns):
+        source = turn.sources[0]
+        if turn.message.role != "assistant" or place in examples or source.get("is_demo") is True:
+            transcript.hear(turn.message, turn.failed)
+            continue
+        billed = record(first(source, "extra.response")) or source
+        model = word(billed, "model", "modelVersion", "model_version") or word(request, *_MODELS)
+        transcript.reply(
+            turn.message,
+            model,
+            tools=tools,
+            sampling=sampling,
+            usage=usage_in(billed, model),
+            early_end=common.early_end(billed),
+            original=b"" if _is_plain(turn) else common.original(turn.sources),
+        )
+    return transcript.finish()
+
+
+def _answer(spans: list[Span]) -> str | None:
+    """A provider's own tools run inside a reply, so one with such calls can still be the last word."""
+    reply = next((span.reply for span in reversed(spans) if span.kind == "model"), None)
+    if reply is None:
+        return ""
+    hosted = all(call.id.startswith(_HOSTED) for call in reply.calls)
+    return reply.content if hosted and reply.content else None
+
+
+def _is_plain(turn: Turn) -> bool:
+    return all(
+        key in _PLAIN and not (key == "content" and isinstance(value, list))
+        for source in turn.sources
+        for key, value in source.items()
+        if value
+    )
+
+
+def _name(holder: Record) -> str:
+    if (task := first(holder, "task_id")) is None:
+        return word(holder, "instance_id", "custom_id", "title")
+    trial = word(holder, "trial")
+    return f"Task {spelt(task)}" + f", trial {trial}" * bool(trial)
+
+
+def _error(holder: Record) -> str:
+    status = word(holder, "info.exit_status")
+    if status and not status.lower().startswith("submitted"):
+        return f"The agent ended with the status {status}."
+    error = first(holder, "error.message", "error", "info.error")
+    return spelt(error) if error else ""

@@ -1,0 +1,219 @@
+"""The logs of Inspect AI, as `.json` or as the `.eval` zip. Each sample and epoch is a run."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from playground.errors import UsageError
+from playground.parsing.loose_json import Record, count, first, moment, record, records, spelt, word
+from playground.traces import limits
+from playground.traces.importers import chats, common
+from playground.traces.messages import messages_of, reply_of, text_of, tools_of
+from playground.traces.records import ImportedTrace, Kind, Span
+from playground.traces.usage import usage_in
+from storage.records import Message
+
+LABEL = "Inspect"
+_HEADERS = ("header.json", "_journal/start.json")
+"""A log that is still being written has only the second."""
+_GRADES = {"c": True, "i": False, "n": False}
+_KINDS: dict[str, Kind] = {"agent": "agent", "scorer": "agent", "subtask": "part"}
+_BULK = ("input", "tools", "call", "events")
+
+
+def is_archive(members: Mapping[str, bytes]) -> bool:
+    return _HEADERS[1] in members or (_HEADERS[0] in members and any(map(_is_sample, members)))
+
+
+def log_of(members: Mapping[str, bytes], parse: Callable[[bytes], list[Any]]) -> Record:
+    """An `.eval` archive as the same log in `.json` would be."""
+    names = sorted(filter(_is_sample, members), key=lambda name: (len(name), name))
+    if any(name.endswith("/sample.json") for name in names):
+        raise UsageError(
+            "Its samples are split into chunks, which is not supported. Import the original log."
+        )
+    header = next(members[name] for name in _HEADERS if name in members)
+    return record(parse(header)[0]) | {"samples": [parse(members[name])[0] for name in names]}
+
+
+def _is_sample(name: str) -> bool:
+    return name.startswith("samples/") and name.endswith(".json")
+
+
+def claims(item: object) -> bool:
+    return first(item, "eval.task") is not None and first(item, "eval.model") is not None
+
+
+def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
+    for log in map(record, items):
+        if not (samples := records(log.get("samples"))):
+            cause = word(log, "error.message")
+            raise UsageError(
+                "This Inspect log has no samples. "
+                + (f"Its task failed: {cause[:300]}" if cause else "Run the task without --no-log-samples.")
+            )
+        for sample in samples:
+            yield _run(log, sample)
+
+
+def _run(log: Record, stored: Record) -> ImportedTrace:
+    sample = _resolved(stored, record(stored.get("attachments")))
+    spans = _Events(sample).spans()
+    if not any(span.kind == "model" for span in spans):
+        chat = {"messages": sample.get("messages"), "model": word(log, "eval.model")}
+        spans = list(chats.read(chat, LABEL).spans) if chats.request_in(chat) else spans
+    task, target, reply = sample.get("input"), sample.get("target"), reply_of(sample.get("output"))
+    targets = list(filter(None, map(spelt, target if isinstance(target, list) else [target])))
+    scores = record(sample.get("scores")) or ({"score": sample["score"]} if sample.get("score") else {})
+    grades = [first(score, "value") for score in scores.values()]
+    notes = [f"{spelt(name)} gives {spelt(grade)}" for name, grade in zip(scores, grades, strict=True)]
+    epoch = f", epoch {word(sample, 'epoch')}" * ((count(log, "eval.config.epochs") or 1) > 1)
+    limit = word(sample, "limit.type") and "It reached its {} limit of {}.".format(
+        word(sample, "limit.type"), word(sample, "limit.limit")
+    )
+    return ImportedTrace(
+        common.run_id(word(log, "eval.run_id"), word(log, "eval.task_id"), stored),
+        LABEL,
+        tuple(spans),
+        name=f"{word(log, 'eval.task')}, sample {word(sample, 'id')}{epoch}",
+        task=spelt(task) if isinstance(task, str) else common.asked(task),
+        answer=word(sample, "output.completion") or (reply.content if reply else "") or None,
+        error=word(sample, "error.message") or limit or None,
+        expected=next(iter(targets), None),
+        also_accepted=tuple(targets[1:]),
+        verdict=_verdict(grades[0]) if grades else None,
+        verdict_note=f"Inspect's scorer {'; '.join(notes)}." if notes else None,
+        created=moment(sample, "started_at") or moment(log, "eval.created"),
+    )
+
+
+def _verdict(grade: object) -> bool | None:
+    return _GRADES.get(spelt(grade).lower(), common.verdict_of(grade))
+
+
+def _resolved(value: Any, attachments: Record) -> Any:
+    """Long texts are stored once, and referred to."""
+    if isinstance(value, str):
+        scheme, _, key = (
+            value.partition("://") if value.startswith(("attachment://", "tc://")) else ("", "", "")
+        )
+        return spelt(attachments.get(key, value)) if scheme else value
+    if isinstance(value, list):
+        return [_resolved(item, attachments) for item in value]
+    if isinstance(value, dict):
+        return {key: _resolved(item, attachments) for key, item in value.items() if key != "attachments"}
+    return value
+
+
+class _Events:
+    """A sample's transcript. Newer logs nest by span ids; older ones by `step` events and inner lists."""
+
+    def __init__(self, sample: Record) -> None:
+        self._events = records(first(sample, "events", "transcript.events"))
+        pool = records(first(sample, "events_data.messages", "message_pool"))
+        self._pool = [messages_of([message]) for message in pool]
+        self._spans: dict[str, Span] = {}
+        self._sent = 0
+
+    def spans(self) -> list[Span]:
+        self._walk(self._events, None)
+        # Only the spans that hold a call are of interest: a task has several for setting up and scoring.
+        wanted: set[str] = set()
+        for span in self._spans.values():
+            at: Span | None = span if span.original else None
+            while at and at.id not in wanted:
+                wanted.add(at.id)
+                at = self._spans.get(at.parent or "")
+        return [span for span in self._spans.values() if span.id in wanted]
+
+    def _walk(self, events: list[Record], outer: str | None) -> None:
+        steps = [outer]
+        for event in events:
+            kind, time = word(event, "event"), moment(event, "timestamp")
+            own = f"e{len(self._spans)}"
+            if kind == "span_begin":
+                own, parent = _id(event, "id") or own, _id(event, "parent_id") or steps[-1]
+                self._spans[own] = _frame(own, parent, event)
+            elif kind == "span_end":
+                self._end(_id(event, "id"), time)
+            elif kind == "step" and event.get("action") == "begin":
+                self._spans[own] = _frame(own, steps[-1], event)
+                steps.append(own)
+            elif kind == "step" and len(steps) > 1:
+                self._end(steps.pop(), time)
+            elif kind in ("model", "tool", "subtask", "compaction"):
+                self._work(event, own, _id(event, "span_id") or steps[-1])
+
+    def _end(self, own: str | None, time: float | None) -> None:
+        if own in self._spans:
+            self._spans[own] = replace(self._spans[own], ended=time)
+
+    def _work(self, event: Record, own: str, parent: str | None) -> None:
+        kind = event["event"]
+        span = Span(
+            own,
+            word(event, "name") or kind,
+            "part",
+            parent,
+            moment(event, "timestamp"),
+            moment(event, "completed"),
+            word(event, "error.message", "error") or None,
+            original=common.original({key: value for key, value in event.items() if key not in _BULK}),
+        )
+        if kind == "model":
+            span = self._model(span, event)
+        elif kind == "tool":
+            span = replace(
+                span,
+                name=word(event, "function"),
+                kind="tool",
+                input=word(event, "arguments") or "{}",
+                output=text_of(event.get("result")) or span.error or "",
+                call_id=word(event, "id"),
+            )
+        else:
+            span = replace(span, input=word(event, "input"), output=word(event, "result", "type") or None)
+        self._spans[own] = span
+        self._walk(records(event.get("events")), own)
+
+    def _model(self, span: Span, event: Record) -> Span:
+        output, prompt = record(event.get("output")), self._prompt(event)
+        reply, error = reply_of(output), span.error or word(output, "error") or None
+        return replace(
+            span,
+            name=word(event, "model"),
+            kind="model",
+            model=word(event, "model"),
+            error=error,
+            prompt=prompt,
+            reply=None if error else reply,
+            tools=tools_of(event.get("tools")),
+            sampling=common.sampling_of(event.get("config")),
+            usage=usage_in(output, word(event, "model")),
+            early_end=common.early_end(output),
+        )
+
+    def _prompt(self, event: Record) -> tuple[Message, ...]:
+        """Newer logs give ranges of a pool of messages, with the end left out."""
+        ranges = event.get("input_refs")
+        if not ranges or not isinstance(ranges, list):
+            return messages_of(event.get("input"))
+        prompt: list[Message] = []
+        for ends in ranges:
+            if not (isinstance(ends, list) and len(ends) == 2 and all(isinstance(end, int) for end in ends)):
+                raise UsageError("In this Inspect log, input_refs is not a list of ranges.")
+            pooled = self._pool[ends[0] : ends[1]]
+            self._sent += len(pooled)
+            limits.check_sent(self._sent)
+            prompt += (message for messages in pooled for message in messages)
+        return tuple(prompt)
+
+
+def _id(event: Record, key: str) -> str | None:
+    return f"s{common.span_id(name)}" if (name := word(event, key)) else None
+
+
+def _frame(own: str, parent: str | None, event: Record) -> Span:
+    kind = word(event, "type")
+    name = f"scorer {word(event, 'name')}" if kind == "scorer" else word(event, "name")
+    return Span(own, name, _KINDS.get(kind, "other"), parent, moment(event, "timestamp"))

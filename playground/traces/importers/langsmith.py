@@ -1,0 +1,143 @@
+"""LangSmith's runs, as the `Run` schema of its SDK describes them. One trace is one run here."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from playground.errors import UsageError
+from playground.parsing.loose_json import Record, first, moment, record, records, spelt, word
+from playground.traces import limits
+from playground.traces.importers import common
+from playground.traces.messages import tools_of
+from playground.traces.records import ImportedTrace, Kind, Span
+from playground.traces.usage import combined, usage_in, usage_of
+from storage.records import Usage
+
+LABEL = "LangSmith"
+_KINDS: dict[str, Kind] = {"llm": "model", "chat_model": "model", "tool": "tool", "retriever": "part"}
+_SETTING = "Check that LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS are not set."
+
+
+def claims(item: object) -> bool:
+    return any(word(run, "run_type") and word(run, "id") for run in _listed(item))
+
+
+def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
+    runs = {word(run, "id"): run for item in items for top in _listed(item) for run in _flat(top, None)}
+    if "" in runs:
+        raise UsageError("One of its LangSmith runs has no id.")
+    traces: dict[str, list[Record]] = {}
+    roots: dict[str, str] = {}
+    for own, run in runs.items():
+        traces.setdefault(_trace_of(own, runs, roots), []).append(run)
+    return map(_run, traces.values())
+
+
+def _listed(item: object) -> list[Record]:
+    return records(first(item, "runs", "items")) or records([item])
+
+
+def _flat(run: Record, parent: object) -> Iterator[Record]:
+    own = {key: value for key, value in run.items() if key != "child_runs"}
+    # The newer query API gives only the line of ancestors, from the root down.
+    if (line := run.get("parent_run_ids")) and isinstance(line, list):
+        parent = line[-1]
+    yield own | {"parent_run_id": run.get("parent_run_id") or parent}
+    for child in records(run.get("child_runs")):
+        yield from _flat(child, run.get("id"))
+
+
+def _trace_of(own: str, runs: dict[str, Record], roots: dict[str, str]) -> str:
+    """A run with no `trace_id` belongs where its parent does. Those in a cycle end up together."""
+    climbed: set[str] = set()
+    while own in runs and own not in roots and own not in climbed:
+        climbed.add(own)
+        own = word(runs[own], "trace_id", "parent_run_id") or own
+    root = roots.get(own, own)
+    roots.update(dict.fromkeys(climbed, root))
+    return root
+
+
+def _run(runs: list[Record]) -> ImportedTrace:
+    limits.check_records(len(runs), "steps")
+    runs.sort(key=lambda run: (moment(run, "start_time") or 0, word(run, "dotted_order"), word(run, "id")))
+    root = next((run for run in runs if not run["parent_run_id"]), {})
+    feedback = record(root.get("feedback_stats"))
+    notes = [f"{spelt(key)} {word(stats, 'avg', 'values')}" for key, stats in feedback.items()]
+    is_call = _kind(root) == "model"
+    return ImportedTrace(
+        common.run_id(runs),
+        LABEL,
+        tuple(map(_span, runs)),
+        name=word(root, "name"),
+        task="" if is_call else common.asked(root.get("inputs")),
+        answer=None if is_call else common.answered(root.get("outputs") or None),
+        error=word(root, "error") or None,
+        verdict=common.verdict_of(first(feedback, "correctness.avg", "correct.avg")),
+        verdict_note=f"LangSmith gives {', '.join(notes)}." if notes else None,
+    )
+
+
+def _kind(run: Record) -> Kind:
+    return _KINDS.get(word(run, "run_type").lower(), "other")
+
+
+def _span(run: Record) -> Span:
+    given, returned = run.get("inputs") or None, run.get("outputs") or None
+    span = Span(
+        common.span_id(word(run, "id")),
+        word(run, "name") or word(run, "run_type"),
+        _kind(run),
+        common.span_id(word(run, "parent_run_id")) or None,
+        moment(run, "start_time"),
+        moment(run, "end_time"),
+        word(run, "error") or None,
+        original=common.original(run),
+    )
+    if span.kind == "model":
+        return _model(span, run)
+    if span.kind == "tool":
+        output, message = common.result_of(returned)
+        call_id = message.call_id if message else word(run, "extra.tool_call_id")
+        return replace(span, input=common.arguments_of(given) or "{}", output=output, call_id=call_id)
+    is_node = word(
+        run, "extra.metadata.langgraph_node", "metadata.langgraph_node"
+    ) == span.name and not span.name.startswith("__")
+    return replace(
+        span,
+        kind="part" if is_node else span.kind,
+        input="" if is_node else common.asked(given) or spelt(given),
+        output=common.answered(returned),
+    )
+
+
+def _model(span: Span, run: Record) -> Span:
+    given, returned = record(run.get("inputs")), record(run.get("outputs"))
+    settings = given | record(first(run, "extra.invocation_params"))
+    prompt, reply, generation = common.prompt_of(given), common.said(returned), _generation(returned)
+    message = record(first(generation, "message.kwargs", "message"))
+    named = word(run, "extra.metadata.ls_model_name", "metadata.ls_model_name")
+    model = named or word(settings, "model", "model_name")
+    return replace(
+        span,
+        model=model,
+        prompt=prompt,
+        reply=reply,
+        tools=tools_of(first(settings, "tools", "functions")),
+        sampling=common.sampling_of(settings),
+        usage=_usage(run, returned, message, model),
+        early_end=common.early_end(returned),
+        gap=common.gap_of(prompt, bool(reply or span.error), _SETTING),
+    )
+
+
+def _generation(returned: Record) -> Record:
+    """LangChain lists generations by prompt, and then by choice."""
+    found = returned.get("generations")
+    while isinstance(found, list) and found:
+        found = found[0]
+    return record(found)
+
+
+def _usage(run: Record, returned: Record, message: Record, model: str) -> Usage | None:
+    """The server adds the totals to a run. One that never reached it has them only in its outputs."""
+    return combined(usage_of(run, model), usage_in(message, model), usage_in(returned, model))

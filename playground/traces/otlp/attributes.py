@@ -1,0 +1,194 @@
+"""A span's attributes and events as plain values, and what the conventions share in reading them."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal, TypedDict
+
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
+
+from playground.parsing.loose_json import Record, parsed, spelt
+from playground.traces.message_blocks import respelt
+from playground.traces.records import Kind, Outcome
+from storage.records import Message, Sampling, ToolCall, ToolSchema, Usage
+
+Item = dict[str, str]
+"""One item of a flattened list, by what follows its index in each key."""
+MAX_NUMBER = 1e13
+"""Counts are summed in SQLite's 64 bits."""
+
+
+class Fields(TypedDict, total=False):
+    """Those of a `Span`. None and empty values leave the field to the next convention."""
+
+    name: str
+    kind: Kind | None
+    error: str | None
+    agent: str
+    input: str
+    output: str | None
+    call_id: str
+    model: str
+    prompt: tuple[Message, ...]
+    reply: Message | None
+    tools: tuple[ToolSchema, ...]
+    sampling: Sampling | None
+    usage: Usage | None
+    early_end: str
+    response_id: str
+    outcome: Outcome | None
+
+
+class Attributes:
+    def __init__(self, pairs: Iterable[KeyValue]) -> None:
+        self.values: Record = {}
+        self.lists: dict[str, dict[int, Item]] = defaultdict(dict)
+        """Keys such as `llm.tools.0.tool.name`, by what comes before their first index."""
+        for pair in pairs:
+            held, key = pair.value, pair.key
+            value = held.string_value
+            if place := _place(key):
+                name, index, rest = place
+                items = self.lists[name]
+                if index not in items:
+                    items[index] = {}
+                items[index][rest] = value or spelt(_plain(held))
+            else:
+                self.values[key] = value or _plain(held)
+
+    def get(self, *keys: str) -> Any:
+        for key in keys:
+            if (value := self.values.get(key)) is not None:
+                return value
+        return None
+
+    def text(self, *keys: str) -> str:
+        for key in keys:
+            if (value := self.values.get(key)) is not None and value != "":
+                return value if isinstance(value, str) else spelt(value)
+        return ""
+
+    def json(self, *keys: str) -> Any:
+        """A structured value, which most SDKs can only send as JSON text."""
+        return parsed(self.get(*keys))
+
+    def number(self, *keys: str) -> float | None:
+        for key in keys:
+            if key in self.values and (number := as_number(self.values[key])) is not None:
+                return number
+        return None
+
+    def count(self, *keys: str) -> int | None:
+        number = self.number(*keys)
+        return None if number is None else int(number)
+
+    def items(self, name: str) -> list[Item]:
+        items = self.lists.get(name, {})
+        return [items[index] for index in sorted(items)]
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str
+    attributes: Attributes
+
+
+class Recorded(Attributes):
+    def __init__(self, original: bytes) -> None:
+        scoped = ResourceSpans.FromString(original).scope_spans[0]
+        self.source = span = scoped.spans[0]
+        super().__init__(span.attributes)
+        self.name = span.name
+        self.scope = scoped.scope.name
+        self.by_framework = "instrumentation" in self.scope
+        """Whether a framework's instrumentation wrote it, and not the user's own code."""
+        self.is_root = not any(span.parent_span_id)
+        self.events = [Event(event.name, Attributes(event.attributes)) for event in span.events]
+        self.dropped = span.dropped_attributes_count
+        self.dropped_events = span.dropped_events_count
+        self.families = _families((*self.values, *self.lists))
+        """The first words of its keys, so that a convention can pass over the spans of others quickly."""
+
+
+def as_number(value: object) -> float | None:
+    """Some exporters send every value as text."""
+    if isinstance(value, bool) or not isinstance(value, (int, float, str)):
+        return None
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return None
+    return number if 0 <= number < MAX_NUMBER else None
+
+
+def nested(item: Item, name: str) -> list[Item]:
+    """A flattened list inside an item."""
+    items: dict[int, Item] = {}
+    for key, value in item.items():
+        if key.startswith(name) and (place := _place(key)) and place[0] == name:
+            items.setdefault(place[1], {})[place[2]] = value
+    return [items[index] for index in sorted(items)] if items else []
+
+
+@lru_cache(maxsize=200)
+def _families(keys: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(key.partition(".")[0] for key in keys)
+
+
+@lru_cache(maxsize=20_000)
+def _place(key: str) -> tuple[str, int, str] | None:
+    words = key.split(".")
+    for i, word in enumerate(words):
+        if word.isdecimal() and len(word) < 10:
+            return ".".join(words[:i]), int(word), ".".join(words[i + 1 :])
+    return None
+
+
+def _plain(value: AnyValue) -> Any:
+    match kind := value.WhichOneof("value"):
+        case None:
+            return None
+        case "array_value":
+            return [_plain(item) for item in value.array_value.values]
+        case "kvlist_value":
+            return {pair.key: _plain(pair.value) for pair in value.kvlist_value.values}
+        case "bytes_value":
+            return base64.b64encode(value.bytes_value).decode()
+        case _:
+            return getattr(value, kind)
+
+
+ROLES: dict[str, Literal["system", "user", "assistant", "tool"]] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("assistant", "ai", "model", "chatbot", "tool-call"), "assistant"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+}
+
+
+def message(
+    role: str, text: str, calls: Iterable[ToolCall], call_id: str, name: str, reasoning: str = ""
+) -> Message:
+    """Spelt as `messages_of` spells it, because one trace may hold a message both flattened and as JSON."""
+    known = ROLES.get(role.lower().removeprefix("messagerole."), "user")
+    if known == "assistant":
+        made = tuple(respelt(c if c.id and c.arguments else _completed(c)) for c in calls)
+        return Message(known, text, made, reasoning=reasoning)
+    if known == "tool" or call_id:
+        return Message("tool", text, call_id=call_id or name, tool=name)
+    return Message(known, text)
+
+
+def _completed(call: ToolCall) -> ToolCall:
+    return ToolCall(call.name, call.arguments or "{}", call.id or call.name)
+
+
+def sampling(temperature: object, max_tokens: object, stop: object, seed: object) -> Sampling | None:
+    if temperature is None and max_tokens is None and stop is None and seed is None:
+        return None
+    stop = parsed(stop)
+    stops = tuple(text for text in (stop if isinstance(stop, list) else [stop]) if isinstance(text, str))
+    most = int(as_number(max_tokens) or 0) or None
+    return Sampling(as_number(temperature) or 0.0, most, stops, seed=int(as_number(seed) or 0))

@@ -1,0 +1,82 @@
+"""What only one framework's spans mean. Its instrumentation marks far more as a chain than its user wrote."""
+
+import re
+
+from playground.parsing.loose_json import Record, first, record, records, spelt, word
+from playground.traces.otlp import payloads
+from playground.traces.otlp.attributes import Fields, Recorded
+from playground.traces.records import Kind
+
+_LANGCHAIN_GLUE = re.compile(r"Runnable|Channel(Write|Read)|__\w+__$|\w*(Parser|Prompt|Template)$")
+_LLAMA_AGENT = re.compile(r"current_agent_name=\\?'([^'\\]+)")
+_LLAMA_WORK = re.compile(r"a?(run|query|chat|stream_chat|retrieve|synthesize|postprocess_nodes)")
+_LLAMA_CALL = re.compile(r"(?!_prepare).*(chat|complet|predict|call)")
+_CREW_ID = re.compile(r"_[0-9a-f-]{36}$")
+
+
+def read(span: Recorded, kind: Kind) -> Fields:
+    """For OpenInference. What is returned outranks the convention's own reading."""
+    framework = span.scope.replace("-", "_").rpartition("instrumentation")[2][1:]
+    if framework == "langchain":
+        fields = langchain(span.name, kind, record(span.json("metadata")), span.is_root)
+        # The one argument of a tool is recorded without its name, which the model's call has.
+        if kind == "tool" and fields.get("call_id") and not span.text("input.value").startswith("{"):
+            fields["input"] = ""
+        return fields
+    if framework == "llama_index":
+        return _llama_index(span, kind)
+    return _crewai(span, kind) if framework == "crewai" else {}
+
+
+def langchain(name: str, kind: Kind, metadata: Record, is_root: bool) -> Fields:
+    node = word(metadata, "langgraph_node")
+    path = [part.partition(":")[0] for part in word(metadata, "langgraph_checkpoint_ns").split("|")]
+    # Every prebuilt agent has a node `model`, so a subgraph's work goes by the node that holds it.
+    agent = word(metadata, "lc_agent_name") or (path[-2] if len(path) > 1 else node)
+    fields: Fields = {"agent": agent} if agent else {}
+    if kind == "tool" and (call_id := word(metadata, "lc_tool_call_id")):
+        fields["call_id"] = call_id
+    if kind in ("model", "tool", "other") or is_root or "ls_retriever_name" in metadata:
+        return fields
+    if _LANGCHAIN_GLUE.match(name) or (node and name != node):
+        return {"kind": "other"}
+    return {**fields, "kind": "part" if node else kind}
+
+
+def _llama_index(span: Recorded, kind: Kind) -> Fields:
+    owner, _, method = span.name.partition(".")
+    if kind == "model":
+        return {} if _LLAMA_CALL.match(method) or not method else {"kind": "other"}
+    if kind == "tool":
+        return {"kind": "other"} if span.name == "FunctionTool.__call__" else {}
+    if kind != "part":
+        return {}
+    given = span.text("input.value")
+    if method == "run" and given.startswith('{"init_state"'):
+        return {"kind": "agent" if owner.endswith("Agent") else "part", "name": owner, "input": ""}
+    if owner not in ("BaseWorkflowAgent", "AgentWorkflow"):
+        is_step = '"ev": ' in given and not method.startswith("_")
+        if is_step:
+            return {"name": method, "input": ""}
+        return {} if span.is_root or _LLAMA_WORK.fullmatch(method) else {"kind": "other"}
+    if method == "run_agent_step" and (named := _LLAMA_AGENT.findall(given)):
+        return {"name": named[-1], "agent": named[-1], "input": ""}
+    return {"name": method, "input": ""} if method in ("run", "call_tool") else {"kind": "other"}
+
+
+def _crewai(span: Recorded, kind: Kind) -> Fields:
+    if kind == "tool":
+        calling = word(span.json("input.value"), "calling")
+        return {"input": spelt(payloads.literal(calling.partition(" arguments=")[2]))} if calling else {}
+    if span.name.endswith("._execute_core"):
+        name = span.text("graph.node.id") or span.name.removesuffix("._execute_core")
+        task = span.text("task_description") or word(span.json("output.value"), "description")
+        return {"name": name, "agent": name, "input": task}
+    if "crew_tasks" not in span.values:
+        return {}
+    # The tasks are recorded as templates at the start, and filled in only among the results.
+    tasks = records(first(span.json("output.value"), "tasks_output")) or records(span.json("crew_tasks"))
+    task = word(tasks[0], "description") if tasks else ""
+    for name, value in record(span.json("crew_inputs")).items():
+        task = task.replace(f"{{{name}}}", spelt(value))
+    return {"name": _CREW_ID.sub("", span.name.rpartition(".")[0] or span.name), "input": task}

@@ -1,0 +1,67 @@
+"""The `playground.*` attributes of our own export: what OpenInference has no place for."""
+
+from playground.traces.otlp import attributes, openinference
+from playground.traces.otlp.attributes import Fields, Item, Recorded, nested
+from playground.traces.otlp.message_cache import MessageCache, Messages
+from playground.traces.records import Outcome
+from storage.records import Message, RunStatus, Usage
+
+STEP = "playground.step.kind"
+STATUS = "playground.run.status"
+NAME = "playground.run.name"
+ERROR = "playground.run.error"
+GAP = "playground.gap"
+UNKNOWN_TIMES = "playground.unknown_times"
+"""Which of "start" and "end" are made up, because OTLP needs both."""
+ESTIMATED_PROMPT = "playground.estimated_tokens.prompt"
+ESTIMATED_COMPLETION = "playground.estimated_tokens.completion"
+ESTIMATED_COST = "playground.estimated_cost"
+_ENDINGS: dict[str, RunStatus] = {"finished": "finished", "failed": "failed", "stopped": "stopped"}
+
+
+def is_ours(span: Recorded) -> bool:
+    return STEP in span.values or STATUS in span.values
+
+
+def read(span: Recorded, known: MessageCache) -> Fields:
+    """Texts are taken as they are: none is wrapped, and none is to be spelt anew."""
+    given, made = (
+        span.text("input.value"),
+        span.text("output.value") if "output.value" in span.values else None,
+    )
+    if STATUS in span.values:
+        status = _ENDINGS.get(span.text(STATUS), "interrupted")
+        outcome = Outcome(given, made, status, span.text(ERROR) or None, span.text(NAME))
+        return {"kind": "other", "input": given, "output": made, "outcome": outcome}
+    match span.text(STEP):
+        case "model":
+            return openinference.read(span, known) | _call(span, known)
+        case "tool":
+            return {"kind": "tool", "input": given, "output": made, "call_id": span.text("tool.id")}
+        case kind:
+            return {"kind": "other" if kind == "other" else "part", "input": given, "output": made}
+
+
+def _call(span: Recorded, known: MessageCache) -> Fields:
+    fields: Fields = {
+        "prompt": known.flat(span.items("llm.input_messages"), _messages),
+        "reply": next(iter(known.flat(span.items("llm.output_messages"), _messages)), None),
+    }
+    if (estimate := span.count(ESTIMATED_PROMPT)) is not None:
+        written, cost = span.count(ESTIMATED_COMPLETION) or 0, span.number(ESTIMATED_COST)
+        fields["usage"] = Usage(estimate, written, cost=cost, estimated=True)
+    return fields
+
+
+def _messages(item: Item) -> Messages:
+    parts = {part.get("message_content.type"): part for part in nested(item, "message.contents")}
+    message = Message(
+        attributes.ROLES.get(item.get("message.role", ""), "user"),
+        item.get("message.content", ""),
+        tuple(openinference.calls_in(item)),
+        item.get("message.tool_call_id", ""),
+        item.get("message.name", ""),
+        parts.get("reasoning", {}).get("message_content.text", ""),
+        image=parts.get("image", {}).get("message_content.image.image.url", ""),
+    )
+    return (message,)

@@ -1,0 +1,139 @@
+"""Taking a task, an answer, arguments or a result out of the JSON that a framework wrapped it in."""
+
+import ast
+import json
+import re
+import warnings
+from itertools import takewhile
+
+from playground.parsing.loose_json import Record, first, parsed, record, spelt
+from playground.traces.messages import final_text, text_of, turns_of
+from playground.traces.otlp.attributes import Fields
+
+_TASKS = ("task", "question", "query", "input", "inputs", "prompt", "user_msg", "user_prompt")
+_GIVEN = (*_TASKS, "new_message", "message", "messages", "args", "kwargs")
+_MADE = (
+    *("structured_response", "raw", "final_output", "answer", "output", "outputs", "result", "response"),
+    *("messages", "message", "update", "content", "text"),
+)
+_FRAMEWORK_KEYS = ("structured_response", "raw", "final_output", "messages", "kwargs", "source_nodes")
+"""An object with one of these is a framework's wrapper, and not an agent's own JSON."""
+_PYTHON_OBJECT = re.compile(r"[A-Z]\w*\((\w+=|\)$)|<[\w.]+ object")
+_MAX_LAYERS = 6
+_MAX_RESULTS = 10
+_MAX_LITERAL_LENGTH = 100_000
+
+
+def given(value: object) -> str:
+    """What an agent or a part was handed."""
+    return _unwrapped(value, _GIVEN)
+
+
+def made(value: object, strict: bool = False) -> str | None:
+    """What an agent or a part gave. `strict` keeps whole what may be the user's own JSON."""
+    if (text := final_text(value)) is not None:
+        return text or None
+    return _unwrapped(value, _MADE, strict) or None
+
+
+def tool_use(given: object, result: object, parameters: object = None) -> Fields:
+    """`parameters` is the tool's schema, which names what was passed by position."""
+    schema = record(parsed(parameters))
+    names = list(record(schema["properties"]) if "properties" in schema else schema)
+    return {"input": _arguments(given, names), **_result(result)}
+
+
+def literal(text: str) -> Record:
+    """A dict as Python prints it. Nothing in it is run."""
+    if not text.startswith("{") or len(text) > _MAX_LITERAL_LENGTH:
+        return {}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return record(json.loads(json.dumps(ast.literal_eval(text), default=str)))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return {}
+
+
+def _unwrapped(whole: object, keys: tuple[str, ...], strict: bool = False) -> str:
+    """The text inside if that is evident, or else the whole. The print of a Python object is no text."""
+    value = parsed(whole)
+    for _ in range(_MAX_LAYERS):
+        if isinstance(value, str):
+            return "" if _PYTHON_OBJECT.match(value) else spelt(value)
+        if isinstance(value, list) and value:
+            if said := _last_said(value):
+                return said
+            value = value[0] if len(value) == 1 and not strict else None
+        elif isinstance(value, dict):
+            if "role" in value and (said := _last_said([value])):
+                return said
+            key = next((key for key in keys if value.get(key)), None)
+            if strict and not (key and _is_wrapper(value, key)):
+                break
+            if key and keys is _MADE and isinstance(value[key], dict) and _is_wrapper(value, key):
+                whole = value[key]
+            if key == "structured_response":
+                return spelt(value[key])
+            value = value[key] if key else next(iter(value.values())) if len(value) == 1 else None
+    return spelt(whole)
+
+
+def _is_wrapper(value: Record, key: str) -> bool:
+    """Whether all but `key` is a framework's own, or repeats what the agent was given."""
+    return any(name in value for name in _FRAMEWORK_KEYS) or all(
+        name == key or name in _TASKS for name in value
+    )
+
+
+def _last_said(items: list[object]) -> str:
+    """The last message, or all the results that end the list."""
+    if not (turns := turns_of(items[-_MAX_RESULTS:])):
+        return ""
+    results = [turn.message.content for turn in takewhile(lambda t: t.message.role == "tool", turns[::-1])]
+    if results:
+        return "\n".join(reversed(results))
+    message = turns[-1].message
+    return message.content or ", ".join(f"{call.name}({call.arguments})" for call in message.calls)
+
+
+def _arguments(given: object, names: list[str]) -> str:
+    if isinstance(given, str) and given.startswith('{"') and '"kwargs"' not in given:
+        return given
+    value = parsed(given)
+    if isinstance(value, str):
+        value = literal(value) or value
+    if not isinstance(value, dict):
+        return spelt({names[0]: value} if len(names) == 1 and value is not None else given)
+    if "input_str" in value and "kwargs" in value:
+        return spelt(value.get("inputs") or value["input_str"])
+    if isinstance(named := value.get("kwargs"), dict) and "kwargs" not in names:
+        placed = value["args"] if isinstance(value.get("args"), list) else []
+        if len(placed) == 1 and isinstance(placed[0], dict) and not named:
+            return spelt(placed[0])
+        if len(placed) <= len(names):
+            return spelt(dict(zip(names, placed, strict=False)) | named)
+        return spelt({"args": placed} | named)
+    return spelt(value)
+
+
+def _result(whole: object) -> Fields:
+    """Only a framework's own wrapper is taken off: any other JSON is what the tool returned."""
+    if whole is None:
+        return {}
+    value = parsed(whole)
+    if isinstance(value, str):
+        return {"output": spelt(value)}
+    if isinstance(value, dict) and value.keys() == {"output", "kwargs"}:
+        whole = value = value["output"]
+    inner = record(first(value, "data", "kwargs")) or record(value)
+    if "tool_call_id" in inner and "content" in inner:
+        text, failed = text_of(inner["content"]), inner.get("status") == "error"
+        return {"output": text, "error": text if failed else None, "call_id": spelt(inner["tool_call_id"])}
+    if "raw_output" in inner and "tool_name" in inner:
+        text, failed = text_of(first(inner, "blocks", "content", "raw_output")), inner.get("is_error") is True
+    elif "isError" in inner and "content" in inner:
+        text, failed = text_of(inner["content"]), inner["isError"] is True
+    else:
+        text, failed = text_of(value), False
+        text = spelt(whole) if text == spelt(value) else text
+    return {"output": text, "error": text if failed else None}

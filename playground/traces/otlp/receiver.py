@@ -1,0 +1,357 @@
+"""Takes OTLP spans as they arrive, into runs that grow. Runs whose trace ids repeat are told apart.
+
+OpenTelemetry's Python SDK draws ids from the `random` module, so a program that seeds it sends the same
+trace id and span ids each time it runs. Only their times then show that two spans are not one sent twice.
+"""
+
+import threading
+import time
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
+
+from playground.errors import UsageError
+from playground.runtime.limits import Totals
+from playground.runtime.runner import Scored
+from playground.scoring import verdicts
+from playground.service.specs import read_spec
+from playground.traces.conversations import Sizes
+from playground.traces.otlp.reader import SpanReader, split
+from playground.traces.reconstruct import assemble
+from playground.traces.records import ImportedTrace, Span
+from playground.traces.redaction import hide_in_originals
+from playground.traces.span_tree import check_count
+from storage import Store
+from storage.originals import Packed, Packer, unpacked
+from storage.records import Run, Trace, changed, digest
+from storage.secrets import Redactor
+
+MAX_CANDIDATES = 100
+"""A span is compared with this many of the runs that began before it."""
+
+
+@dataclass(frozen=True)
+class SpanKey:
+    """Where and when a span ran. Two spans with equal keys are one that was sent twice."""
+
+    id: str
+    start: int
+    end: int = field(compare=False)
+    parent: str = field(compare=False)
+    resource: int = field(compare=False)
+    """A hash of what describes its process."""
+    name: str = field(compare=False)
+
+    @classmethod
+    def of(cls, original: bytes) -> "SpanKey":
+        whole = ResourceSpans.FromString(original)
+        span = whole.scope_spans[0].spans[0]
+        start, parent = span.start_time_unix_nano, span.parent_span_id.hex() * any(span.parent_span_id)
+        end = max(start, span.end_time_unix_nano)
+        resource = hash(whole.resource.SerializeToString())
+        return cls(span.span_id.hex(), start, end, parent, resource, span.name)
+
+
+class _Run:
+    def __init__(self) -> None:
+        self.steps: dict[str, SpanKey] = {}
+        self.end, self.has_top = 0, False
+        self._by_id: dict[str, list[SpanKey]] = defaultdict(list)
+
+    def add(self, span: SpanKey) -> None:
+        self.steps[f"{span.id}-{span.start}" if span.id in self.steps else span.id] = span
+        self._by_id[span.id].append(span)
+        self.end, self.has_top = max(self.end, span.end), self.has_top or not span.parent
+
+    def misfit(self, span: SpanKey) -> tuple[bool, bool, int, bool] | None:
+        """Smaller is likelier. None if the span cannot be of this run."""
+        parents = self._by_id.get(span.parent, [])[-MAX_CANDIDATES:]
+        inside = any(span.end <= parent.end for parent in parents)
+        distance, twin = max(span.start - self.end, 0), self.steps.get(span.id)
+        # A program that seeds again while it runs repeats ids inside one run.
+        if twin and not (inside and twin.resource == span.resource):
+            return None
+        if not span.parent and not self.has_top and distance:
+            return None
+        elsewhere = next(iter(self.steps.values())).resource != span.resource
+        return not inside, twin is not None, distance, elsewhere
+
+
+def partition(spans: Iterable[SpanKey]) -> list[dict[str, SpanKey]]:
+    """Returns each run's spans by their step ids. The order of `spans` makes no difference."""
+    runs: list[_Run] = []
+    for span in sorted(set(spans), key=lambda span: (span.start, -span.end, bool(span.parent), span.id)):
+        fits = [(misfit, run) for run in runs[-MAX_CANDIDATES:] if (misfit := run.misfit(span))]
+        if not fits:
+            runs.append(_Run())
+        (min(fits, key=lambda pair: pair[0])[1] if fits else runs[-1]).add(span)
+    return [run.steps for run in runs]
+
+
+def run_ids(trace_id: str) -> Iterator[str]:
+    """The ids that the runs of one trace take, in turn."""
+    yield trace_id
+    place = 1
+    while True:
+        yield digest(trace_id, place := place + 1)
+
+
+def other_trace_id(trace_id: str, stored: Iterable[SpanKey], sent: Iterable[SpanKey]) -> str | None:
+    """The id to file the sent spans under, if one has a stored span's id and start but another name.
+
+    Traces from fixtures, or made under a frozen clock, share both. A span may be renamed until it ends.
+    """
+    names = {key: key.name for key in stored if key.end > key.start}
+    clashes = [key.name for key in sent if names.get(key, key.name) != key.name]
+    return digest(trace_id, min(clashes)) if clashes else None
+
+
+def relinked(spans: list[Span]) -> list[Span]:
+    """Where ids repeat inside a run, gives each span the latest parent of that id which was still open."""
+    if not any("-" in span.id for span in spans):
+        return spans
+    begun: dict[str, list[Span]] = defaultdict(list)
+    linked = []
+    for span in sorted(spans, key=lambda span: (span.started or 0, -(span.ended or 0))):
+        parents = begun[span.parent or ""][-MAX_CANDIDATES:][::-1]
+        still_open = (one for one in parents if (one.ended or 0) >= (span.ended or 0))
+        linked.append(changed(span, parent=next(still_open, parents[0]).id) if parents else span)
+        begun[span.id.partition("-")[0]].append(span)
+    return linked
+
+
+SOURCE = "OpenTelemetry"
+PATIENCE = 120
+"""Seconds after its last span that a run without its top span counts as still running."""
+MAX_HELD_RUNS, MAX_HELD_SPANS = 200, 30_000
+"""Of the runs that are held in memory between requests. Any other is read back when it grows."""
+MAX_DELETED = 8
+"""The search for the runs of one trace id ends after this many ids in a row that are not in use."""
+MAX_NEIGHBOURS = 32
+"""Of the runs of one trace id, new spans are compared with this many before them and as many after."""
+_DERIVED = (
+    *(
+        "created",
+        "task",
+        "model",
+        "models",
+        "tools",
+        "status",
+        "answer",
+        "error",
+        "gap",
+        "awaited",
+        "seconds",
+    ),
+    *vars(Totals()),
+)
+Refuse = Callable[[int, str], None]
+"""Is told how many spans cannot be stored, and why."""
+
+
+@dataclass
+class _Growing:
+    reader: SpanReader = field(default_factory=SpanReader)
+    packer: Packer = field(default_factory=Packer)
+    redactor: Redactor = field(default_factory=Redactor)
+    sizes: Sizes = field(default_factory=Sizes)
+    spans: dict[str, Span] = field(default_factory=dict)
+    keys: dict[str, SpanKey] = field(default_factory=dict)
+    """By step id, like `spans`."""
+    trace: Trace | None = None
+    """As it is stored."""
+
+    def read(self, span_id: str, original: bytes) -> Span:
+        self.keys[span_id] = SpanKey.of(original)
+        self.spans[span_id] = changed(self.reader.read(original), id=span_id, original=b"")
+        return self.spans[span_id]
+
+
+@dataclass(frozen=True)
+class _Change:
+    run: _Growing
+    trace: Trace
+    packed: list[Packed]
+    anew: bool
+    """Whether it has lost spans to another run, so that `packed` replaces all of its originals."""
+
+
+@dataclass
+class _Plan:
+    """What a request does to the runs of one trace id."""
+
+    counts: dict[str, int] = field(default_factory=dict)
+    """How many spans each run had when this was worked out."""
+    changes: dict[str, _Change] = field(default_factory=dict)
+    emptied: list[str] = field(default_factory=list)
+    reached: list[str] = field(default_factory=list)
+    """The runs that hold the request's spans, new or not."""
+
+
+def _fail(count: int, cause: str) -> None:
+    raise UsageError(cause)
+
+
+class Receiver:
+    """With `live`, more spans may follow, so a run waits for its top span."""
+
+    def __init__(self, store: Store, live: bool = False) -> None:
+        self._store, self._live = store, live
+        self._held: dict[str, _Growing] = {}
+        self._lock = threading.Lock()
+
+    def take(self, request: ExportTraceServiceRequest, refuse: Refuse = _fail) -> list[str]:
+        """Commit the request's new spans in one transaction, and return the runs that gained any."""
+        return [id for id, grew in self.receive(request, refuse).items() if grew]
+
+    def receive(self, request: ExportTraceServiceRequest, refuse: Refuse = _fail) -> dict[str, bool]:
+        """As `take`, but returns every run that holds one of the spans, with whether it gained any."""
+        traces: dict[str, dict[SpanKey, bytes]] = defaultdict(dict)
+        nameless = 0
+        for trace_id, _, original in split(request):
+            nameless += not trace_id
+            traces[trace_id].setdefault(SpanKey.of(original), original)
+        if traces.pop("", None):
+            refuse(nameless, "A span needs a trace id of 16 bytes and a span id of 8, not all zeros.")
+        with self._lock:
+            # Reading takes most of the time, so it is done before the database is locked.
+            plans = {id: self._plan(id, sent, refuse) for id, sent in traces.items()}
+            with self._store.db.transaction():
+                for id, plan in plans.items():
+                    if any(self._is_stale(run_id, count) for run_id, count in plan.counts.items()):
+                        plans[id] = plan = self._plan(id, traces[id], refuse)
+                    for change in plan.changes.values():
+                        self._write(change)
+                    if plan.emptied:
+                        self._store.runs.delete(*plan.emptied)
+            made = {id: change for plan in plans.values() for id, change in plan.changes.items()}
+            self._hold(made)
+        if any(not change.trace.run.live for change in made.values()):
+            self._store.db.tidy()
+        return {id: id in made for plan in plans.values() for id in plan.reached}
+
+    def _is_stale(self, run_id: str, spans: int) -> bool:
+        """Whether another process has added to the run, or a person has deleted it."""
+        return self._store.originals.count(run_id) != spans
+
+    def _plan(self, trace_id: str, sent: dict[SpanKey, bytes], refuse: Refuse) -> _Plan:
+        runs = {id: self._current(id) for id in self._runs_of(trace_id, sent)}
+        known = {key for run in runs.values() for key in run.keys.values()}
+        if other := other_trace_id(trace_id, known, sent):
+            return self._plan(other, sent, refuse)
+        new = [key for key in sent if key not in known]
+        wanted = self._shared_out(trace_id, runs, new) if new else {id: run.keys for id, run in runs.items()}
+        plan = _Plan(
+            counts={id: len(runs[id].keys) if id in runs else 0 for id in (*runs, *wanted)},
+            emptied=[id for id, run in runs.items() if run.keys and id not in wanted],
+            reached=[id for id, keys in wanted.items() if any(key in sent for key in keys.values())],
+        )
+        losing = {id for id, run in runs.items() if not run.keys.items() <= wanted.get(id, {}).items()}
+        originals = dict(sent)
+        for id in losing:
+            kept = unpacked(self._store.originals.packed(id))
+            originals |= {SpanKey.of(original): original for _, original in kept}
+        try:
+            for id, keys in wanted.items():
+                run = runs.get(id) or _Growing()
+                if keys != run.keys:
+                    # What is held of the run is let go, and held again only once this is committed.
+                    self._held.pop(id, None)
+                    run = _Growing(trace=run.trace) if id in losing else run
+                    added = {step: originals[key] for step, key in keys.items() if step not in run.keys}
+                    plan.changes[id] = self._change(id, run, added, id in losing)
+        except UsageError as error:
+            refuse(len(new), f"Trace {trace_id}: {error}")
+            return _Plan()
+        return plan
+
+    def _runs_of(self, trace_id: str, sent: dict[SpanKey, bytes]) -> list[str]:
+        """The stored runs of this trace id that the spans could belong to. There is seldom more than one."""
+        found, missing = [], 0
+        for id in run_ids(trace_id):
+            missing = 0 if self._store.runs.has(id) else missing + 1
+            if missing == MAX_DELETED:
+                break
+            found += [id] * (not missing)
+        if len(found) <= 2 * MAX_NEIGHBOURS:
+            return found
+        began = sorted((self._store.runs.read(id).created, id) for id in found)
+        places = [bisect(began, (key.start / 1e9, "")) for key in sent]
+        return [id for _, id in began[max(min(places) - MAX_NEIGHBOURS, 0) : max(places) + MAX_NEIGHBOURS]]
+
+    def _shared_out(
+        self, trace_id: str, runs: dict[str, _Growing], new: list[SpanKey]
+    ) -> dict[str, dict[str, SpanKey]]:
+        """Returns the spans that each run is to have. A stored run keeps its id, and with it its notes."""
+        owners = {key: id for id, run in runs.items() for key in run.keys.values()}
+        spans = [*owners, *new]
+        if len(runs) < 2 and len(by_id := {key.id: key for key in spans}) == len(spans):
+            return {next(iter(runs), trace_id): by_id}
+        free = (id for id in run_ids(trace_id) if not self._store.runs.has(id))
+        shared: dict[str, dict[str, SpanKey]] = {}
+        for keys in partition(spans):
+            held = Counter(owners[key] for key in keys.values() if key in owners)
+            shared[next((id for id, _ in held.most_common() if id not in shared), "") or next(free)] = keys
+        return shared
+
+    def _change(self, run_id: str, run: _Growing, added: dict[str, bytes], anew: bool) -> _Change:
+        check_count(len(run.spans) + len(added))  # Before they are read, which is the slow part.
+        added = hide_in_originals(added, run.redactor)
+        packed = [run.packer.pack(id, run.read(id, sent).kind, sent) for id, sent in added.items()]
+        spans = relinked(sorted(run.spans.values(), key=lambda span: (span.started or 0, span.ended or 0)))
+        trace = assemble(ImportedTrace(run_id, SOURCE, tuple(spans)), run.sizes)
+        if self._live and all(span.parent for span in spans):
+            trace = replace(trace, run=replace(trace.run, status="running", awaited=time.time() + PATIENCE))
+        return _Change(run, trace, packed, anew)
+
+    def _current(self, run_id: str) -> _Growing:
+        """The stored run, from memory if what is held there is up to date."""
+        run = self._held.get(run_id)
+        if not run or self._is_stale(run_id, len(run.spans)):
+            run = _Growing(trace=self._store.trace(run_id))
+            for span_id, original in unpacked(self._store.originals.packed(run_id)):
+                run.read(span_id, original)
+            self._held[run_id] = run
+            self._trim()
+        return run
+
+    def _write(self, change: _Change) -> None:
+        new = change.trace
+        if old := change.run.trace:
+            derived = {name: getattr(new.run, name) for name in _DERIVED}
+            own = _own(self._store.runs.read(new.run.id), old, new)
+            self._store.revise_trace(old, new, **derived, **own)
+        else:
+            self._store.add_trace(new)
+        if change.anew:
+            self._store.originals.clear(new.run.id)
+        self._store.originals.put(new.run.id, change.packed)
+
+    def _hold(self, changes: dict[str, _Change]) -> None:
+        for id, change in changes.items():
+            change.run.trace, self._held[id] = change.trace, change.run
+        self._trim()
+
+    def _trim(self) -> None:
+        spans = sum(len(run.spans) for run in self._held.values())
+        while len(self._held) > MAX_HELD_RUNS or (spans > MAX_HELD_SPANS and len(self._held) > 1):
+            spans -= len(self._held.pop(next(iter(self._held))).spans)
+
+
+def _own(run: Run, old: Trace, new: Trace) -> dict[str, object]:
+    """What a person has added. A late span can renumber the steps, or change the answer that was judged."""
+    numbers = {step.id: step.number for step in new.steps}
+    moved = {step.number: numbers[step.id] for step in old.steps if step.id in numbers}
+    scored: dict[str, object] = {}
+    if run.spec["expected"] and run.answer != new.run.answer:
+        found = Scored() if new.run.answer is None else verdicts.compare(read_spec(run.spec), new.run.answer)
+        scored = {name: getattr(found, name) for name in ("verdict", "score", "score_note", "score_source")}
+    return scored | {
+        "spec": new.run.spec | {"expected": run.spec["expected"]},
+        "cause": moved.get(run.cause or 0),
+        "remarks": {moved[number]: text for number, text in run.remarks.items() if number in moved},
+    }

@@ -1,0 +1,93 @@
+"""Hides the secrets in spans' originals, which the database cannot look into."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from google.protobuf.message import Message as Protobuf
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
+
+from playground.traces.records import ImportedTrace
+from storage import Store
+from storage.originals import Packed, Packer, unpacked
+from storage.records import ModelDetail, Trace, changed, toolset_digest
+from storage.secrets import Redactor, hide, may_hold_secret
+
+
+def redactor_for(store: Store, run_ids: Iterable[str]) -> Redactor:
+    """It knows the secrets that the runs' originals name, which their messages may quote with no name."""
+    redactor = Redactor()
+    for run_id in run_ids:
+        for _, original in unpacked(store.originals.packed(store.runs.get(run_id).id)):
+            _original(original, redactor)
+    return redactor
+
+
+def hide_in_run(run: ImportedTrace) -> ImportedTrace:
+    """A run that was read from a file. A secret that an original names is hidden in its messages too."""
+    return hide(run) if any(may_hold_secret(span.original) for span in run.spans) else run
+
+
+def hide_in_originals(originals: Mapping[str, bytes], redactor: Redactor) -> dict[str, bytes]:
+    """Spans in JSON or protobuf, by their ids. A secret that one of them names is hidden in all."""
+    known = len(redactor.found)
+    hidden = {id: _original(original, redactor) for id, original in originals.items()}
+    if len(redactor.found) > known:
+        hidden = {id: _original(original, redactor) for id, original in hidden.items()}
+    return hidden
+
+
+def hide_in_packed(rows: list[Packed], redactor: Redactor) -> list[Packed]:
+    """As `hide_in_originals`, for stored rows. They are packed anew only if one holds a secret."""
+    if not sum(_original(original, redactor) is not original for _, original in unpacked(rows)):
+        return rows
+    packer, chains = Packer(), dict[str | None, str]()
+    for row in rows:
+        chains[row.step_id] = chains.get(row.base, row.step_id)
+    return [packer.pack(id, chains[id], _original(original, redactor)) for id, original in unpacked(rows)]
+
+
+def with_current_digests(trace: Trace) -> Trace:
+    """A list of tools is stored under its digest, which changes when a secret in it is hidden."""
+    names = {old: toolset_digest(tools) for old, tools in trace.toolsets.items()}
+    if all(old == new for old, new in names.items()):
+        return trace
+    steps = (
+        changed(step, detail=changed(step.detail, toolset=names[step.detail.toolset]))
+        if isinstance(step.detail, ModelDetail) and step.detail.toolset
+        else step
+        for step in trace.steps
+    )
+    toolsets = {names[old]: tools for old, tools in trace.toolsets.items()}
+    return replace(trace, steps=tuple(steps), toolsets=toolsets)
+
+
+def _original(original: bytes, redactor: Redactor) -> bytes:
+    if not redactor.may_change(original):
+        return original
+    if original.startswith((b"{", b"[", b'"')):
+        return redactor.hide(original)
+    try:
+        spans = ResourceSpans.FromString(original)
+    except DecodeError:
+        return redactor.hide(original)
+    return spans.SerializeToString() if _hide_in_message(spans, "", redactor) else original
+
+
+def _hide_in_message(message: Protobuf, name: str, redactor: Redactor) -> bool:
+    """Changes it in place, and returns whether it did. `name` is the attribute that it is the value of."""
+    found, is_pair = False, isinstance(message, KeyValue)
+    value: Any
+    for field, value in message.ListFields():
+        if field.message_type:
+            inner = message.key if isinstance(message, KeyValue) else name
+            for item in [value] if isinstance(value, Protobuf) else value:
+                found |= _hide_in_message(item, inner, redactor)
+        elif isinstance(value, str) or isinstance(message, AnyValue):  # Other bytes are ids.
+            hidden = redactor.hide(value, "" if is_pair else name)
+            if hidden is not value:
+                setattr(message, field.name, hidden)
+                found = True
+    return found

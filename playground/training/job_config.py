@@ -1,0 +1,156 @@
+"""The settings of a training job, and the configuration and data that are saved in the model's folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from playground.analysis.attempts import Attempt
+from playground.errors import UsageError
+from playground.models.local.weights import Weights
+from playground.runtime.spec import Options, explain
+from playground.training.texts import Text
+from playground.training.toolformer_calls import AnnotatedText
+
+SMALLEST = "HuggingFaceTB/SmolLM2-135M"
+Some = Annotated[int, Field(ge=1, le=10**6)]
+
+
+class Seeded(Options):
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    tuning: bool = False
+    """Measure on a part of the training data, so that trying settings does not use up the held-out part."""
+
+
+class AdapterSettings(Seeded):
+    base: str
+    rank: int = Field(default=16, ge=1, le=256)
+    epochs: int = Field(default=3, ge=1, le=100)
+    steps: Some | None = None
+    """The most to take."""
+    batch: int = Field(default=4, ge=1, le=256)
+    learning_rate: float = Field(default=1e-3, gt=0, le=0.1)
+    held_out: Some = 48
+    """The most texts or tasks to measure on."""
+
+    @field_validator("base")
+    @classmethod
+    def _local(cls, base: str) -> str:
+        if ":" in (name := base.strip().removeprefix("local:")) and not Path(name).is_dir():
+            raise ValueError(f"Only a local model can be trained here, and {base} is not one.")
+        return str(Weights(name).original or name)
+
+
+class Toolformer(AdapterSettings):
+    kind: Literal["toolformer"] = "toolformer"
+    base: str = SMALLEST
+    held_out: Some = 31
+    texts: Some = 72
+    """The most to annotate."""
+    places: int = Field(default=1, ge=1, le=20)
+    samples: int = Field(default=6, ge=1, le=50)
+    threshold: float = Field(default=0.4, ge=-5, le=20)
+    calls_of: str | None = None
+    """An earlier training, whose texts and weighed calls are used again."""
+
+
+class FromRuns(Seeded):
+    """With no source, the bundled runs."""
+
+    runs: tuple[str, ...] = ()
+    experiment: str | None = None
+    saved: bool = False
+    tasks: str | None = None
+    """A set to sample runs on."""
+    samples: int = Field(default=4, ge=1, le=100)
+    sampler: dict[str, Any] = Field(default_factory=dict)
+    """Fields of a run's spec, for those samples."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(map(bool, (self.runs, self.experiment, self.saved, self.tasks))) > 1:
+            raise ValueError("Give one source: runs, an experiment, all saved runs, or tasks to sample.")
+        return self
+
+
+class Finetune(FromRuns, AdapterSettings):
+    kind: Literal["finetune"] = "finetune"
+    base: str = f"{SMALLEST}-Instruct"
+    keep: Some = 1
+    """The most runs of one task."""
+    reward_model: str | None = None
+    """It picks the runs, so that they need no verdict."""
+
+
+class Reward(FromRuns):
+    kind: Literal["reward"] = "reward"
+    steps: Some = 300
+    pairs: Literal["both", "choices", "verdicts"] = "both"
+
+
+Settings = Annotated[Toolformer | Finetune | Reward, Field(discriminator="kind")]
+KINDS: dict[str, type[Toolformer | Finetune | Reward]] = {
+    "toolformer": Toolformer,
+    "finetune": Finetune,
+    "reward": Reward,
+}
+
+
+def read_settings(kind: str, values: dict[str, Any]) -> Settings:
+    """A value of None leaves the default."""
+    if kind not in KINDS:
+        raise UsageError(f"There is no training {kind!r}. Pick from: {', '.join(KINDS)}.")
+    try:
+        return KINDS[kind].model_validate({name: one for name, one in values.items() if one is not None})
+    except ValidationError as error:
+        raise UsageError(explain(error)) from None
+
+
+FILE = "data.json"
+
+
+@dataclass(frozen=True)
+class ToolformerConfig:
+    settings: Toolformer
+    train: tuple[Text, ...]
+    held_out: tuple[Text, ...]
+    annotated: tuple[AnnotatedText, ...] = ()
+    """The training texts with their calls, once those have been weighed."""
+    kind: Literal["toolformer"] = "toolformer"
+
+
+@dataclass(frozen=True)
+class FinetuneConfig:
+    settings: Finetune
+    train: tuple[Attempt, ...]
+    held_out: tuple[Attempt, ...]
+    """Successful runs of held-out tasks, for the perplexity."""
+    kind: Literal["finetune"] = "finetune"
+
+
+@dataclass(frozen=True)
+class Side:
+    run: str
+    work: str
+    answer: str | None
+    length: int
+
+
+@dataclass(frozen=True)
+class Contest:
+    task: str
+    family: str
+    better: Side
+    worse: Side
+
+
+@dataclass(frozen=True)
+class RewardConfig:
+    settings: Reward
+    train: tuple[Contest, ...]
+    held_out: tuple[Contest, ...]
+    kind: Literal["reward"] = "reward"
+
+
+Order = Annotated[ToolformerConfig | FinetuneConfig | RewardConfig, Field(discriminator="kind")]

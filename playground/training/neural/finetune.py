@@ -1,0 +1,79 @@
+"""Fine-tuning on runs: a LoRA adapter, and the model with it merged in."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from playground.analysis.attempts import Attempt
+from playground.errors import UsageError
+from playground.formatting import plural
+from playground.jobs.processes import Send
+from playground.models.local.model import Vocabulary
+from playground.training.examples import Example, Turns, own_turns
+from playground.training.job_config import FinetuneConfig
+from playground.training.neural.language_model import (
+    LOADING,
+    LanguageModel,
+    fit,
+    shares_of_loss,
+    without_gradients,
+)
+from playground.training.results import Progress, Result, Standing
+
+BEFORE, TRAIN, AFTER, SAVE = "Measuring the base model", "Training", "Measuring", "Saving"
+MAX_TOKENS = 4096
+
+
+def train(order: FinetuneConfig, folder: Path, send: Send) -> Result:
+    send(progress={"stage": LOADING})
+    settings, language = order.settings, LanguageModel(order.settings.base)
+    every = lessons_of(language, order.train)
+    lessons = [short for lesson in every if (short := _short(lesson))]
+    if not lessons:
+        raise UsageError(f"Every prompt in these runs is over {MAX_TOKENS:,} tokens, the most for training.")
+    held = [one for lesson in lessons_of(language, order.held_out) for one in _short(lesson)]
+    passes = min(len(lessons) * settings.epochs, (settings.steps or math.inf) * settings.batch)
+    reading = len(order.held_out) / 4
+    progress = Progress(send, {BEFORE: reading, TRAIN: passes, AFTER: reading, SAVE: 2})
+    progress(BEFORE)
+    before = _perplexity(language, held)
+    fit(language, lessons, settings, progress.steps(TRAIN, "training"))
+    progress(AFTER)
+    after = _perplexity(language, held)
+    progress(SAVE)
+    language.save_adapter(folder)
+    language.save_merged(folder)
+    left_out = sum(map(len, every)) - sum(map(len, lessons))
+    notes = [
+        f"Perplexity is that of the replies in {plural(len(order.held_out), 'successful held-out run')}."
+    ] * bool(held)
+    notes += [f"Left out {plural(left_out, 'call')} of over {MAX_TOKENS:,} tokens."] * bool(left_out)
+    return Result(
+        {"before": Standing(perplexity=before), "after": Standing(perplexity=after)}, notes=tuple(notes)
+    )
+
+
+def lessons_of(language: LanguageModel, attempts: Sequence[Attempt]) -> list[list[Example]]:
+    tokenizer, vocabulary = language.tokenizer, Vocabulary(language.folder)
+    if not tokenizer.chat_template:
+        raise UsageError("That model has no chat template. Pick an instruction-tuned one.")
+
+    def render(turns: Turns, opening: bool) -> str:
+        safe = [turn | {"content": vocabulary.defused(turn["content"])} for turn in turns]
+        return str(tokenizer.apply_chat_template(safe, tokenize=False, add_generation_prompt=opening))
+
+    def encode(text: str) -> list[int]:
+        return list(tokenizer.encode(text, add_special_tokens=False))
+
+    return [
+        [one for said in attempt.dialogues for one in own_turns(said, render, encode)] for attempt in attempts
+    ]
+
+
+def _short(lesson: list[Example]) -> list[Example]:
+    return [example for example in lesson if len(example.tokens) <= MAX_TOKENS]
+
+
+@without_gradients
+def _perplexity(language: LanguageModel, examples: Sequence[Example]) -> float | None:
+    return math.exp(sum(shares_of_loss(language.model, examples))) if examples else None

@@ -1,0 +1,53 @@
+"""The child process that trains a model, or writes with one. It answers in JSON lines.
+
+It alone imports PyTorch, so the page stays quick, Stop is a kill, and the memory comes back.
+"""
+
+import json
+import os
+import queue
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from playground.errors import UsageError
+from playground.jobs.processes import Requests, Send, attach
+from playground.training import job_config
+from storage.records import decode, encode
+
+IDLE_SECONDS = 300
+
+
+def train(send: Send, folder: Path) -> None:
+    order = decode((folder / job_config.FILE).read_bytes(), job_config.Order)
+    result = import_module(f"playground.training.neural.{order.kind}").train(order, folder, send)
+    send(result=json.loads(encode(result)))
+
+
+def write(send: Send, folder: Path, requests: Requests) -> None:
+    from playground.training.neural import toolformer
+
+    complete = toolformer.load(decode((folder / job_config.FILE).read_bytes(), job_config.Order), folder)
+    while True:
+        try:
+            send(text=complete(requests.get(timeout=IDLE_SECONDS)["prompt"]))
+        except queue.Empty:
+            return
+
+
+def main() -> None:
+    send, requests = attach()
+    command, folder = sys.argv[1], Path(sys.argv[2])
+    try:
+        train(send, folder) if command == "train" else write(send, folder, requests)
+    except UsageError as error:
+        send(error=str(error))
+    except ImportError as error:
+        send(error=f"The libraries for training do not load: {error}. Install them again with: make learn")
+    except Exception as error:
+        send(error=f"The model's process failed with {type(error).__name__}: {error}")
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""The form on the Playground tab, and the values that Gradio hands to its handlers."""
+
+from typing import Any
+
+import gradio as gr
+
+Values = dict[Any, Any]
+"""By control."""
+
+QUIET: dict[str, Any] = {
+    "show_progress": "hidden",
+    "show_progress_on": [],
+    "api_visibility": "private",
+    "queue": False,
+    "preprocess": False,
+}
+"""For every event. Gradio's page revisits each control that has ever had progress, twice an event.
+
+Preprocessing would check each choice against the lists of the page's session, which a restart of the server
+forgets, and would then refuse every event of an open page. The form checks its values itself.
+"""
+
+
+def news(updates: Values) -> Values:
+    """For a page that has just loaded: without what its controls were built with.
+
+    Gradio's page searches its whole tree for each property that is set, which adds up to seconds.
+    """
+    found = {}
+    for control, update in updates.items():
+        if not (isinstance(update, dict) and "__type__" in update):
+            update = gr.update(value=update)
+        # A number box that was built empty holds 0 until it is emptied.
+        found[control] = {
+            k: new for k, new in update.items() if new is None or new != getattr(control, k, ...)
+        }
+    return found

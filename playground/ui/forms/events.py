@@ -1,0 +1,282 @@
+"""What the form does when it is used."""
+
+from contextlib import suppress
+from typing import Any
+
+import gradio as gr
+
+from playground.errors import UsageError
+from playground.models.openai.model import list_models
+from playground.runtime.spec import NO_CHECKS, RunSpec, folded
+from playground.service import forks
+from playground.service.playground import Playground
+from playground.service.registry import TOOLS
+from playground.service.specs import completed, read_spec
+from playground.training import evaluation
+from playground.ui.chosen_model import MODEL_FIELDS
+from playground.ui.forms import Values, news
+from playground.ui.forms.form import Form
+from playground.ui.forms.task import EXTRAS
+from storage import StoreError
+
+_OF_AN_AGENT = {
+    **NO_CHECKS,
+    "step_mode": False,
+    "recall_first": False,
+    "episodes": False,
+    "memory": "full",
+}
+
+
+class ToolEvents:
+    def __init__(self, form: Form, playground: Playground) -> None:
+        self.form = form
+        self.picker = form.tools
+        self.bench = form.bench
+        self.playground = playground
+
+    def add(self, values: Values) -> Values:
+        names = [*values[self.picker.picked], values[self.picker.more]]
+        return self.picker.show_picked(names, self.bench.mock_names(values[self.bench.held]))
+
+    def show_sources(self, values: Values) -> Values:
+        model = self.form.model
+        destination = model.destination(values[model.choice], values[model.url])
+        return self.picker.show_sources(self.picker.read(values), destination)
+
+    def turn_to(self, values: Values, reply: Any) -> Values:
+        try:
+            spec, name = self.bench.read(values), values[self.bench.tool]
+            shown = self.bench.show(spec, name)
+            another_mock = name in self.bench.mock_names(spec) and name != values[self.bench.held]["tool"]
+            return shown if another_mock else self.bench.keeping_draft(shown, values)
+        except UsageError as error:
+            return {self.bench.tool: values[self.bench.held]["tool"], reply: {"error": str(error)}}
+
+    def try_alone(self, values: Values, reply: Any) -> Values:
+        trial = {
+            "try_tool": values[self.bench.held]["tool"],
+            "task": (values[self.bench.input] or "").strip() or "{}",
+        }
+        spec = read_spec(self.form.read(values) | _OF_AN_AGENT | {"memory_options": {}} | trial)
+        return {reply: {"run": self.playground.start(spec, values[self.form.model.key])}}
+
+    def save_mock(self, values: Values) -> Values:
+        mock, spec = self.bench.mock(values), self.bench.read(values)
+        older = next((other for other in spec["mocks"] if other["name"] == mock["name"]), mock)
+        mock["description"] = older["description"]
+        spec["mocks"] = [*(other for other in spec["mocks"] if other["name"] != mock["name"]), mock]
+        picked = [*values[self.picker.picked], mock["name"]]
+        return self.bench.show(spec, mock["name"]) | self.picker.show_picked(
+            picked, self.bench.mock_names(spec)
+        )
+
+    def delete_mock(self, values: Values) -> Values:
+        name, spec = (values[self.bench.mock_name] or "").strip(), self.bench.read(values)
+        if name not in self.bench.mock_names(spec):
+            raise UsageError("Pick the mock to delete under Tool.")
+        spec["mocks"] = [mock for mock in spec["mocks"] if mock["name"] != name]
+        picked = values[self.picker.picked]
+        return self.bench.show(spec) | self.picker.show_picked(picked, self.bench.mock_names(spec))
+
+
+_QUESTIONS = {
+    "Replace": "Settings are saved under that name already, and would be lost.",
+    "Delete": "This cannot be undone.",
+}
+
+
+class Events:
+    def __init__(self, form: Form, playground: Playground, launch: dict[str, Any]) -> None:
+        self.form = form
+        self.playground = playground
+        self.store = playground.store
+        self.launch = launch
+        self.reply = gr.JSON(visible=False)
+        """For `assets/js/form_replies.js`. Gradio's toasts would read a message as HTML."""
+        self.history = gr.JSON(visible=False)
+        """The settings last `loaded`, the `example` that they are, and the person's `own` that gave way."""
+
+    def open(self) -> Values:
+        example = self._example_spec(next(iter(self.form.examples)))
+        settings = (self.store.state.get("form") or example) | self.launch
+        shown = self.form.show(settings) | self._saved_names() | self._lacking(settings)
+        history = {"loaded": example, "example": shown[self.form.example]["value"], "own": None}
+        return news(shown | {self.history: history})
+
+    def pick_example(self, values: Values) -> Values:
+        """An example sets every control but the model, and leaves the person's mocks on the list.
+
+        Picking the one that is in the form already only opens its recording.
+        """
+        example = self.form.examples[values[self.form.example]]
+        shown: Values = {self.form.example: gr.update(value=example.title, info=example.lesson)}
+        now, spec = self._readable(values), self._example_spec(example.title)
+        if not (
+            self.form.fits(example, now) and (values[self.history] or {}).get("example") == example.title
+        ):
+            taken = {*TOOLS, *(mock.name for one in self.form.examples.values() for mock in one.spec.mocks)}
+            spec["mocks"] += [mock for mock in now.get("mocks", ()) if mock["name"] not in taken]
+            shown = self._load(spec, values) | shown
+            shown[self.history]["example"] = example.title
+        return shown | {self.reply: {"run": self._recording(example.title)}}
+
+    def pick_model(self, values: Values) -> Values:
+        choice, shown = values[self.form.model.choice], self.form.model.pick(values)
+        destination = self.form.model.destination(choice, shown[self.form.model.url]["value"])
+        sources = self.form.tools.show_sources(self.form.tools.read(values), destination)
+        return shown | sources | {self.form.budget: self.form.show_budget(choice, values[self.form.budget])}
+
+    def use_settings(self, values: Values, event: gr.EventData) -> Values:
+        """Those of a run, a team from the Teams tab, or a model from the Training tab."""
+        if renamed := getattr(event, "renamed", None):
+            return self.form.teams.follow_rename(values, *map(str, renamed))
+        if trained := getattr(event, "trained", None):
+            spec = self._with_trained(
+                values, str(trained.get("model") or ""), str(trained.get("reward") or "")
+            )
+            return self._load(spec, values)
+        if (strategy := event.strategy) in self.form.teams.lists:
+            picked = self.form.teams.show(strategy, {"team": str(event.team)})
+            return self.form.show_method("strategy", strategy) | picked
+        run = self.store.runs.get(str(event.run))
+        if not run.repeatable or run.spec.get("try_tool"):
+            raise UsageError("No agent of ours made this run, so it has no settings for the form.")
+        spec = dict(forks.settings_of(self.store, run))
+        if spec.get("earlier"):  # The form starts a conversation, so it takes the first question.
+            spec |= {"task": spec["earlier"][0], **NO_CHECKS}
+        return self._load(_without_model(spec) if run.origin == "recording" else spec, values)
+
+    def undo(self, values: Values) -> Values:
+        return self._load(values[self.history]["own"] or {}, values, is_own=True)
+
+    def _load(self, spec: dict[str, Any], values: Values, is_own: bool = False) -> Values:
+        """Show other settings. If the person had changed the present ones, a button brings them back."""
+        history, now = values[self.history] or {}, self._readable(values)
+        edited = _essence(now) not in (_essence(history.get("loaded")), _essence(spec))
+        own = (now if "model" in spec else _without_model(now)) if edited else None
+        own = own if own or is_own else history.get("own")
+        return {
+            **self.form.show(spec, values),
+            **self._lacking(spec),
+            self.history: {"loaded": None if is_own else spec, "own": own},
+            self.form.undo: gr.update(visible=bool(own)),
+        }
+
+    def _lacking(self, spec: dict[str, Any]) -> Values:
+        missing = ", ".join(self.form.lacking(spec))
+        warning = f"This server does not have {missing}, so the form differs from those settings."
+        return {self.reply: {"error": warning} if missing else {}}
+
+    def _with_trained(self, values: Values, model: str, reward: str) -> dict[str, Any]:
+        """A fine-tuned model comes with a held-out task, and the settings of the runs that it learnt from."""
+        spec = self._readable(values)
+        if reward:
+            spec |= {"strategy": "best-of-n", "options": {"reward_model": reward}}
+        for id in self.store.trainings.usable("finetune"):
+            if model == evaluation.model_name(self.store, id):
+                spec = evaluation.evaluation_of(self.store, id).first_spec(spec["task"]) | {"model": model}
+        return spec
+
+    def remember(self, values: Values) -> None:
+        self.store.state.put("form", self._readable(values))
+        self.launch = {}  # From now on the stored settings hold the person's choice.
+
+    def run(self, values: Values) -> Values:
+        spec = read_spec(self.form.read(values))
+        run_id = self.playground.start(spec, values[self.form.model.key])
+        self.remember(values)
+        return {self.reply: {"run": run_id}}
+
+    async def list_models(self, values: Values) -> Values:
+        spec = read_spec(self.form.model.read(values) | {"task": "?"})
+        prefix = spec.model.partition(":")[0]
+        key = self.playground.key_for(f"{prefix}:?", spec.base_url, values[self.form.model.key])
+        names = await list_models(prefix, spec.base_url, key)
+        return {self.form.model.listed: gr.update(choices=names, value=None, visible=True)}
+
+    def save(self, values: Values) -> Values:
+        if not (name := (values[self.form.save_name] or "").strip()):
+            raise UsageError("Give the settings a name first.")
+        settings = self._settings(values)
+        for taken in self.store.saved.names():
+            if folded(taken) == folded(name):
+                return self._ask("Replace", taken)
+        return self._save(name, settings)
+
+    def load(self, values: Values) -> Values:
+        name = values[self.form.saved]
+        if not (settings := self.store.saved.get(name or "")):
+            raise UsageError("Those settings have been deleted.")
+        return self._load(settings, values) | {self.form.save_name: name}
+
+    def forget(self, values: Values) -> Values:
+        if not (name := values[self.form.saved]):
+            raise UsageError("Pick the settings to delete under Load.")
+        return self._ask("Delete", name)
+
+    def confirm(self, values: Values, event: gr.EventData) -> Values:
+        """The person has said yes to a question of `_ask`."""
+        name = str(event.name)
+        if event.action == "Replace":
+            return self._save(name, self._settings(values))
+        self.store.saved.delete(name)
+        return self._saved_names() | {self.reply: {"done": f"Deleted “{name}”."}}
+
+    def _ask(self, action: str, name: str) -> Values:
+        question = {
+            "title": f"{action} “{name}”?",
+            "text": _QUESTIONS[action],
+            "action": action,
+            "name": name,
+        }
+        return {self.reply: {"question": question}}
+
+    def _save(self, name: str, settings: dict[str, Any]) -> Values:
+        self.store.saved.put(name, settings)
+        return self._saved_names(name) | {self.reply: {"done": f"Saved as “{name}”."}}
+
+    def _readable(self, values: Values) -> dict[str, Any]:
+        """The settings, in which the last good ones stand in for a part of the form that has a mistake."""
+        with suppress(UsageError):
+            return self._settings(values)
+        last = (self.store.state.get("form") or {}) | self.launch
+        settings = RunSpec(task="?").model_dump(mode="json") | last
+        with suppress(UsageError):
+            settings |= self.form.model.read(values)
+        with suppress(UsageError):
+            model = {name: settings[name] for name in MODEL_FIELDS}
+            return self._settings(values, model)
+        kept = {name: value for name, value in settings.items() if name not in EXTRAS}
+        return kept | self.form.task.read(values)
+
+    def _settings(self, values: Values, model: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Checked like a spec, so that a key typed into the URL is not stored. The task may be empty."""
+        fields = self.form.read(values, model)
+        spec = read_spec(fields | {"task": fields["task"].strip() or "?"})
+        return spec.model_dump(mode="json") | {"task": fields["task"]}
+
+    def _recording(self, title: str) -> str | None:
+        """The example's recorded run, if it has one that has not been deleted."""
+        title = self.form.examples[title].mends or title
+        if run_id := (self.store.state.get("recordings") or {}).get(title):
+            with suppress(StoreError):
+                return self.store.runs.get(run_id).id
+        return None
+
+    def _example_spec(self, title: str) -> dict[str, Any]:
+        return _without_model(self.form.examples[title].spec.model_dump(mode="json"))
+
+    def _saved_names(self, picked: str | None = None) -> Values:
+        return {self.form.saved: gr.update(choices=self.store.saved.names(), value=picked)}
+
+
+def _without_model(spec: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in spec.items() if name not in MODEL_FIELDS}
+
+
+def _essence(spec: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Equal for settings that differ only in their model, or in spelling out defaults."""
+    with suppress(UsageError):
+        return spec and _without_model(completed(read_spec(spec)).model_dump(mode="json"))
+    return spec and _without_model(spec)

@@ -1,0 +1,252 @@
+"""The form's controls, and the way between their values and a spec."""
+
+from typing import Any
+
+import gradio as gr
+
+from playground.errors import UsageError
+from playground.runtime.spec import Limits, RunSpec
+from playground.samples import Example, examples
+from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
+from playground.ui.forms import Values
+from playground.ui.forms.model import ModelPicker
+from playground.ui.forms.strategy import OPTION, OptionsGroup, TeamPicker, judges
+from playground.ui.forms.task import TaskFields
+from playground.ui.forms.tools import ToolBench, ToolPicker
+from playground.ui.javascript import calling
+from storage import Store
+
+_LIMITS = {
+    "model_calls": "Most calls",
+    "tokens": "Most tokens",
+    "cost": "Most US$",
+    "seconds": "Most seconds",
+}
+_METHODS = {"strategy": (STRATEGIES, "options"), "memory": (MEMORIES, "memory_options")}
+
+
+class Form:
+    def __init__(self, store: Store, launched_with: str | None) -> None:
+        self.examples = {example.title: example for example in examples()}
+        self.example = gr.Dropdown(
+            [*self.examples], value=None, label="Examples", filterable=False, elem_id="examples"
+        )
+        self.undo = gr.Button("Bring back what you had", size="sm", visible=False, elem_id="undo")
+        self.task = TaskFields()
+        self._store = store
+        self.model = ModelPicker(store, launched_with)
+        self.methods = {"strategy": _picker("strategy")}
+        self.teams = TeamPicker(store)
+        with gr.Column(min_width=0, elem_classes="part") as memory:
+            self.methods["memory"] = _picker("memory")
+            self.budget = gr.Slider(
+                0,
+                8000,
+                0,
+                step=10,
+                label="Budget",
+                info="Tokens in a prompt; 0 is all the model takes.",
+                buttons=[],
+                elem_id="budget",
+            )
+        with gr.Column(min_width=0, elem_classes="part") as tools:
+            self.tools = ToolPicker(store)
+        with gr.Column(elem_id="go", min_width=0):
+            self.run = gr.Button("Run", variant="primary", elem_id="run")
+            self.message = gr.HTML(
+                html_template='<p id="form-message" role="alert"></p>',
+                js_on_load=calling("form", "mount(element.closest('#form'), () => trigger('input'))")
+                + f";{calling('form_replies', 'mount(trigger)')}",
+                apply_default_css=False,
+            )
+        with gr.Accordion("More: prompts and limits", open=False, elem_id="more"):
+            step_mode = gr.Checkbox(label="Step mode", info="Pauses before every call.")
+            with gr.Row():
+                self.limits = {name: _number(label) for name, label in _LIMITS.items()}
+            with gr.Row():
+                self.sampling = {
+                    "temperature": _number("Temperature", "0", step=0.1),
+                    "seed": _number("Seed", "0"),
+                    "reply_tokens": _number("Most tokens in a reply", "the model's own"),
+                }
+            self.options = {
+                "strategy": {
+                    name: OptionsGroup(method, [OPTION] * (name in self.teams.lists))
+                    for name, method in STRATEGIES.items()
+                }
+            }
+            with gr.Column(min_width=0, elem_classes="part") as memory_options:
+                self.options["memory"] = {name: OptionsGroup(method) for name, method in MEMORIES.items()}
+        self.judge = self.options["strategy"]["best-of-n"].controls["reward_model"]
+        with gr.Accordion("Memory between runs", open=False, elem_id="between"):
+            self.plain: dict[str, Any] = {
+                "collection": gr.Textbox(
+                    label="Collection", info="Add the tools remember and recall to store facts.", max_lines=1
+                ),
+                "recall_first": gr.Checkbox(label="Recall facts before the first call"),
+                "episodes": gr.Checkbox(label="Show similar runs, and store this one"),
+                "step_mode": step_mode,
+            }
+        with gr.Column(min_width=0, elem_classes="part") as bench:
+            self.bench = ToolBench()
+        self._parts = {"uses_tools": [tools, bench], "uses_memory": [memory, memory_options]}
+        """What is hidden for a strategy that has no use for it."""
+        with gr.Accordion("Saved settings", open=False, elem_id="saved"):
+            self.saved = gr.Dropdown([], label="Load", filterable=False, interactive=True)
+            self.save_name = gr.Textbox(label="Name", max_lines=1, max_length=100)
+            with gr.Row():
+                self.save = gr.Button("Save", size="sm", min_width=60)
+                self.forget = gr.Button("Delete", size="sm", min_width=60)
+
+        groups = [group for by_name in self.options.values() for group in by_name.values()]
+        own: list[Any] = [*self.task.controls, self.budget, *self.methods.values(), *self.plain.values()]
+        own += [*self.limits.values(), *self.sampling.values(), *self.teams.lists.values()]
+        own += [control for group in groups for control in group.controls.values()]
+        self.inputs: list[Any] = [
+            *own,
+            *self.model.inputs,
+            *self.tools.inputs,
+            *self.bench.inputs,
+        ]
+        self.outputs = [
+            *own,
+            *self.model.outputs,
+            *self.tools.outputs,
+            *self.bench.outputs,
+            *(group.box for group in groups),
+            *(part for parts in self._parts.values() for part in parts),
+            self.example,
+            self.undo,
+        ]
+
+    def read(self, values: Values, model: dict[str, Any] | None = None) -> dict[str, Any]:
+        """The fields of a spec, not yet checked in full. `model` stands in for the model picker's."""
+        self._check_limits(values)
+        fields = {
+            **self.task.read(values),
+            **{
+                name: values[control] or RunSpec.model_fields[name].default
+                for name, control in self.plain.items()
+            },
+            **self.tools.read(values),
+            **self.bench.read(values),
+        }
+        fields |= {"budget": values[self.budget] or None, **(model or self.model.read(values))}
+        fields["limits"] = {name: values[control] for name, control in self.limits.items()}
+        fields |= {name: values[box] for name, box in self.sampling.items() if values[box] is not None}
+        for key, (_, options) in _METHODS.items():
+            fields[key] = values[self.methods[key]]
+            fields[options] = self.options[key][fields[key]].read(values)
+        fields["options"] |= self.teams.read(values, fields["strategy"])
+        if not STRATEGIES[fields["strategy"]].uses_memory:
+            fields |= {"memory": "full", "memory_options": {}, "budget": None}
+        return fields
+
+    def _check_limits(self, values: dict[Any, Any]) -> None:
+        """The spec checks these too, but under names that the page does not show."""
+        counts = [self.limits["model_calls"], self.limits["tokens"], self.sampling["reply_tokens"]]
+        for box in (*self.limits.values(), self.sampling["reply_tokens"]):
+            if (value := values[box]) is not None and (value <= 0 or (box in counts and value % 1)):
+                kind = "a whole number" if box in counts else "a number"
+                raise UsageError(f"“{box.label}”, under More, must be {kind} above 0, or empty for no limit.")
+
+    def show(self, stored: dict[str, Any], values: Values | None = None) -> Values:
+        """Set the controls from a stored spec. What `lacking` names is left out.
+
+        `values` are the controls as they are now, or None on a page that has just loaded. With them, the
+        model stays unless `stored` names one, and so do an unsaved mock and the options of other methods.
+        """
+        defaults = RunSpec(task="?").model_dump(mode="json")
+        spec = defaults | stored
+        choice, url = self.model.choice_for(spec["model"], spec["base_url"]), spec["base_url"]
+        if values and not (choice and "model" in stored):
+            choice, url, model = values[self.model.choice], values[self.model.url], {}
+        else:
+            choice = choice or defaults["model"]
+            model = self.model.show(choice, spec["model"].partition(":")[2], url, values)
+        bench = self.bench.show(spec)
+        updates = {
+            self.example: self._show_example(spec),
+            **self.task.show(spec),
+            **{control: spec[name] for name, control in self.plain.items()},
+            **self.tools.show_picked(spec["tools"], self.bench.mock_names(spec)),
+            **self.tools.set_sources(spec, self.model.destination(choice, url)),
+            **(self.bench.keeping_draft(bench, values) if values else bench),
+            self.budget: self.show_budget(choice, spec["budget"]),
+            **model,
+            **{
+                control: (Limits().model_dump() | spec["limits"])[name]
+                for name, control in self.limits.items()
+            },
+            **{control: spec[name] for name, control in self.sampling.items()},
+        }
+        for key, (registry, options) in _METHODS.items():
+            updates |= self.show_method(key, spec[key] if spec[key] in registry else defaults[key])
+            for name, group in self.options[key].items():
+                if name == spec[key] or not values:
+                    updates |= group.show(spec[options] if name == spec[key] else {})
+        if self.judge in updates:
+            updates[self.judge] |= judges(self._store, updates[self.judge]["value"])
+        return updates | self.teams.show(spec["strategy"], spec["options"])
+
+    def lacking(self, stored: dict[str, Any]) -> list[str]:
+        """What a stored spec names that this server does not have."""
+        tools = {*TOOLS, *self.bench.mock_names(stored)}
+        missing = [f"the tool {name}" for name in stored.get("tools", ()) if name not in tools]
+        for key, (registry, _) in _METHODS.items():
+            if key in stored and stored[key] not in registry:
+                missing.append(f"the {key} {stored[key]}")
+        if "model" in stored and not self.model.choice_for(stored["model"], stored.get("base_url")):
+            missing.append(f"the model {stored['model']}")
+        return missing
+
+    def refresh_trained(self, values: dict[Any, Any]) -> dict[Any, Any]:
+        """The lists, but not the choices, which may be newer by now."""
+        return {
+            self.model.choice: gr.update(choices=self.model.options(values[self.model.choice])),
+            self.judge: judges(self._store, values[self.judge]),
+        }
+
+    def example_of(self, spec: dict[str, Any]) -> Example | None:
+        """The example that these settings are, if they are one. Of several that fit, it is the closest."""
+
+        def likeness(example: Example) -> int:
+            return sum(
+                spec.get(name) == value for name, value in example.spec.model_dump(mode="json").items()
+            )
+
+        fitting = [example for example in self.examples.values() if self.fits(example, spec)]
+        return max(fitting, key=likeness, default=None)
+
+    @staticmethod
+    def fits(example: Example, spec: dict[str, Any]) -> bool:
+        names = ("task", "expected", "budget", *_METHODS)
+        return all(getattr(example.spec, name) == spec.get(name) for name in names)
+
+    def _show_example(self, spec: dict[str, Any]) -> dict[str, Any]:
+        if example := self.example_of(spec):
+            return gr.update(value=example.title, info=example.lesson)
+        return gr.update(value=None, info="Each sets the controls to show one thing.")
+
+    def show_method(self, key: str, picked: str) -> dict[Any, Any]:
+        method = _METHODS[key][0][picked]
+        shown: dict[Any, bool] = {group.box: name == picked for name, group in self.options[key].items()}
+        if key == "strategy":
+            shown |= {part: getattr(method, use) for use, parts in self._parts.items() for part in parts}
+            shown |= {box: name == picked for name, box in self.teams.lists.items()}
+        updates = {part: gr.update(visible=visible) for part, visible in shown.items()}
+        return {self.methods[key]: gr.update(value=picked, info=method.summary), **updates}
+
+    @staticmethod
+    def show_budget(model_choice: str, budget: int | None) -> dict[str, Any]:
+        most = 8000 if model_choice.startswith("local:") else 200_000
+        return gr.update(value=budget or 0, maximum=max(most, budget or 0))
+
+
+def _picker(key: str) -> gr.Dropdown:
+    choices = [(method.label, name) for name, method in _METHODS[key][0].items()]
+    return gr.Dropdown(choices, label=key.capitalize(), filterable=False, elem_id=key)
+
+
+def _number(label: str, placeholder: str = "no limit", step: float = 1) -> gr.Number:
+    return gr.Number(None, label=label, placeholder=placeholder, step=step, min_width=110)

@@ -1,0 +1,131 @@
+"""The model picker: one list, and further fields only for the choices that need them."""
+
+from contextlib import suppress
+from typing import Any
+
+import gradio as gr
+
+from playground.errors import UsageError
+from playground.models.catalog import destination
+from playground.models.local.weights import BUILT_IN, Weights, engine_missing, size
+from playground.models.openai.endpoints import PRESETS
+from playground.models.scripted import LABEL as SCRIPTED
+from playground.runtime.spec import BUILT_IN_MODEL
+from playground.training.evaluation import trained_models
+from playground.ui.chosen_model import LOCAL, SERVER, ChosenModel
+from playground.ui.forms import Values
+from storage import Store
+
+
+class ModelPicker:
+    """A choice is a whole model name, or what goes before the colon of one."""
+
+    def __init__(self, store: Store, launched_with: str | None) -> None:
+        self._store = store
+        self._launched_with = launched_with
+        self._others = {LOCAL: "Another local model"} | {
+            name: preset.label for name, preset in PRESETS.items()
+        }
+        self._others[SERVER] = "Any OpenAI-compatible server"
+        # A script is a file on this computer, so only the command line can name one.
+        if launched_with and launched_with.startswith("script:"):
+            self._others[launched_with] = SCRIPTED
+        self.choice = gr.Dropdown(
+            self.options(), value=BUILT_IN_MODEL, label="Model", filterable=False, elem_id="model"
+        )
+        self.name = gr.Textbox(label="Model name", max_lines=1, visible=False, elem_id="model-name")
+        self.listed = gr.Dropdown([], label="The server's models", visible=False, interactive=True)
+        self.url = gr.Textbox(label="Base URL", max_lines=1, visible=False, elem_id="base-url")
+        self.key = gr.Textbox(
+            label="API key",
+            type="password",
+            elem_id="api-key",
+            visible=False,
+            html_attributes=gr.InputHTMLAttributes(autocomplete="off"),
+        )
+        """`assets/js/form_model.js` fills it, with the key that was typed for the address on screen."""
+        self.list_button = gr.Button("List its models", size="sm", visible=False)
+        self.typed = gr.JSON(visible=False)
+        """The choice that the name and URL on screen belong to, and the name and URL of each earlier one."""
+        self.inputs: list[Any] = [self.choice, self.name, self.url]
+        self.outputs = [*self.inputs, self.typed, self.listed, self.key, self.list_button]
+
+    @property
+    def _choices(self) -> dict[str, str]:
+        built_in = {f"local:{hub_id}": f"Built-in · {label}" for hub_id, (label, _) in BUILT_IN.items()}
+        return built_in | trained_models(self._store) | self._others
+
+    def options(self, picked: str | None = None) -> list[tuple[str, str]]:
+        gone = {picked: "A deleted model"} if picked and picked not in self._choices else {}
+        return [(label, value) for value, label in (self._choices | gone).items()]
+
+    def read(self, values: dict[Any, Any]) -> dict[str, Any]:
+        choice, name, url = (values[control] or "" for control in self.inputs)
+        return ChosenModel(choice=choice, name=name, url=url).spec_fields(self._launched_with)
+
+    @staticmethod
+    def destination(choice: str, url: str | None = None) -> str:
+        with suppress(UsageError, ValueError):
+            if choice != SERVER or url:
+                return destination("openai" if choice == SERVER else choice, url)
+        return "the server that you name"
+
+    def choice_for(self, model: str, base_url: str | None) -> str | None:
+        """None for a model that the page cannot offer."""
+        if model in self._choices:
+            return model
+        prefix = model.partition(":")[0]
+        if prefix == "openai" and base_url:
+            return SERVER
+        return prefix if prefix in self._choices else None
+
+    def pick(self, values: Values) -> Values:
+        """Show a choice with the name and URL that were last typed for it."""
+        choice = values[self.choice]
+        name, url = self._typed(values).get(choice, ("", ""))
+        return self.show(choice, name, url, values)
+
+    def _typed(self, values: Values | None) -> dict[str, Any]:
+        if not (values and (typed := values[self.typed])):
+            return {}
+        return dict(typed["earlier"], **{typed["choice"]: [values[self.name], values[self.url]]})
+
+    def show(self, choice: str, name: str, url: str | None, values: Values | None) -> Values:
+        """`values` are the controls as they are now, or None on a page that has just loaded."""
+        preset, remote = PRESETS.get(choice), choice == SERVER or choice in PRESETS
+        example = preset.example_model if preset else "a hub id or a folder" if choice == LOCAL else ""
+        variable = preset.key_env if preset else None
+        return {
+            self.choice: gr.update(value=choice, choices=self.options(choice), info=_hint(choice)),
+            self.name: gr.update(
+                value="" if ":" in choice else name, placeholder=example, visible=(":" not in choice)
+            ),
+            self.typed: {"choice": choice, "earlier": self._typed(values)},
+            self.listed: gr.update(visible=False),
+            self.url: gr.update(
+                value=url or "",
+                placeholder=preset.base_url if preset else "http://localhost:8000/v1",
+                visible=(remote and bool(url or not variable)),
+            ),
+            self.key: gr.update(
+                placeholder=f"or set {variable}" if variable else "if it needs one",
+                visible=(remote),
+            ),
+            self.list_button: gr.update(visible=(remote)),
+        }
+
+
+def _hint(choice: str) -> str:
+    if choice.startswith("script:"):
+        return "Fixed replies from a file, for tests."
+    if not choice.startswith(LOCAL):
+        return "Your task goes to this server. A typed key is held in memory until the page's server stops."
+    if missing := engine_missing():
+        return missing
+    hub_id = choice.partition(":")[2]
+    if hub_id not in BUILT_IN:
+        trained = "From the Training tab. It does best with the strategy and tools that it learnt."
+        return trained if hub_id else "Any text model that mistralrs can load."
+    download = "" if Weights(hub_id).ready else f" The first run downloads {size(BUILT_IN[hub_id][1])}."
+    weak = "" if choice == BUILT_IN_MODEL else " Quick, but often wrong."
+    return f"Runs on this computer. No key needed.{weak}{download}"

@@ -1,0 +1,337 @@
+"""What a report holds of runs and experiments: a summary, and the views that the server would give.
+
+With results only, this is all that a report says of a run. So nothing comes here but what is picked by name.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Any
+from zlib import crc32
+
+from playground.analysis import budget
+from playground.analysis.context_map import context_map
+from playground.analysis.diff import steps
+from playground.analysis.graph import sheets
+from playground.analysis.playback import Playback, qualifier
+from playground.analysis.runs import folded
+from playground.diagnosis.findings import KINDS, findings
+from playground.errors import UsageError
+from playground.experiments.results import Results, Study, Trial
+from playground.formatting import duration, money, one_line, plural
+from playground.models.catalog import message_text, tools_text
+from playground.service.resend import narrowed
+from playground.ui.figures.budget import budget_figures
+from playground.ui.figures.results import task_order
+from playground.ui.views import View, panels
+from playground.ui.views.compare import LETTERS, compare_view, plots_view, step_view
+from playground.ui.views.playback import ending_view, playback_view, result_view, scene_view, setting_text
+from playground.ui.views.results import Pick, picked_view, results_view
+from playground.ui.views.run import drawn, run_view
+from playground.ui.views.step import message_item, own_texts, own_view, prompt_view
+from storage import Store
+from storage.records import Entry, ModelDetail, Trace, Wire
+
+MIN_PART, USUAL_PART, MAX_PART = 4, 8, 32
+
+
+class Answers:
+    """Every distinct value is one item of a pool, and lists and objects hold the indices of theirs.
+
+    A long list is cut into parts where its content says, not at fixed places. So two prompts that differ
+    by a few messages share all their other parts, and a run's prompts take far less than its square.
+    """
+
+    def __init__(self) -> None:
+        self._pool: list[Any] = []
+        self._indices: dict[object, int] = {}
+        self._routes: dict[str, dict[str, Any]] = {}
+
+    def add(self, route: str, view: object, **query: object) -> None:
+        """The answer to a request. The page's other parameters, such as its width, are not looked at."""
+        known = self._routes.setdefault(route, {"by": list(query), "views": {}})
+        known["views"][" ".join(map(_as_in_javascript, query.values()))] = self.share(view).index
+
+    def share(self, value: object) -> "Shared":
+        """A value to put into many views, which is then packed only once."""
+        return Shared(self._index(value))
+
+    def packed(self) -> dict[str, Any]:
+        return {"routes": self._routes, "pool": self._pool}
+
+    def _index(self, value: object) -> int:
+        if isinstance(value, Shared):
+            return value.index
+        if isinstance(value, dict):
+            fields = {str(name): self._index(item) for name, item in value.items()}
+            return self._put((dict, *fields.items()), fields)
+        if isinstance(value, list | tuple):
+            return self._list([self._index(item) for item in value])
+        return self._put((type(value), value), value)
+
+    def _list(self, items: list[int], mark: tuple[str, ...] = ()) -> int:
+        """With the mark "+", the items are lists to be joined."""
+        if len(items) <= MAX_PART:
+            return self._put((list, *mark, *items), [*mark, *items])
+        parts: list[list[int]] = [[]]
+        for item in items:
+            size = len(parts[-1])
+            if size == MAX_PART or (size >= MIN_PART and crc32(item.to_bytes(4)) % USUAL_PART == 0):
+                parts.append([])
+            parts[-1].append(item)
+        return self._list([self._list(part, mark) for part in parts], ("+",))
+
+    def _put(self, key: object, item: object) -> int:
+        if (index := self._indices.setdefault(key, len(self._pool))) == len(self._pool):
+            self._pool.append(item)
+        return index
+
+
+class Shared:
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+
+def _as_in_javascript(value: object) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+PIXELS = 540
+"""The width that pictures are laid out for: that of their pane in a window of 1280."""
+MAX_CALLS = 2000
+"""Each step lists its whole history, so the work grows with their square."""
+MAX_SCENES = 100
+"""In a longer run, the plots of Present move on every few steps."""
+MAX_OPENED = 200
+"""Rows of a comparison that open on their words, those that differ first."""
+
+
+def add_run(store: Store, answers: Answers, whole: Trace) -> None:
+    if (calls := whole.run.model_calls) > MAX_CALLS:
+        raise UsageError(
+            f"Run {whole.run.id} has {calls:,} model calls, and the limit for a report with steps is "
+            f"{MAX_CALLS:,}. Make one of results only, or export the run as JSON."
+        )
+    # A traceback names folders of this computer.
+    whole = replace(whole, run=replace(whole.run, traceback=None))
+    trace, id, found = folded(whole), whole.run.id, findings(store, whole.run)
+    view = run_view(whole, PIXELS, findings=found)
+    answers.add("run", view, id=id, unfolded=False)
+    if view["others"]:
+        answers.add("run", run_view(whole, PIXELS, findings=found, unfolded=True), id=id, unfolded=True)
+    for index, sheet in enumerate(sheets(trace)):
+        ways = {dots: drawn(sheet, PIXELS, dots) for dots in (False, True)}
+        for dots, way in (*ways.items(), (None, ways[ways[True]["large"]])):
+            answers.add("sheet", way, id=id, index=index, whole=dots)
+    context = panels.context_view(whole)
+    if context["figure"]:  # Its cells are messages times calls, and only as lists do they share their parts.
+        context["figure"]["data"][0]["z"] = context_map(whole).cells.tolist()
+    answers.add("context", context, id=id)
+    answers.add("timeline", panels.timeline_view(whole), id=id)
+    answers.add("shares", panels.shares_view(whole), id=id)
+    answers.add("files", panels.files_view(whole), id=id)
+    answers.add("diagnosis", {"opinion": None, "blame": {}})
+    _add_steps(answers, whole)
+
+    playback = Playback(trace)
+    answers.add("playback", playback_view(playback, found), id=id)
+    end = len(playback.told) + 1
+    stride = -(-end // MAX_SCENES)
+    for index in range(end + 1):
+        if index % stride == 0 or index == end:
+            scene = answers.share(scene_view(playback, index))
+        answers.add("scene", scene, id=id, index=index)
+
+
+def _add_steps(answers: Answers, trace: Trace) -> None:
+    """Raw requests and imported originals stay out: each repeats its whole prompt."""
+    conversations: dict[str, list[Entry]] = defaultdict(list)
+    for entry in trace.entries:
+        conversations[entry.conversation].append(entry)
+    items: dict[object, Shared] = {}
+    messages: dict[object, Shared] = {}
+
+    def item(entry: Entry, wire: Wire | None, retrieved: bool) -> Shared:
+        if (key := (entry.conversation, entry.position, wire and wire.api, retrieved)) not in items:
+            items[key] = answers.share(message_item(entry, wire, retrieved))
+        return items[key]
+
+    for step in trace.steps:
+        view, texts, said = own_view(step), own_texts(step), None
+        if isinstance(call := step.detail, ModelDetail) and call.sent:
+            entries, tools = conversations[call.conversation], trace.toolsets.get(call.toolset or "", ())
+            view |= prompt_view(step, call, entries, tools, item) | {"raw": False}
+            texts["tools"] = tools_text(call.wire, tools)
+            if (key := (call.conversation, call.wire and call.wire.api)) not in messages:
+                messages[key] = answers.share(
+                    {e.position: message_text(call.wire, e.message) for e in entries}
+                )
+            said = messages[key]
+        answers.add("step", view, id=trace.run.id, number=step.number)
+        answers.add("text", {"own": texts, "messages": said}, id=trace.run.id, number=step.number)
+
+
+def add_comparison(store: Store, answers: Answers, whole: list[Trace]) -> None:
+    traces, ids = narrowed(whole), [trace.run.id for trace in whole]
+    resent = any(trace.run.origin == "resend" for trace in traces)
+    view = compare_view(traces) if resent else compare_view(traces, partial(findings, store))
+    answers.add("compare", view, ids=ids)
+    answers.add("runs", {"runs": []})
+    answers.add(
+        "compare-plots", plots_view(traces, "budgets", PIXELS, None), ids=ids, kind="budgets", whole=None
+    )
+    for dots in (None, False, True):
+        plans = plots_view(traces, "graphs", max(PIXELS // len(ids), 280), dots)
+        answers.add("compare-plots", plans, ids=ids, kind="graphs", whole=dots)
+    for row in sorted(view["rows"], key=lambda row: row["state"] == "same")[:MAX_OPENED]:
+        numbers = [cell["number"] if cell else 0 for cell in row["cells"]]
+        answers.add("compare-step", step_view(store, ids, numbers), ids=ids, numbers=numbers)
+
+
+MAX_PAIRS = 12
+
+
+def add_results(store: Store, answers: Answers, results: Results, results_only: bool) -> None:
+    study, first = results.study, results_view(results, "success", 0)
+    tabs = {name: title for name, title in first["tabs"].items() if name != "earlier"}
+    pages = (results_view(results, "tasks", 0)["panel"]["pages"] or {"last": 0})["last"] + 1
+    for tab in tabs:
+        for page in range(pages):
+            if tab == "tasks" or not page:
+                view = results_view(results, tab, page) | {"tabs": tabs, "version": tab}
+                shared = answers.share(view)
+            answers.add("results", shared, tab=tab, page=page)
+
+    def add(among: Study, pick: Pick) -> None:
+        found = picked_view(store, among, pick, results.weights)
+        if results_only:  # With no answer a row gives the run's error, which can quote a step.
+            for row in found["runs"]:
+                row["answer"] *= store.runs.read(row["id"]).answer is not None
+        answers.add("results-runs", found, **pick.model_dump(exclude={"run", "offset"}))
+
+    settings = range(len(study.settings))
+    for setting, column in product(settings, ["", *(column["key"] for column in first["columns"])]):
+        add(study, Pick(setting=setting, column=column))
+    for setting, standing in enumerate(results.standings):
+        for kind in standing.findings:
+            add(study, Pick(setting=setting, finding=kind))
+    if "differences" in tabs:
+        for pair in results_view(results, "differences", 0)["panel"]["pairs"]:
+            add(study, Pick(**pair["pick"]))
+    for task, trials in _by_task(study).items():
+        for setting in {trial.cell.setting for trial in trials}:
+            add(replace(study, trials=tuple(trials)), Pick(setting=setting, task=task))
+
+
+def disagreements(study: Study) -> list[tuple[Trial, Trial]]:
+    """For each task that has both, a wrong run and a right one, of different settings where it can be."""
+    by_task, pairs = _by_task(study), []
+    for task in task_order(study):
+        wrong, right = (
+            {
+                trial.cell.setting: trial
+                for trial in reversed(by_task[task])
+                if trial.measures.outcome == outcome
+            }
+            for outcome in ("wrong", "right")
+        )
+        if settings := sorted(product(wrong, right), key=lambda pair: (pair[0] == pair[1], pair)):
+            pairs.append((wrong[settings[0][0]], right[settings[0][1]]))
+    return pairs
+
+
+def _by_task(study: Study) -> dict[int, list[Trial]]:
+    found = defaultdict(list)
+    for trial in study.trials:
+        found[trial.cell.task].append(trial)
+    return found
+
+
+def of_runs(store: Store, traces: list[Trace], results_only: bool) -> View:
+    tasks = {trace.run.task for trace in traces}
+    runs = []
+    for trace, letter in zip(traces, LETTERS, strict=False):
+        run, found = trace.run, findings(store, trace.run)
+        kinds = (KINDS[one.kind] + f" (step {one.step})" * bool(one.step) for one in found[:3])
+        ending = (
+            result_view(run) | {"why": ", ".join(kinds)}
+            if results_only
+            else ending_view(folded(trace), found)
+        )
+        about = {"id": run.id, "letter": letter, "label": setting_text(run), "ending": ending}
+        runs.append(about | {"task": run.task * (len(tasks) > 1)})
+    return {
+        "kind": "A run" if len(traces) == 1 else f"A comparison of {len(traces)} runs",
+        "title": traces[0].run.task if len(tasks) == 1 else "Runs of different tasks",
+        "lines": [_parting(traces)] if len(traces) > 1 else [],
+        "runs": runs,
+        "budgets": budget_figures([budget.prompts(trace) for trace in traces]) if results_only else None,
+    }
+
+
+def _parting(traces: list[Trace]) -> str:
+    rows = steps.aligned(traces)
+    if not (differences := steps.differences(rows)):
+        return "The runs take the same steps."
+    first = next(cell for cell in rows[differences[0]].cells if cell)
+    return f"The runs first differ at step {first.step.number}."
+
+
+def of_results(results: Results, pairs: Sequence[tuple[Trial, Trial]], disagreeing: bool) -> View:
+    study = results.study
+    tried = f"{plural(len(study.settings), 'setting')} on {plural(len(study.tasks), 'task')}"
+    carried = f"The first {MAX_PAIRS} of {len(pairs):,} tasks" if pairs[MAX_PAIRS:] else "The tasks"
+    about = (
+        f"{carried} with both a wrong run and a right one." if pairs else "No two runs of a task disagree."
+    )
+    return {
+        "kind": "An experiment" if study.experiment_id else "Results of chosen runs",
+        "title": study.name,
+        "headline": _extremes(results),
+        "lines": [
+            " ".join([*results.statements, results.left_out]).strip(),
+            f"It tried {tried}, in {plural(len(study.trials), 'run')}. {_spent(study.trials)}",
+        ],
+        "pairs_about": about * disagreeing,
+        "pairs": [
+            {
+                "ids": [trial.run_id for trial in pair],
+                "task": one_line(study.tasks[pair[0].cell.task].text),
+                "labels": [study.settings[trial.cell.setting].label for trial in pair],
+            }
+            for pair in pairs[:MAX_PAIRS]
+        ],
+    }
+
+
+def _extremes(results: Results) -> str:
+    judged = [(row, runs) for row in results.standings if (runs := row.scored + row.outcomes["unclear"])]
+    judged.sort(key=lambda pair: -pair[0].correct / pair[1])
+    said = (
+        f"“{row.setting.label}” was right in {row.correct:,} of {plural(runs, 'run')}"
+        + f", and unclear in {row.outcomes['unclear']:,}" * bool(row.outcomes["unclear"])
+        + "."
+        for row, runs in judged[:1] + judged[1:][-1:]
+    )
+    return " ".join(said) or "No run has a verdict."
+
+
+def _spent(trials: Sequence[Trial]) -> str:
+    runs = [trial.measures for trial in trials]
+    tokens, seconds = sum(run.tokens or 0 for run in runs), sum(run.seconds or 0 for run in runs)
+    cost, unpriced = sum(run.cost or 0 for run in runs), sum(run.cost is None for run in runs)
+    estimated, uncounted = any(run.estimated for run in runs), any(run.partial_tokens for run in runs)
+    partial = any(run.partial_cost for run in runs if run.cost is not None)
+    if cost:
+        price = f"They cost {qualifier(estimated, partial)}{money(cost)}"
+        price += f", apart from {unpriced:,} with no price" * bool(unpriced)
+    else:
+        price = "No price is known for them" if unpriced or partial else "They cost nothing"
+    counted = f"{qualifier(estimated, uncounted)}{tokens:,} tokens and " * bool(tokens or not uncounted)
+    untimed = any(run.seconds is None for run in runs)
+    time = qualifier(False, untimed) + duration(seconds) if seconds else "an unknown time"
+    return f"Together they took {counted}{time}. {price}."

@@ -1,0 +1,236 @@
+"""The routes for one run: its views, its controls, Present and the report."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Query, Response
+from pydantic import BaseModel, Field
+
+from playground.analysis.playback import Playback
+from playground.analysis.runs import folded
+from playground.diagnosis import findings as diagnosis_findings
+from playground.diagnosis.findings import findings
+from playground.errors import UsageError
+from playground.formatting import CLIP
+from playground.runtime.spec import NO_CHECKS
+from playground.service import forks
+from playground.service.episodes import revise_episode
+from playground.service.playground import Playground
+from playground.service.registry import MEMORIES, STRATEGIES
+from playground.service.specs import read_spec
+from playground.traces.reconstruct import UNKNOWN
+from playground.ui import report
+from playground.ui.chosen_model import ChosenModel, model_for
+from playground.ui.views import View
+from playground.ui.views.panels import (
+    context_view,
+    files_view,
+    follow_view,
+    shares_view,
+    timeline_view,
+    what_if_view,
+)
+from playground.ui.views.playback import playback_view, scene_view
+from playground.ui.views.run import LONG_RUN, glimpse_view, run_view, sheet_view, summary
+from playground.ui.views.step import detail_view, text_piece
+from storage import Store, maintenance
+from storage import runs as table
+from storage.records import Decision, Question
+
+MAX_COUNTED = 1000
+"""Of the runs that a search finds, beyond the page that is shown."""
+Pixels = Annotated[int, Query(ge=100, le=10_000)]
+Number = Annotated[int, Query(ge=0, le=10**9)]
+Chosen = Annotated[ChosenModel | None, Body(embed=True)]
+Text = Annotated[str, Body()]
+
+
+class Edit(BaseModel):
+    name: str = Field("", max_length=200)
+    note: str = Field("", max_length=10_000)
+    starred: bool = False
+    mark: bool | None = None
+
+
+def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
+    router = APIRouter(prefix="/inspector")
+    store = playground.store
+
+    @router.get("/opening")
+    def opening() -> View:
+        """The run to show when the address names none: the newest, or at first launch the first recording."""
+        newest = store.runs.find(table.Query(limit=20))
+        shipped = list((store.state.get("recordings") or {}).values())
+        own = [run.id for run in newest if run.id not in shipped]
+        return {"id": next(iter(own or [id for id in shipped if id in {run.id for run in newest}]), None)}
+
+    @router.get("/run")
+    def run(
+        id: str,
+        pixels: Pixels = 500,
+        revision: int = -1,
+        plots: str = "",
+        unfolded: bool = False,
+        opening: Number | None = None,
+    ) -> View:
+        """`opening` is the step that the page is about to open on, or 0 for the run's own focus."""
+        run = store.runs.get(id)
+        if run.revision == revision:
+            return {}
+        if opening is not None and run.model_calls + run.tool_calls > LONG_RUN:
+            return glimpse_view(store, run, opening)
+        # Findings need the whole texts, and then one reading serves both.
+        whole = store.trace(id) if diagnosis_findings.known(store, run) is None else None
+        trace = whole or store.trace(id, CLIP)
+        return run_view(trace, pixels, plots, diagnosis_findings.findings(store, trace.run, whole), unfolded)
+
+    @router.get("/sheet")
+    def sheet(id: str, index: Number, pixels: Pixels = 500, whole: bool | None = None) -> View:
+        return sheet_view(store.trace(id, CLIP), index, pixels, whole)
+
+    @router.get("/shares")
+    def shares(id: str) -> View:
+        return shares_view(store.trace(id, CLIP))
+
+    @router.get("/step")
+    def step(id: str, number: Number, whole: bool = False) -> View:
+        return detail_view(store, id, number, whole)
+
+    @router.get("/text")
+    def text(id: str, number: Number, source: str, offset: Number = 0) -> View:
+        return text_piece(store, id, number, source, offset)
+
+    @router.get("/context")
+    def context(id: str) -> View:
+        return context_view(store.trace(id, CLIP))
+
+    @router.get("/timeline")
+    def timeline(id: str) -> View:
+        return timeline_view(store.trace(id, CLIP))
+
+    @router.get("/what-if")
+    def what_if(id: str, memory: str | None = None, budget: Number = 0) -> View:
+        return what_if_view(store, store.trace(id), memory, budget)
+
+    @router.get("/files")
+    def files(id: str) -> View:
+        return files_view(store.trace(id, CLIP))
+
+    @router.post("/runs")
+    def runs(query: table.Query, quick: bool = False) -> View:
+        """A `quick` search makes do with the findings that have been worked out so far."""
+        if query.order not in table.ORDERS or (query.outcome and query.outcome not in table.OUTCOMES):
+            raise UsageError("The runs cannot be sorted or filtered in that way.")
+        needs_findings = query.finding or (query.search and not quick)
+        unread = diagnosis_findings.catch_up(store, query.hidden) if needs_findings else 0
+        most = query.offset + MAX_COUNTED + 1 if query.search else -1
+        found = store.runs.find(replace(query, limit=min(query.limit, 200)))
+        return {
+            "runs": [summary(run, findings=diagnosis_findings.findings(store, run)) for run in found],
+            "findings": {"any": "With findings", "none": "No findings", **diagnosis_findings.KINDS},
+            "count": (count := store.runs.count(query, most)),
+            "more": count == most,
+            "unread": unread,
+            "strategies": {name: method.label for name, method in STRATEGIES.items()} | {UNKNOWN: "Imported"},
+            "own": store.runs.any_own(),
+            "memories": {name: method.label for name, method in MEMORIES.items()},
+        }
+
+    @router.get("/partner")
+    def partner(id: str) -> View:
+        return {"id": store.runs.partner(id)}
+
+    @router.post("/edit")
+    def edit(id: str, changes: Edit) -> View:
+        store.runs.update(id, **changes.model_dump(exclude_unset=True))
+        if "mark" in changes.model_fields_set:
+            revise_episode(store, id)
+        return {}
+
+    @router.post("/stop")
+    def stop(id: str) -> View:
+        playground.stop(id)
+        return {}
+
+    @router.post("/key")
+    def take_key(model: Text, base_url: Text, key: Text) -> View:
+        """Hold a typed key in memory, for the calls that go to this address."""
+        spec = read_spec({"task": "?", "model": model, "base_url": base_url})
+        playground.key_for(spec.model, spec.base_url, key)
+        return {}
+
+    @router.post("/again")
+    def again(id: str, memory: str | None = None, budget: Number = 0, chosen: Chosen = None) -> View:
+        """With a memory, under that and the budget in place of the run's own."""
+        run = forks.repeatable(store.runs.get(id))
+        spec = forks.settings_of(store, run) | model_for(run, store, launch, chosen)
+        if memory:
+            options = spec["memory_options"] if memory == spec["memory"] else {}
+            spec |= {"memory": memory, "memory_options": options, "budget": budget or None}
+        return {"id": playground.start(read_spec(spec))}
+
+    @router.post("/follow-up")
+    def follow_up(id: str, task: Annotated[str, Body(embed=True)]) -> View:
+        return {"id": playground.follow_up(id, task)}
+
+    @router.post("/decide")
+    def decide(id: str, question: Question, decision: Decision) -> View:
+        playground.decide(id, question, decision)
+        return {}
+
+    @router.post("/delete")
+    def delete(ids: Annotated[list[str], Body()]) -> dict[str, Any]:
+        store.runs.delete(*ids)
+        maintenance.reclaim(store.db)
+        return {}
+
+    return router
+
+
+MAX_VALUE_LENGTH = 300
+
+
+def follow_routes(store: Store) -> APIRouter:
+    router = APIRouter(prefix="/inspector")
+
+    @router.get("/follow")
+    def follow(id: str, value: str) -> View:
+        if not 0 < len(value.strip()) <= MAX_VALUE_LENGTH:
+            raise UsageError(f"A value to follow has 1 to {MAX_VALUE_LENGTH} characters.")
+        return follow_view(store.trace(id), value)
+
+    return router
+
+
+OF_THE_OLD_TASK = (*NO_CHECKS, "earlier", "step_mode")
+
+
+def present_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
+    router = APIRouter(prefix="/inspector")
+    store = playground.store
+
+    @router.get("/playback")
+    def playback(id: str, revision: int = -1) -> View:
+        if store.runs.get(id).revision == revision:
+            return {}
+        trace = folded(store.trace(id))
+        return playback_view(Playback(trace), findings(store, trace.run))
+
+    @router.get("/scene")
+    def scene(id: str, index: Number) -> View:
+        return scene_view(Playback(folded(store.trace(id, CLIP))), index)
+
+    @router.post("/ask")
+    def ask(id: str, task: Annotated[str, Body(embed=True)], chosen: Chosen = None) -> View:
+        """A new task, with this run's settings."""
+        run = forks.repeatable(store.runs.get(id))
+        spec = forks.settings_of(store, run) | model_for(run, store, launch, chosen)
+        settings = {name: value for name, value in spec.items() if name not in OF_THE_OLD_TASK}
+        edits = [edit for edit in spec.get("prompt_edits", ()) if edit["part"] != "task"]
+        return {"id": playground.start(read_spec(settings | {"task": task, "prompt_edits": edits}))}
+
+    @router.post("/report")
+    def write(wanted: report.Wanted) -> Response:
+        return Response(report.write(store, wanted), media_type="application/octet-stream")
+
+    return router

@@ -1,0 +1,153 @@
+"""The routes that import and export runs, and the public OTLP endpoint."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Header, Request, Response
+from fastapi.responses import StreamingResponse
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from starlette.concurrency import run_in_threadpool
+
+from playground.errors import UsageError
+from playground.traces import limits
+from playground.traces.exporters import EXPORTS, export
+from playground.traces.import_file import SOURCES, import_file
+from playground.traces.otlp import wire
+from playground.traces.otlp.receiver import Receiver
+from playground.ui.routes.uploads import staged
+from playground.ui.views import View
+from storage import Store, StoreError
+from storage.database import explained
+from storage.records import storable
+
+
+def exchange_routes(store: Store, password: bool) -> APIRouter:
+    router = APIRouter(prefix="/inspector/exchange")
+
+    @router.get("")
+    def formats() -> View:
+        return {
+            "sources": [{"label": source.label, "how": source.how} for source in SOURCES],
+            "exports": [
+                {"name": name, "label": one.label, "suffix": one.suffix} for name, one in EXPORTS.items()
+            ],
+            "password": password,
+        }
+
+    @router.get("/check")
+    def check(name: str, size: int) -> View:
+        limits.check_size(name, size)
+        return {}
+
+    @router.post("/import")
+    async def take(
+        request: Request, content_length: Annotated[int, Header()], name: str
+    ) -> StreamingResponse:
+        limits.check_size(name, content_length)
+        data = await request.body()
+
+        def stages() -> Iterator[View]:
+            for progress in import_file(store, name, data):
+                stage: View = {"activity": progress.phrase, "progress": progress.share}
+                yield stage | {"done": True, "runs": progress.result.stored} if progress.result else stage
+
+        return staged(stages())
+
+    @router.post("/export")
+    def give(format: str, ids: Annotated[list[str], Body(min_length=1)]) -> Response:
+        return Response(export(store, format, ids), media_type="application/octet-stream")
+
+    return router
+
+
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+MAX_BYTES = 64_000_000
+"""Of one request, unpacked."""
+_RPC_CODES = {400: 3, 413: 8, 415: 3, 503: 14}
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        self.status, self.message = status, message
+
+
+def otlp_routes(store: Store) -> APIRouter:
+    router = APIRouter()
+    receiver = Receiver(store, live=True)
+
+    @router.post("/v1/traces")
+    async def traces(request: Request) -> Response:
+        form = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        try:
+            if form not in (PROTOBUF, JSON):
+                raise _Refusal(415, f"The Content-Type must be {PROTOBUF} or {JSON}.")
+            return _reply(200, await run_in_threadpool(_take, receiver, form, await _body(request)), form)
+        except _Refusal as refusal:
+            status = Status(code=_RPC_CODES[refusal.status], message=storable(refusal.message))
+            return _reply(refusal.status, status, form)
+
+    return router
+
+
+async def _body(request: Request) -> bytes:
+    encoding = request.headers.get("content-encoding", "identity").strip().lower()
+    if encoding not in ("identity", "gzip", "deflate"):
+        raise _Refusal(415, f"The Content-Encoding {encoding!r} is not read. Use gzip, or none.")
+    too_large = _Refusal(
+        413,
+        f"A request may hold {MAX_BYTES // 10**6} MB, unpacked. Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE.",
+    )
+    if int(request.headers.get("content-length", 0)) > MAX_BYTES:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BYTES:
+            raise too_large
+    if encoding == "identity":
+        return bytes(body)
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    try:
+        unpacked = await run_in_threadpool(unpacker.decompress, body, MAX_BYTES + 1)
+    except zlib.error as error:
+        raise _Refusal(400, f"The body is not {encoding}: {error}.") from None
+    if len(unpacked) > MAX_BYTES:
+        raise too_large
+    if not unpacker.eof or unpacker.unused_data:
+        raise _Refusal(400, f"The body is not one whole {encoding} stream.")
+    return unpacked
+
+
+def _take(receiver: Receiver, form: str, body: bytes) -> ExportTraceServiceResponse:
+    response = ExportTraceServiceResponse()
+
+    def refuse(count: int, cause: str) -> None:
+        response.partial_success.rejected_spans += count
+        response.partial_success.error_message = cause
+
+    try:
+        receiver.take(wire.from_protobuf(body) if form == PROTOBUF else wire.from_json(_parsed(body)), refuse)
+    except UsageError as error:
+        raise _Refusal(400, str(error)) from None
+    except (sqlite3.DatabaseError, StoreError) as error:
+        raise _Refusal(503, explained(error) or f"The spans could not be stored: {error}") from None
+    return response
+
+
+def _parsed(body: bytes) -> object:
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"The body is not JSON: {error}.") from None
+
+
+def _reply(status: int, message: Message, form: str) -> Response:
+    if form == PROTOBUF:
+        return Response(message.SerializeToString(), status, media_type=PROTOBUF)
+    return Response(json.dumps(MessageToDict(message)), status, media_type=JSON)

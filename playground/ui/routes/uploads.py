@@ -1,0 +1,102 @@
+"""The routes of the Your files tab, and the replies that every upload shares."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Request
+from fastapi.responses import StreamingResponse
+
+from playground.errors import UsageError
+from playground.loaders.review import Review, parse_answers
+from playground.parsing.text_files import NotText, decode_text
+from playground.service import uploads
+from playground.ui.routes.runs import Number
+from playground.ui.views import View
+from storage import Store, StoreError
+from storage.database import explained
+
+
+def review_view(review: Review, error: UsageError | None = None) -> View:
+    """An open question stands in for its error, and the page has controls in place of flags."""
+    view: View = {"questions": list(map(asdict, review.questions.values())), "notes": review.notes}
+    if error:
+        view["problem"] = "Answer the question above." if review.waits else str(error)
+    return view
+
+
+def staged(stages: Iterator[View]) -> StreamingResponse:
+    """A line of JSON for each stage. The last has `done` or an `error`."""
+
+    def lines() -> Iterator[str]:
+        try:
+            yield from (json.dumps(stage) + "\n" for stage in stages)
+        except (UsageError, StoreError) as error:
+            yield json.dumps({"error": str(error)}) + "\n"
+        except sqlite3.Error as error:
+            yield json.dumps({"error": explained(error)}) + "\n"
+
+    return StreamingResponse(lines(), media_type="text/plain")
+
+
+def upload_routes(store: Store) -> APIRouter:
+    router = APIRouter(prefix="/inspector/uploads")
+
+    @router.get("")
+    def browse() -> View:
+        return {"uploads": store.uploads.all(), "suffixes": uploads.SUFFIXES}
+
+    @router.get("/check")
+    def check(name: str, size: int) -> View:
+        """Asked first, because a browser reads no refusal until it has sent the whole file."""
+        uploads.check_size(name, size)
+        return {}
+
+    @router.post("/add")
+    async def add(
+        request: Request,
+        content_length: Annotated[int, Header()],
+        name: str,
+        set: str | None = None,
+        assume: str = "",
+        preview: bool = False,
+    ) -> StreamingResponse:
+        """The last stage has `review` if the file is not stored because of its questions."""
+        uploads.check_size(name, content_length)
+        review = Review(parse_answers(assume.split()))
+        data = await request.body()
+
+        def stages() -> Iterator[View]:
+            try:
+                for activity, progress in uploads.upload(
+                    store, set, name, data, review, preview=preview, replace=False
+                ):
+                    yield {"activity": activity, "progress": progress}
+            except uploads.Unconfirmed as held:
+                yield {"done": True, "review": review_view(review) | {"tables": held.tables}}
+            except UsageError as error:
+                if not review.questions:
+                    raise
+                yield {"done": True, "review": review_view(review, error)}
+            else:
+                yield {"done": True}
+
+        return staged(stages())
+
+    @router.post("/text")
+    async def text(request: Request, content_length: Annotated[int, Header()], name: str) -> View:
+        """Returns a file's text for a form to show, since a browser reads every file as UTF-8."""
+        uploads.check_size(name, content_length)
+        try:
+            return {"text": decode_text(await request.body())}
+        except NotText as error:
+            raise UsageError(f"Cannot read {name}: {error}") from None
+
+    @router.post("/delete")
+    def delete(id: Number) -> View:
+        store.uploads.delete(id)
+        return {}
+
+    return router

@@ -1,0 +1,177 @@
+"""A run's findings, a model's opinion, blame and its forks, and what the dialogs for those start with."""
+
+from dataclasses import asdict
+from typing import Any
+
+from playground import formatting
+from playground.analysis.runs import ending
+from playground.diagnosis import blame, explain, findings
+from playground.errors import UsageError
+from playground.models.local.weights import BUILT_IN
+from playground.service import edits, forks, resend
+from playground.service.registry import MEMORIES
+from playground.service.resend import tools_for
+from playground.training.evaluation import trained_models
+from playground.ui.figures.blame import blame_figure
+from playground.ui.views import View
+from storage import Store
+from storage.findings import Finding
+from storage.records import Entry, ModelDetail, Run, ToolDetail, Trace
+
+ACTIONS = {
+    "put-back": "Put it back and fork",
+    "resample": "Resample this step",
+    "edit": "Edit and fork",
+    "resume": "Resume",
+}
+
+
+def finding_view(finding: Finding, run: Run) -> View:
+    again = "Put it back and send again" if finding.put_back else "Edit and send again"
+    action = again if run.imported else ACTIONS[finding.remedy]
+    return asdict(finding) | {"label": findings.KINDS[finding.kind], "action": action}
+
+
+def opinion_view(store: Store, trace: Trace) -> View | None:
+    if not (asked := store.runs.children(trace.run.id, "explanation")):
+        return None
+    run = asked[-1]
+    return {
+        "id": run.id,
+        "model": run.model,
+        "activity": run.live and (run.activity or f"Reading part {max(run.model_calls, 1)}…"),
+        "error": run.error,
+        "totals": " · ".join(formatting.totals(run)[2:]),
+        "pieces": explain.pieces(run.answer or "", {step.number for step in trace.steps}),
+    }
+
+
+def blame_view(store: Store, trace: Trace, repeats: int, search: blame.Search | None) -> View:
+    try:
+        blame.check(trace, repeats)
+    except UsageError as refusal:
+        return {"refusal": str(refusal)}
+    # Read before the reruns are: a search that ends in between must still count as going on, or the page
+    # would stop asking and keep an interim result.
+    activity = search and search.activity
+    error = search and search.error
+    trials = blame.scored(store, trace.run.id)
+    found = blame.blame(trace, trials, repeats) if trials else None
+    if found and not (activity or error or blame.is_complete(trace, trials, repeats)):
+        error = "The search has not ended, so this may change. Press Blame to carry on."
+    return {
+        "forecast": blame.forecast(trace, repeats),
+        "activity": activity,
+        "error": error,
+        "message": found and found.message,
+        "step": found and found.step,
+        "figure": found
+        and blame_figure(found, [s.number for s in blame.cuts(trace)], bool(trace.run.correct)),
+    }
+
+
+def family_view(store: Store, run_id: str) -> list[View]:
+    """Children after their parent."""
+    runs = store.runs.family(run_id)
+    known = {run.id for run in runs}
+    rows, pending = [], [(run, 0) for run in reversed(runs) if run.parent_id not in known or run is runs[0]]
+    while pending:
+        run, depth = pending.pop()
+        outcome, badge = formatting.outcome(run)
+        rows.append(
+            {"id": run.id, "depth": depth, "outcome": outcome, "badge": badge, "mark": run.mark}
+            | {"parent": run.parent_id if depth else None, "about": _about(run)}
+            | {"answer": formatting.one_line(run.answer or run.error or "", 80)}
+        )
+        pending += [(child, depth + 1) for child in reversed(runs[1:]) if child.parent_id == run.id]
+    return rows
+
+
+def _about(run: Run) -> str:
+    return formatting.lineage(run) or run.name or "The first run"
+
+
+MAX_MESSAGES, MAX_CHARACTERS = 60, 100_000
+"""Of those sent and of those left out, the last so many are offered."""
+
+
+def editor_view(store: Store, trace: Trace, number: int, *chosen: dict[str, Any]) -> View:
+    """`chosen` are the specs of models to offer ahead of those of other runs."""
+    if trace.run.imported:
+        step, call = resend.call_for(trace, number)
+        tools, inferred = tools_for(trace, step)
+        return {
+            "number": step.number,
+            "temperature": call.sampling.temperature,
+            "messages": _prompt(trace, call),
+            "tools": [tool.name for tool in tools],
+            "inferred": inferred,
+            "models": model_choices(store, *chosen),
+        }
+    step = edits.step_of(trace, number)
+    spec = edits.in_force(trace.run.spec, trace.run.forks, step.id)
+    fields = {"plan": edits.as_lines(trace, step)}
+    messages: list[View] = []
+    if isinstance(detail := step.detail, ToolDetail):
+        fields |= {"output": step.output.content if step.output else "", "arguments": detail.arguments}
+    if isinstance(detail, ModelDetail):
+        if fields["plan"] is None:
+            fields["output"] = edits.reply_text(step.output) if step.output else step.partial
+        messages = _prompt(trace, detail)
+    return {
+        "kind": step.kind,
+        # One that is too long to edit can still be replaced.
+        "fields": {
+            name: text * (len(text) <= MAX_CHARACTERS) for name, text in fields.items() if text is not None
+        },
+        "messages": messages,
+        "memory": spec["memory"],
+        "memories": {name: m.label for name, m in MEMORIES.items() if not m.tools or name == spec["memory"]},
+        "budget": spec["budget"],
+        "models": model_choices(store, spec, *chosen),
+    }
+
+
+def resume_view(store: Store, trace: Trace) -> View:
+    run = trace.run
+    limits = {name: limit for name, limit in forks.suggested_limits(run).items() if limit}
+    return {
+        "resumption": store.runs.resumption(run.id),
+        "limits": limits,
+        "resamples": ending(trace) == "agent",
+        "remote": not run.spec["model"].startswith(("local:", "script:")),
+    }
+
+
+def model_choices(store: Store, *chosen: dict[str, Any] | None) -> list[View]:
+    """The models of these specs, then those of all runs, then the built-in and fine-tuned ones."""
+    first = [(spec["model"], spec.get("base_url")) for spec in chosen if spec]
+    used = [pair for pair in store.runs.models() if not pair[0].startswith("script:")]
+    at_hand = {f"local:{hub_id}": f"Built-in · {label}" for hub_id, (label, _) in BUILT_IN.items()}
+    at_hand |= trained_models(store)
+    pairs = dict.fromkeys([*first, *used, *((name, None) for name in at_hand)])
+    return [
+        {"model": name, "base_url": url, "label": at_hand.get(name, f"{name} at {url}" if url else name)}
+        for name, url in pairs
+    ]
+
+
+def _prompt(trace: Trace, detail: ModelDetail) -> list[View]:
+    seen = [pair for pair in edits.prompt_of(trace, detail) if pair[0].part != "example"]
+    messages = []
+    for wanted in (False, True):
+        entries = [entry for entry, sent in seen if sent == wanted]
+        messages += [_message(e, wanted) for e in (*entries[:2], *entries[2:][-MAX_MESSAGES:])]
+    return messages
+
+
+def _message(entry: Entry, sent: bool) -> View:
+    message = entry.message
+    text = message.content if sent else edits.reply_text(message)[:300]
+    return {
+        "position": entry.position,
+        "sent": sent,
+        "label": entry.part if entry.part in ("task", "summary", "memory") else message.tool or message.role,
+        "step": entry.step,
+        "text": text if len(text) <= MAX_CHARACTERS else None,
+    }

@@ -1,0 +1,138 @@
+"""Other views of one run: its context map, timeline, agents' tokens, files, What if and Follow a value."""
+
+import re
+from itertools import groupby
+
+from playground.analysis import budget
+from playground.analysis.budget import shares
+from playground.analysis.context_map import context_map
+from playground.analysis.runs import workspace
+from playground.analysis.timeline import timeline
+from playground.analysis.value_flow import Event, Finder, follow, story
+from playground.errors import UsageError
+from playground.formatting import one_line
+from playground.service.registry import MEMORIES
+from playground.service.what_if import what_if
+from playground.ui.figures.budget import budget_figures, shares_figure
+from playground.ui.figures.context_map import KEY, context_figure
+from playground.ui.figures.timeline import timeline_figure
+from playground.ui.views import View
+from playground.ui.views.text import pieces
+from storage import Store
+from storage.records import Entry, Trace
+
+MIN_SLIDER = 2000
+
+
+def context_view(trace: Trace, most_labels: int = 20) -> View:
+    found = context_map(trace)
+    labels = list(map(_label, found.rows))
+    return {
+        "figure": context_figure(found, labels, most_labels) if found.steps else None,
+        "key": KEY,
+        "inferred": trace.run.imported,
+        "steps": found.steps,
+        "rows": [
+            {"label": label, "position": e.position} for label, e in zip(labels, found.rows, strict=True)
+        ],
+    }
+
+
+def timeline_view(trace: Trace) -> View:
+    stretches = timeline(trace)
+    return {"figure": timeline_figure(stretches) if stretches else None}
+
+
+def shares_view(trace: Trace) -> View:
+    found = shares(trace)
+    return {"figure": shares_figure(found) if found else None}
+
+
+def what_if_view(store: Store, trace: Trace, memory: str | None, size: int) -> View:
+    """With no memory named, under the run's own settings."""
+    spec = trace.run.spec
+    if not memory:
+        memory, size = spec["memory"] if spec["memory"] in MEMORIES else "full", spec["budget"] or 0
+    longest = max((call.tokens + call.dropped for call in budget.prompts(trace)), default=0)
+    view = {
+        "memory": memory,
+        "budget": size,
+        "repeatable": trace.run.repeatable,
+        "memories": {name: method.label for name, method in MEMORIES.items()},
+        "most": max(round(longest * 1.2, -2), size, MIN_SLIDER),
+    }
+    try:
+        estimate = what_if(store, trace, memory, size or None)
+    except UsageError as error:
+        return view | {"problem": str(error)}
+    return view | {
+        "totals": estimate.beside(trace.run),
+        "budgets": budget_figures([budget.prompts(estimate.trace)]),
+        "map": context_view(estimate.trace, 14) | {"inferred": False},
+    }
+
+
+def files_view(trace: Trace) -> View:
+    texts, changed = workspace(trace)
+    names = sorted({*texts, *changed})
+    return {"files": [{"name": name, "text": texts.get(name), "step": changed.get(name)} for name in names]}
+
+
+def _label(entry: Entry) -> str:
+    message = entry.message
+    if entry.part in ("system", "example"):
+        return "System prompt" if entry.part == "system" else "Worked examples"
+    name = entry.part if entry.part in ("task", "memory") else message.tool or message.role
+    text = message.content.removeprefix("Thought:") or ", ".join(call.name for call in message.calls)
+    return one_line(f"{f'{entry.step} ' * bool(entry.step)}{name.replace('assistant', 'model')}: {text}", 120)
+
+
+BEFORE, AFTER = 36, 120
+MAX_SPELLINGS = 50
+_WORDS = {
+    "appeared": ("●", "In {where}"),
+    "used": ("→", "Used in {where}"),
+    "seen": ("◆", "Seen{by} in {where}"),
+    "left": ("✕", "Left the context: {where}"),
+    "missing": ("○", "Not seen{by}: {where}"),
+    "back": ("↩", "Came back in {where}"),
+    "answer": ("★", "In the answer"),
+}
+
+
+def follow_view(trace: Trace, value: str) -> View:
+    finder = Finder(value)
+    events = follow(trace, finder)
+    # Calls in a row that only saw it, or only went without it, share a line.
+    groups = groupby(events, lambda e: (e.kind, e.where) if e.kind in ("seen", "missing") else e)
+    rows = [_row(list(group), finder) for _, group in groups]
+    if events and events[0].kind in ("appeared", "used"):
+        rows[0] |= {"kind": "appeared", "sign": "●", "what": f"First appeared in {events[0].where}"}
+    return {
+        "story": story(trace, finder, events),
+        "rows": rows,
+        "spellings": list(finder.spellings)[:MAX_SPELLINGS],
+    }
+
+
+def _row(events: list[Event], finder: Finder) -> View:
+    first, steps = events[0], [event.step for event in events]
+    sign, words = _WORDS[first.kind]
+    numbers = ", ".join(map(str, steps)) if len(steps) <= 3 else f"{steps[0]} to {steps[-1]}"
+    return {
+        "steps": steps,
+        "numbers": numbers,
+        "kind": first.kind,
+        "sign": sign,
+        "what": words.format(where=first.where, by=f" by {len(steps):,} calls" * (len(steps) > 1)),
+        "position": first.position,
+        "snippet": _snippet(first.text, finder),
+    }
+
+
+def _snippet(text: str, finder: Finder) -> list[View]:
+    spans = finder.find(text)
+    start, end = max(spans[0][0] - BEFORE, 0), spans[0][1] + AFTER
+    found = pieces(text[start:end], [(a - start, b - start) for a, b in spans if b <= end])
+    found = [piece | {"text": re.sub(r"\s+", " ", piece["text"])} for piece in found]
+    return [*[{"text": "…"}] * (start > 0), *found, *[{"text": "…"}] * (end < len(text))]

@@ -1,0 +1,291 @@
+"""One step in full. Long texts come folded, and the page asks for the rest a piece at a time."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from itertools import groupby
+
+from playground import formatting
+from playground.analysis import contents
+from playground.analysis.timeline import waiting_steps
+from playground.formatting import CLIP
+from playground.models.catalog import message_text, raw_request, tools_text
+from playground.runtime.limits import Totals
+from playground.runtime.state import FILE
+from playground.traces.originals import original_text
+from playground.ui.views import View
+from storage import Store, StoreError
+from storage.records import (
+    ApprovalDetail,
+    Entry,
+    LookupDetail,
+    Message,
+    ModelDetail,
+    NoteDetail,
+    OtherDetail,
+    Plan,
+    SpanDetail,
+    Step,
+    ToolDetail,
+    ToolSchema,
+    Wire,
+    changed,
+    from_ranges,
+    storable,
+    to_ranges,
+)
+
+Item = Callable[[Entry, Wire | None, bool], object]
+"""Makes the view of a message, given how it went out and whether memory retrieved it."""
+MAX_LEFT_OUT, NEWEST_LEFT_OUT = 100, 20
+_STAND_INS = {"cut": "cut", "mask": "masked", "edit": "edited"}
+
+
+def stored_prompt_view(store: Store, run_id: str, step: Step, detail: ModelDetail, whole: bool) -> View:
+    """Of many messages that were left out, the older ones are only counted, unless `whole` is set."""
+    sent = set(from_ranges(detail.sent))
+    left_out = [position for position in from_ranges(detail.offered) if position not in sent]
+    split = 0 if whole or len(left_out) <= MAX_LEFT_OUT else len(left_out) - NEWEST_LEFT_OUT
+    listed = [*sent, *left_out[split:]]
+    entries = store.steps.entries(run_id, CLIP + 1, detail.conversation, listed)
+    shown = changed(detail, offered=to_ranges(left_out[split:]))
+    view = prompt_view(step, shown, entries, tools_of(store, detail), message_item)
+    if split:
+        count, tokens, *steps = store.steps.totals(run_id, detail.conversation, to_ranges(left_out[:split]))
+        place = next((i for i, item in enumerate(view["seen"]) if item["part"] == "dropped"), 0)
+        view["seen"].insert(place, _dropped(detail, count, tokens, steps) | {"items": [], "unlisted": True})
+    return view
+
+
+def prompt_view(
+    step: Step, detail: ModelDetail, entries: list[Entry], tools: tuple[ToolSchema, ...], item: Item
+) -> View:
+    seen = contents.seen(detail, entries)
+    size = detail.tool_tokens + sum(entry.tokens for entry, sent in seen if sent)
+    billed = step.usage.input_tokens if step.usage else size
+    total = formatting.marked(f"{billed:,}", not step.usage or step.usage.estimated)
+    budget = f" of {detail.budget:,}" if detail.budget else ""
+    return {
+        "size": f"{total}{budget} prompt tokens",
+        # The page multiplies each message's count by it, as the plot does, so that they add up to the size.
+        "scale": billed / size if size else 1,
+        "estimated": not (detail.wire and detail.wire.api == "local"),
+        "seen": _seen(seen, detail, tools, item),
+        "raw": detail.wire is not None,
+    }
+
+
+def _seen(
+    seen: list[tuple[Entry, bool]], detail: ModelDetail, tools: tuple[ToolSchema, ...], item: Item
+) -> list[object]:
+    """Messages in order. Worked examples fold into one group, and so does each stretch that was left out."""
+    items: list[object] = []
+    retrieved = set(from_ranges(detail.retrieved))
+    for group, pairs in groupby(seen, lambda pair: "dropped" if not pair[1] else pair[0].part == "example"):
+        entries = [entry for entry, _ in pairs]
+        messages = [item(entry, detail.wire, entry.position in retrieved) for entry in entries]
+        if not group:
+            items += messages
+            continue
+        count, tokens = len(entries), sum(entry.tokens for entry in entries)
+        if group == "dropped":
+            head = _dropped(detail, count, tokens, (entry.step for entry in entries))
+        else:
+            text = f"Worked examples, {formatting.plural(count, 'message')}"
+            head = {"part": "example", "label": "example", "text": text, "tokens": tokens}
+        items.append(head | {"items": messages})
+    if tools:
+        items.insert(
+            1,
+            {"part": "system", "label": "tools", "tokens": detail.tool_tokens}
+            | folded_text(tools_text(detail.wire, tools), 160, "tools"),
+        )
+    return items
+
+
+def _dropped(detail: ModelDetail, count: int, tokens: int, numbers: Iterable[int | None]) -> View:
+    steps = sorted(set(filter(None, numbers)))
+    span = f"Step {steps[0]}" if len(steps) == 1 else f"Steps {steps[0]} to {steps[-1]}" if steps else ""
+    inferred = " (inferred)" * (detail.agent is not None)
+    text = f"{span or formatting.plural(count, 'message')}, not sent in full{inferred}"
+    return {"part": "dropped", "label": "dropped", "text": text, "tokens": tokens}
+
+
+def message_item(entry: Entry, wire: Wire | None, retrieved: bool) -> View:
+    message = entry.message
+    name = entry.part if entry.part in ("task", "summary", "memory") else message.tool or message.role
+    how = "retrieved" if retrieved else _STAND_INS.get(entry.stand_in or "")
+    return {
+        "part": entry.part,
+        "label": f"{name}, {how}" if how else name,
+        "tokens": entry.tokens,
+        "step": entry.step,
+    } | folded_text(message_text(wire, message), 200 if entry.part == "system" else CLIP, str(entry.position))
+
+
+def tools_of(store: Store, detail: ModelDetail) -> tuple[ToolSchema, ...]:
+    return store.steps.toolset(detail.toolset) if detail.toolset else ()
+
+
+def folded_text(text: str, length: int, source: str) -> View:
+    return {"text": text[:length], "source": source, "next": length if len(text) > length else None}
+
+
+OWN_CHARACTERS = 4000
+PIECE_CHARACTERS = 50_000
+_KINDS = {
+    "model": "model call",
+    "tool": "tool call",
+    "span": "branch",
+    "lookup": "look-up",
+    "other": "other span",
+}
+
+
+def detail_view(store: Store, run_id: str, number: int, whole: bool = False) -> View:
+    step = _step(store, run_id, number)
+    view = own_view(step, step.status == "running" and number in _awaiting_person(store, run_id))
+    if store.originals.has(run_id, step.id):
+        view["original"] = True
+    if isinstance(detail := step.detail, ModelDetail) and detail.sent:
+        view |= stored_prompt_view(store, run_id, step, detail, whole)
+    return view
+
+
+def _awaiting_person(store: Store, run_id: str) -> set[int]:
+    run = store.runs.read(run_id)
+    return waiting_steps(run, store.steps.all(run.id, formatting.CLIP)) if run.question else set()
+
+
+def own_view(step: Step, waiting: bool = False) -> View:
+    """All but its prompt. `waiting` says that the step waits for a person."""
+    texts = own_texts(step)
+    view: View = {
+        "number": step.number,
+        "kind": step.kind,
+        "title": f"Step {step.number} · {_KINDS.get(step.kind, step.kind)}",
+        "facts": "waiting for you" if waiting else _facts(step),
+        "waiting": "" if texts or step.status != "running" else _waiting(step),
+        "flags": [flag.message for flag in step.flags],
+        "blocks": [
+            {"title": title} | folded_text(text, OWN_CHARACTERS, title) for title, text in texts.items()
+        ],
+    }
+    if isinstance(step.detail, LookupDetail):
+        view["hits"] = [asdict(hit) for hit in step.detail.hits]
+    return view
+
+
+def _waiting(step: Step) -> str:
+    if isinstance(step.detail, ModelDetail) and step.detail.wire and step.detail.wire.api == "local":
+        return "The model is reading. A prompt that is new to it can take a minute or more on a slow CPU."
+    sent = isinstance(step.detail, ModelDetail) and step.detail.wire
+    return "Waiting for the reply…" if sent else "Not sent yet."
+
+
+def text_piece(store: Store, run_id: str, number: int, source: str, offset: int) -> View:
+    """More of a text. `source` is a block's title, a message's position, "tools", "raw" or "original"."""
+    step = _step(store, run_id, number)
+    text = own_texts(step).get(source)
+    if source == "original" and (original := store.originals.get(run_id, step.id)):
+        text = original_text(store.runs.read(run_id), original)
+    if text is None and isinstance(detail := step.detail, ModelDetail):
+        entries = store.steps.entries(run_id, None, detail.conversation)
+        if source == "raw" and detail.wire:
+            body = raw_request(detail.wire, contents.request(detail, entries, tools_of(store, detail)))
+            text = json.dumps(body, indent=2, ensure_ascii=False)
+        elif source == "tools":
+            text = tools_text(detail.wire, tools_of(store, detail))
+        else:
+            text = next(
+                (message_text(detail.wire, e.message) for e in entries if str(e.position) == source), None
+            )
+    if text is None:
+        raise StoreError(f"Step {number} has no text {source!r}.")
+    end = offset + PIECE_CHARACTERS
+    return {
+        "text": text[offset:end],
+        "source": source,
+        "next": end if end < len(text) else None,
+        "length": len(text),
+    }
+
+
+def _step(store: Store, run_id: str, number: int) -> Step:
+    if not (step := store.steps.get(run_id, number)):
+        raise StoreError(f"Run {run_id} has no step {number}.")
+    return step
+
+
+def own_texts(step: Step) -> dict[str, str]:
+    output = step.output or Message("assistant", step.partial)
+    match step.detail:
+        case ModelDetail():
+            texts = {"Error": step.error, "Reasoning": output.reasoning, "Reply": message_text(None, output)}
+        case ToolDetail(arguments, untrusted):
+            result = "Result, from outside and marked as data" if untrusted else "Result"
+            texts = {
+                f"Arguments for {step.name}": _arguments(arguments),
+                "Error" if step.error else result: output.content or step.error,
+            }
+        case LookupDetail(query):
+            texts = {"Compared with": query, "Error": step.error}
+        case ApprovalDetail(arguments, decision):
+            texts = {
+                f"Arguments for {step.name}": _arguments(arguments),
+                "Decision": formatting.decision_text(decision),
+            }
+        case SpanDetail(card=card):
+            texts = {
+                "Work": "\n".join(filter(None, [step.name, card.text if card else ""])),
+                "Result": output.content,
+                "Error": step.error,
+            }
+        case NoteDetail(marks, changes=changes):
+            texts = {
+                "Note": step.name,
+                "Result": output.content,
+                "On the picture": formatting.marks_text(marks),
+                "Files changed": "\n".join(key.removeprefix(FILE) for key in changes if key.startswith(FILE)),
+            }
+        case OtherDetail():
+            texts = {"Name": step.name, "Error": step.error}
+        case Plan(nodes, reason):
+            texts = {"Why it was revised": reason, "Subtasks": formatting.plan_text(nodes)}
+    return {title: text for title, text in texts.items() if text}
+
+
+def _arguments(text: str) -> str:
+    """One to a line, with text as text: code is hard to read inside a JSON string."""
+    try:
+        pairs = json.loads(text).items()
+    except (ValueError, AttributeError, RecursionError):
+        return text
+    lines = (
+        f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in pairs
+    )
+    return storable("\n".join(lines)) or text
+
+
+def _facts(step: Step) -> str:
+    facts = []
+    if usage := step.usage:
+        about = "≈" * usage.estimated
+        parts = {"cached": usage.cached_tokens, "written to the cache": usage.cache_write_tokens}
+        cache = ", ".join(f"{count:,} {name}" for name, count in parts.items() if count)
+        facts += [
+            f"{about}{usage.input_tokens:,} in" + f" ({cache})" * bool(cache),
+            f"{about}{usage.output_tokens:,} out"
+            + (f" ({usage.reasoning_tokens:,} reasoning)" if usage.reasoning_tokens else ""),
+            formatting.cost_total(Totals.of([step])) if usage.cost else "",
+        ]
+    waited = f"of which {formatting.duration(step.waited)} waiting" * (step.waited >= 0.1)
+    facts += [
+        formatting.duration(step.seconds) or "time unknown" * (formatting.step_time(step) == "unknown"),
+        waited,
+        step.status * (step.status != "done"),
+        "reused" * step.reused,
+        step.detail.model if isinstance(step.detail, ModelDetail) and step.detail.agent is not None else "",
+    ]
+    return " · ".join(filter(None, facts))

@@ -1,0 +1,102 @@
+"""Turns marked text and an answer's Markdown into flat lists of pieces for the page, and never into HTML."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
+
+from playground.analysis.diff.text import Span
+from playground.ui.views import View
+
+AROUND, MARKED = 70, 400
+"""Characters shown at either end of a plain stretch, and of a marked one."""
+MAX_SHOWN, MAX_HELD = 3000, 20_000
+"""What is folded comes along, to be unfolded in place, until the text has sent the larger number."""
+
+
+def pieces(text: str, spans: list[Span]) -> list[View]:
+    return [{"text": text[start:end], "marked": marked} for start, end, marked in _stretches(text, spans)]
+
+
+def folded(text: str, spans: list[Span]) -> list[View]:
+    found: list[View] = []
+    shown, held = 0, 0
+    for start, end, marked in _stretches(text, spans):
+        if shown > MAX_SHOWN:
+            rest = [(a - start, b - start) for a, b in spans if a >= start]
+            inside = pieces(text[start:], rest) if held + len(text) - start <= MAX_HELD else None
+            return [*found, {"folded": len(text) - start, "inside": inside}]
+        keep = MARKED if marked else AROUND if spans else 2 * AROUND
+        if (hidden := end - start - 2 * keep) < AROUND:
+            found.append({"text": text[start:end], "marked": marked})
+        else:
+            fits = held + hidden <= MAX_HELD
+            inside = [{"text": text[start + keep : end - keep], "marked": marked}] if fits else None
+            held += hidden * fits
+            found += [
+                {"text": text[start : start + keep], "marked": marked},
+                {"folded": hidden, "inside": inside},
+                {"text": text[end - keep : end], "marked": marked},
+            ]
+        shown += min(end - start, 2 * keep)
+    return found
+
+
+def _stretches(text: str, spans: list[Span]) -> Iterator[tuple[int, int, bool]]:
+    """An empty span, where only another text has something, still ends a stretch: its surroundings show."""
+    place = 0
+    for start, end in [*spans, (len(text), len(text))]:
+        if place < start:
+            yield place, start, False
+        if start < end:
+            yield start, end, True
+        place = end
+
+
+MAX_CHARACTERS = 50_000
+"""The rest of a longer answer follows as plain text."""
+_PRODUCT = re.compile(r"(?<=[\d)])\*+(?=[\d(])")
+
+
+def formatted(text: str) -> list[View]:
+    """Tags, links, images and entities stay as they were written."""
+    parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    parser.disable(["link", "image", "autolink", "reference", "entity"])
+    parser.inline.ruler.before("emphasis", "product", _product)
+    head, rest = text[:MAX_CHARACTERS], text[MAX_CHARACTERS:]
+    # Alone on its line, "1987." is a year and "- 4" a number: neither starts a list.
+    tokens = parser.parse(head) if "\n" in head.strip() else parser.parseInline(head)
+    return [*_pieces(tokens), *[{"text": rest}] * bool(rest)]
+
+
+def _product(state: StateInline, silent: bool) -> bool:
+    """The stars of 2*3*4 are no emphasis: without them it would read 234."""
+    if not (stars := _PRODUCT.match(state.src, state.pos)):
+        return False
+    if not silent:
+        state.pending += stars[0]
+    state.pos = stars.end()
+    return True
+
+
+def _pieces(tokens: Iterable[Token]) -> Iterator[View]:
+    for token in tokens:
+        if token.type == "inline":
+            yield from _pieces(token.children or ())
+        elif token.hidden:
+            continue
+        elif token.nesting:
+            start = {"start": token.attrs["start"]} if "start" in token.attrs else {}
+            yield {"open": token.tag} | start if token.nesting > 0 else {"close": True}
+        elif token.type in ("softbreak", "hardbreak"):
+            yield {"text": "\n"}
+        elif token.tag:
+            yield from (
+                {"open": "pre" if token.block and token.content else token.tag},
+                {"text": token.content},
+            )
+            yield {"close": True}
+        elif token.content:
+            yield {"text": token.content}
