@@ -15,14 +15,14 @@ run: .venv/installed
 	$(BIN)/python app.py $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/python tests/chromium.py
+	$(BIN)/python tests/browser/chromium.py
 	$(BIN)/python -m pytest $(ARGS)
 
 learn: .venv/installed
 	$(BIN)/python $(INSTALL) $(LEARN)
 
 test-learn: .venv-learn/installed
-	.venv-learn/bin/python -m pytest tests/learn/test_learn_neural.py tests/learn/test_learn_jobs.py $(ARGS)
+	.venv-learn/bin/python -m pytest tests/training/test_neural.py tests/training/test_jobs.py $(ARGS)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import Script
 
 from playground.cli import main
 from playground.runtime.spec import RunSpec
 from playground.service import registry
 from playground.service.playground import Playground
 from storage import secrets
+from tests.support import Script
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

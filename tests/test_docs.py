@@ -7,11 +7,11 @@ from pkgutil import resolve_name
 
 import pytest
 import typer.main
-from support import ROOT, plan, script_file
 
 from playground.cli.app import app
 from playground.experiments import example
 from playground.samples import install_recordings
+from tests.support import ROOT, plan, script_file
 
 PAGES = {page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 LINES = sorted(

@@ -8,7 +8,8 @@ import sys
 
 import httpx
 import pytest
-from support import ROOT, script_file, serving
+
+from tests.support import ROOT, script_file, serving
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]

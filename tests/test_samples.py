@@ -4,7 +4,6 @@ import re
 import runpy
 
 import pytest
-from support import ROOT, Script, in_turn
 
 from playground import samples
 from playground.diagnosis.findings import findings
@@ -14,6 +13,7 @@ from playground.service import playground as service
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.service.specs import completed, read_spec
 from storage.runs import Query
+from tests.support import ROOT, Script, in_turn
 
 RECORDED = [example for example in samples.examples() if example.recording]
 

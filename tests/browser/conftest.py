@@ -1,12 +1,12 @@
 import os
 from contextlib import closing
 
-import chromium
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import serving
 
 from playground.service.playground import Playground
+from tests.browser import chromium
+from tests.support import serving
 
 expect.set_options(timeout=30_000)
 

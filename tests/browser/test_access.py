@@ -3,11 +3,10 @@
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
-from support import until
 
 from playground.service.registry import STRATEGIES
-
-from .driving import detail, press, tab
+from tests.browser.driving import detail, press, tab
+from tests.support import until
 
 TABS = {
     "Runs": "[data-run]",

@@ -4,13 +4,12 @@ from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
-from support import AWKWARD, Script
 
 from playground import add_tool
 from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground
-
-from .driving import detail, press, tab
+from tests.browser.driving import detail, press, tab
+from tests.support import AWKWARD, Script
 
 SUMS = [f"Action: calculator[{n} + 1]" for n in range(8)]
 

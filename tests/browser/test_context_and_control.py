@@ -4,11 +4,10 @@ import itertools
 import re
 
 from playwright.sync_api import expect
-from support import AWKWARD, script_file, serving
 
 from playground import add_tool
-
-from .driving import badge, detail, pick, press, step, tab
+from tests.browser.driving import badge, detail, pick, press, step, tab
+from tests.support import AWKWARD, script_file, serving
 
 
 def test_the_context_map_opens_a_dropped_message_and_what_if_follows_its_controls(visit, server, run):

@@ -6,16 +6,15 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
-from foreign import forgetful_run, request_of
-from loopback import Loopback
 from playwright.sync_api import expect
-from support import APP, serving, until
-from test_faults import is_sound
 
 from storage import Store
 from storage.runs import Query
-
-from .driving import badge, step
+from tests.browser.driving import badge, step
+from tests.loopback import Loopback
+from tests.storage.test_faults import is_sound
+from tests.support import APP, serving, until
+from tests.traces.support import forgetful_run, request_of
 
 RUNS = 20
 PROTOBUF = {"content-type": "application/x-protobuf"}

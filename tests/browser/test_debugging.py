@@ -1,11 +1,10 @@
 """From a failed run to its cause and to a fork, counting the clicks."""
 
 from playwright.sync_api import expect
-from support import AWKWARD, script_file
 
 from playground import RunSpec
-
-from .driving import badge, detail, press, step, tab
+from tests.browser.driving import badge, detail, press, step, tab
+from tests.support import AWKWARD, script_file
 
 TASK = "What is 1234*7?"
 

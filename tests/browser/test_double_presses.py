@@ -1,12 +1,11 @@
 """A double click, a double Enter or a held key acts once."""
 
 from playwright.sync_api import expect
-from support import script_file, until
 
 from playground import RunSpec
 from storage.runs import Query
-
-from .driving import badge, press
+from tests.browser.driving import badge, press
+from tests.support import script_file, until
 
 
 def twice(page, button, apart=350):

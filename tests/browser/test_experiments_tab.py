@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
-from support import script_file, serving
 
-from .driving import press, tab
+from tests.browser.driving import press, tab
+from tests.support import script_file, serving
 
 
 def test_from_the_recording_through_an_experiment_of_one_s_own_to_ticked_runs(visit, home, tmp_path):

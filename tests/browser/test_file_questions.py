@@ -1,8 +1,7 @@
 from playwright.sync_api import expect
 
 from playground import datasets
-
-from .driving import press, tab
+from tests.browser.driving import press, tab
 
 
 def csv(name, text):

@@ -2,17 +2,16 @@
 
 from contextlib import closing
 
-from foreign import forgetful_run, request_of
-from loopback import Loopback
 from playwright.sync_api import expect
-from support import script_file, serving
 
 from playground import RunSpec
 from playground.service.edits import Edit
 from playground.service.playground import Playground
 from playground.traces.otlp.receiver import Receiver
-
-from .driving import badge, detail, press, tab
+from tests.browser.driving import badge, detail, press, tab
+from tests.loopback import Loopback
+from tests.support import script_file, serving
+from tests.traces.support import forgetful_run, request_of
 
 
 def test_a_forks_prompt_lasts_and_a_resumed_run_is_not_paid_for_again(visit, server, playground, tmp_path):

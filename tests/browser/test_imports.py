@@ -3,14 +3,13 @@
 import json
 
 import httpx2
-from foreign import TASK, forgetful_run, long_run, otlp_span, request_of
-from loopback import Loopback
 from playwright.sync_api import expect
-from support import AWKWARD
 
 from playground.traces.otlp.receiver import Receiver
-
-from .driving import badge, detail, press, step, tab
+from tests.browser.driving import badge, detail, press, step, tab
+from tests.loopback import Loopback
+from tests.support import AWKWARD
+from tests.traces.support import TASK, forgetful_run, long_run, otlp_span, request_of
 
 
 def send(server, *spans):

@@ -2,11 +2,10 @@ import json
 import re
 
 from playwright.sync_api import expect
-from support import AWKWARD, calls, in_turn, is_planner, is_worker, plan, results
 
 from playground import add_tool
-
-from .driving import badge, click_on, detail, press, step, tab
+from tests.browser.driving import badge, click_on, detail, press, step, tab
+from tests.support import AWKWARD, calls, in_turn, is_planner, is_worker, plan, results
 
 
 def test_awkward_text_is_shown_character_for_character_and_nothing_runs(visit, server, playground, run):

@@ -3,15 +3,14 @@
 import re
 import threading
 
-from loopback import DONE, Loopback, Response, chunk, error
 from playwright.sync_api import expect
-from support import script_file, serving, until
 
 from playground.samples import examples
 from storage import Store
 from storage.runs import Query
-
-from .driving import badge, detail, pick, press, step, tab
+from tests.browser.driving import badge, detail, pick, press, step, tab
+from tests.loopback import DONE, Loopback, Response, chunk, error
+from tests.support import script_file, serving, until
 
 KEY = "sk-typed-0123456789abcdef"
 

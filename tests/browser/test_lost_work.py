@@ -2,13 +2,12 @@
 
 from contextlib import contextmanager
 
-from loopback import Loopback, error
 from playwright.sync_api import expect
-from support import serving
 
 from storage.runs import Query
-
-from .driving import pick, press, step, tab
+from tests.browser.driving import pick, press, step, tab
+from tests.loopback import Loopback, error
+from tests.support import serving
 
 NO_ANSWER = "The server does not answer"
 

@@ -2,13 +2,12 @@
 
 import pytest
 from playwright.sync_api import expect
-from results_support import experiment, sums
-from support import AWKWARD, in_turn, script_file
 
 from playground.runtime.spec import RunSpec
 from playground.ui.report import Wanted, write
-
-from .driving import detail, press, step
+from tests.browser.driving import detail, press, step
+from tests.experiments.support import experiment, sums
+from tests.support import AWKWARD, in_turn, script_file
 
 ANSWER = "It is **4242**:\n\n- one\n- <img src=/loaded> ![x](/loaded)\n\n| a | b |\n|---|---|\n| 1 | 2 |"
 SUM = in_turn("Thought: I add.\nAction: calculator[4200+42]", f"Final Answer: {ANSWER}")

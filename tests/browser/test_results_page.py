@@ -4,14 +4,14 @@ from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
-from results_support import experiment, study, sums
-from support import AWKWARD, serving
 
 from playground.experiments.results import results
 from playground.service.playground import Playground
 from playground.ui.figures.results import frontier
 from playground.ui.views.results import results_view
 from storage.experiments import Task
+from tests.experiments.support import experiment, study, sums
+from tests.support import AWKWARD, serving
 
 MOUNT = """async (query) => {
   const { Results } = await import("/inspector/js/results.js");

@@ -3,9 +3,9 @@
 import json
 
 from playwright.sync_api import expect
-from support import AWKWARD, cast, picture, results, script_file, serving
 
-from .driving import badge, click_on, detail, pick, press, step, tab
+from tests.browser.driving import badge, click_on, detail, pick, press, step, tab
+from tests.support import AWKWARD, cast, picture, results, script_file, serving
 
 
 def test_the_picker_explains_and_the_form_hides_what_does_not_apply(visit, server):

@@ -2,13 +2,12 @@ from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
-from support import AWKWARD, in_turn, script_file, serving, until
 
 from playground import datasets
 from playground.service.playground import Playground
 from storage.runs import Query
-
-from .driving import badge, press
+from tests.browser.driving import badge, press
+from tests.support import AWKWARD, in_turn, script_file, serving, until
 
 MOUNT = """async () => {
     const root = Object.assign(document.createElement("div"), { className: "pg" });

@@ -1,7 +1,6 @@
 """The page's part alone: the trainings here are written into the store, so no PyTorch is needed."""
 
 from playwright.sync_api import expect
-from support import AWKWARD, serving
 
 from playground.training import process
 from playground.training.evaluation import FILE, Evaluation
@@ -12,8 +11,8 @@ from storage import Store
 from storage.experiments import Task
 from storage.records import encode
 from storage.trainings import Training
-
-from .driving import press, tab
+from tests.browser.driving import press, tab
+from tests.support import AWKWARD, serving
 
 
 def test_a_training_is_followed_stopped_and_its_calls_filtered(visit, server, playground):

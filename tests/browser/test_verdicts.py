@@ -1,11 +1,11 @@
 """Unclear runs on the page: where they show, and how a person, a judge or a rescore changes a verdict."""
 
-from loopback import Loopback, says
 from playwright.sync_api import expect
-from results_support import experiment, sums
-from support import in_turn
 
-from browser.driving import badge, press, tab
+from tests.browser.driving import badge, press, tab
+from tests.experiments.support import experiment, sums
+from tests.loopback import Loopback, says
+from tests.support import in_turn
 
 HEDGE = "Final Answer: It is either 4 or 5."
 

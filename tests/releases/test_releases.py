@@ -5,7 +5,6 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import in_turn, steps_of
 
 from playground.diagnosis import findings
 from playground.experiments import results
@@ -15,9 +14,10 @@ from playground.service import teams
 from playground.service.specs import completed, read_spec
 from playground.traces.exporters import EXPORTS, export
 from playground.ui.views.run import run_view
-from releases.contents import contents
 from storage.migrations import MIGRATIONS
 from storage.runs import Query
+from tests.releases.contents import contents
+from tests.support import in_turn, steps_of
 
 FILES = sorted(Path(__file__).parent.glob("*.db"))
 ALL = Query(hidden=True, limit=1000)

@@ -1,6 +1,6 @@
 """Writes the database of the present schema. Every run in it is scripted, and labelled so.
 
-PYTHONPATH=tests python -m releases.write
+python -m tests.releases.write
 """
 
 import io
@@ -11,9 +11,7 @@ import time
 from contextlib import chdir, closing
 from pathlib import Path
 
-from foreign import forgetful_run, request_of
 from PIL import Image
-from support import Script, calls, cast, in_turn, plan, script_file
 
 from playground import RunSpec, datasets
 from playground.diagnosis import findings
@@ -24,10 +22,12 @@ from playground.service.edits import Edit
 from playground.service.playground import Playground
 from playground.traces.import_file import import_file
 from playground.traces.otlp.receiver import Receiver
-from releases.contents import contents
 from storage import maintenance
 from storage.migrations import MIGRATIONS
 from storage.trainings import Training
+from tests.releases.contents import contents
+from tests.support import Script, calls, cast, in_turn, plan, script_file
+from tests.traces.support import forgetful_run, request_of
 
 MODEL = "script:script.json"
 """Relative, so that no path of the machine is stored."""

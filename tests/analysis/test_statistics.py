@@ -1,0 +1,90 @@
+import pytest
+from pytest import approx
+
+from benchmarks.results import coverage, false_alarms, power
+from playground.analysis.statistics import Tally, gaps, passes, success, tasks_needed
+from playground.experiments.results import results
+from tests.experiments.support import study
+
+RIGHT, WRONG = Tally(1, 1), Tally(0, 1)
+
+
+def paired(both, first, second, neither):
+    """Two sides' tallies, from the four counts of a paired table."""
+    rows = [(RIGHT, RIGHT)] * both + [(RIGHT, WRONG)] * first + [(WRONG, RIGHT)] * second
+    return tuple(dict(enumerate(side)) for side in zip(*rows, *[(WRONG, WRONG)] * neither, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("hits", "runs", "interval"),
+    [
+        (81, 263, (0.2553, 0.3662)),
+        (15, 148, (0.0624, 0.1605)),
+        (0, 20, (0, 0.1611)),
+        (1, 29, (0.0061, 0.1718)),
+    ],
+)
+def test_intervals_agree_with_newcombe_1998(hits, runs, interval):
+    assert success([RIGHT] * hits + [WRONG] * (runs - hits))[1] == approx(interval, abs=5e-5)
+
+
+def test_a_paired_difference_agrees_with_fagerland_2014():
+    (gap,) = gaps([paired(1, 1, 7, 12)])
+    assert (gap.mean, gap.p) == approx((-0.286, 0.0703), abs=5e-4)
+    # Theirs is Bonett and Price's, with z. Ours has t, and so is a little wider.
+    assert gap.interval[0] < -0.508 < -0.013 < gap.interval[1]
+    assert gap.interval == approx((-0.508, -0.013), abs=0.025)
+
+
+def test_half_a_deviation_takes_the_textbook_32_pairs():
+    assert tasks_needed(0.25, 0.5) == 32
+
+
+def test_pass_at_k_is_the_chance_over_draws_of_k_runs():
+    assert passes([Tally(3, 10)], 5) == approx((1 - 21 / 252, 0))
+    assert passes([Tally(2, 4), Tally(4, 4), RIGHT], 2) == approx((11 / 12, 7 / 12))
+
+
+def test_repeats_narrow_an_interval_only_where_they_vary():
+    once = success([RIGHT, WRONG] * 5)[1]
+    assert success([Tally(50, 50), Tally(0, 50)] * 5)[1] == approx(once)
+    assert once[0] < success([Tally(24, 50), Tally(26, 50)] * 5)[1][0] <= Tally(250, 500).interval[0]
+
+
+def test_repeats_of_three_tasks_prove_nothing():
+    sentence = results(study(a=" ".join(["1" * 40] * 3), b=" ".join(["0" * 40] * 3))).sentence
+    assert sentence.startswith("Too few tasks to tell: a leads b by 100 points on 3 tasks")
+
+
+def test_a_gap_that_stands_alone_may_not_among_many():
+    pair = paired(0, 6, 0, 4)
+    assert gaps([pair])[0].real
+    assert gaps([pair, paired(5, 0, 0, 5), paired(5, 1, 1, 3)])[0].p == approx(3 * 2 / 64)
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"a": "0 " * 10, "b": "1 " * 10}, "b beats a by 100 points on 10 tasks: more than noise"),
+        ({"a": "1 " * 10, "b": "0 " * 10, "c": "0 " * 10}, "allowing for 3 comparisons). It also beats c."),
+        ({"a": "1 1 1 0 0", "b": "1 0 0 1 0"}, "It would take about 140 tasks to show a gap of 20 points."),
+        ({"a": "1 0 " * 100, "b": "1 0 " * 100}, "a and b are within 5 points of each other on 200 tasks"),
+        ({"a": "1 -", "b": "- 0"}, "no scored task in common"),
+        ({"a": "1 0 1 1"}, "a scores 75% on 4 tasks (95% interval 30 to 95%)."),
+        ({"a": "? ?"}, "No run has a verdict."),
+    ],
+)
+def test_the_sentence_says_what_can_be_said(settings, said):
+    assert said in results(study(**settings)).sentence
+
+
+def test_noise_is_seldom_announced():
+    assert false_alarms() <= 0.07
+
+
+def test_a_real_gap_is_found():
+    assert power(200) >= 0.8
+
+
+def test_intervals_hold_the_truth_with_repeats():
+    assert coverage(400) >= 0.93

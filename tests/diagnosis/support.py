@@ -1,0 +1,48 @@
+"""Short ways to script a run and to read its findings."""
+
+from playground.diagnosis.case import text_of
+from playground.diagnosis.rules import KINDS, diagnose
+from tests.support import SmallScript
+
+
+def says(*replies):
+    """A small model that gives these replies in order, for runs that ask one at a time. The last repeats."""
+    left = list(replies)
+    return SmallScript(lambda _: left.pop(0) if len(left) > 1 else left[0])
+
+
+def act(action, thought="On."):
+    return f"Thought: {thought}\nAction: {action}"
+
+
+def answer(text, thought="I have it."):
+    return f"Thought: {thought}\nFinal Answer: {text}"
+
+
+def mock(name, *replies):
+    return {
+        "tools": [name, "calculator"],
+        "mocks": [{"name": name, "parameters": ["key"], "replies": replies}],
+    }
+
+
+def checked(trace):
+    """Its findings, once they are seen to keep what the page relies on."""
+    findings, steps = diagnose(trace), {step.number: step for step in trace.steps}
+    for finding in findings:
+        assert finding.kind in KINDS
+        assert finding.step in steps or (finding.step == 0 and not steps)
+        assert finding.message[0].isupper() and not finding.message.startswith("Step ")
+        assert bool(finding.put_back) == (finding.remedy == "put-back")
+        if finding.put_back:
+            (offered,) = steps[finding.step].detail.offered
+            assert all(offered[0] <= position <= offered[1] for position in finding.put_back)
+        for mark in finding.evidence:
+            step = steps[mark.step]
+            assert mark.text and mark.text in text_of(step.output) + getattr(step.detail, "arguments", "")
+    assert [finding.recovered for finding in findings] == sorted(finding.recovered for finding in findings)
+    return findings
+
+
+def outline(trace):
+    return [(finding.kind, finding.step) for finding in checked(trace)]
