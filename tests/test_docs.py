@@ -42,7 +42,7 @@ LIMITS = {
     "a team's file": "service.teams:MAX_BYTES",
     "a team": "strategies.common.roles:MAX_ROLES",
     "a server's reply": "models.openai.replies:MAX_BYTES",
-    "nesting in any JSON file": "parsing.json_text:MAX_DEPTH",
+    "nesting in any JSON file": "parsing.loose_json:MAX_DEPTH",
     "a value to follow": "ui.routes.runs:MAX_VALUE_LENGTH",
     "a run, for What if": "service.what_if:MAX_CALLS",
     "a run, for a report that holds its steps": "ui.report.contents:MAX_CALLS",

@@ -17,7 +17,7 @@ from playground.loaders.cells import kind
 from playground.loaders.grids import Cell, Row
 from playground.loaders.review import Refusal, Review, without_fence
 from playground.loaders.totals import is_total_label
-from playground.parsing import json_text
+from playground.parsing import loose_json
 from playground.parsing.text_files import decode_text
 from playground.runtime.spec import folded
 
@@ -294,8 +294,8 @@ def _names(used: list[int], rows: list[grids.Row]) -> dict[int, str]:
 def loads(text: str) -> Any:
     """A number stays as it was written, since its decimals say how exact an answer must be."""
     try:
-        return json_text.loads(text, parse_float=str, parse_int=str, parse_constant=lambda _: None)
-    except json_text.TooDeep as error:
+        return loose_json.loads(text, parse_float=str, parse_int=str, parse_constant=lambda _: None)
+    except loose_json.TooDeep as error:
         raise Refusal(f"its {error}.") from None
 
 

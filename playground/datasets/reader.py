@@ -17,7 +17,7 @@ from playground.datasets.formats import ColumnsNeeded, Record, Sheet, assign, op
 from playground.datasets.multiple_choice import add_options
 from playground.errors import UsageError
 from playground.loaders.review import AnswerNeeded, Refusal, Review, listed, quote, reading
-from playground.parsing import json_text
+from playground.parsing import loose_json
 from playground.runtime.spec import MAX_TASK_CHARACTERS, folded
 from playground.scoring.settings import check, named, with_scorer
 from playground.service.registry import TOOLS
@@ -181,8 +181,8 @@ def _nested(role: str, value: Any) -> Any:
     """In a table's cell these are JSON, though one passage or earlier question may be plain text."""
     if isinstance(value, str):
         try:
-            value = json_text.loads(value)
-        except json_text.TooDeep as error:
+            value = loose_json.loads(value)
+        except loose_json.TooDeep as error:
             raise UsageError(f"Its {error}.") from None
         except ValueError:
             value = [value]

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from playground.errors import ModelFault, UsageError
 from playground.models import token_counts
-from playground.parsing import json_text, tagged_calls
+from playground.parsing import loose_json, tagged_calls
 from playground.parsing.text_files import read_text
 from playground.runtime.model import Reply, Report, Request, Watch
 from playground.runtime.spec import explain
@@ -49,7 +49,7 @@ class ScriptedModel:
     def from_file(cls, file: str) -> Self:
         text = read_text(Path(file), label=f"the script {file}")
         try:
-            rules = TypeAdapter(list[Rule]).validate_python(json_text.loads(text))
+            rules = TypeAdapter(list[Rule]).validate_python(loose_json.loads(text))
         except ValueError as error:
             problem = explain(error) if isinstance(error, ValidationError) else f"{error}."
             raise UsageError(f'{file} is not a JSON list of {{"match", "reply"}}: {problem}') from None

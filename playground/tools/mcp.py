@@ -21,8 +21,8 @@ from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field, Vali
 
 from playground.errors import ToolError, UsageError
 from playground.jobs.threads import wait_for
-from playground.parsing import json_text
-from playground.parsing.json_text import unescape_json
+from playground.parsing import loose_json
+from playground.parsing.loose_json import unescape_json
 from playground.parsing.text_files import NotText, decode_text, read_text
 from playground.runtime.spec import explain, folded
 from playground.runtime.tool import Tool
@@ -85,7 +85,7 @@ def read_config(file: Path) -> dict[str, ServerConfig]:
     for pattern in (_COMMENT, _TRAILING_COMMA):  # VS Code allows both. Blanks keep an error's line number.
         text = pattern.sub(lambda match: match[1] or re.sub(r".", " ", match[0]), text)
     try:
-        entries = _File.model_validate(json_text.loads(text)).servers
+        entries = _File.model_validate(loose_json.loads(text)).servers
     except ValueError as error:
         raise UsageError(
             f'{file} is not JSON of the form {{"mcpServers": {{...}}}}: {_cause(error)}'

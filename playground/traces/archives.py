@@ -12,8 +12,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from playground.errors import UsageError
-from playground.parsing.json_text import TooDeep, too_deep
-from playground.parsing.loose_json import record
+from playground.parsing.loose_json import TooDeep, record, too_deep
 from playground.traces import limits
 from playground.traces.importers import atif, inspect
 from playground.traces.otlp import wire

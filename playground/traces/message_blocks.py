@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from playground.parsing.loose_json import Record, first, parsed, record, records, spelt, word
+from playground.parsing.loose_json import Record, as_text, first, parsed, record, records, text_at
 from storage.records import ToolCall
 
 
@@ -49,7 +49,7 @@ def text_of(value: object) -> str:
     blocks = value if isinstance(value, list) else [value]
     if blocks and all(_is_content(record(block)) for block in blocks):
         return "\n".join(map(_shown, records(blocks)))
-    return spelt(value)
+    return as_text(value)
 
 
 def pieces_of(content: object) -> Iterator[Piece]:
@@ -57,7 +57,7 @@ def pieces_of(content: object) -> Iterator[Piece]:
         if isinstance(block, dict):
             yield from _pieces(block)
         elif block is not None:
-            yield Text(spelt(block))
+            yield Text(as_text(block))
 
 
 def is_item(block: Record) -> bool:
@@ -74,9 +74,11 @@ def is_item(block: Record) -> bool:
 
 def call_of(block: Record) -> ToolCall:
     """A call with no id takes its name as one, so that it is the same in a reply and in later prompts."""
-    name = word(block, *_NAMES, "function") or _kind(block).removesuffix("_call")
+    name = text_at(block, *_NAMES, "function") or _kind(block).removesuffix("_call")
     arguments = first(block, *_ARGUMENTS)
-    return ToolCall(name, "{}" if arguments is None else spelt(arguments), word(block, *_CALL_IDS) or name)
+    return ToolCall(
+        name, "{}" if arguments is None else as_text(arguments), text_at(block, *_CALL_IDS) or name
+    )
 
 
 def respelt(call: ToolCall) -> ToolCall:
@@ -88,7 +90,7 @@ def respelt(call: ToolCall) -> ToolCall:
 
 
 def _kind(block: Record) -> str:
-    return word(block, "type", "block_type").replace("-", "_")
+    return text_at(block, "type", "block_type").replace("-", "_")
 
 
 def _pieces(block: Record) -> Iterator[Piece]:
@@ -96,7 +98,7 @@ def _pieces(block: Record) -> Iterator[Piece]:
     if kind in _THOUGHTS or kind.endswith("ReasoningContent") or block.get("thought") is True:
         yield Thought(_thought(block))
     elif reasoning := record(block.get("reasoningContent")):
-        yield Thought(word(reasoning, "reasoningText.text", "text"))
+        yield Thought(text_at(reasoning, "reasoningText.text", "text"))
     elif call := record(first(block, *_CALL_KEYS)):
         yield call_of(call)
     elif result := record(first(block, *_RESULT_KEYS)):
@@ -118,7 +120,7 @@ def _pieces(block: Record) -> Iterator[Piece]:
 def _thought(block: Record) -> str:
     """Encrypted reasoning has no text to show."""
     if block.get("redacted") is True:
-        return word(block, "summary")
+        return text_at(block, "summary")
     keys = ("thinking", "reasoning", "text", "content.text", "content", "summary")
     found = [value for key in keys if (value := first(block, key)) and not isinstance(value, dict)]
     return text_of(found[0]) if found else ""
@@ -131,7 +133,7 @@ def _result(block: Record) -> Result:
     if wrapper in ("text", "json", "content", "error_text", "error_json") and "value" in value:
         value = value["value"]
     failed = failed or "error" in wrapper or _kind(block) == "tool_error"
-    return Result(text_of(value), word(block, *_CALL_IDS), word(block, *_NAMES), failed)
+    return Result(text_of(value), text_at(block, *_CALL_IDS), text_at(block, *_NAMES), failed)
 
 
 def _hosted_arguments(block: Record) -> object:
@@ -160,13 +162,13 @@ def _medium(block: Record) -> str:
         holders = (kind, _kind(block), "source", "data", "url", "uri", "file_id", "file_data", "mime_type")
         if not any(key in block for key in (*holders, "modality")):
             return ""
-        about = word(block, "modality", "mime_type", "mediaType", "mimeType")
+        about = text_at(block, "modality", "mime_type", "mediaType", "mimeType")
         return "image" if about.startswith("image") else kind if kind in _MEDIA[:4] else "file"
     for key in () if kind else _MEDIA_KEYS:
         if held := record(block.get(key)):
             if key in _MEDIA:
                 return key if "source" in held else ""
-            return "image" if word(held, "mime_type", "mimeType").startswith("image") else "file"
+            return "image" if text_at(held, "mime_type", "mimeType").startswith("image") else "file"
     return ""
 
 
@@ -181,11 +183,11 @@ def _is_content(block: Record) -> bool:
 
 def _shown(block: Record) -> str:
     if _is_text(block):
-        return word(block, "text.value", "text", "content", "refusal", "value")
+        return text_at(block, "text.value", "text", "content", "refusal", "value")
     if medium := _medium(block):
         return f"[{medium}]"
     if _kind(block) == "web_search_result":
-        return f"{word(block, 'title')} ({word(block, 'url')})"
+        return f"{text_at(block, 'title')} ({text_at(block, 'url')})"
     if _kind(block) == "search_result":
-        return "\n".join([word(block, "title"), *map(_shown, records(block.get("content")))])
-    return spelt(block["json"] if block.keys() == {"json"} else block)
+        return "\n".join([text_at(block, "title"), *map(_shown, records(block.get("content")))])
+    return as_text(block["json"] if block.keys() == {"json"} else block)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, Literal, TypeVar
 
-from playground.parsing.loose_json import Record, first, parsed, record, records, spelt, word
+from playground.parsing.loose_json import Record, as_text, first, parsed, record, records, text_at
 from playground.traces.message_blocks import (
     Piece,
     Result,
@@ -81,9 +81,9 @@ def _tools(value: object, listed: bool) -> Iterator[ToolSchema]:
         tool = record(first(value, "function", "toolSpec", "custom")) or record(value)
         schema = first(tool, *_SCHEMAS)
         # A provider's own tool, such as its web search, may have nothing but a type.
-        name = word(tool, "name") or (word(tool, "type") if listed else "")
+        name = text_at(tool, "name") or (text_at(tool, "type") if listed else "")
         if name and (listed or schema is not None or "description" in tool or tool is not value):
-            yield ToolSchema(name, word(tool, "description"), record(parsed(spelt(schema))))
+            yield ToolSchema(name, text_at(tool, "description"), record(parsed(as_text(schema))))
 
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -120,7 +120,7 @@ def reply_of(value: object) -> Message | None:
     """A response body or its output messages, as one message. Of several choices, the first."""
     value = parsed(value)
     said = [message for message in messages_of(value) if message.role == "assistant"]
-    has_loose_text = any(word(block, "type") == "text" for block in records(value))
+    has_loose_text = any(text_at(block, "type") == "text" for block in records(value))
     if (has_loose_text or not said) and (blocks := _bare_reply(value)):
         said = [_respelt(turn.message) for turn in turns_of({"role": "assistant", **blocks})][:1]
     return _merged(said) if said else None
@@ -142,7 +142,7 @@ def final_text(value: object) -> str | None:
         return None
     texts = [(place, piece) for place, piece in enumerate(pieces) if isinstance(piece, Text) and piece.own]
     last = [piece for place, piece in texts if place > results[-1]]
-    if not last and not word(message, "finish_reason").startswith("tool"):
+    if not last and not text_at(message, "finish_reason").startswith("tool"):
         last = [piece for _, piece in texts]
     return _joined(last, "assistant")
 
@@ -157,7 +157,7 @@ def turns_of(value: object) -> list[Turn]:
             if turn.message.role != "assistant":
                 turns.append(turn)
                 # What a provider's own tool gave comes in the middle of one reply.
-                if role or not word(source, "type").endswith("_call"):
+                if role or not text_at(source, "type").endswith("_call"):
                     reply = -1
             elif reply >= 0 and (open_ended or not role):
                 before = turns[reply]
@@ -222,10 +222,10 @@ def _unwrapped(source: Record) -> Record:
     """LangChain names the role by class or type, and keeps the fields a level down."""
     path = source.get("id")
     if "lc" in source and isinstance(path, list) and path:
-        role = spelt(path[-1]).removesuffix("Chunk").removesuffix("Message").lower()
+        role = as_text(path[-1]).removesuffix("Chunk").removesuffix("Message").lower()
         fields = record(source.get("kwargs"))
         return {"role": role, **fields} if role in _ROLES else fields
-    if word(source, "type") in _ROLES and "content" in record(source.get("data")):
+    if text_at(source, "type") in _ROLES and "content" in record(source.get("data")):
         return {"type": source["type"], **source["data"]}
     return source
 
@@ -239,7 +239,7 @@ def _role(source: Record) -> Role | None:
         if known or "role" in source:
             return known or ("tool" if first(source, "tool_call_id") else "user")
     if "content" in source:
-        return _ROLES.get(word(source, "type").removesuffix("MessageChunk").lower())
+        return _ROLES.get(text_at(source, "type").removesuffix("MessageChunk").lower())
     # Gemini lets a user's turn leave out its role.
     return "user" if source.keys() == {"parts"} else None
 
@@ -268,12 +268,12 @@ def _read(source: Record, role: Role | None) -> Iterator[Turn]:
 
 def _whole_result(source: Record, text: str) -> Result:
     ids = source.get("tool_call_ids")
-    call_id = word(source, "tool_call_id", "toolCallId", "call_id", "additional_kwargs.tool_call_id")
-    error = word(source, "error.message", "error") if source.get("error") else ""
+    call_id = text_at(source, "tool_call_id", "toolCallId", "call_id", "additional_kwargs.tool_call_id")
+    error = text_at(source, "error.message", "error") if source.get("error") else ""
     return Result(
         text or error,
-        call_id or (spelt(ids[0]) if ids and isinstance(ids, list) else ""),
-        word(source, "name", "tool_name", "toolName", "function"),
+        call_id or (as_text(ids[0]) if ids and isinstance(ids, list) else ""),
+        text_at(source, "name", "tool_name", "toolName", "function"),
         bool(error) or source.get("status") == "error" or source.get("is_error") is True,
     )
 

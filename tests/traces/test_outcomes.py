@@ -9,7 +9,7 @@ from playground import formatting
 from playground.diagnosis import findings
 from playground.errors import UsageError
 from playground.experiments.results.study import study_of_runs
-from playground.parsing.loose_json import moment
+from playground.parsing.loose_json import timestamp
 from playground.traces.otlp.receiver import Receiver
 from playground.ui.report.contents import _spent
 from playground.ui.views.panels import timeline_view
@@ -220,7 +220,7 @@ def test_equal_chats_in_one_file_are_a_run_each(store):
     "time", [1790000000, "1790000000", 1790000000e3, 1790000000 * 10**6, "1790000000" + "0" * 9]
 )
 def test_a_time_since_1970_may_be_in_any_unit(time):
-    assert moment({"at": time}, "at") == 1790000000
+    assert timestamp({"at": time}, "at") == 1790000000
 
 
 def test_a_step_with_no_duration_shows_as_unknown_in_every_view(store):

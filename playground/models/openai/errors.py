@@ -12,7 +12,7 @@ from email.utils import parsedate_to_datetime
 from typing import Literal
 
 from playground.models.openai.endpoints import Endpoint
-from playground.models.openai.loose import amount, count, mapping, string
+from playground.parsing.loose_json import amount, count, record, string
 from storage.secrets import hide_in_error
 
 QUOTE_LENGTH = 400
@@ -75,9 +75,9 @@ def from_error(payload: object, status: int | None = None, wait: float | None = 
     """Sort an error reply. With no status, it came inside a reply that began well."""
     if isinstance(payload, list) and payload:
         payload = payload[0]  # Gemini wraps its errors in a list.
-    error = mapping(mapping(payload).get("error")) or mapping(payload)
+    error = record(record(payload).get("error")) or record(payload)
     said = _words(payload)
-    code = count(error.get("code"))
+    code = count(error, "code")
     status = status or (code if code and 400 <= code < 600 else None)
     text = f"{said} {string(error.get('code'))} {string(error.get('type'))}".lower()
     if wait is None and (hint := _RETRY_IN.search(text)):
@@ -123,7 +123,7 @@ def _words(value: object, depth: int = 0) -> str:
     if isinstance(value, list):
         parts = [_words(item, depth + 1) for item in value[:10]]
     else:
-        data = mapping(value)
+        data = record(value)
         place = ".".join(map(str, data["loc"])) + ":" if isinstance(data.get("loc"), list) else ""
         inner = (data.get(name) for name in ("error", "message", "detail", "msg", "metadata", "raw"))
         parts = [place, *(_words(item, depth + 1) for item in inner if item)]
@@ -231,10 +231,11 @@ def seconds(fault: Fault, retry: int, seed: int) -> float:
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
     """The seconds that a response asks us to wait."""
-    with suppress(KeyError, ValueError):
-        return amount(float(headers["retry-after-ms"]) / 1000)
-    with suppress(KeyError, ValueError):
-        return amount(float(headers["retry-after"]))
+    given = {name: headers.get(name) for name in ("retry-after-ms", "retry-after")}
+    if (milliseconds := amount(given, "retry-after-ms")) is not None:
+        return milliseconds / 1000
+    if (wait := amount(given, "retry-after")) is not None:
+        return wait
     with suppress(KeyError, ValueError, OverflowError, OSError):
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
     return None

@@ -11,10 +11,10 @@ from playground.models.openai import errors, requests, usage
 from playground.models.openai import requests as wires
 from playground.models.openai.endpoints import PRESETS, Endpoint, resolve
 from playground.models.openai.errors import Fault
-from playground.models.openai.loose import mapping, mappings, string
 from playground.models.openai.replies import ChatReader, Draft, ResponsesReader
 from playground.models.openai.requests import Change, Echo
 from playground.parsing import tagged_calls
+from playground.parsing.loose_json import record, records, string
 from playground.runtime.model import Reply, Report, Request, Watch, without_thinking
 from storage.records import Message, ModelInfo, ToolSchema, Wire
 
@@ -181,7 +181,7 @@ async def list_models(prefix: str, base_url: str | None, key: str | None) -> lis
         if fault.kind in ("path", "model", "forbidden", "server", "refused", "context", "tools"):
             raise UsageError(no_list + errors.quoted(fault, endpoint)) from None
         raise UsageError(errors.explain(fault, endpoint, "")) from None
-    names = {string(item.get("id")) for item in mappings(mapping(listing).get("data", listing))} - {""}
+    names = {string(item.get("id")) for item in records(record(listing).get("data", listing))} - {""}
     if not names:
         raise UsageError(no_list)
     return sorted(name.removeprefix("models/") if prefix == "gemini" else name for name in names)

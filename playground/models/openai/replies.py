@@ -1,17 +1,18 @@
 """Puts a reply together from the events or the plain body of the Chat Completions or Responses API."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from playground.models.finish_reasons import is_cut_off
-from playground.models.openai import errors, loose
+from playground.models.openai import errors
 from playground.models.openai.errors import Fault
-from playground.models.openai.loose import Json, mapping, mappings, parse, string
 from playground.models.openai.requests import Echo
+from playground.parsing.loose_json import Record, count, parse, record, records, string
 from playground.parsing.tagged_calls import call_id
 from storage.records import Message, ToolCall
 
-DONE: Json = {"type": "[DONE]"}
+DONE: Record = {"type": "[DONE]"}
 MAX_BYTES = 100_000_000
 """Of one reply, unpacked. A stream spends some 250 bytes on each token."""
 _FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
@@ -28,7 +29,7 @@ class Events:
         self._error = False
         self._streaming = False
 
-    def feed(self, chunk: bytes) -> Iterator[Json]:
+    def feed(self, chunk: bytes) -> Iterator[Record]:
         self._size += len(chunk)
         if self._size > MAX_BYTES:
             raise Fault("endless", f"It passed the limit of {MAX_BYTES // 10**6} MB.")
@@ -41,7 +42,7 @@ class Events:
         for line in lines:
             yield from self._line(line.rstrip(b"\r\n").removeprefix(b"\xef\xbb\xbf"))
 
-    def end(self) -> Iterator[Json]:
+    def end(self) -> Iterator[Record]:
         yield from self.feed(b"\n")
         if self._data:
             raise Fault("broken")
@@ -54,7 +55,7 @@ class Events:
         elif not self._streaming:
             raise Fault("broken") if text.startswith("{") else Fault("page", errors.from_error(text).said)
 
-    def _line(self, line: bytes) -> Iterator[Json]:
+    def _line(self, line: bytes) -> Iterator[Record]:
         if not line:
             data, error, self._data, self._error = self._data, self._error, [], False
             if text := b"\n".join(data).decode(errors="replace").strip():
@@ -80,7 +81,7 @@ class Draft:
     show: Callable[[str], None]
     content: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
-    usage: Json = field(default_factory=dict)
+    usage: Record = field(default_factory=dict)
     finish: str = ""
     """Why the reply ended, in the server's words. Empty until the server says that it has ended."""
     tier: str = ""
@@ -126,7 +127,7 @@ class _Call:
     @property
     def finished(self) -> bool:
         text = self.arguments.rstrip()
-        return text.endswith("}") and loose.parse(text) is not None
+        return text.endswith("}") and parse(text) is not None
 
     @property
     def said_again(self) -> bool:
@@ -141,28 +142,28 @@ class ChatReader:
         self._calls: list[_Call] = []
         self._by_index: dict[int, _Call] = {}
         self._reasoning_field = ""
-        self._fields: Json = {}
+        self._fields: Record = {}
         self._answered = False
 
-    def take(self, document: Json) -> bool:
+    def take(self, document: Record) -> bool:
         """Add a document, and say whether it was the last."""
         draft = self._draft
         if document is DONE:
             draft.finish = draft.finish or ("stop" if self._answered else "")
             return True
-        choice = next(iter(mappings(document.get("choices"))), {})
+        choice = next(iter(records(document.get("choices"))), {})
         if document.get("error") or document.get("object") == "error":
             raise errors.from_error(document)
         if choice.get("error"):
             raise errors.from_error(choice)
         # Moonshot streams its usage inside the choice, and Groq under a key of its own.
-        for holder in (choice, mapping(document.get("x_groq")), document):
-            draft.usage = mapping(holder.get("usage")) or draft.usage
+        for holder in (choice, record(document.get("x_groq")), document):
+            draft.usage = record(holder.get("usage")) or draft.usage
         draft.tier = string(document.get("service_tier")) or draft.tier
         if isinstance(choice.get("delta"), dict):
             self._add(choice["delta"])
         elif isinstance(message := choice.get("message"), dict):
-            calls = [call | {"index": i} for i, call in enumerate(mappings(message.get("tool_calls")))]
+            calls = [call | {"index": i} for i, call in enumerate(records(message.get("tool_calls")))]
             self._add(message | {"tool_calls": calls})
             draft.finish = draft.finish or "stop"
         elif not (self._answered or document.keys() & {"choices", "usage", "id", "type"}):
@@ -187,29 +188,29 @@ class ChatReader:
             echo=Echo(reasoning_field, self._fields, extras).dump(),
         )
 
-    def _add(self, delta: Json) -> None:
+    def _add(self, delta: Record) -> None:
         self._answered = True
         # Some servers send the same text under both names.
         if name := next((name for name in ("reasoning_content", "reasoning") if string(delta.get(name))), ""):
             self._reasoning_field = name
             self._draft.think(delta[name])
-        for detail in mappings(delta.get("reasoning_details")):
+        for detail in records(delta.get("reasoning_details")):
             self._add_detail(detail)
         if delta.get("extra_content") is not None:
             self._fields["extra_content"] = delta["extra_content"]
-        for part in mappings(delta.get("content")):
-            thoughts = "".join(string(piece.get("text")) for piece in mappings(part.get("thinking")))
+        for part in records(delta.get("content")):
+            thoughts = "".join(string(piece.get("text")) for piece in records(part.get("thinking")))
             self._draft.think(thoughts or string(part.get("thinking")))
             self._draft.say(string(part.get("text")))
         self._draft.say(string(delta.get("content")) + string(delta.get("refusal")))
-        for fragment in mappings(delta.get("tool_calls")):
+        for fragment in records(delta.get("tool_calls")):
             self._add_fragment(fragment)
-        if mapping(delta.get("function_call")) and not delta.get("tool_calls"):
+        if record(delta.get("function_call")) and not delta.get("tool_calls"):
             self._add_fragment({"function": delta["function_call"]})
 
-    def _add_detail(self, detail: Json) -> None:
+    def _add_detail(self, detail: Record) -> None:
         """OpenRouter streams a block of reasoning in pieces, and its signature holds only for the whole."""
-        details: list[Json] = self._fields.setdefault("reasoning_details", [])
+        details: list[Record] = self._fields.setdefault("reasoning_details", [])
         last = details[-1] if details else {}
         name = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(string(detail.get("type")))
         if name and all(last.get(key) == detail.get(key) for key in ("type", "index")):
@@ -218,16 +219,16 @@ class ChatReader:
         else:
             details.append(dict(detail))
 
-    def _add_fragment(self, fragment: Json) -> None:
-        function = mapping(fragment.get("function"))
+    def _add_fragment(self, fragment: Record) -> None:
+        function = record(fragment.get("function"))
         id, name = string(fragment.get("id")), string(function.get("name"))
-        call = self._call_for(loose.count(fragment.get("index")), id, name)
+        call = self._call_for(count(fragment, "index"), id, name)
         call.id = call.id or id
         if name != call.name:
             call.name += name
         if call.pieces == ["{}"] and function.get("arguments"):
             call.pieces.clear()  # An empty object opened the call, and the real arguments follow.
-        if piece := loose.arguments(function.get("arguments")):
+        if piece := _arguments(function.get("arguments")):
             call.pieces.append(piece)
         if fragment.get("extra_content") is not None:
             (call.repeats if call.repeats and not piece else call).extra = fragment["extra_content"]
@@ -256,12 +257,12 @@ class ResponsesReader:
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
-        self._items: dict[int | None, Json] = {}
+        self._items: dict[int | None, Record] = {}
         self._done = 0
 
-    def take(self, document: Json) -> bool:
+    def take(self, document: Record) -> bool:
         """Add a document, and say whether it was the last."""
-        kind, index = string(document.get("type")), loose.count(document.get("output_index"))
+        kind, index = string(document.get("type")), count(document, "output_index")
         delta = string(document.get("delta"))
         if kind == "error" or document.get("error"):
             raise errors.from_error(document)
@@ -270,12 +271,12 @@ class ResponsesReader:
         elif kind in ("response.reasoning_summary_text.delta", "response.reasoning_text.delta"):
             self._draft.think(delta)
         elif kind in ("response.output_item.added", "response.output_item.done"):
-            self._items[index] = mapping(document.get("item"))
+            self._items[index] = record(document.get("item"))
             self._done += kind == "response.output_item.done"
         elif kind == "response.function_call_arguments.delta" and index in self._items:
             self._items[index]["arguments"] = string(self._items[index].get("arguments")) + delta
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
-            self._end(mapping(document.get("response")), kind.removeprefix("response."))
+            self._end(record(document.get("response")), kind.removeprefix("response."))
         elif not kind and "output" in document:
             self._end(document, string(document.get("status")) or "completed")
         return document is DONE or bool(self._draft.finish)
@@ -287,7 +288,7 @@ class ResponsesReader:
         for item, id in zip(found, ids, strict=True):
             item["call_id"] = id
             name = string(item.get("name")) or "unreadable"
-            calls.append(ToolCall(name, loose.arguments(item.get("arguments")), id))
+            calls.append(ToolCall(name, _arguments(item.get("arguments")), id))
         return Message(
             "assistant",
             self._text("message") or whole(self._draft.content),
@@ -296,32 +297,32 @@ class ResponsesReader:
             echo=Echo(items=self._to_send_back()).dump(),
         )
 
-    def _end(self, response: Json, status: str) -> None:
+    def _end(self, response: Record, status: str) -> None:
         if status == "failed":
             raise errors.from_error(response) if response.get("error") else Fault("server")
         # The items of the "done" events are the ones that OpenAI says to send back.
-        output = mappings(response.get("output"))
+        output = records(response.get("output"))
         if len(output) > min(self._done, len(self._items)):
             self._items = dict(enumerate(output))
         draft = self._draft
         if not (draft.content or draft.reasoning):
             draft.think(self._text("reasoning"))
             draft.say(self._text("message"))
-        reason = string(mapping(response.get("incomplete_details")).get("reason"))
+        reason = string(record(response.get("incomplete_details")).get("reason"))
         draft.finish = reason or (
             status if status != "completed" else string(response.get("status")) or status
         )
-        draft.usage, draft.tier = mapping(response.get("usage")), string(response.get("service_tier"))
+        draft.usage, draft.tier = record(response.get("usage")), string(response.get("service_tier"))
 
-    def _of_type(self, kind: str) -> list[Json]:
+    def _of_type(self, kind: str) -> list[Record]:
         return [item for item in self._items.values() if item.get("type") == kind]
 
     def _text(self, kind: str) -> str:
         return "\n\n".join(filter(None, map(_text_of, self._of_type(kind))))
 
-    def _to_send_back(self) -> list[Json]:
+    def _to_send_back(self) -> list[Record]:
         """Nothing is stored at the server, so reasoning can go back only with its encrypted content."""
-        items: list[Json] = []
+        items: list[Record] = []
         for item in self._items.values():
             if item.get("type") == "reasoning":
                 if not item.get("encrypted_content"):
@@ -335,7 +336,17 @@ class ResponsesReader:
         return items if any(item["type"] == "reasoning" or "phase" in item for item in items) else []
 
 
-def _text_of(item: Json) -> str:
-    summaries = [string(part.get("text")) for part in mappings(item.get("summary"))]
-    parts = (string(part.get("text") or part.get("refusal")) for part in mappings(item.get("content")))
+def _arguments(value: object) -> str:
+    """Returns a call's arguments as text, also when the server sent an object.
+
+    Text is left untouched, since a streamed piece may end in half of a character.
+    """
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _text_of(item: Record) -> str:
+    summaries = [string(part.get("text")) for part in records(item.get("summary"))]
+    parts = (string(part.get("text") or part.get("refusal")) for part in records(item.get("content")))
     return "\n\n".join(filter(None, [*summaries, "".join(parts)]))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from playground.models.openai.errors import Fault
-from playground.models.openai.loose import Json, mapping, mappings, parse, string
+from playground.parsing.loose_json import Record, parse, record, records, string
 from playground.runtime.model import Request
 from storage.records import Message, ToolCall, Wire
 
@@ -20,11 +20,11 @@ from storage.records import Message, ToolCall, Wire
 class Echo:
     reasoning_field: str = ""
     """Chat: the field that the reasoning came in. The text itself is kept once, in the message."""
-    fields: Json = field(default_factory=dict)
+    fields: Record = field(default_factory=dict)
     """Chat: other fields of the message."""
-    calls: Json = field(default_factory=dict)
+    calls: Record = field(default_factory=dict)
     """Chat: each call's `extra_content`, by call id."""
-    items: list[Json] = field(default_factory=list)
+    items: list[Record] = field(default_factory=list)
     """Responses: the output in order. Reasoning items are whole; the rest hold only what Message lacks."""
 
     def dump(self) -> str:
@@ -33,12 +33,12 @@ class Echo:
 
     @classmethod
     def load(cls, text: str) -> "Echo":
-        data = mapping(parse(text)) if text else {}
+        data = record(parse(text)) if text else {}
         return cls(
             string(data.get("reasoning_field")),
-            mapping(data.get("fields")),
-            mapping(data.get("calls")),
-            mappings(data.get("items")),
+            record(data.get("fields")),
+            record(data.get("calls")),
+            records(data.get("items")),
         )
 
 
@@ -87,7 +87,7 @@ def make(api: str, model: str, changes: Iterable[Change]) -> Wire:
     return Wire(api, {"model": model, "adapted": adapted} if adapted else {"model": model})
 
 
-def body(wire: Wire, request: Request) -> Json:
+def body(wire: Wire, request: Request) -> Record:
     changes = frozenset(wire.options.get("adapted", ()))
     turns = _turns(request.messages, changes)
     fields = (_responses if wire.api == "responses" else _chat)(request, turns, changes)
@@ -96,7 +96,7 @@ def body(wire: Wire, request: Request) -> Json:
     return {name: value for name, value in fields.items() if value is not None and name not in left_out}
 
 
-def _chat(request: Request, turns: Sequence[Message], changes: Collection[str]) -> Json:
+def _chat(request: Request, turns: Sequence[Message], changes: Collection[str]) -> Record:
     sampling = request.sampling
     schema = sampling.shape and sampling.shape.schema
     limit = "max_completion_tokens" if Change.MAX_COMPLETION_TOKENS in changes else "max_tokens"
@@ -115,10 +115,10 @@ def _chat(request: Request, turns: Sequence[Message], changes: Collection[str]) 
     }
 
 
-def _chat_message(message: Message, changes: Collection[str]) -> Json:
+def _chat_message(message: Message, changes: Collection[str]) -> Record:
     if message.role == "tool":
         return {"role": "tool", "tool_call_id": message.call_id, "content": message.content}
-    sent: Json = {"role": message.role, "content": message.content or None}
+    sent: Record = {"role": message.role, "content": message.content or None}
     if message.image:
         image = {"type": "image_url", "image_url": {"url": message.image}}
         sent["content"] = [{"type": "text", "text": message.content}, image]
@@ -130,7 +130,7 @@ def _chat_message(message: Message, changes: Collection[str]) -> Json:
         sent["reasoning_content"] = message.reasoning
     elif echo.reasoning_field:
         sent[echo.reasoning_field] = message.reasoning
-    calls: list[Json] = []
+    calls: list[Record] = []
     for call in message.calls:
         calls.append({"id": call.id, "type": "function", "function": _function(call)})
         if call.id in echo.calls:
@@ -141,7 +141,7 @@ def _chat_message(message: Message, changes: Collection[str]) -> Json:
     return sent | {"tool_calls": calls} if calls else sent
 
 
-def _responses(request: Request, turns: Sequence[Message], changes: Collection[str]) -> Json:
+def _responses(request: Request, turns: Sequence[Message], changes: Collection[str]) -> Record:
     sampling = request.sampling
     schema = sampling.shape and sampling.shape.schema
     # Strict mode would refuse any schema with an optional field.
@@ -158,7 +158,7 @@ def _responses(request: Request, turns: Sequence[Message], changes: Collection[s
     }
 
 
-def _items(message: Message, changes: Collection[str]) -> list[Json]:
+def _items(message: Message, changes: Collection[str]) -> list[Record]:
     """Text and calls come from the message, which may have been trimmed; ids and order from its echo."""
     if message.role == "tool":
         return [{"type": "function_call_output", "call_id": message.call_id, "output": message.content}]
@@ -169,7 +169,7 @@ def _items(message: Message, changes: Collection[str]) -> list[Json]:
     calls = {
         call.id: {"type": "function_call", "call_id": call.id, **_function(call)} for call in message.calls
     }
-    items: list[Json] = []
+    items: list[Record] = []
     echoed = Echo.load("" if Change.NO_ECHO in changes else message.echo).items
     last_text = next((item for item in reversed(echoed) if item.get("type") == "message"), None)
     for item in echoed:
@@ -206,7 +206,7 @@ def _turns(messages: Iterable[Message], changes: Collection[str]) -> list[Messag
     return turns
 
 
-def _function(call: ToolCall) -> Json:
+def _function(call: ToolCall) -> Record:
     """Strict servers refuse a whole history for one bad name or bad JSON. The result says what was wrong."""
     name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unreadable"
     return {"name": name, "arguments": _json_object(call.arguments)}

@@ -14,8 +14,8 @@ import openai
 from playground.models.openai import errors
 from playground.models.openai.endpoints import Endpoint
 from playground.models.openai.errors import Fault, retry_after
-from playground.models.openai.loose import Json, parse
 from playground.models.openai.replies import Events
+from playground.parsing.loose_json import Record, parse
 
 CONNECT_SECONDS = 3.0
 READ_SECONDS = 300.0
@@ -56,7 +56,7 @@ class Transport:
         except (ImportError, OSError, ValueError, httpx2.InvalidURL):
             raise Fault("settings") from None  # Not quoted: a proxy's address may hold a password.
 
-    async def stream(self, path: str, body: Json, take: Callable[[Json], bool]) -> None:
+    async def stream(self, path: str, body: Record, take: Callable[[Record], bool]) -> None:
         """Hand each document of the reply to `take`, until that returns True or the reply ends."""
         with self._as_faults():
             response = await self._client.post(

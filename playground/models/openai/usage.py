@@ -1,7 +1,9 @@
 """What a call was billed: the server's figures, or a labelled estimate."""
 
+from functools import partial
+
 from playground.models import token_counts
-from playground.models.openai.loose import Json, amount, count, mapping
+from playground.parsing.loose_json import Record, amount, count
 from playground.runtime.model import Request
 from storage.records import Message, Usage
 
@@ -10,18 +12,10 @@ CUT_TOKENS = 200
 XAI_TICKS_PER_DOLLAR = 10**10
 
 
-def read(reported: Json, request: Request, reply: Message) -> Usage:
+def read(reported: Record, request: Request, reply: Message) -> Usage:
     """Takes the field names of both APIs, and of the servers that add their own."""
 
-    def first(*paths: str) -> int | None:
-        for path in paths:
-            parent, _, name = path.rpartition(".")
-            if (
-                found := count((mapping(reported.get(parent)) if parent else reported).get(name))
-            ) is not None:
-                return found
-        return None
-
+    first = partial(count, reported)
     prompt, output = first("prompt_tokens", "input_tokens"), first("completion_tokens", "output_tokens")
     cached = first(
         *("prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens"),
@@ -56,12 +50,12 @@ def read(reported: Json, request: Request, reply: Message) -> Usage:
     return Usage(prompt, output, cached, reasoning, cost, cache_write_tokens=stored)
 
 
-def reported_cost(reported: Json) -> float | None:
+def reported_cost(reported: Record) -> float | None:
     """The US dollars that a server's usage says a call cost, or None if it does not say."""
-    if (ticks := amount(reported.get("cost_in_usd_ticks"))) is not None:
+    if (ticks := amount(reported, "cost_in_usd_ticks")) is not None:
         return ticks / XAI_TICKS_PER_DOLLAR
-    cost = amount(mapping(reported.get("cost")).get("total_cost", reported.get("cost")))
-    upstream = amount(mapping(reported.get("cost_details")).get("upstream_inference_cost"))
+    cost = amount(reported, "cost.total_cost", "cost")
+    upstream = amount(reported, "cost_details.upstream_inference_cost")
     # With the user's own provider key, OpenRouter's `cost` is only its fee, and the provider bills the
     # rest. Without one, the upstream cost is given too, but is part of `cost`.
     own_key = reported.get("is_byok", upstream is not None and (cost or 0) < upstream / 2)

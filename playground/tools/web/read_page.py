@@ -8,7 +8,7 @@ from pydantic import Field
 
 from playground.errors import ToolError
 from playground.jobs.threads import in_thread
-from playground.parsing.json_text import unescape_json
+from playground.parsing.loose_json import unescape_json
 from playground.parsing.text_files import NotText, decode_text
 from playground.runtime.tool import Given
 from playground.tools.web.fetch import Download, fetch

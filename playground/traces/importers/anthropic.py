@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from playground.parsing.loose_json import records, word
+from playground.parsing.loose_json import records, text_at
 from playground.traces.importers import chats
 from playground.traces.records import ImportedTrace
 
@@ -16,7 +16,7 @@ def claims(item: object) -> bool:
     return (
         "system" in request
         or any("input_schema" in tool for tool in records(request.get("tools")))
-        or any(word(block, "type") in _BLOCKS for block in blocks)
+        or any(text_at(block, "type") in _BLOCKS for block in blocks)
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from playground.errors import UsageError
-from playground.parsing.loose_json import Record, first, moment, record, records, spelt, word
+from playground.parsing.loose_json import Record, as_text, first, record, records, text_at, timestamp
 from playground.traces import limits
 from playground.traces.importers import common
 from playground.traces.importers.chats import Transcript
@@ -61,8 +61,8 @@ def wanted_members(
             unread.pop(folder, None)
             yield name, data, _judging(results[folder], inner) if path.name == TRAJECTORY else {}
     for folder, result in unread.items():
-        agent = {"name": word(result, "agent_info.name")}
-        empty = {"schema_version": "ATIF", "session_id": word(result, "id", "trial_name"), "agent": agent}
+        agent = {"name": text_at(result, "agent_info.name")}
+        empty = {"schema_version": "ATIF", "session_id": text_at(result, "id", "trial_name"), "agent": agent}
         yield str(folder), json.dumps(empty | {"steps": []}).encode(), result
 
 
@@ -110,7 +110,7 @@ def _judging(result: Record, trajectory: PurePosixPath) -> Record:
         return result
     name = trajectory.parts[1]
     steps = (step for step in records(first(result, "step_results")) if step.get("step_name") == name)
-    return {"trial_name": f"{word(result, 'trial_name')}, {name}", **next(steps, {})}
+    return {"trial_name": f"{text_at(result, 'trial_name')}, {name}", **next(steps, {})}
 
 
 def _result(data: bytes) -> Record:
@@ -132,7 +132,9 @@ _FAILED = ("extra.is_error", "extra.tool_result_is_error", "extra.tool_result_me
 
 
 def claims(item: object) -> bool:
-    return word(item, "schema_version").upper().startswith("ATIF") and isinstance(first(item, "steps"), list)
+    return text_at(item, "schema_version").upper().startswith("ATIF") and isinstance(
+        first(item, "steps"), list
+    )
 
 
 def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
@@ -140,9 +142,9 @@ def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
         trajectory = {key: value for key, value in item.items() if key != RESULT_KEY}
         result = record(item.get(RESULT_KEY))
         verdict, note = _judged(trajectory, result)
-        failure = (word(result, f"exception_info.exception_{part}") for part in ("type", "message"))
+        failure = (text_at(result, f"exception_info.exception_{part}") for part in ("type", "message"))
         steps = records(trajectory["steps"])
-        times = (moment(step, "timestamp") for step in steps)
+        times = (timestamp(step, "timestamp") for step in steps)
         copied = (step for step in steps if step.get("is_copied_context") and step.get("source") == "user")
         continues = any(step.get("is_copied_context") for step in steps[:1])
         last = next((step for step in reversed(steps) if step.get("source") == "agent"), {})
@@ -150,22 +152,22 @@ def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
             common.run_id(trajectory),
             LABEL,
             tuple(_Reader(trajectory, "", None).spans()),
-            name=word(result, "trial_name"),
+            name=text_at(result, "trial_name"),
             error=": ".join(filter(None, failure)) or None,
             task=text_of(next(copied, {}).get("message"))
             if continues
-            else word(result, "task_name") * (not steps),
+            else text_at(result, "task_name") * (not steps),
             answer=None if last.get("observation") else text_of(last.get("message")) or None,
             verdict=verdict,
             verdict_note=note,
-            created=next(filter(None, times), None) or moment(result, "started_at"),
+            created=next(filter(None, times), None) or timestamp(result, "started_at"),
         )
 
 
 def _judged(trajectory: Record, result: Record) -> tuple[bool | None, str | None]:
     """Returns the verdict and where it comes from. Rewards with other names than `reward` must agree."""
     if rewards := record(first(result, "verifier_result.rewards")):
-        listed = ", ".join(f"{spelt(name)} as {spelt(value)}" for name, value in rewards.items())
+        listed = ", ".join(f"{as_text(name)} as {as_text(value)}" for name, value in rewards.items())
         if result.get("reward_valid") is False:
             return None, f"The trial's result gives {listed}, but marks that as not valid."
         deciding = [rewards["reward"]] if "reward" in rewards else rewards.values()
@@ -184,7 +186,7 @@ class _Reader:
         self._trajectory, self._prefix = trajectory, prefix
         self._agent = Span(
             f"{prefix}agent",
-            word(trajectory, "agent.name") or "agent",
+            text_at(trajectory, "agent.name") or "agent",
             "agent",
             parent,
             original=common.original(
@@ -206,18 +208,18 @@ class _Reader:
             self._step(step)
         below: dict[str, list[Span]] = {}
         for place, inner in enumerate(records(self._trajectory.get("subagent_trajectories")), 1):
-            caller = self._callers.get(word(inner, "trajectory_id", "session_id"), self._agent.id)
+            caller = self._callers.get(text_at(inner, "trajectory_id", "session_id"), self._agent.id)
             below.setdefault(caller, []).extend(_Reader(inner, f"{self._prefix}s{place}.", caller).spans())
         own = [one for span in self._transcript.finish() for one in (span, *below.get(span.id, ()))]
         return [self._agent, *own, *below.get(self._agent.id, ())]
 
     def _step(self, step: Record) -> None:
-        text, source = text_of(step.get("message")), word(step, "source")
+        text, source = text_of(step.get("message")), text_at(step, "source")
         results = records(first(step, "observation.results"))
         copied = step.get("is_copied_context") is True
         if source == "agent":
             calls = tuple(map(_call, records(step.get("tool_calls"))))
-            message = Message("assistant", text, calls, reasoning=word(step, "reasoning_content"))
+            message = Message("assistant", text, calls, reasoning=text_at(step, "reasoning_content"))
             if copied:
                 self._transcript.hear(message)
             elif step.get("llm_call_count") == 0:
@@ -234,12 +236,12 @@ class _Reader:
     def _reply(self, step: Record, message: Message) -> None:
         self._transcript.reply(
             message,
-            word(step, "model_name") or word(self._trajectory, "agent.model_name"),
+            text_at(step, "model_name") or text_at(self._trajectory, "agent.model_name"),
             tools=self._tools,
             usage=usage_of(step.get("metrics")),
             early_end=common.early_end(step.get("extra"), first(step, "metrics.extra")),
-            started=moment(step, "extra.invocation.start_timestamp", "timestamp"),
-            ended=moment(step, "extra.invocation.end_timestamp"),
+            started=timestamp(step, "extra.invocation.start_timestamp", "timestamp"),
+            ended=timestamp(step, "extra.invocation.end_timestamp"),
             original=common.original(step),
         )
 
@@ -249,7 +251,7 @@ class _Reader:
         Any other is the environment's.
         """
         names = {call.id: call.name for call in calls}
-        named = [word(result, "source_call_id") for result in results]
+        named = [text_at(result, "source_call_id") for result in results]
         left = [call for call in calls if call.id not in named]
         batch = left[:-1] if named.count("") == 1 else []
         in_turn = iter(left[len(batch) :] if len(left) - len(batch) == named.count("") else [])
@@ -272,16 +274,16 @@ class _Reader:
     def _manage(self, step: Record, text: str, results: list[Record]) -> None:
         """After a boundary of `replace`, the step's observation stands for all that came before."""
         texts = [content for result in results if (content := text_of(result.get("content")))]
-        replaces = word(step, "extra.context_management.boundary") == "replace"
+        replaces = text_at(step, "extra.context_management.boundary") == "replace"
         if replaces:
             self._transcript.finish()
             self._transcript.start_again([Message("user", content) for content in texts])
         span = self._transcript.add(
-            word(step, "extra.context_management.type") or "context management",
+            text_at(step, "extra.context_management.type") or "context management",
             kind="part",
             input=text,
             output="\n".join(texts) or None,
-            started=moment(step, "timestamp"),
+            started=timestamp(step, "timestamp"),
             original=common.original(step),
         )
         for result in results:
@@ -289,9 +291,9 @@ class _Reader:
 
     def _refer(self, result: Record, caller: Span) -> None:
         for reference in records(result.get("subagent_trajectory_ref")):
-            self._callers[word(reference, "trajectory_id", "session_id")] = caller.id
+            self._callers[text_at(reference, "trajectory_id", "session_id")] = caller.id
 
 
 def _call(call: Record) -> ToolCall:
-    name = word(call, "function_name")
-    return ToolCall(name, word(call, "arguments") or "{}", word(call, "tool_call_id") or name)
+    name = text_at(call, "function_name")
+    return ToolCall(name, text_at(call, "arguments") or "{}", text_at(call, "tool_call_id") or name)

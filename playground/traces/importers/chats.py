@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from playground.errors import UsageError
-from playground.parsing.loose_json import Record, first, moment, parsed, record, records, spelt, word
+from playground.parsing.loose_json import Record, as_text, first, parsed, record, records, text_at, timestamp
 from playground.traces import limits
 from playground.traces.importers import common
 from playground.traces.messages import OpenCalls, Turn, is_message, reply_of, tools_of, turns_of
@@ -140,12 +140,12 @@ def read(item: object, source: str) -> ImportedTrace:
         (*spans, *own),
         name=_name(holder),
         task="" if any(span.kind == "model" for span in own) else common.asked(request) or _name(holder),
-        answer=word(holder, "info.submission") or _answer(own),
-        error=_error(holder) or word(response, "error.message") or None,
-        expected=word(holder, "expected", "expected_answer", "target", "ideal") or None,
+        answer=text_at(holder, "info.submission") or _answer(own),
+        error=_error(holder) or text_at(response, "error.message") or None,
+        expected=text_at(holder, "expected", "expected_answer", "target", "ideal") or None,
         verdict=common.verdict_of(first(holder, graded)),
-        verdict_note=f"The file gives {graded} as {word(holder, graded)}." if graded else None,
-        created=moment(holder, "created_at", "created", "timestamp") or moment(response, "created"),
+        verdict_note=f"The file gives {graded} as {text_at(holder, graded)}." if graded else None,
+        created=timestamp(holder, "created_at", "created", "timestamp") or timestamp(response, "created"),
     )
 
 
@@ -174,7 +174,7 @@ def _spans(request: Record, response: Record, prefix: str) -> list[Span]:
             transcript.hear(turn.message, turn.failed)
             continue
         billed = record(first(source, "extra.response")) or source
-        model = word(billed, "model", "modelVersion", "model_version") or word(request, *_MODELS)
+        model = text_at(billed, "model", "modelVersion", "model_version") or text_at(request, *_MODELS)
         transcript.reply(
             turn.message,
             model,
@@ -207,14 +207,14 @@ def _is_plain(turn: Turn) -> bool:
 
 def _name(holder: Record) -> str:
     if (task := first(holder, "task_id")) is None:
-        return word(holder, "instance_id", "custom_id", "title")
-    trial = word(holder, "trial")
-    return f"Task {spelt(task)}" + f", trial {trial}" * bool(trial)
+        return text_at(holder, "instance_id", "custom_id", "title")
+    trial = text_at(holder, "trial")
+    return f"Task {as_text(task)}" + f", trial {trial}" * bool(trial)
 
 
 def _error(holder: Record) -> str:
-    status = word(holder, "info.exit_status")
+    status = text_at(holder, "info.exit_status")
     if status and not status.lower().startswith("submitted"):
         return f"The agent ended with the status {status}."
     error = first(holder, "error.message", "error", "info.error")
-    return spelt(error) if error else ""
+    return as_text(error) if error else ""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from playground.models import finish_reasons
-from playground.parsing.loose_json import Record, count, first, number, parsed, record, spelt
+from playground.parsing.loose_json import Record, as_text, count, first, number, parsed, record
 from playground.traces.messages import final_text, messages_of, reply_of, text_of
 from playground.traces.otlp import payloads
 from storage.records import Message, Sampling, digest
@@ -43,7 +43,7 @@ def sampling_of(settings: object) -> Sampling:
     return Sampling(
         temperature=number(settings, "temperature") or 0.0,
         max_tokens=count(settings, *_LIMITS),
-        stop=tuple(map(spelt, stop if isinstance(stop, list) else [stop])),
+        stop=tuple(map(as_text, stop if isinstance(stop, list) else [stop])),
         seed=count(settings, "seed") or 0,
     )
 
@@ -100,7 +100,7 @@ def said(returned: object) -> Message | None:
         return None
     if reply := reply_of(returned):
         return reply
-    return Message("assistant", spelt(_only(returned, _ANSWERS)))
+    return Message("assistant", as_text(_only(returned, _ANSWERS)))
 
 
 def gap_of(prompt: Sequence[Message], has_outcome: bool, setting: str) -> str:
@@ -115,7 +115,7 @@ def asked(given: object) -> str:
     given = parsed(given)
     users = [message.content for message in messages_of(given) if message.role == "user"]
     task = users[-1] if users else first(given, *_QUESTIONS) if isinstance(given, dict) else given
-    return spelt(task) if isinstance(task, str) else ""
+    return as_text(task) if isinstance(task, str) else ""
 
 
 def answered(returned: object) -> str | None:
@@ -140,16 +140,16 @@ def result_of(returned: object) -> tuple[str | None, Message | None]:
         return text_of(blocks), None
     if returned is None:
         return None, None
-    return spelt(returned) if value is returned else text_of(value), None
+    return as_text(returned) if value is returned else text_of(value), None
 
 
 def arguments_of(given: object) -> str:
     """Tracers wrap a tool's arguments as `input`, or as Python's `args` and `kwargs`."""
     fields: Record = record(parsed(given))
     if fields.keys() == {"args", "kwargs"} and not fields["args"]:
-        return spelt(fields["kwargs"])
+        return as_text(fields["kwargs"])
     inner = parsed(_only(fields, ("input",)))
-    return spelt(inner if inner is not fields and isinstance(inner, dict) else given)
+    return as_text(inner if inner is not fields and isinstance(inner, dict) else given)
 
 
 def _only(value: object, keys: tuple[str, ...]) -> object:

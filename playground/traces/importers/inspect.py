@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from playground.errors import UsageError
-from playground.parsing.loose_json import Record, count, first, moment, record, records, spelt, word
+from playground.parsing.loose_json import Record, as_text, count, first, record, records, text_at, timestamp
 from playground.traces import limits
 from playground.traces.importers import chats, common
 from playground.traces.messages import messages_of, reply_of, text_of, tools_of
@@ -47,7 +47,7 @@ def claims(item: object) -> bool:
 def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
     for log in map(record, items):
         if not (samples := records(log.get("samples"))):
-            cause = word(log, "error.message")
+            cause = text_at(log, "error.message")
             raise UsageError(
                 "This Inspect log has no samples. "
                 + (f"Its task failed: {cause[:300]}" if cause else "Run the task without --no-log-samples.")
@@ -60,35 +60,35 @@ def _run(log: Record, stored: Record) -> ImportedTrace:
     sample = _resolved(stored, record(stored.get("attachments")))
     spans = _Events(sample).spans()
     if not any(span.kind == "model" for span in spans):
-        chat = {"messages": sample.get("messages"), "model": word(log, "eval.model")}
+        chat = {"messages": sample.get("messages"), "model": text_at(log, "eval.model")}
         spans = list(chats.read(chat, LABEL).spans) if chats.request_in(chat) else spans
     task, target, reply = sample.get("input"), sample.get("target"), reply_of(sample.get("output"))
-    targets = list(filter(None, map(spelt, target if isinstance(target, list) else [target])))
+    targets = list(filter(None, map(as_text, target if isinstance(target, list) else [target])))
     scores = record(sample.get("scores")) or ({"score": sample["score"]} if sample.get("score") else {})
     grades = [first(score, "value") for score in scores.values()]
-    notes = [f"{spelt(name)} gives {spelt(grade)}" for name, grade in zip(scores, grades, strict=True)]
-    epoch = f", epoch {word(sample, 'epoch')}" * ((count(log, "eval.config.epochs") or 1) > 1)
-    limit = word(sample, "limit.type") and "It reached its {} limit of {}.".format(
-        word(sample, "limit.type"), word(sample, "limit.limit")
+    notes = [f"{as_text(name)} gives {as_text(grade)}" for name, grade in zip(scores, grades, strict=True)]
+    epoch = f", epoch {text_at(sample, 'epoch')}" * ((count(log, "eval.config.epochs") or 1) > 1)
+    limit = text_at(sample, "limit.type") and "It reached its {} limit of {}.".format(
+        text_at(sample, "limit.type"), text_at(sample, "limit.limit")
     )
     return ImportedTrace(
-        common.run_id(word(log, "eval.run_id"), word(log, "eval.task_id"), stored),
+        common.run_id(text_at(log, "eval.run_id"), text_at(log, "eval.task_id"), stored),
         LABEL,
         tuple(spans),
-        name=f"{word(log, 'eval.task')}, sample {word(sample, 'id')}{epoch}",
-        task=spelt(task) if isinstance(task, str) else common.asked(task),
-        answer=word(sample, "output.completion") or (reply.content if reply else "") or None,
-        error=word(sample, "error.message") or limit or None,
+        name=f"{text_at(log, 'eval.task')}, sample {text_at(sample, 'id')}{epoch}",
+        task=as_text(task) if isinstance(task, str) else common.asked(task),
+        answer=text_at(sample, "output.completion") or (reply.content if reply else "") or None,
+        error=text_at(sample, "error.message") or limit or None,
         expected=next(iter(targets), None),
         also_accepted=tuple(targets[1:]),
         verdict=_verdict(grades[0]) if grades else None,
         verdict_note=f"Inspect's scorer {'; '.join(notes)}." if notes else None,
-        created=moment(sample, "started_at") or moment(log, "eval.created"),
+        created=timestamp(sample, "started_at") or timestamp(log, "eval.created"),
     )
 
 
 def _verdict(grade: object) -> bool | None:
-    return _GRADES.get(spelt(grade).lower(), common.verdict_of(grade))
+    return _GRADES.get(as_text(grade).lower(), common.verdict_of(grade))
 
 
 def _resolved(value: Any, attachments: Record) -> Any:
@@ -97,7 +97,7 @@ def _resolved(value: Any, attachments: Record) -> Any:
         scheme, _, key = (
             value.partition("://") if value.startswith(("attachment://", "tc://")) else ("", "", "")
         )
-        return spelt(attachments.get(key, value)) if scheme else value
+        return as_text(attachments.get(key, value)) if scheme else value
     if isinstance(value, list):
         return [_resolved(item, attachments) for item in value]
     if isinstance(value, dict):
@@ -129,7 +129,7 @@ class _Events:
     def _walk(self, events: list[Record], outer: str | None) -> None:
         steps = [outer]
         for event in events:
-            kind, time = word(event, "event"), moment(event, "timestamp")
+            kind, time = text_at(event, "event"), timestamp(event, "timestamp")
             own = f"e{len(self._spans)}"
             if kind == "span_begin":
                 own, parent = _id(event, "id") or own, _id(event, "parent_id") or steps[-1]
@@ -152,12 +152,12 @@ class _Events:
         kind = event["event"]
         span = Span(
             own,
-            word(event, "name") or kind,
+            text_at(event, "name") or kind,
             "part",
             parent,
-            moment(event, "timestamp"),
-            moment(event, "completed"),
-            word(event, "error.message", "error") or None,
+            timestamp(event, "timestamp"),
+            timestamp(event, "completed"),
+            text_at(event, "error.message", "error") or None,
             original=common.original({key: value for key, value in event.items() if key not in _BULK}),
         )
         if kind == "model":
@@ -165,31 +165,33 @@ class _Events:
         elif kind == "tool":
             span = replace(
                 span,
-                name=word(event, "function"),
+                name=text_at(event, "function"),
                 kind="tool",
-                input=word(event, "arguments") or "{}",
+                input=text_at(event, "arguments") or "{}",
                 output=text_of(event.get("result")) or span.error or "",
-                call_id=word(event, "id"),
+                call_id=text_at(event, "id"),
             )
         else:
-            span = replace(span, input=word(event, "input"), output=word(event, "result", "type") or None)
+            span = replace(
+                span, input=text_at(event, "input"), output=text_at(event, "result", "type") or None
+            )
         self._spans[own] = span
         self._walk(records(event.get("events")), own)
 
     def _model(self, span: Span, event: Record) -> Span:
         output, prompt = record(event.get("output")), self._prompt(event)
-        reply, error = reply_of(output), span.error or word(output, "error") or None
+        reply, error = reply_of(output), span.error or text_at(output, "error") or None
         return replace(
             span,
-            name=word(event, "model"),
+            name=text_at(event, "model"),
             kind="model",
-            model=word(event, "model"),
+            model=text_at(event, "model"),
             error=error,
             prompt=prompt,
             reply=None if error else reply,
             tools=tools_of(event.get("tools")),
             sampling=common.sampling_of(event.get("config")),
-            usage=usage_in(output, word(event, "model")),
+            usage=usage_in(output, text_at(event, "model")),
             early_end=common.early_end(output),
         )
 
@@ -210,10 +212,10 @@ class _Events:
 
 
 def _id(event: Record, key: str) -> str | None:
-    return f"s{common.span_id(name)}" if (name := word(event, key)) else None
+    return f"s{common.span_id(name)}" if (name := text_at(event, key)) else None
 
 
 def _frame(own: str, parent: str | None, event: Record) -> Span:
-    kind = word(event, "type")
-    name = f"scorer {word(event, 'name')}" if kind == "scorer" else word(event, "name")
-    return Span(own, name, _KINDS.get(kind, "other"), parent, moment(event, "timestamp"))
+    kind = text_at(event, "type")
+    name = f"scorer {text_at(event, 'name')}" if kind == "scorer" else text_at(event, "name")
+    return Span(own, name, _KINDS.get(kind, "other"), parent, timestamp(event, "timestamp"))

@@ -6,7 +6,17 @@ from dataclasses import replace
 from typing import Any
 
 from playground.errors import UsageError
-from playground.parsing.loose_json import Record, count, first, moment, number, parsed, record, records, word
+from playground.parsing.loose_json import (
+    Record,
+    count,
+    first,
+    number,
+    parsed,
+    record,
+    records,
+    text_at,
+    timestamp,
+)
 from playground.traces import limits
 from playground.traces.importers import common
 from playground.traces.messages import text_of, tools_of
@@ -42,10 +52,10 @@ def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
             )
         trace = record(first(item, "trace")) or (record(item) if first(item, "observations") else {})
         for one in filter(_is_observation, _observations(item)):
-            key = word(trace, "id") or word(one, *_TRACE)
+            key = text_at(trace, "id") or text_at(one, *_TRACE)
             traces[key] = trace or traces.get(key, {})
             # The download lists each twice, and the copy inside the trace may lack its input and output.
-            known = observed.setdefault(key, {}).setdefault(word(one, "id"), {})
+            known = observed.setdefault(key, {}).setdefault(text_at(one, "id"), {})
             known.update((name, value) for name, value in one.items() if value is not None)
     for key, trace in traces.items():
         yield _run(trace, list(observed[key].values()))
@@ -57,7 +67,7 @@ def _observations(item: object) -> list[Record]:
 
 
 def _is_observation(one: Record) -> bool:
-    return bool(word(one, "id") and word(one, "type").isupper() and first(one, *_START))
+    return bool(text_at(one, "id") and text_at(one, "type").isupper() and first(one, *_START))
 
 
 def _is_bare_trace(item: object) -> bool:
@@ -69,19 +79,19 @@ def _is_bare_trace(item: object) -> bool:
 
 def _run(trace: Record, observations: list[Record]) -> ImportedTrace:
     limits.check_records(len(observations), "observations")
-    observations.sort(key=lambda one: (moment(one, *_START) or 0, word(one, "id")))
+    observations.sort(key=lambda one: (timestamp(one, *_START) or 0, text_at(one, "id")))
     scores = records(trace.get("scores"))
     # What a score means is up to its project: 1 for `hallucination` is no pass. So there is no verdict.
-    notes = dict.fromkeys(f"{word(one, 'name')} {word(one, 'stringValue', 'value')}" for one in scores)
+    notes = dict.fromkeys(f"{text_at(one, 'name')} {text_at(one, 'stringValue', 'value')}" for one in scores)
     return ImportedTrace(
         common.run_id(observations),
         LABEL,
         tuple(map(_span, observations)),
-        name=word(trace, "name"),
+        name=text_at(trace, "name"),
         task=common.asked(_value(trace, "input")),
         answer=common.answered(_value(trace, "output")),
         verdict_note=f"Langfuse gives {', '.join(notes)}." if notes else None,
-        created=moment(trace, "timestamp"),
+        created=timestamp(trace, "timestamp"),
     )
 
 
@@ -100,18 +110,18 @@ def _span(one: Record) -> Span:
     metadata = record(parsed(_value(one, "metadata")))
     attributes = record(parsed(metadata.get("attributes")))
     given, returned = _value(one, "input"), _value(one, "output")
-    parent = word(one, "parentObservationId", "parent_observation_id")
-    status = word(one, "statusMessage", "status_message")
+    parent = text_at(one, "parentObservationId", "parent_observation_id")
+    status = text_at(one, "statusMessage", "status_message")
     failure = status or "Langfuse marks it as an error."
     span = Span(
-        common.span_id(word(one, "id")),
-        word(one, "name") or word(one, "type").lower(),
-        _KINDS.get(word(one, "type"), "other"),
+        common.span_id(text_at(one, "id")),
+        text_at(one, "name") or text_at(one, "type").lower(),
+        _KINDS.get(text_at(one, "type"), "other"),
         common.span_id(parent) or None,
-        moment(one, *_START),
-        moment(one, "endTime", "end_time"),
-        failure if word(one, "level") == "ERROR" or signal_in(status) else None,
-        scope=word(parsed(metadata.get("scope")), "name"),
+        timestamp(one, *_START),
+        timestamp(one, "endTime", "end_time"),
+        failure if text_at(one, "level") == "ERROR" or signal_in(status) else None,
+        scope=text_at(parsed(metadata.get("scope")), "name"),
         original=common.original(one),
     )
     if span.kind == "model":
@@ -122,15 +132,17 @@ def _span(one: Record) -> Span:
         return replace(
             span,
             kind="tool",
-            name=word(attributes, "gen_ai.tool.name", "ai.toolCall.name", "tool.name") or span.name,
+            name=text_at(attributes, "gen_ai.tool.name", "ai.toolCall.name", "tool.name") or span.name,
             input=common.arguments_of(given),
             output=output,
-            call_id=message.call_id if message else word(attributes, "gen_ai.tool.call.id", "ai.toolCall.id"),
+            call_id=message.call_id
+            if message
+            else text_at(attributes, "gen_ai.tool.call.id", "ai.toolCall.id"),
         )
     span = replace(span, input=common.asked(given) or text_of(given), output=common.answered(returned))
-    if agent := word(attributes, "gen_ai.agent.name"):
+    if agent := text_at(attributes, "gen_ai.agent.name"):
         return replace(span, kind="agent", name=agent)
-    is_node = word(metadata, "langgraph_node") == span.name and word(one, "level") != "DEBUG"
+    is_node = text_at(metadata, "langgraph_node") == span.name and text_at(one, "level") != "DEBUG"
     return replace(span, kind="part", input="") if is_node and span.kind == "other" else span
 
 
@@ -140,11 +152,11 @@ def _generation(span: Span, one: Record, metadata: Record, attributes: Record) -
     offered = [entry["content"] for entry in records(listed) if _is_definition(entry)]
     prompt = common.prompt_of(_mended(listed) if isinstance(listed, list) and records(listed) else given)
     system = text_of(parsed(attributes.get("gen_ai.system_instructions")))
-    system = system or word(parsed(returned), "instructions")
+    system = system or text_at(parsed(returned), "instructions")
     if prompt and system and prompt[0].role not in ("system", "tool"):
         prompt = (Message("system", system), *prompt)
     reply = common.said(returned)
-    model = word(one, "model", "providedModelName", "provided_model_name")
+    model = text_at(one, "model", "providedModelName", "provided_model_name")
     reasons = first(
         attributes, "gen_ai.response.finish_reasons", "llm.finish_reason", "ai.response.finishReason"
     )
@@ -174,11 +186,13 @@ def _is_definition(entry: object) -> bool:
 def _mended(entries: list[Any]) -> list[Any]:
     """The same handler gives a result its tool's name for a role."""
     called = {
-        word(call, "function.name", "name") for one in entries for call in records(first(one, "tool_calls"))
+        text_at(call, "function.name", "name")
+        for one in entries
+        for call in records(first(one, "tool_calls"))
     }
     called -= {"", "user", "assistant", "system"}
     return [
-        one | {"role": "tool", "name": one["role"]} if word(one, "role") in called else one
+        one | {"role": "tool", "name": one["role"]} if text_at(one, "role") in called else one
         for one in entries
         if not _is_definition(one)
     ]
@@ -216,7 +230,7 @@ def _counts(one: Record, details: Record) -> Counts:
         # Older SDKs gave the cache and the reasoning beside an input and an output that include them.
         written = counts.get("output", written)
         sent = total - written
-    if not (sent or written) and word(one, "usage.unit", "unit") in ("", "TOKENS"):
+    if not (sent or written) and text_at(one, "usage.unit", "unit") in ("", "TOKENS"):
         sent = count(one, "usage.input", "promptTokens", "inputUsage") or 0
         written = count(one, "usage.output", "completionTokens", "outputUsage") or 0
         total = count(one, "usage.total", "totalTokens", "totalUsage")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from playground.errors import UsageError
-from playground.parsing.loose_json import Record, first, moment, record, records, spelt, word
+from playground.parsing.loose_json import Record, as_text, first, record, records, text_at, timestamp
 from playground.traces import limits
 from playground.traces.importers import common
 from playground.traces.messages import tools_of
@@ -18,11 +18,11 @@ _SETTING = "Check that LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS are not 
 
 
 def claims(item: object) -> bool:
-    return any(word(run, "run_type") and word(run, "id") for run in _listed(item))
+    return any(text_at(run, "run_type") and text_at(run, "id") for run in _listed(item))
 
 
 def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
-    runs = {word(run, "id"): run for item in items for top in _listed(item) for run in _flat(top, None)}
+    runs = {text_at(run, "id"): run for item in items for top in _listed(item) for run in _flat(top, None)}
     if "" in runs:
         raise UsageError("One of its LangSmith runs has no id.")
     traces: dict[str, list[Record]] = {}
@@ -51,7 +51,7 @@ def _trace_of(own: str, runs: dict[str, Record], roots: dict[str, str]) -> str:
     climbed: set[str] = set()
     while own in runs and own not in roots and own not in climbed:
         climbed.add(own)
-        own = word(runs[own], "trace_id", "parent_run_id") or own
+        own = text_at(runs[own], "trace_id", "parent_run_id") or own
     root = roots.get(own, own)
     roots.update(dict.fromkeys(climbed, root))
     return root
@@ -59,53 +59,55 @@ def _trace_of(own: str, runs: dict[str, Record], roots: dict[str, str]) -> str:
 
 def _run(runs: list[Record]) -> ImportedTrace:
     limits.check_records(len(runs), "steps")
-    runs.sort(key=lambda run: (moment(run, "start_time") or 0, word(run, "dotted_order"), word(run, "id")))
+    runs.sort(
+        key=lambda run: (timestamp(run, "start_time") or 0, text_at(run, "dotted_order"), text_at(run, "id"))
+    )
     root = next((run for run in runs if not run["parent_run_id"]), {})
     feedback = record(root.get("feedback_stats"))
-    notes = [f"{spelt(key)} {word(stats, 'avg', 'values')}" for key, stats in feedback.items()]
+    notes = [f"{as_text(key)} {text_at(stats, 'avg', 'values')}" for key, stats in feedback.items()]
     is_call = _kind(root) == "model"
     return ImportedTrace(
         common.run_id(runs),
         LABEL,
         tuple(map(_span, runs)),
-        name=word(root, "name"),
+        name=text_at(root, "name"),
         task="" if is_call else common.asked(root.get("inputs")),
         answer=None if is_call else common.answered(root.get("outputs") or None),
-        error=word(root, "error") or None,
+        error=text_at(root, "error") or None,
         verdict=common.verdict_of(first(feedback, "correctness.avg", "correct.avg")),
         verdict_note=f"LangSmith gives {', '.join(notes)}." if notes else None,
     )
 
 
 def _kind(run: Record) -> Kind:
-    return _KINDS.get(word(run, "run_type").lower(), "other")
+    return _KINDS.get(text_at(run, "run_type").lower(), "other")
 
 
 def _span(run: Record) -> Span:
     given, returned = run.get("inputs") or None, run.get("outputs") or None
     span = Span(
-        common.span_id(word(run, "id")),
-        word(run, "name") or word(run, "run_type"),
+        common.span_id(text_at(run, "id")),
+        text_at(run, "name") or text_at(run, "run_type"),
         _kind(run),
-        common.span_id(word(run, "parent_run_id")) or None,
-        moment(run, "start_time"),
-        moment(run, "end_time"),
-        word(run, "error") or None,
+        common.span_id(text_at(run, "parent_run_id")) or None,
+        timestamp(run, "start_time"),
+        timestamp(run, "end_time"),
+        text_at(run, "error") or None,
         original=common.original(run),
     )
     if span.kind == "model":
         return _model(span, run)
     if span.kind == "tool":
         output, message = common.result_of(returned)
-        call_id = message.call_id if message else word(run, "extra.tool_call_id")
+        call_id = message.call_id if message else text_at(run, "extra.tool_call_id")
         return replace(span, input=common.arguments_of(given) or "{}", output=output, call_id=call_id)
-    is_node = word(
+    is_node = text_at(
         run, "extra.metadata.langgraph_node", "metadata.langgraph_node"
     ) == span.name and not span.name.startswith("__")
     return replace(
         span,
         kind="part" if is_node else span.kind,
-        input="" if is_node else common.asked(given) or spelt(given),
+        input="" if is_node else common.asked(given) or as_text(given),
         output=common.answered(returned),
     )
 
@@ -115,8 +117,8 @@ def _model(span: Span, run: Record) -> Span:
     settings = given | record(first(run, "extra.invocation_params"))
     prompt, reply, generation = common.prompt_of(given), common.said(returned), _generation(returned)
     message = record(first(generation, "message.kwargs", "message"))
-    named = word(run, "extra.metadata.ls_model_name", "metadata.ls_model_name")
-    model = named or word(settings, "model", "model_name")
+    named = text_at(run, "extra.metadata.ls_model_name", "metadata.ls_model_name")
+    model = named or text_at(settings, "model", "model_name")
     return replace(
         span,
         model=model,

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
-from playground.parsing.loose_json import Record, parsed, spelt
+from playground.parsing.loose_json import Record, as_text, parsed
 from playground.traces.message_blocks import respelt
 from playground.traces.records import Kind, Outcome
 from storage.records import Message, Sampling, ToolCall, ToolSchema, Usage
@@ -55,7 +55,7 @@ class Attributes:
                 items = self.lists[name]
                 if index not in items:
                     items[index] = {}
-                items[index][rest] = value or spelt(_plain(held))
+                items[index][rest] = value or as_text(_plain(held))
             else:
                 self.values[key] = value or _plain(held)
 
@@ -68,7 +68,7 @@ class Attributes:
     def text(self, *keys: str) -> str:
         for key in keys:
             if (value := self.values.get(key)) is not None and value != "":
-                return value if isinstance(value, str) else spelt(value)
+                return value if isinstance(value, str) else as_text(value)
         return ""
 
     def json(self, *keys: str) -> Any:

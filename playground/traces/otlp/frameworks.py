@@ -2,7 +2,7 @@
 
 import re
 
-from playground.parsing.loose_json import Record, first, record, records, spelt, word
+from playground.parsing.loose_json import Record, as_text, first, record, records, text_at
 from playground.traces.otlp import payloads
 from playground.traces.otlp.attributes import Fields, Recorded
 from playground.traces.records import Kind
@@ -29,12 +29,12 @@ def read(span: Recorded, kind: Kind) -> Fields:
 
 
 def langchain(name: str, kind: Kind, metadata: Record, is_root: bool) -> Fields:
-    node = word(metadata, "langgraph_node")
-    path = [part.partition(":")[0] for part in word(metadata, "langgraph_checkpoint_ns").split("|")]
+    node = text_at(metadata, "langgraph_node")
+    path = [part.partition(":")[0] for part in text_at(metadata, "langgraph_checkpoint_ns").split("|")]
     # Every prebuilt agent has a node `model`, so a subgraph's work goes by the node that holds it.
-    agent = word(metadata, "lc_agent_name") or (path[-2] if len(path) > 1 else node)
+    agent = text_at(metadata, "lc_agent_name") or (path[-2] if len(path) > 1 else node)
     fields: Fields = {"agent": agent} if agent else {}
-    if kind == "tool" and (call_id := word(metadata, "lc_tool_call_id")):
+    if kind == "tool" and (call_id := text_at(metadata, "lc_tool_call_id")):
         fields["call_id"] = call_id
     if kind in ("model", "tool", "other") or is_root or "ls_retriever_name" in metadata:
         return fields
@@ -66,17 +66,17 @@ def _llama_index(span: Recorded, kind: Kind) -> Fields:
 
 def _crewai(span: Recorded, kind: Kind) -> Fields:
     if kind == "tool":
-        calling = word(span.json("input.value"), "calling")
-        return {"input": spelt(payloads.literal(calling.partition(" arguments=")[2]))} if calling else {}
+        calling = text_at(span.json("input.value"), "calling")
+        return {"input": as_text(payloads.literal(calling.partition(" arguments=")[2]))} if calling else {}
     if span.name.endswith("._execute_core"):
         name = span.text("graph.node.id") or span.name.removesuffix("._execute_core")
-        task = span.text("task_description") or word(span.json("output.value"), "description")
+        task = span.text("task_description") or text_at(span.json("output.value"), "description")
         return {"name": name, "agent": name, "input": task}
     if "crew_tasks" not in span.values:
         return {}
     # The tasks are recorded as templates at the start, and filled in only among the results.
     tasks = records(first(span.json("output.value"), "tasks_output")) or records(span.json("crew_tasks"))
-    task = word(tasks[0], "description") if tasks else ""
+    task = text_at(tasks[0], "description") if tasks else ""
     for name, value in record(span.json("crew_inputs")).items():
-        task = task.replace(f"{{{name}}}", spelt(value))
+        task = task.replace(f"{{{name}}}", as_text(value))
     return {"name": _CREW_ID.sub("", span.name.rpartition(".")[0] or span.name), "input": task}

@@ -1,6 +1,6 @@
 """OpenTelemetry's GenAI conventions, old and new: https://opentelemetry.io/docs/specs/semconv/gen-ai/"""
 
-from playground.parsing.loose_json import Record, first, parsed, record, records, spelt, word
+from playground.parsing.loose_json import Record, as_text, first, parsed, record, records, text_at
 from playground.traces.importers.common import early_end
 from playground.traces.messages import messages_of, text_of
 from playground.traces.otlp import attributes, payloads
@@ -57,7 +57,9 @@ def read(span: Recorded, known: MessageCache) -> Fields:
     if kind == "other":
         return {"kind": kind}
     name = agent if kind == "agent" else span.text("gen_ai.workflow.name", "gen_ai.task.name")
-    found = [word(document, "content", "id") for document in records(span.json("gen_ai.retrieval.documents"))]
+    found = [
+        text_at(document, "content", "id") for document in records(span.json("gen_ai.retrieval.documents"))
+    ]
     # Pydantic AI records a run's answer under a name of its own.
     answer = payloads.made(content.get("gen_ai.output.messages")) or span.text("final_result")
     return {
@@ -165,7 +167,7 @@ def read_legacy(span: Recorded, known: MessageCache) -> Fields:
 
 def _events(span: Recorded) -> list[tuple[str, Record]]:
     """An event's body is its attributes, or JSON in one of them. Pydantic AI kept its own list."""
-    found = [(spelt(body.get("event.name")), body) for body in records(span.json("events"))]
+    found = [(as_text(body.get("event.name")), body) for body in records(span.json("events"))]
     for event in span.events:
         found.append(
             (event.name, record(event.attributes.json("gen_ai.event.content")) or event.attributes.values)

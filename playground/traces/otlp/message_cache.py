@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from pydantic_core import from_json
 
-from playground.parsing.loose_json import parsed, spelt
+from playground.parsing.loose_json import as_text, parsed
 from playground.traces.messages import messages_of, reply_of, tools_of
 from playground.traces.otlp.attributes import Item
 from storage.records import Message, ToolCall, ToolSchema
@@ -79,7 +79,7 @@ def salvaged(value: object) -> object:
 
 
 def schemas(definitions: Sequence[object]) -> tuple[ToolSchema, ...]:
-    return _schemas(tuple(map(spelt, definitions)))
+    return _schemas(tuple(map(as_text, definitions)))
 
 
 @lru_cache(maxsize=200)

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from playground.parsing.loose_json import first, number, record, spelt, word
+from playground.parsing.loose_json import as_text, first, number, record, text_at
 from playground.traces.importers import common
 from playground.traces.otlp import frameworks, payloads
 from playground.traces.otlp.attributes import Fields, Recorded
@@ -24,12 +24,12 @@ _KINDS: dict[str, Kind] = {
 def read(span: Recorded, known: MessageCache) -> Fields:
     if "mlflow" not in span.families:
         return {}
-    kind = _KINDS.get(spelt(_value(span, "mlflow.spanType")).upper())
+    kind = _KINDS.get(as_text(_value(span, "mlflow.spanType")).upper())
     given, made = _value(span, "mlflow.spanInputs"), _value(span, "mlflow.spanOutputs")
     if kind == "model":
         found = _call(span, given, made, known)
     elif kind == "tool":
-        call_id = spelt(_value(span, "tool_call_id"))
+        call_id = as_text(_value(span, "tool_call_id"))
         found = {"call_id": call_id, **payloads.tool_use(given, made)}
     else:
         found = {"input": payloads.given(given), "output": payloads.made(made, strict=True)}
@@ -52,7 +52,9 @@ def _value(span: Recorded, key: str) -> Any:
 def _call(span: Recorded, given: object, made: object, known: MessageCache) -> Fields:
     settings = record(given) | record(_value(span, "invocation_params"))
     model = (
-        spelt(_value(span, "mlflow.llm.model")) or word(made, "model") or word(settings, "model", "modelId")
+        as_text(_value(span, "mlflow.llm.model"))
+        or text_at(made, "model")
+        or text_at(settings, "model", "modelId")
     )
     usage = combined(usage_of(_value(span, "mlflow.chat.tokenUsage"), model), usage_in(made, model))
     cost = number(_value(span, "mlflow.llm.cost"), "total_cost")

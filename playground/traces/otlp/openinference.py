@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from playground.parsing.loose_json import first, parsed, record, spelt
+from playground.parsing.loose_json import as_text, first, parsed, record
 from playground.traces.importers.common import early_end
 from playground.traces.otlp import attributes, frameworks, payloads
 from playground.traces.otlp.attributes import Fields, Item, Recorded, nested
@@ -124,7 +124,7 @@ def _completion_prompt(span: Recorded, known: MessageCache) -> Messages:
     text = texts[0] if isinstance(texts, list) and texts else None
     if text is None and span.text("input.mime_type") != "application/json":
         text = span.get("input.value")
-    return known.listed([{"role": "user", "content": spelt(text)}]) if text else ()
+    return known.listed([{"role": "user", "content": as_text(text)}]) if text else ()
 
 
 def _reply(span: Recorded, known: MessageCache) -> Message | None:

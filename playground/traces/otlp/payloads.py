@@ -6,7 +6,7 @@ import re
 import warnings
 from itertools import takewhile
 
-from playground.parsing.loose_json import Record, first, parsed, record, spelt
+from playground.parsing.loose_json import Record, as_text, first, parsed, record
 from playground.traces.messages import final_text, text_of, turns_of
 from playground.traces.otlp.attributes import Fields
 
@@ -59,7 +59,7 @@ def _unwrapped(whole: object, keys: tuple[str, ...], strict: bool = False) -> st
     value = parsed(whole)
     for _ in range(_MAX_LAYERS):
         if isinstance(value, str):
-            return "" if _PYTHON_OBJECT.match(value) else spelt(value)
+            return "" if _PYTHON_OBJECT.match(value) else as_text(value)
         if isinstance(value, list) and value:
             if said := _last_said(value):
                 return said
@@ -73,9 +73,9 @@ def _unwrapped(whole: object, keys: tuple[str, ...], strict: bool = False) -> st
             if key and keys is _MADE and isinstance(value[key], dict) and _is_wrapper(value, key):
                 whole = value[key]
             if key == "structured_response":
-                return spelt(value[key])
+                return as_text(value[key])
             value = value[key] if key else next(iter(value.values())) if len(value) == 1 else None
-    return spelt(whole)
+    return as_text(whole)
 
 
 def _is_wrapper(value: Record, key: str) -> bool:
@@ -103,17 +103,17 @@ def _arguments(given: object, names: list[str]) -> str:
     if isinstance(value, str):
         value = literal(value) or value
     if not isinstance(value, dict):
-        return spelt({names[0]: value} if len(names) == 1 and value is not None else given)
+        return as_text({names[0]: value} if len(names) == 1 and value is not None else given)
     if "input_str" in value and "kwargs" in value:
-        return spelt(value.get("inputs") or value["input_str"])
+        return as_text(value.get("inputs") or value["input_str"])
     if isinstance(named := value.get("kwargs"), dict) and "kwargs" not in names:
         placed = value["args"] if isinstance(value.get("args"), list) else []
         if len(placed) == 1 and isinstance(placed[0], dict) and not named:
-            return spelt(placed[0])
+            return as_text(placed[0])
         if len(placed) <= len(names):
-            return spelt(dict(zip(names, placed, strict=False)) | named)
-        return spelt({"args": placed} | named)
-    return spelt(value)
+            return as_text(dict(zip(names, placed, strict=False)) | named)
+        return as_text({"args": placed} | named)
+    return as_text(value)
 
 
 def _result(whole: object) -> Fields:
@@ -122,18 +122,18 @@ def _result(whole: object) -> Fields:
         return {}
     value = parsed(whole)
     if isinstance(value, str):
-        return {"output": spelt(value)}
+        return {"output": as_text(value)}
     if isinstance(value, dict) and value.keys() == {"output", "kwargs"}:
         whole = value = value["output"]
     inner = record(first(value, "data", "kwargs")) or record(value)
     if "tool_call_id" in inner and "content" in inner:
         text, failed = text_of(inner["content"]), inner.get("status") == "error"
-        return {"output": text, "error": text if failed else None, "call_id": spelt(inner["tool_call_id"])}
+        return {"output": text, "error": text if failed else None, "call_id": as_text(inner["tool_call_id"])}
     if "raw_output" in inner and "tool_name" in inner:
         text, failed = text_of(first(inner, "blocks", "content", "raw_output")), inner.get("is_error") is True
     elif "isError" in inner and "content" in inner:
         text, failed = text_of(inner["content"]), inner["isError"] is True
     else:
         text, failed = text_of(value), False
-        text = spelt(whole) if text == spelt(value) else text
+        text = as_text(whole) if text == as_text(value) else text
     return {"output": text, "error": text if failed else None}
