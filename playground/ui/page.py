@@ -1,4 +1,4 @@
-"""The shell: the tabs, the form, and a place in each tab for the inspector."""
+"""Builds the Gradio page: the tabs, the form, and an element in each tab that the JavaScript fills."""
 
 from typing import Any
 
@@ -26,8 +26,19 @@ THEME = gr.themes.Base(
 )
 
 
+class QueuelessBlocks(gr.Blocks):
+    """A page that never starts Gradio's queue, so every event with a handler must set `queue=False`.
+
+    An idle queue polls up to a thousand times a second, which takes processor time from the local model.
+    """
+
+    def run_startup_events(self) -> None:
+        self.is_running = True
+
+
 def build_page(playground: Playground, launch: dict[str, Any]) -> gr.Blocks:
-    page = gr.Blocks(title="Agent Playground", analytics_enabled=False, fill_width=True)
+    """Build the full page. `launch` holds the command line's settings, which the form starts with."""
+    page = QueuelessBlocks(title="Agent Playground", analytics_enabled=False, fill_width=True)
     with page:
         with gr.Tabs(elem_id="tabs"):
             with gr.Tab("Playground", elem_id="tab-playground") as tab, gr.Row(elem_id="playground"):
@@ -50,14 +61,12 @@ def build_page(playground: Playground, launch: dict[str, Any]) -> gr.Blocks:
             with gr.Tab("Your files", elem_id="tab-uploads"):
                 _inspector("uploads")
         connect(page, tab, form, inspector, playground, launch)
-    # No event uses Gradio's queue, whose idle polling would take processor time from the local model.
-    page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = 1
     return page
 
 
 def build_reading_page() -> gr.Blocks:
-    """With no form, and so no event that Gradio could run."""
-    page = gr.Blocks(title="Agent Playground", analytics_enabled=False, fill_width=True)
+    """Build the read-only page. It has no form, and so no event that Gradio could run."""
+    page = QueuelessBlocks(title="Agent Playground", analytics_enabled=False, fill_width=True)
     with page, gr.Tabs(elem_id="tabs"):
         with gr.Tab("Playground", elem_id="tab-playground"):
             _inspector("run", "read-only")
@@ -68,7 +77,10 @@ def build_reading_page() -> gr.Blocks:
 
 
 def _inspector(module: str, mode: str = "") -> gr.HTML:
-    """The template is static: Gradio would run ${...} found in any data put into one."""
+    """Add the element that a JavaScript module draws in.
+
+    The template is static, because Gradio would run any ${...} in data that is put into one.
+    """
     return gr.HTML(
         html_template=f'<div class="pg pg-{module} {mode}"></div>',
         js_on_load=calling(module, "mount(element.querySelector('.pg'), trigger)"),
