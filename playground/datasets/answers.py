@@ -141,7 +141,7 @@ def _guess(record: Record, items: list[str], value: Any, plural: bool) -> str | 
         return None if plural else "whole"
     if plural:
         return "any"
-    values = {next(iter(cells.numbers(item).values()), None) for item in items}
+    values = {next(iter(cells.parse_number(item).values()), None) for item in items}
     if None not in values and len(values) > 1:
         one = _ASKS_FOR_ONE.search(task) or ASKS_FOR_AMOUNT.search(task)
         return "whole" if MAY_ASK_FOR_LIST.search(task) else "any" if one else None
@@ -201,7 +201,9 @@ def _undo_spreadsheet(value: Value, review: Review) -> None:
     elif value.scorer not in ("auto", "number", "date"):
         return
     elif (match := _NEGATIVE.fullmatch(text)) and text not in value.task:
-        if cells.numbers(digits := match[1] or match[2]) and ("," not in digits or "." in digits or match[2]):
+        if cells.parse_number(digits := match[1] or match[2]) and (
+            "," not in digits or "." in digits or match[2]
+        ):
             value.text = f"-{digits}"
             review.note(f"{where} is read as {value.text}.")
     elif (
@@ -215,7 +217,7 @@ def _undo_spreadsheet(value: Value, review: Review) -> None:
 
 
 def _days(text: str, last_year: int | None = None) -> dict[str, datetime]:
-    moments = {order: cells.moment(text, order, last_year) for order in ("dmy", "mdy")}
+    moments = {order: cells.parse_datetime(text, order, last_year) for order in ("dmy", "mdy")}
     return {
         order: day for order, day in moments.items() if day and not (day.hour or day.minute or day.second)
     }
@@ -239,7 +241,7 @@ def _respell_numbers(values: list[Value], separator: str, review: Review) -> Non
         value: found
         for value in values
         if (match := _FIGURE.fullmatch(value.text)) and not _ADDRESS.fullmatch(value.text)
-        if (found := cells.numbers(match[2]))
+        if (found := cells.parse_number(match[2]))
     }
     # "2,3" may be a list, so it proves nothing about the decimal mark until that is settled.
     commas = [value for value in figures if _COMMAS.fullmatch(value.text) and value.scorer != "number"]
@@ -303,4 +305,6 @@ def _settle(
     """The convention for the values that fit both."""
     both = {value: found for value, found in readings.items() if len(found) == 2}
     by_way = {way: {value.text: found[way] for value, found in both.items()} for way in ways}
-    return cells.settle(by_way, proven, {value.text: value.place for value in reversed(both)}, review)
+    return cells.choose_convention(
+        by_way, proven, {value.text: value.place for value in reversed(both)}, review
+    )

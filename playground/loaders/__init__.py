@@ -1,1 +1,1 @@
-"""Users' files, read by pure functions: documents.py and tables.py. docs/file-formats.md gives the rules."""
+"""Reads users' documents and tables, with pure functions. docs/file-formats.md gives the rules."""

@@ -1,4 +1,4 @@
-"""What one cell can mean, and which convention for numbers and dates a file follows."""
+"""Parses one cell as a number or a date, and finds which convention for those a file follows."""
 
 import math
 import re
@@ -47,6 +47,13 @@ _DATES = [
     )
 ]
 
+DECIMAL_MARKS = {"point": ".", "comma": ","}
+DATE_ORDERS = {"day-first": "dmy", "month-first": "mdy"}
+AS_TEXT = "text"
+
+Readings = Mapping[str, Mapping[Any, Any]]
+"""For each decimal mark or date order that fits some cells, what each of those cells then means."""
+
 
 def is_missing(cell: object) -> bool:
     """Whether a cell is empty, or holds a word that stands in for a value, such as n/a or TBD."""
@@ -57,25 +64,25 @@ def is_year(cell: object) -> bool:
     return bool(re.fullmatch(r"(?:1[89]|20)\d\d", str(cell)))
 
 
-def without_unit(text: str) -> tuple[str, str]:
+def split_unit(text: str) -> tuple[str, str]:
     """Splits off a currency or a percent sign: ("-5", "$") for -$5."""
     if len(text) > MAX_CHARACTERS or not (match := _UNIT.fullmatch(text.translate(_ASCII))):
         return text, ""
     return (match[1] + match[3], match[2]) if match[2] else (match[4] + match[6], match[5])
 
 
-def without_measure(text: str) -> tuple[str, str]:
-    """As `without_unit`, and also splits off a word: ("5", "kg") for 5 kg."""
+def split_measure(text: str) -> tuple[str, str]:
+    """Splits off a currency, a percent sign or a unit word: ("5", "kg") for 5 kg."""
     if text[:1].isdigit() and text[-1].isdigit():
         return text, ""
-    figure, unit = without_unit(text)
-    if unit or len(text) > MAX_CHARACTERS or not (match := _MEASURE.fullmatch(text)) or numbers(text):
+    figure, unit = split_unit(text)
+    if unit or len(text) > MAX_CHARACTERS or not (match := _MEASURE.fullmatch(text)) or parse_number(text):
         return figure, unit
     return match[1], (match[2] or match[3]).strip()
 
 
 @lru_cache(maxsize=2**14)
-def numbers(text: str) -> dict[str, int | float]:
+def parse_number(text: str) -> dict[str, int | float]:
     """The cell's value under each decimal mark that fits it. A code such as 007 has none."""
     if text.isascii() and text.isdigit() and text[0] != "0" and len(text) < 19:
         return dict.fromkeys(".,", int(text))  # Most cells are as plain as this.
@@ -96,7 +103,7 @@ def numbers(text: str) -> dict[str, int | float]:
     return found
 
 
-def moment(text: str, order: str, last_year: int | None = None) -> datetime | None:
+def parse_datetime(text: str, order: str, last_year: int | None = None) -> datetime | None:
     """The cell's date and time, or None.
 
     `order` is "dmy" or "mdy", and matters only to dates such as 01/02/2024. A two-digit year is the latest
@@ -125,7 +132,7 @@ def moment(text: str, order: str, last_year: int | None = None) -> datetime | No
 
 
 def excel_date(number: float) -> datetime | None:
-    """The day that Excel keeps under a number, if it is one from 1950 to 2099."""
+    """Converts an Excel serial number to its date. Returns None outside the years 1950 to 2099."""
     in_range = 18_264 <= number < 73_051
     return datetime(1899, 12, 30) + timedelta(seconds=round(number * 86_400)) if in_range else None
 
@@ -133,45 +140,40 @@ def excel_date(number: float) -> datetime | None:
 def kind(cell: str | int | float) -> str:
     """What a cell looks like on its own: "number", "date" or "text"."""
     # A lone "3M" or "5k" is more often a label than a number.
-    if not isinstance(cell, str) or (numbers(figure := without_unit(cell)[0]) and not figure[-1].isalpha()):
+    if not isinstance(cell, str) or (
+        parse_number(figure := split_unit(cell)[0]) and not figure[-1].isalpha()
+    ):
         return "number"
-    return "date" if moment(cell, "dmy") or moment(cell, "mdy") else "text"
+    return "date" if parse_datetime(cell, "dmy") or parse_datetime(cell, "mdy") else "text"
 
 
-MARKS = {"point": ".", "comma": ","}
-ORDERS = {"day-first": "dmy", "month-first": "mdy"}
-AS_TEXT = "text"
+def choose_convention(readings: Readings, proven: set[str], places: Mapping[Any, str], review: Review) -> str:
+    """Returns the convention to read the cells in, or `AS_TEXT`.
 
-Readings = Mapping[str, Mapping[Any, Any]]
-"""For each decimal mark or date order that fits some cells, what each of those cells then means."""
-
-
-def settle(readings: Readings, proven: set[str], places: Mapping[Any, str], review: Review) -> str:
-    """Returns the convention to read the cells in, or `AS_TEXT`. It asks if they differ under those that fit.
-
-    `proven` holds the conventions that other cells of the file can only be written in.
+    Asks the user if several conventions fit and give different values. `proven` holds the conventions that
+    other cells of the file can only be written in.
     """
-    one, *others = [way for way in readings if way in proven] or list(readings)
+    chosen, *others = [convention for convention in readings if convention in proven] or list(readings)
     differing = [
-        cell for cell in readings[one] if others and readings[one][cell] != readings[others[0]][cell]
+        cell for cell in readings[chosen] if others and readings[chosen][cell] != readings[others[0]][cell]
     ]
     if not differing:
-        return one
-    first, dated = differing[0], one in ORDERS.values()
-    names = ORDERS if dated else MARKS
+        return chosen
+    first, is_date = differing[0], chosen in DATE_ORDERS.values()
+    names = DATE_ORDERS if is_date else DECIMAL_MARKS
     options = {
-        name: f"{name.replace('-', ' ') if dated else f'a decimal {name}'}: "
-        + listed(_shown(readings[way][cell] for cell in differing[:3]))
-        for name, way in names.items()
+        name: f"{name.replace('-', ' ') if is_date else f'a decimal {name}'}: "
+        + listed(_display_values(readings[convention][cell] for cell in differing[:3]))
+        for name, convention in names.items()
     }
-    meanings = " or ".join(_shown(readings[way][first] for way in names.values()))
+    meanings = " or ".join(_display_values(readings[convention][first] for convention in names.values()))
     question = f"{quote(first)} in {places[first]} could mean {meanings}."
-    if dated:
+    if is_date:
         answer = review.ask("dates", question, options | {AS_TEXT: "no dates: keep them as written"})
     else:
         answer = review.ask("decimal", question, options)
     return names.get(answer, AS_TEXT)
 
 
-def _shown(values: Iterable[object]) -> list[str]:
+def _display_values(values: Iterable[object]) -> list[str]:
     return [str(value.date() if isinstance(value, datetime) else value) for value in values]

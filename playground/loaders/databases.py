@@ -9,15 +9,19 @@ from pathlib import Path
 from playground.errors import UsageError
 from playground.loaders.review import MAX_UNPACKED_BYTES, Refusal, Review
 
+MAX_DESCRIPTION_CHARACTERS = 2000
 
-def identifier(label: str, fallback: str, taken: set[str]) -> str:
-    """A plain name that is not in `taken`, and is then added to it."""
+_MAGIC = b"SQLite format 3\0"
+
+
+def unique_identifier(label: str, fallback: str, taken: set[str]) -> str:
+    """Turns a label into a plain SQL name that is not in `taken`, and adds it to `taken`."""
     label = unicodedata.normalize("NFKC", label).lower().replace("%", " percent ")
     words = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in label).split()
     base = "_".join(words)[:60].rstrip("_") or fallback
     if base[0].isdigit() or base.split("_")[0] == "sqlite":
         base = f"_{base}"
-    if not is_plain(base):
+    if not is_plain_identifier(base):
         base += "_"
     name, count = base, 1
     while name in taken:
@@ -27,8 +31,11 @@ def identifier(label: str, fallback: str, taken: set[str]) -> str:
     return name
 
 
-def is_plain(name: str) -> bool:
-    """Asks SQLite, since its reserved words vary by version and some, like current_date, parse as values."""
+def is_plain_identifier(name: str) -> bool:
+    """Whether a name can be used in SQL without quotes.
+
+    Asks SQLite, since its reserved words vary by version and some, like current_date, parse as values.
+    """
     if not all(c == "_" or unicodedata.category(c)[0] in "LMN" for c in name):
         return False
     with closing(sqlite3.connect(":memory:")) as db:
@@ -40,17 +47,15 @@ def is_plain(name: str) -> bool:
             return False
 
 
-def quoted(name: str) -> str:
+def quote_identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-MAX_DESCRIPTION = 2000
+def normalize_database(data: bytes, review: Review) -> bytes:
+    """Checks a user's database, and returns it with table and column names that need no quotes.
 
-_MAGIC = b"SQLite format 3\0"
-
-
-def adopt(data: bytes, review: Review) -> bytes:
-    """The same database with plain names. Renaming in place keeps its types, indexes, keys and views."""
+    Renaming in place keeps its types, indexes, keys and views.
+    """
     if not data.startswith(_MAGIC):
         raise Refusal("it is encrypted or not a SQLite database. Export its tables as CSV.")
     if data != _without_wal(data):
@@ -69,19 +74,20 @@ def adopt(data: bytes, review: Review) -> bytes:
         # Otherwise one stale view or trigger would forbid every rename.
         db.execute("PRAGMA writable_schema = ON")
         for table in tables:
+            alter = f"ALTER TABLE {quote_identifier(table)}"
             columns = [name for name, _ in _columns(db, table)]
-            beside = {name.lower() for name in columns}
+            taken_columns = {name.lower() for name in columns}
             for old in columns:
-                if not is_plain(old):
-                    new = identifier(old, "column", beside)
-                    db.execute(f"ALTER TABLE {quoted(table)} RENAME COLUMN {quoted(old)} TO {new}")
-            if not is_plain(table):
-                db.execute(f"ALTER TABLE {quoted(table)} RENAME TO {identifier(table, 'data', taken)}")
+                if not is_plain_identifier(old):
+                    new = unique_identifier(old, "column", taken_columns)
+                    db.execute(f"{alter} RENAME COLUMN {quote_identifier(old)} TO {new}")
+            if not is_plain_identifier(table):
+                db.execute(f"{alter} RENAME TO {unique_identifier(table, 'data', taken)}")
         return db.serialize()
 
 
-def with_wal(path: Path, data: bytes) -> bytes:
-    """A file's contents, with the changes that are still in the -wal file of a SQLite database."""
+def apply_wal(path: Path, data: bytes) -> bytes:
+    """Returns a file's contents. For a SQLite database, they include the changes still in its -wal file."""
     if not data.startswith(_MAGIC):
         return data
     if (wal := Path(f"{path.resolve()}-wal")).is_file() and wal.stat().st_size:
@@ -98,7 +104,7 @@ def with_wal(path: Path, data: bytes) -> bytes:
 
 
 def _without_wal(data: bytes) -> bytes:
-    """Bytes 18 and 19 mark WAL mode, in which a database in memory cannot be opened."""
+    """Clears WAL mode, which bytes 18 and 19 mark. A database in memory cannot be opened in that mode."""
     return data[:18] + b"\1\1" + data[20:]
 
 
@@ -109,10 +115,10 @@ def first_rows(database: bytes, count: int) -> list[dict[str, object]]:
             {
                 "name": name,
                 "columns": _columns(db, name),
-                "size": db.execute(f"SELECT count(*) FROM {quoted(name)}").fetchone()[0],
+                "size": db.execute(f"SELECT count(*) FROM {quote_identifier(name)}").fetchone()[0],
                 "rows": [
                     ["" if value is None else str(value)[:100] for value in row]
-                    for row in db.execute(f"SELECT * FROM {quoted(name)} LIMIT ?", (count,))
+                    for row in db.execute(f"SELECT * FROM {quote_identifier(name)} LIMIT ?", (count,))
                 ],
             }
             for name, kind in _tables(db)
@@ -120,33 +126,39 @@ def first_rows(database: bytes, count: int) -> list[dict[str, object]]:
         ]
 
 
-def describe(database: bytes) -> str:
-    """At most MAX_DESCRIPTION characters. Examples are the first to go, then columns, then tables."""
+def describe_database(database: bytes) -> str:
+    """Describes the tables to a model, in at most `MAX_DESCRIPTION_CHARACTERS`.
+
+    To fit, it drops the example rows first, then columns, then tables.
+    """
     with closing(_open(database)) as db:
         tables: list[tuple[str, list[str], str]] = []
         for name, kind in _tables(db):
             # A view or virtual table that this SQLite cannot run is of no use to a model.
             with suppress(sqlite3.OperationalError):
-                columns = [f"{_shown(column)} {declared}".strip() for column, declared in _columns(db, name)]
-                tables.append((_shown(name), columns, _examples(db, name) if kind == "table" else ""))
-    for most, examples in ((2000, True), (2000, False), (100, False), (30, False), (10, False)):
+                columns = [
+                    f"{_sql_name(column)} {declared}".strip() for column, declared in _columns(db, name)
+                ]
+                tables.append((_sql_name(name), columns, _example_rows(db, name) if kind == "table" else ""))
+    for max_columns, examples in ((2000, True), (2000, False), (100, False), (30, False), (10, False)):
         text = "\n".join(
-            f"{name}({', '.join(columns[:most])}"
-            + (f", and {len(columns) - most} more columns)" if columns[most:] else ")")
+            f"{name}({', '.join(columns[:max_columns])}"
+            + (f", and {len(columns) - max_columns} more columns)" if columns[max_columns:] else ")")
             + (sample if examples else "")
             for name, columns, sample in tables
         )
-        if len(text) <= MAX_DESCRIPTION:
+        if len(text) <= MAX_DESCRIPTION_CHARACTERS:
             return text
     rest = "\n[more tables are listed in sqlite_master]"
-    return text[: MAX_DESCRIPTION - len(rest)].rsplit("\n", 1)[0] + rest
+    return text[: MAX_DESCRIPTION_CHARACTERS - len(rest)].rsplit("\n", 1)[0] + rest
 
 
 def _open(data: bytes) -> sqlite3.Connection:
     db = sqlite3.connect(":memory:", isolation_level=None)
     db.deserialize(data)
     db.text_factory = lambda raw: raw.decode(errors="replace")
-    # Generated columns run the file's own SQL. Steps, unlike seconds, give the same result everywhere.
+    # Generated columns run the file's own SQL, so limit its work. A limit in steps, unlike one in seconds,
+    # gives the same result on every machine.
     steps = count()
     db.set_progress_handler(lambda: next(steps) > 2000, 100_000)
     return db
@@ -162,9 +174,9 @@ def _columns(db: sqlite3.Connection, table: str) -> list[tuple[str, str]]:
     return db.execute("SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden != 1", (table,)).fetchall()
 
 
-def _examples(db: sqlite3.Connection, table: str) -> str:
-    (total,) = db.execute(f"SELECT count(*) FROM {quoted(table)}").fetchone()
-    rows = db.execute(f"SELECT * FROM {quoted(table)} LIMIT 2")
+def _example_rows(db: sqlite3.Connection, table: str) -> str:
+    (total,) = db.execute(f"SELECT count(*) FROM {quote_identifier(table)}").fetchone()
+    rows = db.execute(f"SELECT * FROM {quote_identifier(table)} LIMIT 2")
     shown = ", ".join(f"({', '.join(map(_literal, row))})" for row in rows)
     return f"\n  {total} {'row' if total == 1 else 'rows'}" + (f", such as {shown}" if shown else "")
 
@@ -176,5 +188,5 @@ def _literal(value: object) -> str:
     return "NULL" if value is None else "<blob>" if isinstance(value, bytes) else str(value)
 
 
-def _shown(name: str) -> str:
-    return name if is_plain(name) else quoted(name)
+def _sql_name(name: str) -> str:
+    return name if is_plain_identifier(name) else quote_identifier(name)

@@ -10,7 +10,7 @@ from html.parser import HTMLParser
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from playground.loaders.passages import Block, Passage, TableRows, check_pages, pack
+from playground.loaders.passages import Block, Passage, TableRows, check_pages, make_passages
 from playground.loaders.review import Refusal, Review, listed, reading
 from playground.parsing.text_files import decode_text
 
@@ -24,30 +24,53 @@ _BLOCK = re.compile(
 )
 _HIDDEN = {"script", "style", "template", "noscript", "nav", "svg"}
 
+_W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_MAX_COLUMN_SPAN = 63
+_TAG_TEXT = {f"{_W}tab": " ", f"{_W}br": " ", f"{_W}cr": " ", f"{_W}noBreakHyphen": "-"}
+# Fallback repeats a text box for old readers, and moveFrom is where tracked text used to be.
+_DUPLICATE_TAGS = {"{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback", f"{_W}moveFrom"}
 
-def text(data: bytes, _: Review) -> Iterator[Block]:
+MAX_STAMP_CHARACTERS = 300
+"""A page with a large picture and more text than this has a real text layer."""
+MIN_PAGE_CHARACTERS = 120
+"""A page with a large picture and less text than this, stamps aside, is reported as probably scanned."""
+MAX_PAGES_NAMED = 30
+
+_STAMP = re.compile(
+    r"\W*(?:\w+ )?(?:(?:scanned|gescannt|numérisé|escaneado) (?:by|with|using|mit|avec|con)\b.{0,60}"
+    r"|.{0,30}(?:camscanner|adobe scan|genius scan|扫描全能王).{0,30})",
+    re.IGNORECASE,
+)
+_PAGE_NUMBER = re.compile(r"\W*(?:page )?\d+(?: ?(?:of|/) ?\d+)?\W*", re.IGNORECASE)
+
+MAX_BYTES = 20_000_000
+
+
+def _read_text(data: bytes, _: Review) -> Iterator[Block]:
     for filled, lines in groupby(decode_text(data).splitlines(), lambda line: bool(line.strip())):
         if filled:
             yield Block(" ".join(lines))
 
 
-def markdown(data: bytes, _: Review) -> Iterator[Block]:
+def _read_markdown(data: bytes, _: Review) -> Iterator[Block]:
     from markdown_it import MarkdownIt
 
     if len(data) > MAX_MARKDOWN_BYTES:
         raise Refusal(f"it is over {MAX_MARKDOWN_BYTES / 1e6:g} MB of Markdown. Split it into smaller files.")
     # With HTML on, words in angle brackets, such as List<String>, would vanish as unknown tags.
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
-    return _blocks(parser.render(decode_text(data)))
+    return _html_blocks(parser.render(decode_text(data)))
 
 
-def html(data: bytes, _: Review) -> Iterator[Block]:
-    """All the visible text. An article extractor would guess at what matters, and drop the rest unseen."""
-    return _blocks(decode_text(data))
+def _read_html(data: bytes, _: Review) -> Iterator[Block]:
+    """Yields all the visible text. An article extractor would guess at what matters, and silently drop the
+    rest.
+    """
+    return _html_blocks(decode_text(data))
 
 
-def _blocks(source: str) -> Iterator[Block]:
-    page = _HtmlPage()
+def _html_blocks(source: str) -> Iterator[Block]:
+    page = _HtmlBlockParser()
     # Fed in pieces, so that a page past the limit on passages is not parsed to its end.
     for start in range(0, len(source), 500_000):
         page.feed(source[start : start + 500_000])
@@ -58,7 +81,7 @@ def _blocks(source: str) -> Iterator[Block]:
     yield from page.blocks
 
 
-class _HtmlPage(HTMLParser):
+class _HtmlBlockParser(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.blocks: list[Block] = []
@@ -110,26 +133,22 @@ class _HtmlPage(HTMLParser):
                 self.tables.pop()
 
 
-_W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-_MAX_SPAN = 63
-_MARKS = {f"{_W}tab": " ", f"{_W}br": " ", f"{_W}cr": " ", f"{_W}noBreakHyphen": "-"}
-# Fallback repeats a text box for old readers, and moveFrom is where tracked text used to be.
-_REPEATS = {"{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback", f"{_W}moveFrom"}
+def _read_docx(data: bytes, review: Review) -> Iterator[Block]:
+    """Reads a Word file from its XML.
 
-
-def word(data: bytes, review: Review) -> Iterator[Block]:
-    """Walks the XML: python-docx's paragraphs omit tracked insertions, content controls and text boxes."""
+    python-docx's paragraphs omit tracked insertions, content controls and text boxes.
+    """
     from docx import Document
     from docx.oxml.parser import parse_xml
 
     document = Document(io.BytesIO(data))
     # A style's id is translated with Word's language; its name is not.
     headings = {s.style_id for s in document.styles if (s.name or "").startswith(("Heading", "Title"))}
-    yield from _paragraphs(document.element, headings)
+    yield from _docx_blocks(document.element, headings)
     for kind in ("footnotes", "endnotes", "header", "footer"):
         for relation in document.part.rels.values():
             if relation.reltype.endswith(f"/{kind}"):
-                for block in _paragraphs(parse_xml(relation.target_part.blob), set()):
+                for block in _docx_blocks(parse_xml(relation.target_part.blob), set()):
                     yield block._replace(place=kind)
     relations = document.part.rels.values()
     if count := sum(
@@ -138,57 +157,57 @@ def word(data: bytes, review: Review) -> Iterator[Block]:
         review.note(f"Words in its pictures, charts and diagrams ({count}) cannot be searched.")
 
 
-def _paragraphs(parent: Any, headings: set[str]) -> Iterator[Block]:
+def _docx_blocks(parent: Any, headings: set[str]) -> Iterator[Block]:
     for element in parent:
         if element.tag == f"{_W}p":
             style = element.find(f"{_W}pPr/{_W}pStyle")
-            yield Block(_words(element), heading=style is not None and style.get(f"{_W}val") in headings)
+            yield Block(_docx_text(element), heading=style is not None and style.get(f"{_W}val") in headings)
         elif element.tag == f"{_W}tbl":
-            yield from _table(element)
-        elif element.tag not in _REPEATS:
-            yield from _paragraphs(element, headings)
+            yield from _docx_table(element)
+        elif element.tag not in _DUPLICATE_TAGS:
+            yield from _docx_blocks(element, headings)
 
 
-def _table(table: Any) -> Iterator[Block]:
-    """Every row has a cell for each column, so that merged cells keep the rest under their labels."""
+def _docx_table(table: Any) -> Iterator[Block]:
+    """Yields a table's rows, with a cell for each column, so that merged cells do not shift the others."""
     rows, above = TableRows(), list[str]()
-    for row in _children(table, "tr"):
+    for row in _docx_children(table, "tr"):
         cells: list[str] = []
-        for cell in _children(row, "tc"):
+        for cell in _docx_children(row, "tc"):
             merge, span = (cell.find(f"{_W}tcPr/{_W}{name}") for name in ("vMerge", "gridSpan"))
             continues = merge is not None and merge.get(f"{_W}val") != "restart" and len(cells) < len(above)
-            cells.append(above[len(cells)] if continues else _words(cell))
-            cells += [""] * (0 if span is None else min(int(span.get(f"{_W}val", 1)), _MAX_SPAN) - 1)
+            cells.append(above[len(cells)] if continues else _docx_text(cell))
+            cells += [""] * (0 if span is None else min(int(span.get(f"{_W}val", 1)), _MAX_COLUMN_SPAN) - 1)
         yield rows.block(" | ".join(cells), marked=row.find(f"{_W}trPr/{_W}tblHeader") is not None)
         above = cells
 
 
-def _children(parent: Any, name: str) -> Iterator[Any]:
-    """Rows or cells, also where a content control wraps them."""
+def _docx_children(parent: Any, name: str) -> Iterator[Any]:
+    """Yields the rows or cells under an element, including those that a content control wraps."""
     for element in parent:
         if element.tag == f"{_W}{name}":
             yield element
-        elif element.tag not in _REPEATS:
-            yield from _children(element, name)
+        elif element.tag not in _DUPLICATE_TAGS:
+            yield from _docx_children(element, name)
 
 
-def _words(element: Any) -> str:
-    if element.tag in _REPEATS:
+def _docx_text(element: Any) -> str:
+    if element.tag in _DUPLICATE_TAGS:
         return ""
     if str(element.tag).endswith("}t"):
         return element.text or ""
-    inner = _MARKS.get(element.tag) or "".join(map(_words, element))
+    inner = _TAG_TEXT.get(element.tag) or "".join(map(_docx_text, element))
     return f" {inner} " if element.tag == f"{_W}p" else inner
 
 
-def slides(data: bytes, review: Review) -> Iterator[Block]:
+def _read_pptx(data: bytes, review: Review) -> Iterator[Block]:
     from pptx import Presentation
 
     deck = Presentation(io.BytesIO(data))
     check_pages(len(deck.slides), "slides")
     empty = []
     for number, slide in enumerate(deck.slides, 1):
-        blocks = list(_shapes(slide.shapes))
+        blocks = list(_shape_blocks(slide.shapes))
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame) is not None:
             blocks += map(Block, notes.text.split("\n"))
         if not any(block.text.strip() for block in blocks):
@@ -198,20 +217,20 @@ def slides(data: bytes, review: Review) -> Iterator[Block]:
         review.note(f"No text on slide {listed(empty)}: words in pictures cannot be searched.")
 
 
-def _shapes(shapes: Iterable[Any]) -> Iterator[Block]:
+def _shape_blocks(shapes: Iterable[Any]) -> Iterator[Block]:
     for shape in shapes:
         if hasattr(shape, "shapes"):
-            yield from _shapes(shape.shapes)
+            yield from _shape_blocks(shape.shapes)
         elif shape.has_text_frame:
             yield from map(Block, shape.text_frame.text.split("\n"))
         elif getattr(shape, "has_table", False):
             rows = TableRows()
             yield from (rows.block(" | ".join(cell.text for cell in row.cells)) for row in shape.table.rows)
         elif getattr(shape, "has_chart", False):
-            yield from _chart(shape.chart)
+            yield from _chart_blocks(shape.chart)
 
 
-def _chart(chart: Any) -> Iterator[Block]:
+def _chart_blocks(chart: Any) -> Iterator[Block]:
     """A chart's figures as a table, with a row for each category."""
     if chart.has_title:
         yield Block(chart.chart_title.text_frame.text)
@@ -225,27 +244,13 @@ def _chart(chart: Any) -> Iterator[Block]:
                 yield rows.block(" | ".join(cells))
 
 
-MAX_STAMP_CHARACTERS = 300
-"""A pictured page with more text than this has a real text layer."""
-MIN_PAGE_CHARACTERS = 120
-"""A pictured page with less text of its own than this is reported as probably scanned."""
-MAX_PAGES_NAMED = 30
-
-_STAMP = re.compile(
-    r"\W*(?:\w+ )?(?:(?:scanned|gescannt|numérisé|escaneado) (?:by|with|using|mit|avec|con)\b.{0,60}"
-    r"|.{0,30}(?:camscanner|adobe scan|genius scan|扫描全能王).{0,30})",
-    re.IGNORECASE,
-)
-_PAGE_NUMBER = re.compile(r"\W*(?:page )?\d+(?: ?(?:of|/) ?\d+)?\W*", re.IGNORECASE)
-
-
-class _Page(NamedTuple):
-    text: str
-    pictured: bool
+class _PdfPage(NamedTuple):
+    _read_text: str
+    has_large_picture: bool
     """Whether pictures cover at least a third of it."""
 
 
-def pages(data: bytes, review: Review) -> Iterator[Block]:
+def _read_pdf(data: bytes, review: Review) -> Iterator[Block]:
     """Yields the text, and notes the pages that have none or only a stamp."""
     from pypdf import PdfReader
 
@@ -254,17 +259,17 @@ def pages(data: bytes, review: Review) -> Iterator[Block]:
     if reader.is_encrypted and not reader.decrypt(""):
         raise Refusal("it is encrypted. Save a copy without the password.")
     check_pages(len(reader.pages), "pages")
-    found = [_read(page) for page in reader.pages]
-    sparse = [page for page in found if page.pictured and len(page.text) <= MAX_STAMP_CHARACTERS]
-    repeats = Counter(line for page in sparse for line in set(map(_pattern, page.text.splitlines())))
+    found = [_read_pdf_page(page) for page in reader.pages]
+    sparse = [page for page in found if page.has_large_picture and len(page.text) <= MAX_STAMP_CHARACTERS]
+    repeats = Counter(line for page in sparse for line in set(map(_line_pattern, page.text.splitlines())))
     stamps = {line for line, count in repeats.items() if count > 1 and count * 2 >= len(sparse)}
     empty, thin = [], []
     for number, page in enumerate(found, 1):
-        own = _own_text(page, stamps)
+        own = _text_without_stamps(page, stamps)
         if not own:
             empty.append(str(number))
             continue
-        if page.pictured and len(own) < MIN_PAGE_CHARACTERS:
+        if page.has_large_picture and len(own) < MIN_PAGE_CHARACTERS:
             thin.append(str(number))
         for paragraph in re.split(r"\n\s*\n", page.text):
             yield Block(paragraph, f"page {number}")
@@ -286,7 +291,7 @@ def pages(data: bytes, review: Review) -> Iterator[Block]:
         )
 
 
-def _read(page: Any) -> _Page:
+def _read_pdf_page(page: Any) -> _PdfPage:
     areas: list[float] = []
 
     def measure(operator: bytes, _operands: Any, matrix: list[float], _text_matrix: Any) -> None:
@@ -297,44 +302,45 @@ def _read(page: Any) -> _Page:
     text = page.extract_text(visitor_operand_before=measure)
     # Typesetters' ligatures would hide "office" from a search for it.
     text = re.sub("[\ufb00-\ufb06]", lambda match: unicodedata.normalize("NFKC", match[0]), text)
-    return _Page(text, bool(areas) and sum(areas) * 3 >= abs(page.mediabox.width * page.mediabox.height))
+    return _PdfPage(text, bool(areas) and sum(areas) * 3 >= abs(page.mediabox.width * page.mediabox.height))
 
 
-def _pattern(line: str) -> str:
-    """The same for lines that differ only in a page number or a time."""
+def _line_pattern(line: str) -> str:
+    """Masks a line's digits, so that lines that differ only in a page number or a time compare equal."""
     return re.sub(r"\d+", "0", " ".join(line.split()))
 
 
-def _own_text(page: _Page, stamps: set[str]) -> str:
+def _text_without_stamps(page: _PdfPage, stamps: set[str]) -> str:
     """The text without what a scanner or a fax machine has added."""
     if len(page.text) > MAX_STAMP_CHARACTERS:
         return page.text.strip()
     lines = [line for line in page.text.splitlines() if not _STAMP.fullmatch(line.strip())]
-    if page.pictured:
-        lines = [line for line in lines if _pattern(line) not in stamps and not _PAGE_NUMBER.fullmatch(line)]
+    if page.has_large_picture:
+        lines = [
+            line for line in lines if _line_pattern(line) not in stamps and not _PAGE_NUMBER.fullmatch(line)
+        ]
     return " ".join(lines).strip()
 
 
-__all__ = ["MAX_BYTES", "SUFFIXES", "Passage", "read_document"]
-
-MAX_BYTES = 20_000_000
-
 _READERS: dict[str, Callable[[bytes, Review], Iterable[Block]]] = {
-    ".txt": text,
-    ".md": markdown,
-    ".markdown": markdown,
-    ".html": html,
-    ".htm": html,
-    ".pdf": pages,
-    ".docx": word,
-    ".pptx": slides,
+    ".txt": _read_text,
+    ".md": _read_markdown,
+    ".markdown": _read_markdown,
+    ".html": _read_html,
+    ".htm": _read_html,
+    ".pdf": _read_pdf,
+    ".docx": _read_docx,
+    ".pptx": _read_pptx,
 }
 SUFFIXES: tuple[str, ...] = tuple(_READERS)
 
 
 def read_document(name: str, data: bytes, review: Review | None = None) -> list[Passage]:
-    """At least one passage, in reading order, or a UsageError. `review` is told what was not read."""
+    """Reads a document as passages in reading order. `review` is told what could not be read.
+
+    Returns at least one passage, or raises UsageError.
+    """
     with reading(name, data, SUFFIXES, MAX_BYTES) as suffix:
-        if passages := pack(_READERS[suffix](data, review or Review())):
+        if passages := make_passages(_READERS[suffix](data, review or Review())):
             return passages
         raise Refusal("it is empty of text. If its words are in pictures, run text recognition (OCR) first.")

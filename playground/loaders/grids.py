@@ -1,4 +1,4 @@
-"""CSV text and Excel sheets as rows of cells, before anything is known of headers or types."""
+"""Reads CSV text and Excel sheets as rows of cells, before anything is known of headers or types."""
 
 import csv
 import io
@@ -35,46 +35,49 @@ class Row(NamedTuple):
 
 
 def separated(text: str) -> tuple[str, list[Row]]:
-    """The separator, and the rows."""
+    """Reads CSV or similar text. Returns the delimiter and the rows."""
     declared = re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE)
     if declared:
         text = text[declared.end() :]
-    delimiter = declared[1] if declared else _delimiter(text[:100_000])
-    rows = list(_limited(_lines(text, delimiter)))
+    delimiter = declared[1] if declared else _detect_delimiter(text[:100_000])
+    rows = list(_within_limits(_csv_rows(text, delimiter)))
     if delimiter == "|":
         rows = [row for row in rows if not all(_RULE.fullmatch(str(cell)) for cell in row.cells)]
     return delimiter, rows
 
 
-def _reader(text: str, delimiter: str, *, strict: bool) -> Any:
+def _csv_reader(text: str, delimiter: str, *, strict: bool) -> Any:
     return csv.reader(
         io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=strict
     )
 
 
-def _delimiter(sample: str) -> str:
-    """The one in the longest run of rows. csv.Sniffer is misled by titles and decimal commas."""
+def _detect_delimiter(sample: str) -> str:
+    """Returns the delimiter that splits the most consecutive rows.
+
+    csv.Sniffer is misled by titles and decimal commas.
+    """
     lines = [line.strip() for line in sample.splitlines() if line.strip()][:100]
     if lines and "," not in lines[0] and all(kind(line) != "text" for line in lines[1:]):
         # A lone column of numbers or dates, whose commas divide nothing.
         return next((delimiter for delimiter in "\t;|" if delimiter in lines[0]), ";")
 
-    def run(delimiter: str) -> int:
-        rows = islice(filter(None, _reader(sample, delimiter, strict=False)), 100)
+    def longest_run(delimiter: str) -> int:
+        rows = islice(filter(None, _csv_reader(sample, delimiter, strict=False)), 100)
         return max((len(list(g)) for split, g in groupby(len(row) > 1 for row in rows) if split), default=0)
 
     # A tie goes against the comma, which is the likeliest to occur inside values.
-    best = max("\t;|,", key=run)
-    return best if run(best) > 1 else ","
+    best = max("\t;|,", key=longest_run)
+    return best if longest_run(best) > 1 else ","
 
 
-def _lines(text: str, delimiter: str) -> Iterator[Row]:
+def _csv_rows(text: str, delimiter: str) -> Iterator[Row]:
     # Without `strict`, a quote left open swallows the rest of the file into one cell.
-    reader = _reader(text, delimiter, strict=True)
+    reader = _csv_reader(text, delimiter, strict=True)
     line = 1
     try:
         for cells in reader:
-            yield Row(f"line {line}", [_tidy(cell) for cell in cells])
+            yield Row(f"line {line}", [_clean_cell(cell) for cell in cells])
             line = reader.line_num + 1
     except csv.Error:
         raise Refusal(
@@ -84,7 +87,7 @@ def _lines(text: str, delimiter: str) -> Iterator[Row]:
 
 
 def sheets(data: bytes, as_shown: bool = False) -> dict[str, list[Row]]:
-    """`as_shown` gives percentages, rounded numbers and times as the person saw them."""
+    """Reads each sheet. `as_shown` gives percentages, rounded numbers and times as Excel shows them."""
     from openpyxl import load_workbook
 
     found: dict[str, list[Row]] = {}
@@ -94,15 +97,15 @@ def sheets(data: bytes, as_shown: bool = False) -> dict[str, list[Row]]:
         closing(load_workbook(io.BytesIO(data), read_only=True)) as formulas,
         closing(load_workbook(io.BytesIO(data), read_only=True, data_only=True)) as values,
     ):
-        spent = 0
+        cell_count = 0
         for sheet in formulas.worksheets:
-            rows = _sheet(sheet, values[sheet.title], _shown if as_shown else _value)
-            found[sheet.title] = list(_limited(_unmerged(rows, sheet, as_shown), spent))
-            spent += sum(len(row.cells) for row in found[sheet.title])
+            rows = _sheet_rows(sheet, values[sheet.title], _displayed_value if as_shown else _stored_value)
+            found[sheet.title] = list(_within_limits(_fill_merged_cells(rows, sheet, as_shown), cell_count))
+            cell_count += sum(len(row.cells) for row in found[sheet.title])
     return found
 
 
-def _sheet(formulas: Any, values: Any, read: Callable[[Any], Cell]) -> Iterator[Row]:
+def _sheet_rows(formulas: Any, values: Any, read: Callable[[Any], Cell]) -> Iterator[Row]:
     # Some programs record a wrong size, and openpyxl would stop at it.
     formulas.reset_dimensions()
     values.reset_dimensions()
@@ -120,8 +123,8 @@ def _sheet(formulas: Any, values: Any, read: Callable[[Any], Cell]) -> Iterator[
         yield Row(place, cells)
 
 
-def _unmerged(rows: Iterable[Row], sheet: Any, numbers_too: bool) -> Iterator[Row]:
-    """Repeats a label in each row that it is merged over. An amount stays in one, so that sums hold."""
+def _fill_merged_cells(rows: Iterable[Row], sheet: Any, numbers_too: bool) -> Iterator[Row]:
+    """Copies a merged label into each row that it spans. An amount is not copied, so that sums stay right."""
     from openpyxl.utils import range_boundaries
 
     # In read-only mode, openpyxl has no public way to the merged ranges.
@@ -143,14 +146,14 @@ def _unmerged(rows: Iterable[Row], sheet: Any, numbers_too: bool) -> Iterator[Ro
         yield row
 
 
-def _shown(cell: Any) -> Cell:
-    value, form = _value(cell), re.fullmatch(r"(?:#,##)?0(?:\.(0+))?(%?)", cell.number_format or "")
+def _displayed_value(cell: Any) -> Cell:
+    value, form = _stored_value(cell), re.fullmatch(r"(?:#,##)?0(?:\.(0+))?(%?)", cell.number_format or "")
     if form and isinstance(value, int | float):
         return f"{value * (100 if form[2] else 1):.{len(form[1] or '')}f}{form[2]}"
     return re.sub(r"^(\d\d:\d\d):00$", r"\1", value) if cell.is_date and isinstance(value, str) else value
 
 
-def _value(cell: Any) -> Cell:
+def _stored_value(cell: Any) -> Cell:
     value = cell.value
     if isinstance(value, bool):
         return str(value).upper()
@@ -159,24 +162,25 @@ def _value(cell: Any) -> Cell:
         return str(value).zfill(len(cell.number_format))
     if isinstance(value, int | float):
         return value
-    return "" if value is None else _tidy(str(value))
+    return "" if value is None else _clean_cell(str(value))
 
 
-def _tidy(text: str) -> str:
+def _clean_cell(text: str) -> str:
     text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().strip("\ufeff\u200b")
     # Exporters write ="007" to stop Excel from dropping the zeros.
     return text[2:-1] if text.startswith('="') and text.endswith('"') else text
 
 
-def _limited(rows: Iterable[Row], spent: int = 0) -> Iterator[Row]:
+def _within_limits(rows: Iterable[Row], cell_count: int = 0) -> Iterator[Row]:
+    """Yields the rows that are not empty, and refuses a file with too many columns or cells."""
     width = 1
     for row in rows:
         # Short rows are padded later, so each costs as much as the widest.
         width = max(width, len(row.cells))
-        spent += width if row.cells else 1
+        cell_count += width if row.cells else 1
         if width > MAX_COLUMNS:
             raise Refusal(f"{row.place} has more than {MAX_COLUMNS} columns. Remove some.")
-        if spent > MAX_CELLS:
+        if cell_count > MAX_CELLS:
             raise Refusal(f"it has more than {MAX_CELLS:,} cells. Remove some rows or columns.")
         if any(cell != "" for cell in row.cells):
             yield row

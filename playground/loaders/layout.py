@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest
 
-from playground.loaders.cells import UNITS, is_missing, is_year, kind, numbers
+from playground.loaders.cells import UNITS, is_missing, is_year, kind, parse_number
 from playground.loaders.grids import Cell, Row
 from playground.loaders.review import Refusal, Review, listed
 from playground.loaders.totals import is_total_label
@@ -29,9 +29,9 @@ _COLUMN_WORD = re.compile(
 )
 
 
-def table(rows: list[Row], review: Review, *, delimited: bool) -> tuple[list[str], list[Row]]:
-    """The labels ("" where there is none) and the rows below them, all of one length."""
-    titles = _titles(rows)
+def find_table(rows: list[Row], review: Review, *, delimited: bool) -> tuple[list[str], list[Row]]:
+    """Returns the column labels ("" where there is none) and the data rows, all of one length."""
+    titles = _count_title_rows(rows)
     note_left_out(review, "titles", rows[:titles])
     rows = without_footnotes(rows[titles:], review, remarks=True)
     if delimited:
@@ -55,7 +55,10 @@ def table(rows: list[Row], review: Review, *, delimited: bool) -> tuple[list[str
 
 
 def check_widths(rows: list[Row]) -> None:
-    """In a sheet, a longer row only lacks a label. In text, the values in it may all have shifted."""
+    """Refuses a row of delimited text that is longer than the first, since its values may have shifted.
+
+    Sheets need no such check: there, a longer row only lacks a label.
+    """
     for row in rows:
         if filled(row.cells[len(rows[0].cells) :]):
             raise Refusal(
@@ -74,7 +77,7 @@ def note_left_out(review: Review, what: str, rows: Sequence[Row]) -> None:
 
 
 def ask_header(review: Review, row: Row, default: bool | None) -> bool:
-    """Whether the row names the columns."""
+    """Asks the user whether the row names the columns."""
     options = {"yes": "it names the columns", "no": "it is data"}
     likeliest = None if default is None else "yes" if default else "no"
     return review.ask("header", f"Is {row.place} ({row.excerpt}) a header?", options, likeliest) == "yes"
@@ -115,10 +118,10 @@ def _may_be_footnote(row: Row, header: Row) -> bool:
         return kind(first) == "text"
     # "Source: census, 2024" is split at its comma, and then looks like a row unless its width differs.
     keyword = _FOOTNOTE.match(str(first))
-    return bool(keyword) and (len(row.cells) != len(header.cells) or not _is_measure(rest))
+    return bool(keyword) and (len(row.cells) != len(header.cells) or not _has_quantity(rest))
 
 
-def _is_measure(cells: list[Cell]) -> bool:
+def _has_quantity(cells: list[Cell]) -> bool:
     return any(kind(cell) == "number" and not is_year(cell) for cell in cells)
 
 
@@ -135,12 +138,14 @@ def _continues_header(rows: list[Row]) -> bool:
     return (labels and len(upper) > 1 and bool(words & values)) or (values <= words and merged)
 
 
-def _titles(rows: list[Row]) -> int:
+def _count_title_rows(rows: list[Row]) -> int:
     """How many rows come before the header. If no header follows them, they were not titles."""
     for at, row in enumerate(rows[: min(MAX_TITLE_ROWS + 1, len(rows) - 1)]):
         below = [below.cells for below in rows[at + 1 : at + MAX_SAMPLE_ROWS]]
         if not _is_title(row.cells, below):
-            return 0 if _is_like_data(row.cells, below) and _heads_numbers(row.cells, below) is False else at
+            return (
+                0 if _is_like_data(row.cells, below) and _is_numeric_header(row.cells, below) is False else at
+            )
     return 0
 
 
@@ -160,12 +165,12 @@ def _has_header(rows: list[Row], review: Review) -> bool:
     first, *below = (row.cells for row in rows[:MAX_SAMPLE_ROWS])
     if not below or not _is_like_data(first, below):
         return review.answers.get("header") != "no" or ask_header(review, rows[0], True)
-    headed = ask_header(review, rows[0], _heads_numbers(first, below))
+    headed = ask_header(review, rows[0], _is_numeric_header(first, below))
     review.note(f"Read as {'the header' if headed else 'data'}: {rows[0].place} ({rows[0].excerpt}).")
     return headed
 
 
-def _columns(first: list[Cell], below: list[list[Cell]]) -> list[tuple[Cell, list[Cell]]]:
+def _values_by_column(first: list[Cell], below: list[list[Cell]]) -> list[tuple[Cell, list[Cell]]]:
     """Each cell of the first row that has a value, with the values below it."""
     columns = (
         (top, [cell for cell in rest if not is_missing(cell)])
@@ -176,7 +181,7 @@ def _columns(first: list[Cell], below: list[list[Cell]]) -> list[tuple[Cell, lis
 
 def _is_like_data(first: list[Cell], below: list[list[Cell]]) -> bool:
     """Whether a row holds values of the kinds that are below it. Years can head columns of other numbers."""
-    columns = _columns(first, below)
+    columns = _values_by_column(first, below)
     if any(kind(top) != Counter(map(kind, rest)).most_common(1)[0][0] for top, rest in columns):
         return False
     return any(
@@ -184,11 +189,15 @@ def _is_like_data(first: list[Cell], below: list[list[Cell]]) -> bool:
     ) or any(rest.count(top) > 0 and len(columns) > 1 and first not in below for top, rest in columns)
 
 
-def _heads_numbers(first: list[Cell], below: list[list[Cell]]) -> bool | None:
+def _is_numeric_header(first: list[Cell], below: list[list[Cell]]) -> bool | None:
     """Whether a row such as "size,100,200" is a header, though it is like the data. None if unclear."""
-    columns = _columns(first, below)
+    columns = _values_by_column(first, below)
     words = [(str(top), rest) for top, rest in columns if kind(top) == "text"]
-    figures = [(_size(top), list(map(_size, rest))) for top, rest in columns if kind(top) == "number"]
+    figures = [
+        (_numeric_value(top), list(map(_numeric_value, rest)))
+        for top, rest in columns
+        if kind(top) == "number"
+    ]
     tops = [top for top, _ in figures]
     if len(set(tops)) < len(tops) or any(top in rest for top, rest in words):
         return False if len(words) < len(columns) else None
@@ -201,7 +210,10 @@ def _heads_numbers(first: list[Cell], below: list[list[Cell]]) -> bool | None:
     if len(tops) < 2 or tops not in (sorted(tops), sorted(tops, reverse=True)):
         return False
     signs = [
-        any(len(rest) > 1 and all(_case(cell) != _case(top) for cell in rest) for top, rest in words),
+        any(
+            len(rest) > 1 and all(_starts_lowercase(cell) != _starts_lowercase(top) for cell in rest)
+            for top, rest in words
+        ),
         all(top > 3 * max(rest) or 3 * top < min(rest) for top, rest in figures) and len(below) > 1,
         all(top % 1 == 0 for top in tops) and all(any(v % 1 for v in rest) for _, rest in figures),
         _is_series(tops) and not _is_series([rest[0] for _, rest in figures]),
@@ -211,11 +223,11 @@ def _heads_numbers(first: list[Cell], below: list[list[Cell]]) -> bool | None:
     return True if sum(signs) > 1 else None if any(signs) else False
 
 
-def _size(cell: Cell) -> float:
-    return next(iter(numbers(cell).values()), 0) if isinstance(cell, str) else cell
+def _numeric_value(cell: Cell) -> float:
+    return next(iter(parse_number(cell).values()), 0) if isinstance(cell, str) else cell
 
 
-def _case(cell: Cell) -> bool:
+def _starts_lowercase(cell: Cell) -> bool:
     return str(cell)[0].islower()
 
 

@@ -1,4 +1,4 @@
-"""Blocks of any length, joined and split into passages of a size that searches well."""
+"""Joins and splits blocks of text into passages of a size that searches well."""
 
 import re
 import textwrap
@@ -30,7 +30,7 @@ class Passage:
 
 
 class Block(NamedTuple):
-    """A paragraph or a table row. A heading is the place of what follows it."""
+    """A paragraph, a table row or a heading. A heading's text becomes the `place` of the blocks below it."""
 
     text: str
     place: str = ""
@@ -44,10 +44,10 @@ def check_pages(count: int, unit: str) -> None:
         raise Refusal(f"it has {count} {unit}, and the limit is {MAX_PAGES}. Split it into smaller files.")
 
 
-def pack(blocks: Iterable[Block]) -> list[Passage]:
+def make_passages(blocks: Iterable[Block]) -> list[Passage]:
     passages: list[Passage] = []
-    for place, group in groupby(_placed(blocks), lambda block: block.place):
-        for text in _with_headers(group):
+    for place, group in groupby(_attach_headings(blocks), lambda block: block.place):
+        for text in _passage_texts(group):
             passages.append(Passage(place, text))
             if len(passages) > MAX_PASSAGES:
                 raise Refusal(f"it has more than {MAX_PASSAGES:,} passages. Split it into smaller files.")
@@ -62,7 +62,11 @@ class TableRows:
         self._in_body = False
 
     def block(self, row: str, place: str = "", *, marked: bool = False) -> Block:
-        """The header is the first row, the next if that is a title, and further ones that are `marked`."""
+        """Returns the block for the next row.
+
+        The header is the first row, the second too if the first is a title, and further ones that are
+        `marked`.
+        """
         if not (row := _clean(row)).strip(" |"):
             return Block("")
         titled = len(self._header) == 1 and _is_title(self._header[0], row)
@@ -83,8 +87,8 @@ def _clean(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
-def _with_headers(blocks: Iterable[Block]) -> Iterator[str]:
-    """Sized passages. One that starts below a table's header gets that header as its first line."""
+def _passage_texts(blocks: Iterable[Block]) -> Iterator[str]:
+    """Yields the text of each passage. One that starts inside a table gets the header as its first line."""
     # Joining and splitting change only white space, so a count of the other characters is a position.
     ends: deque[tuple[int, str]] = deque()
 
@@ -96,15 +100,15 @@ def _with_headers(blocks: Iterable[Block]) -> Iterator[str]:
             yield block.text
 
     start = 0
-    for text in _sized(texts()):
+    for text in _resize(texts()):
         while ends and ends[0][0] <= start:
             ends.popleft()
         yield f"{ends[0][1]}\n{text}".lstrip() if ends else text
         start += len("".join(text.split()))
 
 
-def _placed(blocks: Iterable[Block]) -> Iterator[Block]:
-    """Headings wait for some text and go with it, since a heading alone answers nothing."""
+def _attach_headings(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Joins each heading to the text that follows it, since a heading alone answers nothing."""
     place = ""
     waiting: list[str] = []
     for block in blocks:
@@ -120,17 +124,17 @@ def _placed(blocks: Iterable[Block]) -> Iterator[Block]:
         yield Block("\n".join(waiting), place)
 
 
-def _sized(paragraphs: Iterable[str]) -> Iterator[str]:
-    held = ""
-    for joined in _joined(paragraphs):
-        if held and len(joined) >= MIN_LENGTH:
-            yield from _split(held)
-            held = ""
-        held = f"{held}\n{joined}".lstrip()
-    yield from _split(held)
+def _resize(paragraphs: Iterable[str]) -> Iterator[str]:
+    pending = ""
+    for joined in _join_short(paragraphs):
+        if pending and len(joined) >= MIN_LENGTH:
+            yield from _split_long(pending)
+            pending = ""
+        pending = f"{pending}\n{joined}".lstrip()
+    yield from _split_long(pending)
 
 
-def _joined(paragraphs: Iterable[str]) -> Iterator[str]:
+def _join_short(paragraphs: Iterable[str]) -> Iterator[str]:
     text = ""
     for paragraph in paragraphs:
         text = f"{text}\n{paragraph}".lstrip()
@@ -141,7 +145,7 @@ def _joined(paragraphs: Iterable[str]) -> Iterator[str]:
         yield text
 
 
-def _split(text: str) -> Iterator[str]:
+def _split_long(text: str) -> Iterator[str]:
     start = 0
     while len(text) - start > MAX_LENGTH:
         # Stopping short of the end leaves enough for the last passage.

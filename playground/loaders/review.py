@@ -28,6 +28,13 @@ ANSWERS = {
 }
 """Each kind of question, with the answers that it can have."""
 
+MAX_UNPACKED_BYTES = 100_000_000
+
+_OLD_OFFICE_FORMATS = {".doc": ".docx", ".ppt": ".pptx", ".xls": ".xlsx"}
+_COMPOUND_FILE = bytes.fromhex("d0cf11e0a1b11ae1")
+_FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[ \t]*([\w+-]*)[^`\n]*$", re.MULTILINE)
+_DATA_FORMATS = ("csv", "tsv", "json", "jsonl", "ndjson")
+
 
 @dataclass(frozen=True)
 class Question:
@@ -69,7 +76,7 @@ class Review:
         self.notes.append(" ".join(text.split()))
 
     def within(self, name: str) -> "Review":
-        """The same review, with questions that concern one table or column of several."""
+        """Returns a view of this review whose questions concern one table or column of several."""
         return Review(self.answers, self.questions, self.notes, f"{self.prefix}{name}.")
 
     @property
@@ -96,37 +103,32 @@ def quote(value: object, length: int = 60) -> str:
     return f'"{text}"' if len(text) <= length else f'"{text[: length - 1]}…"'
 
 
-def listed(items: Sequence[str], most: int = MAX_LISTED) -> str:
-    """The first few items, and how many more there are."""
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
-
-
-MAX_UNPACKED_BYTES = 100_000_000
-
-_OLD = {".doc": ".docx", ".ppt": ".pptx", ".xls": ".xlsx"}
-_COMPOUND_FILE = bytes.fromhex("d0cf11e0a1b11ae1")
-_FENCE = re.compile(r"^[ \t]*(?:`{3,}|~{3,})[ \t]*([\w+-]*)[^`\n]*$", re.MULTILINE)
-_DATA_FORMATS = ("csv", "tsv", "json", "jsonl", "ndjson")
+def listed(items: Sequence[str], limit: int = MAX_LISTED) -> str:
+    """Joins the first few items with commas, and says how many more there are."""
+    return ", ".join(items[:limit]) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
 
 
 class Refusal(Exception):
-    """The cause and the fix. `reading` adds the file's name, so that parsers need not carry it."""
+    """A file is refused. The message gives the cause and the fix; `checked_file` adds the file's name."""
 
 
 @contextmanager
 def reading(name: str, data: bytes, suffixes: tuple[str, ...], max_bytes: int) -> Iterator[str]:
-    """Gives the lower-case suffix, and turns whatever goes wrong into a UsageError that names the file."""
+    """Checks a file's type and size, and yields its lower-case suffix.
+
+    Any error raised inside the block becomes a UsageError that names the file.
+    """
     suffix = PurePath(name).suffix.lower()
     try:
-        if _OLD.get(suffix) in suffixes:
-            raise Refusal(f"it is in an old Office format. Save it as {_OLD[suffix]}.")
+        if _OLD_OFFICE_FORMATS.get(suffix) in suffixes:
+            raise Refusal(f"it is in an old Office format. Save it as {_OLD_OFFICE_FORMATS[suffix]}.")
         if suffix not in suffixes:
             raise Refusal(f"its type is not supported. Save it as one of {', '.join(suffixes)}.")
         if not data:
             raise Refusal("it is empty. Choose a file with something in it.")
         if len(data) > max_bytes:
             raise Refusal(f"it is larger than {max_bytes / 1e6:g} MB. Split it into smaller files.")
-        if suffix in _OLD.values():
+        if suffix in _OLD_OFFICE_FORMATS.values():
             _check_office(data, suffix)
         yield suffix
     except (Refusal, AnswerNeeded, NotText) as refusal:
@@ -142,7 +144,7 @@ def reading(name: str, data: bytes, suffixes: tuple[str, ...], max_bytes: int) -
 
 
 def without_fence(text: str, review: Review) -> str:
-    """The data inside a Markdown fence, as copied from a chat. Its lines keep their numbers."""
+    """Returns the data inside a Markdown fence, as copied from a chat. Line numbers stay the same."""
     if "```" not in text and "~~~" not in text:
         return text
     text = text.replace("\r\n", "\n").replace("\r", "\n")

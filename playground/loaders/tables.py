@@ -13,21 +13,21 @@ from typing import Any
 from playground.loaders import grids, layout
 from playground.loaders.cells import (
     UNITS,
+    choose_convention,
     excel_date,
     is_missing,
-    moment,
-    numbers,
-    settle,
-    without_measure,
-    without_unit,
+    parse_datetime,
+    parse_number,
+    split_measure,
+    split_unit,
 )
-from playground.loaders.databases import adopt, describe, identifier
+from playground.loaders.databases import normalize_database, unique_identifier
 from playground.loaders.grids import Cell, Row
 from playground.loaders.review import Refusal, Review, listed, quote, reading, without_fence
 from playground.loaders.totals import without_totals
 from playground.parsing.text_files import decode_text
 
-MAX_WORDS_FIRST = 500
+MAX_LEADING_WORDS = 500
 """A column that starts with so many different words is text, and is read no further."""
 
 # These match a label that has been cut into lower-case words.
@@ -48,6 +48,11 @@ _DATED = re.compile(r"\b(?:date|day|datum|created|updated|dob|born|birthday|time
 _EVENT = re.compile(r"\b(?:(?:order|shipp|deliver|start|end|open|clos|issu|modifi)ed|start|when|at|on)$")
 _CODE = re.compile(r"0\d[\d -]*|\+?\d[\d -]{9,}|(?=.*\d)(?=.*[A-Z])[A-Z\d][A-Z\d/-]+|\d+(?:\.\d+){2,}")
 
+MAX_BYTES = 20_000_000
+
+_DATABASES = (".sqlite", ".sqlite3", ".db")
+SUFFIXES: tuple[str, ...] = (".csv", ".tsv", ".xlsx", *_DATABASES)
+
 
 @dataclass(frozen=True)
 class Column:
@@ -57,7 +62,7 @@ class Column:
 
 
 @dataclass
-class _Source:
+class _RawColumn:
     """A column as the file has it, and what its cells can mean."""
 
     label: str
@@ -73,12 +78,16 @@ class _Source:
     def words(self) -> str:
         return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.label).lower()))
 
-    def named(self, cells: Sequence[Cell]) -> str:
+    def cite(self, cells: Sequence[Cell]) -> str:
+        """Quotes the cells, each with its place in the file."""
         return listed([f"{quote(cell, 30)} in {self.places[cell]}" for cell in cells])
 
 
-def typed(labels: list[str], rows: list[Row], review: Review) -> list[Column]:
-    """The table's columns. Words among numbers or dates move to a further column, so that nothing is lost."""
+def infer_columns(labels: list[str], rows: list[Row], review: Review) -> list[Column]:
+    """Gives each column a name and a type.
+
+    Words among numbers or dates move to an extra column, so that nothing is lost.
+    """
     sources = []
     for index, label in enumerate(labels):
         places: dict[Cell, str] = {}
@@ -86,49 +95,52 @@ def typed(labels: list[str], rows: list[Row], review: Review) -> list[Column]:
             places.setdefault(cells[index], place)
         places.pop("", None)
         sources.append(
-            source := _Source(
+            source := _RawColumn(
                 label,
-                identifier(label, f"column_{index + 1}", set()),
+                unique_identifier(label, f"column_{index + 1}", set()),
                 [row.cells[index] for row in rows],
                 places,
             )
         )
-        _read(source, review)
+        _parse_column(source, review)
     proven = {next(iter(source.readings)) for source in sources if len(source.readings) == 1}
     taken: set[str] = set()
-    names = [identifier(_label(source), f"column_{n}", taken) for n, source in enumerate(sources, 1)]
+    names = [
+        unique_identifier(_label_with_unit(source), f"column_{n}", taken)
+        for n, source in enumerate(sources, 1)
+    ]
     columns = []
     for name, source in zip(names, sources, strict=True):
-        meaning = _meaning(name, source, proven, review)
-        columns.append(_column(name, source.cells, meaning))
-        if meaning and (odd := [cell for cell in source.places if cell not in meaning]):
+        parsed = _choose_values(name, source, proven, review)
+        columns.append(_typed_column(name, source.cells, parsed))
+        if parsed and (unparsed := [cell for cell in source.places if cell not in parsed]):
             what = "a date" if columns[-1].type == "TEXT" else "a number"
-            note = f"Not {what}, so NULL in {name}: {source.named(odd)}."
-            if not all(map(is_missing, odd)):
-                texts = [None if cell in meaning else str(cell) or None for cell in source.cells]
-                columns.append(Column(identifier(f"{name} text", "text", taken), "TEXT", texts))
+            note = f"Not {what}, so NULL in {name}: {source.cite(unparsed)}."
+            if not all(map(is_missing, unparsed)):
+                texts = [None if cell in parsed else str(cell) or None for cell in source.cells]
+                columns.append(Column(unique_identifier(f"{name} text", "text", taken), "TEXT", texts))
                 note += f" The column {columns[-1].name} has these as written."
             review.note(note)
     return columns
 
 
-def _label(source: _Source) -> str:
-    """A unit that is taken off the values lives on in the name."""
+def _label_with_unit(source: _RawColumn) -> str:
+    """Adds the unit that was taken off the values to the label, unless the label already names it."""
     unit = UNITS.get(source.unit, source.unit)
     named = f" {unit.lower()} " in f" {source.words} " or (unit == "percent" and "%" in source.label)
     return source.label if named else f"{source.label} {unit}"
 
 
-def _read(source: _Source, review: Review) -> None:
+def _parse_column(source: _RawColumn, review: Review) -> None:
     """Fills in the readings of a column of numbers or dates."""
     present = [cell for cell in source.places if not is_missing(cell)]
-    if not present or _is_text_by_design(source, present, review):
+    if not present or _holds_identifiers(source, present, review):
         return
-    if not _read_numbers(source, present, review):
-        _read_dates(source, present, review)
+    if not _parse_numbers(source, present, review):
+        _parse_dates(source, present, review)
 
 
-def _is_text_by_design(source: _Source, present: list[Cell], review: Review) -> bool:
+def _holds_identifiers(source: _RawColumn, present: list[Cell], review: Review) -> bool:
     """Whether the column holds identifiers or versions, which would change if they became numbers."""
     texts = [cell for cell in present if isinstance(cell, str)]
     if _IDENTIFIER.search(source.words):
@@ -146,22 +158,22 @@ def _is_text_by_design(source: _Source, present: list[Cell], review: Review) -> 
     )
     if _QUANTITY.search(source.words) or not (ten := next(tens, None)):
         return False
-    question = f"{source.named([ten])} stands beside {short[ten.partition('.')[0]]}."
+    question = f"{source.cite([ten])} stands beside {short[ten.partition('.')[0]]}."
     options = {"text": f"versions, so {ten} stays {ten}", "numbers": f"numbers, so {ten} is {float(ten)}"}
     return review.within(source.name).ask("versions", question, options) == "text"
 
 
-def _read_numbers(source: _Source, present: list[Cell], review: Review) -> bool:
+def _parse_numbers(source: _RawColumn, present: list[Cell], review: Review) -> bool:
     found: dict[Cell, Mapping[str, Any]] = {}
     units: dict[Cell, str] = {}
     measured = _QUANTITY.search(source.words)
     for seen, cell in enumerate(present):
-        if seen == MAX_WORDS_FIRST and not found:
+        if seen == MAX_LEADING_WORDS and not found:
             return False
-        figure, unit = without_measure(cell) if isinstance(cell, str) else (cell, "")
+        figure, unit = split_measure(cell) if isinstance(cell, str) else (cell, "")
         if measured and isinstance(figure, str):
             figure = re.sub(r"^0+(?=\d)", "", figure)  # Under such a label, 08 is no code.
-        values = numbers(figure) if isinstance(figure, str) else dict.fromkeys(".,", figure)
+        values = parse_number(figure) if isinstance(figure, str) else dict.fromkeys(".,", figure)
         if unit in ("$", "£") and "," in str(figure) and "." in values:
             values = {".": values["."]}
         if values:
@@ -171,40 +183,44 @@ def _read_numbers(source: _Source, present: list[Cell], review: Review) -> bool:
         kinds = {plural}  # Such as "1 day" and "3 days".
     if len(kinds) > 1:
         # A currency sign on only some rows is common, whereas 0.5 beside 50% could be either.
-        signs = {unit for unit in kinds if unit and without_unit(f"1{unit}")[1]}
+        signs = {unit for unit in kinds if unit and split_unit(f"1{unit}")[1]}
         plain = {cell: found[cell] for cell in found if units[cell] in ("", *signs)}
         if len(signs) > 1 or signs == {"%"} or not plain:
-            if _are_most(source, found, present):
+            if _is_majority(source, found, present):
                 examples = list({unit: cell for cell, unit in units.items()}.values())
-                review.note(f"Kept as text, because the units differ: {source.named(examples)}.")
+                review.note(f"Kept as text, because the units differ: {source.cite(examples)}.")
             return False
         found, kinds = plain, signs or {""}
     coded = any(isinstance(cell, str) and _CODE.fullmatch(cell) for cell in present if cell not in found)
-    if (coded and not measured) or not _are_most(source, found, present):
-        odd = [cell for cell in present if cell not in found]
-        if len(found) > 1 and len(found) * 3 > len(present) and not any(str(c).isdigit() for c in odd):
-            review.note(f"The numbers in {source.name} are kept as text, because of {source.named(odd)}.")
+    if (coded and not measured) or not _is_majority(source, found, present):
+        unparsed = [cell for cell in present if cell not in found]
+        if len(found) > 1 and len(found) * 3 > len(present) and not any(str(c).isdigit() for c in unparsed):
+            review.note(f"The numbers in {source.name} are kept as text, because of {source.cite(unparsed)}.")
         return False
     source.unit = kinds.pop()
-    _fit(source, found, ".,", len(found) == len(present), review)
+    _keep_fitting_conventions(source, found, ".,", len(found) == len(present), review)
     return True
 
 
-def _read_dates(source: _Source, present: list[Cell], review: Review) -> None:
+def _parse_dates(source: _RawColumn, present: list[Cell], review: Review) -> None:
     year = date.today().year
     ahead = 0 if _PAST.search(source.words) else 70 if _FUTURE.search(source.words) else None
 
     def dates(last_year: int | None, cells: list[Cell]) -> dict[Cell, Mapping[str, Any]]:
         found = {
-            cell: {way: day for way in ("dmy", "mdy") if (day := moment(str(cell), way, last_year))}
+            cell: {
+                convention: day
+                for convention in ("dmy", "mdy")
+                if (day := parse_datetime(str(cell), convention, last_year))
+            }
             for cell in cells
         }
         return {cell: days for cell, days in found.items() if days}
 
-    if not dates(None, present[:MAX_WORDS_FIRST]):
+    if not dates(None, present[:MAX_LEADING_WORDS]):
         return
     found = dates(None if ahead is None else year + ahead, present)
-    if not _are_most(source, found, present):
+    if not _is_majority(source, found, present):
         return
     # Two-digit years up to this one are recent, and those from 70 are of the last century.
     short = [cell for cell in found if not re.search(r"\d{4}", str(cell))]
@@ -213,14 +229,14 @@ def _read_dates(source: _Source, present: list[Cell], review: Review) -> None:
         years = [next(iter(found[cell].values())).year for cell in doubtful]
         likeliest = "2000" if min(years) > 2000 else "1900"
         options = {"1900": str(1900 + years[0] % 100), "2000": str(2000 + years[0] % 100)}
-        question = f"Which year is {source.named(doubtful[:1])}?"
+        question = f"Which year is {source.cite(doubtful[:1])}?"
         century = review.within(source.name).ask("century", question, options, likeliest)
         found |= dates(int(century) + 99, doubtful)
-        review.note(f"{source.named(doubtful[:1])} is read as a day in {options[century]}.")
-    _fit(source, found, ("dmy", "mdy"), len(found) == len(present), review)
+        review.note(f"{source.cite(doubtful[:1])} is read as a day in {options[century]}.")
+    _keep_fitting_conventions(source, found, ("dmy", "mdy"), len(found) == len(present), review)
 
 
-def _are_most(source: _Source, found: Mapping[Cell, Any], present: list[Cell]) -> bool:
+def _is_majority(source: _RawColumn, found: Mapping[Cell, Any], present: list[Cell]) -> bool:
     """Whether the values outnumber the words beside them, counted as distinct cells or as all cells."""
     if len(found) in (0, len(present)):
         return bool(found)
@@ -231,48 +247,58 @@ def _are_most(source: _Source, found: Mapping[Cell, Any], present: list[Cell]) -
     return len(found) * 2 > len(present) or values * 2 > sum(counts[cell] for cell in present)
 
 
-def _fit(
-    source: _Source, found: Mapping[Cell, Mapping[str, Any]], ways: Sequence[str], whole: bool, review: Review
+def _keep_fitting_conventions(
+    source: _RawColumn,
+    found: Mapping[Cell, Mapping[str, Any]],
+    conventions: Sequence[str],
+    all_parsed: bool,
+    review: Review,
 ) -> None:
-    """Keeps the conventions that fit every value. `whole` says that the column has no words among them."""
-    misfits = {way: next((cell for cell in found if way not in found[cell]), None) for way in ways}
+    """Keeps the conventions that fit every value. `all_parsed` says that the column holds no words."""
+    misfits = {
+        convention: next((cell for cell in found if convention not in found[cell]), None)
+        for convention in conventions
+    }
     source.readings = {
-        way: {cell: found[cell][way] for cell in found} for way in ways if misfits[way] is None
+        convention: {cell: found[cell][convention] for cell in found}
+        for convention in conventions
+        if misfits[convention] is None
     }
     if source.readings:
         return
-    first, second = (source.named([cell]) for cell in found if cell in misfits.values())
+    first, second = (source.cite([cell]) for cell in found if cell in misfits.values())
     clash, source.unit = f"{first} and {second} are spelled in two different ways.", ""
-    if not whole:
+    if not all_parsed:
         review.note(f"{clash} Their column is kept as text.")
-    elif "." in ways:
+    elif "." in conventions:
         raise Refusal(f"{clash} Use one decimal mark throughout the column.")
     else:
         raise Refusal(f"{clash} Write the column's dates year first, as in 2024-12-31.")
 
 
-def _meaning(name: str, source: _Source, proven: set[str], review: Review) -> Mapping[Cell, Any]:
+def _choose_values(name: str, source: _RawColumn, proven: set[str], review: Review) -> Mapping[Cell, Any]:
+    """Returns the number or date that each cell stands for, and asks the user where that is ambiguous."""
     if not source.readings:
         return {}
-    meaning = source.readings.get(settle(source.readings, proven, source.places, review), {})
+    parsed = source.readings.get(choose_convention(source.readings, proven, source.places, review), {})
     if "." not in source.readings and "," not in source.readings:
-        return meaning
+        return parsed
     likeliest = "dates" if _DATED.search(source.words) else None
     timed = any(words.search(source.words) for words in (_PAST, _FUTURE, _EVENT))
     may_be_dates = likeliest or (timed and not source.unit and not _QUANTITY.search(source.words))
-    if may_be_dates and all(map(excel_date, meaning.values())):
-        days: dict[Cell, Any] = {cell: excel_date(value) for cell, value in meaning.items()}
+    if may_be_dates and all(map(excel_date, parsed.values())):
+        days: dict[Cell, Any] = {cell: excel_date(value) for cell, value in parsed.items()}
         first = next(iter(days))
         options = {"dates": f"Excel's number for {days[first].date()}", "numbers": "a plain number"}
         own = review if likeliest else review.within(source.name)
-        if own.ask("serials", f"What is {source.named([first])}?", options, likeliest) == "dates":
+        if own.ask("serials", f"What is {source.cite([first])}?", options, likeliest) == "dates":
             review.note(f"The numbers in {name} are read as Excel's dates: {first} is {days[first].date()}.")
             return days
-    return meaning
+    return parsed
 
 
-def _column(name: str, cells: Sequence[Cell], meaning: Mapping[Cell, Any]) -> Column:
-    values = meaning.values()
+def _typed_column(name: str, cells: Sequence[Cell], parsed: Mapping[Cell, Any]) -> Column:
+    values = parsed.values()
     if not values:
         # Programs spell a truth value in any case, and so do queries.
         truths = any(cells) and all(str(cell).lower() in ("true", "false", "yes", "no", "") for cell in cells)
@@ -281,40 +307,35 @@ def _column(name: str, cells: Sequence[Cell], meaning: Mapping[Cell, Any]) -> Co
         )
     if isinstance(next(iter(values)), datetime):
         days = all(value.time() == time() and not value.tzinfo for value in values)
-        iso = {cell: str(value.date() if days else value) for cell, value in meaning.items()}
+        iso = {cell: str(value.date() if days else value) for cell, value in parsed.items()}
         return Column(name, "TEXT", [iso.get(cell) for cell in cells])
     if all(v == int(v) and abs(v) < (2**63 if isinstance(v, int) else 2**53) for v in values):
-        return Column(name, "INTEGER", [int(meaning[cell]) if cell in meaning else None for cell in cells])
-    return Column(name, "REAL", [float(meaning[cell]) if cell in meaning else None for cell in cells])
-
-
-__all__ = ["MAX_BYTES", "SUFFIXES", "describe", "read_tables"]
-
-MAX_BYTES = 20_000_000
-
-_DATABASES = (".sqlite", ".sqlite3", ".db")
-SUFFIXES: tuple[str, ...] = (".csv", ".tsv", ".xlsx", *_DATABASES)
+        return Column(name, "INTEGER", [int(parsed[cell]) if cell in parsed else None for cell in cells])
+    return Column(name, "REAL", [float(parsed[cell]) if cell in parsed else None for cell in cells])
 
 
 def read_tables(name: str, data: bytes, review: Review | None = None) -> bytes:
-    """A database of at least one table, for `Connection.deserialize`, or a UsageError.
+    """Reads a table file. Returns a database for `Connection.deserialize`, or raises UsageError.
 
-    `review` settles what is ambiguous, and is told what was left out or assumed.
+    The database has at least one table. `review` settles what is ambiguous, and is told what was left out or
+    assumed.
     """
     review = review or Review()
     with reading(name, data, SUFFIXES, MAX_BYTES) as suffix:
         if suffix in _DATABASES:
-            return adopt(data, review)
+            return normalize_database(data, review)
         delimited = suffix != ".xlsx"
         sheets = {PurePath(name).stem: _text_rows(data, review)} if delimited else grids.sheets(data)
         sheets = {title: rows for title, rows in sheets.items() if rows}
         with closing(sqlite3.connect(":memory:")) as db:
             taken: set[str] = set()
             for title, rows in sheets.items():
-                table = identifier(title, "data", taken)
-                own = review.within(table) if len(sheets) > 1 else review
-                labels, rows = layout.table(rows, own, delimited=delimited)
-                _create(db, table, typed(labels, without_totals(rows, own), own))
+                table = unique_identifier(title, "data", taken)
+                table_review = review.within(table) if len(sheets) > 1 else review
+                labels, rows = layout.find_table(rows, table_review, delimited=delimited)
+                _create_table(
+                    db, table, infer_columns(labels, without_totals(rows, table_review), table_review)
+                )
             if not db.total_changes:
                 raise Refusal(
                     "it is empty of data. It needs a row of column names and at least one row below."
@@ -330,7 +351,7 @@ def _text_rows(data: bytes, review: Review) -> list[grids.Row]:
     return grids.separated(text)[1]
 
 
-def _create(db: sqlite3.Connection, table: str, typed: list[Column]) -> None:
-    db.execute(f"CREATE TABLE {table}({', '.join(f'{column.name} {column.type}' for column in typed)})")
-    values = zip(*(column.values for column in typed), strict=True)
-    db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(typed))})", values)
+def _create_table(db: sqlite3.Connection, table: str, columns: list[Column]) -> None:
+    db.execute(f"CREATE TABLE {table}({', '.join(f'{column.name} {column.type}' for column in columns)})")
+    values = zip(*(column.values for column in columns), strict=True)
+    db.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns))})", values)

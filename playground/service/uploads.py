@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 
 from playground.errors import UsageError
 from playground.loaders import databases, documents, tables
+from playground.loaders.passages import Passage
 from playground.loaders.review import AnswerNeeded, Review
 from playground.models import embeddings
 from playground.parsing.text_files import read_bytes
@@ -71,7 +72,7 @@ def upload(
         raise Unconfirmed(database)
     if database:
         # The notes follow the schema after an empty line, so that the model reads them too.
-        about = f"{tables.describe(database)}\n\n{about}".strip()
+        about = f"{databases.describe_database(database)}\n\n{about}".strip()
         store.uploads.put("table", place, name, len(data), database, about)
     elif media_type:
         store.uploads.put("image", place, name, len(data), data, media_type)
@@ -81,7 +82,7 @@ def upload(
 
 
 def _embedded(
-    name: str, passages: list[documents.Passage]
+    name: str, passages: list[Passage]
 ) -> Generator[tuple[str, float | None], None, list[tuple[str, str, Vector]]]:
     yield embeddings.LOADING, None
     embeddings.load()
@@ -127,7 +128,7 @@ def names_for(paths: Sequence[Path], stored: Sequence[str]) -> dict[Path, str]:
 
 def read_file(path: Path) -> bytes:
     """A file's contents. Those of a SQLite database include the changes that are still in its log."""
-    return databases.with_wal(path.expanduser(), read_bytes(path, MAX_BYTES))
+    return databases.apply_wal(path.expanduser(), read_bytes(path, MAX_BYTES))
 
 
 def _notes(review: Review) -> str:

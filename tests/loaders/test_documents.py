@@ -16,7 +16,8 @@ from pypdf.generic import DictionaryObject, NameObject, StreamObject
 from playground.errors import UsageError
 from playground.loaders import passages
 from playground.loaders import review as loaders_review
-from playground.loaders.documents import MAX_BYTES, SUFFIXES, Passage, read_document
+from playground.loaders.documents import MAX_BYTES, SUFFIXES, read_document
+from playground.loaders.passages import Passage
 from playground.loaders.review import Review
 from playground.service import uploads
 
@@ -157,7 +158,7 @@ def test_limits_are_enforced(monkeypatch):
 )
 def test_passages_keep_every_character_and_a_useful_size(runs):
     paragraphs = [piece * count for piece, count in runs]
-    texts = [passage.text for passage in passages.pack(map(passages.Block, paragraphs))]
+    texts = [passage.text for passage in passages.make_passages(map(passages.Block, paragraphs))]
     assert "".join("".join(texts).split()) == "".join("".join(paragraphs).split())
     assert all(len(text) <= passages.MAX_LENGTH for text in texts)
     assert len(texts) == 1 or all(len(text) >= passages.MIN_LENGTH - 2 for text in texts)

@@ -12,8 +12,8 @@ from openpyxl import Workbook
 
 from playground.errors import UsageError
 from playground.loaders import databases, grids
-from playground.loaders.databases import identifier
-from playground.loaders.tables import MAX_BYTES, describe, read_tables
+from playground.loaders.databases import describe_database, unique_identifier
+from playground.loaders.tables import MAX_BYTES, read_tables
 
 CLEAN = "Region,Code,Amount,Day\nNorth,007,1234.5,2024-01-15\nSouth,120,-8.25,2024-02-03\n"
 GERMAN = "Region;Code;Amount;Day\nNorth;007;1.234,50;15.01.2024\nSouth;120;-8,25;03.02.2024\n"
@@ -31,7 +31,7 @@ def query(database, sql="SELECT * FROM sales"):
 
 
 def schema(database):
-    return describe(database).splitlines()[0]
+    return describe_database(database).splitlines()[0]
 
 
 def as_csv(rows, delimiter=","):
@@ -65,7 +65,7 @@ def sqlite_file(script):
 
 
 def test_the_description_gives_types_and_examples():
-    assert describe(read(CLEAN)) == (
+    assert describe_database(read(CLEAN)) == (
         "sales(region TEXT, code TEXT, amount REAL, day TEXT)\n"
         "  2 rows, such as ('North', '007', 1234.5, '2024-01-15'), ('South', '120', -8.25, '2024-02-03')"
     )
@@ -221,7 +221,7 @@ def test_a_wal_database_loads_with_plain_names_and_working_views(tmp_path):
         """)
     database = read_tables("shop.db", (tmp_path / "shop.db").read_bytes())
     assert query(database, "SELECT * FROM dear") == [(2.5,)]
-    assert describe(database).splitlines() == [
+    assert describe_database(database).splitlines() == [
         "order_lines(unit_price_2 REAL, group_ TEXT, unit_price BLOB)",
         "  1 row, such as (2.5, 'a', <blob>)",
         "dear(price REAL)",
@@ -237,8 +237,10 @@ def test_a_damaged_database_is_refused():
 
 
 def test_a_description_is_bounded():
-    text = describe(sqlite_file("".join(f"CREATE TABLE table_{n}(first, second);" for n in range(100))))
-    assert len(text) <= databases.MAX_DESCRIPTION
+    text = describe_database(
+        sqlite_file("".join(f"CREATE TABLE table_{n}(first, second);" for n in range(100)))
+    )
+    assert len(text) <= databases.MAX_DESCRIPTION_CHARACTERS
     assert text.startswith("table_0(first, second)\n") and text.endswith("sqlite_master]")
 
 
@@ -246,7 +248,7 @@ def test_a_description_is_bounded():
 @given(st.lists(st.text(max_size=8) | st.sampled_from(["select", "current_date", "Null", "sqlite x", "if"])))
 def test_any_labels_become_distinct_names_that_need_no_quotes(labels):
     taken = set()
-    for name in [identifier(label, "data", taken) for label in labels]:
+    for name in [unique_identifier(label, "data", taken) for label in labels]:
         database = sqlite_file(f"CREATE TABLE {name}({name}); INSERT INTO {name} VALUES (7)")
         assert query(database, f"SELECT {name} FROM {name}") == [(7,)]
     assert len(taken) == len(labels)
@@ -280,4 +282,4 @@ def test_any_text_gives_a_table_or_a_refusal_with_a_known_cause(text):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_a_file_whose_only_sign_is_a_euro_keeps_it(encoding):
-    assert "5 € off" in describe(read_tables("a.csv", "offer,count\n5 € off,2\n".encode(encoding)))
+    assert "5 € off" in describe_database(read_tables("a.csv", "offer,count\n5 € off,2\n".encode(encoding)))
