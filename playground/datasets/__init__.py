@@ -1,7 +1,7 @@
-"""Task sets: bundled, saved, or read from a person's file. docs/tasks.md gives the rules."""
+"""Task sets: bundled, saved, or read from a user's file. docs/tasks.md gives the rules."""
 
-from playground.datasets.formats import ColumnsNeeded
-from playground.datasets.reader import MAX_BYTES, SUFFIXES, read
+from playground.datasets.formats import MAX_BYTES, ColumnsNeeded
+from playground.datasets.reader import SUFFIXES, read
 from playground.datasets.sets import add_runs, bundled, delete, find, known, load, save
 
 __all__ = [

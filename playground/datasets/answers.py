@@ -12,9 +12,9 @@ from typing import Any
 from playground.datasets.formats import Record, loads
 from playground.errors import UsageError
 from playground.loaders import cells
-from playground.loaders.review import Refusal, Review, quote
+from playground.loaders.review import Review, UnreadableFile, quote
 from playground.runtime.spec import folded
-from playground.scoring.settings import RULED
+from playground.scoring.settings import RULE_SCORERS
 from storage.records import storable
 
 ASKS_FOR_LIST = re.compile(
@@ -41,12 +41,19 @@ _ASKS_FOR_ONE = re.compile(
 
 _PLURAL_LABELS = ("answers", "accepted-answers", "acceptable-answers", "correct-answers", "golden-answers")
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
-_TEXTS = re.compile(rf"\[\s*(?:(?:{_QUOTED})\s*(?:,\s*)?)+\]")
-_BARRED = re.compile(r"[\w.'’ -]+(?:\|[\w.'’ -]+)+")
+_TEXT_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})\s*(?:,\s*)?)+\]")
+_BAR_SEPARATED = re.compile(r"[\w.'’ -]+(?:\|[\w.'’ -]+)+")
+
+_NUMBER_WITH_UNIT = re.compile(r"([-−+$€£¥ ]{0,3})(\d[\d.,'’\s]{0,30}\d)(\s?[^\d.,]{0,30})")
+_COMMAS = re.compile(r"-?(?:0|[1-9]\d*)(?:,-?(?:0|[1-9]\d*))+")
+_NO_ANSWER = re.compile(r"#(?:DIV/0|VALUE|REF|NUM|NULL)!|#NAME\?|#N/A|TBD|TODO")
+_NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
+_ASKS_FOR_DAY = re.compile(r"^when\b|\b(?:what|which) (?:date|day)\b", re.IGNORECASE)
+_IP_ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
 
 
-def text_of(value: Any, role: str) -> str:
-    """One JSON value or cell as text."""
+def value_text(value: Any, role: str) -> str:
+    """Converts one JSON value or cell to text. `role` names it in the UsageError for a nested value."""
     match value:
         case None:
             return ""
@@ -59,9 +66,9 @@ def text_of(value: Any, role: str) -> str:
     raise UsageError(f"Its {role} must be one text or number.")
 
 
-def texts_in(cell: str) -> list[str] | None:
-    """The items of a cell that holds a list of texts as JSON, pandas or NumPy writes one."""
-    if not _TEXTS.fullmatch(cell):
+def parse_text_list(cell: str) -> list[str] | None:
+    """Parses a cell that holds a list of texts, as JSON, pandas or NumPy writes one. Else returns None."""
+    if not _TEXT_LIST.fullmatch(cell):
         return None
     try:
         return [
@@ -81,15 +88,17 @@ def split_answers(
         value = record.values.get("expected")
         try:
             # A pattern or a test is taken as it is written, with any bars and brackets.
-            ruled = folded(scorer or str(record.values.get("scorer"))) in RULED
-            items, certain = _items(value, in_table and not ruled, plural)
-            further = _items(record.values.pop("also_accepted", None), True, True)[0]
+            is_rule = folded(scorer or str(record.values.get("scorer"))) in RULE_SCORERS
+            items, certain = _answer_parts(value, in_table and not is_rule, plural)
+            further = _answer_parts(record.values.pop("also_accepted", None), True, True)[0]
         except UsageError as error:
-            raise Refusal(f"{record.place}: {error}") from None
+            raise UnreadableFile(f"{record.place}: {error}") from None
         record.values["expected"] = items + further
-        if len(set(items)) > 1 and not certain and not ruled:
+        if len(set(items)) > 1 and not certain and not is_rule:
             whole = value if isinstance(value, str) else ", ".join(items)
-            several.append((record, [whole, *further], whole, _guess(record, items, value, plural)))
+            several.append(
+                (record, [whole, *further], whole, _guess_any_or_whole(record, items, value, plural))
+            )
     if not several:
         return
     doubtful = [entry for entry in several if entry[3] is None]
@@ -105,32 +114,32 @@ def split_answers(
             record.values["expected"] = as_one
 
 
-def _items(value: Any, in_table: bool, plural: bool) -> tuple[list[str], bool]:
-    """The parts of an expected answer, and whether its form says that any one of them is right."""
+def _answer_parts(value: Any, in_table: bool, plural: bool) -> tuple[list[str], bool]:
+    """Returns the parts of an expected answer, and whether its form says that any one of them is right."""
     if isinstance(value, dict):
         # SQuAD has {"text": [...]}, and TriviaQA {"value": ..., "aliases": [...]}.
         fields = {folded(key): inner for key, inner in value.items()}
         if parts := [fields[key] for key in ("value", "text", "aliases") if key in fields]:
-            return [item for part in parts for item in _items(part, False, True)[0]], True
+            return [item for part in parts for item in _answer_parts(part, False, True)[0]], True
     elif isinstance(value, list):
-        items = [item for inner in value for item in _inner_items(inner)]
+        items = [item for inner in value for item in _nested_parts(inner)]
         return [item for item in items if item], any(isinstance(inner, dict | list) for inner in value)
     elif isinstance(value, str) and in_table:
-        if listed := texts_in(value):
-            return _items(listed, False, plural)
-        if _BARRED.fullmatch(value) or (plural and re.search("[|;\n]", value)):
+        if listed := parse_text_list(value):
+            return _answer_parts(listed, False, plural)
+        if _BAR_SEPARATED.fullmatch(value) or (plural and re.search("[|;\n]", value)):
             return [item.strip() for item in re.split("[|;\n]", value) if item.strip()], False
-    text = text_of(value, "expected")
+    text = value_text(value, "expected")
     return [text] if text else [], True
 
 
-def _inner_items(value: Any) -> list[str]:
+def _nested_parts(value: Any) -> list[str]:
     if isinstance(value, list):
-        return [", ".join(text_of(item, "expected") for item in value)]
-    return _items(value, False, True)[0]
+        return [", ".join(value_text(item, "expected") for item in value)]
+    return _answer_parts(value, False, True)[0]
 
 
-def _guess(record: Record, items: list[str], value: Any, plural: bool) -> str | None:
+def _guess_any_or_whole(record: Record, items: list[str], value: Any, plural: bool) -> str | None:
     """Returns "any" or "whole" for an answer in several parts, or None if the task does not tell."""
     task = str(record.values.get("task"))
     if isinstance(value, str) and not plural and not value.startswith("["):
@@ -145,10 +154,10 @@ def _guess(record: Record, items: list[str], value: Any, plural: bool) -> str | 
     if None not in values and len(values) > 1:
         one = _ASKS_FOR_ONE.search(task) or ASKS_FOR_AMOUNT.search(task)
         return "whole" if MAY_ASK_FOR_LIST.search(task) else "any" if one else None
-    return None if MAY_ASK_FOR_LIST.search(task) and not _are_spellings(items) else "any"
+    return None if MAY_ASK_FOR_LIST.search(task) and not _are_aliases(items) else "any"
 
 
-def _are_spellings(items: list[str]) -> bool:
+def _are_aliases(items: list[str]) -> bool:
     """Whether one item is part of another or its initials, as in two names of one thing."""
     words = [re.findall(r"\w+", item.casefold()) for item in items[:20]]
     return any(
@@ -158,17 +167,9 @@ def _are_spellings(items: list[str]) -> bool:
     )
 
 
-_FIGURE = re.compile(r"([-−+$€£¥ ]{0,3})(\d[\d.,'’\s]{0,30}\d)(\s?[^\d.,]{0,30})")
-_COMMAS = re.compile(r"-?(?:0|[1-9]\d*)(?:,-?(?:0|[1-9]\d*))+")
-_NO_ANSWER = re.compile(r"#(?:DIV/0|VALUE|REF|NUM|NULL)!|#NAME\?|#N/A|TBD|TODO")
-_NEGATIVE = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*)-")
-_ASKS_FOR_DAY = re.compile(r"^when\b|\b(?:what|which) (?:date|day)\b", re.IGNORECASE)
-_ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
-
-
 @dataclass(eq=False)
-class Value:
-    """An expected answer or a tolerance. `respell` changes its text."""
+class AnswerCell:
+    """An expected answer or a tolerance, with its context. `normalize_answers` changes its text."""
 
     text: str
     place: str
@@ -176,24 +177,27 @@ class Value:
     scorer: str
 
 
-def respell(values: list[Value], separator: str | None, review: Review) -> None:
-    """`separator` is that of a table's cells, "" in Excel, and None in JSON, whose numbers are kept."""
+def normalize_answers(values: list[AnswerCell], separator: str | None, review: Review) -> None:
+    """Rewrites dates as ISO dates and numbers with a decimal point, in place.
+
+    `separator` is the table's delimiter, "" for Excel, and None for JSON, whose numbers are left alone.
+    """
     for value in values if separator is not None else ():
         _undo_spreadsheet(value, review)
     days = {
         value: found
         for value in values
         if value.scorer in ("auto", "date") and (separator is not None or re.search(r"\d{4}", value.text))
-        if (found := _days(value.text))
+        if (found := _date_readings(value.text))
     }
-    _respell_days(days, review)
+    _normalize_dates(days, review)
     if separator is not None:
         scorers = ("auto", "number", "exact")
-        _respell_numbers([v for v in values if v not in days and v.scorer in scorers], separator, review)
+        _normalize_numbers([v for v in values if v not in days and v.scorer in scorers], separator, review)
 
 
-def _undo_spreadsheet(value: Value, review: Review) -> None:
-    """Mends what a spreadsheet has made of an answer: an error, a negative in brackets, a date's number."""
+def _undo_spreadsheet(value: AnswerCell, review: Review) -> None:
+    """Repairs what a spreadsheet made of an answer: an error, a negative in brackets, a date's number."""
     text, where = value.text, f"{quote(value.text)} in {value.place}"
     if _NO_ANSWER.fullmatch(text) and not re.search(r"(?i)excel|formula|spreadsheet", value.task):
         review.note(f"{where} is no answer, so that task gets no verdict.")
@@ -216,61 +220,63 @@ def _undo_spreadsheet(value: Value, review: Review) -> None:
             value.text = str(day.date())
 
 
-def _days(text: str, last_year: int | None = None) -> dict[str, datetime]:
+def _date_readings(text: str, last_year: int | None = None) -> dict[str, datetime]:
     moments = {order: cells.parse_datetime(text, order, last_year) for order in ("dmy", "mdy")}
     return {
         order: day for order, day in moments.items() if day and not (day.hour or day.minute or day.second)
     }
 
 
-def _respell_days(days: dict[Value, dict[str, datetime]], review: Review) -> None:
+def _normalize_dates(days: dict[AnswerCell, dict[str, datetime]], review: Review) -> None:
     for value, found in days.items():
         year = next(iter(found.values())).year % 100
         if not re.search(r"\d{4}", value.text) and date.today().year % 100 < year < 70:
             options = {"1900": str(1900 + year), "2000": str(2000 + year)}
             century = review.ask("century", f"Which year is {quote(value.text)} in {value.place}?", options)
-            days[value] = _days(value.text, int(century) + 99)
-    order = _settle(days, _proven(days), ("dmy", "mdy"), review)
+            days[value] = _date_readings(value.text, int(century) + 99)
+    order = _choose_convention(days, _proven_conventions(days), ("dmy", "mdy"), review)
     for value, found in days.items():
         if order != cells.AS_TEXT or len(set(found.values())) == 1:
             value.text = str((found.get(order) or next(iter(found.values()))).date())
 
 
-def _respell_numbers(values: list[Value], separator: str, review: Review) -> None:
-    figures = {
+def _normalize_numbers(values: list[AnswerCell], separator: str, review: Review) -> None:
+    numbers = {
         value: found
         for value in values
-        if (match := _FIGURE.fullmatch(value.text)) and not _ADDRESS.fullmatch(value.text)
+        if (match := _NUMBER_WITH_UNIT.fullmatch(value.text)) and not _IP_ADDRESS.fullmatch(value.text)
         if (found := cells.parse_number(match[2]))
     }
     # "2,3" may be a list, so it proves nothing about the decimal mark until that is settled.
-    commas = [value for value in figures if _COMMAS.fullmatch(value.text) and value.scorer != "number"]
-    proven = _proven({value: figures[value] for value in figures.keys() - commas})
+    commas = [value for value in numbers if _COMMAS.fullmatch(value.text) and value.scorer != "number"]
+    proven = _proven_conventions({value: numbers[value] for value in numbers.keys() - commas})
     for value in commas:
-        if _is_list(value, figures[value], proven, separator, review):
+        if _is_list(value, numbers[value], proven, separator, review):
             value.text = value.text.replace(",", ", ")
-            del figures[value]
-        elif "." in figures[value] and _may_be_list(value):
-            del figures[value]  # As it is written, the scorer can take it either way.
-    proven = _proven(figures)
+            del numbers[value]
+        elif "." in numbers[value] and _may_be_list(value):
+            del numbers[value]  # As it is written, the scorer can take it either way.
+    proven = _proven_conventions(numbers)
     # Commas between cells go with a decimal point, whereas semicolons go with either mark.
     if separator == "," or (separator != ";" and "," not in proven):
         proven.add(".")
-    settled = _settle(figures, proven, ".,", review)
-    for value, found in figures.items():
+    settled = _choose_convention(numbers, proven, ".,", review)
+    for value, found in numbers.items():
         mark = settled if settled in found else next(iter(found))
-        if match := _FIGURE.fullmatch(value.text):
+        if match := _NUMBER_WITH_UNIT.fullmatch(value.text):
             value.text = match[1] + re.sub(rf"[^\d{mark}]", "", match[2]).replace(",", ".") + match[3]
 
 
-def _may_be_list(value: Value) -> bool:
-    """For a number in thousands, such as 10,200,300."""
+def _may_be_list(value: AnswerCell) -> bool:
+    """Whether a number with thousands separators, such as 10,200,300, may really be a list."""
     return bool(
         MAY_ASK_FOR_LIST.search(value.task) or value.text.count(",") > 1
     ) and not ASKS_FOR_AMOUNT.search(value.task)
 
 
-def _is_list(value: Value, found: dict[str, float], proven: set[str], separator: str, review: Review) -> bool:
+def _is_list(
+    value: AnswerCell, found: dict[str, float], proven: set[str], separator: str, review: Review
+) -> bool:
     """Whether digits with commas are a list. The task may say so, and otherwise the rest of the file does."""
     if ASKS_FOR_LIST.search(value.task):
         return True
@@ -292,19 +298,25 @@ def _is_list(value: Value, found: dict[str, float], proven: set[str], separator:
     return answer == "list"
 
 
-def _proven(readings: dict[Value, dict[str, datetime]] | dict[Value, dict[str, float]]) -> set[str]:
+def _proven_conventions(
+    readings: dict[AnswerCell, dict[str, datetime]] | dict[AnswerCell, dict[str, float]],
+) -> set[str]:
+    """Returns the conventions that some value can only be written in."""
     return {next(iter(found)) for found in readings.values() if len(found) == 1}
 
 
-def _settle(
-    readings: dict[Value, dict[str, datetime]] | dict[Value, dict[str, float]],
+def _choose_convention(
+    readings: dict[AnswerCell, dict[str, datetime]] | dict[AnswerCell, dict[str, float]],
     proven: set[str],
-    ways: str | tuple[str, str],
+    conventions: str | tuple[str, str],
     review: Review,
 ) -> str:
-    """The convention for the values that fit both."""
+    """Chooses the convention for the values that fit both, and asks the user if it must."""
     both = {value: found for value, found in readings.items() if len(found) == 2}
-    by_way = {way: {value.text: found[way] for value, found in both.items()} for way in ways}
+    by_convention = {
+        convention: {value.text: found[convention] for value, found in both.items()}
+        for convention in conventions
+    }
     return cells.choose_convention(
-        by_way, proven, {value.text: value.place for value in reversed(both)}, review
+        by_convention, proven, {value.text: value.place for value in reversed(both)}, review
     )

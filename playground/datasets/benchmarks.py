@@ -1,10 +1,10 @@
-"""Benchmarks in the layouts that their authors publish. Each becomes a record in our own."""
+"""Converts the records of public benchmarks, as their authors publish them, to task records."""
 
 import re
 from collections.abc import Callable
 from typing import Any
 
-from playground.datasets.formats import Sheet
+from playground.datasets.formats import TaskFile
 from playground.runtime.spec import folded
 
 Values = dict[str, Any]
@@ -60,8 +60,11 @@ def _humaneval(row: Values) -> Values:
     }
 
 
-def recognised(sheet: Sheet) -> tuple[str, Callable[[Values], Values]] | None:
-    """The benchmark's name, and what converts a record whose labels are folded."""
+def detect_benchmark(sheet: TaskFile) -> tuple[str, Callable[[Values], Values]] | None:
+    """Returns the benchmark's name and a converter for its records, or None.
+
+    The converter expects labels that have been through `folded`.
+    """
     labels = set(map(folded, sheet.labels))
     first = {folded(label): value for label, value in sheet.records[0].values.items()}
     if labels >= {"prompt", "test", "entry-point"}:

@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 
 from playground.errors import UsageError
 from playground.loaders import grids, layout
-from playground.loaders.cells import kind
+from playground.loaders.cells import cell_kind
 from playground.loaders.grids import Cell, Row
-from playground.loaders.review import Refusal, Review, without_fence
+from playground.loaders.review import Review, UnreadableFile, without_fence
 from playground.loaders.totals import is_total_label
 from playground.parsing import loose_json
 from playground.parsing.text_files import decode_text
 from playground.runtime.spec import folded
 
-NAMES = {
+COLUMN_NAMES = {
     "task": ("task", "tasks", "question", "questions", "prompt", "input", "problem", "puzzles"),
     "expected": ("expected", "expected-answer", "expected-output", "answer", "answers", "target"),
     "also_accepted": ("also-accepted", "aliases", "answer-aliases", "alternative-answers"),
@@ -43,12 +43,19 @@ OTHER_EXPECTED = (
 )
 """Names of the expected answer, best first, that count if no column has one of the usual names."""
 OTHER_EXPECTED_OF_CHOICES = ("label", "correct", "correct-option", "gold")
-ROLES = {name: role for role, names in NAMES.items() for name in names}
-CHOSEN = {"task": "tasks", "expected": "expected answers"}
+ROLES = {name: role for role, names in COLUMN_NAMES.items() for name in names}
+CHOOSABLE_ROLES = {"task": "tasks", "expected": "expected answers"}
+
+_SENTENCE_END = re.compile(r"[.?!。？！=]['\"”’)]?$")
+
+MAX_BYTES = 50_000_000
+MAX_TASKS = 10_000
+ARROW = "=>"
+_JSON = re.compile(r'\s*(?:\[\s*[{"]|\{\s*")')
 
 
 class ColumnsNeeded(UsageError):
-    """The person has to say which columns hold the tasks and the expected answers."""
+    """The user has to say which columns hold the tasks and the expected answers."""
 
 
 def role_of(label: object) -> str | None:
@@ -66,48 +73,54 @@ def option_columns(labels: Sequence[str]) -> list[str]:
     return []
 
 
-def assign(labels: Sequence[str], chosen: Mapping[str, str | None], place: str) -> dict[str, str]:
-    """A label for each role that has one. Choosing "" for `expected` says that there is none."""
+def assign_roles(labels: Sequence[str], chosen: Mapping[str, str | None], place: str) -> dict[str, str]:
+    """Maps each role to the label of its column. Choosing "" for `expected` says that there is none."""
     listed = ", ".join(repr(label[:40]) for label in labels[:30])
     found: dict[str, list[str]] = {}
     for role, name in chosen.items():
-        if role not in CHOSEN:
+        if role not in CHOOSABLE_ROLES:
             raise UsageError(f"Only the columns of task and expected can be chosen, not {role!r}.")
         if name is not None:
             found[role] = [label for label in labels if name and folded(label) == folded(name)]
             if name and not found[role]:
                 raise ColumnsNeeded(f"{place} has no column {name!r}. Choose from {listed}.")
-    taken, settled = {label for some in found.values() for label in some}, set(found)
+    taken, chosen_roles = {label for matches in found.values() for label in matches}, set(found)
     for label in labels:
-        if label not in taken and (known := role_of(label)) and known not in settled:
-            found.setdefault(known, []).append(label)
+        if label not in taken and (named_role := role_of(label)) and named_role not in chosen_roles:
+            found.setdefault(named_role, []).append(label)
     if "expected" not in found:
         others = OTHER_EXPECTED + OTHER_EXPECTED_OF_CHOICES * ("choices" in found)
         if fits := [
             label for name in others for label in labels if folded(label) == name and label not in taken
         ]:
             found["expected"] = fits[:1]
-    for role, some in found.items():
-        if len(some) > 1:
-            fix = "Choose one" if role in CHOSEN and len(set(map(folded, some))) > 1 else "Rename one"
-            raise ColumnsNeeded(f"{place} has both {some[0]!r} and {some[1]!r} for {role}. {fix}.")
-    spare = [label for label in labels if label not in taken and not role_of(label)]
-    for role, held in CHOSEN.items():
-        if not found.get(role) and (role == "task" or (spare and role not in settled)):
-            raise ColumnsNeeded(f"{place} does not say which column has the {held}. Choose from {listed}.")
-    return {role: some[0] for role, some in found.items() if some}
+    for role, matches in found.items():
+        if len(matches) > 1:
+            fix = (
+                "Choose one"
+                if role in CHOOSABLE_ROLES and len(set(map(folded, matches))) > 1
+                else "Rename one"
+            )
+            raise ColumnsNeeded(f"{place} has both {matches[0]!r} and {matches[1]!r} for {role}. {fix}.")
+    unassigned = [label for label in labels if label not in taken and not role_of(label)]
+    for role, description in CHOOSABLE_ROLES.items():
+        if not found.get(role) and (role == "task" or (unassigned and role not in chosen_roles)):
+            raise ColumnsNeeded(
+                f"{place} does not say which column has the {description}. Choose from {listed}."
+            )
+    return {role: matches[0] for role, matches in found.items() if matches}
 
 
-_END = re.compile(r"[.?!。？！=]['\"”’)]?$")
+def find_header(rows: list[Row]) -> int | None:
+    """Returns the index of the row that names a column of tasks, or None.
 
-
-def named_header(rows: list[Row]) -> int | None:
-    """The row that names a column of tasks. Of several, it has most names: a title may be "Questions"."""
-    opening = [layout.filled(row.cells) for row in rows[: layout.MAX_TITLE_ROWS + 1]]
+    Of several such rows, it takes the one with the most known names, since a title may be "Questions".
+    """
+    opening = [layout.non_empty(row.cells) for row in rows[: layout.MAX_TITLE_ROWS + 1]]
     roles = [set(map(role_of, cells)) - {None} for cells in opening]
 
     def is_header(at: int) -> bool:
-        # The "input" that a task expects as its answer names no column.
+        # A task whose expected answer is the word "input" is not a header.
         if "task" not in roles[at] or (len(roles[at]) == 1 and any(map(is_sentence, opening[at]))):
             return False
         return len(roles[at]) > 1 or not any(
@@ -120,8 +133,8 @@ def named_header(rows: list[Row]) -> int | None:
 
 def split_header(rows: list[Row], chosen: Collection[str], review: Review) -> tuple[Row | None, list[Row]]:
     """The header, if there is one, and the rows of tasks. `chosen` are the columns that the user named."""
-    if (at := named_header(rows)) is None:
-        widths = [len(layout.filled(row.cells)) for row in rows[: layout.MAX_TITLE_ROWS + 1]]
+    if (at := find_header(rows)) is None:
+        widths = [len(layout.non_empty(row.cells)) for row in rows[: layout.MAX_TITLE_ROWS + 1]]
         at = next((i for i, width in enumerate(widths) if width > 1), 0)
         if not layout.ask_header(review, rows[at], _looks_like_header(rows[at], rows[at + 1 :], chosen)):
             tasks = [row for row in rows[:at] if any(map(is_sentence, row.cells))]
@@ -135,16 +148,18 @@ def split_header(rows: list[Row], chosen: Collection[str], review: Review) -> tu
 def is_sentence(cell: Cell) -> bool:
     """Whether a cell ends as a sentence does, and is no label such as "No." or "Question?"."""
     text = str(cell)
-    return bool(_END.search(text)) and not re.fullmatch(r"[A-Za-z]{2,3}\.", text) and not role_of(text)
+    return (
+        bool(_SENTENCE_END.search(text)) and not re.fullmatch(r"[A-Za-z]{2,3}\.", text) and not role_of(text)
+    )
 
 
 def _looks_like_header(row: Row, below: list[Row], chosen: Collection[str]) -> bool | None:
-    cells = layout.filled(row.cells)
+    cells = layout.non_empty(row.cells)
     if {folded(str(cell)) for cell in cells} & set(map(folded, chosen)):
         return True
-    if not below or any(is_sentence(cell) or kind(cell) != "text" for cell in cells):
+    if not below or any(is_sentence(cell) or cell_kind(cell) != "text" for cell in cells):
         return False
-    starts = {str(layout.filled(other.cells)[0]).split()[0] for other in (row, *below[:3])}
+    starts = {str(layout.non_empty(other.cells)[0]).split()[0] for other in (row, *below[:3])}
     if len(starts) == 1 and " " in str(cells[0]):  # The tasks are made from one template.
         return False
     if all(
@@ -154,66 +169,66 @@ def _looks_like_header(row: Row, below: list[Row], chosen: Collection[str]) -> b
     # Long words without a full stop are a task if the tasks below are written in the same way.
     marked = any(is_sentence(cell) for row in below[:20] for cell in row.cells)
     numeric = any(
-        all(kind(cell) != "text" for cell in column)
+        all(cell_kind(cell) != "text" for cell in column)
         for column in zip(*(row.cells for row in below[:20]), strict=False)
     )
     return None if marked or numeric else False
 
 
-MAX_BYTES = 50_000_000
-MAX_TASKS = 10_000
-ARROW = "=>"
-_JSON = re.compile(r'\s*(?:\[\s*[{"]|\{\s*")')
-
-
 class Record(NamedTuple):
+    """One task as the file has it: where it is, and its values by column label."""
+
     place: str
     values: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Sheet:
+class TaskFile:
+    """A parsed task file, before its columns have been given roles."""
+
     place: str
-    """Of the labels."""
+    """Where the labels are, such as "line 1"."""
     labels: list[str]
     records: list[Record]
     separator: str | None = None
-    """Of a table's cells, "" in Excel. None in JSON, whose values are taken as they are."""
+    """The table's delimiter, "" for Excel, and None for JSON, whose values are taken as they are."""
     about: str = ""
 
 
-def parse(name: str, suffix: str, data: bytes, chosen: Collection[str], review: Review) -> Sheet:
-    """`chosen` are the names of the columns that the user picked."""
+def parse_task_file(name: str, suffix: str, data: bytes, chosen: Collection[str], review: Review) -> TaskFile:
+    """Parses a task file of any supported format. `chosen` are the columns that the user picked."""
     if suffix == ".xlsx":
-        return _table("", _sheet_of_tasks(data), chosen, review)
+        return _parse_table("", _sheet_of_tasks(data), chosen, review)
     if suffix == ".gz":
         with gzip.open(io.BytesIO(data)) as packed:
             suffix, data = PurePath(name[:-3]).suffix.lower(), packed.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
-            raise Refusal(f"it unpacks to more than {MAX_BYTES / 1e6:g} MB. Split it into smaller files.")
+            raise UnreadableFile(
+                f"it unpacks to more than {MAX_BYTES / 1e6:g} MB. Split it into smaller files."
+            )
     text = decode_text(data)
     if not _JSON.match(text):
         text = without_fence(text, review)
     if suffix in (".json", ".jsonl", ".ndjson") or _JSON.match(text):
-        return _json(text)
+        return _parse_json(text)
     if suffix in (".csv", ".tsv") or _is_pasted_table(text):
-        separator, rows = grids.separated(text)
+        separator, rows = grids.read_delimited(text)
         if separator != "," or not _are_split_sentences(text, rows):
-            return _table(separator, rows, chosen, review)
-    return _task_lines(text)
+            return _parse_table(separator, rows, chosen, review)
+    return _parse_task_lines(text)
 
 
-def _counted(count: int, place: str) -> None:
+def _check_task_count(count: int, place: str) -> None:
     if count > MAX_TASKS:
-        raise Refusal(f"{place} is past the limit of {MAX_TASKS:,} tasks. Split it into smaller sets.")
+        raise UnreadableFile(f"{place} is past the limit of {MAX_TASKS:,} tasks. Split it into smaller sets.")
 
 
-def _lines(text: str) -> list[tuple[str, str]]:
+def _numbered_lines(text: str) -> list[tuple[str, str]]:
     found: list[tuple[str, str]] = []
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if line.strip():
             found.append((f"line {number}", line.strip()))
-            _counted(len(found), found[-1][0])
+            _check_task_count(len(found), found[-1][0])
     return found
 
 
@@ -222,13 +237,13 @@ def _is_pasted_table(text: str) -> bool:
     cells = [[cell.strip('" ') for cell in re.split(r"[,;\t|]", line)] for line in opening]
     if any(ARROW in line for line in opening):
         return any({"task", "expected"} <= set(map(role_of, row)) for row in cells)
-    headed = named_header([grids.Row("", [*row]) for row in cells]) is not None
+    headed = find_header([grids.Row("", [*row]) for row in cells]) is not None
     return headed or any(all(mark in line for line in opening) for mark in "\t;")
 
 
 def _are_split_sentences(text: str, rows: list[grids.Row]) -> bool:
     """Whether the commas lie inside tasks, as in "Add 2, then 3.", and divide no columns."""
-    cells = [layout.filled(row.cells) for row in rows]
+    cells = [layout.non_empty(row.cells) for row in rows]
     split = [row for row in cells if len(row) > 1]
     return (
         bool(split)
@@ -238,50 +253,50 @@ def _are_split_sentences(text: str, rows: list[grids.Row]) -> bool:
     )
 
 
-def _task_lines(text: str) -> Sheet:
-    pairs = ((place, line.rsplit(ARROW, 1)) for place, line in _lines(text))
+def _parse_task_lines(text: str) -> TaskFile:
+    pairs = ((place, line.rsplit(ARROW, 1)) for place, line in _numbered_lines(text))
     labels = ["task", "expected"]
     records = [Record(place, dict(zip(labels, map(str.strip, pair), strict=False))) for place, pair in pairs]
-    return Sheet("line 1", labels, records, "\t")
+    return TaskFile("line 1", labels, records, "\t")
 
 
 def _sheet_of_tasks(data: bytes) -> list[grids.Row]:
-    filled = {title: rows for title, rows in grids.sheets(data, as_shown=True).items() if rows}
-    headed = {title: rows for title, rows in filled.items() if named_header(rows) is not None} or filled
+    filled = {title: rows for title, rows in grids.read_sheets(data, as_shown=True).items() if rows}
+    headed = {title: rows for title, rows in filled.items() if find_header(rows) is not None} or filled
     if len(headed) > 1:
         first, second, *_ = headed
-        raise Refusal(f'both sheet "{first}" and sheet "{second}" may hold the tasks. Keep only one.')
+        raise UnreadableFile(f'both sheet "{first}" and sheet "{second}" may hold the tasks. Keep only one.')
     return next(iter(headed.values()), [])
 
 
-def _table(separator: str, rows: list[grids.Row], chosen: Collection[str], review: Review) -> Sheet:
+def _parse_table(separator: str, rows: list[grids.Row], chosen: Collection[str], review: Review) -> TaskFile:
     if not rows:
-        return Sheet("", [], [])
+        return TaskFile("", [], [])
     header, body = split_header(rows, chosen, review)
     first = header or max(body[: layout.MAX_TITLE_ROWS + 1], key=lambda row: len(row.cells) > 1)
-    if len(layout.filled(first.cells)) > 1 and not (body and str(body[-1].cells[0]).endswith("?")):
+    if len(layout.non_empty(first.cells)) > 1 and not (body and str(body[-1].cells[0]).endswith("?")):
         body = layout.without_footnotes([first, *body], review, remarks=False)[1:]
     if separator:
         layout.check_widths([first, *body])
-    _counted(len(body), body[MAX_TASKS].place if body[MAX_TASKS:] else "")
+    _check_task_count(len(body), body[MAX_TASKS].place if body[MAX_TASKS:] else "")
     used = sorted({i for row in body for i, cell in enumerate(row.cells) if cell != ""})
     names = (
         {i: str(label) for i, label in enumerate(header.cells) if label != ""}
         if header
-        else _names(used, body)
+        else _default_labels(used, body)
     )
     names |= {i: f"column {i + 1}" for i in used if i not in names}
     task = next((i for i, label in names.items() if role_of(label) == "task"), 0)
     if len(body) > 1 and any(is_total_label(cell, alone=True) for cell in body[-1].cells[: task + 1]):
         layout.note_left_out(review, "totals", [body.pop()])
     records = [Record(where, {names[i]: c for i, c in enumerate(cells) if c != ""}) for where, cells in body]
-    return Sheet(first.place, [names[i] for i in sorted(names)], records, separator)
+    return TaskFile(first.place, [names[i] for i in sorted(names)], records, separator)
 
 
-def _names(used: list[int], rows: list[grids.Row]) -> dict[int, str]:
+def _default_labels(used: list[int], rows: list[grids.Row]) -> dict[int, str]:
     """Labels for the columns of a table that has no header, where its layout is a usual one."""
     columns = [[row.cells[i] for row in rows if i < len(row.cells)] for i in used]
-    numbered = len(used) > 1 and all(kind(cell) == "number" for cell in columns[0])
+    numbered = len(used) > 1 and all(cell_kind(cell) == "number" for cell in columns[0])
     if numbered and any(map(is_sentence, columns[1])):
         labels = ["id", "task", "expected"]
     elif len(used) > 3 and all(re.fullmatch("[A-J]", str(cell)) for cell in columns[-1]):
@@ -292,66 +307,68 @@ def _names(used: list[int], rows: list[grids.Row]) -> dict[int, str]:
 
 
 def loads(text: str) -> Any:
-    """A number stays as it was written, since its decimals say how exact an answer must be."""
+    """Parses JSON, but keeps numbers as text, since their decimals say how exact an answer must be."""
     try:
         return loose_json.loads(text, parse_float=str, parse_int=str, parse_constant=lambda _: None)
     except loose_json.TooDeep as error:
-        raise Refusal(f"its {error}.") from None
+        raise UnreadableFile(f"its {error}.") from None
 
 
-def _json(text: str) -> Sheet:
-    about, shared = "", {}
+def _parse_json(text: str) -> TaskFile:
+    about, defaults = "", {}
     try:
-        whole = loads(text)
+        document = loads(text)
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
-            raise Refusal(f"line {error.lineno} is not valid JSON: {error.msg}.") from None
-        items = [(place, _line(place, line)) for place, line in _lines(text)]
+            raise UnreadableFile(f"line {error.lineno} is not valid JSON: {error.msg}.") from None
+        items = [(place, _parse_json_line(place, line)) for place, line in _numbered_lines(text)]
     else:
-        if isinstance(whole, dict):
+        if isinstance(document, dict):
             key = next(
                 (
                     key
                     for key in ("tasks", "data", "Data", "examples", "questions")
-                    if isinstance(whole.get(key), list)
+                    if isinstance(document.get(key), list)
                 ),
                 None,
             )
-            if key and isinstance(whole.get("defaults", {}), dict):
-                about, shared = str(whole.get("about", "")), whole.get("defaults", {})
-            whole = whole[key] if key else whole
-        listed = [
-            item for entry in (whole if isinstance(whole, list) else [whole]) for item in _unnested(entry)
+            if key and isinstance(document.get("defaults", {}), dict):
+                about, defaults = str(document.get("about", "")), document.get("defaults", {})
+            document = document[key] if key else document
+        entries = [
+            item
+            for entry in (document if isinstance(document, list) else [document])
+            for item in _flatten_squad(entry)
         ]
-        _counted(len(listed), f"item {MAX_TASKS + 1}")
-        if len(json.dumps(shared, ensure_ascii=False)) * len(listed) > MAX_BYTES:
-            raise Refusal(
+        _check_task_count(len(entries), f"item {MAX_TASKS + 1}")
+        if len(json.dumps(defaults, ensure_ascii=False)) * len(entries) > MAX_BYTES:
+            raise UnreadableFile(
                 f"its defaults, copied to each task, come to more than {MAX_BYTES / 1e6:g} MB. "
                 "Shorten them, or upload the documents as a set."
             )
-        items = [(f"item {number}", item) for number, item in enumerate(listed, 1)]
+        items = [(f"item {number}", item) for number, item in enumerate(entries, 1)]
     records = []
     for place, item in items:
         if not isinstance(item, dict | str):
-            raise Refusal(f'{place} is not a task. Write it as {{"task": "…", "expected": "…"}}.')
+            raise UnreadableFile(f'{place} is not a task. Write it as {{"task": "…", "expected": "…"}}.')
         values = {"task": item} if isinstance(item, str) else item
         if isinstance(question := values.get("question"), dict) and question.keys() >= {"stem", "choices"}:
             values = values | {"question": question["stem"], "choices": question["choices"]}  # As in ARC.
-        records.append(Record(place, shared | values))
+        records.append(Record(place, defaults | values))
     labels = list(dict.fromkeys(label for record in records for label in record.values))
-    return Sheet(records[0].place if records else "", labels, records, about=about)
+    return TaskFile(records[0].place if records else "", labels, records, about=about)
 
 
-def _unnested(entry: Any) -> list[Any]:
-    """The tasks of one entry. SQuAD keeps its questions under the paragraphs of an article."""
+def _flatten_squad(entry: Any) -> list[Any]:
+    """Returns the tasks of one entry. SQuAD keeps its questions under the paragraphs of an article."""
     try:
         return [{"context": part["context"]} | asked for part in entry["paragraphs"] for asked in part["qas"]]
     except (KeyError, TypeError):
         return [entry]
 
 
-def _line(place: str, line: str) -> Any:
+def _parse_json_line(place: str, line: str) -> Any:
     try:
         return loads(line)
     except json.JSONDecodeError as error:
-        raise Refusal(f"{place} is not valid JSON: {error.msg}.") from None
+        raise UnreadableFile(f"{place} is not valid JSON: {error.msg}.") from None

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
-from playground.datasets.answers import text_of, texts_in
+from playground.datasets.answers import parse_text_list, value_text
 from playground.datasets.formats import Record
 from playground.errors import UsageError
-from playground.loaders.review import Refusal, Review, quote
+from playground.loaders.review import Review, UnreadableFile, quote
 from playground.runtime.spec import folded
 
 _LABELLED = re.compile(r"\(?([A-Za-z]|\d\d?)\s?(?:\)\s*|[.:]\s+)(.+)", re.DOTALL)
 _INLINE_LABEL = re.compile(r"(?:^|[,;\s]\s?)(?=\(?[A-Za-z]\s?[).:]\s)")
-_WAYS = {
+_NOTATIONS = {
     "label": "a label",
     "text": "an option's text",
     "from-0": "counted from 0",
@@ -27,7 +27,7 @@ class _Answer:
     text: str
     options: list[str]
     positions: dict[str, int]
-    """The option that it names, in each way of naming one that fits."""
+    """The index of the option that the answer names, under each notation that fits it."""
 
 
 def add_options(records: list[Record], review: Review) -> None:
@@ -35,10 +35,10 @@ def add_options(records: list[Record], review: Review) -> None:
     answers: list[tuple[Record, list[_Answer]]] = []
     for record in records:
         try:
-            labels, options = _options(record.values.pop("choices", None))
-            task = text_of(record.values.get("task"), "task")
+            labels, options = _parse_options(record.values.pop("choices", None))
+            task = value_text(record.values.get("task"), "task")
         except UsageError as error:
-            raise Refusal(f"{record.place}: {error}") from None
+            raise UnreadableFile(f"{record.place}: {error}") from None
         if not options:
             continue
         lines = [f"{letter}) {option}" for letter, option in zip(LETTERS, options, strict=False)]
@@ -49,12 +49,17 @@ def add_options(records: list[Record], review: Review) -> None:
         if len(given) == 1 and given[0] not in options and _are_letters(given[0], len(options)):
             record.values["expected"] = [", ".join(re.findall("[A-Z]", given[0]))]
             continue
-        answers.append((record, [_answer(record.place, text, labels, options) for text in given]))
-    every = [answer for _, some in answers for answer in some]
-    words = _settle([one for one in every if not one.text.isdecimal()], None, review)
-    figures = _settle([one for one in every if one.text.isdecimal()], words, review)
-    for record, some in answers:
-        record.values["expected"] = [_letter(one, figures if one.text.isdecimal() else words) for one in some]
+        answers.append((record, [_locate_answer(record.place, text, labels, options) for text in given]))
+    all_answers = [answer for _, own_answers in answers for answer in own_answers]
+    word_notation = _choose_notation([one for one in all_answers if not one.text.isdecimal()], None, review)
+    digit_notation = _choose_notation(
+        [one for one in all_answers if one.text.isdecimal()], word_notation, review
+    )
+    for record, own_answers in answers:
+        record.values["expected"] = [
+            _answer_letter(one, digit_notation if one.text.isdecimal() else word_notation)
+            for one in own_answers
+        ]
 
 
 def _are_letters(text: str, count: int) -> bool:
@@ -63,10 +68,10 @@ def _are_letters(text: str, count: int) -> bool:
     return bool(re.fullmatch(rf"{letter}(?:(?:[,;] ?| and | ){letter})+", text))
 
 
-def _options(value: Any) -> tuple[list[str], list[str]]:
-    """The file's own labels, if it has any, and the options."""
+def _parse_options(value: Any) -> tuple[list[str], list[str]]:
+    """Returns the file's own labels, if it has any, and the options."""
     if isinstance(value, str):
-        value = _split(value.strip())
+        value = _split_options(value.strip())
     labels: list[Any] = []
     if isinstance(value, dict) and isinstance(value.get("text"), list):
         labels, value = value.get("label") or [], value["text"]
@@ -79,17 +84,17 @@ def _options(value: Any) -> tuple[list[str], list[str]]:
         return [], []
     if not (isinstance(value, list) and isinstance(labels, list) and 1 < len(value) <= len(LETTERS)):
         raise UsageError(f'Its choices must be a list of 2 to {len(LETTERS)} texts, such as ["tin", "lead"].')
-    options = [" ".join(text_of(item, "choice").split()) for item in value]
+    options = [" ".join(value_text(item, "choice").split()) for item in value]
     found = [match for option in options if (match := _LABELLED.fullmatch(option))]
     own = [match[1].upper() for match in found]
     if own in (list(LETTERS[: len(options)]), [str(n + 1) for n in range(len(options))]):
         return own, [match[2] for match in found]
-    own = [text_of(label, "label").upper() for label in labels]
+    own = [value_text(label, "label").upper() for label in labels]
     return own if len(own) == len(options) and all(own) else [], options
 
 
-def _split(cell: str) -> list[str]:
-    if (texts := texts_in(cell)) is not None:
+def _split_options(cell: str) -> list[str]:
+    if (texts := parse_text_list(cell)) is not None:
         return texts
     if re.match(r"\(?[Aa]\s?[).:]\s", cell) and "\n" not in cell:
         parts = [part.strip(" ,;|") for part in _INLINE_LABEL.split(cell) if part.strip()]
@@ -100,7 +105,7 @@ def _split(cell: str) -> list[str]:
     return [part.strip() for part in cell.split(separator) if part.strip()]
 
 
-def _answer(place: str, text: str, labels: list[str], options: list[str]) -> _Answer:
+def _locate_answer(place: str, text: str, labels: list[str], options: list[str]) -> _Answer:
     positions: dict[str, int] = {}
     plain = " ".join(text.split())
     for same in (str, str.casefold, lambda option: folded(option.rstrip("."))):
@@ -110,47 +115,54 @@ def _answer(place: str, text: str, labels: list[str], options: list[str]) -> _An
     bare = re.sub(r"(?i)^(?:option|choice|answer)[ _]?", "", plain).strip("().: ").upper()
     if both := _LABELLED.fullmatch(plain):  # Such as "B) tin".
         bare = both[1].upper() if both[2].casefold() in map(str.casefold, options) else bare
-    for known in (labels, list(LETTERS[: len(options)])):
-        if bare in known:
-            positions.setdefault("label", known.index(bare))
+    for names in (labels, list(LETTERS[: len(options)])):
+        if bare in names:
+            positions.setdefault("label", names.index(bare))
     if bare.isdecimal() and len(bare) < 3 and not any(label.isdecimal() for label in labels):
         counted = {"from-0": int(bare), "from-1": int(bare) - 1}
-        positions |= {way: at for way, at in counted.items() if 0 <= at < len(options)}
+        positions |= {notation: at for notation, at in counted.items() if 0 <= at < len(options)}
     if not positions:
-        raise Refusal(
+        raise UnreadableFile(
             f"the expected answer in {place}, {quote(text)}, is none of its choices. "
             "Write a choice's letter or its text, or rename the columns if they hold no choices."
         )
     return _Answer(place, text, options, positions)
 
 
-def _settle(answers: list[_Answer], preferred: str | None, review: Review) -> str | None:
-    """The one way of naming an option that fits all the answers. None if each has its own."""
-    ways = [way for way in _WAYS if all(way in answer.positions for answer in answers)]
-    if not answers or not ways:
-        counted = {way for one in answers if len(one.positions) == 1 for way in one.positions}
+def _choose_notation(answers: list[_Answer], preferred: str | None, review: Review) -> str | None:
+    """Returns the notation (label, text or index) that fits all the answers. None if none does."""
+    notations = [
+        notation for notation in _NOTATIONS if all(notation in answer.positions for answer in answers)
+    ]
+    if not answers or not notations:
+        counted = {notation for one in answers if len(one.positions) == 1 for notation in one.positions}
         if counted >= {"from-0", "from-1"}:
             first, second = (
                 next(a for a in answers if set(a.positions) == {w}) for w in ("from-0", "from-1")
             )
-            raise Refusal(
+            raise UnreadableFile(
                 f"{first.place} counts its choices from 0, and {second.place} from 1. Write letters instead."
             )
         return None
-    if preferred in ways:
+    if preferred in notations:
         return preferred
-    differing = next((one for one in answers if len({one.positions[way] for way in ways}) > 1), None)
+    differing = next(
+        (one for one in answers if len({one.positions[notation] for notation in notations}) > 1), None
+    )
     if differing is None:
-        return ways[0]
-    options = {way: f"{_WAYS[way]}: {quote(differing.options[differing.positions[way]])}" for way in ways}
+        return notations[0]
+    options = {
+        notation: f"{_NOTATIONS[notation]}: {quote(differing.options[differing.positions[notation]])}"
+        for notation in notations
+    }
     return review.ask("index", f"Which choice is {quote(differing.text)} in {differing.place}?", options)
 
 
-def _letter(answer: _Answer, way: str | None) -> str:
-    if way:
-        return LETTERS[answer.positions[way]]
+def _answer_letter(answer: _Answer, notation: str | None) -> str:
+    if notation:
+        return LETTERS[answer.positions[notation]]
     if len(positions := set(answer.positions.values())) > 1:
-        raise Refusal(
+        raise UnreadableFile(
             f"the expected answer in {answer.place}, {quote(answer.text)}, could name more than one of its "
             "choices. Give every task's answer in the same way, such as by its letter."
         )

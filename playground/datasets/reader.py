@@ -1,4 +1,4 @@
-"""From a file to checked tasks."""
+"""Turns a task file into a task set whose settings have been checked."""
 
 import json
 import re
@@ -11,15 +11,22 @@ from typing import Any
 from unicodedata import normalize
 
 from playground.datasets import benchmarks, formats
-from playground.datasets.answers import Value, respell, split_answers, text_of
-from playground.datasets.formats import MAX_BYTES as MAX_BYTES
-from playground.datasets.formats import ColumnsNeeded, Record, Sheet, assign, option_columns, role_of
+from playground.datasets.answers import AnswerCell, normalize_answers, split_answers, value_text
+from playground.datasets.formats import (
+    MAX_BYTES,
+    ColumnsNeeded,
+    Record,
+    TaskFile,
+    assign_roles,
+    option_columns,
+    role_of,
+)
 from playground.datasets.multiple_choice import add_options
 from playground.errors import UsageError
-from playground.loaders.review import AnswerNeeded, Refusal, Review, listed, quote, reading
+from playground.loaders.review import AnswerNeeded, Review, UnreadableFile, checked_file, list_first, quote
 from playground.parsing import loose_json
 from playground.runtime.spec import MAX_TASK_CHARACTERS, folded
-from playground.scoring.settings import check, named, with_scorer
+from playground.scoring.settings import check_scorer, parse_scorer, with_scorer
 from playground.service.registry import TOOLS
 from playground.service.specs import read_spec
 from storage.experiments import Task, TaskSet
@@ -42,118 +49,138 @@ def read(
     told what was left out or assumed.
     """
     columns, review = columns or {}, review or Review()
-    return tasks_in(name, opened(name, data, columns, review), columns, scorer, review)
+    return build_task_set(name, open_task_file(name, data, columns, review), columns, scorer, review)
 
 
-def opened(name: str, data: bytes, columns: Columns, review: Review) -> Sheet:
-    with reading(name, data, SUFFIXES, MAX_BYTES) as suffix:
-        sheet = formats.parse(name, suffix, data, [label for label in columns.values() if label], review)
-        if not sheet.records:
-            raise Refusal("it has no tasks. It needs a row of column names and at least one row below.")
-        return sheet
+def open_task_file(name: str, data: bytes, columns: Columns, review: Review) -> TaskFile:
+    with checked_file(name, data, SUFFIXES, MAX_BYTES) as suffix:
+        task_file = formats.parse_task_file(
+            name, suffix, data, [label for label in columns.values() if label], review
+        )
+        if not task_file.records:
+            raise UnreadableFile(
+                "it has no tasks. It needs a row of column names and at least one row below."
+            )
+        return task_file
 
 
-def tasks_in(name: str, sheet: Sheet, columns: Columns, scorer: str | None, review: Review) -> TaskSet:
+def build_task_set(
+    name: str, task_file: TaskFile, columns: Columns, scorer: str | None, review: Review
+) -> TaskSet:
     if scorer:
-        named(scorer)  # A fault in it is not the file's.
+        parse_scorer(scorer)  # An error in the scorer must not be blamed on the file.
     file, tasks = PurePath(name).name, dict[str, Task]()
     try:
-        about, records = _records(sheet, columns, scorer, review)
+        about, records = _records_by_role(task_file, columns, scorer, review)
         for number, (place, values) in enumerate(records, 1):
             try:
-                task = _task(number, values, scorer)
+                task = _build_task(number, values, scorer)
             except UsageError as error:
-                raise Refusal(f"{place}: {error}") from None
+                raise UnreadableFile(f"{place}: {error}") from None
             if tasks.setdefault(task.id, task) is not task:
-                raise Refusal(f"{place} repeats the id {task.id[:40]!r}. Give each task its own.")
+                raise UnreadableFile(f"{place} repeats the id {task.id[:40]!r}. Give each task its own.")
     except ColumnsNeeded as error:
-        header = None if any(map(role_of, sheet.labels)) else review.questions.get("header")
+        header = None if any(map(role_of, task_file.labels)) else review.questions.get("header")
         hint = " If that row is a task, use --assume header=no." if header and header.answer == "yes" else ""
         raise ColumnsNeeded(f"Cannot read {file}: {error}{hint}") from None
-    except (Refusal, AnswerNeeded) as error:
+    except (UnreadableFile, AnswerNeeded) as error:
         raise UsageError(f"Cannot read {file}: {error}") from None
     stem = PurePath(re.sub(r"(?i)\.gz$", "", file)).stem
     return TaskSet(storable(stem), tuple(tasks.values()), storable(about or f"From {file}."))
 
 
-def rescored(tasks: TaskSet, scorer: str | None) -> TaskSet:
-    def under(task: Task) -> Task:
+def with_set_scorer(tasks: TaskSet, scorer: str | None) -> TaskSet:
+    """Returns the set with every task under this scorer, or unchanged if there is none."""
+
+    def rescore(task: Task) -> Task:
         try:
-            return replace(task, settings=checked(with_scorer(task.settings, scorer)))
+            return replace(task, settings=validate_settings(with_scorer(task.settings, scorer)))
         except UsageError as error:
             raise UsageError(f"Task {task.id} of {tasks.name}: {error}") from None
 
-    return replace(tasks, tasks=tuple(map(under, tasks.tasks))) if scorer else tasks
+    return replace(tasks, tasks=tuple(map(rescore, tasks.tasks))) if scorer else tasks
 
 
-def checked(settings: dict[str, Any]) -> dict[str, Any]:
-    check(spec := read_spec(settings))
+def validate_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Checks a task's settings and returns them as they are stored. Raises UsageError."""
+    check_scorer(spec := read_spec(settings))
     return {"expected": None} | spec.model_dump(mode="json", exclude_unset=True)
 
 
-def _records(sheet: Sheet, columns: Columns, scorer: str | None, review: Review) -> tuple[str, list[Record]]:
-    """The records with roles for labels. Each has a list of the right answers as its `expected`."""
-    if not any(columns.values()) and (benchmark := benchmarks.recognised(sheet)):
+def _records_by_role(
+    task_file: TaskFile, columns: Columns, scorer: str | None, review: Review
+) -> tuple[str, list[Record]]:
+    """Returns the set's description, and its records keyed by role.
+
+    Each record's `expected` is a list of the right answers.
+    """
+    if not any(columns.values()) and (benchmark := benchmarks.detect_benchmark(task_file)):
         title, convert = benchmark
         records = []
-        for place, values in sheet.records:
+        for place, values in task_file.records:
             try:
                 records.append(Record(place, convert({folded(k): v for k, v in values.items()})))
             except (KeyError, TypeError, ValueError, AttributeError):
-                raise Refusal(f"{place} is not laid out as the tasks of {title} are.") from None
+                raise UnreadableFile(f"{place} is not laid out as the tasks of {title} are.") from None
         split_answers(records, "answers", False, scorer, review)
         return f"{title}, as its authors publish it.", records
-    sheet = _with_choices(sheet, columns)
-    roles = assign(sheet.labels, columns, sheet.place)
-    if unused := [quote(label, 30) for label in sheet.labels if label not in roles.values()]:
-        review.note(f"Columns that are not used: {listed(unused, 10)}.")
+    task_file = _with_choices(task_file, columns)
+    roles = assign_roles(task_file.labels, columns, task_file.place)
+    if unused := [quote(label, 30) for label in task_file.labels if label not in roles.values()]:
+        review.note(f"Columns that are not used: {list_first(unused, 10)}.")
     records = [
         Record(place, {role: values[label] for role, label in roles.items() if label in values})
-        for place, values in sheet.records
+        for place, values in task_file.records
     ]
-    split_answers(records, roles.get("expected", ""), sheet.separator is not None, scorer, review)
+    split_answers(records, roles.get("expected", ""), task_file.separator is not None, scorer, review)
     add_options(records, review)
-    _respell(
-        [record for record in records if "choices" not in record.values], scorer, sheet.separator, review
+    _normalize_records(
+        [record for record in records if "choices" not in record.values], scorer, task_file.separator, review
     )
-    return sheet.about, records
+    return task_file.about, records
 
 
-def _with_choices(sheet: Sheet, columns: Columns) -> Sheet:
+def _with_choices(task_file: TaskFile, columns: Columns) -> TaskFile:
     """Joins columns such as A, B, C and D into one column of choices."""
     chosen = {folded(label) for label in columns.values() if label}
-    options = option_columns([label for label in sheet.labels if folded(label) not in chosen])
-    if not options or "choices" in map(role_of, sheet.labels):
-        return sheet
+    options = option_columns([label for label in task_file.labels if folded(label) not in chosen])
+    if not options or "choices" in map(role_of, task_file.labels):
+        return task_file
     records = []
-    for place, values in sheet.records:
+    for place, values in task_file.records:
         pairs = zip(ascii_uppercase, (values.get(label) for label in options), strict=False)
         own = {letter: option for letter, option in pairs if option not in (None, "")}
         records.append(Record(place, values | {"choices": own}))
-    labels = [label for label in sheet.labels if label not in options]
-    return replace(sheet, labels=[*labels, "choices"], records=records)
+    labels = [label for label in task_file.labels if label not in options]
+    return replace(task_file, labels=[*labels, "choices"], records=records)
 
 
-def _respell(records: list[Record], scorer: str | None, separator: str | None, review: Review) -> None:
+def _normalize_records(
+    records: list[Record], scorer: str | None, separator: str | None, review: Review
+) -> None:
     answers, tolerances = [], []
     for place, values in records:
         tolerance = values.get("tolerance")
         name = scorer or str(values.get("scorer") or ("number" if tolerance else "auto"))
         name, task = folded(name.partition(":")[0]), str(values.get("task"))
-        answers.append([Value(text, place, task, name) for text in values["expected"]])
-        tolerances.append([Value(tolerance, place, task, "number")] if isinstance(tolerance, str) else [])
-    respell([value for some in (*answers, *tolerances) for value in some], separator, review)
+        answers.append([AnswerCell(text, place, task, name) for text in values["expected"]])
+        tolerances.append(
+            [AnswerCell(tolerance, place, task, "number")] if isinstance(tolerance, str) else []
+        )
+    normalize_answers([value for some in (*answers, *tolerances) for value in some], separator, review)
     for (_, values), own, tolerance in zip(records, answers, tolerances, strict=True):
         values["expected"] = [value.text for value in own]
         if tolerance:
             values["tolerance"] = tolerance[0].text
 
 
-def _task(number: int, values: dict[str, Any], scorer: str | None) -> Task:
-    task, own, tolerance = (text_of(values.get(role), role) for role in ("task", "scorer", "tolerance"))
+def _build_task(number: int, values: dict[str, Any], scorer: str | None) -> Task:
+    task, file_scorer, tolerance = (
+        value_text(values.get(role), role) for role in ("task", "scorer", "tolerance")
+    )
     answers = list(dict.fromkeys(filter(None, values["expected"]))) or [""]
-    if joint := {"pattern": "|", "tests": "\n"}.get(folded(scorer or own)):
-        answers = [joint.join(answers)]
+    if joiner := {"pattern": "|", "tests": "\n"}.get(folded(scorer or file_scorer)):
+        answers = [joiner.join(answers)]
     if (length := max(map(len, answers))) > MAX_TASK_CHARACTERS:
         raise UsageError(
             f"The expected answer has {length:,} characters; the limit is {MAX_TASK_CHARACTERS:,}."
@@ -163,22 +190,22 @@ def _task(number: int, values: dict[str, Any], scorer: str | None) -> Task:
         settings["also_accepted"] = answers[1:]
     for role in ("scoring", "passages", "files", "mocks", "earlier"):
         if values.get(role):
-            settings[role] = _nested(role, values[role])
-    if tools := _tools(values, "tools"):
+            settings[role] = _parse_nested(role, values[role])
+    if tools := _tool_names(values, "tools"):
         settings["tools"] = tools
-    if own and "model" in named(own):
+    if file_scorer and "model" in parse_scorer(file_scorer):
         raise UsageError("A file cannot name the judge's model. Write judge, and name it with the scorer.")
-    if tolerance and folded(own) in ("", "number"):
-        own = f"number:{tolerance}"
-    if not scorer or (own and named(own)["scorer"] == named(scorer)["scorer"]):
-        settings = with_scorer(settings, own)
-    settings = checked(with_scorer(settings, scorer))
-    id = text_of(values.get("id"), "id") or str(number)
-    return Task(id, settings, _tools(values, "right_tools"), _tools(values, "forbidden"))
+    if tolerance and folded(file_scorer) in ("", "number"):
+        file_scorer = f"number:{tolerance}"
+    if not scorer or (file_scorer and parse_scorer(file_scorer)["scorer"] == parse_scorer(scorer)["scorer"]):
+        settings = with_scorer(settings, file_scorer)
+    settings = validate_settings(with_scorer(settings, scorer))
+    id = value_text(values.get("id"), "id") or str(number)
+    return Task(id, settings, _tool_names(values, "right_tools"), _tool_names(values, "forbidden"))
 
 
-def _nested(role: str, value: Any) -> Any:
-    """In a table's cell these are JSON, though one passage or earlier question may be plain text."""
+def _parse_nested(role: str, value: Any) -> Any:
+    """Parses a cell as JSON, though one passage or earlier question may be plain text."""
     if isinstance(value, str):
         try:
             value = loose_json.loads(value)
@@ -193,14 +220,19 @@ def _nested(role: str, value: Any) -> Any:
     return json.loads(storable(json.dumps(value, ensure_ascii=False)))
 
 
-def _tools(values: dict[str, Any], role: str) -> tuple[str, ...]:
-    """A name that is not registered stays as written: it may be a mock's, or come with a tools file."""
+def _tool_names(values: dict[str, Any], role: str) -> tuple[str, ...]:
+    """Returns the tools named under a role.
+
+    A name that is not registered stays as written: it may be a mock's, or come with a tools file.
+    """
     value = values.get(role)
-    names = " ".join(map(str, value)) if isinstance(value, list) else text_of(value, role)
-    return tuple(dict.fromkeys(map(_spelt, re.findall(r"\w+(?:[.-]\w+)*", normalize("NFKC", names)))))
+    names = " ".join(map(str, value)) if isinstance(value, list) else value_text(value, role)
+    return tuple(
+        dict.fromkeys(map(_registered_name, re.findall(r"\w+(?:[.-]\w+)*", normalize("NFKC", names))))
+    )
 
 
-def _spelt(name: str) -> str:
+def _registered_name(name: str) -> str:
     with suppress(UsageError):
         return TOOLS.find(name).name
     return name

@@ -1,4 +1,4 @@
-"""The sets that have names: those that ship with the program, and a person's saved ones."""
+"""Finds, saves and deletes named task sets: the bundled ones and the user's own."""
 
 import json
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from playground.config import ASSETS
 from playground.datasets.formats import MAX_BYTES, MAX_TASKS
-from playground.datasets.reader import Columns, checked, read, rescored
+from playground.datasets.reader import Columns, read, validate_settings, with_set_scorer
 from playground.errors import UsageError
 from playground.loaders.review import Review
 from playground.runtime.spec import folded, plain_name
@@ -20,7 +20,7 @@ from storage.records import Run, decode, encode
 
 _BUNDLED = ("arithmetic", "look-ups", "hops", "long-context", "code", "safety")
 
-_READERS = {
+_TOOLS_BY_SOURCE = {
     "passages": ("search",),
     "documents": ("search", "describe_image"),
     "table": ("sql",),
@@ -34,14 +34,14 @@ def bundled() -> dict[str, TaskSet]:
 
 
 def known(store: Store) -> dict[str, TaskSet]:
-    return bundled() | {name: _saved(store, name) for name in store.task_sets.names()}
+    return bundled() | {name: _load_saved(store, name) for name in store.task_sets.names()}
 
 
 def find(store: Store, name: str) -> TaskSet:
-    """Never reads a path, so the name may come from the page."""
-    if not (found := _spelt(store, name)):
-        raise UsageError(f"There is no task set named {name!r}. Pick from: {', '.join(_names(store))}.")
-    return bundled().get(found) or _saved(store, found)
+    """Returns the set of this name. It never reads a path, so the name may come from the page."""
+    if not (found := _stored_name(store, name)):
+        raise UsageError(f"There is no task set named {name!r}. Pick from: {', '.join(_set_names(store))}.")
+    return bundled().get(found) or _load_saved(store, found)
 
 
 def load(
@@ -51,14 +51,14 @@ def load(
     scorer: str | None = None,
     review: Review | None = None,
 ) -> TaskSet:
-    """A set's name wins over a file's, which can be written as ./name."""
-    if _spelt(store, name := str(name_or_path)):
-        return rescored(find(store, name), scorer)
+    """Loads a set by name, or from a file. A name wins over a path; write ./name to mean the file."""
+    if _stored_name(store, name := str(name_or_path)):
+        return with_set_scorer(find(store, name), scorer)
     try:
         with Path(name).expanduser().open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
-        names = ", ".join(_names(store))
+        names = ", ".join(_set_names(store))
         raise UsageError(f"There is no file or task set named {name!r}. The sets are: {names}.") from None
     except OSError as error:
         raise UsageError(f"Cannot read {name}: {error.strerror}.") from None
@@ -68,7 +68,7 @@ def load(
 def save(store: Store, tasks: TaskSet, name: str | None = None, overwrite: bool = False) -> TaskSet:
     name = plain_name(tasks.name if name is None else name)
     with store.db.transaction():
-        if (taken := _spelt(store, name)) in _BUNDLED:
+        if (taken := _stored_name(store, name)) in _BUNDLED:
             raise UsageError(f"{taken} ships with the program and cannot be changed. Pick another name.")
         if taken and not overwrite:
             raise UsageError(f"There is already a set named {taken!r}. Pick another name, or delete it.")
@@ -78,22 +78,22 @@ def save(store: Store, tasks: TaskSet, name: str | None = None, overwrite: bool 
 
 
 def delete(store: Store, name: str) -> None:
-    """Experiments keep their own copy of the tasks."""
+    """Deletes a saved set. Experiments are not affected, since they keep their own copy of the tasks."""
     if (name := find(store, name).name) in _BUNDLED:
         raise UsageError(f"{name} ships with the program and cannot be deleted.")
     store.task_sets.delete(name)
 
 
 def add_runs(store: Store, name: str, run_ids: Iterable[str]) -> TaskSet:
-    """Add their tasks to a saved set, or a new one. A task that it has already is left out."""
+    """Adds the runs' tasks to a saved set, or to a new one. Tasks that it already has are skipped."""
     with store.db.transaction():
-        before = find(store, name) if _spelt(store, name) else TaskSet(name, (), "From saved runs.")
+        before = find(store, name) if _stored_name(store, name) else TaskSet(name, (), "From saved runs.")
         tasks = list(before.tasks)
         taken = {task.id for task in tasks}
         ids = (id for id in map(str, count(len(tasks) + 1)) if id not in taken)
-        asked = set(map(_question, tasks))
-        for new in map(_task_of, map(store.runs.get, run_ids)):
-            if (question := _question(new)) not in asked:
+        asked = set(map(_task_key, tasks))
+        for new in map(_task_from_run, map(store.runs.get, run_ids)):
+            if (question := _task_key(new)) not in asked:
                 asked.add(question)
                 tasks.append(replace(new, id=next(ids)))
         if not 0 < len(tasks) <= MAX_TASKS:
@@ -101,12 +101,12 @@ def add_runs(store: Store, name: str, run_ids: Iterable[str]) -> TaskSet:
         return save(store, replace(before, tasks=tuple(tasks)), overwrite=True)
 
 
-def _question(task: Task) -> str:
+def _task_key(task: Task) -> str:
     return json.dumps([task.settings.get(name) for name in TASK_FIELDS], sort_keys=True)
 
 
-def _task_of(run: Run) -> Task:
-    """With no expected answer, one that a person marked right stands in."""
+def _task_from_run(run: Run) -> Task:
+    """Makes a task of a run. If the run has no expected answer but was marked right, its answer is used."""
     if run.spec.get("try_tool") or run.origin in ("explanation", "resend"):
         raise UsageError(f"Run {run.id} has no task for an agent.")
     settings = {name: run.spec[name] for name in TASK_FIELDS if run.spec.get(name)}
@@ -114,23 +114,24 @@ def _task_of(run: Run) -> Task:
         settings["expected"] = run.answer
     if scoring := settings.get("scoring"):
         settings["scoring"] = without_script(scoring)
-    # Only the tools that reach what it brings: the others are for an experiment to vary.
+    # Keep only the tools that read the task's own data. The others are for an experiment to vary.
     needed = {mock["name"] for mock in settings.get("mocks", ())}
-    needed.update(tool for source, tools in _READERS.items() if source in settings for tool in tools)
+    needed.update(tool for source, tools in _TOOLS_BY_SOURCE.items() if source in settings for tool in tools)
     if tools := [tool for tool in run.spec.get("tools", ()) if tool in needed]:
         settings["tools"] = tools
-    return Task(run.id, checked(settings), forbidden=tuple(run.spec.get("forbidden", ())))
+    return Task(run.id, validate_settings(settings), forbidden=tuple(run.spec.get("forbidden", ())))
 
 
-def _names(store: Store) -> list[str]:
+def _set_names(store: Store) -> list[str]:
     return [*_BUNDLED, *store.task_sets.names()]
 
 
-def _spelt(store: Store, name: str) -> str | None:
-    return next((other for other in _names(store) if folded(other) == folded(name)), None)
+def _stored_name(store: Store, name: str) -> str | None:
+    """Returns a set's name as it is stored, given any spelling of it. None if there is no such set."""
+    return next((other for other in _set_names(store) if folded(other) == folded(name)), None)
 
 
-def _saved(store: Store, name: str) -> TaskSet:
+def _load_saved(store: Store, name: str) -> TaskSet:
     if (stored := store.task_sets.get(name)) is None:
         raise UsageError(f"The task set {name!r} has been deleted.")
     tasks: TaskSet = decode(json.dumps(stored), TaskSet)

@@ -60,10 +60,10 @@ def give_answer(store: Store, run_id: str, expected: str) -> None:
         raise UsageError(f"Run {live.id} is still running. Give the right answer when it has ended.")
     if not expected:
         raise UsageError("The right answer is empty.")
-    if (scoring := run.spec.get("scoring")) and scoring["scorer"] in (*settings.RULED, "judge"):
+    if (scoring := run.spec.get("scoring")) and scoring["scorer"] in (*settings.RULE_SCORERS, "judge"):
         scoring = None
     given: dict[str, object] = {"expected": expected, "also_accepted": [], "scoring": scoring}
-    settings.check(read_spec({"task": run.task} | given))
+    settings.check_scorer(read_spec({"task": run.task} | given))
     runs = [replace(one, spec=one.spec | given, score_source="") for one in runs]
     verdicts = [rescored(store, one) for one in runs]
     with store.db.transaction():

@@ -7,7 +7,7 @@ from functools import cached_property
 from playground.analysis.attempts import choices
 from playground.diagnosis.case import Call, Case
 from playground.diagnosis.terms import Term, gist, keywords, values_in
-from playground.scoring.answers import code_in
+from playground.scoring.answers import extract_code
 from storage.findings import Finding
 from storage.records import SpanDetail
 
@@ -47,7 +47,7 @@ class Route:
 
     def _final(self) -> Call | None:
         wrote = [c for c in self.case.work if self.answer and self.answer in c.reply and not c.actions]
-        wrote = [call for call in wrote if self.answer in (call.answer, code_in(call.answer))] or wrote
+        wrote = [call for call in wrote if self.answer in (call.answer, extract_code(call.answer))] or wrote
         kept = (c for c in reversed(wrote) if all(entry.step not in self.aside for entry in c.chat.said))
         return next(kept, wrote[-1] if wrote else None)
 

@@ -7,7 +7,7 @@ from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any
 
-from playground.loaders.review import Review, listed, quote
+from playground.loaders.review import Review, list_first, quote
 from playground.parsing.numbers import readings
 
 UNITS = {"%": "percent", "$": "dollars", "€": "euros", "£": "pounds", "¥": "yen", "₹": "rupees"}
@@ -137,7 +137,7 @@ def excel_date(number: float) -> datetime | None:
     return datetime(1899, 12, 30) + timedelta(seconds=round(number * 86_400)) if in_range else None
 
 
-def kind(cell: str | int | float) -> str:
+def cell_kind(cell: str | int | float) -> str:
     """What a cell looks like on its own: "number", "date" or "text"."""
     # A lone "3M" or "5k" is more often a label than a number.
     if not isinstance(cell, str) or (
@@ -163,7 +163,7 @@ def choose_convention(readings: Readings, proven: set[str], places: Mapping[Any,
     names = DATE_ORDERS if is_date else DECIMAL_MARKS
     options = {
         name: f"{name.replace('-', ' ') if is_date else f'a decimal {name}'}: "
-        + listed(_display_values(readings[convention][cell] for cell in differing[:3]))
+        + list_first(_display_values(readings[convention][cell] for cell in differing[:3]))
         for name, convention in names.items()
     }
     meanings = " or ".join(_display_values(readings[convention][first] for convention in names.values()))

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from playground.errors import UsageError
-from playground.loaders.review import MAX_UNPACKED_BYTES, Refusal, Review
+from playground.loaders.review import MAX_UNPACKED_BYTES, Review, UnreadableFile
 
 MAX_DESCRIPTION_CHARACTERS = 2000
 
@@ -57,7 +57,7 @@ def normalize_database(data: bytes, review: Review) -> bytes:
     Renaming in place keeps its types, indexes, keys and views.
     """
     if not data.startswith(_MAGIC):
-        raise Refusal("it is encrypted or not a SQLite database. Export its tables as CSV.")
+        raise UnreadableFile("it is encrypted or not a SQLite database. Export its tables as CSV.")
     if data != _without_wal(data):
         review.note(
             "If a program has this database open, its latest changes are in a -wal file and missing here. "
@@ -67,9 +67,9 @@ def normalize_database(data: bytes, review: Review) -> bytes:
         # A CHECK may call a function that only the file's own program has.
         db.execute("PRAGMA ignore_check_constraints = ON")
         if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-            raise Refusal("it is damaged. Make a new copy with SQLite's .backup or .recover command.")
+            raise UnreadableFile("it is damaged. Make a new copy with SQLite's .backup or .recover command.")
         if not (tables := [name for name, kind in _tables(db) if kind == "table"]):
-            raise Refusal("it has no tables. Close the program that writes it, then upload it again.")
+            raise UnreadableFile("it has no tables. Close the program that writes it, then upload it again.")
         taken = {name.lower() for (name,) in db.execute("SELECT name FROM sqlite_master")}
         # Otherwise one stale view or trigger would forbid every rename.
         db.execute("PRAGMA writable_schema = ON")

@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from playground.loaders.passages import Block, Passage, TableRows, check_pages, make_passages
-from playground.loaders.review import Refusal, Review, listed, reading
+from playground.loaders.review import Review, UnreadableFile, checked_file, list_first
 from playground.parsing.text_files import decode_text
 
 # Markdown is parsed whole, and slowly, before the limit on passages can apply.
@@ -56,7 +56,9 @@ def _read_markdown(data: bytes, _: Review) -> Iterator[Block]:
     from markdown_it import MarkdownIt
 
     if len(data) > MAX_MARKDOWN_BYTES:
-        raise Refusal(f"it is over {MAX_MARKDOWN_BYTES / 1e6:g} MB of Markdown. Split it into smaller files.")
+        raise UnreadableFile(
+            f"it is over {MAX_MARKDOWN_BYTES / 1e6:g} MB of Markdown. Split it into smaller files."
+        )
     # With HTML on, words in angle brackets, such as List<String>, would vanish as unknown tags.
     parser = MarkdownIt("commonmark", {"html": False}).enable("table")
     return _html_blocks(parser.render(decode_text(data)))
@@ -214,7 +216,7 @@ def _read_pptx(data: bytes, review: Review) -> Iterator[Block]:
             empty.append(str(number))
         yield from (block._replace(place=f"slide {number}") for block in blocks)
     if empty:
-        review.note(f"No text on slide {listed(empty)}: words in pictures cannot be searched.")
+        review.note(f"No text on slide {list_first(empty)}: words in pictures cannot be searched.")
 
 
 def _shape_blocks(shapes: Iterable[Any]) -> Iterator[Block]:
@@ -257,7 +259,7 @@ def _read_pdf(data: bytes, review: Review) -> Iterator[Block]:
     reader = PdfReader(io.BytesIO(data))
     # A PDF that only restricts printing or editing opens with the empty password, as in any viewer.
     if reader.is_encrypted and not reader.decrypt(""):
-        raise Refusal("it is encrypted. Save a copy without the password.")
+        raise UnreadableFile("it is encrypted. Save a copy without the password.")
     check_pages(len(reader.pages), "pages")
     found = [_read_pdf_page(page) for page in reader.pages]
     sparse = [page for page in found if page.has_large_picture and len(page.text) <= MAX_STAMP_CHARACTERS]
@@ -274,19 +276,19 @@ def _read_pdf(data: bytes, review: Review) -> Iterator[Block]:
         for paragraph in re.split(r"\n\s*\n", page.text):
             yield Block(paragraph, f"page {number}")
     if len(empty) == len(found):
-        which = f"on page {listed(empty, MAX_PAGES_NAMED)}" if empty else "at all"
+        which = f"on page {list_first(empty, MAX_PAGES_NAMED)}" if empty else "at all"
         stamp = ", other than a stamp or a page number" if any(page.text.strip() for page in found) else ""
-        raise Refusal(
+        raise UnreadableFile(
             f"it has no text layer {which}{stamp}, so it is scanned or empty. "
             "Run text recognition (OCR) on it."
         )
     if empty:
         review.note(
-            f"No text on page {listed(empty, MAX_PAGES_NAMED)}: what is scanned there cannot be searched."
+            f"No text on page {list_first(empty, MAX_PAGES_NAMED)}: what is scanned there cannot be searched."
         )
     if thin:
         review.note(
-            f"A large picture and almost no text on page {listed(thin, MAX_PAGES_NAMED)}: "
+            f"A large picture and almost no text on page {list_first(thin, MAX_PAGES_NAMED)}: "
             "what is scanned there cannot be searched."
         )
 
@@ -340,7 +342,9 @@ def read_document(name: str, data: bytes, review: Review | None = None) -> list[
 
     Returns at least one passage, or raises UsageError.
     """
-    with reading(name, data, SUFFIXES, MAX_BYTES) as suffix:
+    with checked_file(name, data, SUFFIXES, MAX_BYTES) as suffix:
         if passages := make_passages(_READERS[suffix](data, review or Review())):
             return passages
-        raise Refusal("it is empty of text. If its words are in pictures, run text recognition (OCR) first.")
+        raise UnreadableFile(
+            "it is empty of text. If its words are in pictures, run text recognition (OCR) first."
+        )

@@ -11,8 +11,8 @@ from contextlib import closing
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
-from playground.loaders.cells import is_year, kind
-from playground.loaders.review import Refusal, quote
+from playground.loaders.cells import cell_kind, is_year
+from playground.loaders.review import UnreadableFile, quote
 
 MAX_CELLS = 1_000_000
 MAX_COLUMNS = 500
@@ -34,7 +34,7 @@ class Row(NamedTuple):
         return quote(", ".join(str(cell) for cell in self.cells if cell != ""))
 
 
-def separated(text: str) -> tuple[str, list[Row]]:
+def read_delimited(text: str) -> tuple[str, list[Row]]:
     """Reads CSV or similar text. Returns the delimiter and the rows."""
     declared = re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE)
     if declared:
@@ -58,7 +58,7 @@ def _detect_delimiter(sample: str) -> str:
     csv.Sniffer is misled by titles and decimal commas.
     """
     lines = [line.strip() for line in sample.splitlines() if line.strip()][:100]
-    if lines and "," not in lines[0] and all(kind(line) != "text" for line in lines[1:]):
+    if lines and "," not in lines[0] and all(cell_kind(line) != "text" for line in lines[1:]):
         # A lone column of numbers or dates, whose commas divide nothing.
         return next((delimiter for delimiter in "\t;|" if delimiter in lines[0]), ";")
 
@@ -80,13 +80,13 @@ def _csv_rows(text: str, delimiter: str) -> Iterator[Row]:
             yield Row(f"line {line}", [_clean_cell(cell) for cell in cells])
             line = reader.line_num + 1
     except csv.Error:
-        raise Refusal(
+        raise UnreadableFile(
             f"line {line} has a stray quote, or a value of over {csv.field_size_limit():,} characters. "
             'Close the quote, write a quote inside a value as "", or shorten the value.'
         ) from None
 
 
-def sheets(data: bytes, as_shown: bool = False) -> dict[str, list[Row]]:
+def read_sheets(data: bytes, as_shown: bool = False) -> dict[str, list[Row]]:
     """Reads each sheet. `as_shown` gives percentages, rounded numbers and times as Excel shows them."""
     from openpyxl import load_workbook
 
@@ -116,7 +116,9 @@ def _sheet_rows(formulas: Any, values: Any, read: Callable[[Any], Cell]) -> Iter
         if calculated := [i for i, cell in enumerate(row) if cell.data_type == "f"]:
             row = next(cells for at, cells in results if at == number)
             if any(row[i].value is None and row[i].data_type == "n" for i in calculated):
-                raise Refusal(f"a formula in {place} has no saved value. Open the file in Excel and save it.")
+                raise UnreadableFile(
+                    f"a formula in {place} has no saved value. Open the file in Excel and save it."
+                )
         cells = [read(cell) for cell in row]
         while cells and cells[-1] == "":
             cells.pop()
@@ -179,8 +181,8 @@ def _within_limits(rows: Iterable[Row], cell_count: int = 0) -> Iterator[Row]:
         width = max(width, len(row.cells))
         cell_count += width if row.cells else 1
         if width > MAX_COLUMNS:
-            raise Refusal(f"{row.place} has more than {MAX_COLUMNS} columns. Remove some.")
+            raise UnreadableFile(f"{row.place} has more than {MAX_COLUMNS} columns. Remove some.")
         if cell_count > MAX_CELLS:
-            raise Refusal(f"it has more than {MAX_CELLS:,} cells. Remove some rows or columns.")
+            raise UnreadableFile(f"it has more than {MAX_CELLS:,} cells. Remove some rows or columns.")
         if any(cell != "" for cell in row.cells):
             yield row

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest
 
-from playground.loaders.cells import UNITS, is_missing, is_year, kind, parse_number
+from playground.loaders.cells import UNITS, cell_kind, is_missing, is_year, parse_number
 from playground.loaders.grids import Cell, Row
-from playground.loaders.review import Refusal, Review, listed
+from playground.loaders.review import Review, UnreadableFile, list_first
 from playground.loaders.totals import is_total_label
 
 MAX_TITLE_ROWS = 10
@@ -60,20 +60,20 @@ def check_widths(rows: list[Row]) -> None:
     Sheets need no such check: there, a longer row only lacks a label.
     """
     for row in rows:
-        if filled(row.cells[len(rows[0].cells) :]):
-            raise Refusal(
+        if non_empty(row.cells[len(rows[0].cells) :]):
+            raise UnreadableFile(
                 f'{row.place} has more values than {rows[0].place} has columns, ending in "{row.cells[-1]}". '
                 "Put quotes around a value that holds the separator, or name the extra column."
             )
 
 
-def filled(cells: Sequence[Cell]) -> list[Cell]:
+def non_empty(cells: Sequence[Cell]) -> list[Cell]:
     return [cell for cell in cells if cell != ""]
 
 
 def note_left_out(review: Review, what: str, rows: Sequence[Row]) -> None:
     if rows:
-        review.note(f"Left out as {what}: {listed([f'{row.place} ({row.excerpt})' for row in rows])}.")
+        review.note(f"Left out as {what}: {list_first([f'{row.place} ({row.excerpt})' for row in rows])}.")
 
 
 def ask_header(review: Review, row: Row, default: bool | None) -> bool:
@@ -85,7 +85,7 @@ def ask_header(review: Review, row: Row, default: bool | None) -> bool:
 
 def without_repeats(header: Row, rows: list[Row], review: Review) -> list[Row]:
     """Drops the copies of a header that paging, or joining several files, leaves among the rows."""
-    if len(filled(header.cells)) < 2:
+    if len(non_empty(header.cells)) < 2:
         return rows
     note_left_out(review, "repeats of the header", [row for row in rows if row.cells == header.cells])
     return [row for row in rows if row.cells != header.cells]
@@ -96,11 +96,11 @@ def without_footnotes(rows: list[Row], review: Review, *, remarks: bool) -> list
     start = len(rows)
     while start > max(2, len(rows) - MAX_FOOTNOTES) and _may_be_footnote(rows[start - 1], rows[0]):
         start -= 1
-    above = [filled(row.cells) for row in rows[max(1, start - MAX_SAMPLE_ROWS) : start]]
+    above = [non_empty(row.cells) for row in rows[max(1, start - MAX_SAMPLE_ROWS) : start]]
     full = bool(above) and all(len(cells) > 1 for cells in above)
     remarks = remarks and full and not any(_REMARK.match(str(cells[0])) for cells in above)
     for at in range(start, len(rows)):
-        first, before = str(filled(rows[at].cells)[0]), filled(rows[at - 1].cells)
+        first, before = str(non_empty(rows[at].cells)[0]), non_empty(rows[at - 1].cells)
         after_total = full and len(before) > 1 and is_total_label(before[0])
         if _FOOTNOTE.match(first):
             if any(_FOOTNOTE.match(str(cells[0])) for cells in above):
@@ -113,25 +113,25 @@ def without_footnotes(rows: list[Row], review: Review, *, remarks: bool) -> list
 
 
 def _may_be_footnote(row: Row, header: Row) -> bool:
-    first, *rest = filled(row.cells)
+    first, *rest = non_empty(row.cells)
     if not rest:
-        return kind(first) == "text"
+        return cell_kind(first) == "text"
     # "Source: census, 2024" is split at its comma, and then looks like a row unless its width differs.
     keyword = _FOOTNOTE.match(str(first))
     return bool(keyword) and (len(row.cells) != len(header.cells) or not _has_quantity(rest))
 
 
 def _has_quantity(cells: list[Cell]) -> bool:
-    return any(kind(cell) == "number" and not is_year(cell) for cell in cells)
+    return any(cell_kind(cell) == "number" and not is_year(cell) for cell in cells)
 
 
 def _continues_header(rows: list[Row]) -> bool:
     """Whether the second row holds units, or names under group names: words where values belong."""
     upper, lower, *body = (row.cells for row in rows[:MAX_SAMPLE_ROWS])
-    kinds = [{kind(c) for c in column if not is_missing(c)} for column in zip(*body, strict=True)]
+    kinds = [{cell_kind(c) for c in column if not is_missing(c)} for column in zip(*body, strict=True)]
     values = {i for i, found in enumerate(kinds) if found and "text" not in found}
     words = {i for i, cell in enumerate(lower) if not is_missing(cell)}
-    if not words or not values or any(kind(lower[i]) != "text" for i in words):
+    if not words or not values or any(cell_kind(lower[i]) != "text" for i in words):
         return False
     merged = "" in upper[1:] or any(left == right for left, right in pairwise(upper))
     labels = all(lower[i] == upper[i] for i in words - values)
@@ -150,14 +150,16 @@ def _count_title_rows(rows: list[Row]) -> int:
 
 
 def _is_title(cells: list[Cell], below: list[list[Cell]]) -> bool:
-    words = filled(cells)
-    counts = Counter(len(filled(row)) for row in below)
+    words = non_empty(cells)
+    counts = Counter(len(non_empty(row)) for row in below)
     usual = max(counts, key=lambda count: (counts[count], count))
     if len(words) == 1:
         # A two-column table may leave its first label out, as pandas does for an index.
         return usual > 1 and not (usual == 2 and cells[0] == "" and below[0][0] != "")
     # Such as "Exported:, 2024-05-01".
-    labelled = str(words[0]).endswith(":") or (kind(words[0]) == "text" and kind(words[1]) != "text")
+    labelled = str(words[0]).endswith(":") or (
+        cell_kind(words[0]) == "text" and cell_kind(words[1]) != "text"
+    )
     return labelled and len(words) == 2 < usual
 
 
@@ -182,21 +184,21 @@ def _values_by_column(first: list[Cell], below: list[list[Cell]]) -> list[tuple[
 def _is_like_data(first: list[Cell], below: list[list[Cell]]) -> bool:
     """Whether a row holds values of the kinds that are below it. Years can head columns of other numbers."""
     columns = _values_by_column(first, below)
-    if any(kind(top) != Counter(map(kind, rest)).most_common(1)[0][0] for top, rest in columns):
+    if any(cell_kind(top) != Counter(map(cell_kind, rest)).most_common(1)[0][0] for top, rest in columns):
         return False
     return any(
-        kind(top) != "text" and (not is_year(top) or all(map(is_year, rest))) for top, rest in columns
+        cell_kind(top) != "text" and (not is_year(top) or all(map(is_year, rest))) for top, rest in columns
     ) or any(rest.count(top) > 0 and len(columns) > 1 and first not in below for top, rest in columns)
 
 
 def _is_numeric_header(first: list[Cell], below: list[list[Cell]]) -> bool | None:
     """Whether a row such as "size,100,200" is a header, though it is like the data. None if unclear."""
     columns = _values_by_column(first, below)
-    words = [(str(top), rest) for top, rest in columns if kind(top) == "text"]
+    words = [(str(top), rest) for top, rest in columns if cell_kind(top) == "text"]
     figures = [
         (_numeric_value(top), list(map(_numeric_value, rest)))
         for top, rest in columns
-        if kind(top) == "number"
+        if cell_kind(top) == "number"
     ]
     tops = [top for top, _ in figures]
     if len(set(tops)) < len(tops) or any(top in rest for top, rest in words):

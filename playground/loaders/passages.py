@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from playground.loaders.review import Refusal
+from playground.loaders.review import UnreadableFile
 
 MIN_LENGTH = 200
 MAX_LENGTH = 800
@@ -41,7 +41,9 @@ class Block(NamedTuple):
 
 def check_pages(count: int, unit: str) -> None:
     if count > MAX_PAGES:
-        raise Refusal(f"it has {count} {unit}, and the limit is {MAX_PAGES}. Split it into smaller files.")
+        raise UnreadableFile(
+            f"it has {count} {unit}, and the limit is {MAX_PAGES}. Split it into smaller files."
+        )
 
 
 def make_passages(blocks: Iterable[Block]) -> list[Passage]:
@@ -50,7 +52,9 @@ def make_passages(blocks: Iterable[Block]) -> list[Passage]:
         for text in _passage_texts(group):
             passages.append(Passage(place, text))
             if len(passages) > MAX_PASSAGES:
-                raise Refusal(f"it has more than {MAX_PASSAGES:,} passages. Split it into smaller files.")
+                raise UnreadableFile(
+                    f"it has more than {MAX_PASSAGES:,} passages. Split it into smaller files."
+                )
     return passages
 
 

@@ -103,17 +103,17 @@ def quote(value: object, length: int = 60) -> str:
     return f'"{text}"' if len(text) <= length else f'"{text[: length - 1]}…"'
 
 
-def listed(items: Sequence[str], limit: int = MAX_LISTED) -> str:
+def list_first(items: Sequence[str], limit: int = MAX_LISTED) -> str:
     """Joins the first few items with commas, and says how many more there are."""
     return ", ".join(items[:limit]) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
 
 
-class Refusal(Exception):
+class UnreadableFile(Exception):
     """A file is refused. The message gives the cause and the fix; `checked_file` adds the file's name."""
 
 
 @contextmanager
-def reading(name: str, data: bytes, suffixes: tuple[str, ...], max_bytes: int) -> Iterator[str]:
+def checked_file(name: str, data: bytes, suffixes: tuple[str, ...], max_bytes: int) -> Iterator[str]:
     """Checks a file's type and size, and yields its lower-case suffix.
 
     Any error raised inside the block becomes a UsageError that names the file.
@@ -121,17 +121,17 @@ def reading(name: str, data: bytes, suffixes: tuple[str, ...], max_bytes: int) -
     suffix = PurePath(name).suffix.lower()
     try:
         if _OLD_OFFICE_FORMATS.get(suffix) in suffixes:
-            raise Refusal(f"it is in an old Office format. Save it as {_OLD_OFFICE_FORMATS[suffix]}.")
+            raise UnreadableFile(f"it is in an old Office format. Save it as {_OLD_OFFICE_FORMATS[suffix]}.")
         if suffix not in suffixes:
-            raise Refusal(f"its type is not supported. Save it as one of {', '.join(suffixes)}.")
+            raise UnreadableFile(f"its type is not supported. Save it as one of {', '.join(suffixes)}.")
         if not data:
-            raise Refusal("it is empty. Choose a file with something in it.")
+            raise UnreadableFile("it is empty. Choose a file with something in it.")
         if len(data) > max_bytes:
-            raise Refusal(f"it is larger than {max_bytes / 1e6:g} MB. Split it into smaller files.")
+            raise UnreadableFile(f"it is larger than {max_bytes / 1e6:g} MB. Split it into smaller files.")
         if suffix in _OLD_OFFICE_FORMATS.values():
             _check_office(data, suffix)
         yield suffix
-    except (Refusal, AnswerNeeded, NotText) as refusal:
+    except (UnreadableFile, AnswerNeeded, NotText) as refusal:
         raise UsageError(f"Cannot read {name}: {refusal}") from None
     except ImportError:
         raise
@@ -162,7 +162,7 @@ def without_fence(text: str, review: Review) -> str:
     introduced = not before.strip() or before.rstrip().endswith(":") or opening[1].lower() in _DATA_FORMATS
     if fences[2:] or not introduced:
         line = text.count("\n", 0, fences[2 if introduced else 0].start()) + 1
-        raise Refusal(f"line {line} has a Markdown code fence among the data. Keep only the data.")
+        raise UnreadableFile(f"line {line} has a Markdown code fence among the data. Keep only the data.")
     if outside := f"{before} {after}".strip():
         review.note(f"The text outside the Markdown fence is left out: {quote(outside)}.")
     return "\n" * before.count("\n") + text[opening.end() : closing.start() if closing else None]
@@ -172,11 +172,13 @@ def _check_office(data: bytes, suffix: str) -> None:
     # Office wraps an encrypted file in the container of its old formats.
     if data.startswith(_COMPOUND_FILE):
         if "EncryptedPackage".encode("utf-16-le") in data:
-            raise Refusal("it is encrypted. Save a copy without the password.")
-        raise Refusal(f"it is encrypted or in an old Office format. Save it as {suffix} without a password.")
+            raise UnreadableFile("it is encrypted. Save a copy without the password.")
+        raise UnreadableFile(
+            f"it is encrypted or in an old Office format. Save it as {suffix} without a password."
+        )
     # The declared sizes can be trusted, because zipfile reads no further than they say.
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise Refusal(
+            raise UnreadableFile(
                 f"it unpacks to more than {MAX_UNPACKED_BYTES / 1e6:g} MB. Split it into smaller files."
             )

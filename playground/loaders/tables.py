@@ -23,7 +23,7 @@ from playground.loaders.cells import (
 )
 from playground.loaders.databases import normalize_database, unique_identifier
 from playground.loaders.grids import Cell, Row
-from playground.loaders.review import Refusal, Review, listed, quote, reading, without_fence
+from playground.loaders.review import Review, UnreadableFile, checked_file, list_first, quote, without_fence
 from playground.loaders.totals import without_totals
 from playground.parsing.text_files import decode_text
 
@@ -80,7 +80,7 @@ class _RawColumn:
 
     def cite(self, cells: Sequence[Cell]) -> str:
         """Quotes the cells, each with its place in the file."""
-        return listed([f"{quote(cell, 30)} in {self.places[cell]}" for cell in cells])
+        return list_first([f"{quote(cell, 30)} in {self.places[cell]}" for cell in cells])
 
 
 def infer_columns(labels: list[str], rows: list[Row], review: Review) -> list[Column]:
@@ -271,9 +271,9 @@ def _keep_fitting_conventions(
     if not all_parsed:
         review.note(f"{clash} Their column is kept as text.")
     elif "." in conventions:
-        raise Refusal(f"{clash} Use one decimal mark throughout the column.")
+        raise UnreadableFile(f"{clash} Use one decimal mark throughout the column.")
     else:
-        raise Refusal(f"{clash} Write the column's dates year first, as in 2024-12-31.")
+        raise UnreadableFile(f"{clash} Write the column's dates year first, as in 2024-12-31.")
 
 
 def _choose_values(name: str, source: _RawColumn, proven: set[str], review: Review) -> Mapping[Cell, Any]:
@@ -321,11 +321,11 @@ def read_tables(name: str, data: bytes, review: Review | None = None) -> bytes:
     assumed.
     """
     review = review or Review()
-    with reading(name, data, SUFFIXES, MAX_BYTES) as suffix:
+    with checked_file(name, data, SUFFIXES, MAX_BYTES) as suffix:
         if suffix in _DATABASES:
             return normalize_database(data, review)
         delimited = suffix != ".xlsx"
-        sheets = {PurePath(name).stem: _text_rows(data, review)} if delimited else grids.sheets(data)
+        sheets = {PurePath(name).stem: _text_rows(data, review)} if delimited else grids.read_sheets(data)
         sheets = {title: rows for title, rows in sheets.items() if rows}
         with closing(sqlite3.connect(":memory:")) as db:
             taken: set[str] = set()
@@ -337,7 +337,7 @@ def read_tables(name: str, data: bytes, review: Review | None = None) -> bytes:
                     db, table, infer_columns(labels, without_totals(rows, table_review), table_review)
                 )
             if not db.total_changes:
-                raise Refusal(
+                raise UnreadableFile(
                     "it is empty of data. It needs a row of column names and at least one row below."
                 )
             db.commit()
@@ -347,8 +347,8 @@ def read_tables(name: str, data: bytes, review: Review | None = None) -> bytes:
 def _text_rows(data: bytes, review: Review) -> list[grids.Row]:
     text = without_fence(decode_text(data), review)
     if re.match(r'\s*(?:\[\s*)?\{\s*"[^"]*"\s*:', text):
-        raise Refusal("it holds JSON, not rows of values. Save it as CSV.")
-    return grids.separated(text)[1]
+        raise UnreadableFile("it holds JSON, not rows of values. Save it as CSV.")
+    return grids.read_delimited(text)[1]
 
 
 def _create_table(db: sqlite3.Connection, table: str, columns: list[Column]) -> None:

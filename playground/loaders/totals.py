@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import accumulate, pairwise
 
-from playground.loaders.cells import is_year, kind, parse_number, split_measure
+from playground.loaders.cells import cell_kind, is_year, parse_number, split_measure
 from playground.loaders.grids import Cell, Row
-from playground.loaders.review import Review, listed
+from playground.loaders.review import Review, list_first
 
 _TOTAL = (
     r"(?:grand |sub[- ]?)?totals?|totale|totaal|totalt|total général|sum|suma|somme|(?:zwischen|gesamt)?summe"
@@ -43,7 +43,7 @@ def without_totals(rows: list[Row], review: Review) -> list[Row]:
         return rows
 
     def named(places: list[int]) -> str:
-        return listed([f"{rows[at].place} ({rows[at].excerpt})" for at in places])
+        return list_first([f"{rows[at].place} ({rows[at].excerpt})" for at in places])
 
     options = {"skip": "a total, to be left out", "keep": "data, to be kept"}
     question = f"This looks like a total, which SQL would count twice: {named(doubtful or sure)}."
@@ -198,7 +198,7 @@ class _TotalsFinder:
         """Whether the row is empty in a column of names or dates that the rows above all fill."""
         above = [row.cells for row in self._rows[max(0, at - 20) : at]]
         return any(
-            cell == "" and all(cells[i] != "" and kind(cells[i]) != "number" for cells in above)
+            cell == "" and all(cells[i] != "" and cell_kind(cells[i]) != "number" for cells in above)
             for i, cell in enumerate(self._rows[at].cells)
         )
 
@@ -208,7 +208,7 @@ class _TotalsFinder:
         blank = cells[0] == "" and all(row.cells[0] != "" for row in self._rows[:at])
         if blank or self._has_blank_names(at):
             if self._summed_columns(at, 0, at, rounded=False):
-                return True if not any(c != "" and kind(c) != "number" for c in cells) else None
+                return True if not any(c != "" and cell_kind(c) != "number" for c in cells) else None
             return None if self._summed_columns(at, 0, at, rounded=True) else False
         # A quick look at the first rows spares most tables a reading of all their numbers.
         numeric = {index for index, _, _ in self._row_numbers(at) if not self._counts_up(index, at)}

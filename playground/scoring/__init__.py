@@ -1,1 +1,1 @@
-"""Finding answers, and whether one is the expected one."""
+"""Finds the answer in a reply, and decides whether it is the expected one."""

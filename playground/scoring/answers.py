@@ -1,4 +1,4 @@
-"""Finding the answer in a reply, and telling when two answers are the same."""
+"""Finds the answer in a reply, and tells when two answers are the same."""
 
 import re
 
@@ -14,12 +14,12 @@ _IN_PASSING = re.compile(
 _FENCED = re.compile(r"^[ \t]*```([^\n`]*)\n(.*?)(?:```|\Z)", re.S | re.M)
 _FORMULA = re.compile(r"[+*/<>^=\[\]{}]|\s-\s|\w\(")
 _ASIDE = re.compile(r" \([^()]*\)")
-MAX_SENTENCE_LENGTH = 16
-"""In words. A longer answer is prose, even if it holds one number."""
+MAX_SENTENCE_WORDS = 16
+"""A longer answer is prose, even if it holds one number."""
 
 
 def split_answer(text: str) -> tuple[str, str] | None:
-    """The reasoning and the answer that a reply ends with, if it marks one."""
+    """Splits a reply into its reasoning and its final answer. Returns None if it marks no answer."""
     if labels := list(_LABEL.finditer(text)):
         reasoning, answer = text[: labels[-1].start()], text[labels[-1].end() :]
     elif said := list(_IN_PASSING.finditer(text)):
@@ -32,13 +32,14 @@ def split_answer(text: str) -> tuple[str, str] | None:
     return (reasoning.strip(), answer) if answer else None
 
 
-def normalise(answer: str) -> str:
-    """Equal for answers that say the same: "$1,200.00", "1200 dollars" and "She pays 1,200".
+def normalise_answer(answer: str) -> str:
+    """Returns a key that is equal for answers that say the same.
 
-    A number keeps its unit of measure. In a formula, or in several lines such as code, every sign counts.
+    "$1,200.00", "1200 dollars" and "She pays 1,200" share one. A number keeps its unit of measure. In a
+    formula, or in several lines such as code, every sign counts.
     """
     plain = answer.strip(" \n*_`")
-    if number := _number(_ASIDE.sub("", plain.partition("\n\n")[0]).strip(" *_`")):
+    if number := _lone_number(_ASIDE.sub("", plain.partition("\n\n")[0]).strip(" *_`")):
         return number
     if "\n" in plain:
         return " ".join(plain.split())
@@ -47,13 +48,11 @@ def normalise(answer: str) -> str:
     return " ".join(word.key for word in words(plain) if word.key not in ARTICLES) or plain.casefold()
 
 
-def _number(text: str) -> str | None:
-    """If one number is all that the text says."""
+def _lone_number(text: str) -> str | None:
+    """Returns the number and its unit if they are all that the text says, or else None."""
     result = re.split(r"(?<![<>!])=", text)[-1].strip()
     found = (
-        []
-        if "\n" in text or len(result.split()) > MAX_SENTENCE_LENGTH
-        else quantities.find_quantities(result)
+        [] if "\n" in text or len(result.split()) > MAX_SENTENCE_WORDS else quantities.find_quantities(result)
     )
     if len(found) != 1 or dates.find_moments(result):
         return None
@@ -65,8 +64,8 @@ def _number(text: str) -> str | None:
     return " ".join([str(number.value), *found[0].units[:1]])
 
 
-def code_in(text: str) -> str:
-    """What the Python blocks of a reply hold or, if it has none, all of it."""
+def extract_code(text: str) -> str:
+    """Returns the code in a reply's Python blocks or, if it has none, the whole reply."""
     blocks = [(language.strip().lower(), code.rstrip()) for language, code in _FENCED.findall(text)]
     python = [code for language, code in blocks if language.startswith("py")]
     return (

@@ -34,8 +34,8 @@ _MARKUP = {
 }
 
 
-def plain(text: str) -> str:
-    """The text without citations and the LaTeX that only sets its look. A boxed answer is put in ⟦ ⟧."""
+def strip_markup(text: str) -> str:
+    """Removes citations, and LaTeX that only sets the look. A boxed answer is put in ⟦ ⟧."""
     text = re.sub("[\uff01-\uff5e]", lambda wide: unicodedata.normalize("NFKC", wide[0]), text)
     text = re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), unicodedata.normalize("NFC", text))
     for pattern, replacement in _MARKUP.items():
@@ -43,25 +43,25 @@ def plain(text: str) -> str:
     return text.strip()
 
 
-def bare(expected: str) -> str:
-    """The expected answer without the marks around it."""
-    text = re.sub(r"^\$(.+)\$$", r"\1", plain(expected).replace("⟦", "").replace("⟧", ""))
+def strip_expected(expected: str) -> str:
+    """Removes the markup, boxes and dollar signs around an expected answer."""
+    text = re.sub(r"^\$(.+)\$$", r"\1", strip_markup(expected).replace("⟦", "").replace("⟧", ""))
     return text.strip() or expected.strip()
 
 
 def judge(
     answer: str, expected: str, task: str = "", tolerance: float | None = None, relative: bool = False
 ) -> Scored:
-    """Right, wrong, or unclear with the reason.
+    """Scores an answer as right, wrong, or unclear with the reason.
 
-    `tolerance` is for a number, and `relative` makes it a percentage.
+    `tolerance` applies to a number, and `relative` makes it a percentage.
     """
-    reply, wanted = Reply(plain(answer[-MAX_CHARACTERS:]), task), bare(expected)
-    if _other_element(wanted, reply):
+    reply, wanted = Reply(strip_markup(answer[-MAX_CHARACTERS:]), task), strip_expected(expected)
+    if _differs_in_symbol_case(wanted, reply):
         return Scored(None, "It has the expected letters with other capitals, which matter in a symbol.")
-    if _squeezed(answer) == _squeezed(expected) or _squeezed(reply.text) == _squeezed(wanted):
+    if _comparable(answer) == _comparable(expected) or _comparable(reply.text) == _comparable(wanted):
         return Scored(True)
-    if len(answer) > MAX_CHARACTERS and not reply.marked:
+    if len(answer) > MAX_CHARACTERS and not reply.answer_span:
         return Scored(None, f"It has over {MAX_CHARACTERS:,} characters, and marks no final answer.")
     if len(wanted) > MAX_CHARACTERS:
         return Scored(None, "The expected answer is too long to compare by rules.")
@@ -69,26 +69,28 @@ def judge(
         choices.judge_option(wanted, reply)
         or choices.judge_yes_no(wanted, reply)
         or dates.judge(wanted, reply)
-        or _number_or_list(wanted, reply, tolerance, relative)
+        or _judge_number_or_list(wanted, reply, tolerance, relative)
         or formulas.judge(wanted, reply)
-        or _name_or_list(wanted, reply)
+        or _judge_name_or_list(wanted, reply)
     )
 
 
-def _other_element(expected: str, reply: Reply) -> bool:
-    """Whether it writes "Co" where "CO" is expected. A reply with no capitals makes no such claim."""
+def _differs_in_symbol_case(expected: str, reply: Reply) -> bool:
+    """Whether the reply writes "Co" where "CO" is expected. A reply in lower case does not count."""
     if not (re.fullmatch(r"(?:[A-Z][a-z]?\d*){1,9}", expected) and re.search("formula|symbol", reply.task)):
         return False
     written = re.findall(rf"(?i)\b{expected}\b", reply.text)
     return expected not in written and any(not one.islower() for one in written)
 
 
-def _squeezed(text: str) -> str:
+def _comparable(text: str) -> str:
     return " ".join(fold(text).split()).removesuffix(".")
 
 
-def _number_or_list(expected: str, reply: Reply, tolerance: float | None, relative: bool) -> Scored | None:
-    """An expected "10,200,300" can be either, so the task and the reply's own spelling settle it."""
+def _judge_number_or_list(
+    expected: str, reply: Reply, tolerance: float | None, relative: bool
+) -> Scored | None:
+    """Judges a number. If it may be a list, as "10,200,300" may, the task and the reply settle which."""
     number = quantities.judge(expected, reply, tolerance, relative)
     if not number or tolerance is not None or not re.fullmatch(r"\d+(?:,(?!0\d)\d+)+", expected):
         return number
@@ -104,8 +106,8 @@ def _number_or_list(expected: str, reply: Reply, tolerance: float | None, relati
     return number
 
 
-def _name_or_list(expected: str, reply: Reply) -> Scored:
-    """Words joined by "and" or a comma may be one name, as "Romeo and Juliet" is, or a list."""
+def _judge_name_or_list(expected: str, reply: Reply) -> Scored:
+    """Judges words, which may be one name, as "Romeo and Juliet" is, or a list."""
     name, listed = names.judge(expected, reply), lists.judge(expected, reply)
     if listed is None or (
         name.verdict and listed.verdict is None and not lists.ASKS_FOR_LIST.search(reply.question)

@@ -1,9 +1,9 @@
-"""Which of the values in a reply it commits to.
+"""Decides which of the values in a reply is its answer.
 
 The modules in `values` find each mention of a value, and say whether it equals the expected one. This one
-reads the English around the mentions, in the same way for every kind of value. It sets aside those that
-are denied or left open. If the rest disagree, it tries cues in turn until they agree, and where no cue
-does that, the verdict is unclear.
+reads the English around the mentions, in the same way for every kind of value. It sets aside those that are
+denied or left open. If the rest disagree, it tries cues in turn until they agree, and where no cue does that,
+the verdict is unclear.
 """
 
 import re
@@ -18,7 +18,7 @@ from playground.runtime.runner import Scored
 from playground.scoring.words import Word, keywords, opposes, words
 
 MAX_MENTIONS = 200
-REPETITIVE = f"It names the expected answer, or the options, over {MAX_MENTIONS} times."
+TOO_MANY_MENTIONS = f"It names the expected answer, or the options, over {MAX_MENTIONS} times."
 
 _SENTENCE_END = re.compile(
     r"(?<!\b[A-Z])(?<!\b[A-Z][rt])(?<!\bvs)(?<!\.[a-z])(?<!approx)[.!?]+[\"')*]*\s+|[\n。]+"
@@ -107,12 +107,12 @@ class Mention:
 
     start: int
     end: int
-    same: bool | None
+    matches: bool | None
     """Whether it is the expected value. None means that the rules cannot tell, and `doubt` says why."""
     doubt: str = ""
     fit: Literal[-1, 0, 1] = 0
     """1 if it is plainly the sort of thing that was asked for, such as metres, and -1 if plainly not."""
-    echo: Literal[0, 1, 2] = 0
+    from_task: Literal[0, 1, 2] = 0
     """1 if the task has this value too, and 2 if it has it with the same word beside it."""
 
 
@@ -137,11 +137,11 @@ class Reply:
         return {word.key for word in words(self.task)}
 
     @cached_property
-    def asked(self) -> set[str]:
+    def question_keywords(self) -> set[str]:
         return keywords(self.question)
 
     @cached_property
-    def marked(self) -> range:
+    def answer_span(self) -> range:
         """Where the reply marks its answer, as in "Final answer: 7" or a LaTeX box. It may be empty."""
         for mark in reversed(list(_MARK.finditer(self.text))):
             if content := re.compile(r"[^\s*_:$]").search(self.text, mark.end()):
@@ -158,13 +158,13 @@ class Reply:
         return range(*self._sentences[index - 1 : index + 1])
 
     def clause(self, mention: Mention) -> tuple[str, str]:
-        """What its clause says before it and after it."""
+        """Returns the text of the mention's clause before it and after it."""
         start = self._clauses[bisect_right(self._clauses, mention.start) - 1]
         end = self._clauses[bisect_right(self._clauses, mention.end - 1)]
         return self.text[max(start, mention.start - 200) : mention.start], self.text[mention.end : end][:200]
 
     def other_clauses(self, mention: Mention) -> list[str]:
-        """The rest of its sentence."""
+        """Returns the other clauses of the mention's sentence."""
         sentence = self.sentence(mention.start)
         first = bisect_right(self._clauses, sentence.start) - 1
         spans = pairwise(self._clauses[first : bisect_right(self._clauses, sentence.stop)][:50])
@@ -172,7 +172,7 @@ class Reply:
 
     def overlap(self, mention: Mention) -> set[str]:
         """The question's words that the mention's clause repeats."""
-        return keywords(" ".join(self.clause(mention))) & self.asked
+        return keywords(" ".join(self.clause(mention))) & self.question_keywords
 
     def quote(self, mention: Mention) -> str:
         written = " ".join(self.text[mention.start : mention.end].split())
@@ -180,37 +180,44 @@ class Reply:
 
 
 def decide(reply: Reply, mentions: Sequence[Mention], kind: str) -> Scored:
-    """The verdict on a reply that has these mentions. `kind` names the sort of value, for the reason."""
+    """Returns the verdict on a reply with these mentions. `kind` names the sort of value in the reason."""
     mentions = sorted(mentions, key=lambda mention: mention.start)
-    stated = [mention for mention in mentions if not (denied(reply, mention) or _left_open(reply, mention))]
+    stated = [
+        mention for mention in mentions if not (is_denied(reply, mention) or _is_left_open(reply, mention))
+    ]
     if not stated:
         return Scored(False, f"It commits to no {kind}.")
-    chosen, certain = _narrow(reply, stated)
-    if len({mention.same is False for mention in chosen}) > 1:
+    chosen, certain = _apply_cues(reply, stated)
+    if len({mention.matches is False for mention in chosen}) > 1:
         several = list(dict.fromkeys(map(reply.quote, chosen)))
         listed = f"{', '.join(several[:-1][-3:])} and {several[-1]}"
         return Scored(None, f"It gives {listed}, and does not say which is its answer.")
-    best = next((mention for mention in reversed(chosen) if mention.same), chosen[-1])
-    if best.same is False:
+    best = next((mention for mention in reversed(chosen) if mention.matches), chosen[-1])
+    if best.matches is False:
         if certain:
             return Scored(False, f"It answers {reply.quote(best)}.")
         return Scored(None, f"It seems to answer {reply.quote(best)}, but also gives the expected {kind}.")
-    doubt = best.doubt or _doubt(reply, best, mentions)
+    doubt = best.doubt or _reason_to_doubt(reply, best, mentions)
     return Scored(None, f"It gives {reply.quote(best)}, but {doubt}.") if doubt else Scored(True)
 
 
-def denied(reply: Reply, mention: Mention) -> bool:
+def is_denied(reply: Reply, mention: Mention) -> bool:
+    """Whether the reply says that the mention is not the answer."""
     before, after = reply.clause(mention)
     if _DENIED_AFTER.match(after) and not re.search(r"(?i)\b(?:wrong|incorrect|false)\b", reply.question):
         return True
     predicate = re.match(r"[*\"']* (?:is|was|are|were)(?: not|n['’]t) (.*)", after)
-    if predicate and not NEGATION.search(reply.task) and set() < keywords(predicate[1]) <= reply.asked:
+    if (
+        predicate
+        and not NEGATION.search(reply.task)
+        and set() < keywords(predicate[1]) <= reply.question_keywords
+    ):
         return True  # "Arden is not the capital."
     negation = NEGATION.search(before)
     if (
         negation
         and not NEGATION.search(reply.task)
-        and set() < keywords(before[negation.end() :]) <= reply.asked
+        and set() < keywords(before[negation.end() :]) <= reply.question_keywords
     ):
         return True
     # "Which town is it not in?" is rightly answered by "It is not in Arden."
@@ -220,20 +227,20 @@ def denied(reply: Reply, mention: Mention) -> bool:
     )
 
 
-def _left_open(reply: Reply, mention: Mention) -> bool:
+def _is_left_open(reply: Reply, mention: Mention) -> bool:
     before, _ = reply.clause(mention)
     return bool(_OPEN.search(before) or (REFUSAL.search(before) and not REFUSAL.search(reply.question)))
 
 
-def _doubt(reply: Reply, mention: Mention, mentions: list[Mention]) -> str:
-    """Why a mention of the expected value may not be the reply's answer, or nothing."""
+def _reason_to_doubt(reply: Reply, mention: Mention, mentions: list[Mention]) -> str:
+    """Returns why a mention of the expected value may not be the reply's answer, or ""."""
     text, (before, after) = reply.text, reply.clause(mention)
     for left, right in pairwise(mentions):
         if mention in (left, right) and _ALTERNATIVE.fullmatch(text, left.end, right.start):
             other = right if mention == left else left
-            if not other.same:
+            if not other.matches:
                 return f"offers {reply.quote(other)} too"
-    if any(one.same and one.start > mention.start and denied(reply, one) for one in mentions):
+    if any(one.matches and one.start > mention.start and is_denied(reply, one) for one in mentions):
         return "then denies it"
     sentence = reply.sentence(mention.start)
     withdrawn = _WITHDRAWN.search(text[mention.end : sentence.stop][:200])
@@ -251,11 +258,11 @@ def _doubt(reply: Reply, mention: Mention, mentions: list[Mention]) -> str:
         and not re.search(rf"{_NOT}|\b(?:no|without|except)\b", reply.task, re.I)
     ):
         return "in a negated sentence"
-    if mention.start in reply.marked:
+    if mention.start in reply.answer_span:
         return ""
-    if all(opposes(" ".join(reply.clause(one)), reply.question) for one in mentions if one.same):
+    if all(opposes(" ".join(reply.clause(one)), reply.question) for one in mentions if one.matches):
         return "for the opposite of what was asked"
-    if reply.marked and reply.marked.start > mention.start:
+    if reply.answer_span and reply.answer_span.start > mention.start:
         return "marks something else as its answer"
     if REFUSAL.search(text) and not REFUSAL.search(reply.task) and not _concluded(reply, [mention]):
         return "also says that it does not know"
@@ -265,19 +272,21 @@ def _doubt(reply: Reply, mention: Mention, mentions: list[Mention]) -> str:
 Cue = Callable[[Reply, list[Mention]], list[Mention]]
 
 
-def _narrow(reply: Reply, mentions: list[Mention]) -> tuple[list[Mention], bool]:
-    """The mentions that the cues point to, and whether it is safe to call the reply wrong by them."""
+def _apply_cues(reply: Reply, mentions: list[Mention]) -> tuple[list[Mention], bool]:
+    """Returns the mentions that the cues point to, and whether it is safe to call the reply wrong by them."""
     for cue, strong in _CUES:
-        if len({mention.same is False for mention in mentions}) == 1:
+        if len({mention.matches is False for mention in mentions}) == 1:
             break
         mentions = cue(reply, mentions) or mentions
-        if all(mention.same is False for mention in mentions):
+        if all(mention.matches is False for mention in mentions):
             return mentions, strong
     return mentions, True
 
 
-def _after(pattern: re.Pattern[str], reply: Reply, mentions: list[Mention], start: int = 0) -> list[Mention]:
-    """Those after the last match of the pattern that has any after it."""
+def _after_last_match(
+    pattern: re.Pattern[str], reply: Reply, mentions: list[Mention], start: int = 0
+) -> list[Mention]:
+    """Returns the mentions after the pattern's last match that has any mention after it."""
     last = max(
         (match.end() for match in pattern.finditer(reply.text, start, mentions[-1].start)), default=None
     )
@@ -285,11 +294,11 @@ def _after(pattern: re.Pattern[str], reply: Reply, mentions: list[Mention], star
 
 
 def _corrected(reply: Reply, mentions: list[Mention]) -> list[Mention]:
-    return _after(_CORRECTION, reply, mentions, mentions[0].end)
+    return _after_last_match(_CORRECTION, reply, mentions, mentions[0].end)
 
 
 def _marked(reply: Reply, mentions: list[Mention]) -> list[Mention]:
-    return [mention for mention in mentions if mention.start in reply.marked]
+    return [mention for mention in mentions if mention.start in reply.answer_span]
 
 
 def _plausible(reply: Reply, mentions: list[Mention]) -> list[Mention]:
@@ -301,8 +310,8 @@ def in_brackets(reply: Reply, mention: Mention) -> bool:
     return before.rfind("(") > before.rfind(")") and bool(before.strip("(* "))
 
 
-def subordinate(reply: Reply, mention: Mention) -> bool:
-    """Whether it only backs up what its sentence says, as 2019 does in "according to the 2019 survey"."""
+def is_subordinate(reply: Reply, mention: Mention) -> bool:
+    """Whether a mention only backs up its sentence, as 2019 does in "according to the 2019 survey"."""
     before = re.split(r"[=:]", reply.clause(mention)[0])[-1]
     # In "The price after tax is 60", the main clause has resumed.
     before = re.sub(
@@ -316,7 +325,7 @@ def _outside_brackets(reply: Reply, mentions: list[Mention]) -> list[Mention]:
 
 
 def _opening(reply: Reply, mentions: list[Mention]) -> list[Mention]:
-    """The value that a reply opens with on its own, before it explains."""
+    """Picks the value that a reply opens with on its own, before it explains."""
     first = mentions[0]
     alone = re.match(
         r"[%*\"')]*(?: [a-z]+){0,2}?[*\"']*(?:[.!:;]\s|\n|, (?:because|since|as|(?:al)?though|while"
@@ -331,17 +340,17 @@ def _opening(reply: Reply, mentions: list[Mention]) -> list[Mention]:
 
 
 def _not_quoted_from_task(reply: Reply, mentions: list[Mention]) -> list[Mention]:
-    return [mention for mention in mentions if mention.echo < 2]
+    return [mention for mention in mentions if mention.from_task < 2]
 
 
 def _concluded(reply: Reply, mentions: list[Mention]) -> list[Mention]:
-    """Those after "so" or "therefore", unless the working goes on after that sentence."""
-    found = _after(_CONCLUSION, reply, mentions)
+    """Picks the mentions after "so" or "therefore", unless more equations follow that sentence."""
+    found = _after_last_match(_CONCLUSION, reply, mentions)
     return found if found and "=" not in reply.text[reply.sentence(found[0].start).stop :] else []
 
 
 def _worked_out(reply: Reply, mentions: list[Mention]) -> list[Mention]:
-    """In a reply that works with equations, the last sentence and its last result."""
+    """In a reply that works with equations, picks the last result of the last sentence."""
     if not re.search(_EQUALS, reply.text):
         return []
     last = [mention for mention in mentions if mention.start in reply.sentence(mentions[-1].start)]
@@ -350,31 +359,33 @@ def _worked_out(reply: Reply, mentions: list[Mention]) -> list[Mention]:
 
 
 def _in_main_clause(reply: Reply, mentions: list[Mention]) -> list[Mention]:
-    return [mention for mention in mentions if not subordinate(reply, mention)]
+    return [mention for mention in mentions if not is_subordinate(reply, mention)]
 
 
 def _fitting(reply: Reply, mentions: list[Mention]) -> list[Mention]:
     return [mention for mention in mentions if mention.fit > 0]
 
 
-def _new(reply: Reply, mentions: list[Mention]) -> list[Mention]:
-    return [mention for mention in mentions if not mention.echo]
+def _not_in_task(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    return [mention for mention in mentions if not mention.from_task]
 
 
 def _bold(reply: Reply, mentions: list[Mention]) -> list[Mention]:
     return [mention for mention in mentions if reply.text.count("**", 0, mention.start) % 2]
 
 
-def _total(reply: Reply, mentions: list[Mention]) -> list[Mention]:
-    """The last line of a bill, if the question asks for the total."""
+def _bill_total(reply: Reply, mentions: list[Mention]) -> list[Mention]:
+    """Picks the last line of a bill, if the question asks for the total."""
     line = reply.text[: mentions[-1].start].rpartition("\n")[2]
     return (
-        mentions[-1:] if "total" in reply.asked and re.fullmatch(r"(?i)\W*(?:grand )?total\W*", line) else []
+        mentions[-1:]
+        if "total" in reply.question_keywords and re.fullmatch(r"(?i)\W*(?:grand )?total\W*", line)
+        else []
     )
 
 
 def _restating_question(reply: Reply, mentions: list[Mention]) -> list[Mention]:
-    """Those whose clause repeats all of the question that any clause does."""
+    """Picks the mentions whose clause repeats every question word that any of the clauses repeats."""
     overlaps = [reply.overlap(mention) for mention in mentions]
     for index, mention in enumerate(mentions[1:], 1):
         if overlaps[index] and re.match(r"and (?:is|was|are|were|has|will)\b", reply.clause(mention)[0]):
@@ -394,9 +405,12 @@ _CUES: tuple[tuple[Cue, bool], ...] = (
     (_not_quoted_from_task, True),
     (_in_main_clause, True),
     (_fitting, True),
-    (_new, False),
+    (_not_in_task, False),
     (_bold, True),
-    (_total, True),
+    (_bill_total, True),
     (_restating_question, True),
 )
-"""In order. A cue that is not strong may find a reply right, but makes it unclear rather than wrong."""
+"""Each cue, in the order tried, and whether it is strong.
+
+A cue that is not strong may find a reply right, but makes it unclear rather than wrong.
+"""

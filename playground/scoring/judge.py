@@ -1,4 +1,4 @@
-"""A model's verdict. The call is no step of the run, so no total or later prompt holds it."""
+"""Asks a model for a verdict. The call is not a step of the run, so no total or later prompt includes it."""
 
 import asyncio
 import re
@@ -17,28 +17,28 @@ PROMPT = (
     "Give your reason in one sentence. "
     "Then write 'Verdict: right' or 'Verdict: wrong' on a line of its own."
 )
-SECONDS = 600
-MAX_SHOWN = 300
+TIMEOUT_SECONDS = 600
+MAX_NOTE_CHARACTERS = 300
 _SHAPE = Shape(regex=r"[^\n]{1,240}\nVerdict: (right|wrong)")
 _VERDICT = re.compile(r"verdict[\s:*_]{1,9}(right|correct|wrong|incorrect)\b(?! or )", re.I)
 
 
-class _Unwatched:
+class _NoProgress:
     def _ignore(self, *_: object, **__: object) -> None:
-        """There is no step to report to."""
+        """Ignores a progress report, since there is no step to record it on."""
 
     sending = delta = waited = flag = __call__ = _ignore
 
 
 async def ask_judge(model: Model, ready: bool, spec: RunSpec, answer: str) -> Scored:
     """Asks a model whether an answer is right. `ready` says that the caller prepares and closes the model."""
-    question = f"{_task(spec)}\n\nAnswer to judge:\n{as_data(answer)}\n\nIs the answer right?"
+    question = f"{_describe_task(spec)}\n\nAnswer to judge:\n{as_data(answer)}\n\nIs the answer right?"
     request = Request((Message("system", PROMPT), Message("user", question)), (), Sampling(shape=_SHAPE))
     try:
         if not ready:
-            await model.prepare(_Unwatched())
-        async with asyncio.timeout(SECONDS):
-            return _read(await model.reply(request, _Unwatched()), model.label)
+            await model.prepare(_NoProgress())
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            return _parse_verdict(await model.reply(request, _NoProgress()), model.label)
     except (ModelFault, TimeoutError) as error:
         return Scored(
             None, f"The judge failed: {str(error) or 'it took too long.'}", score_source="judge-fault"
@@ -48,8 +48,8 @@ async def ask_judge(model: Model, ready: bool, spec: RunSpec, answer: str) -> Sc
             await model.close()
 
 
-def _task(spec: RunSpec) -> str:
-    """The task, and all that is known of its right answer."""
+def _describe_task(spec: RunSpec) -> str:
+    """Writes out the task, and all that is known of its right answer, for the judge."""
     scoring = spec.scoring
     parts = {
         "Earlier questions in the same conversation": "\n".join(spec.earlier),
@@ -64,9 +64,9 @@ def _task(spec: RunSpec) -> str:
     return "\n\n".join(f"{heading}:\n{text}" for heading, text in parts.items() if text)
 
 
-def _read(reply: Reply, label: str) -> Scored:
+def _parse_verdict(reply: Reply, label: str) -> Scored:
     text, usage = split_thinking(reply.text)[1], reply.usage
-    said = " ".join(text.split())[:MAX_SHOWN]
+    said = " ".join(text.split())[:MAX_NOTE_CHARACTERS]
     if reply.cut_off:
         scored = Scored(None, f"The judge gave no verdict. Its reply {reply.cause or 'was cut off'}.")
     elif verdicts := _VERDICT.findall(text):

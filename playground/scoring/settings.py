@@ -1,4 +1,4 @@
-"""Picking a scorer by name, and checking that it has what it needs."""
+"""Picks a scorer by name, and checks that it has what it needs."""
 
 import ast
 import re
@@ -23,28 +23,31 @@ LABELS: dict[Scorer, str] = {
     "tests": "Tests in the sandbox",
     "judge": "A model as judge",
 }
-RULED = ("pattern", "24", "tests")
-"""These judge by `Scoring.rule`."""
-SLOW = ("pattern", "tests", "judge")
-"""These must not run on the event loop, where the answer key is asked."""
+RULE_SCORERS = ("pattern", "24", "tests")
+"""The scorers that judge by `Scoring.rule` and not by an expected answer."""
+SLOW_SCORERS = ("pattern", "tests", "judge")
+"""The scorers that must not run on the event loop, where a strategy asks the answer key."""
 
 
 def with_scorer(settings: dict[str, Any], scorer: str | None) -> dict[str, Any]:
-    """A task's settings under a scorer such as "number:2%". What was expected becomes its rule, if any."""
+    """Returns a task's settings under a scorer such as "number:2%".
+
+    For a scorer that judges by a rule, the expected answer becomes that rule.
+    """
     if not (scorer or "").strip():
         return settings
-    scoring, before = named(scorer or ""), settings.get("scoring") or {}
+    scoring, before = parse_scorer(scorer or ""), settings.get("scoring") or {}
     expected = (settings.get("expected") or "").strip()
     if scoring["scorer"] == before.get("scorer"):
         scoring = before | scoring
-    elif scoring["scorer"] in RULED:
-        rule = _puzzle(settings["task"], expected) if scoring["scorer"] == "24" else expected
+    elif scoring["scorer"] in RULE_SCORERS:
+        rule = _puzzle_numbers(settings["task"], expected) if scoring["scorer"] == "24" else expected
         return settings | {"expected": None, "scoring": scoring | {"rule": rule}}
     return settings | {"scoring": scoring}
 
 
-def named(text: str) -> dict[str, Any]:
-    """The fields of a `Scoring`."""
+def parse_scorer(text: str) -> dict[str, Any]:
+    """Parses a scorer such as "number:2%" into the fields of a `Scoring`. Raises UsageError."""
     name, _, detail = (part.strip() for part in text.partition(":"))
     if (name := folded(name)) not in LABELS:
         raise UsageError(f"There is no scorer {name[:40]!r}. Pick from: {', '.join(LABELS)}.")
@@ -65,32 +68,32 @@ def named(text: str) -> dict[str, Any]:
 
 
 def without_script(scoring: dict[str, Any]) -> dict[str, Any]:
-    """For what passes through the page, which must not name a file to read."""
+    """Drops a scripted judge model, since settings from the page must not name a file to read."""
     prefix = str(scoring.get("model")).partition(":")[0]
     return scoring | {"model": None} if prefix.strip().lower() == "script" else scoring
 
 
-def _puzzle(task: str, expected: str) -> str:
+def _puzzle_numbers(task: str, expected: str) -> str:
     numbers = re.findall(r"\d+", task)
     if len(numbers) == 5 and "24" in numbers:
         numbers.remove("24")
     return " ".join(numbers if len(numbers) == 4 else re.findall(r"\d+", expected))
 
 
-def check(spec: RunSpec) -> None:
-    """Refuse a scorer that could give no verdict, before a run is paid for."""
+def check_scorer(spec: RunSpec) -> None:
+    """Raises UsageError for a scorer that could give no verdict, before a run is paid for."""
     if not spec.scoring or (scorer := spec.scoring.scorer) in ("auto", "judge"):
         return
-    given = spec.scoring.rule if scorer in RULED else spec.expected or ""
+    given = spec.scoring.rule if scorer in RULE_SCORERS else spec.expected or ""
     if scorer == "24" and not re.fullmatch(r"\d{1,9}( \d{1,9}){3}", given):
         raise UsageError("The scorer 24 needs four whole numbers, in the task or as the expected answer.")
     if not given:
         what = {"pattern": "a pattern as the", "tests": "tests as the"}.get(scorer, "an")
         raise UsageError(f"The scorer {scorer} needs {what} expected answer, and there is none.")
-    if scorer == "number" and not quantities.read(auto.bare(given)):
+    if scorer == "number" and not quantities.read(auto.strip_expected(given)):
         raise UsageError(f"The scorer number needs one number as the expected answer, not {given[:40]!r}.")
     if scorer == "tests":
-        tree = scorers.parsed(given)
+        tree = scorers.parse_python(given)
         if not (tree and any(isinstance(node, ast.Assert | ast.Raise) for node in ast.walk(tree))):
             raise UsageError("The tests must be Python with an assert in it, such as: assert add(1, 2) == 3")
     if scorer == "date" and not dates.read(given):

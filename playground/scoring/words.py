@@ -1,4 +1,4 @@
-"""The words of a text, in a form that ignores case, accents and spelling of numbers."""
+"""Splits a text into words, with keys that ignore case, accents and the spelling of numbers."""
 
 import re
 import unicodedata
@@ -63,12 +63,12 @@ class Word:
     """Equal for "Café" and "cafes", "U.S.A." and "USA", or "two" and "2"."""
 
     @property
-    def minor(self) -> bool:
+    def is_function_word(self) -> bool:
         return self.written.lower() in FUNCTION_WORDS
 
 
 def fold(text: str) -> str:
-    """In lower case and without accents."""
+    """Returns the text in lower case and without accents."""
     return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
 
 
@@ -86,8 +86,8 @@ def _key(written: str) -> str:
 
 
 def keywords(text: str) -> set[str]:
-    """The words that carry its meaning, cut short so that "designed" and "designer" are one."""
-    keys = (_IRREGULAR.get(word.key, word.key) for word in words(text) if not word.minor)
+    """Returns the stems of the words that carry meaning, so that "designed" and "designer" are one."""
+    keys = (_IRREGULAR.get(word.key, word.key) for word in words(text) if not word.is_function_word)
     return {re.sub(r"(?<=...)(?:ed|ing|er|est|e)$", "", key)[:5] for key in keys}
 
 
@@ -102,5 +102,5 @@ def opposes(text: str, question: str) -> bool:
 
 
 def scripts(text: str) -> set[str]:
-    """The writing systems of its letters, such as LATIN and CYRILLIC."""
+    """Returns the writing systems of the text's letters, such as LATIN and CYRILLIC."""
     return {unicodedata.name(letter, "").partition(" ")[0] for letter in set(fold(text)) if letter.isalpha()}

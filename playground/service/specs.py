@@ -77,10 +77,10 @@ def completed(spec: RunSpec, also: Collection[str] = ()) -> RunSpec:
     except ToolError as error:
         raise UsageError(str(error)) from None
     options = strategy.read_options(spec.options).model_dump(mode="json")
-    settings.check(spec)
+    settings.check_scorer(spec)
     if options.get("answer_key") and not (spec.scored or spec.earlier):
         raise UsageError("The option answer_key judges by the expected answer, and there is none.")
-    if options.get("answer_key") and spec.scoring and spec.scoring.scorer in settings.SLOW:
+    if options.get("answer_key") and spec.scoring and spec.scoring.scorer in settings.SLOW_SCORERS:
         raise UsageError(f"The option answer_key does not work with the scorer {spec.scoring.scorer}.")
     picked = spec.tools if strategy.uses_tools else ()
     return spec.model_copy(

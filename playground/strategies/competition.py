@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from playground.errors import AgentFailure
 from playground.runtime.context import Context
 from playground.runtime.spec import Uses
-from playground.scoring.answers import code_in
+from playground.scoring.answers import extract_code
 from playground.strategies.common import judges, reasoning
 from playground.strategies.common.judges import Try
 from playground.strategies.common.retries import attempt, survivors
@@ -71,7 +71,9 @@ async def competition(ctx: Context, task: str, options: CompetitionOptions) -> s
 
     async def decide(ctx: Context) -> dict[str, judges.Verdict]:
         if tests := options.tests_in(task):
-            return {id: await judges.by_tests(ctx, code_in(answer), tests) for id, answer in answers.items()}
+            return {
+                id: await judges.by_tests(ctx, extract_code(answer), tests) for id, answer in answers.items()
+            }
         return await judges.rank(ctx, task, answers, options.judge_prompt, options.retries)
 
     ranked = await attempt(ctx, Card("judge", "Judge", after=tuple(answers)), decide)

@@ -8,7 +8,7 @@ from playground.errors import AgentFailure
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
 from playground.runtime.spec import Options
-from playground.scoring.answers import normalise
+from playground.scoring.answers import normalise_answer
 from playground.strategies.common import judges, reasoning
 from playground.strategies.common.options import Retries, Temperature, only_if
 from playground.strategies.common.reasoning import Reasoned
@@ -62,7 +62,9 @@ async def debate(ctx: Context, task: str, options: DebateOptions) -> str:
             else survivors(outcomes, "agent")
         )
         before = {card: held[card.lane][1].answer for card in spoke if card.lane in held}
-        moved = [card for card in before if normalise(before[card]) != normalise(spoke[card].answer)]
+        moved = [
+            card for card in before if normalise_answer(before[card]) != normalise_answer(spoke[card].answer)
+        ]
         marks: list[Mark] = [
             Edge(id, card.id) for card in cards for agent, (id, _) in held.items() if agent != card.lane
         ]

@@ -13,7 +13,7 @@ from playground.runtime.conversation import Conversation
 from playground.runtime.model import Reply
 from playground.runtime.spec import Options, Uses
 from playground.runtime.state import FILE
-from playground.scoring.answers import code_in
+from playground.scoring.answers import extract_code
 from playground.strategies import react
 from playground.strategies.common import feedback, judges, speaker_selection
 from playground.strategies.common.code import RULE, asserts_in, write_code
@@ -103,7 +103,7 @@ class Crew:
             text = await ask_until_usable(ctx, chat, whole_text, self._retries, "Reply briefly.", shape=shape)
             review = feedback.Review(True, text)
         return Said(
-            role, card, code_in(review.shown) if role.duty == "code" else review.shown, review.approved
+            role, card, extract_code(review.shown) if role.duty == "code" else review.shown, review.approved
         )
 
     async def _test(self, ctx: Context, role: Role, card: str, inbox: list[Said]) -> Said:
@@ -114,7 +114,7 @@ class Crew:
             chat = self._brief(ctx, role, inbox)
             tests = await ask_until_usable(ctx, chat, _tests, self._retries, TESTS_RULE, shape=TESTS_SHAPE)
         self._tests[role.name] = tests
-        verdict = await judges.by_tests(ctx, code_in(code.text), tests)
+        verdict = await judges.by_tests(ctx, extract_code(code.text), tests)
         return Said(
             role, card, f"{verdict.text} pass.\n{verdict.reason}".strip(), verdict.passed, "\n".join(tests)
         )

@@ -95,7 +95,7 @@ def test_stop_ends_a_judge_and_keeps_the_answer(playground):
 
 
 def test_endless_code_holds_up_no_other_run(run, playground, monkeypatch):
-    monkeypatch.setattr("playground.scoring.scorers.SECONDS", 3)
+    monkeypatch.setattr("playground.scoring.scorers.TIMEOUT_SECONDS", 3)
     slow = playground.start(RunSpec(task="Go.", scoring=TESTS), model=Script(final("while True: pass")))
     until(lambda: playground.store.runs.get(slow).output_tokens)
     assert run(final("4"), expected="4").run.verdict

@@ -16,7 +16,7 @@ from playground.scoring.verdicts import compare
 
 def scored(scorer, expected, answer, task="The task."):
     spec = RunSpec(**settings.with_scorer({"task": task, "expected": expected}, scorer))
-    settings.check(spec)
+    settings.check_scorer(spec)
     return compare(spec, answer)
 
 
@@ -96,7 +96,7 @@ def test_a_scorer_that_could_give_no_verdict_is_refused(scorer, expected, cause)
     ],
 )
 def test_code_that_the_sandbox_cannot_run_is_unscored_and_not_wrong(code, verdict, monkeypatch):
-    monkeypatch.setattr(scorers, "SECONDS", 0.2 if "while" in code else 10)
+    monkeypatch.setattr(scorers, "TIMEOUT_SECONDS", 0.2 if "while" in code else 10)
     result = scored("tests", "assert f(1) == 2", code)
     assert (result.verdict, bool(result.score_note)) == (verdict, True)
 

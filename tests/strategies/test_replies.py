@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playground.runtime.tool_calls import as_data, shortened
-from playground.scoring.answers import code_in, normalise, split_answer
+from playground.scoring.answers import extract_code, normalise_answer, split_answer
 from playground.strategies.common.code import asserts_in
 from playground.strategies.common.feedback import read_review
 from playground.strategies.common.judges import read_ranking, read_score
@@ -64,7 +64,7 @@ def test_the_answer_is_found_as_models_mark_it(reply, answer):
     ],
 )
 def test_answers_that_say_the_same_are_one(same):
-    assert len(set(map(normalise, same))) == 1
+    assert len(set(map(normalise_answer, same))) == 1
 
 
 def test_a_bare_number_votes_with_its_unit_unless_units_differ():
@@ -102,7 +102,7 @@ def test_answers_that_differ_stay_apart():
         "x = 1\ny = 5",
         "x = 2\ny = 5",
     ]
-    assert len(set(map(normalise, answers))) == len(answers)
+    assert len(set(map(normalise_answer, answers))) == len(answers)
 
 
 @pytest.mark.parametrize(
@@ -156,8 +156,8 @@ def test_a_ranking_may_spread_over_lines():
 def test_no_reply_breaks_a_reader(reply):
     found = split_answer(reply)
     assert found is None or found[1] in reply
-    assert normalise(reply) == normalise(f" {reply}\n")
-    assert len(code_in(reply)) <= len(reply) and len(read_review(reply).feedback) <= len(reply) + 1
+    assert normalise_answer(reply) == normalise_answer(f" {reply}\n")
+    assert len(extract_code(reply)) <= len(reply) and len(read_review(reply).feedback) <= len(reply) + 1
     assert all(line in reply for line in asserts_in(reply))
     with suppress(Unusable):
         assert 0 <= read_score(reply).value <= 1
@@ -170,7 +170,7 @@ def test_no_reply_breaks_a_reader(reply):
     st.sampled_from(["{}", "{:,}", "{}.00", "It comes to {}.", "{} (a guess)", "{}\n\nI hope that helps!"]),
 )
 def test_a_number_is_the_same_however_it_is_written(number, form):
-    assert normalise(form.format(number)) == str(number)
+    assert normalise_answer(form.format(number)) == str(number)
 
 
 def test_a_shortened_result_stays_marked_as_data():

@@ -6,7 +6,15 @@ from dataclasses import replace
 from string import ascii_uppercase
 
 from playground.runtime.runner import Scored
-from playground.scoring.commitment import MAX_MENTIONS, NEGATION, REFUSAL, REPETITIVE, Mention, Reply, decide
+from playground.scoring.commitment import (
+    MAX_MENTIONS,
+    NEGATION,
+    REFUSAL,
+    TOO_MANY_MENTIONS,
+    Mention,
+    Reply,
+    decide,
+)
 from playground.scoring.values import names, quantities
 from playground.scoring.words import keywords, opposes, words
 
@@ -43,7 +51,7 @@ def judge_option(expected: str, reply: Reply) -> Scored | None:
     spans += _letters(reply, "".join(options))
     spans += _positions(reply, "".join(options))
     if len(spans) > MAX_MENTIONS:
-        return Scored(None, REPETITIVE)
+        return Scored(None, TOO_MANY_MENTIONS)
     # "tin" inside the option "tin oxide" is no mention of its own.
     spans = [
         a
@@ -66,7 +74,7 @@ def judge_option(expected: str, reply: Reply) -> Scored | None:
     if not any(re.search(r"(?i)\bnone\b", text) for text in options.values()):
         refusals = re.finditer(r"(?i)\bnone of (?:them|these|the (?:above|options))\b", reply.text)
         mentions += [Mention(*one.span(), False) for one in refusals]
-    if not mentions and {word.key for word in reply.words if not word.minor} & {
+    if not mentions and {word.key for word in reply.words if not word.is_function_word} & {
         word.key for word in words(options[wanted])
     }:
         return Scored(None, "It names no option, but has words of the right one.")
@@ -75,7 +83,9 @@ def judge_option(expected: str, reply: Reply) -> Scored | None:
 
 def _places(text: str, reply: Reply) -> list[tuple[int, int]]:
     if wanted := quantities.read(text):
-        return [(one.start, one.end) for one in quantities.Comparison(wanted, reply).mentions() if one.same]
+        return [
+            (one.start, one.end) for one in quantities.Comparison(wanted, reply).mentions() if one.matches
+        ]
     return [(found[0].start, found[-1].end) for found in names.occurrences(words(text), reply)]
 
 
@@ -128,7 +138,8 @@ def judge_yes_no(expected: str, reply: Reply) -> Scored | None:
     ]
     if wanted and _contradicts_yes(reply):
         mentions = [
-            replace(one, same=None, doubt="also says the opposite") if one.same else one for one in mentions
+            replace(one, matches=None, doubt="also says the opposite") if one.matches else one
+            for one in mentions
         ]
     if mentions or REFUSAL.search(reply.text) or not reply.words:
         return decide(reply, mentions, "yes or no")
@@ -169,7 +180,8 @@ def _restated(reply: Reply) -> bool | None:
         reply.text,
     )
     said, asked = (
-        [word.key[:5] for word in words(text) if not word.minor] for text in (plain, reply.question)
+        [word.key[:5] for word in words(text) if not word.is_function_word]
+        for text in (plain, reply.question)
     )
     short = not said and re.fullmatch(r"(?i)(?:it|they|he|she|there) \w+(?: not)? ?\.?", plain.strip())
     negations = len(NEGATION.findall(reply.text))

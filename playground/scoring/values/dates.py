@@ -131,7 +131,9 @@ def judge(expected: str, reply: Reply) -> Scored | None:
             if same and bound and bound[1].lower() not in reply.question.lower():
                 same, doubt = None, f"says {bound[1].lower()} it"
             mentions.append(
-                Mention(moment.start, moment.end, same, doubt, echo=2 if moment.readings[0] in given else 0)
+                Mention(
+                    moment.start, moment.end, same, doubt, from_task=2 if moment.readings[0] in given else 0
+                )
             )
     figures = {
         wanted.readings[0][name] for name in ("year", "day", "hour", "minute") if wanted.readings[0].get(name)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from playground.runtime.runner import Scored
-from playground.scoring.commitment import NEGATION, Mention, Reply, decide, denied
+from playground.scoring.commitment import NEGATION, Mention, Reply, decide, is_denied
 from playground.scoring.values import names, quantities
 from playground.scoring.words import keywords, words
 
@@ -41,7 +41,7 @@ def judge(expected: str, reply: Reply) -> Scored | None:
     if numeric and not any("," in item for item in wanted):
         # Without spaces, 10,200,300 would be read as one number.
         reply = Reply(re.sub(r"(?<=\d),(?=[-\d])", ", ", reply.text), reply.task)
-    places = [[one for one in _find(item, numeric, reply) if not denied(reply, one)] for item in wanted]
+    places = [[one for one in _find(item, numeric, reply) if not is_denied(reply, one)] for item in wanted]
     if missing := [item for item, found in zip(wanted, places, strict=True) if not found]:
         # "Bath, Maine" is one place, and "Bath" may be enough for it.
         if (
@@ -91,8 +91,8 @@ def _without_remarks(wanted: list[str], numeric: bool, reply: Reply) -> Reply:
 
 def _find(item: str, numeric: bool, reply: Reply) -> list[Mention]:
     if numeric and (wanted := quantities.read(item)):
-        return [one for one in quantities.Comparison(wanted, reply).mentions() if one.same]
-    return [one for one in names.find(item, reply) if one.same is not False]
+        return [one for one in quantities.Comparison(wanted, reply).mentions() if one.matches]
+    return [one for one in names.find(item, reply) if one.matches is not False]
 
 
 def _checked(group: list[tuple[int, int, str]], wanted: list[str], numeric: bool, reply: Reply) -> Mention:
@@ -113,22 +113,24 @@ def _checked(group: list[tuple[int, int, str]], wanted: list[str], numeric: bool
         mention = replace(mention, end=after.end())
     extras += [before[1]] if before else []
     if any(
-        not word.minor and not word.written.endswith("ly") and (numeric or word.key not in reply.task_words)
+        not word.is_function_word
+        and not word.written.endswith("ly")
+        and (numeric or word.key not in reply.task_words)
         for extra in extras
         for word in words(extra)
     ):
         if len(wanted) == 2 and not numeric and not ASKS_FOR_LIST.search(reply.question):
-            return replace(mention, same=None, doubt="has more than the expected answer")
-        return replace(mention, same=False)
+            return replace(mention, matches=None, doubt="has more than the expected answer")
+        return replace(mention, matches=False)
     order = [item for *_, item in group]
     if sorted(order) != sorted(wanted):
-        return replace(mention, same=not numeric)
+        return replace(mention, matches=not numeric)
     if order != wanted and _ASKS_FOR_ORDER.search(reply.task) and not re.search(r"(?i)any order", reply.task):
-        return replace(mention, same=False)
+        return replace(mention, matches=False)
     if (
         order != wanted
         and numeric
         and not (ASKS_FOR_LIST.search(reply.question) or re.search(r"(?i)solve|roots|factors", reply.task))
     ):
-        return replace(mention, same=None, doubt="in another order")
-    return replace(mention, echo=2 if text[mention.start : mention.end] in reply.task else 0)
+        return replace(mention, matches=None, doubt="in another order")
+    return replace(mention, from_task=2 if text[mention.start : mention.end] in reply.task else 0)

@@ -12,12 +12,12 @@ from playground.scoring.commitment import (
     MAX_MENTIONS,
     NEGATION,
     REFUSAL,
-    REPETITIVE,
+    TOO_MANY_MENTIONS,
     Mention,
     Reply,
     decide,
     in_brackets,
-    subordinate,
+    is_subordinate,
 )
 from playground.scoring.words import ARTICLES, Word, keywords, scripts, words
 
@@ -123,14 +123,19 @@ def spellings(expected: str, reply: Reply) -> list[list[Word]]:
     core = list(short)
     for end in (0, -1):
         while len(core) > 1 and (
-            core[end].key in reply.task_words or (end == 0 and core[0].minor and core[0].written.islower())
+            core[end].key in reply.task_words
+            or (end == 0 and core[0].is_function_word and core[0].written.islower())
         ):
             core.pop(end)
     negated = any(word.key in ("no", "not") and word not in core for word in short)
     if negated or (core and core[0].key in reply.task_words and len(core[0].key) > 1):
         core = short
-    keys = [word.key for word in short if not word.minor]
-    changes = (forms for forms in _CHANGES if keys == [one.key for one in words(forms[0]) if not one.minor])
+    keys = [word.key for word in short if not word.is_function_word]
+    changes = (
+        forms
+        for forms in _CHANGES
+        if keys == [one.key for one in words(forms[0]) if not one.is_function_word]
+    )
     return [words(expected), short, core, *map(words, [*_numbered(expected), *next(changes, ())])]
 
 
@@ -164,7 +169,7 @@ def _whole(run: list[Word], reply: Reply, proper: bool) -> Mention:
     after = re.match(r"[ -]?([^\W_\u3040-\u9fff]+)", text[mention.end : mention.end + 40])
     for neighbour, word in ((one, word) for one in (before, after) if one for word in words(one[1])[:1]):
         known = (
-            word.minor
+            word.is_function_word
             or word.key in _DESIGNATIONS
             or word.key in reply.task_words
             or word.written.endswith("ly")
@@ -172,9 +177,9 @@ def _whole(run: list[Word], reply: Reply, proper: bool) -> Mention:
         joined = neighbour is after and neighbour.start(1) == 0 and run[-1].written.isascii()
         named = word.written[0].isupper() or (proper and run[0].written.islower())
         if neighbour is before and word.key in _REGIONS and named:
-            return replace(mention, start=mention.start - len(neighbour[0]), same=False)
+            return replace(mention, start=mention.start - len(neighbour[0]), matches=False)
         if joined:  # 221 in 221B
-            return replace(mention, end=mention.end + neighbour.end(), same=False)
+            return replace(mention, end=mention.end + neighbour.end(), matches=False)
         if not known and word.written[0].isupper() and run[0].written[0].isupper():
             start, end = (
                 mention.start - len(neighbour[0]) * (neighbour is before),
@@ -207,7 +212,7 @@ def judge(expected: str, reply: Reply) -> Scored:
             return Scored(None, "One of it and the expected answer may be the formula of the other.")
         if (own := scripts(expected)) and (used := scripts(reply.text)) and not own & used:
             return Scored(None, "It is written in another script than the expected answer.")
-        wanted = {word.key for word in words(expected) if not word.minor} - reply.task_words
+        wanted = {word.key for word in words(expected) if not word.is_function_word} - reply.task_words
         shared = wanted & {word.key for word in reply.words}
         figures = {key for key in wanted if key[0].isdigit()}
         described = expected[1:].islower() and 2 * len(shared) > len(wanted)
@@ -220,9 +225,13 @@ def judge(expected: str, reply: Reply) -> Scored:
             return Scored(None, "It has some of the expected words, and may say the same in others.")
         return Scored(False, "It does not give the expected answer.")
     if len(mentions) > MAX_MENTIONS:
-        return Scored(None, REPETITIVE)
+        return Scored(None, TOO_MANY_MENTIONS)
     options = _options(expected, reply)
-    if options and not reply.marked and any(_compares_otherwise(mention, reply) for mention in mentions[-1:]):
+    if (
+        options
+        and not reply.answer_span
+        and any(_compares_otherwise(mention, reply) for mention in mentions[-1:])
+    ):
         return Scored(None, "It compares the two in other terms than the question's.")
     rivals = list(_rivals(expected, mentions, options, reply))
     return decide(reply, [*(_in_context(one, bool(rivals), reply) for one in mentions), *rivals], "answer")
@@ -241,7 +250,7 @@ def _runs(found: list[Word], text: str) -> list[list[Word]]:
     """The runs of capitalised words."""
     runs: list[list[Word]] = []
     for word in found:
-        if word.written[0].isupper() and not (word.minor and word.written != "A"):
+        if word.written[0].isupper() and not (word.is_function_word and word.written != "A"):
             if (
                 runs
                 and re.fullmatch(
@@ -269,7 +278,7 @@ def _resembling(expected: str, reply: Reply) -> Iterator[Mention]:
     wanted = [
         word
         for word in spellings(expected, reply)[1]
-        if not word.minor or word.written.isupper() or word.key == "not"
+        if not word.is_function_word or word.written.isupper() or word.key == "not"
     ]
     keys = [word.key for word in wanted]
     person = (
@@ -278,7 +287,7 @@ def _resembling(expected: str, reply: Reply) -> Iterator[Mention]:
         and not {*keys} & {*_DESIGNATIONS, *_REGIONS}
     )
     asks_who = bool(re.search(r"(?i)\bwhom?\b", reply.question))
-    content = [word for word in reply.words if not word.minor or word.written.isupper()]
+    content = [word for word in reply.words if not word.is_function_word or word.written.isupper()]
     for run in _runs(reply.words, reply.text) or [content] * (0 < len(content) < 6):
         said = [word.key for word in run if word.key not in _DESIGNATIONS or word.key in keys]
         if not said or not keys or ({*said} <= reply.task_words and len(reply.words) > len(run) + 1):
@@ -330,7 +339,7 @@ def _options(expected: str, reply: Reply) -> set[str]:
         r"|the )?(\w+)",
         reply.task[-2000:],
     )
-    named = ({word.key for word in words(pair[0]) if not word.minor} for pair in pairs)
+    named = ({word.key for word in words(pair[0]) if not word.is_function_word} for pair in pairs)
     return set().union(*(keys - own for keys in named if keys & own))
 
 
@@ -339,7 +348,7 @@ def _rivals(expected: str, mentions: list[Mention], options: set[str], reply: Re
     text, first = reply.text, mentions[0]
     runs = _runs(reply.words, text)
     taken = {word for run in runs for word in run}
-    runs += [[word] for word in reply.words if word not in taken and not word.minor]
+    runs += [[word] for word in reply.words if word not in taken and not word.is_function_word]
     covered = set().union(*(reply.overlap(mention) for mention in mentions))
     leads = any(_in_answer_position(mention, reply) for mention in mentions)
     for run in runs:
@@ -351,7 +360,9 @@ def _rivals(expected: str, mentions: list[Mention], options: set[str], reply: Re
         )
         gaps = [text[min(one.end, rival.end) : max(one.start, rival.start)][:40] for one in mentions]
         keys = {word.key for word in run}
-        preferred = run[0] in taken and covered < reply.asked and _answers_first(rival, first, reply)
+        preferred = (
+            run[0] in taken and covered < reply.question_keywords and _answers_first(rival, first, reply)
+        )
         if (
             keys & options
             or (preferred and not keys <= reply.task_words)
@@ -367,9 +378,11 @@ def _rivals(expected: str, mentions: list[Mention], options: set[str], reply: Re
             r" [a-z]", text[rival.end :]
         ):
             yield rival
-        elif run[0] in taken and (_in_answer_position(rival, reply) or rival.start in reply.marked):
+        elif run[0] in taken and (_in_answer_position(rival, reply) or rival.start in reply.answer_span):
             if any(gap.strip(", ") in ("", "(", "in", "of") for gap in gaps) or (
-                rival.start in reply.marked and any(one.start in reply.marked for one in mentions) and leads
+                rival.start in reply.answer_span
+                and any(one.start in reply.answer_span for one in mentions)
+                and leads
             ):
                 continue  # "Paris, France" is one place.
             overlap = reply.overlap(rival)
@@ -389,7 +402,9 @@ def _answers_first(rival: Mention, first: Mention, reply: Reply) -> bool:
     """Whether the reply opens with another name, as the subject of the whole question."""
     opens = not re.search(r"\w", reply.text[: rival.start]) and first.start not in reply.sentence(rival.start)
     return (
-        opens and len(reply.asked) > 1 and reply.asked <= reply.overlap(rival) | keywords(reply.quote(rival))
+        opens
+        and len(reply.question_keywords) > 1
+        and reply.question_keywords <= reply.overlap(rival) | keywords(reply.quote(rival))
     )
 
 
@@ -417,10 +432,10 @@ def _compares_otherwise(mention: Mention, reply: Reply) -> bool:
 def _answered_beside(mention: Mention, reply: Reply) -> bool:
     """Whether another clause is the one on the question, as in "The car is red and the bike is blue"."""
     known, own = keywords(reply.task[-2000:]), reply.overlap(mention)
-    if mention.start in reply.marked or not keywords(" ".join(reply.clause(mention))) - known:
+    if mention.start in reply.answer_span or not keywords(" ".join(reply.clause(mention))) - known:
         return False
     for clause in reply.other_clauses(mention):
-        asked = keywords(clause) & reply.asked
+        asked = keywords(clause) & reply.question_keywords
         has_subject = re.match(
             r"(?:(?:and|but|while|whereas) )?(?:[Tt]he \w+ \w|(?!It\b)[A-Z]\w* \w)", clause
         )
@@ -436,25 +451,25 @@ def _in_context(mention: Mention, has_rivals: bool, reply: Reply) -> Mention:
     """The mention, with a doubt if the sentence only uses it to speak of something else."""
     before, after = reply.clause(mention)
     question = reply.question.lower()
-    if not mention.same:
+    if not mention.matches:
         return mention
     if re.search(r"(?i)\bthan (?:the )?$", before):
-        return replace(mention, same=False)
+        return replace(mention, matches=False)
     if (relative := _RELATIVE.match(after)) and relative[1] not in question:
-        return replace(mention, same=None, doubt=f"speaks of their {relative[1]}")
+        return replace(mention, matches=None, doubt=f"speaks of their {relative[1]}")
     past = re.match(r" was .*\buntil\b", after) or re.search(r"(?i)\bformer \w+ (?:is|was) $", before)
     if past and "former" not in question and re.search(r"\b(?:is|are)\b", question):
-        return replace(mention, same=None, doubt="as a thing of the past")
+        return replace(mention, matches=None, doubt="as a thing of the past")
     done = reply.text[mention.start : mention.end].lower().endswith("ed")
     if done and _NOT_YET.search(before) and not re.search(r"\b(?:will|should|would|be)\b", question):
-        return replace(mention, same=None, doubt="as something that has not happened")
+        return replace(mention, matches=None, doubt="as something that has not happened")
     if (beside := _BESIDE.search(before)) and beside[1].lower() not in question:
-        return replace(mention, same=None, doubt="only to place something else", fit=-1)
+        return replace(mention, matches=None, doubt="only to place something else", fit=-1)
     if not has_rivals and _answered_beside(mention, reply):
-        return replace(mention, same=None, doubt="may say that of something else")
+        return replace(mention, matches=None, doubt="may say that of something else")
     if not has_rivals and (
         in_brackets(reply, mention)
-        or (subordinate(reply, mention) and not reply.overlap(mention) and not _COPULA.search(before))
+        or (is_subordinate(reply, mention) and not reply.overlap(mention) and not _COPULA.search(before))
     ):
-        return replace(mention, same=None, doubt="only in passing")
+        return replace(mention, matches=None, doubt="only in passing")
     return mention

@@ -289,14 +289,17 @@ class Comparison:
         counted = re.search(r"(?i)\bhow many (\w+(?: \w+)?)", self.reply.question)
         named = keywords(" ".join(self.reply.clause(mention)[1].split()[:3]))
         if mention.end - mention.start == len("no") and counted and not named & keywords(counted[1]):
-            return replace(mention, same=None, doubt="may say that of something else")
+            return replace(mention, matches=None, doubt="may say that of something else")
         return mention
 
     def _is_label(self, one: Quantity) -> bool:
         """Whether it is no amount at all, as in "Step 7", "221B", "x^2" or "no one"."""
         text, number = self.reply.text, one.number
         before, after = text[max(0, number.start - 30) : number.start], text[one.end : one.end + 30]
-        if _REFERENCE.search(before) and not keywords(" ".join(before.split()[-2:])) & self.reply.asked:
+        if (
+            _REFERENCE.search(before)
+            and not keywords(" ".join(before.split()[-2:])) & self.reply.question_keywords
+        ):
             return True
         if _PLACE.search(before) and re.search(r"(?i)\bhow (?:many|much)\b", self.reply.question):
             return True
@@ -308,7 +311,7 @@ class Comparison:
         if re.match(r"[.)]\**[ \t]+\S", after) and re.search(r"(?:^|\n)[ \t*#]*$", before) and "\n" in text:
             return bool(re.search(r"(?m)^[ \t*#]*2[.)]", text))  # The numbering of a list.
         attached = re.match(r"[A-Za-z_π√!]|\.\d", after) and not re.match(r"x\b|!(?!\s*=)", after)
-        attached = attached and not (len(one.noun) > 1 and keywords(one.noun) & self.reply.asked)
+        attached = attached and not (len(one.noun) > 1 and keywords(one.noun) & self.reply.question_keywords)
         return bool(attached or re.search(r"(?:[\^√]|sqrt|(?:π|pi)/|\d\.|\b[A-Z]+-)[({]?$", before))
 
     def _is_named(self, one: Quantity) -> bool:
@@ -316,7 +319,7 @@ class Comparison:
         name = re.search(
             r"[a-z,] ([A-Z][a-z]+) $", self.reply.text[max(0, one.number.start - 30) : one.number.start]
         )
-        return name is not None and not one.noun and not keywords(name[1]) & self.reply.asked
+        return name is not None and not one.noun and not keywords(name[1]) & self.reply.question_keywords
 
     def _fit(self, one: Quantity) -> Literal[-1, 0, 1]:
         question, wanted = self.reply.question, self.wanted

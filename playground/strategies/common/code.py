@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
-from playground.scoring.answers import code_in
+from playground.scoring.answers import extract_code
 from playground.strategies.common.retries import ask_until_usable, whole_text
 from storage.records import Shape, ToolCall, digest
 
@@ -16,7 +16,7 @@ SHAPE = Shape(regex=r"```python\n[^`]+```")
 
 
 async def write_code(ctx: Context, chat: Conversation, retries: int) -> str:
-    return code_in(await ask_until_usable(ctx, chat, whole_text, retries, RULE, shape=SHAPE))
+    return extract_code(await ask_until_usable(ctx, chat, whole_text, retries, RULE, shape=SHAPE))
 
 
 TOOL = "python"

@@ -13,7 +13,7 @@ from playground.runtime.loop_guard import WARNING
 from playground.runtime.model import Reply
 from playground.runtime.spec import Options, Uses
 from playground.runtime.tool_calls import shortened
-from playground.scoring.answers import code_in
+from playground.scoring.answers import extract_code
 from playground.strategies.common.code import TOOL, asserts_in, failures, report
 from playground.strategies.common.options import Retries
 from playground.strategies.common.retries import Consultant, Unusable, uncut_text
@@ -124,7 +124,7 @@ async def judge(ctx: Context, task: str, answer: str, work: str, options: JudgeO
     if getattr(options, "answer_key", False) and (right := await ctx.check(answer)) is not None:
         return Verdict(float(right), f"{'right' if right else 'wrong'}, by the key", "", right)
     if tests := options.tests_in(task):
-        return await by_tests(ctx, code_in(answer), tests)
+        return await by_tests(ctx, extract_code(answer), tests)
     material = f"{work}\nAnswer: {answer}".strip()
     return await JUDGE.ask(ctx, options.judge_prompt, task, material, options.retries)
 

@@ -7,7 +7,7 @@ from playground.parsing.react import Act, Finish
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
 from playground.runtime.loop_guard import fingerprint
-from playground.scoring.answers import normalise
+from playground.scoring.answers import normalise_answer
 from playground.strategies import react
 from playground.strategies.common.judges import scorer
 from playground.strategies.common.retries import attempt, survivors
@@ -41,7 +41,11 @@ class Candidate:
 
     @property
     def key(self) -> str:
-        return fingerprint(self.move.call, "") if isinstance(self.move, Act) else normalise(self.move.answer)
+        return (
+            fingerprint(self.move.call, "")
+            if isinstance(self.move, Act)
+            else normalise_answer(self.move.answer)
+        )
 
     @property
     def text(self) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
 from playground.runtime.model import Reply
-from playground.scoring.answers import normalise, split_answer
+from playground.scoring.answers import normalise_answer, split_answer
 from playground.strategies.common.retries import Unusable, ask_until_usable, whole_text
 from storage.pictures import Card, Mark, Score
 from storage.records import Message, Shape
@@ -89,7 +89,7 @@ class AnswerGroup:
 def tally(answers: Mapping[str, str], weights: Mapping[str, float] | None = None) -> list[AnswerGroup]:
     """From answers by voter, heaviest camp first. A tie goes to more voters, then to the earlier one."""
     camps: dict[str, AnswerGroup] = {}
-    said = {voter: normalise(answer) for voter, answer in answers.items()}
+    said = {voter: normalise_answer(answer) for voter, answer in answers.items()}
     for voter, answer in answers.items():
         # A bare 5 sides with 5 km, unless others say 5 m.
         fuller = {

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Depends, Header, Request
 from pydantic import BaseModel
 
 from playground import datasets
-from playground.datasets.reader import opened, tasks_in
+from playground.datasets.reader import build_task_set, open_task_file
 from playground.errors import UsageError
 from playground.formatting import one_line
 from playground.loaders.review import Review, parse_answers
@@ -30,7 +30,7 @@ class Reading(BaseModel):
 
     def checked(self) -> tuple[dict[str, str | None], str | None, Review]:
         """The columns, the scorer, and a review that holds the answers."""
-        if self.scorer and settings.without_script(scoring := settings.named(self.scorer)) != scoring:
+        if self.scorer and settings.without_script(scoring := settings.parse_scorer(self.scorer)) != scoring:
             raise UsageError("A script cannot be named from the page. Name a model as the judge.")
         review = Review(parse_answers(self.assume.split()))
         return {"task": self.task or None, "expected": self.expected}, self.scorer, review
@@ -70,9 +70,9 @@ def task_routes(store: Store) -> APIRouter:
         columns, scorer, review = how.checked()
         view: View = {}
         try:
-            sheet = opened(how.file, data, columns, review)
+            sheet = open_task_file(how.file, data, columns, review)
             view["columns"] = sheet.labels
-            found = tasks_in(how.file, sheet, columns, scorer, review)
+            found = build_task_set(how.file, sheet, columns, scorer, review)
         except UsageError as error:
             return view | review_view(review, error)
         view |= review_view(review)
