@@ -54,12 +54,12 @@ def _lone_number(text: str) -> str | None:
     found = (
         [] if "\n" in text or len(result.split()) > MAX_SENTENCE_WORDS else quantities.find_quantities(result)
     )
-    if len(found) != 1 or dates.find_moments(result):
+    if len(found) != 1 or dates.find_datetimes(result):
         return None
     number, before = found[0].number, result[: found[0].number.start].split()
     named = before and before[-1][0].isupper()  # Apollo 11 is not Gemini 11.
     sentence = before and not (named or "not" in before or number.in_words or _FORMULA.search(result))
-    if found[0].bound or not (sentence or quantities.read(result)):
+    if found[0].bound or not (sentence or quantities.parse_expected(result)):
         return None
     return " ".join([str(number.value), *found[0].units[:1]])
 

@@ -90,13 +90,13 @@ def check_scorer(spec: RunSpec) -> None:
     if not given:
         what = {"pattern": "a pattern as the", "tests": "tests as the"}.get(scorer, "an")
         raise UsageError(f"The scorer {scorer} needs {what} expected answer, and there is none.")
-    if scorer == "number" and not quantities.read(auto.strip_expected(given)):
+    if scorer == "number" and not quantities.parse_expected(auto.strip_expected(given)):
         raise UsageError(f"The scorer number needs one number as the expected answer, not {given[:40]!r}.")
     if scorer == "tests":
         tree = scorers.parse_python(given)
         if not (tree and any(isinstance(node, ast.Assert | ast.Raise) for node in ast.walk(tree))):
             raise UsageError("The tests must be Python with an assert in it, such as: assert add(1, 2) == 3")
-    if scorer == "date" and not dates.read(given):
+    if scorer == "date" and not dates.parse_expected(given):
         raise UsageError(f"{given[:40]!r} is not a date such as 2024-12-31.")
     try:
         if scorer == "pattern":

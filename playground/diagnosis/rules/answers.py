@@ -129,7 +129,9 @@ def _planned(case: Case, route: Route, origin: Call) -> Finding | None:
 def _way(case: Case, route: Route) -> tuple[str, tuple[float, float]] | None:
     """The one operation that gives the expected number from figures that the run had."""
     wanted = [
-        term for term in gist(case.expected) if isinstance(term, float) and quantities.read(case.expected)
+        term
+        for term in gist(case.expected)
+        if isinstance(term, float) and quantities.parse_expected(case.expected)
     ]
     results = (action.result for action in route.actions[-OPERANDS:] if not action.step.error)
     pool = dict.fromkeys(number for text in (case.run.task, *results) for number in case.numbers(text))

@@ -18,9 +18,23 @@ from playground.scoring.commitment import (
 from playground.scoring.values import names, quantities
 from playground.scoring.words import keywords, opposes, words
 
+_MEANINGS = {"yes": True, "true": True, "no": False, "false": False}
+# Inside a sentence "no" and "true" are just words: "I have no idea", "a true story".
+_YES_OR_NO = re.compile(
+    r"\b(?:(?P<yes>yes|yeah|yep|^(?:affirmative|that['’]s right"
+    r"|oui|s[íì]|sim|ja|да|はい|是的)(?=[,.!、。]|$))\b"
+    r"|^(?:not yet|not at all|(?:absolutely|certainly|definitely) not"
+    r"|non|nein|não|nee|нет|いいえ)(?=[,.!、。]|$)"
+    r"|(?P<not>(?:not|isn['’]t) )?(?:(?P<true>true|correct)|false"
+    r"|incorrect|nope)\b(?! (?!or|and|because|since|that)\w)"
+    r"|no\b(?=[*_\"'⟧]*(?:\s*(?:[.,;:!?(–—/]|- |$)| (?:it|the|they|he|she|there|that|this|i|we|you|or"
+    r"|and|because|since)\b)))",
+    re.I | re.M,
+)
 
-def listed(task: str) -> dict[str, str]:
-    """The texts of the options by their letters, as in "A) iron B) tin" or one on each line."""
+
+def parse_options(task: str) -> dict[str, str]:
+    """Returns a task's options by their letters, from "A) iron B) tin" or from one on each line."""
     for label in (r"(?:^|\s)\(?({})\)\s*", r"(?m)^[ \t*-]*({})[.:]\**\s+", r"(?:^|\s)({})[.:]\s+"):
         for letters in (ascii_uppercase, ascii_uppercase.lower()):
             marks = [*re.finditer(label.format(letters[0]), task)][-1:]
@@ -41,15 +55,15 @@ def listed(task: str) -> dict[str, str]:
 
 
 def judge_option(expected: str, reply: Reply) -> Scored | None:
-    options = listed(reply.task)
+    options = parse_options(reply.task)
     letter = re.fullmatch(r"(?i)(?:option )?\(?([a-z])(?:\)|[.):] .+)?\.?", expected)
     by_text = [name for name, text in options.items() if text.casefold() == expected.casefold().rstrip(".")]
     wanted = letter[1].upper() if letter and letter[1].upper() in options else next(iter(by_text), None)
     if not wanted:
         return None
-    spans = [(*span, name) for name, text in options.items() for span in _places(text, reply)]
-    spans += _letters(reply, "".join(options))
-    spans += _positions(reply, "".join(options))
+    spans = [(*span, name) for name, text in options.items() for span in _option_spans(text, reply)]
+    spans += _letter_spans(reply, "".join(options))
+    spans += _ordinal_spans(reply, "".join(options))
     if len(spans) > MAX_MENTIONS:
         return Scored(None, TOO_MANY_MENTIONS)
     # "tin" inside the option "tin oxide" is no mention of its own.
@@ -81,22 +95,22 @@ def judge_option(expected: str, reply: Reply) -> Scored | None:
     return decide(reply, mentions, "option")
 
 
-def _places(text: str, reply: Reply) -> list[tuple[int, int]]:
-    if wanted := quantities.read(text):
+def _option_spans(text: str, reply: Reply) -> list[tuple[int, int]]:
+    if wanted := quantities.parse_expected(text):
         return [
             (one.start, one.end) for one in quantities.Comparison(wanted, reply).mentions() if one.matches
         ]
     return [(found[0].start, found[-1].end) for found in names.occurrences(words(text), reply)]
 
 
-def _positions(reply: Reply, letters: str) -> Iterator[tuple[int, int, str]]:
-    """Options named by their place, as in "the second option"."""
+def _ordinal_spans(reply: Reply, letters: str) -> Iterator[tuple[int, int, str]]:
+    """Yields the options that the reply names by position, as in "the second option"."""
     for letter, place in zip(letters, ("first", "second", "third", "fourth", "fifth"), strict=False):
         for match in re.finditer(rf"(?i)\b{place} (?:option|choice)\b", reply.text):
             yield *match.span(), letter
 
 
-def _letters(reply: Reply, letters: str) -> Iterator[tuple[int, int, str]]:
+def _letter_spans(reply: Reply, letters: str) -> Iterator[tuple[int, int, str]]:
     for word in reply.words:
         if len(word.written) == 1 and word.written.upper() in letters and names.is_letter(word, reply):
             yield (
@@ -104,21 +118,6 @@ def _letters(reply: Reply, letters: str) -> Iterator[tuple[int, int, str]]:
                 word.end,
                 word.written.upper(),
             )
-
-
-_MEANINGS = {"yes": True, "true": True, "no": False, "false": False}
-# Inside a sentence "no" and "true" are just words: "I have no idea", "a true story".
-_SAID = re.compile(
-    r"\b(?:(?P<yes>yes|yeah|yep|^(?:affirmative|that['’]s right"
-    r"|oui|s[íì]|sim|ja|да|はい|是的)(?=[,.!、。]|$))\b"
-    r"|^(?:not yet|not at all|(?:absolutely|certainly|definitely) not"
-    r"|non|nein|não|nee|нет|いいえ)(?=[,.!、。]|$)"
-    r"|(?P<not>(?:not|isn['’]t) )?(?:(?P<true>true|correct)|false"
-    r"|incorrect|nope)\b(?! (?!or|and|because|since|that)\w)"
-    r"|no\b(?=[*_\"'⟧]*(?:\s*(?:[.,;:!?(–—/]|- |$)| (?:it|the|they|he|she|there|that|this|i|we|you|or"
-    r"|and|because|since)\b)))",
-    re.I | re.M,
-)
 
 
 def judge_yes_no(expected: str, reply: Reply) -> Scored | None:
@@ -134,7 +133,7 @@ def judge_yes_no(expected: str, reply: Reply) -> Scored | None:
             (bool(match["yes"] or match["true"]) != bool(match["not"])) == wanted,
             fit=0 if match["yes"] or match[0].lower() == "no" else -1,
         )
-        for match in _SAID.finditer(reply.text)
+        for match in _YES_OR_NO.finditer(reply.text)
     ]
     if wanted and _contradicts_yes(reply):
         mentions = [
@@ -143,13 +142,13 @@ def judge_yes_no(expected: str, reply: Reply) -> Scored | None:
         ]
     if mentions or REFUSAL.search(reply.text) or not reply.words:
         return decide(reply, mentions, "yes or no")
-    if (said := _restated(_without_reasons(reply))) is None:
+    if (said := _answer_by_restating(_without_reasons(reply))) is None:
         return Scored(None, "It says neither yes nor no.")
     return Scored(said == wanted, None if said == wanted else f"It answers {'yes' if said else 'no'}.")
 
 
 def _contradicts_yes(reply: Reply) -> bool:
-    """As "Yes, it ran, but it did not pass" does, when the question is whether it passed."""
+    """Whether the first sentence denies what was asked, as in "Yes, it ran, but it did not pass"."""
     if NEGATION.search(reply.question) or not (asked := words(reply.question)):
         return False
     first = reply.text[: reply.sentence(0).stop]
@@ -160,15 +159,15 @@ def _contradicts_yes(reply: Reply) -> bool:
 
 
 def _without_reasons(reply: Reply) -> Reply:
-    """Its first statement, unless the rest may take that back."""
+    """Returns only the reply's first statement, unless the rest may take that back."""
     text = reply.text.replace(" no longer ", " not ")
     first, *rest = re.split(r",? (?:because|since)\b|[.;:]\s+", text, maxsplit=1)
     turns = r"(?i)\b(?:but|however|actually|wait|though|although|unless|except|so|therefore|wrong|myth)\b|\?"
     return reply if rest and re.search(turns, rest[0]) else Reply(first, reply.task)
 
 
-def _restated(reply: Reply) -> bool | None:
-    """The answer of a reply that only turns the question into a statement, or says "It is not"."""
+def _answer_by_restating(reply: Reply) -> bool | None:
+    """Reads yes or no from a reply that only restates the question, or says "It is not". Else None."""
     if NEGATION.search(reply.question) or re.search(
         r"(?i)\?|\b(?:could|would|maybe|perhaps|either|neither|if|whether|only)\b", reply.text
     ):

@@ -12,7 +12,7 @@ from playground.runtime.runner import Scored
 from playground.scoring.commitment import Mention, Reply, decide
 
 Fields = dict[str, int]
-"""Those of year, month, day, hour, minute and second that a text gives."""
+"""The parts that a text gives, out of year, month, day, hour, minute and second."""
 
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
@@ -30,7 +30,7 @@ _TIME = (
     r"|\d\d?\ o['’]clock|(?:half|quarter)\ (?:past|to)\ +\d\d?|(?:12\ )?(?:noon|midday|midnight)\b)"
     r"(?:\ (?:in\ the\ (?:morning|afternoon|evening)|at\ night))?"
 )
-_MOMENT = re.compile(
+_DATETIME = re.compile(
     rf"(?<![A-Za-z\d.:/])(?:(?P<date>{_DATE})(?:(?:T|,? (?:at )?)(?P<time>{_TIME})Z?)?"
     rf"|(?P<clock>{_TIME})(?:,? on (?=\w))?)(?!\d)",
     re.I,
@@ -39,21 +39,26 @@ _DEFAULTS = (datetime(2004, 1, 1, 1, 1, 1), datetime(2008, 3, 2, 2, 2, 2))
 
 
 @dataclass(frozen=True)
-class Moment:
+class DateTime:
+    """A date, a time of day or both, at its place in a text."""
+
     start: int
     end: int
     readings: tuple[Fields, ...]
     """Two where day and month could be either way round, or a time could be before or after noon."""
 
 
-def find_moments(text: str) -> list[Moment]:
-    found: list[Moment] = []
-    for match in _MOMENT.finditer(_with_digits(text)):
+def find_datetimes(text: str) -> list[DateTime]:
+    found: list[DateTime] = []
+    for match in _DATETIME.finditer(_with_digits(text)):
         orders = (True, False) if match["short"] else (bool(match["dotted"]),)
-        days = [_fields(match["date"], first) for first in orders] if match["date"] else [{}]
+        days = [_parse_fields(match["date"], first) for first in orders] if match["date"] else [{}]
         clock = match["time"] or match["clock"]
         readings = [
-            day | time for day in days if day is not None for time in (_times(clock) if clock else [{}])
+            day | time
+            for day in days
+            if day is not None
+            for time in (_time_readings(clock) if clock else [{}])
         ]
         if found and found[-1].end == match.start() and "year" not in found[-1].readings[0]:  # 3 pm on 4 May
             earlier = found.pop()
@@ -61,13 +66,15 @@ def find_moments(text: str) -> list[Moment]:
             found += [replace(earlier, end=match.end(), readings=tuple(readings))] * bool(readings)
         elif readings:
             found.append(
-                Moment(*match.span(), tuple(one for n, one in enumerate(readings) if one not in readings[:n]))
+                DateTime(
+                    *match.span(), tuple(one for n, one in enumerate(readings) if one not in readings[:n])
+                )
             )
     return found
 
 
 def _with_digits(text: str) -> str:
-    """The text with digits for the number words of dates and times, at the same length."""
+    """Replaces the number words of dates and times with digits. The text keeps its length."""
     pieces = list(text)
     for number in (
         in_words(text) if re.search(rf"(?i){_MONTH}|clock|[ap]\.?m\b|past|quarter to", text) else ()
@@ -83,8 +90,8 @@ def _with_digits(text: str) -> str:
     return "".join(pieces)
 
 
-def _fields(text: str, day_first: bool = False) -> Fields | None:
-    """What stays the same under two different defaults is what the text gives."""
+def _parse_fields(text: str, day_first: bool = False) -> Fields | None:
+    """Parses the text under two different defaults. The fields that agree are those that it gives."""
     text = re.sub(r"(?i)\bthe |日", "", re.sub("[年月]", "-", text))
     with suppress(ValueError, OverflowError):
         one, other = (parser.parse(text, default=default, dayfirst=day_first) for default in _DEFAULTS)
@@ -93,7 +100,7 @@ def _fields(text: str, day_first: bool = False) -> Fields | None:
     return None
 
 
-def _times(text: str) -> list[Fields]:
+def _time_readings(text: str) -> list[Fields]:
     text = re.sub(r"(?<=\d)[.h](?=\d)", ":", " ".join(text.lower().split()))
     text = re.sub("(?:12 )?midnight", "12 am", re.sub(r"(?:12 )?\b(?:noon|midday)", "12 pm", text))
     text = re.sub(r"(?: ?[ap]\.?m\.?)? in the morning", " am", text)
@@ -101,58 +108,63 @@ def _times(text: str) -> list[Fields]:
     text = re.sub(r"quarter to (\d+)", lambda match: f"{(int(match[1]) - 2) % 12 + 1}:45", text)
     text = re.sub(r"quarter past (\d+)", r"\1:15", re.sub(r"half past (\d+)", r"\1:30", text))
     text = re.sub(" o['’]clock", ":00", text)
-    if not (fields := _fields(text)) or "hour" not in fields:
+    if not (fields := _parse_fields(text)) or "hour" not in fields:
         return []
     time = {"hour": fields["hour"], "minute": fields.get("minute", 0), "second": fields.get("second", 0)}
     either = "m" not in text and not text.startswith("0") and 0 < time["hour"] < 12
     return [time, time | {"hour": time["hour"] + 12}] if either else [time]
 
 
-def read(expected: str) -> Moment | None:
+def parse_expected(expected: str) -> DateTime | None:
+    """Returns the expected answer as a date or time, or None if it says anything else."""
     text = re.sub(r"(?i)^(?:(?:on|at|in|the|\w+day),? )+", "", expected).rstrip(".")
-    found = find_moments(text)
+    found = find_datetimes(text)
     return (
         found[0] if len(found) == 1 and not (text[: found[0].start] + text[found[0].end :]).strip() else None
     )
 
 
 def judge(expected: str, reply: Reply) -> Scored | None:
-    if not (wanted := read(expected)):
+    if not (wanted := parse_expected(expected)):
         return None
     kind = "date" if "month" in wanted.readings[0] else "time"
-    given = [reading for moment in find_moments(reply.task[-5000:]) for reading in moment.readings]
+    given = [reading for when in find_datetimes(reply.task[-5000:]) for reading in when.readings]
     mentions = []
-    for moment in find_moments(reply.text):
-        if moment.readings[0].keys() & wanted.readings[0].keys():
-            same, doubt = _match(moment, wanted, reply)
+    for when in find_datetimes(reply.text):
+        if when.readings[0].keys() & wanted.readings[0].keys():
+            same, doubt = _match(when, wanted, reply)
             bound = re.search(
-                r"(?i)\b(before|after|until|between) (?:the )?$", reply.text[: moment.start][-20:]
+                r"(?i)\b(before|after|until|between) (?:the )?$", reply.text[: when.start][-20:]
             )
             if same and bound and bound[1].lower() not in reply.question.lower():
                 same, doubt = None, f"says {bound[1].lower()} it"
             mentions.append(
                 Mention(
-                    moment.start, moment.end, same, doubt, from_task=2 if moment.readings[0] in given else 0
+                    when.start,
+                    when.end,
+                    same,
+                    doubt,
+                    from_task=2 if when.readings[0] in given else 0,
                 )
             )
     figures = {
         wanted.readings[0][name] for name in ("year", "day", "hour", "minute") if wanted.readings[0].get(name)
     }
-    if not mentions and figures and figures <= _figures(reply.text, kind):
+    if not mentions and figures and figures <= _numbers_in(reply.text, kind):
         return Scored(
             None, f"It has the figures of the expected {kind}, in a form that the rules cannot read."
         )
     return decide(reply, mentions, kind)
 
 
-def _figures(text: str, kind: str) -> set[int]:
-    """Its numbers, and for a time also the hours that they would be after noon."""
+def _numbers_in(text: str, kind: str) -> set[int]:
+    """Returns the text's numbers. For a time, each hour is also given as it would be after noon."""
     found = {int(digits) for digits in re.findall(r"\d{1,4}", text)}
     found |= {int(number.value) for number in in_words(text)}
     return found | {hour + 12 for hour in found if hour < 12 and kind == "time"}
 
 
-def _match(said: Moment, wanted: Moment, reply: Reply) -> tuple[bool | None, str]:
+def _match(said: DateTime, wanted: DateTime, reply: Reply) -> tuple[bool | None, str]:
     if said.readings == wanted.readings:
         return True, ""
     agreeing = [

@@ -49,7 +49,7 @@ _PHRASES = {
 _POINTS = (0.7310585, 1.9129311, -1.3782541, 2.6457513, -3.3166247)
 
 
-def _latex(text: str) -> str:
+def _to_latex(text: str) -> str:
     for sign, spelling in _SIGNS.items():
         text = text.replace(sign, spelling)
     text = re.sub(r"\\[dt]frac", r"\\frac", re.sub(r"\$|⟦|⟧", "", text))
@@ -60,11 +60,11 @@ def _latex(text: str) -> str:
 
 @lru_cache(256)
 def _parse(text: str) -> Any:
-    """None for what is no formula, or is one whose value could be too large to work out."""
+    """Parses a formula. Returns None if the text is none, or if its value could be too large to compute."""
     import sympy
     from latex2sympy2_extended import latex2sympy
 
-    latex = _latex(text)
+    latex = _to_latex(text)
     if len(latex) > MAX_CHARACTERS or re.search(r"\\[a-zA-Z]|!|[({\[]{9}", _COMMANDS.sub("", latex)):
         return None
     try:
@@ -79,7 +79,7 @@ def _parse(text: str) -> Any:
     return None if any(large) or any(not inner.exp.is_Number for inner in towers) else parsed
 
 
-def _values(expression: Any, symbols: list[Any]) -> list[complex]:
+def _evaluate(expression: Any, symbols: list[Any]) -> list[complex]:
     return [
         complex(
             expression.evalf(30, subs={symbol: point * (1 + 0.37 * n) for n, symbol in enumerate(symbols)})
@@ -88,18 +88,18 @@ def _values(expression: Any, symbols: list[Any]) -> list[complex]:
     ]
 
 
-def _same(said: Any, wanted: Any) -> bool:
+def _equivalent(said: Any, wanted: Any) -> bool:
     import sympy
 
     symbols = sorted(said.free_symbols | wanted.free_symbols, key=str)
     if isinstance(said, sympy.Expr) and isinstance(wanted, sympy.Expr):
-        pairs = zip(_values(said, symbols), _values(wanted, symbols), strict=True)
+        pairs = zip(_evaluate(said, symbols), _evaluate(wanted, symbols), strict=True)
         # A constant may be given in decimals, to three digits or more.
         slack = 2e-3 if not symbols and said.is_Float else 1e-9
         return said == wanted or all(abs(one - other) <= slack * abs(other) + 1e-20 for one, other in pairs)
     if said.is_Relational and wanted.is_Relational:
         said, wanted = (one.reversed if ">" in one.rel_op else one for one in (said, wanted))
-        sides = zip(*(_values(one.lhs - one.rhs, symbols) for one in (said, wanted)), strict=True)
+        sides = zip(*(_evaluate(one.lhs - one.rhs, symbols) for one in (said, wanted)), strict=True)
         ratios = [one / other for one, other in sides]
         steady = all(abs(ratio - ratios[0]) < 1e-9 * abs(ratios[0]) for ratio in ratios)
         return said.rel_op == wanted.rel_op and steady and ("<" not in said.rel_op or ratios[0].real > 0)
@@ -107,23 +107,24 @@ def _same(said: Any, wanted: Any) -> bool:
         return bool(said == wanted)
     ordered = isinstance(said, sympy.Interval | sympy.Tuple)
     return any(
-        all(map(_same, order, wanted.args)) for order in ([said.args] if ordered else permutations(said.args))
+        all(map(_equivalent, order, wanted.args))
+        for order in ([said.args] if ordered else permutations(said.args))
     )
 
 
-def _runs(text: str) -> Iterator[tuple[int, int]]:
-    """The stretches of a text that hold no ordinary word."""
+def _formula_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yields the spans of a text that hold no ordinary word."""
 
     def symbolic(match: re.Match[str]) -> bool:
         letters = re.findall(r"[^\W\d_π²³]+", re.sub(rf"\\[a-zA-Z]+|{_FUNCTIONS}", " ", match[0]))
         plain = (len(word) > 2 or (len(word) == 2 and word.lower() in FUNCTION_WORDS) for word in letters)
         return match[0] != "\n" and not any(plain)
 
-    for is_formula, tokens in groupby(
+    for is_symbolic, tokens in groupby(
         re.finditer(r"\n|[.:;](?=\s|$)|\S+?(?=[.:;]?(?:\s|$))", text),
         lambda m: m[0] not in ".:;" and symbolic(m),
     ):
-        if is_formula:
+        if is_symbolic:
             run = list(tokens)
             stretch = text[run[0].start() : run[-1].end()]
             core = re.fullmatch(
@@ -133,25 +134,25 @@ def _runs(text: str) -> Iterator[tuple[int, int]]:
                 yield run[0].start() + core.start(1), run[0].start() + core.end(1)
 
 
-def looks_like(expected: str) -> bool:
-    """Whether it is written as a formula, as against a name such as "AC/DC", "C++" or "555-1234"."""
+def is_formula(expected: str) -> bool:
+    """Whether the text is written as a formula, and not as a name such as "AC/DC", "C++" or "555-1234"."""
     text = expected.strip("$ ")
     signs = (
         r"\\[a-z]|[\^=<>≤≥≠√π²³∞]|sqrt|\bpi\b|[a-z\d)] ?[-+*/(] ?[a-z(]|[a-z)] ?[-+*/] ?\d|\d[a-z]"
         r"|\b[A-Z]\(|^[(\[].*,.*[)\]]$"
     )
-    return list(_runs(text)) == [(0, len(text))] and bool(re.search(signs, text))
+    return list(_formula_spans(text)) == [(0, len(text))] and bool(re.search(signs, text))
 
 
 def judge(expected: str, reply: Reply) -> Scored | None:
-    if not looks_like(expected) or (wanted := _parse(expected)) is None:
+    if not is_formula(expected) or (wanted := _parse(expected)) is None:
         return None
     text = reply.text
     for phrase, sign in _PHRASES.items():
         text = re.sub(rf"(?i)\b(?:{phrase})\b", lambda match, sign=sign: sign.center(len(match[0])), text)  # type: ignore[misc]
     task = "".join(reply.task.split())
     mentions = []
-    for start, end in list(_runs(text))[-20:]:
+    for start, end in list(_formula_spans(text))[-20:]:
         same = _match(text[start:end], wanted)
         doubt = "the rules cannot read that as a formula" * (same is None)
         formula = bool(re.search(r"[^\d\s.,]", text[start:end]))
@@ -175,7 +176,7 @@ def _match(text: str, wanted: Any) -> bool | None:
     if wanted.is_Equality and not said.is_Relational and not wanted.lhs.atoms() - wanted.lhs.free_symbols:
         wanted = wanted.rhs if wanted.lhs.is_Symbol or wanted.lhs.is_Function else wanted
     try:
-        if _same(said, wanted):
+        if _equivalent(said, wanted):
             return True
     except (TypeError, ValueError, ArithmeticError, AttributeError):  # It has no value at those points.
         return True if said == wanted else None

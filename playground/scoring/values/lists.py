@@ -1,4 +1,4 @@
-"""Several items, all of which the reply must give, with no others."""
+"""Expected answers that are lists. The reply must give every item, and no others."""
 
 import re
 from dataclasses import replace
@@ -25,8 +25,10 @@ _SEPARATOR = (
 _REMARK = re.compile(r"(?m)^((?:[-*•]|\d+[.)]) [^\n:(]{1,60}?)((?::| \(| [-–—] ).*)$")
 
 
-def items(expected: str) -> list[str]:
-    inside = re.sub(r"^[\[{(](.*)[\]})]$", r"\1", _signs_spelled(expected).strip().rstrip("."), flags=re.S)
+def split_items(expected: str) -> list[str]:
+    inside = re.sub(
+        r"^[\[{(](.*)[\]})]$", r"\1", _expand_plus_minus(expected).strip().rstrip("."), flags=re.S
+    )
     comma = r",\s+" if re.search(r",\s", inside) else ","
     parts = re.split(rf"(?:{comma}|;\s*|\s*\n\s*)(?:and |& )?| (?:and|&) | or (?=[a-z] ?=)", inside)
     found = [re.sub(r"^(?:[-*•] |[a-z] ?= ?)", "", part.strip(" \"'")) for part in parts]
@@ -34,10 +36,10 @@ def items(expected: str) -> list[str]:
 
 
 def judge(expected: str, reply: Reply) -> Scored | None:
-    if not (wanted := items(expected)):
+    if not (wanted := split_items(expected)):
         return None
-    numeric = all(quantities.read(item) for item in wanted)
-    reply = _without_remarks(wanted, numeric, Reply(_signs_spelled(reply.text), reply.task))
+    numeric = all(quantities.parse_expected(item) for item in wanted)
+    reply = _without_remarks(wanted, numeric, Reply(_expand_plus_minus(reply.text), reply.task))
     if numeric and not any("," in item for item in wanted):
         # Without spaces, 10,200,300 would be read as one number.
         reply = Reply(re.sub(r"(?<=\d),(?=[-\d])", ", ", reply.text), reply.task)
@@ -73,15 +75,15 @@ def judge(expected: str, reply: Reply) -> Scored | None:
         ):
             return Scored(None, "It has every expected item, but not as one list.")
         return decide(reply, [Mention(found[0][0], found[-1][1], True)], "list")
-    return decide(reply, [_checked(group, wanted, numeric, reply) for group in complete], "list")
+    return decide(reply, [_judge_group(group, wanted, numeric, reply) for group in complete], "list")
 
 
-def _signs_spelled(text: str) -> str:
+def _expand_plus_minus(text: str) -> str:
     return re.sub(r"(?:±|\\pm|\+/-) ?(\d+(?:[./]\d+)?)", r"\1, -\1", text)
 
 
 def _without_remarks(wanted: list[str], numeric: bool, reply: Reply) -> Reply:
-    """The reply without what each bullet says of its item, unless that holds an item or takes one back."""
+    """Drops what each bullet says about its item, unless that holds an item or takes one back."""
     remarks = " ".join(match[2] for match in _REMARK.finditer(reply.text))
     short = Reply(_REMARK.sub(r"\1", reply.text), reply.task)
     if not remarks or NEGATION.search(remarks) or not all(_find(item, numeric, short) for item in wanted):
@@ -90,13 +92,15 @@ def _without_remarks(wanted: list[str], numeric: bool, reply: Reply) -> Reply:
 
 
 def _find(item: str, numeric: bool, reply: Reply) -> list[Mention]:
-    if numeric and (wanted := quantities.read(item)):
+    if numeric and (wanted := quantities.parse_expected(item)):
         return [one for one in quantities.Comparison(wanted, reply).mentions() if one.matches]
-    return [one for one in names.find(item, reply) if one.matches is not False]
+    return [one for one in names.find_mentions(item, reply) if one.matches is not False]
 
 
-def _checked(group: list[tuple[int, int, str]], wanted: list[str], numeric: bool, reply: Reply) -> Mention:
-    """A stretch that holds every item, judged by its other items and its order."""
+def _judge_group(
+    group: list[tuple[int, int, str]], wanted: list[str], numeric: bool, reply: Reply
+) -> Mention:
+    """Judges a span that holds every expected item, by its extra items and its order."""
     text, mention = reply.text, Mention(group[0][0], group[-1][1], True)
     item = r"-?\d+(?:\.\d+)?" if numeric else r"[^\W\d]+(?: [^\W\d]+)?"
     closed = re.search(r"\b(?:and|&)\b", text[group[-2][1] : group[-1][0]]) if len(group) > 1 else None

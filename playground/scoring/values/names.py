@@ -1,4 +1,4 @@
-"""Names, and any other answer in words."""
+"""Expected answers that are names, or any other words."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from playground.scoring.commitment import (
 from playground.scoring.words import ARTICLES, Word, keywords, scripts, words
 
 MIN_PROSE_WORDS = 5
-"""An expected answer with this many words of substance could rightly be put in other words."""
+"""An expected answer with this many content words could rightly be paraphrased."""
 
 _DESIGNATIONS = {
     word.key
@@ -64,7 +64,7 @@ _COMPOUND = re.compile(
     r"(?i)\b(?:water|salt|ammonia|glucose|acid|\w*(?:oxide|chloride|sulfate|carbonate|thane))\b"
 )
 _FORMULA = re.compile(r"\b(?:[A-Z][a-z]?[\d₂-₉]*){2,5}\b")
-_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
+_EMAIL_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _NOT_YET = re.compile(
     r"(?i)\b(?:(?:will|to|should|would)(?: \w+)? be|(?:before|until|once) (?:it|they)(?: \w+)?) $"
 )
@@ -97,7 +97,7 @@ def is_letter(word: Word, reply: Reply) -> bool:
 
 
 def occurrences(wanted: list[Word], reply: Reply) -> Iterator[list[Word]]:
-    """Each run of the reply's words that is these words, articles aside."""
+    """Yields each place where the reply has these words in a row, ignoring articles."""
     if len(wanted) > 1 and wanted[0].key in ARTICLES:
         wanted = wanted[1:]
     keys = [word.key for word in wanted]
@@ -118,7 +118,7 @@ def occurrences(wanted: list[Word], reply: Reply) -> Iterator[list[Word]]:
 
 
 def spellings(expected: str, reply: Reply) -> list[list[Word]]:
-    """The expected words, and shorter forms of them: "A" for "Vitamin A" if the task says vitamin."""
+    """Returns the expected words, and shorter forms: "A" for "Vitamin A" if the task says vitamin."""
     short = words(_COMPANY.sub("", re.sub(r"\s+\([^()]*\)", "", expected))) or words(expected)
     core = list(short)
     for end in (0, -1):
@@ -136,10 +136,10 @@ def spellings(expected: str, reply: Reply) -> list[list[Word]]:
         for forms in _CHANGES
         if keys == [one.key for one in words(forms[0]) if not one.is_function_word]
     )
-    return [words(expected), short, core, *map(words, [*_numbered(expected), *next(changes, ())])]
+    return [words(expected), short, core, *map(words, [*_numbered_spellings(expected), *next(changes, ())])]
 
 
-def _numbered(expected: str) -> list[str]:
+def _numbered_spellings(expected: str) -> list[str]:
     """Other ways to write a numbered name: "World War 1" and "First World War" for "World War I"."""
     parts = [word.written for word in words(expected) if word.key != "the"]
     for forms in _NUMERALS if len(parts) > 1 else ():
@@ -153,22 +153,23 @@ def _numbered(expected: str) -> list[str]:
     return []
 
 
-def find(expected: str, reply: Reply) -> list[Mention]:
+def find_mentions(expected: str, reply: Reply) -> list[Mention]:
     """The mentions of the expected words, each checked for being part of a longer name."""
     found: list[Mention] = []
     for wanted in spellings(expected, reply):
         for run in islice(occurrences(wanted, reply), MAX_MENTIONS + 1):
             if not any(one.start <= run[0].start < one.end for one in found):
-                found.append(_whole(run, reply, expected[:1].isupper()))
+                found.append(_check_longer_name(run, reply, expected[:1].isupper()))
     return found
 
 
-def _whole(run: list[Word], reply: Reply, proper: bool) -> Mention:
+def _check_longer_name(run: list[Word], reply: Reply, proper: bool) -> Mention:
+    """Returns the mention of these words, marked wrong or unclear if they are part of a longer name."""
     text, mention = reply.text, Mention(run[0].start, run[-1].end, True)
     before = re.search(r"([^\W\d_\u3040-\u9fff]+)[ -]$", text[max(0, mention.start - 40) : mention.start])
     after = re.match(r"[ -]?([^\W_\u3040-\u9fff]+)", text[mention.end : mention.end + 40])
     for neighbour, word in ((one, word) for one in (before, after) if one for word in words(one[1])[:1]):
-        known = (
+        harmless = (
             word.is_function_word
             or word.key in _DESIGNATIONS
             or word.key in reply.task_words
@@ -180,7 +181,7 @@ def _whole(run: list[Word], reply: Reply, proper: bool) -> Mention:
             return replace(mention, start=mention.start - len(neighbour[0]), matches=False)
         if joined:  # 221 in 221B
             return replace(mention, end=mention.end + neighbour.end(), matches=False)
-        if not known and word.written[0].isupper() and run[0].written[0].isupper():
+        if not harmless and word.written[0].isupper() and run[0].written[0].isupper():
             start, end = (
                 mention.start - len(neighbour[0]) * (neighbour is before),
                 mention.end + neighbour.end() * (neighbour is after),
@@ -192,8 +193,8 @@ def _whole(run: list[Word], reply: Reply, proper: bool) -> Mention:
 def judge(expected: str, reply: Reply) -> Scored:
     if not words(expected):
         return Scored(expected in reply.text)
-    if _ADDRESS.fullmatch(expected):
-        found = _ADDRESS.finditer(reply.text)
+    if _EMAIL_ADDRESS.fullmatch(expected):
+        found = _EMAIL_ADDRESS.finditer(reply.text)
         return decide(
             reply, [Mention(*one.span(), one[0].lower() == expected.lower()) for one in found], "address"
         )
@@ -201,7 +202,7 @@ def judge(expected: str, reply: Reply) -> Scored:
         reply = Reply(re.sub(r"n['’]t\b", " not", reply.text), reply.task)
         if not NEGATION.search(reply.text):
             return Scored(False, "It does not give the expected answer.")
-    mentions = find(expected, reply)
+    mentions = find_mentions(expected, reply)
     if not mentions and (code := _CODE.fullmatch(expected)):
         part = code["file"] or re.sub(r"^\D+", "", expected)
         if part not in reply.text:
@@ -226,7 +227,7 @@ def judge(expected: str, reply: Reply) -> Scored:
         return Scored(False, "It does not give the expected answer.")
     if len(mentions) > MAX_MENTIONS:
         return Scored(None, TOO_MANY_MENTIONS)
-    options = _options(expected, reply)
+    options = _other_names_in_question(expected, reply)
     if (
         options
         and not reply.answer_span
@@ -246,7 +247,7 @@ def _name_and_formula(name: str, formula: str) -> bool:
     )
 
 
-def _runs(found: list[Word], text: str) -> list[list[Word]]:
+def _capitalised_runs(found: list[Word], text: str) -> list[list[Word]]:
     """The runs of capitalised words."""
     runs: list[list[Word]] = []
     for word in found:
@@ -265,7 +266,7 @@ def _runs(found: list[Word], text: str) -> list[list[Word]]:
 
 
 def _inflected(expected: str, reply: Reply) -> Iterator[Mention]:
-    """A Latin or Greek noun in its other number: "nuclei" for "nucleus"."""
+    """Finds a Latin or Greek noun in its other number: "nuclei" for "nucleus"."""
     stem = _LATIN_ENDING.sub("", expected)
     for word in reply.words if stem != expected and expected.islower() else ():
         endings = {expected.removeprefix(stem), word.written.lower().removeprefix(stem)}
@@ -274,7 +275,7 @@ def _inflected(expected: str, reply: Reply) -> Iterator[Mention]:
 
 
 def _resembling(expected: str, reply: Reply) -> Iterator[Mention]:
-    """Names that may be the expected one: a part of it, a longer form, its initials or another spelling."""
+    """Finds names that may be the expected one: a part, a longer form, its initials or another spelling."""
     wanted = [
         word
         for word in spellings(expected, reply)[1]
@@ -288,7 +289,7 @@ def _resembling(expected: str, reply: Reply) -> Iterator[Mention]:
     )
     asks_who = bool(re.search(r"(?i)\bwhom?\b", reply.question))
     content = [word for word in reply.words if not word.is_function_word or word.written.isupper()]
-    for run in _runs(reply.words, reply.text) or [content] * (0 < len(content) < 6):
+    for run in _capitalised_runs(reply.words, reply.text) or [content] * (0 < len(content) < 6):
         said = [word.key for word in run if word.key not in _DESIGNATIONS or word.key in keys]
         if not said or not keys or ({*said} <= reply.task_words and len(reply.words) > len(run) + 1):
             continue
@@ -329,7 +330,7 @@ def _resembling(expected: str, reply: Reply) -> Iterator[Mention]:
             yield Mention(start, end, None, "that is spelled differently from the expected answer")
 
 
-def _options(expected: str, reply: Reply) -> set[str]:
+def _other_names_in_question(expected: str, reply: Reply) -> set[str]:
     """The words of the other names in a question such as "Which is larger, Arden or Brill?"."""
     own = {word.key for word in words(expected)}
     if not own <= reply.task_words:
@@ -344,9 +345,9 @@ def _options(expected: str, reply: Reply) -> set[str]:
 
 
 def _rivals(expected: str, mentions: list[Mention], options: set[str], reply: Reply) -> Iterator[Mention]:
-    """Other words that the reply may be giving as its answer."""
+    """Yields other words that the reply may be giving as its answer."""
     text, first = reply.text, mentions[0]
-    runs = _runs(reply.words, text)
+    runs = _capitalised_runs(reply.words, text)
     taken = {word for run in runs for word in run}
     runs += [[word] for word in reply.words if word not in taken and not word.is_function_word]
     covered = set().union(*(reply.overlap(mention) for mention in mentions))
@@ -424,22 +425,22 @@ def _in_answer_position(mention: Mention, reply: Reply) -> bool:
 
 
 def _compares_otherwise(mention: Mention, reply: Reply) -> bool:
-    """As "Brill is younger than Arden" does, when the question is which is older."""
+    """Whether the reply compares in other terms than the question: "younger" when asked which is older."""
     compared = _COMPARATIVE.search(" ".join(reply.clause(mention)))
     return compared is not None and compared[1].lower()[:3] not in reply.question.lower()
 
 
-def _answered_beside(mention: Mention, reply: Reply) -> bool:
-    """Whether another clause is the one on the question, as in "The car is red and the bike is blue"."""
-    known, own = keywords(reply.task[-2000:]), reply.overlap(mention)
-    if mention.start in reply.answer_span or not keywords(" ".join(reply.clause(mention))) - known:
+def _other_clause_answers(mention: Mention, reply: Reply) -> bool:
+    """Whether another clause answers the question, as in "The car is red and the bike is blue"."""
+    task_keywords, own = keywords(reply.task[-2000:]), reply.overlap(mention)
+    if mention.start in reply.answer_span or not keywords(" ".join(reply.clause(mention))) - task_keywords:
         return False
     for clause in reply.other_clauses(mention):
         asked = keywords(clause) & reply.question_keywords
         has_subject = re.match(
             r"(?:(?:and|but|while|whereas) )?(?:[Tt]he \w+ \w|(?!It\b)[A-Z]\w* \w)", clause
         )
-        if has_subject and asked - own and len(asked) >= len(own) and keywords(clause) - known:
+        if has_subject and asked - own and len(asked) >= len(own) and keywords(clause) - task_keywords:
             return not re.match(
                 r"(?i)\W*(?:(?:and|so|but) )?(?:it|that|this|which|he|she|they|who)\b",
                 reply.clause(mention)[0],
@@ -448,7 +449,7 @@ def _answered_beside(mention: Mention, reply: Reply) -> bool:
 
 
 def _in_context(mention: Mention, has_rivals: bool, reply: Reply) -> Mention:
-    """The mention, with a doubt if the sentence only uses it to speak of something else."""
+    """Adds a doubt to a mention if its sentence only uses it to speak of something else."""
     before, after = reply.clause(mention)
     question = reply.question.lower()
     if not mention.matches:
@@ -465,7 +466,7 @@ def _in_context(mention: Mention, has_rivals: bool, reply: Reply) -> Mention:
         return replace(mention, matches=None, doubt="as something that has not happened")
     if (beside := _BESIDE.search(before)) and beside[1].lower() not in question:
         return replace(mention, matches=None, doubt="only to place something else", fit=-1)
-    if not has_rivals and _answered_beside(mention, reply):
+    if not has_rivals and _other_clause_answers(mention, reply):
         return replace(mention, matches=None, doubt="may say that of something else")
     if not has_rivals and (
         in_brackets(reply, mention)

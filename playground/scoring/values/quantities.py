@@ -1,4 +1,4 @@
-"""Numbers, with or without a unit, a currency or a percent sign."""
+"""Expected answers that are numbers, with or without a unit, a currency or a percent sign."""
 
 import re
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ _CURRENCIES = {
     r"¥": {"JPY", "CNY"},
     r"\$|dollars?": {"USD", "CAD", "AUD", "NZD", "MXN"},
 }
-"""What each may stand for, with the most exact first."""
+"""The currencies that each sign or word may stand for, with the most exact first."""
 _MONEY = re.compile("|".join(_CURRENCIES), re.I)
 _ABOUT = r"about|around|approx(?:imately|\.)?|roughly|exactly|circa|[~≈]"
 _BOUND = re.compile(
@@ -105,9 +105,9 @@ class Quantity:
     bound: str = ""
     """A group of `_BOUND`, as for "more than 5"."""
     currencies: frozenset[str] = frozenset()
-    """Those that it may be in, if it is money."""
+    """The currencies that it may be in, if it is money."""
     period: str = ""
-    """The first letters of "week" or "month", for money that is paid by one."""
+    """For money paid by the hour, day, week, month or year, the first letters of that period."""
 
 
 def find_quantities(text: str) -> list[Quantity]:
@@ -155,7 +155,7 @@ def _currencies(before: str, after: str) -> frozenset[str]:
 
 
 def _compound(left: Quantity, right: Quantity, text: str) -> Quantity | None:
-    """Two parts as one, such as "1 hour and 30 minutes"."""
+    """Joins two parts of one quantity, such as "1 hour and 30 minutes". None if they are separate."""
     if not (left.units and right.units and text[left.end : right.number.start] in ("", " ", " and ", ", ")):
         return None
     size = convert(Fraction(1), left.units[0], right.units[0])
@@ -167,10 +167,10 @@ def _compound(left: Quantity, right: Quantity, text: str) -> Quantity | None:
     return replace(right, number=number, bound=left.bound)
 
 
-def read(expected: str, task: str = "") -> Quantity | None:
-    """The expected answer as a quantity, if one number is all that it adds to the task."""
+def parse_expected(expected: str, task: str = "") -> Quantity | None:
+    """Returns the expected answer as a quantity, if one number is all that it adds to the task."""
     found = find_quantities(expected := re.sub(r"^[a-zA-Z] ?= ?", "", expected))
-    if len(found) != 1 or dates.find_moments(expected):
+    if len(found) != 1 or dates.find_datetimes(expected):
         return None
     number = found[0].number
     before, after = expected[: number.start], expected[found[0].end :]
@@ -193,8 +193,11 @@ def read(expected: str, task: str = "") -> Quantity | None:
 def judge(
     expected: str, reply: Reply, tolerance: float | None = None, relative: bool = False
 ) -> Scored | None:
-    """With a tolerance, any number that is that near counts, in place of one that rounds to it."""
-    if not (wanted := read(expected, reply.task)):
+    """Judges a reply against an expected number. Returns None if the expected answer is not one.
+
+    With a tolerance, any number within it is right. Without, the number must equal or round to it.
+    """
+    if not (wanted := parse_expected(expected, reply.task)):
         return None
     slack = None
     if tolerance is not None:
@@ -229,7 +232,7 @@ def _in_other_language(number: Number, text: str) -> bool:
 
 
 class Comparison:
-    """The numbers of a reply against an expected quantity."""
+    """Compares the numbers of a reply with an expected quantity."""
 
     def __init__(self, wanted: Quantity, reply: Reply, slack: Fraction | None = None) -> None:
         self.wanted, self.reply, self.slack = wanted, reply, slack
@@ -251,41 +254,44 @@ class Comparison:
         return ()
 
     @cached_property
-    def given(self) -> list[Quantity]:
+    def task_quantities(self) -> list[Quantity]:
         return find_quantities(self.reply.task[-5000:])
 
     def mentions(self) -> Iterator[Mention]:
         text = self.reply.text
         found = find_quantities(text)
-        working, ranged = _working_and_ranges(found, text)
-        dated = {place for moment in dates.find_moments(text) for place in range(moment.start, moment.end)}
-        stated = [one for one in found if one not in working and not self._is_label(one)]
+        operands, range_ends = _operands_and_range_ends(found, text)
+        dated = {place for moment in dates.find_datetimes(text) for place in range(moment.start, moment.end)}
+        stated = [one for one in found if one not in operands and not self._is_label(one)]
         matches = {one: self.match(one) for one in stated}
         for left, right in pairwise(stated):
-            if not self.units and _restates(left, right):  # "148 m, or 486 feet" is one answer.
+            if not self.units and _is_same_in_other_unit(left, right):  # "148 m, or 486 feet" is one answer.
                 matches[left] = matches[right] = max(
                     matches[left], matches[right], key=lambda m: m[0] is True
                 )
         for one, (same, doubt) in matches.items():
             number = one.number
-            if same and one in ranged:
+            if same and one in range_ends:
                 same, doubt = None, "as one end of a range"
             fit = self._fit(one)
             if number.start in dated and not _is_year(one):
                 fit = -1
             if same and fit < 0 and not self.asks_year and (number.start in dated or self._is_named(one)):
                 same, doubt = None, "as part of a date or a name"
-            twins = [other for other in self.given if other.number.value == number.value]
+            twins = [other for other in self.task_quantities if other.number.value == number.value]
             quoted = any(other.noun.lower() == one.noun.lower() != "" for other in twins)
             unconverted = bool(one.units and self.units) and one.units[0] not in self.units
             echo: Literal[0, 1, 2] = 2 if quoted and (fit < 1 or unconverted) else 1 if twins else 0
             yield Mention(number.start, one.end, same, doubt, fit, echo)
         if self.wanted.number.value == 0 and not REFUSAL.search(text):
             for nothing in re.finditer(r"(?i)\b(?:none|nothing|nobody|no(?= [a-z]))\b", text):
-                yield self._nothing(Mention(*nothing.span(), True, fit=-1))
+                yield self._check_zero_word(Mention(*nothing.span(), True, fit=-1))
 
-    def _nothing(self, mention: Mention) -> Mention:
-        """To "How many errors?", "no errors" is zero, and "no log file" is no count."""
+    def _check_zero_word(self, mention: Mention) -> Mention:
+        """Doubts a "no" that counts something else.
+
+        To "How many errors?", "no errors" is zero, but "no log file" is not a count.
+        """
         counted = re.search(r"(?i)\bhow many (\w+(?: \w+)?)", self.reply.question)
         named = keywords(" ".join(self.reply.clause(mention)[1].split()[:3]))
         if mention.end - mention.start == len("no") and counted and not named & keywords(counted[1]):
@@ -315,7 +321,7 @@ class Comparison:
         return bool(attached or re.search(r"(?:[\^√]|sqrt|(?:π|pi)/|\d\.|\b[A-Z]+-)[({]?$", before))
 
     def _is_named(self, one: Quantity) -> bool:
-        """As in "Apollo 11"."""
+        """Whether the number is part of a name, as in "Apollo 11"."""
         name = re.search(
             r"[a-z,] ([A-Z][a-z]+) $", self.reply.text[max(0, one.number.start - 30) : one.number.start]
         )
@@ -355,7 +361,7 @@ class Comparison:
     def match(self, one: Quantity) -> Match:
         if self.wanted.number.value < 0 < one.number.value and self._is_fall(one):
             one = replace(one, number=replace(one.number, value=-one.number.value))
-        same, doubt = self._amount(one)
+        same, doubt = self._match_amount(one)
         question = self.reply.question
         counts = re.search(r"(?i)\bhow many\b", question) and not re.search(r"(?i)per ?cent|%", question)
         if same and counts and one.sign == "%" != self.wanted.sign:
@@ -381,13 +387,13 @@ class Comparison:
         return None, "only one of that and the expected answer is a bound"
 
     def _is_fall(self, one: Quantity) -> bool:
-        """As in "fell by 8%" or "an 8% decrease"."""
+        """Whether the number is a decrease, as in "fell by 8%" or "an 8% decrease"."""
         before, after = self.reply.clause(Mention(one.number.start, one.end, None))
         return bool(
             re.search(rf"(?i)\b{_FALL}(?: by| of)? [*$€£]*$", before) or re.match(rf"\** {_FALL}\b", after)
         )
 
-    def _amount(self, one: Quantity) -> Match:
+    def _match_amount(self, one: Quantity) -> Match:
         wanted, number, question = self.wanted, one.number, self.reply.question
         if one.units and self.units:
             for unit in one.units:
@@ -395,7 +401,9 @@ class Comparison:
                     amount = convert(number.value, unit, to)
                     above = convert(number.value + number.step, unit, to)
                     if amount is not None and above is not None:
-                        match = self._figure(replace(number, value=amount, step=above - amount), unit != to)
+                        match = self._match_number(
+                            replace(number, value=amount, step=above - amount), unit != to
+                        )
                         if match[0] and self._drops_rate(unit != one.units[0], to != self.units[0]):
                             return None, "only one of that and the expected answer is a rate"
                         return match
@@ -416,7 +424,9 @@ class Comparison:
             return False, ""
         if one.sign != wanted.sign and signs & {"%", "¢"}:
             factor = Fraction(1, 100) if one.sign in ("%", "¢") else Fraction(100)
-            scaled = self._figure(replace(number, value=number.value * factor, step=number.step * factor))
+            scaled = self._match_number(
+                replace(number, value=number.value * factor, step=number.step * factor)
+            )
             whole = one.sign == "%" and re.search(r"(?i)percent|%", question) and wanted.number.value >= 1
             if (scaled[0] is not False and not whole) or "" not in signs:
                 return scaled
@@ -433,7 +443,7 @@ class Comparison:
             )
             if number.value == wanted.number.value * scale:
                 return True, ""
-        same, doubt = self._figure(number)
+        same, doubt = self._match_number(number)
         counted = same and one.noun and wanted.noun and not (wanted.sign or wanted.units)
         if counted and not keywords(wanted.noun) <= keywords(f"{self.reply.text} {self.reply.task[-5000:]}"):
             return None, f"it counts {one.noun}, and not {wanted.noun}"
@@ -447,7 +457,7 @@ class Comparison:
         )
         return said_cut != wanted_cut and bool(self.wanted.units) and not implied
 
-    def _figure(self, said: Number, converted: bool = False) -> Match:
+    def _match_number(self, said: Number, converted: bool = False) -> Match:
         wanted = self.wanted.number
         gap = abs(said.value - wanted.value)
         if self.slack is not None:
@@ -492,17 +502,17 @@ def _is_year(one: Quantity) -> bool:
     return plain and 1000 <= number.value <= 2100
 
 
-def _restates(left: Quantity, right: Quantity) -> bool:
+def _is_same_in_other_unit(left: Quantity, right: Quantity) -> bool:
     if not (left.units and right.units) or left.units == right.units:
         return False
     amount = convert(right.number.value, right.units[0], left.units[0])
     return amount is not None and abs(amount - left.number.value) <= abs(amount) / 25
 
 
-def _working_and_ranges(found: list[Quantity], text: str) -> tuple[set[Quantity], set[Quantity]]:
-    """The operands of sums, which are no answer, and the ends of ranges."""
-    working: set[Quantity] = set()
-    ranged: set[Quantity] = set()
+def _operands_and_range_ends(found: list[Quantity], text: str) -> tuple[set[Quantity], set[Quantity]]:
+    """Returns the operands of calculations, which are never the answer, and the ends of ranges."""
+    operands: set[Quantity] = set()
+    range_ends: set[Quantity] = set()
     for left, right in pairwise(found):
         between = text[left.number.end : right.number.start]
         if len(between) > 50:
@@ -511,7 +521,7 @@ def _working_and_ranges(found: list[Quantity], text: str) -> tuple[set[Quantity]
         summed = re.match(r"[^.,;\n]{0,30}=", text[right.end : right.end + 31])
         spans = _RANGE.fullmatch(between) and left.number.value < right.number.value and not summed
         if spans or (re.search(r"between [$€£]?$", before) and " and " in between):
-            ranged |= {left, right}
+            range_ends |= {left, right}
         elif _OPERATOR.fullmatch(between) and not re.fullmatch(r"[^*]*\*\* .*|.* \*\*\$?", between):
-            working |= {left, right}
-    return working, ranged
+            operands |= {left, right}
+    return operands, range_ends
