@@ -1,6 +1,6 @@
-"""Errors, sorted by who can mend them."""
+"""Errors, sorted by who can mend them. Those that end a run carry its `status` and `end_reason`."""
 
-from storage.records import RunStatus
+from storage.records import EndReason, InvalidCall, LimitName, RunStatus
 
 ON_REQUEST = "Stopped on request."
 NO_ACCESS = "no-access"
@@ -14,21 +14,36 @@ class UsageError(ValueError):
 class ToolError(Exception):
     """A tool could not do what the model asked. The model reads the message and carries on."""
 
+    invalid: InvalidCall | None = None
+
+
+class UnknownTool(ToolError):
+    """The model called a tool that it does not have."""
+
+    invalid = "unknown-tool"
+
+
+class InvalidArguments(ToolError):
+    """The arguments of a call are not JSON, or do not fit the tool's schema."""
+
+    invalid = "bad-arguments"
+
 
 class AgentFailure(Exception):
     """One agent got nowhere. A strategy may catch this and try another way; otherwise it ends the run."""
 
     status: RunStatus = "failed"
+    end_reason: EndReason = "agent"
 
 
 class Stuck(AgentFailure):
-    """It repeated a call after being told not to."""
+    """The agent repeated a call after being told not to."""
 
     status = "stopped"
 
 
 class GaveUp(AgentFailure):
-    """It used up its rounds."""
+    """The strategy used up its rounds."""
 
     status = "stopped"
 
@@ -37,6 +52,7 @@ class RunEnded(BaseException):
     """Ends the whole run. Not an Exception, so that a strategy's `except Exception` cannot swallow it."""
 
     status: RunStatus = "failed"
+    end_reason: EndReason = "fault"
 
 
 class ModelFault(RunEnded):
@@ -44,21 +60,34 @@ class ModelFault(RunEnded):
 
 
 class BudgetTooSmall(RunEnded):
-    """Not even the fixed part of a prompt fits."""
+    """Not even the fixed part of a prompt fits the budget."""
+
+    end_reason = "budget"
 
 
 class LimitReached(RunEnded):
+    """The run reached one of its limits. `tokens_needed` is the prompt that the token limit refused."""
+
     status = "stopped"
+    end_reason = "limit"
+
+    def __init__(self, message: str, limit: LimitName, tokens_needed: int | None = None) -> None:
+        super().__init__(message)
+        self.limit = limit
+        self.tokens_needed = tokens_needed
 
 
 class InDoubt(RunEnded):
     """An irreversible call may have been made, and there is nobody to ask."""
 
     status = "stopped"
+    end_reason = "in-doubt"
 
 
 class Diverged(RunEnded):
     """A run asked for something other than what its record holds."""
+
+    end_reason = "diverged"
 
 
 class EndOfRecord(RunEnded):

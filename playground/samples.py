@@ -15,6 +15,7 @@ from playground.service.edits import Edit
 from playground.service.playground import Playground
 from storage import Store
 from storage.files import write_file
+from storage.migrations import UpgradedTrace
 from storage.records import Run, Trace, decode, encode
 
 RECORDINGS = ASSETS / "recordings"
@@ -38,7 +39,7 @@ def examples() -> list[Example]:
 
 def recordings() -> list[Trace]:
     files = [RECORDINGS / f"{example.recording}.json" for example in examples() if example.recording]
-    return [decode(file.read_bytes(), Trace) for file in files if file.exists()]
+    return [decode(file.read_bytes(), UpgradedTrace) for file in files if file.exists()]
 
 
 def install_recordings(store: Store) -> None:

@@ -1,17 +1,32 @@
-"""The schema, as named migrations. Append only: a released migration is never edited."""
+"""The schema as named migrations, and the same upgrades for runs that an earlier release wrote as JSON.
+
+A released migration is never edited. This is the only code that may decide by the wording of our messages.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from sqlite3 import Connection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import WrapValidator
 
 from storage import search
+from storage.records import EndReason, InvalidCall, LimitName, Step, ToolDetail, Trace
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
 MIGRATIONS: dict[str, Callable[[Database], None]] = {}
+_JUDGE_FAILED = "The judge failed: "
+_LIMIT_OPENINGS: dict[LimitName, str] = {
+    "cost": r"Stopped at the cost limit",
+    "seconds": r"Stopped at the time limit",
+    "tokens": r"Stopped at the limit of [\d,]+ tokens",
+    "model_calls": r"Stopped at the limit of [\d,]+ model call",
+}
 
 
 def migrate(connection: Connection, stop_before: str | None = None) -> None:
@@ -362,7 +377,7 @@ def m011_score_sources_and_forbidden_tools(db: Database) -> None:
     db.execute(
         "ALTER TABLE runs ADD COLUMN score_source TEXT NOT NULL DEFAULT '' /* what gave the verdict */"
     )
-    db.execute("UPDATE runs SET score_source = 'judge-fault' WHERE score_note LIKE 'The judge failed: %'")
+    db.execute("UPDATE runs SET score_source = 'judge-fault' WHERE instr(score_note, ?) = 1", [_JUDGE_FAILED])
     # Only a task knew its forbidden tools. Its trials and their reruns now do too. No verdict changes.
     db.execute(
         """WITH RECURSIVE rules (id, forbidden) AS (
@@ -391,3 +406,81 @@ END""",
         db.execute(statement)
     rows = db.execute("SELECT key, id, name, task, answer, error, note, model, remarks FROM runs")
     db.conn.executemany("INSERT INTO runs_fts (rowid, words) VALUES (?, ?)", map(search.index_row, rows))
+
+
+@_migration
+def m013_end_reasons_and_invalid_calls(db: Database) -> None:
+    for column in (
+        "end_reason TEXT /* why it did not finish */",
+        "limit_reached TEXT /* model_calls, tokens, cost or seconds */",
+        "tokens_needed INTEGER /* by the call that the token limit refused */",
+    ):
+        db.execute(f"ALTER TABLE runs ADD COLUMN {column}")
+    sql = "SELECT id, origin, status, error, traceback, diverged FROM runs WHERE error != ''"
+    for run in list(db.query(sql)):
+        steps = db.execute("SELECT kind, error FROM steps WHERE run_id = ?", [run["id"]])
+        db.execute(
+            "UPDATE runs SET end_reason = :end_reason, limit_reached = :limit_reached, "
+            "tokens_needed = :tokens_needed WHERE id = :id",
+            _ending(run, steps) | {"id": run["id"]},
+        )
+    failed = db.execute("SELECT rowid, error FROM steps WHERE kind = 'tool' AND error != ''").fetchall()
+    db.conn.executemany(
+        "UPDATE steps SET detail = json_set(detail, '$.invalid', ?) WHERE rowid = ?",
+        [(invalid, rowid) for rowid, error in failed if (invalid := _invalid_call(error))],
+    )
+
+
+def _ending(run: Mapping[str, Any], steps: Iterable[tuple[str, str | None]]) -> dict[str, Any]:
+    """Work out the columns of m013 from a run's old ones, and the kind and error of each of its steps."""
+    ending: dict[str, Any] = dict.fromkeys(("end_reason", "limit_reached", "tokens_needed"))
+    if not (error := run["error"]) or run["origin"] == "import":
+        return ending
+    steps, stopped = list(steps), run["status"] == "stopped"
+    limit = next((name for name, opening in _LIMIT_OPENINGS.items() if re.match(opening, error)), None)
+    # A replay copied its source's status and error, but neither its traceback nor `diverged`.
+    copied = run["origin"] == "replay"
+    signs: dict[EndReason, object] = {
+        "request": stopped and error == "Stopped on request.",
+        "in-doubt": stopped and error.startswith("Stopped before step "),
+        "interrupted": run["status"] == "interrupted",
+        "diverged": run["diverged"]
+        or (copied and error.startswith(("The replay diverged", "The run no longer follows its record"))),
+        "bug": run["traceback"] or (copied and error.startswith("The run hit a bug: ")),
+        "limit": stopped and limit,
+        "budget": error.startswith("A budget of "),
+        "fault": not steps or any(kind == "model" and text and text in error for kind, text in steps),
+    }
+    ending["end_reason"] = next((reason for reason, sign in signs.items() if sign), "agent")
+    if ending["end_reason"] == "limit":
+        needed = re.search(r"at least (\d[\d,]{0,18}) more", error)
+        ending |= {"limit_reached": limit, "tokens_needed": needed and int(needed[1].replace(",", ""))}
+    return ending
+
+
+def _invalid_call(error: str) -> InvalidCall | None:
+    if error.startswith("There is no tool named"):
+        return "unknown-tool"
+    bad = re.match(r"Wrong arguments for|The arguments .{0,80}not valid JSON", error)
+    return "bad-arguments" if bad else None
+
+
+def _upgraded_step(step: Step) -> Step:
+    if isinstance(step.detail, ToolDetail) and step.error:
+        return replace(step, detail=replace(step.detail, invalid=_invalid_call(step.error)))
+    return step
+
+
+def _upgraded_trace(document: Any, validate: Callable[[Any], Trace]) -> Trace:
+    trace = validate(document)
+    run, steps, written = trace.run, trace.steps, document["run"]
+    if "score_source" not in written and (run.score_note or "").startswith(_JUDGE_FAILED):
+        run = replace(run, score_source="judge-fault")
+    if "end_reason" not in written:
+        run = replace(run, **_ending(vars(run), ((step.kind, step.error) for step in steps)))
+        steps = tuple(map(_upgraded_step, steps))
+    return replace(trace, run=run, steps=steps)
+
+
+UpgradedTrace = Annotated[Trace, WrapValidator(_upgraded_trace)]
+"""The type to decode a trace from a file as. It fills in the fields that an earlier release did not write."""

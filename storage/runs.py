@@ -312,6 +312,7 @@ class Runs:
                 revision = self.update(
                     run_id,
                     status="interrupted",
+                    end_reason="interrupted",
                     error="The program ended while this run was going. Its finished steps are kept.",
                     **_AT_REST,
                 )

@@ -1,34 +1,12 @@
-"""Facts about a whole run: why it ended, its own steps, the step to open on, its files and edits."""
+"""Facts about a whole run: its fatal call, its own steps, the step to open on, its files and edits."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
-from playground.errors import ON_REQUEST
 from playground.runtime.state import FILE, State, changes, files
 from storage.findings import Finding
 from storage.records import Step, Trace, changed
-
-Ending = Literal["request", "interrupted", "limit", "budget", "fault", "bug", "diverged", "agent", "foreign"]
-"""`fault` is the provider's or the engine's. `agent` is a loop, unusable replies, or rounds used up.
-`foreign` is whatever ended an imported run."""
-
-
-def ending(trace: Trace) -> Ending | None:
-    run = trace.run
-    if not (error := run.error):
-        return None
-    signs: dict[Ending, object] = {
-        "foreign": run.imported,
-        "request": error == ON_REQUEST or error.startswith("Stopped before step "),
-        "interrupted": run.status == "interrupted",
-        "diverged": run.diverged,
-        "bug": run.traceback,
-        "limit": error.startswith("Stopped at the "),
-        "budget": error.startswith("A budget of "),
-        "fault": fatal_call(trace) or not trace.steps,
-    }
-    return next((name for name, sign in signs.items() if sign), "agent")
 
 
 def fatal_call(trace: Trace) -> Step | None:

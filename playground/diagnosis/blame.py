@@ -9,10 +9,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from playground.analysis.runs import ending
 from playground.analysis.statistics import Interval, Tally, gain
 from playground.errors import UsageError
-from playground.formatting import CLIP, plural
+from playground.formatting import plural
 from playground.runtime.model import Model
 from playground.runtime.step_paths import order
 from playground.service import forks
@@ -116,7 +115,7 @@ def check(trace: Trace, repeats: int) -> None:
             f"Reruns cannot be judged by a mark, and run {run.id} is {'right' if run.mark else 'wrong'} only "
             "by its mark. Give it its right answer first, or take the mark off."
         )
-    if run.answer is None and not run.tried_forbidden and ending(trace) not in OWN_DOING:
+    if run.answer is None and not run.tried_forbidden and run.end_reason not in OWN_DOING:
         raise UsageError(
             f"No step is to blame, because the agent did not end run {run.id}. Resume it first. {run.error}"
         )
@@ -218,16 +217,16 @@ class Unjudged(Exception):
 
 def scored(store: Store, run_id: str) -> list[Run]:
     """A run's reruns that count as right or wrong."""
-    return [run for run in store.runs.children(run_id, "trial") if counts(store, run)]
+    return [run for run in store.runs.children(run_id, "trial") if counts(run)]
 
 
-def counts(store: Store, run: Run) -> bool:
+def counts(run: Run) -> bool:
     """A rerun that met a provider's fault, was stopped or is unclear says nothing of the agent."""
     if run.live or run.unclear:
         return False
     if run.tried_forbidden or not run.error:
         return run.correct is not None
-    return ending(store.trace(run.id, CLIP)) in OWN_DOING
+    return run.end_reason in OWN_DOING
 
 
 def search(
@@ -264,7 +263,7 @@ def search(
                 unclear_in_a_row = unclear_in_a_row + 1 if unclear else 0
                 if unclear_in_a_row >= 2 * repeats:
                     raise Unjudged(f"{unclear_in_a_row} reruns in a row were unclear. {run.score_note}")
-                if not (unclear or counts(store, run)):
+                if not (unclear or counts(run)):
                     why = run.error or run.score_note
                     raise Unjudged(f"A rerun could not be judged, so the search has ended. {why}")
 

@@ -11,7 +11,8 @@ from playground.service.playground import Playground
 from storage import Store
 from storage.experiments import Cell, Design, Experiment
 from storage.files import write_file
-from storage.records import Trace, decode, encode
+from storage.migrations import UpgradedTrace
+from storage.records import decode, encode
 
 NAME, FILE = "experiment", "experiment.json.gz"
 TITLE = "Does a calculator help? Arithmetic with and without tools"
@@ -22,7 +23,7 @@ GRID = grid.Grid(strategy=("react", "chain-of-thought"), options={"direct": (Fal
 class Recording:
     experiment: Experiment
     design: Design
-    trials: tuple[tuple[Cell, Trace], ...]
+    trials: tuple[tuple[Cell, UpgradedTrace], ...]
 
 
 def shipped() -> Recording:

@@ -44,6 +44,8 @@ class Journal:
         self.clock = Clock()
         self.pauses = Pauses(store, run_id, self.clock, approvals, step_mode, attended)
         self.written: set[str] = set()
+        self.model_errors: set[str] = set()
+        """The errors of the model calls that have failed."""
         self.on_save: Callable[[Sequence[Step]], None] = lambda steps: None
         """Called with the steps that are saved, in the same transaction."""
         self.offers: dict[int, tuple[str, Mapping[str, str] | None]] = {}
@@ -160,6 +162,7 @@ class Journal:
             self.on_save(steps)
         self._unsaved.clear()
         self.written.update(step.id for step in steps)
+        self.model_errors.update(step.error for step in steps if step.error and step.kind == "model")
 
     def _number(self, path: str) -> int:
         if self.record and (step := self.record.steps.get(path)) and step.number <= self.record.last_kept:

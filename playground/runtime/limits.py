@@ -57,15 +57,19 @@ class Totals:
         """Refuse a model call that would pass a limit. `prompt_tokens` includes calls still under way."""
         if limits.model_calls is not None and self.model_calls >= limits.model_calls:
             calls = "1 model call" if limits.model_calls == 1 else f"{limits.model_calls:,} model calls"
-            raise LimitReached(f"Stopped at the limit of {calls}.")
+            raise LimitReached(f"Stopped at the limit of {calls}.", "model_calls")
         spent = self.input_tokens + self.output_tokens
         if limits.tokens is not None and spent + prompt_tokens > limits.tokens:
             raise LimitReached(
                 f"Stopped at the limit of {limits.tokens:,} tokens: {spent:,} were spent, "
-                f"and going on would take at least {prompt_tokens:,} more."
+                f"and going on would take at least {prompt_tokens:,} more.",
+                "tokens",
+                prompt_tokens,
             )
         if limits.cost is not None and (self.cost or 0) >= limits.cost:
-            raise LimitReached(f"Stopped at the cost limit of ${limits.cost:g}: ${self.cost:.4g} was spent.")
+            raise LimitReached(
+                f"Stopped at the cost limit of ${limits.cost:g}: ${self.cost:.4g} was spent.", "cost"
+            )
 
 
 class RateLimit:

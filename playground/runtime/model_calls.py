@@ -66,7 +66,8 @@ async def send(
             journal.end(
                 LimitReached(
                     f"Stopped at the cost limit of ${limit:g}, which cannot be kept: "
-                    f"{agent.model.label} reported no cost, and its price is unknown."
+                    f"{agent.model.label} reported no cost, and its price is unknown.",
+                    "cost",
                 )
             )
 

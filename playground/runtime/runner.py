@@ -25,6 +25,7 @@ from storage.records import Detail, NoteDetail, Run, Sampling, Step
 from storage.records.runs import ScoreSource
 
 STOP_POLL_SECONDS = 0.1
+_ENDING_COLUMNS = ("status", "error", "end_reason", "limit_reached", "tokens_needed")
 
 
 @dataclass(frozen=True)
@@ -91,14 +92,14 @@ async def execute(journal: Journal, job: Job) -> None:
         answer = await _solve(journal, job, state)
         outcome = {"status": "finished", "answer": answer}
     except asyncio.CancelledError:
-        outcome, stopped = {"status": "stopped", "error": ON_REQUEST}, True
+        outcome, stopped = {"status": "stopped", "error": ON_REQUEST, "end_reason": "request"}, True
     except EndOfRecord:
         assert journal.record
-        outcome = {"status": journal.record.trace.run.status, "error": journal.record.trace.run.error}
+        outcome = {name: getattr(journal.record.trace.run, name) for name in _ENDING_COLUMNS}
     except (RunEnded, AgentFailure) as error:
-        outcome = {"status": error.status, "error": str(error), "diverged": isinstance(error, Diverged)}
+        outcome = _ended_by(error, journal)
     except Exception as error:
-        outcome = _mishap(error)
+        outcome = _crashed_by(error)
     if "answer" not in outcome and (best := _best_so_far(journal, state)) is not None:
         outcome["answer"] = best
     if journal.record and journal.replaying:  # It keeps its source's verdict, so it needs no judge.
@@ -110,7 +111,7 @@ async def execute(journal: Journal, job: Job) -> None:
         checked = job.verdict((), outcome["status"] == "finished", scored)
     outcome |= vars(checked)
     if not (stopped or outcome.get("diverged")) and (difference := _difference(journal, outcome)):
-        outcome = {"status": "failed", "error": f"The replay diverged: {difference}", "diverged": True}
+        outcome = _ended_by(Diverged(f"The replay diverged: {difference}"), journal)
     try:
         journal.save()
     finally:
@@ -119,11 +120,26 @@ async def execute(journal: Journal, job: Job) -> None:
     await in_thread(job.learn)
 
 
-def _mishap(error: Exception) -> dict[str, Any]:
+def _ended_by(error: RunEnded | AgentFailure, journal: Journal) -> dict[str, Any]:
+    """The columns of a run that this error ended."""
+    outcome: dict[str, Any] = {"status": error.status, "error": str(error), "end_reason": error.end_reason}
+    if isinstance(error, LimitReached):
+        outcome |= {"limit_reached": error.limit, "tokens_needed": error.tokens_needed}
+    # A strategy that gives up because its model failed quotes that error. Then no agent is at fault, nor
+    # is one in a run that made no step.
+    if isinstance(error, AgentFailure) and (
+        not journal.written or any(fault in str(error) for fault in journal.model_errors)
+    ):
+        outcome["end_reason"] = "fault"
+    return outcome | {"diverged": isinstance(error, Diverged)}
+
+
+def _crashed_by(error: Exception) -> dict[str, Any]:
+    """The columns of a run that met a full disk, a damaged database or a bug."""
     if isinstance(error, sqlite3.Error) and (advice := explained(error)):
-        return {"status": "interrupted", "error": advice}
+        return {"status": "interrupted", "error": advice, "end_reason": "interrupted"}
     cause = f"The run hit a bug: {type(error).__name__}: {error}"
-    return {"status": "failed", "error": cause, "traceback": traceback.format_exc()}
+    return {"status": "failed", "error": cause, "end_reason": "bug", "traceback": traceback.format_exc()}
 
 
 async def _scored(job: Job, answer: str, stopped: bool) -> Scored:
@@ -175,7 +191,8 @@ async def _solve(journal: Journal, job: Job, state: State) -> str:
     except TimeoutError:
         if not deadline.expired():
             raise
-        raise LimitReached(f"Stopped at the time limit of {journal.limits.seconds:g} seconds.") from None
+        message = f"Stopped at the time limit of {journal.limits.seconds:g} seconds."
+        raise LimitReached(message, "seconds") from None
     return answered[-1][1]
 
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from playground.errors import ToolError
+from playground.errors import InvalidArguments, ToolError
 from playground.jobs.threads import in_thread
 from playground.runtime.spec import Tweak, explain
 from storage.records import ToolSchema
@@ -142,13 +142,13 @@ class Tool:
         return self._limited(text)
 
     def _not_json(self, arguments: str) -> ToolError:
-        return ToolError(
+        return InvalidArguments(
             f"The arguments for {self.name} are not valid JSON, or were cut off: {arguments[:200]}"
         )
 
     def _wrong(self, problem: str) -> ToolError:
         takes = ", ".join(self.parameters) or "no arguments"
-        return ToolError(f"Wrong arguments for {self.name}: {problem} It takes: {takes}.")
+        return InvalidArguments(f"Wrong arguments for {self.name}: {problem} It takes: {takes}.")
 
     def _limited(self, text: str) -> str:
         # Secrets are hidden before the cut, which could leave a part of one that is no longer recognised.

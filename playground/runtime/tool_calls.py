@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from playground.errors import ToolError
+from playground.errors import ToolError, UnknownTool
 from playground.runtime import loop_guard
 from playground.runtime.conversation import Conversation
 from playground.runtime.journal import Journal, Live
@@ -72,7 +72,9 @@ class ToolCaller:
             and made.output
         ):
             self._stand_in(ctx, call, made, made.output.content.removesuffix(loop_guard.WARNING))
+            assert isinstance(made.detail, ToolDetail)
             self.live.change(error=made.error)
+            self.live.change_detail(invalid=made.detail.invalid)
             self._use_edited(record.approved_arguments(made))
             self.live.flag(
                 "rehearsed", "This cannot be undone, so it was not run. The result is the parent's."
@@ -81,7 +83,7 @@ class ToolCaller:
         try:
             if tool is None:
                 others = f"The tools are: {', '.join(known)}." if known else "There are no tools."
-                raise ToolError(f"There is no tool named {call.name!r}. {others}")
+                raise UnknownTool(f"There is no tool named {call.name!r}. {others}")
             decision = await self._approved(tool, arguments) if tool.irreversible else Decision("approve")
             if decision.action == "skip":
                 text = decision.reason or "Done."
@@ -92,6 +94,7 @@ class ToolCaller:
             outside = isinstance(detail := self.live.step.detail, ToolDetail) and detail.untrusted
             text = f"Error: {as_data(str(error)) if outside else error}"
             self.live.change(error=str(error))
+            self.live.change_detail(invalid=error.invalid)
         if arguments != call.arguments:
             text = f"The person changed the arguments to {arguments}\n{text}"
         text = secrets.hide_reversibly(text)

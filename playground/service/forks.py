@@ -1,10 +1,9 @@
 """How a fork, a resumption or a follow-up carries on from a stored run."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from playground.analysis.runs import ending, prompt_edits
+from playground.analysis.runs import prompt_edits
 from playground.errors import UsageError
 from playground.formatting import money
 from playground.runtime.replay import Record
@@ -15,13 +14,6 @@ from playground.service.registry import MEMORIES, TOOLS
 from playground.service.specs import prompt_settings, read_spec
 from storage import Store, StoreError
 from storage.records import Fork, Origin, Run, Trace
-
-_LIMIT_SIGNS = {
-    "cost": "cost limit",
-    "seconds": "time limit",
-    "tokens": " tokens",
-    "model_calls": "model call",
-}
 
 
 @dataclass(frozen=True)
@@ -92,7 +84,7 @@ def followed_up(source: Trace, task: str, expected: str | None) -> Continuation:
 
 
 def resumed(store: Store, source: Trace, limits: dict[str, float]) -> Continuation:
-    run, why = source.run, ending(source)
+    run, why = source.run, source.run.end_reason
     if not run.resumable:
         raise UsageError(
             f"Run {run.id} has finished, so there is nothing to resume. Fork it at a step instead."
@@ -129,23 +121,16 @@ def check_tools(going: Continuation) -> None:
 
 def with_room(going: Continuation) -> Continuation:
     """Reused steps count towards the limits, so one that the parent reached would stop its fork as well."""
-    if limit_reached(going.parent) in (None, "cost"):
+    if going.parent.limit_reached in (None, "cost"):
         return going
     return replace(going, spec=going.spec | {"limits": _raised(going.parent, {})})
-
-
-def limit_reached(run: Run) -> str | None:
-    error = run.error or ""
-    found = (name for name, sign in _LIMIT_SIGNS.items() if sign in error)
-    return next(found, None) if error.startswith("Stopped at the ") else None
 
 
 def suggested_limits(run: Run) -> dict[str, Any]:
     """The one that it reached is doubled, or what the refused call needed if that is more."""
     limits = dict(run.spec["limits"])
-    if reached := limit_reached(run):
-        needed = re.search(r"at least ([\d,]+) more", run.error or "")
-        least = run.input_tokens + run.output_tokens + int(needed[1].replace(",", "")) if needed else 0
+    if reached := run.limit_reached:
+        least = run.input_tokens + run.output_tokens + run.tokens_needed if run.tokens_needed else 0
         limits[reached] = 2 * max(limits[reached], least)
     return limits
 
@@ -153,7 +138,7 @@ def suggested_limits(run: Run) -> dict[str, Any]:
 def _raised(run: Run, given: dict[str, float]) -> dict[str, Any]:
     """More money is never spent unasked."""
     limits = suggested_limits(run) | given
-    reached = limit_reached(run)
+    reached = run.limit_reached
     if reached == "cost" and reached not in given:
         cost = money(run.spec["limits"]["cost"])
         raise UsageError(f"Run {run.id} stopped at its cost limit of {cost}. Give a higher one.")

@@ -15,6 +15,7 @@ from playground.traces import redaction
 from playground.traces.records import Span
 from playground.traces.span_tree import Tree
 from storage import Store, StoreError
+from storage.migrations import UpgradedTrace
 from storage.originals import Packed, unpacked
 from storage.records import ModelDetail, Trace, decode, encode, toolset_digest
 from storage.secrets import Redactor
@@ -26,7 +27,7 @@ MAX_ORIGINAL_BYTES = 4_000_000_000
 
 @dataclass(frozen=True)
 class _Kept:
-    trace: Trace
+    trace: UpgradedTrace
     originals: tuple[tuple[str, str | None, str], ...] = ()
     """The rows of the table, with their data in Base64."""
 
@@ -124,7 +125,8 @@ def _checked(trace: Trace) -> Trace:
     if run.busy:
         steps = tuple(replace(step, status="stopped") if step.status == "running" else step for step in steps)
         error = "It was exported while it was going. Its finished steps are kept."
-        run = replace(run, status="interrupted", error=error, question=None, activity=None, progress=None)
+        run = replace(run, status="interrupted", end_reason="interrupted", error=error)
+        run = replace(run, question=None, activity=None, progress=None)
     uncounted, unpriced = sum(step.uncounted for step in steps), sum(step.unpriced for step in steps)
     return replace(trace, run=replace(run, uncounted_calls=uncounted, unpriced_calls=unpriced), steps=steps)
 

@@ -15,13 +15,14 @@ from storage.records.messages import (
     Wire,
     toolset_digest,
 )
-from storage.records.runs import Fork, Origin, Question, Run, RunStatus, RunTool, Trace
+from storage.records.runs import EndReason, Fork, LimitName, Origin, Question, Run, RunStatus, RunTool, Trace
 from storage.records.steps import (
     ApprovalDetail,
     Decision,
     Detail,
     Flag,
     Hit,
+    InvalidCall,
     LookupDetail,
     ModelDetail,
     Node,
@@ -38,10 +39,13 @@ __all__ = [
     "ApprovalDetail",
     "Decision",
     "Detail",
+    "EndReason",
     "Entry",
     "Flag",
     "Fork",
     "Hit",
+    "InvalidCall",
+    "LimitName",
     "LookupDetail",
     "Message",
     "ModelDetail",

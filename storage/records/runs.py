@@ -10,6 +10,16 @@ RunStatus = Literal["running", "waiting", "finished", "failed", "stopped", "inte
 Origin = Literal[
     "live", "replay", "recording", "follow-up", "fork", "resume", "trial", "explanation", "import", "resend"
 ]
+EndReason = Literal[
+    "request", "in-doubt", "interrupted", "limit", "budget", "fault", "bug", "diverged", "agent"
+]
+"""Why a run did not finish.
+
+`request` is Stop. `in-doubt` is an irreversible call that may have been made already. `interrupted` is a
+dead process or a full disk. `budget` is a budget too small for the first prompt. `fault` is the provider's
+or the engine's. `agent` is a loop, unusable replies, or rounds used up.
+"""
+LimitName = Literal["model_calls", "tokens", "cost", "seconds"]
 ScoreSource = Literal["", "scorer", "judge", "judge-fault", "forbidden-tool"]
 
 
@@ -84,6 +94,12 @@ class Run:
     progress: float | None = None
     answer: str | None = None
     error: str | None = None
+    """Why it did not finish, in words for people. Code decides by `end_reason`."""
+    end_reason: EndReason | None = None
+    """None for a run that is going or has finished, and for one that another program made."""
+    limit_reached: LimitName | None = None
+    tokens_needed: int | None = None
+    """The size of the prompt that its token limit refused, with those of the calls under way."""
     traceback: str | None = None
     diverged: bool = False
     had_key: bool = False

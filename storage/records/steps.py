@@ -9,6 +9,8 @@ from storage.pictures import Card, Mark
 from storage.records.codec import Ranges
 from storage.records.messages import Message, Sampling, Usage, Wire
 
+InvalidCall = Literal["unknown-tool", "bad-arguments"]
+
 
 @dataclass(frozen=True)
 class ModelDetail:
@@ -37,6 +39,8 @@ class ToolDetail:
     untrusted: bool = False
     changes: dict[str, str | None] = field(default_factory=dict)
     """To the run's state, such as its files. None deletes."""
+    invalid: InvalidCall | None = None
+    """Why the call was turned down before any tool ran."""
     kind: Literal["tool"] = "tool"
 
 

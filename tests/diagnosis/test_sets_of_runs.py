@@ -56,7 +56,8 @@ def test_poor_replies_are_explained_in_every_strategy(run, strategy):
     for reply in ("", "Final Answer: 7", "1e999 / 0 = 9" + "9" * 400 + "\nAction: x["):
         trace = run(lambda _, reply=reply: reply, strategy=strategy, expected="41")
         assert checked(trace)
-        stopped = replace(trace.run, status="interrupted", answer=None, verdict=None, error="It ended.")
+        ended = {"status": "interrupted", "end_reason": "interrupted", "error": "It ended."}
+        stopped = replace(trace.run, answer=None, verdict=None, **ended)
         for kept in {0, 1, len(trace.steps) // 2}:
             assert checked(replace(trace, run=stopped, steps=trace.steps[:kept]))[0].kind == "fault"
 

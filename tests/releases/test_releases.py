@@ -6,14 +6,17 @@ from pathlib import Path
 
 import pytest
 
+from playground import samples
 from playground.diagnosis import findings
-from playground.experiments import results
+from playground.experiments import example, results
 from playground.models.scripted import LABEL
 from playground.runtime.limits import Totals
 from playground.service import teams
 from playground.service.specs import completed, read_spec
+from playground.traces import native_json
 from playground.traces.exporters import EXPORTS, export
 from playground.ui.views.run import run_view
+from storage import Store
 from storage.migrations import MIGRATIONS
 from storage.runs import Query
 from tests.releases.contents import contents
@@ -56,6 +59,23 @@ def test_its_partial_totals_are_marked_as_in_a_new_run(playground):
     for run in playground.store.runs.find(ALL):
         totals = Totals.of(playground.store.steps.all(run.id))
         assert (run.uncounted_calls, run.unpriced_calls) == (totals.uncounted_calls, totals.unpriced_calls)
+
+
+def test_its_runs_know_why_they_ended_in_the_database_and_in_an_export(playground, released, tmp_path):
+    def endings(store):
+        return {run.id: (run.end_reason, run.limit_reached) for run in store.runs.find(ALL)}
+
+    then = json.loads(released.with_suffix(".json").read_bytes())
+    runs = [{"trace": trace} for name, trace in then.items() if name.startswith("run ")]
+    imported = Store(tmp_path / "imported.db")
+    native_json.load(imported, {"format": native_json.FORMAT, "version": 1, "runs": runs})
+    assert endings(imported) == endings(playground.store)
+    assert set(endings(imported).values()) == {(None, None), ("limit", "model_calls")}
+
+
+def test_the_shipped_recordings_know_why_they_ended():
+    traces = [*samples.recordings(), *(trace for _, trace in example.shipped().trials)]
+    assert {trace.run.end_reason for trace in traces if trace.run.error} == {"agent"}
 
 
 def test_its_runs_replay(playground, replay):

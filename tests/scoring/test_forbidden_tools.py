@@ -82,7 +82,7 @@ def test_a_later_fault_does_not_excuse_it(playground, run):
 
     trace = run(breaks, strategy="function-calling", **RULES)
     assert measure(playground.store, trace.run.id, None).outcome == "wrong"
-    assert blame.counts(playground.store, trace.run)
+    assert blame.counts(trace.run)
 
 
 def test_forks_keep_the_rule_and_a_follow_up_drops_it(playground, run):

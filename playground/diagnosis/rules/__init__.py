@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from playground.analysis.runs import ending
 from playground.diagnosis.case import Case
 from playground.diagnosis.route import Route
 from playground.diagnosis.rules import actions, answers, calls, failures, loops, memory, values
@@ -37,7 +36,7 @@ def ranked(trace: Trace, findings: list[Finding]) -> tuple[Finding, ...]:
     An agent can run itself into a limit, which therefore comes last. It cannot bring about a provider's
     fault or too small a budget, except by fetching a result that is too large.
     """
-    order, outside = list(KINDS), ending(trace) not in ("limit", "agent")
+    order, outside = list(KINDS), trace.run.end_reason not in ("limit", "agent")
     if trace.run.imported:
         # Its ending is the agent's own doing if it is a limit, or an error that another finding explains.
         endings = {finding.step for finding in findings if finding.kind == "fault"}

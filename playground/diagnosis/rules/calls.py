@@ -12,7 +12,7 @@ from playground.diagnosis.case import OBSERVATION, RUNS, Action, Call, Case, inc
 from playground.diagnosis.route import Route
 from playground.diagnosis.terms import quoted, sentences, values_in
 from storage.findings import Finding
-from storage.records import ToolCall
+from storage.records import ToolCall, ToolDetail
 
 DEEPEST = 8
 _TYPES: dict[str, tuple[str, tuple[type, ...]]] = {
@@ -88,9 +88,10 @@ def bad_calls(case: Case) -> list[Finding]:
             continue
         for action in call.actions:
             name, error = action.step.name, action.error[:1000]
-            if _NO_TOOL.search(error):
+            invalid = action.step.detail.invalid if isinstance(action.step.detail, ToolDetail) else None
+            if invalid == "unknown-tool" or (not invalid and _NO_TOOL.search(error)):
                 kind, message, mark = "invented", _no_such(name), name
-            elif _refused(case, action, error):
+            elif invalid or _refused(case, action, error):
                 message = f"The arguments of {action.text} were refused: {quoted(sentences(error)[0], 120)}."
                 kind, mark = "bad-arguments", action.mark
             else:

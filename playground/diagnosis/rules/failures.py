@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from playground.analysis.runs import Ending, ending, fatal_call
+from playground.analysis.runs import fatal_call
 from playground.diagnosis.case import READS, RUNS, Action, Call, Case
 from playground.diagnosis.route import Route
 from playground.diagnosis.terms import ADMITS, gist, quoted, sentences, spelling, values_in
 from playground.formatting import one_line
 from storage.findings import Finding, Remedy
-from storage.records import SpanDetail, Step
+from storage.records import EndReason, SpanDetail, Step
 
-_FINDINGS: dict[Ending, tuple[str, Remedy]] = {
+_FINDINGS: dict[EndReason, tuple[str, Remedy]] = {
     "limit": ("limit", "resume"),
     "budget": ("limit", "edit"),
     "agent": ("limit", "resample"),
@@ -42,7 +42,7 @@ def cut_short(case: Case, found: list[Finding]) -> Iterator[Finding]:
     if case.run.imported:
         yield from _foreign(case)
         return
-    why = ending(case.trace)
+    why = case.run.end_reason
     if why not in _FINDINGS or (why == "agent" and not all(finding.recovered for finding in found)):
         return
     effects = [step for step in case.trace.steps if step.kind in ("model", "tool")] or case.trace.steps

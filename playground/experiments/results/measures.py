@@ -1,13 +1,11 @@
 """Reduces a run to its settings and to the figures that results are made of."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from playground.analysis.runs import ending
 from playground.diagnosis import rules
 from playground.diagnosis.findings import findings
 from playground.errors import NO_ACCESS
@@ -17,7 +15,7 @@ from playground.scoring.verdicts import forbidden_calls
 from playground.service.specs import read_spec
 from storage import Store
 from storage.experiments import Task
-from storage.records import ModelDetail, Plan, SpanDetail, Trace, encode
+from storage.records import ModelDetail, Plan, SpanDetail, ToolDetail, Trace, encode
 
 SETTINGS = (
     *("strategy", "memory", "budget", "model", "base_url", "tools", "options", "memory_options", "limits"),
@@ -77,7 +75,6 @@ RULES = 1000 * rules.RULES + 6
 """Raise the last term with any change to what is measured, so that stored measures are made again."""
 Outcome = Literal["right", "wrong", "unclear", "unscored", "not_run", "fault", "unfinished"]
 """`not_run` is a run whose budget or limits left no room for a prompt."""
-_INVALID = re.compile(r"There is no tool named|Wrong arguments for|The arguments .{0,80}not valid JSON")
 
 
 @dataclass(frozen=True)
@@ -147,7 +144,7 @@ def measure(store: Store, run_id: str, task: Task | None) -> Measures:
 def measures_of(store: Store, trace: Trace, task: Task | None) -> Measures:
     run, found = trace.run, findings(store, trace.run, trace)
     calls = [step for step in trace.steps if step.kind == "tool"]
-    valid = [step for step in calls if not _INVALID.match(step.error or "")]
+    valid = [step for step in calls if isinstance(step.detail, ToolDetail) and not step.detail.invalid]
     wanted = set(map(folded, task.right_tools if task else ()))
     tried = forbidden_calls(task.forbidden if task else run.spec.get("forbidden", ()), trace.steps)
     prompts = [step.detail for step in trace.steps if isinstance(step.detail, ModelDetail)]
@@ -177,9 +174,9 @@ def measures_of(store: Store, trace: Trace, task: Task | None) -> Measures:
 
 
 def _outcome(trace: Trace) -> Outcome:
-    run, end = trace.run, ending(trace)
+    run, end = trace.run, trace.run.end_reason
     by_answer = run.mark is None and not run.tried_forbidden
-    if run.live or (by_answer and end in ("request", "interrupted")):
+    if run.live or (by_answer and end in ("request", "in-doubt", "interrupted")):
         return "unfinished"
     if by_answer and (end in ("fault", "bug", "diverged") or run.score_source == "judge-fault"):
         return "fault"
@@ -189,7 +186,7 @@ def _outcome(trace: Trace) -> Outcome:
         return "unclear"
     if end == "budget" or (end == "limit" and not run.model_calls):
         return "not_run"
-    return "wrong" if end and read_spec(run.spec).checked else "unscored"
+    return "wrong" if run.error and read_spec(run.spec).checked else "unscored"
 
 
 def _subtasks(trace: Trace) -> float | None:

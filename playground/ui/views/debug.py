@@ -4,7 +4,6 @@ from dataclasses import asdict
 from typing import Any
 
 from playground import formatting
-from playground.analysis.runs import ending
 from playground.diagnosis import blame, explain, findings
 from playground.errors import UsageError
 from playground.models.local.weights import BUILT_IN
@@ -138,7 +137,7 @@ def resume_view(store: Store, trace: Trace) -> View:
     return {
         "resumption": store.runs.resumption(run.id),
         "limits": limits,
-        "resamples": ending(trace) == "agent",
+        "resamples": run.end_reason == "agent",
         "remote": not run.spec["model"].startswith(("local:", "script:")),
     }
 
