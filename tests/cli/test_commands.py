@@ -178,7 +178,7 @@ def test_another_process_sees_a_run_as_live_until_it_dies_or_is_stopped(home, tm
 
 
 def test_importing_does_nothing_and_the_command_line_needs_no_gradio(home):
-    code = "import sys, playground.cli.printing; playground.run\n"
+    code = "import sys, playground.cli.output; playground.run\n"
     code += "print({'gradio', 'openai', 'plotly'} & set(sys.modules))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT, check=True)
     assert (done.stdout, home.exists()) == ("set()\n", False)

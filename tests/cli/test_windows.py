@@ -16,7 +16,7 @@ from tests.support import script_file
 
 WORKER = """
 import os, sys, threading
-from playground.runtime.workers import attach
+from playground.jobs.processes import attach
 
 send, requests = attach()
 print("A library says 天気.")

@@ -311,9 +311,7 @@ def test_an_unknown_reward_model_is_refused_before_the_run(run):
 
 
 def test_nothing_but_the_worker_loads_pytorch():
-    code = (
-        "import sys, playground.cli.teaching, playground.ui.training_routes; sys.exit('torch' in sys.modules)"
-    )
+    code = "import sys, playground.cli.learn, playground.ui.routes.training; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 
