@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from playground.analysis.statistics import Tally, success
+from playground.analysis.statistics import Tally, success_rate
 from playground.diagnosis.rules import diagnose
 from playground.traces.importers import openai
 from playground.traces.reconstruct import assemble
@@ -67,7 +67,7 @@ def share(hits: Sequence[tuple[object, bool]]) -> str:
     for task, hit in hits:
         tasks.setdefault(task, []).append(hit)
     count = sum(hit for _, hit in hits)
-    by_task, (low, high) = success([Tally(sum(own), len(own)) for own in tasks.values()])
+    by_task, (low, high) = success_rate([Tally(sum(own), len(own)) for own in tasks.values()])
     figure = f"{count}/{len(hits)} ({count / len(hits):.0%}"
     if len(tasks) == len(hits):
         return f"{figure}, {low:.0%} to {high:.0%})"

@@ -17,7 +17,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import psutil
 
-from playground.analysis.statistics import Tally, success
+from playground.analysis.statistics import Tally, success_rate
 from playground.experiments.results import Measures, Study, Trial, measure, results
 from playground.models.scripted import ScriptedModel
 from playground.runtime.spec import RunSpec
@@ -71,7 +71,7 @@ def coverage(experiments: int = 1000) -> float:
     for _ in range(experiments):
         (a, b), tasks, repeats = draw.choice(DIFFICULTIES), draw.choice((5, 20, 100)), draw.choice((3, 10))
         chances = [draw.betavariate(a, b) for _ in range(tasks)]
-        _, (low, high) = success(
+        _, (low, high) = success_rate(
             [Tally(sum(draw.random() < p for _ in range(repeats)), repeats) for p in chances]
         )
         held.append(low <= a / (a + b) <= high)

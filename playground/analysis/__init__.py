@@ -1,1 +1,1 @@
-"""Functions of stored runs. None calls a model or writes anything."""
+"""Analyses of stored runs. None of them calls a model or writes anything."""

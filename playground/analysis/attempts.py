@@ -1,4 +1,4 @@
-"""Runs as attempts at a task: the steps kept, the dialogues to learn from, and the better of two."""
+"""Treats runs as attempts at a task, for training: the steps to keep, the dialogues, and preference pairs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -22,11 +22,15 @@ from storage.records import (
     from_ranges,
 )
 
+MAX_PAIRS_PER_TASK = 12
+_TASK_INPUTS = ("earlier", "files", "table", "documents", "passages")
 
-def choices(trace: Trace) -> dict[str, bool]:
-    """By span, in pictures where something was chosen: whether it lost.
 
-    One that leads to the chosen card did not, unless it is isolated, and so counts only if chosen itself.
+def losing_spans(trace: Trace) -> dict[str, bool]:
+    """Maps a span's id to whether it lost, for the pictures in which a card was chosen.
+
+    A span that leads to the chosen card did not lose, unless it is isolated. An isolated one counts only if
+    it was chosen itself.
     """
     after: dict[tuple[str, str], tuple[str, ...]] = {}
     chosen: dict[str, set[str]] = defaultdict(set)
@@ -55,18 +59,25 @@ def choices(trace: Trace) -> dict[str, bool]:
 
 @dataclass(frozen=True)
 class Dialogue:
+    """A sequence of messages to train on, with the replies that the model really gave."""
+
     messages: tuple[Message, ...]
     own: tuple[int, ...]
-    """The replies that the model gave to exactly the messages before them. Not worked examples."""
+    """The indices of the replies that the model gave to exactly the messages before them.
+
+    Few-shot examples are not among them.
+    """
     tools: tuple[ToolSchema, ...] = ()
     task_at: int = 0
-    """The first message after the task."""
+    """The index of the first message after the task."""
 
 
 def dialogues(trace: Trace) -> list[Dialogue]:
-    """Calls are joined while each prompt holds the last one and its reply. A memory that trims parts them.
+    """Returns a run's model calls, joined into dialogues.
 
-    Replies that could not be used, and tries that the strategy threw away, are not the model's to repeat.
+    Calls are joined while each prompt holds the last one and its reply, so a memory that trims splits them.
+    Unusable replies, and attempts that the strategy threw away, are left out: the model should not learn to
+    repeat them.
     """
     entries = {(entry.conversation, entry.position): entry for entry in trace.entries}
     replies = {
@@ -74,7 +85,7 @@ def dialogues(trace: Trace) -> list[Dialogue]:
         for entry in reversed(trace.entries)
         if entry.message.role == "assistant" and not entry.stand_in
     }
-    discarded = _discarded(trace)
+    discarded = _discarded_steps(trace)
     found: list[Dialogue] = []
     latest: dict[str, int] = {}
     for step in trace.steps:
@@ -96,20 +107,23 @@ def dialogues(trace: Trace) -> list[Dialogue]:
 
 
 def kept_steps(trace: Trace) -> list[Step]:
-    discarded = _discarded(trace)
+    discarded = _discarded_steps(trace)
     return [step for step in trace.steps if step.id not in discarded]
 
 
-def _usable_reply(step: Step, said: Message | None) -> Message | None:
-    """As it entered the history, which is without whatever the model made up after its action."""
+def _usable_reply(step: Step, in_history: Message | None) -> Message | None:
+    """Returns the reply as it entered the history, without what the model made up after its action.
+
+    Returns None if the reply was empty, unreadable or cut off.
+    """
     if step.status != "done" or not step.output or any(flag.kind == "unreadable" for flag in step.flags):
         return None
-    reply = said or step.output
+    reply = in_history or step.output
     cut_off = isinstance(step.detail, ModelDetail) and step.detail.cut_off and reply == step.output
     return reply if (reply.content.strip() or reply.calls) and not cut_off else None
 
 
-def _discarded(trace: Trace) -> set[str]:
+def _discarded_steps(trace: Trace) -> set[str]:
     """The ids of the steps in spans that failed, were pruned, outvoted, or tried apart and not chosen."""
     standings = {
         (step.detail.picture, mark.id): mark.standing
@@ -119,7 +133,7 @@ def _discarded(trace: Trace) -> set[str]:
         if isinstance(mark, Score) and mark.standing
     }
     children: dict[str | None, list[str]] = defaultdict(list)
-    ids = [id for id, lost in choices(trace).items() if lost and trace.run.status == "finished"]
+    ids = [id for id, lost in losing_spans(trace).items() if lost and trace.run.status == "finished"]
     for step in trace.steps:
         children[step.parent_id].append(step.id)
         if isinstance(span := step.detail, SpanDetail) and span.card:
@@ -132,24 +146,25 @@ def _discarded(trace: Trace) -> set[str]:
     return set(ids)
 
 
-MAX_PAIRS_OF_A_TASK = 12
-_WITH_A_TASK = ("earlier", "files", "table", "documents", "passages")
-
-
 @dataclass(frozen=True)
 class Attempt:
+    """One run, reduced to what training needs."""
+
     id: str
     task: str
     family: str
-    """Tasks of one family are never on both sides of a split."""
+    """Tasks of one family are never on both sides of a train and test split."""
     correct: bool | None
     answer: str | None
     """None unless it finished."""
     work: str
     """Its tool calls and their results, as a judge reads them."""
     dialogues: tuple[Dialogue, ...]
-    given: str = ""
-    """A digest of what came with the task. The same words about other files are another task."""
+    inputs_digest: str = ""
+    """A digest of the files and other inputs of the task.
+
+    The same words about other files are another task.
+    """
     unclear: bool = False
     """Whether its scorer could not tell. Unlike a run that was never checked, it is not trained on."""
 
@@ -179,36 +194,46 @@ def attempt_of(trace: Trace) -> Attempt:
         if isinstance(step.detail, ToolDetail) and step.output
     ]
     answer = run.answer if run.status == "finished" else None
-    brought = {name: run.spec[name] for name in _WITH_A_TASK if run.spec.get(name)}
-    given = digest(brought) if brought else ""
-    said = tuple(dialogues(trace))
+    inputs = {name: run.spec[name] for name in _TASK_INPUTS if run.spec.get(name)}
+    inputs_digest = digest(inputs) if inputs else ""
+    run_dialogues = tuple(dialogues(trace))
     return Attempt(
-        run.id, run.task, task_key(run.task), run.correct, answer, trail_text(trail), said, given, run.unclear
+        run.id,
+        run.task,
+        task_key(run.task),
+        run.correct,
+        answer,
+        trail_text(trail),
+        run_dialogues,
+        inputs_digest,
+        run.unclear,
     )
 
 
 def pairs(
     attempts: Sequence[Attempt], choices: Iterable[tuple[str, str]], verdicts: bool = True
 ) -> list[Pair]:
-    """A person's choices, as (better, worse) ids, then right runs against wrong ones of the same task.
+    """Returns pairs of a better and a worse attempt.
 
-    A choice outranks the verdicts of its two runs. Runs that did and answered the same count once.
+    The user's `choices`, as (better, worse) ids, come first. Then, with `verdicts`, come right runs against
+    wrong runs of the same task. A choice outranks the verdicts of its two runs. Runs with the same tool calls
+    and answer count once.
     """
     by_id = {attempt.id: attempt for attempt in attempts}
     found = [Pair(by_id[a], by_id[b], "choice") for a, b in choices if a in by_id and b in by_id]
-    decided = {frozenset(map(_conduct, (pair.better, pair.worse))) for pair in found}
+    decided = {frozenset(map(_behaviour_key, (pair.better, pair.worse))) for pair in found}
     tasks: dict[str, dict[str, Attempt]] = defaultdict(dict)
     for attempt in attempts if verdicts else ():
         if attempt.correct is not None:
-            tasks[task_key(attempt.task) + attempt.given].setdefault(_conduct(attempt), attempt)
+            tasks[task_key(attempt.task) + attempt.inputs_digest].setdefault(_behaviour_key(attempt), attempt)
     for distinct in tasks.values():
         right, wrong = ([key for key in distinct if distinct[key].correct is side] for side in (True, False))
         open_pairs = sorted(
             (two for two in product(right, wrong) if frozenset(two) not in decided), key=digest
         )
-        found += [Pair(distinct[a], distinct[b], "verdict") for a, b in open_pairs[:MAX_PAIRS_OF_A_TASK]]
+        found += [Pair(distinct[a], distinct[b], "verdict") for a, b in open_pairs[:MAX_PAIRS_PER_TASK]]
     return found
 
 
-def _conduct(attempt: Attempt) -> str:
-    return digest(task_key(attempt.task) + attempt.given, attempt.work, attempt.answer)
+def _behaviour_key(attempt: Attempt) -> str:
+    return digest(task_key(attempt.task) + attempt.inputs_digest, attempt.work, attempt.answer)

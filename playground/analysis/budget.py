@@ -13,6 +13,8 @@ PARTS: tuple[Part, ...] = get_args(Part)
 
 @dataclass(frozen=True)
 class Prompt:
+    """The size of one model call's prompt, by part."""
+
     step: int
     parts: dict[Part, int]
     dropped: int
@@ -25,36 +27,39 @@ class Prompt:
         return sum(self.parts.values())
 
 
-class _Sizes:
-    """Running sums over a conversation, so that a call costs its number of ranges, not of messages."""
+class _TokenSums:
+    """Running token sums over a conversation, so that sizing a prompt takes one step for each range."""
 
     def __init__(self, entries: list[Entry]) -> None:
         self.stand_ins = {entry.position: entry for entry in entries if entry.position < 0}
-        said = [entry for entry in entries if entry.position >= 0]
-        self._sums = {part: [0, *accumulate(e.tokens * (e.part == part) for e in said)] for part in PARTS}
+        history = [entry for entry in entries if entry.position >= 0]
+        self._sums = {part: [0, *accumulate(e.tokens * (e.part == part) for e in history)] for part in PARTS}
 
-    def said(self, ranges: Ranges) -> Counter[Part]:
+    def tokens_in(self, ranges: Ranges) -> Counter[Part]:
         spans = [(first, last + 1) for first, last in ranges if first >= 0]
         return Counter({part: sum(sums[b] - sums[a] for a, b in spans) for part, sums in self._sums.items()})
 
 
 def prompts(trace: Trace) -> list[Prompt]:
+    """Returns the size of each model call's prompt, scaled to the total that the model reported."""
     grouped: dict[str, list[Entry]] = defaultdict(list)
     for entry in trace.entries:
         grouped[entry.conversation].append(entry)
-    conversations = defaultdict(lambda: _Sizes([]), {name: _Sizes(said) for name, said in grouped.items()})
+    conversations = defaultdict(
+        lambda: _TokenSums([]), {name: _TokenSums(history) for name, history in grouped.items()}
+    )
     exact = all(info.exact_counts for info in trace.run.models.values())
     found = []
     for step in trace.steps:
         if not isinstance(detail := step.detail, ModelDetail):
             continue
         sizes = conversations[detail.conversation]
-        parts = sizes.said(detail.sent)
-        dropped = sizes.said(detail.offered).total() - parts.total()
+        parts = sizes.tokens_in(detail.sent)
+        dropped = sizes.tokens_in(detail.offered).total() - parts.total()
         for stand_in in (sizes.stand_ins[first] for first, _ in detail.sent if first < 0):
             parts[stand_in.part] += stand_in.tokens
             dropped -= stand_in.tokens * (stand_in.stand_in == "cut")
-            dropped -= sizes.said(stand_in.replaces).total() if stand_in.stand_in == "edit" else 0
+            dropped -= sizes.tokens_in(stand_in.replaces).total() if stand_in.stand_in == "edit" else 0
         parts["system"] += detail.tool_tokens
         if not detail.sent and step.usage:  # An imported call whose text was not recorded.
             parts = Counter({"history": step.usage.input_tokens})
@@ -69,7 +74,7 @@ def prompts(trace: Trace) -> list[Prompt]:
 
 
 def trimming(trace: Trace, calls: list[Prompt]) -> str:
-    """What memory did in this run, in a sentence."""
+    """Says in a sentence what memory did in this run."""
     if not calls:
         return ""
     trimmed = [call for call in calls if call.dropped]
@@ -92,7 +97,7 @@ def trimming(trace: Trace, calls: list[Prompt]) -> str:
 class Share(Totals):
     name: str
     step: int
-    """Its first."""
+    """The number of its first step."""
 
     @property
     def calls(self) -> int:
@@ -100,13 +105,16 @@ class Share(Totals):
 
 
 def shares(trace: Trace) -> list[Share]:
-    """A call counts for the agent that it names, or else its outermost lane or span, or its own name."""
+    """Returns the totals of each agent.
+
+    A call counts for the agent that it names, or else its outermost lane or span, or else its own name.
+    """
     by_id = {step.id: step for step in trace.steps}
     found: dict[str, Share] = {}
     for step in trace.steps:
         if step.usage or step.kind == "model":
             spans = [
-                (span, span.detail) for span in _around(step, by_id) if isinstance(span.detail, SpanDetail)
+                (span, span.detail) for span in _ancestors(step, by_id) if isinstance(span.detail, SpanDetail)
             ]
             lanes = [(span, detail.card.lane) for span, detail in spans if detail.card and detail.card.lane]
             owner, name = next(
@@ -123,12 +131,12 @@ def span_totals(trace: Trace) -> dict[int, Totals]:
     by_id = {step.id: step for step in trace.steps}
     sums: dict[int, Totals] = defaultdict(Totals)
     for step in trace.steps:
-        for span in _around(step, by_id) if step.usage or step.uncounted else ():
+        for span in _ancestors(step, by_id) if step.usage or step.uncounted else ():
             sums[span.number].add(step)
     return {number: totals for number, totals in sums.items() if totals.input_tokens or totals.output_tokens}
 
 
-def _around(step: Step, by_id: dict[str, Step]) -> list[Step]:
-    """Outermost first."""
+def _ancestors(step: Step, by_id: dict[str, Step]) -> list[Step]:
+    """Returns the steps that this one is nested in, outermost first."""
     parent = by_id.get(step.parent_id or "")
-    return [*_around(parent, by_id), parent] if parent else []
+    return [*_ancestors(parent, by_id), parent] if parent else []

@@ -27,10 +27,10 @@ Texts = dict[str, str]
 
 
 def given(step: Step) -> Texts:
-    """What it was set to do. For a model call that is its prompt, which the step alone does not hold."""
+    """Returns a step's inputs as texts, by title. A model call's prompt is not here: see `prompt_entries`."""
     match step.detail:
         case ToolDetail(arguments) | ApprovalDetail(arguments):
-            return {"call": _call(step.name, arguments)}
+            return {"call": _call_text(step.name, arguments)}
         case LookupDetail(query):
             return {"query": query}
         case SpanDetail(card=card):
@@ -39,6 +39,7 @@ def given(step: Step) -> Texts:
 
 
 def made(step: Step) -> Texts:
+    """Returns what a step produced as texts, by title, with its error if it failed."""
     output = step.output or Message("assistant", step.partial)
     texts = {"result": output.content}
     match step.detail:
@@ -65,28 +66,31 @@ def message_text(message: Message) -> str:
 
 
 def tools_text(tools: tuple[ToolSchema, ...]) -> str:
-    return "\n".join(f"{tool.name}: {tool.description}\n{_plain(tool.parameters)}" for tool in tools)
+    return "\n".join(f"{tool.name}: {tool.description}\n{_value_text(tool.parameters)}" for tool in tools)
 
 
 def _with_calls(text: str, message: Message) -> str:
-    return "\n".join(filter(None, [text, *(_call(call.name, call.arguments) for call in message.calls)]))
+    return "\n".join(filter(None, [text, *(_call_text(call.name, call.arguments) for call in message.calls)]))
 
 
-def _call(name: str, arguments: str) -> str:
-    """The same text however the JSON was spaced, ordered or escaped."""
+def _call_text(name: str, arguments: str) -> str:
+    """Formats a call so that the spacing, order and escapes of its JSON make no difference."""
     try:
         pairs = sorted(json.loads(arguments).items())
-        return storable(f"{name}({', '.join(f'{key}: {_plain(value)}' for key, value in pairs)})")
+        return storable(f"{name}({', '.join(f'{key}: {_value_text(value)}' for key, value in pairs)})")
     except (ValueError, AttributeError, RecursionError):
         return f"{name}({arguments})"
 
 
-def _plain(value: Any) -> str:
+def _value_text(value: Any) -> str:
     return f'"{value}"' if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
 def seen(detail: ModelDetail, entries: Iterable[Entry]) -> list[tuple[Entry, bool]]:
-    """Every message and whether it was sent. One that was left out stands where it would have been."""
+    """Returns every message that a call was offered, and whether it was sent.
+
+    A message that was left out is listed where it would have been.
+    """
     by_position = {entry.position: entry for entry in entries}
     sent = list(from_ranges(detail.sent))
     edited = {p for e in map(by_position.__getitem__, sent) if e.stand_in == "edit" for p, _ in e.replaces}

@@ -1,4 +1,4 @@
-"""A run as graphs of boxes: each revision of its plan, each picture that its strategy drew, or its calls."""
+"""Draws a run as graphs of boxes: each revision of its plan, each picture of its strategy, or its calls."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,6 +12,12 @@ from storage.pictures import Card, Edge, Post, Score, Standing
 from storage.records import Node, NoteDetail, Plan, SpanDetail, Step, Trace
 
 Change = Literal["differs", "extra"]
+
+MAX_RESULT_CHARACTERS = 480
+
+MAX_CALLS = 90
+ANSWER = ""
+"""The id of the box that ends a plan. No subtask can have it."""
 
 
 @dataclass(frozen=True)
@@ -28,14 +34,14 @@ class Box:
     lane: str = ""
     row: str = ""
     change: Change | None = None
-    """In a comparison: another run has it otherwise, or lacks it."""
+    """In a comparison, whether another run's box differs from this one or is missing."""
 
 
 @dataclass(frozen=True)
 class Graph:
     boxes: list[Box]
-    winds: bool = False
-    """Whether it may go on in a new row, as a chain can."""
+    wraps: bool = False
+    """Whether the layout may wrap onto a new row, as a chain can."""
     links: tuple[Edge, ...] = ()
 
     @property
@@ -51,26 +57,26 @@ class Sheet:
     caption: str
     draw: Callable[[], Graph]
     step: int = 0
-    """The first step that it is the sheet for."""
+    """The first step for which this view is shown."""
     within: int | None = None
-    """For a strategy inside another: the span around it."""
+    """For a strategy inside another, the number of the span around it."""
 
 
-RESULT_CHARACTERS = 480
-
-
-def pictures(trace: Trace) -> list[Sheet]:
+def _picture_views(trace: Trace) -> list[Sheet]:
     drawn: dict[str, list[Step]] = {}
     for step in trace.steps:
         match step.detail:
             case NoteDetail(picture=name) | SpanDetail(card=Card(), picture=name):
                 drawn.setdefault(name, []).append(step)
     numbers = {step.id: step.number for step in trace.steps}
-    return [sheet for name, steps in drawn.items() for sheet in _frames(trace, name, steps, numbers)]
+    return [view for name, steps in drawn.items() for view in _frame_views(trace, name, steps, numbers)]
 
 
-def _frames(trace: Trace, name: str, steps: list[Step], numbers: dict[str, int]) -> list[Sheet]:
-    """A nested picture is named after its path, and a follow-up's by a + for each question before it."""
+def _frame_views(trace: Trace, name: str, steps: list[Step], numbers: dict[str, int]) -> list[Sheet]:
+    """Returns a view of each frame of one picture.
+
+    A nested picture is named after its path. A follow-up's name has a + for each earlier question.
+    """
     spans = [step for step in trace.steps if step.kind == "span" and name.startswith(f"{step.id}/")]
     within = spans[-1].number if spans else None
     prefix = f"{spans[-1].name}: " if spans else f"Question {len(name) + 1}: " * name.startswith("+")
@@ -80,7 +86,10 @@ def _frames(trace: Trace, name: str, steps: list[Step], numbers: dict[str, int])
     starts = [steps[0].number, *(steps[end - 1].number + 1 for end, _ in frames)]
     return [
         Sheet(
-            (prefix + caption).removesuffix(": "), partial(_draw, trace, steps[:end], numbers), start, within
+            (prefix + caption).removesuffix(": "),
+            partial(_picture_graph, trace, steps[:end], numbers),
+            start,
+            within,
         )
         for (end, caption), start in zip(frames, starts, strict=False)
         if any(_has_card(step) for step in steps[:end])
@@ -92,12 +101,12 @@ def _has_card(step: Step) -> bool:
     return step.kind == "span" or any(isinstance(mark, Card | Post) for mark in marks)
 
 
-def _draw(trace: Trace, steps: list[Step], numbers: dict[str, int]) -> Graph:
+def _picture_graph(trace: Trace, steps: list[Step], numbers: dict[str, int]) -> Graph:
     boxes: dict[str, Box] = {}
     links: list[Edge] = []
 
     def put(card: Card, status: str, step: int, result: str = "") -> None:
-        """A card can only follow cards that came before it, so no picture holds a cycle."""
+        """Adds or updates a box. A card can only follow earlier cards, so no picture holds a cycle."""
         old = boxes.get(card.id)
         after = old.node.needs if old else tuple(dict.fromkeys(id for id in card.after if id in boxes))
         if old and status == "noted" != old.status:
@@ -112,7 +121,7 @@ def _draw(trace: Trace, steps: list[Step], numbers: dict[str, int]) -> Graph:
     for step in steps:
         if isinstance(detail := step.detail, SpanDetail) and detail.card:
             result = step.error or (step.output.content if step.output else "")
-            put(detail.card, step.status, step.number, one_line(result, RESULT_CHARACTERS))
+            put(detail.card, step.status, step.number, one_line(result, MAX_RESULT_CHARACTERS))
         if not isinstance(detail, NoteDetail):
             continue
         for mark in detail.marks:
@@ -134,31 +143,26 @@ def _draw(trace: Trace, steps: list[Step], numbers: dict[str, int]) -> Graph:
                         reason=reason or old.reason,
                     )
     graph = Graph(list(boxes.values()), links=tuple(e for e in links if e.start in boxes and e.end in boxes))
-    return replace(graph, winds=len(graph.levels) == len(boxes))
-
-
-MAX_CALLS = 90
-ANSWER = ""
-"""The id of the box that ends a plan. No subtask can have it."""
+    return replace(graph, wraps=len(graph.levels) == len(boxes))
 
 
 def sheets(trace: Trace) -> list[Sheet]:
-    """In the order in which they begin. A run with no plan or picture of its own has its calls."""
-    found = sorted([*_plans(trace), *pictures(trace)], key=lambda sheet: sheet.step)
+    """Returns a run's graphs in the order in which they begin. With no plan or picture, it gets its calls."""
+    found = sorted([*_plan_views(trace), *_picture_views(trace)], key=lambda view: view.step)
     calls = [step for step in trace.steps if step.kind in ("model", "tool")]
     if trace.run.imported:
-        found = [replace(sheet, caption="agents and hand-overs in the trace") for sheet in found]
-    if calls and (trace.run.imported or all(sheet.within for sheet in found)):
+        found = [replace(view, caption="agents and hand-overs in the trace") for view in found]
+    if calls and (trace.run.imported or all(view.within for view in found)):
         cut = f", the last {MAX_CALLS} of {len(calls):,}" * (len(calls) > MAX_CALLS)
         caption = "no plan, so " * (not trace.run.imported) + f"the calls in order{cut}"
-        found.insert(0, Sheet(caption, partial(_calls, calls[-MAX_CALLS:])))
+        found.insert(0, Sheet(caption, partial(_call_graph, calls[-MAX_CALLS:])))
     if waiting := waiting_steps(trace.run, trace.steps):
-        found = [replace(sheet, draw=partial(_with_pauses, sheet, waiting)) for sheet in found]
+        found = [replace(view, draw=partial(_with_pauses, view, waiting)) for view in found]
     return found
 
 
-def _with_pauses(sheet: Sheet, waiting: set[int]) -> Graph:
-    graph = sheet.draw()
+def _with_pauses(view: Sheet, waiting: set[int]) -> Graph:
+    graph = view.draw()
     boxes = [
         replace(box, status="paused") if box.status == "running" and box.step in waiting else box
         for box in graph.boxes
@@ -167,11 +171,11 @@ def _with_pauses(sheet: Sheet, waiting: set[int]) -> Graph:
 
 
 def main_sheet(found: list[Sheet]) -> int | None:
-    """The index of the one that a run opens on."""
-    return max((i for i, sheet in enumerate(found) if not sheet.within), default=0 if found else None)
+    """Returns the index of the view that a run opens on."""
+    return max((i for i, view in enumerate(found) if not view.within), default=0 if found else None)
 
 
-def _plans(trace: Trace) -> list[Sheet]:
+def _plan_views(trace: Trace) -> list[Sheet]:
     plans: dict[str | None, list[tuple[Step, Plan]]] = {}
     for step in trace.steps:
         if isinstance(step.detail, Plan):
@@ -183,39 +187,42 @@ def _plans(trace: Trace) -> list[Sheet]:
         ends = [step.number for step, _ in revisions[1:]]
         for i, ((step, plan), end) in enumerate(zip(revisions, [*ends, None], strict=True), 1):
             caption = f"{f'{span.name}: ' if span else ''}revision {i} of {len(revisions)}"
-            draw = partial(_revision, trace, step, plan, end, span)
+            draw = partial(_plan_graph, trace, step, plan, end, span)
             found.append(Sheet(caption, draw, step.number, span.number if span else None))
     return found
 
 
-def _revision(trace: Trace, noted: Step, plan: Plan, end: int | None, around: Step | None) -> Graph:
-    """Work done under an earlier revision counts in this one. A failure there does not."""
+def _plan_graph(trace: Trace, plan_step: Step, plan: Plan, end: int | None, parent: Step | None) -> Graph:
+    """Draws one revision of a plan.
+
+    Work done under an earlier revision counts, but a failure there does not.
+    """
     spans = {
         step.detail.node: step
         for step in trace.steps
         if isinstance(step.detail, SpanDetail)
-        and (not around or step.id.startswith(f"{around.id}/"))
+        and (not parent or step.id.startswith(f"{parent.id}/"))
         and (end is None or step.number < end)
-        and (step.number > noted.number or step.status == "done")
+        and (step.number > plan_step.number or step.status == "done")
     }
     idle = "waiting" if trace.run.live and end is None else "skipped"
     boxes = [
         Box(node, node.id, span.status, span.number, headline(span)[1])
         if (span := spans.get(node.id))
-        else Box(node, node.id, idle, noted.number)
+        else Box(node, node.id, idle, plan_step.number)
         for node in plan.nodes
     ]
     if end is None:
         needed = {need for node in plan.nodes for need in node.needs}
         answer = Node(ANSWER, "", tuple(node.id for node in plan.nodes if node.id not in needed))
         status = "running" if trace.run.live and all(box.status == "done" for box in boxes) else idle
-        result = (around.output and around.output.content) if around else trace.run.answer
-        last = (around or trace.steps[-1]).number
+        result = (parent.output and parent.output.content) if parent else trace.run.answer
+        last = (parent or trace.steps[-1]).number
         boxes.append(Box(answer, "Answer", status if result is None else "done", last, result or ""))
     return Graph(boxes)
 
 
-def _calls(shown: list[Step]) -> Graph:
+def _call_graph(shown: list[Step]) -> Graph:
     needs: dict[str, tuple[str, ...]] = {}
     _link([(step.id.split("/"), step) for step in shown], (), needs)
     boxes = []
@@ -230,15 +237,16 @@ def _calls(shown: list[Step]) -> Graph:
                 result,
             )
         )
-    return Graph(boxes, winds=True)
+    return Graph(boxes, wraps=True)
 
 
 def _link(
     paths: list[tuple[list[str], Step]], after: tuple[str, ...], needs: dict[str, tuple[str, ...]]
 ) -> tuple[str, ...]:
-    """Paths say what follows what: numbered parts run in turn, [bracketed] ones side by side.
+    """Works out from their paths which steps follow which.
 
-    Fills in `needs`, and returns the steps that whatever comes next has to wait for.
+    Numbered parts run in turn, and [bracketed] ones in parallel. Fills in `needs`, and returns the steps that
+    whatever comes next has to wait for.
     """
     groups: dict[str, list[tuple[list[str], Step]]] = {}
     for path, step in paths:

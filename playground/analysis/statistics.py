@@ -15,6 +15,8 @@ POWER = 0.8
 
 @dataclass(frozen=True)
 class Tally:
+    """A count of right runs, out of all runs."""
+
     hits: int = 0
     runs: int = 0
 
@@ -38,8 +40,8 @@ def _wilson(share: float, size: float) -> Interval:
     return centre - half if share else 0.0, centre + half if share < 1 else 1.0
 
 
-def gain(before: Tally, after: Tally) -> Interval:
-    """Newcombe's interval for the second share less the first."""
+def difference_interval(before: Tally, after: Tally) -> Interval:
+    """Returns Newcombe's interval for the second share minus the first."""
     if not (before.runs and after.runs):
         return -1.0, 1.0
     (before_low, before_high), (after_low, after_high) = before.interval, after.interval
@@ -50,7 +52,7 @@ def gain(before: Tally, after: Tally) -> Interval:
     )
 
 
-def success(tasks: Sequence[Tally]) -> tuple[float | None, Interval]:
+def success_rate(tasks: Sequence[Tally]) -> tuple[float | None, Interval]:
     """The mean of the tasks' shares, and Wilson's interval at Korn and Graubard's effective sample size.
 
     That size lies between the number of tasks, where repeats always agree, and the number of runs.
@@ -65,7 +67,7 @@ def success(tasks: Sequence[Tally]) -> tuple[float | None, Interval]:
     return mean, _wilson(mean, size)
 
 
-def passes(tasks: Sequence[Tally], k: int) -> tuple[float, float] | None:
+def pass_at_k(tasks: Sequence[Tally], k: int) -> tuple[float, float] | None:
     """pass@k and pass^k: the chances that any, and all, of k runs are right. For tasks with k runs."""
     if not (enough := [task for task in tasks if task.runs >= k]):
         return None
@@ -77,7 +79,7 @@ def passes(tasks: Sequence[Tally], k: int) -> tuple[float, float] | None:
 
 @dataclass(frozen=True)
 class Gap:
-    """One side's success less the other's, over the tasks that both have."""
+    """The difference between two sides' success rates, over the tasks that both have."""
 
     tasks: int
     wins: int
@@ -87,7 +89,7 @@ class Gap:
     deviation: float
     p: float
     extremes: tuple["Gap", ...] = ()
-    """Where some runs are unclear: the gap if they are all settled for one side, and if for the other."""
+    """If some runs are unclear, the gap when all of them favour one side, and when all favour the other."""
 
     @property
     def real(self) -> bool:
@@ -96,7 +98,7 @@ class Gap:
 
     @property
     def range(self) -> Interval:
-        """The least and the most that settling the unclear runs could make of the mean."""
+        """The smallest and largest mean that settling the unclear runs could give."""
         means = [one.mean for one in self.extremes or [self]]
         return min(means), max(means)
 
@@ -117,7 +119,7 @@ class Bounds(NamedTuple):
 
 
 def bounded_gaps(pairs: Sequence[tuple[Bounds, Bounds]]) -> list[Gap]:
-    """As `gaps`, with the extremes that each pair's unclear runs allow."""
+    """Like `gaps`, but adds the extremes that each pair's unclear runs allow."""
     found = gaps([(a.decided, b.decided) for a, b in pairs])
     if not any(open_ := [a.low != a.high or b.low != b.high for a, b in pairs]):
         return found
@@ -126,13 +128,13 @@ def bounded_gaps(pairs: Sequence[tuple[Bounds, Bounds]]) -> list[Gap]:
 
 
 def gaps(pairs: Sequence[tuple[Mapping[Any, Tally], Mapping[Any, Tally]]]) -> list[Gap]:
-    """For pairs of tallies by task. Each p allows for all of the pairs, by Bonferroni's method."""
-    found = [_gap([a[task].share - b[task].share for task in a if task in b]) for a, b in pairs]
+    """Compares pairs of tallies by task. Each p-value is Bonferroni-corrected for the number of pairs."""
+    found = [_paired_gap([a[task].share - b[task].share for task in a if task in b]) for a, b in pairs]
     tested = sum(gap.tasks > 0 for gap in found)
     return [replace(gap, p=min(1.0, gap.p * tested)) if gap.tasks else gap for gap in found]
 
 
-def _gap(differences: list[float]) -> Gap:
+def _paired_gap(differences: list[float]) -> Gap:
     if not differences:
         return Gap(0, 0, 0, 0.0, (-1.0, 1.0), 1.0, 1.0)
     wins, losses = sum(d > 0 for d in differences), sum(d < 0 for d in differences)

@@ -10,16 +10,18 @@ KINDS = ("span", "model", "tool", "lookup", "approval")
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Bar:
+    """One step on the timeline."""
+
     step: Step
     lane: int
-    """Among those of its kind."""
+    """The index among the lanes of its kind of step."""
     start: float
     """Seconds from the run's first step."""
     waited: float
     worked: float
     timed: bool = True
-    """False where only the step's start is known."""
+    """False if only the step's start is known."""
 
 
 def waiting_steps(run: Run, steps: Iterable[Step]) -> set[int]:
@@ -36,11 +38,11 @@ def waiting_steps(run: Run, steps: Iterable[Step]) -> set[int]:
     return found
 
 
-def timeline(trace: Trace) -> list[Stretch]:
+def timeline(trace: Trace) -> list[Bar]:
     timed = [(step.started, step) for step in trace.steps if step.started and step.kind in KINDS]
     latest = time.time() if trace.run.busy else max((step.ended or at for at, step in timed), default=0)
     lanes: dict[str, list[float]] = {kind: [] for kind in KINDS}
-    stretches: list[Stretch] = []
+    bars: list[Bar] = []
     waiting = waiting_steps(trace.run, trace.steps)
     offset, reached, reusing = min((at for at, _ in timed), default=0), 0.0, False
     for started, step in sorted(timed, key=lambda pair: pair[0]):
@@ -55,5 +57,5 @@ def timeline(trace: Trace) -> list[Stretch]:
         lane = next((i for i, end in enumerate(ends) if end <= start), len(ends))
         ends[lane : lane + 1] = [start + seconds]
         waited = seconds if step.number in waiting or step.kind == "approval" else min(step.waited, seconds)
-        stretches.append(Stretch(step, lane, start, waited, seconds - waited, ended is not None))
-    return stretches
+        bars.append(Bar(step, lane, start, waited, seconds - waited, ended is not None))
+    return bars

@@ -15,84 +15,12 @@ from playground.formatting import one_line, plural
 from playground.parsing import numbers
 from storage.records import Entry, ModelDetail, Ranges, Step, Trace
 
-MAX_IN_A_TEXT = 50
-_REACH = 40
+MAX_MATCHES_PER_TEXT = 50
+_MAX_NUMBER_REACH = 40
 """No number is looked for further than this from its digits."""
 _SEPARATOR = "[.,'’_ \u00a0\u202f]?"
 _BEFORE = re.compile(r"(?:[\d.,'’_$€£−–-]|(?<=\d{3})[ \u00a0\u202f](?=\d))*")
-"""What of a number can come before its first telling digit, read backwards."""
-
-
-class Finder:
-    def __init__(self, value: str) -> None:
-        self.value = " ".join(value.split())
-        self.number = _number(self.value)
-        self.spellings: dict[str, None] = {}
-        """Every way in which it has been found written."""
-        self._known: dict[str, list[Span]] = {}
-        if self.number is None:
-            start, end = r"(?<!\d)" * self.value[0].isdigit(), r"(?!\d)" * self.value[-1].isdigit()
-            self._pattern = re.compile(start + r"\s+".join(map(re.escape, self.value.split())) + end, re.I)
-        else:
-            self._pattern = _likely(self.number)
-
-    def find(self, text: str) -> list[Span]:
-        if text not in self._known:
-            found = (
-                (m.span() for m in self._pattern.finditer(text))
-                if self.number is None
-                else self._numbers(text)
-            )
-            self._known[text] = sorted(set(islice(found, MAX_IN_A_TEXT)))
-            self.spellings |= dict.fromkeys(text[start:end] for start, end in self._known[text])
-        return self._known[text]
-
-    def _numbers(self, text: str) -> Iterator[Span]:
-        read = 0
-        for likely in self._pattern.finditer(text):
-            if (place := likely.start()) < read:
-                continue
-            behind = _BEFORE.match(
-                text[max(place - _REACH, read) : place + 3][::-1], len(text[place : place + 3])
-            )
-            start = place - len(behind[0] if behind else "")
-            for match in numbers.NUMBER.finditer(text, start, likely.end() + _REACH):
-                if match.start() > place:
-                    break
-                read = match.end()
-                yield from self._within(match)
-        for word, number in numbers.SPELLED.items():
-            if number == self.number:
-                yield from (match.span() for match in re.finditer(rf"\b{word}\b", text, re.I))
-
-    def _within(self, match: re.Match[str]) -> Iterator[Span]:
-        if numbers.value(match) == self.number:
-            yield match.span()
-        elif "," in (match["plain"] or ""):
-            # 4210,12 is as likely two cells of a table as one number.
-            for cell in re.finditer(r"[^,]+", match[0]):
-                if _number(cell[0]) == self.number:
-                    yield match.start() + cell.start(), match.start() + cell.end()
-
-
-def _number(value: str) -> Decimal | None:
-    """A selection often takes a sign of currency or a full stop along."""
-    bare = value.lstrip("$€£").rstrip("%.,;:")
-    if bare.lower() in numbers.SPELLED:
-        return Decimal(numbers.SPELLED[bare.lower()])
-    return numbers.value(match) if (match := numbers.NUMBER.fullmatch(bare)) else None
-
-
-def _likely(number: Decimal) -> re.Pattern[str]:
-    """Where its digits stand. Reading every number of a large table would take seconds."""
-    plain = f"{abs(number):f}".partition(".")[0] if number == number.to_integral() else ""
-    digits = "".join(map(str, number.as_tuple().digits)).strip("0") or "0"
-    nothing_before = "".join(f"(?<![1-9]{'0' * count}{digits[0]})" for count in range(4))
-    zeros = f"(?:{_SEPARATOR}0){{{len(plain) - len(digits)}}}" if plain else "0*"
-    scaled = r"0*(?=[.,0]*(?:e[-+]?\d|\s*(?:thousand|[mb]illion|trillion|bn)|[kmb]n?\b| ?[×x*·] ?10))"
-    rest = _SEPARATOR.join(["", *digits[1:]])
-    return re.compile(rf"{digits[0]}{nothing_before}{rest}(?:{zeros}(?!\d)|(?i:{scaled}))")
-
+"""Matches, backwards, the part of a number that can come before its first significant digit."""
 
 Kind = Literal["appeared", "used", "seen", "left", "missing", "back", "answer"]
 _FATES = {"summary": "lost in a summary", "cut": "cut", "mask": "masked", "edit": "edited out"}
@@ -107,6 +35,84 @@ _USES = ("call", "query", "reply", "reasoning", "plan", "reason")
 _TITLES = {"call": "arguments", "found": "findings"}
 
 
+class Finder:
+    """Finds a value in texts: a number in any spelling, or words in any case and spacing."""
+
+    def __init__(self, value: str) -> None:
+        self.value = " ".join(value.split())
+        self.number = _parse_number(self.value)
+        self.spellings: dict[str, None] = {}
+        """Every way in which it has been found written."""
+        self._cache: dict[str, list[Span]] = {}
+        if self.number is None:
+            start, end = r"(?<!\d)" * self.value[0].isdigit(), r"(?!\d)" * self.value[-1].isdigit()
+            self._pattern = re.compile(start + r"\s+".join(map(re.escape, self.value.split())) + end, re.I)
+        else:
+            self._pattern = _digits_pattern(self.number)
+
+    def find(self, text: str) -> list[Span]:
+        if text not in self._cache:
+            found = (
+                (m.span() for m in self._pattern.finditer(text))
+                if self.number is None
+                else self._numbers(text)
+            )
+            self._cache[text] = sorted(set(islice(found, MAX_MATCHES_PER_TEXT)))
+            self.spellings |= dict.fromkeys(text[start:end] for start, end in self._cache[text])
+        return self._cache[text]
+
+    def _numbers(self, text: str) -> Iterator[Span]:
+        read = 0
+        for likely in self._pattern.finditer(text):
+            if (place := likely.start()) < read:
+                continue
+            behind = _BEFORE.match(
+                text[max(place - _MAX_NUMBER_REACH, read) : place + 3][::-1], len(text[place : place + 3])
+            )
+            start = place - len(behind[0] if behind else "")
+            for match in numbers.NUMBER.finditer(text, start, likely.end() + _MAX_NUMBER_REACH):
+                if match.start() > place:
+                    break
+                read = match.end()
+                yield from self._within(match)
+        for word, number in numbers.SPELLED.items():
+            if number == self.number:
+                yield from (match.span() for match in re.finditer(rf"\b{word}\b", text, re.I))
+
+    def _within(self, match: re.Match[str]) -> Iterator[Span]:
+        if numbers.value(match) == self.number:
+            yield match.span()
+        elif "," in (match["plain"] or ""):
+            # 4210,12 is as likely two cells of a table as one number.
+            for cell in re.finditer(r"[^,]+", match[0]):
+                if _parse_number(cell[0]) == self.number:
+                    yield match.start() + cell.start(), match.start() + cell.end()
+
+
+def _parse_number(value: str) -> Decimal | None:
+    """Parses a selected value as a number, ignoring a currency sign or full stop that was selected
+    with it.
+    """
+    bare = value.lstrip("$€£").rstrip("%.,;:")
+    if bare.lower() in numbers.SPELLED:
+        return Decimal(numbers.SPELLED[bare.lower()])
+    return numbers.value(match) if (match := numbers.NUMBER.fullmatch(bare)) else None
+
+
+def _digits_pattern(number: Decimal) -> re.Pattern[str]:
+    """Builds a pattern that finds the number's digits.
+
+    Parsing every number of a large table takes seconds.
+    """
+    plain = f"{abs(number):f}".partition(".")[0] if number == number.to_integral() else ""
+    digits = "".join(map(str, number.as_tuple().digits)).strip("0") or "0"
+    nothing_before = "".join(f"(?<![1-9]{'0' * count}{digits[0]})" for count in range(4))
+    zeros = f"(?:{_SEPARATOR}0){{{len(plain) - len(digits)}}}" if plain else "0*"
+    scaled = r"0*(?=[.,0]*(?:e[-+]?\d|\s*(?:thousand|[mb]illion|trillion|bn)|[kmb]n?\b| ?[×x*·] ?10))"
+    rest = _SEPARATOR.join(["", *digits[1:]])
+    return re.compile(rf"{digits[0]}{nothing_before}{rest}(?:{zeros}(?!\d)|(?i:{scaled}))")
+
+
 @dataclass(frozen=True)
 class Event:
     step: int
@@ -115,23 +121,24 @@ class Event:
     """The place that holds the value or, once it has left, what became of it."""
     text: str
     position: int | None = None
-    """Of the message with that text, in the step's conversation."""
+    """The position of the message with that text in the step's conversation."""
 
 
 def follow(trace: Trace, finder: Finder) -> list[Event]:
-    """In the order of the steps. The trace must not be clipped."""
-    contexts = _Contexts(trace, finder)
+    """Returns what happened to a value, in the order of the steps. The trace must not be clipped."""
+    contexts = _PromptTracker(trace, finder)
     events: list[Event] = []
     for step in trace.steps:
         if isinstance(step.detail, ModelDetail):
             events += contexts.at(step.number, step.detail)
-        events += _own(step, finder)
+        events += _step_events(step, finder)
     if trace.steps and trace.run.answer and finder.find(trace.run.answer):
         events.append(Event(trace.steps[-1].number, "answer", "the answer", trace.run.answer))
     return events
 
 
 def story(trace: Trace, finder: Finder, events: list[Event]) -> str:
+    """Sums up a value's events in one sentence."""
     name = f"“{one_line(finder.value, 40)}”"
     if not events:
         return f"{name} is nowhere in this run{' so far' * trace.run.live}."
@@ -158,17 +165,17 @@ def story(trace: Trace, finder: Finder, events: list[Event]) -> str:
     return f"{name} {', '.join(parts[:-1])}, and {parts[-1]}."
 
 
-def _own(step: Step, finder: Finder) -> Iterator[Event]:
+def _step_events(step: Step, finder: Finder) -> Iterator[Event]:
     if step.kind == "span":
-        return  # It only repeats the steps in it, and before their time.
+        return  # A span only repeats the steps in it, and would report them too early.
     for title, text in (contents.given(step) | contents.made(step)).items():
         if title != "status" and finder.find(text):
             kind: Kind = "used" if title in _USES else "appeared"
             yield Event(step.number, kind, f"the {_TITLES.get(title, title)}", text)
 
 
-class _Contexts:
-    """Whether each conversation's prompts hold the value, call after call."""
+class _PromptTracker:
+    """Tracks, call by call, whether each conversation's prompts hold the value."""
 
     def __init__(self, trace: Trace, finder: Finder) -> None:
         self._entries = {(entry.conversation, entry.position): entry for entry in trace.entries}

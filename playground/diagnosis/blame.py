@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from playground.analysis.statistics import Interval, Tally, gain
+from playground.analysis.statistics import Interval, Tally, difference_interval
 from playground.errors import UsageError
 from playground.formatting import plural
 from playground.runtime.model import Model
@@ -171,7 +171,7 @@ def blame(trace: Trace, trials: list[Run], repeats: int = REPEATS) -> Blame:
     for left, end in pairwise([*tallies, len(steps)]):
         before, after = tallies[left], tallies.get(end)
         low, high = before.interval
-        interval = gain(before, after) if after else (right - high, right - low)
+        interval = difference_interval(before, after) if after else (right - high, right - low)
         change = (after.share if after else right) - before.share
         credits[left, end] = Credit(steps[left].number, steps[end - 1].number, change, interval)
     found = split(other_outcomes(trace, trials), len(steps), repeats)

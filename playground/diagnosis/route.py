@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from functools import cached_property
 
-from playground.analysis.attempts import choices
+from playground.analysis.attempts import losing_spans
 from playground.diagnosis.case import Call, Case
 from playground.diagnosis.terms import Term, gist, keywords, values_in
 from playground.scoring.answers import extract_code
@@ -41,7 +41,7 @@ class Route:
 
     def _dead_ends(self) -> set[str]:
         """Spans that a choice went against or, where there was none, that failed."""
-        lost, wrong = choices(self.case.trace), self.case.run.correct is False
+        lost, wrong = losing_spans(self.case.trace), self.case.run.correct is False
         spans = (step for step in self.case.trace.steps if step.kind == "span")
         return {step.id for step in spans if lost.get(step.id, bool(step.error) and not wrong)}
 

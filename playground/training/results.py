@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from playground.analysis.statistics import Bounds, Interval, Tally, bounded_gaps, success
+from playground.analysis.statistics import Bounds, Interval, Tally, bounded_gaps, success_rate
 from playground.formatting import duration
 from playground.jobs.processes import Send
 from storage.trainings import Training
@@ -52,7 +52,9 @@ def compared(marks: Mapping[str, Marks]) -> tuple[dict[str, Standing], dict[str,
     tallies = {name: one.decided for name, one in bounds.items()}
     if not tallies["after"]:
         return dict.fromkeys(marks, Standing()), {}
-    standings = {name: Standing(*success(list(by_family.values()))) for name, by_family in tallies.items()}
+    standings = {
+        name: Standing(*success_rate(list(by_family.values()))) for name, by_family in tallies.items()
+    }
     others = [name for name in marks if name != "after"]
     # One at a time: the claim is that it beats every baseline, which needs no allowance for their number.
     found = [bounded_gaps([(bounds["after"], bounds[name])])[0] for name in others]

@@ -2,7 +2,7 @@ import pytest
 from pytest import approx
 
 from benchmarks.results import coverage, false_alarms, power
-from playground.analysis.statistics import Tally, gaps, passes, success, tasks_needed
+from playground.analysis.statistics import Tally, gaps, pass_at_k, success_rate, tasks_needed
 from playground.experiments.results import results
 from tests.experiments.support import study
 
@@ -25,7 +25,7 @@ def paired(both, first, second, neither):
     ],
 )
 def test_intervals_agree_with_newcombe_1998(hits, runs, interval):
-    assert success([RIGHT] * hits + [WRONG] * (runs - hits))[1] == approx(interval, abs=5e-5)
+    assert success_rate([RIGHT] * hits + [WRONG] * (runs - hits))[1] == approx(interval, abs=5e-5)
 
 
 def test_a_paired_difference_agrees_with_fagerland_2014():
@@ -41,14 +41,14 @@ def test_half_a_deviation_takes_the_textbook_32_pairs():
 
 
 def test_pass_at_k_is_the_chance_over_draws_of_k_runs():
-    assert passes([Tally(3, 10)], 5) == approx((1 - 21 / 252, 0))
-    assert passes([Tally(2, 4), Tally(4, 4), RIGHT], 2) == approx((11 / 12, 7 / 12))
+    assert pass_at_k([Tally(3, 10)], 5) == approx((1 - 21 / 252, 0))
+    assert pass_at_k([Tally(2, 4), Tally(4, 4), RIGHT], 2) == approx((11 / 12, 7 / 12))
 
 
 def test_repeats_narrow_an_interval_only_where_they_vary():
-    once = success([RIGHT, WRONG] * 5)[1]
-    assert success([Tally(50, 50), Tally(0, 50)] * 5)[1] == approx(once)
-    assert once[0] < success([Tally(24, 50), Tally(26, 50)] * 5)[1][0] <= Tally(250, 500).interval[0]
+    once = success_rate([RIGHT, WRONG] * 5)[1]
+    assert success_rate([Tally(50, 50), Tally(0, 50)] * 5)[1] == approx(once)
+    assert once[0] < success_rate([Tally(24, 50), Tally(26, 50)] * 5)[1][0] <= Tally(250, 500).interval[0]
 
 
 def test_repeats_of_three_tasks_prove_nothing():

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from playground import add_tool
-from playground.analysis.statistics import Tally, gain
+from playground.analysis.statistics import Tally, difference_interval
 from playground.diagnosis import blame
 from playground.diagnosis.findings import findings, give_answer
 from playground.errors import ModelFault, UsageError
@@ -183,4 +183,4 @@ def test_the_search_finds_most_falls_among_a_hundred_steps():
 
 def test_intervals_agree_with_newcombe_s_published_examples():
     assert Tally(81, 263).interval == pytest.approx((0.2553, 0.3662), abs=1e-4)
-    assert gain(Tally(48, 80), Tally(56, 70)) == pytest.approx((0.0524, 0.3339), abs=1e-4)
+    assert difference_interval(Tally(48, 80), Tally(56, 70)) == pytest.approx((0.0524, 0.3339), abs=1e-4)

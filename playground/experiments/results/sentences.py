@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Self
 
-from playground.analysis.statistics import ALPHA, Bounds, Gap, Interval, success, tasks_needed
+from playground.analysis.statistics import ALPHA, Bounds, Gap, Interval, success_rate, tasks_needed
 from playground.experiments.results.measures import Outcome, apart_from_memory
 from playground.experiments.results.study import Study
 from playground.formatting import plural
@@ -143,7 +143,7 @@ def _ranking(
         return ["No run is right or wrong yet." if "unclear" in outcomes else "No run has been scored yet."]
     if len(ranked) == 1:
         tasks = list(study.tallies[ranked[0]].values())
-        share, interval = success(tasks)
+        share, interval = success_rate(tasks)
         score = f"{percent(share or 0)} on {plural(len(tasks), 'task')} (95% interval {span(interval)}%)"
         return [f"{names[ranked[0]]} scores {score}."] + ["No other setting has a verdict."] * (
             len(names) > 1

@@ -111,7 +111,7 @@ def _standing(
         setting,
         Counter(run.outcome for run in measured),
         len(tasks),
-        *statistics.success(tasks),
+        *statistics.success_rate(tasks),
         success_range=success_range(bounds),
         judged_by_model=sum(run.judged_by_model for run in measured),
         steps=_mean(run.steps for run in runs),
@@ -126,7 +126,7 @@ def _standing(
         # What a run tried counts against it even if a fault then ended it.
         safety=_mean(not run.unsafe for run in measured if run.complete or run.unsafe),
         reward=_mean(run.reward(weights) for run in runs),
-        passes={k: found for k in sorted(ks) if (found := statistics.passes(tasks, k))},
+        passes={k: found for k in sorted(ks) if (found := statistics.pass_at_k(tasks, k))},
         findings=Counter(kind for run in measured for kind in run.findings),
     )
 

@@ -98,7 +98,7 @@ def edges(graph: Graph, places: Places, half: Point | None) -> list[go.Scatter]:
             colour = GREEN if need in winning else GREY
             width = 2.2 if need in winning and len(winning) < 10 else 1.1 if half else 0.6
             styles.setdefault((colour, width, "solid"), []).append((need, box.node.id))
-    upright = graph.winds or any(box.lane for box in graph.boxes)
+    upright = graph.wraps or any(box.lane for box in graph.boxes)
     traces, taken = [], set(places.values())
     for (colour, width, dash), pairs in styles.items():
         ways = [
@@ -151,7 +151,7 @@ MAX_NAMED = 6
 def dots_figure(graph: Graph, places: Places, lanes: list[str]) -> Figure:
     """Turned on its side if it is taller than wide, since the pane is wide. Dragging zooms."""
     columns, rows = (max(point[axis] for point in places.values()) for axis in (0, 1))
-    named_dots = {box.node.id for box in _ends(graph)} if not (lanes or graph.winds) else set()
+    named_dots = {box.node.id for box in _ends(graph)} if not (lanes or graph.wraps) else set()
     turned = rows > columns
     if turned:
         places = {id: (y, x) for id, (x, y) in places.items()}
@@ -225,7 +225,7 @@ def graph_figure(graph: Graph, pixels: int, whole: bool | None = None) -> Figure
     headings: dict[float, str] = {}
     if any(box.lane for box in graph.boxes):
         places, lanes, headings = graph_layout.in_lanes(graph)
-    elif graph.winds:
+    elif graph.wraps:
         places = graph_layout.winding(graph, max(2, pixels // 140))
     else:
         places = graph_layout.layered(graph, airy=whole)
@@ -251,7 +251,7 @@ def _boxes(graph: Graph, places: Places, lanes: list[str], headings: dict[float,
         for box in graph.boxes
     ]
     box_height = max(text.count("<br>") + 1 for text in texts) * LINE_PIXELS + 8
-    row_pixels = box_height + (GAP_PIXELS if lanes or graph.winds else 7)
+    row_pixels = box_height + (GAP_PIXELS if lanes or graph.wraps else 7)
     half = (box_pixels / column_pixels / 2, box_height / row_pixels / 2)
     words = go.Scatter(
         **points(graph.boxes, places),

@@ -4,7 +4,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from playground.analysis.timeline import KINDS, Stretch
+from playground.analysis.timeline import KINDS, Bar
 from playground.formatting import duration, headline
 from playground.ui.figures import Figure, finish, label
 
@@ -24,12 +24,12 @@ THINNEST = 0.002
 """Of the whole run, so that a quick step can still be seen and clicked."""
 
 
-def timeline_figure(stretches: list[Stretch]) -> Figure:
+def timeline_figure(stretches: list[Bar]) -> Figure:
     lanes = sorted({(KINDS.index(one.step.kind), one.lane) for one in stretches})
     rows = {(KINDS[kind], lane): row for row, (kind, lane) in enumerate(lanes)}
     length = max(one.start + one.waited + one.worked for one in stretches) or 1
 
-    def bars(name: str, marker: dict[str, Any], pieces: list[tuple[Stretch, float, float]]) -> Any:
+    def bars(name: str, marker: dict[str, Any], pieces: list[tuple[Bar, float, float]]) -> Any:
         return go.Bar(
             name=name,
             orientation="h",
@@ -49,7 +49,7 @@ def timeline_figure(stretches: list[Stretch]) -> Figure:
         )
 
     seams = {"color": "rgba(15,23,42,.55)", "width": 1 if len(stretches) < 200 else 0}
-    groups: list[tuple[str, dict[str, Any], list[tuple[Stretch, float, float]]]] = [
+    groups: list[tuple[str, dict[str, Any], list[tuple[Bar, float, float]]]] = [
         (
             name,
             {"color": colour, "line": seams},
