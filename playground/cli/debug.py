@@ -18,16 +18,26 @@ from playground.cli.options import (
     add_tools,
     key_in,
     opened,
-    see_through,
 )
-from playground.cli.output import follow, progress, say
+from playground.cli.output import (
+    follow,
+    follow_and_exit,
+    print_estimate,
+    print_trace,
+    progress,
+    say,
+)
 from playground.cli.windows import input_is_terminal
 from playground.diagnosis import blame as diagnosis_blame
 from playground.diagnosis import explain as diagnosis_explain
 from playground.diagnosis.blame import Blame
+from playground.diagnosis.findings import findings, give_answer
+from playground.service import edits, forks
 from playground.service.playground import Playground
+from playground.service.what_if import what_if as estimate
 from storage.findings import Finding
 from storage.records import Run, Trace
+from storage.secrets import register_url
 
 BAR = 20
 
@@ -146,8 +156,6 @@ def fork(
     as_json: Json = False,
 ) -> None:
     """Change one step of a run and go on from there, as a new run. Of an import, one call is sent again."""
-    from playground.service import edits
-
     add_tools(tools_file, mcp_config)
     with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
         trace = playground.store.trace(run_id)
@@ -160,7 +168,7 @@ def fork(
                 **{"model": model, "base_url": base_url, "memory": memory, "budget": budget},
             }
         )
-        see_through(playground, playground.fork(run_id, step, edit, key_in(key_env)), as_json)
+        follow_and_exit(playground, playground.fork(run_id, step, edit, key_in(key_env)), as_json)
 
 
 def resume(
@@ -180,14 +188,12 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Carry on a run that did not finish, as a new run. A limit that it reached is doubled, but for cost."""
-    from storage.secrets import register_url
-
     register_url(base_url or "")
     given = {"model_calls": max_steps, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}
     limits = {name: limit for name, limit in given.items() if limit is not None}
     add_tools(tools_file, mcp_config)
     with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
-        see_through(playground, playground.resume(run_id, limits, key_in(key_env)), as_json)
+        follow_and_exit(playground, playground.resume(run_id, limits, key_in(key_env)), as_json)
 
 
 def diagnose(
@@ -205,10 +211,6 @@ def diagnose(
     as_json: Json = False,
 ) -> None:
     """List what went wrong in a run, likeliest cause first."""
-
-    from playground.diagnosis import findings as diagnosis_findings
-    from playground.service import forks
-
     if (model or base_url) and not explain:
         raise typer.BadParameter(
             "It picks the model for --explain, which is not given.", param_hint="--model"
@@ -216,10 +218,33 @@ def diagnose(
     add_tools(tools_file, mcp_config)
     with opened(allow_private=allow_private) as playground:
         if expect is not None:
-            diagnosis_findings.give_answer(playground.store, run_id, expect)
+            give_answer(playground.store, run_id, expect)
         trace, key = forks.readable(playground.store, run_id, "Diagnose"), key_in(key_env)
         own_key = None if model or base_url else key
         blamed = run_blame(playground, trace, repeats, own_key) if blame else None
         opinion = ask_opinion(playground, trace, model, base_url, key) if explain else None
-        report(trace, diagnosis_findings.findings(playground.store, trace.run), blamed, opinion, as_json)
+        report(trace, findings(playground.store, trace.run), blamed, opinion, as_json)
     raise typer.Exit(bool((opinion and opinion.error) or (blamed and blamed.error)))
+
+
+def replay(run_id: RunId, as_json: Json = False) -> None:
+    """Run a saved run again from its record, with no model. Exits 1 if it diverges."""
+    with opened() as playground:
+        replayed = playground.wait(playground.replay(run_id))
+        print_trace(playground.store, replayed.id, as_json)
+    raise typer.Exit(replayed.diverged)
+
+
+def what_if(
+    run_id: RunId,
+    memory: Annotated[str | None, Option(help="Unset, the run's own.")] = None,
+    budget: Annotated[int | None, Option(min=0, help="Unset, the run's own; 0 for none.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Estimate what a saved run would have sent under another memory or budget, with no model."""
+    with opened() as playground:
+        trace = playground.store.trace(run_id)
+        spec = trace.run.spec
+        memory = memory or ("full" if trace.run.imported else spec["memory"])
+        found = estimate(playground.store, trace, memory, spec["budget"] if budget is None else budget)
+    print_estimate(trace.run, found, as_json)

@@ -15,7 +15,11 @@ from playground.analysis.diff import text as diff_text
 from playground.analysis.diff.steps import Row
 from playground.analysis.diff.totals import like_with_like
 from playground.cli.options import Json, opened
-from playground.cli.output import say, step_line
+from playground.cli.output import (
+    say,
+    step_line,
+)
+from playground.service.resend import narrowed
 from playground.service.run_json import run_document
 from storage.records import ModelDetail, Step, Trace
 
@@ -144,8 +148,5 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Line up two runs, and show where they differ."""
-
-    from playground.service.resend import narrowed
-
     with opened() as playground:
         print_diff(narrowed([playground.store.trace(a), playground.store.trace(b)]), as_json)

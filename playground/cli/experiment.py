@@ -24,14 +24,19 @@ from playground.cli.options import (
     key_in,
     opened,
 )
-from playground.cli.output import progress, say
+from playground.cli.output import (
+    progress,
+    say,
+)
 from playground.cli.windows import input_is_terminal
 from playground.errors import UsageError
 from playground.experiments import cluster, results, runner
+from playground.experiments.cluster import Launch
 from playground.experiments.grid import design_of, only_server, read_grid, with_limits
 from playground.experiments.preflight import forecast, problems
 from playground.formatting import plural
 from playground.loaders.review import Review, parse_answers
+from playground.runtime.spec import BUILT_IN_MODEL
 from playground.service.playground import Playground
 from storage import Store
 from storage.files import write_file
@@ -295,10 +300,6 @@ def experiment(
     as_json: Json = False,
 ) -> None:
     """Run every combination of settings on a set of tasks, and say which is better."""
-
-    from playground.experiments.cluster import Launch
-    from playground.runtime.spec import BUILT_IN_MODEL
-
     if bool(tasks) == bool(resume):
         raise typer.BadParameter("Give either the tasks or --resume.", param_hint="TASKS")
     for flag in context.command.params if resume else ():
@@ -353,7 +354,6 @@ def experiments(
     as_json: Json = False,
 ) -> None:
     """List saved experiments, or show one's results."""
-
     with opened() as playground:
         if id:
             Wanted(against, out, min_success, as_json).checked(playground.store).report(playground.store, id)

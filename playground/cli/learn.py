@@ -12,7 +12,10 @@ import typer
 from typer import Argument, Option
 
 from playground.cli.options import Json, KeyEnv, McpConfig, ToolsFiles, add_tools, key_in, opened
-from playground.cli.output import progress, say
+from playground.cli.output import (
+    progress,
+    say,
+)
 from playground.parsing.text_files import read_text
 from playground.service.playground import Playground
 from playground.training import evaluation, jobs, results
@@ -141,7 +144,10 @@ def _lines(training: Training, document: dict[str, Any]) -> list[str]:
 
 
 app = typer.Typer(
-    help="Train on text or on runs, and measure the result. Needs: make learn", rich_markup_mode=None
+    name="learn",
+    help="Train on text or on runs, and measure the result. Needs: make learn",
+    add_completion=False,
+    rich_markup_mode=None,
 )
 
 Seed = Annotated[int, Option(help="Decides the split, the samples and the order of training.")]
@@ -190,7 +196,6 @@ def toolformer(
     as_json: Json = False,
 ) -> None:
     """Teach a small model to call the calculator and days_between inside its text."""
-
     values = {
         "threshold": threshold,
         "texts": texts,
@@ -279,7 +284,6 @@ def show(
     as_json: Json = False,
 ) -> None:
     """List the trainings, or show one's result."""
-
     with opened() as playground:
         report(playground.store, name, as_json) if name else listing(playground.store, as_json)
 
@@ -291,7 +295,6 @@ def try_(
     as_json: Json = False,
 ) -> None:
     """Have a trained Toolformer go on from the start of a text."""
-
     with opened() as playground:
         write(playground.store, name, text, as_json)
 
@@ -299,9 +302,6 @@ def try_(
 @app.command()
 def delete(name: Annotated[str, Argument(metavar="NAME")], as_json: Json = False) -> None:
     """Delete a training and its model."""
-
-    from playground.training import jobs
-
     with opened() as playground:
         jobs.delete(playground.store, name)
         listing(playground.store, as_json)

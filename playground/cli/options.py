@@ -1,4 +1,7 @@
-"""What the commands that start runs share: their flags, and the playground those set up."""
+"""The flags that several commands share, and the playground or store that they open.
+
+The service is imported only where it is used, because it loads every strategy, tool and model.
+"""
 
 import os
 from collections.abc import Iterator
@@ -6,14 +9,16 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
 from playground.cli.windows import input_is_terminal
+from playground.config import data_folder
+from playground.errors import UsageError
+from storage import Store
+from storage.secrets import register
 
 if TYPE_CHECKING:
     from playground.service.playground import Playground
-    from storage import Store
 
 Json = Annotated[bool, Option("--json", help="Print one JSON document; progress goes to stderr.")]
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or the start of it.")]
@@ -43,11 +48,8 @@ def opened(folder: Path | None = None, **settings: bool) -> Iterator["Playground
         yield playground
 
 
-def stored() -> "Store":
-    """For a command that only reads or copies. It spares the import of every strategy, tool and model."""
-    from playground.config import data_folder
-    from storage import Store
-
+def stored() -> Store:
+    """Opens only the database, for a command that starts no run."""
     return Store(data_folder() / "runs.db")
 
 
@@ -59,23 +61,7 @@ def add_tools(files: list[Path] | None, mcp_config: Path | None) -> list[str]:
 
 
 def key_in(variable: str | None) -> str | None:
-    from playground.errors import UsageError
-    from storage.secrets import register
-
     if variable and not os.environ.get(variable):
         raise UsageError("The variable named by --key-env is not set. Give its name, not the key itself.")
     register(key := os.environ[variable] if variable else None)
     return key
-
-
-def see_through(playground: "Playground", run_id: str, as_json: bool) -> None:
-    """Follow a run to its end, print it, and exit. Ctrl-C stops it."""
-    from playground.cli import output
-
-    try:
-        ended = output.follow(playground, run_id)
-    except (KeyboardInterrupt, EOFError):
-        playground.stop(run_id)
-        ended = playground.wait(run_id)
-    output.trace(playground.store, run_id, as_json, steps=False)
-    raise typer.Exit(ended.status != "finished")

@@ -8,16 +8,18 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING, TextIO
 
+import typer
+
 from playground import formatting
 from playground.analysis.runs import folded
 from playground.errors import UsageError
-from playground.service.playground import Playground
 from playground.service.run_json import run_document, trace_document
 from storage import Store, StoreError
 from storage.records import Decision, Question, Run, Step
 from storage.uploads import Upload
 
 if TYPE_CHECKING:
+    from playground.service.playground import Playground
     from playground.service.what_if import Estimate
 
 
@@ -35,7 +37,7 @@ def progress(text: str) -> None:
     say(text, sys.stderr)
 
 
-def trace(store: Store, run_id: str, as_json: bool, steps: bool = True) -> None:
+def print_trace(store: Store, run_id: str, as_json: bool, steps: bool = True) -> None:
     found = store.trace(run_id, None if as_json else formatting.CLIP)
     run = found.run
     if as_json:
@@ -75,7 +77,7 @@ def trace(store: Store, run_id: str, as_json: bool, steps: bool = True) -> None:
             say(f"{label}: {text}")
 
 
-def runs(found: list[Run], as_json: bool) -> None:
+def print_runs(found: list[Run], as_json: bool) -> None:
     if as_json:
         print(json.dumps([run_document(run) for run in found], indent=2))
         return
@@ -95,7 +97,7 @@ def runs(found: list[Run], as_json: bool) -> None:
             say(f"{'':32}{formatting.one_line(reason, 100)}")
 
 
-def choices(entries: list[dict[str, str]], as_json: bool) -> None:
+def print_choices(entries: list[dict[str, str]], as_json: bool) -> None:
     if as_json:
         print(json.dumps(entries, indent=2))
         return
@@ -104,7 +106,7 @@ def choices(entries: list[dict[str, str]], as_json: bool) -> None:
         say(f"{entry['name']:{width}}  {entry['description']}")
 
 
-def estimate(run: Run, found: "Estimate", as_json: bool) -> None:
+def print_estimate(run: Run, found: "Estimate", as_json: bool) -> None:
     if as_json:
         figures = {name: getattr(found, name) for name in ("input_tokens", "memory_calls", "cost")}
         print(json.dumps({"estimated": True, **figures}, indent=2))
@@ -112,7 +114,7 @@ def estimate(run: Run, found: "Estimate", as_json: bool) -> None:
         say(f"An estimate over the recorded history: {found.beside(run)}")
 
 
-def uploads(found: list[Upload], as_json: bool) -> None:
+def print_uploads(found: list[Upload], as_json: bool) -> None:
     if as_json:
         print(json.dumps([asdict(upload) for upload in found], indent=2))
         return
@@ -130,7 +132,7 @@ def step_line(step: Step, depth: int) -> str:
     return f"{step.number:4} {step.kind:6} {indent}{did}{f' → {result}' if result else ''}{flags}"
 
 
-def follow(playground: Playground, run_id: str) -> Run:
+def follow(playground: "Playground", run_id: str) -> Run:
     revision, stage, answered = -1, None, None
     shown: set[int] = set()
     while True:
@@ -190,3 +192,14 @@ def _ask(question: Question, step: Step | None) -> Decision:
     if reply.lower() in ("y", "yes") or reply.startswith("{"):
         return Decision("approve", reply if reply.startswith("{") else None)
     return Decision("refuse", reason="" if reply.lower() in ("n", "no") else reply)
+
+
+def follow_and_exit(playground: "Playground", run_id: str, as_json: bool) -> None:
+    """Follows a run to its end, prints it, and exits. Ctrl-C stops it."""
+    try:
+        ended = follow(playground, run_id)
+    except (KeyboardInterrupt, EOFError):
+        playground.stop(run_id)
+        ended = playground.wait(run_id)
+    print_trace(playground.store, run_id, as_json, steps=False)
+    raise typer.Exit(ended.status != "finished")

@@ -18,8 +18,16 @@ from playground.cli.options import (
     add_tools,
     key_in,
     opened,
-    see_through,
 )
+from playground.cli.output import (
+    follow_and_exit,
+    progress,
+)
+from playground.models.catalog import destination
+from playground.parsing.text_files import read_bytes, read_text
+from playground.scoring.settings import with_scorer
+from playground.service import teams
+from playground.service.specs import read_spec
 
 Scorer = Annotated[
     str | None,
@@ -80,11 +88,6 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run one task and store the run."""
-    from playground.cli import output
-    from playground.models.catalog import destination
-    from playground.scoring.settings import with_scorer
-    from playground.service.specs import read_spec
-
     own = add_tools(tools_file, mcp_config)
     values: dict[str, Any] = {
         **with_scorer({"task": task, "expected": expect}, scorer),
@@ -112,10 +115,8 @@ def run(
     with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
         run_id = playground.start(spec, key_in(key_env))
         if documents or table:
-            output.progress(
-                f"What the agent reads of your files goes to {destination(spec.model, base_url)}."
-            )
-        see_through(playground, run_id, as_json)
+            progress(f"What the agent reads of your files goes to {destination(spec.model, base_url)}.")
+        follow_and_exit(playground, run_id, as_json)
 
 
 def follow_up(
@@ -132,7 +133,7 @@ def follow_up(
     """Ask a finished run a further question, in the same conversation."""
     add_tools(tools_file, mcp_config)
     with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
-        see_through(playground, playground.follow_up(run_id, task, expect, key_in(key_env)), as_json)
+        follow_and_exit(playground, playground.follow_up(run_id, task, expect, key_in(key_env)), as_json)
 
 
 def _options(pairs: list[str]) -> dict[str, dict[str, str]]:
@@ -147,8 +148,6 @@ def _options(pairs: list[str]) -> dict[str, dict[str, str]]:
 
 
 def team_named(name: str) -> Any:
-    from playground.parsing.text_files import read_bytes
-    from playground.service import teams
 
     if (path := Path(name)).suffix.lower() != ".json":
         return name
@@ -156,7 +155,6 @@ def team_named(name: str) -> Any:
 
 
 def workspace(paths: list[Path]) -> dict[str, str]:
-    from playground.parsing.text_files import read_text
 
     files: dict[str, str] = {}
     for path in paths:

@@ -3,16 +3,23 @@
 import json
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from playground.cli.options import Json, opened
-
-if TYPE_CHECKING:
-    from storage import Store
-
+from playground.cli.output import (
+    print_runs,
+    progress,
+    say,
+)
+from playground.errors import UsageError
+from playground.traces import exporters, limits
+from playground.traces.import_file import import_file
+from playground.traces.importers import atif
+from storage import Store, StoreError
+from storage.files import write_file
 
 ResultsOnly = Annotated[bool, Option("--results-only", help="For html: leave out the text of every step.")]
 Disagreeing = Annotated[
@@ -20,11 +27,11 @@ Disagreeing = Annotated[
 ]
 
 
-def html(store: "Store", names: list[str], results_only: bool, disagreeing: bool) -> tuple[list[str], bytes]:
+def html(store: Store, names: list[str], results_only: bool, disagreeing: bool) -> tuple[list[str], bytes]:
     """The runs reported on, and the file. A single name that is no run's may be an experiment's."""
+    # Only a report needs these, and they load plotly.
     from playground.experiments.results import study_of
     from playground.ui import report
-    from storage import StoreError
 
     wanted = report.Wanted(results_only=results_only, disagreeing=disagreeing)
     try:
@@ -53,9 +60,6 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Import runs from files, and list those that are new. Exits 1 if a file is refused."""
-    from playground.cli import output
-    from playground.errors import UsageError
-
     stored: list[str] = []
     refused = False
     with opened() as playground:
@@ -65,30 +69,26 @@ def import_(
             except (UsageError, OSError) as error:
                 refused = True
                 cause = f"{file}: {error.strerror}." if isinstance(error, OSError) else error
-                output.progress(f"Error: {cause}")
+                progress(f"Error: {cause}")
         if stored or as_json:
-            output.runs([playground.store.runs.read(run_id) for run_id in dict.fromkeys(stored)], as_json)
+            print_runs([playground.store.runs.read(run_id) for run_id in dict.fromkeys(stored)], as_json)
     raise typer.Exit(refused)
 
 
-def _import(store: "Store", file: Path) -> tuple[str, ...]:
-    from playground.cli import output
-    from playground.traces import limits
-    from playground.traces.import_file import import_file
-    from playground.traces.importers import atif
+def _import(store: Store, file: Path) -> tuple[str, ...]:
 
     if (data := atif.packed(file)) is None:
         limits.check_size(str(file), file.stat().st_size)
         with file.open("rb") as stream:
             data = stream.read(limits.MAX_BYTES + 1)  # A pipe has no size.
     told = time.monotonic()
-    for progress in import_file(store, str(file), data):
-        if progress.result:
-            output.progress(progress.phrase)
-            return progress.result.stored
+    for stage in import_file(store, str(file), data):
+        if stage.result:
+            progress(stage.phrase)
+            return stage.result.stored
         if time.monotonic() - told > QUIET_SECONDS:
             told = time.monotonic()
-            output.progress(f"{progress.phrase}: {progress.share:.0%}")
+            progress(f"{stage.phrase}: {stage.share:.0%}")
     return ()
 
 
@@ -111,11 +111,6 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write runs to one file."""
-    from playground.cli import output
-    from playground.errors import UsageError
-    from playground.traces import exporters
-    from storage.files import write_file
-
     with opened() as playground:
         if name == exporters.REPORT:
             run_ids, data = html(playground.store, runs, results_only, disagreeing)
@@ -125,7 +120,7 @@ def export(
             named = list(dict.fromkeys(playground.store.runs.get(run).id for run in runs))
             run_ids = list(exporters.included(playground.store, name, named))
             if len(run_ids) < len(named):
-                output.progress(
+                progress(
                     f"Left out {len(named) - len(run_ids):,} of {len(named):,} runs that are not known to be "
                     "right. The format sft-all takes them too."
                 )
@@ -138,4 +133,4 @@ def export(
     if as_json:
         print(json.dumps({"path": str(out), "format": name, "runs": run_ids, "bytes": len(data)}, indent=2))
     else:
-        output.say(f"Wrote {len(run_ids):,} run{'s' * (len(run_ids) > 1)} to {out}")
+        say(f"Wrote {len(run_ids):,} run{'s' * (len(run_ids) > 1)} to {out}")

@@ -1,17 +1,23 @@
-"""The commands that change stored verdicts. Each imports what it needs when called, to keep --help quick."""
+"""The commands that change stored verdicts."""
 
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 from typer import Argument, Option
 
 from playground.cli.options import Json, KeyEnv, key_in, opened
-
-if TYPE_CHECKING:
-    from playground.service.verdicts import Review
-    from storage import Store
+from playground.cli.output import (
+    progress,
+    say,
+)
+from playground.experiments.results import study_of
+from playground.formatting import one_line
+from playground.service import verdicts
+from playground.service.specs import read_spec
+from playground.service.verdicts import Review
+from storage import Store
 
 REPORT_SECONDS = 1.0
 RunIds = Annotated[list[str] | None, Argument(metavar="[RUN]...", help="Runs' ids, or the starts of them.")]
@@ -20,8 +26,6 @@ Experiment = Annotated[str | None, Option(metavar="ID", help="Take the runs of t
 
 def rescore(run_ids: RunIds = None, experiment: Experiment = None, as_json: Json = False) -> None:
     """Score saved runs again by today's rules, with no model, and say what changed."""
-    from playground.service import verdicts
-
     with opened() as playground:
         _report(verdicts.rescore(playground, _picked(playground.store, run_ids, experiment)), as_json)
 
@@ -35,9 +39,6 @@ def judge(
     as_json: Json = False,
 ) -> None:
     """Have a model settle the runs whose verdict is unclear. Exits 1 if it could not settle one."""
-    from playground.service import verdicts
-    from playground.service.specs import read_spec
-
     with opened() as playground:
         picked = _picked(playground.store, run_ids, experiment, only_unclear=True)
         spec = read_spec({"task": "?", "model": model, "base_url": base_url})
@@ -45,20 +46,16 @@ def judge(
 
 
 def _picked(
-    store: "Store", run_ids: list[str] | None, experiment: str | None, only_unclear: bool = False
+    store: Store, run_ids: list[str] | None, experiment: str | None, only_unclear: bool = False
 ) -> list[str]:
-    from playground.experiments.results import study_of
 
     if bool(run_ids) == bool(experiment):
         raise typer.BadParameter("Give either runs or --experiment.", param_hint="RUN")
     return run_ids or study_of(store, experiment or "").run_ids("unclear" if only_unclear else None)
 
 
-def _report(review: "Review", as_json: bool) -> NoReturn:
+def _report(review: Review, as_json: bool) -> NoReturn:
     """Follows a review to its end, prints it, and exits. Ctrl-C stops it."""
-    from playground.cli.output import progress, say
-    from playground.formatting import one_line
-
     shown = ""
     while not review.ended.is_set():
         try:

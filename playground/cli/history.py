@@ -1,0 +1,49 @@
+"""The commands `runs`, `show` and `backup`. They need only the store, so they start quickly."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from playground.cli.options import (
+    Json,
+    RunId,
+    stored,
+)
+from playground.cli.output import (
+    print_runs,
+    print_trace,
+)
+from storage import maintenance
+from storage.runs import Query
+
+
+def runs(
+    search: Annotated[str, Option(help="Words in the name, task, answer, error, notes or findings.")] = "",
+    limit: Annotated[int, Option(min=1, max=10**9)] = 50,
+    as_json: Json = False,
+) -> None:
+    """List saved runs, newest first."""
+    store = stored()
+    if search:
+        from playground.diagnosis.findings import catch_up  # Slow to load, and only a search needs it.
+
+        if unread := catch_up(store, hidden=False, seconds=10):
+            print(f"Search again to include the findings of {unread:,} older runs.", file=sys.stderr)
+    print_runs(store.runs.find(Query(search=search, limit=limit)), as_json)
+
+
+def show(run_id: RunId, as_json: Json = False) -> None:
+    """Show one run with its steps."""
+    print_trace(stored(), run_id, as_json)
+
+
+def backup(
+    path: Annotated[Path, Argument(metavar="PATH", help="A new file.")], as_json: Json = False
+) -> None:
+    """Write a sound copy of the database, even while runs are going."""
+    maintenance.back_up(stored().db, path)
+    size = path.stat().st_size
+    print(json.dumps({"path": str(path), "bytes": size}) if as_json else f"Wrote {size:,} bytes to {path}.")
