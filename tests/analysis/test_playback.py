@@ -14,7 +14,7 @@ from playground.service.registry import STRATEGIES
 from playground.traces.import_file import import_file
 from playground.ui.views.playback import playback_view, scene_view
 from playground.ui.views.text import formatted
-from tests.strategies.test_contract import OPTIONS, reader
+from tests.strategies.support import OPTIONS, reader
 from tests.support import AWKWARD, in_turn, is_worker, part_of
 from tests.traces.support import forgetful_run, request_of
 

@@ -12,7 +12,7 @@ from storage import Store
 from storage.runs import Query
 from tests.browser.driving import badge, step
 from tests.loopback import Loopback
-from tests.storage.test_faults import is_sound
+from tests.storage.support import is_sound
 from tests.support import APP, serving, until
 from tests.traces.support import forgetful_run, request_of
 

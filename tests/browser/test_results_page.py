@@ -5,12 +5,9 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from playground.experiments.results import results
 from playground.service.playground import Playground
-from playground.ui.figures.results import frontier
-from playground.ui.views.results import results_view
 from storage.experiments import Task
-from tests.experiments.support import experiment, study, sums
+from tests.experiments.support import experiment, sums
 from tests.support import AWKWARD, serving
 
 MOUNT = """async (query) => {
@@ -94,13 +91,3 @@ def test_showing_again_keeps_the_readers_choices(shown, served):
     assert (last["task"], last["reward"]) == (f"'={AWKWARD}", "0.75")
     shown.page.evaluate("window.results.show({ runs: ['nothing'] })")
     expect(shown.get_by_role("alert")).to_contain_text("There is no run with the id")
-
-
-def test_the_frontier_holds_what_nothing_as_cheap_beats():
-    assert frontier([(3, 0.9), (1, 0.4), (1, 0.5), (2, 0.5), (4, 0.8)]) == [(1, 0.5), (3, 0.9)]
-
-
-@pytest.mark.parametrize("tab", ["success", "cost", "budget", "tasks", "findings", "differences"])
-def test_each_tab_says_so_when_nothing_has_ended(tab):
-    panel = results_view(results(study(a="-", b="-")), tab, 3)["panel"]
-    assert panel["empty"] and not (panel.get("figure") or panel.get("pairs"))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from playground.errors import UsageError
 from playground.loaders.review import Review, parse_answers
 from playground.loaders.tables import read_tables
-from tests.loaders.test_tables import query, schema, workbook
+from tests.loaders.support import query, schema, workbook
 
 SALES = "item,amount\nrope,10\nsail,20\noar,5\n"
 

@@ -1,19 +1,18 @@
 import csv
 import io
 import sqlite3
-import zipfile
 from contextlib import closing
 from datetime import date, datetime
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from openpyxl import Workbook
 
 from playground.errors import UsageError
 from playground.loaders import databases, grids
 from playground.loaders.databases import describe_database, unique_identifier
 from playground.loaders.tables import MAX_BYTES, read_tables
+from tests.loaders.support import query, schema, workbook
 
 CLEAN = "Region,Code,Amount,Day\nNorth,007,1234.5,2024-01-15\nSouth,120,-8.25,2024-02-03\n"
 GERMAN = "Region;Code;Amount;Day\nNorth;007;1.234,50;15.01.2024\nSouth;120;-8,25;03.02.2024\n"
@@ -24,16 +23,6 @@ def read(text):
     return read_tables("sales.csv", text.encode())
 
 
-def query(database, sql="SELECT * FROM sales"):
-    with closing(sqlite3.connect(":memory:")) as db:
-        db.deserialize(database)
-        return db.execute(sql).fetchall()
-
-
-def schema(database):
-    return describe_database(database).splitlines()[0]
-
-
 def as_csv(rows, delimiter=","):
     out = io.StringIO()
     csv.writer(out, delimiter=delimiter).writerows(rows)
@@ -42,20 +31,6 @@ def as_csv(rows, delimiter=","):
 
 def column(*cells):
     return [row[1] for row in query(read(as_csv([["name", "value"], *(["x", cell] for cell in cells)])))]
-
-
-def workbook(edit=lambda book: None, xml=(b"", b""), **sheets):
-    book = Workbook()
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    edit(book)
-    book.save(saved := io.BytesIO())
-    with zipfile.ZipFile(saved) as source, zipfile.ZipFile(out := io.BytesIO(), "w") as target:
-        for name in source.namelist():
-            target.writestr(name, source.read(name).replace(*xml))
-    return out.getvalue()
 
 
 def sqlite_file(script):

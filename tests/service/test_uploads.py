@@ -7,7 +7,7 @@ import pytest
 from playground.errors import UsageError
 from playground.loaders.review import Review
 from playground.service import uploads as service_uploads
-from tests.loaders.test_tables import query
+from tests.loaders.support import query
 
 
 def write(path, text):

@@ -2,7 +2,6 @@
 
 import errno
 import json
-import sqlite3
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,17 +15,11 @@ from playground.service.playground import Playground
 from playground.traces.otlp.receiver import Receiver
 from storage import Store, maintenance
 from storage.runs import Query
+from tests.storage.support import is_sound
 from tests.support import APP, Script, in_turn, script_file
 from tests.traces.support import forgetful_run, request_of
 
 SUM = in_turn("Action: calculator[1+1]", "Final Answer: 2")
-
-
-def is_sound(path):
-    with closing(sqlite3.connect(path)) as db:
-        return db.execute("PRAGMA integrity_check").fetchall() == [("ok",)] and not any(
-            db.execute("PRAGMA foreign_key_check")
-        )
 
 
 def test_a_full_disk_interrupts_a_run_which_says_what_to_do_and_resumes(playground):

@@ -16,7 +16,7 @@ from playground.cli import main
 from playground.service.playground import Playground
 from playground.traces.otlp.receiver import Receiver
 from storage.runs import Query
-from tests.storage.test_faults import is_sound
+from tests.storage.support import is_sound
 from tests.support import script_file
 from tests.traces.support import forgetful_run, request_of
 

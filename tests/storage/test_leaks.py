@@ -26,7 +26,7 @@ from storage.records import Message, ToolCall
 from tests.experiments.support import experiment
 from tests.loopback import Loopback, chunk, error, stream
 from tests.support import Script, calls, in_turn, last_of, results, steps_of, text_of
-from tests.tools import test_mcp as mcp
+from tests.tools import mcp_server
 from tests.traces.support import SYSTEM, TASK, agent_span, llm_span, request_of, says
 
 KEY = "Zq7wXk2mN9pL4vB8rT1yU6"
@@ -101,9 +101,11 @@ def test_a_key_that_a_tool_quotes_goes_no_further(run, replay, playground, monke
     ],
 )
 def test_a_token_that_an_mcp_server_was_started_with_goes_no_further(run, playground, tmp_path, given):
-    entry = mcp.server(tools_list=mcp.page("status"), tools_call=mcp.said(f"{KEY} is refused in {TEAM}."))
+    entry = mcp_server.server(
+        tools_list=mcp_server.page("status"), tools_call=mcp_server.said(f"{KEY} is refused in {TEAM}.")
+    )
     entry |= {"env": given.get("env", {}) | {"TEAM_ID": TEAM}, "args": entry["args"] + given.get("args", [])}
-    tools = tools_file.add_mcp_servers(mcp.written(tmp_path, {"acme": entry}))
+    tools = tools_file.add_mcp_servers(mcp_server.written(tmp_path, {"acme": entry}))
     run(model := Script(in_turn("Action: status[]", "Final Answer: No.")), tools=tools)
     assert f"{secrets.HIDDEN} is refused in {TEAM}." in last_of(model.requests[-1])
     assert KEY not in stored(playground.store)

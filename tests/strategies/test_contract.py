@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import random
-import re
 
 import pytest
 
@@ -12,34 +11,18 @@ from playground.analysis.budget import prompts
 from playground.runtime.step_paths import place
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.ui.views.run import run_view
+from tests.strategies.support import OPTIONS, reader
 from tests.support import (
     Script,
-    calls,
-    is_planner,
-    is_worker,
-    part_of,
-    plan,
-    results,
     steps_of,
     text_of,
     until,
 )
 
-PAGES = 5
 PAGING_TOOLS = (60, 250)
 """About the tokens that its tools take, as text and as schemas."""
 EXPECTED = "zanzibar"
 COMMON = list(STRATEGIES)[:3]
-OPTIONS = {
-    "plan-execute": {"actions": PAGES},
-    "self-consistency": {"vote": "confidence"},
-    "reflexion": {"attempts": 2},
-    "lats": {"iterations": 2, "depth": PAGES + 1},
-    "best-of-n": {"samples": 2},
-    "coordinator": {"actions": PAGES},
-    "debate": {"decide": "judge"},
-    "competition": {"entrants": "react, chain-of-thought"},
-}
 PAIRS = [
     (strategy, memory)
     for strategy, method in STRATEGIES.items()
@@ -54,27 +37,6 @@ each = pytest.mark.parametrize(
     ],
 )
 """For the slow tests: past the common strategies, each strategy meets one memory."""
-REPLIES = {
-    "judge": "It may do.\nScore: 5",
-    "ranker": "Entry A: fair. Score: 5\nEntry B: good. Score: 8\nEntry C: poor. Score: 1",
-    "reviewer": "Say more.\nREVISE",
-    "reasoner": "1. Think.\nAnswer: Nothing.",
-    "proposer": "- One way.\n- Another way.\n- A third way.",
-    "picker": "Researcher",
-}
-
-
-def reader(request):
-    """Reads pages 1 to PAGES and answers, in whichever form it is asked for."""
-    if is_planner(request):
-        return plan(A="Read.", B="Read too.", C=("Read once more.", "A", "B"))
-    if not (request.tools or is_worker(request)):
-        return REPLIES.get(part_of(request), f"The pages held nothing of note in {len(request.messages)}.")
-    read = results(request)
-    page = int(re.search(r"end of page (\d+)", read[-1])[1]) + 1 if read else 1
-    if request.tools:
-        return calls(("read", {"page": -page}), ("read", {"page": page})) if page <= PAGES else "Nothing."
-    return f"Thought: On.\nAction: read[{page}]" if page <= PAGES else "Final Answer: Nothing."
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """MCP servers that are not written with the Python SDK, and the configuration files of other clients."""
 
 import json
-import sys
 
 import pytest
 from hypothesis import given
@@ -16,43 +15,7 @@ from playground.tools.mcp import portable, read_config, result_text
 from playground.tools.schema_tools import DescribedTool
 from storage.records import ToolSchema
 from tests.support import Script, in_turn, steps_of
-
-SERVER = """
-import json, sys
-
-answers = json.loads(sys.argv[1])
-for line in sys.stdin:
-    request = json.loads(line)
-    method, params = request["method"], request.get("params") or {}
-    result = answers.get(f"{method} {params.get('cursor', '')}".strip())
-    if method == "initialize":
-        info = {"name": "test", "version": "1"}
-        result = {"protocolVersion": "2025-06-18", "capabilities": answers["has"], "serverInfo": info}
-    if "id" in request:
-        reply = {"error": {"code": -32601, "message": "Unknown"}} if result is None else {"result": result}
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
-"""
-
-
-def server(**answers):
-    answers = {"has": {"tools": {}}} | {name.replace("_", "/"): one for name, one in answers.items()}
-    return {"command": sys.executable, "args": ["-c", SERVER, json.dumps(answers)]}
-
-
-def page(*names, cursor=None, **more):
-    tool = {"inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}, **more}
-    return {"tools": [tool | {"name": name} for name in names], "nextCursor": cursor}
-
-
-def said(text):
-    return {"content": [{"type": "text", "text": text}]}
-
-
-def written(folder, text):
-    (file := folder / "mcp.json").write_text(
-        text if isinstance(text, str) else json.dumps({"mcpServers": text})
-    )
-    return file
+from tests.tools.mcp_server import page, said, server, written
 
 
 def test_every_tool_of_every_server_is_offered_under_a_name_of_its_own(tmp_path, run):

@@ -16,7 +16,7 @@ from playground.traces.otlp.receiver import Receiver
 from playground.traces.records import Outcome
 from storage import Store
 from storage.records import Message, ToolCall, Usage
-from tests.strategies.test_contract import OPTIONS, reader
+from tests.strategies.support import OPTIONS, reader
 from tests.support import AWKWARD, Script, calls, cast, in_turn, plan, results
 
 
