@@ -247,7 +247,7 @@ def _chart_blocks(chart: Any) -> Iterator[Block]:
 
 
 class _PdfPage(NamedTuple):
-    _read_text: str
+    text: str
     has_large_picture: bool
     """Whether pictures cover at least a third of it."""
 
