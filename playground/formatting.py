@@ -3,6 +3,7 @@
 import json
 import re
 
+from playground.parsing import react
 from playground.runtime.limits import Totals
 from storage.pictures import Card, Mark, Post, Score
 from storage.records import (
@@ -33,9 +34,6 @@ LOOKUPS = {
 }
 
 _JSON_THOUGHT = re.compile(r'\s*\{\s*"thought":\s*"((?:\\.|[^"\\])+)')
-_THOUGHT = re.compile(
-    r"\s*\**Thought[ \d]*:\**\s*(.*?)(?:\n\**(?:Action[ \d]*:.*|Final Answer:\**(.*)))?", re.S | re.I
-)
 
 
 def outcome(run: Run) -> tuple[str, str]:
@@ -117,8 +115,8 @@ def _said(step: Step, speaker: str, text: str) -> str:
         return role + idle.get(step.status, "No reply")
     if thought := _JSON_THOUGHT.match(text):
         return role + thought[1]
-    if thought := _THOUGHT.fullmatch(text):
-        return role + (f"Final answer: {thought[2].strip()}" if thought[2] else thought[1] or text)
+    if (reply := react.outline(text)).thought is not None:
+        return role + (f"Final answer: {reply.answer}" if reply.answer else reply.thought or text)
     return role + text
 
 

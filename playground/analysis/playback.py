@@ -1,6 +1,5 @@
 """A run told in order and in plain sentences, for people who have never seen a trace."""
 
-import json
 import re
 from dataclasses import replace
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 
 from playground import formatting
 from playground.formatting import headline, in_tree_order, one_line, plural
-from playground.parsing import numbers
+from playground.parsing import loose_json, numbers, react
 from storage.records import (
     ApprovalDetail,
     LookupDetail,
@@ -42,9 +41,6 @@ _PARTS = {
     "value": "The model rates how promising this way is.",
 }
 """For calls that a strategy or a memory names after their purpose."""
-_ACTION = re.compile(r"^\**Action[ \d]*:\**\s*([\w.-]+)", re.M | re.I)
-_FINAL = re.compile(r"^\**Final Answer:\**\s*", re.M | re.I)
-_THOUGHT = re.compile(r"\A\s*\**Thought[ \d]*:\**\s*", re.I)
 
 
 class Caption(NamedTuple):
@@ -96,7 +92,7 @@ def _speaker(name: str, agent: str | None) -> str:
 def _reply(step: Step, who: str, nested: bool) -> tuple[str, str]:
     text = step.output.content if step.output else step.partial
     if step.status == "running":
-        return f"{who} is {'writing' if text else 'reading'}…", _THOUGHT.sub("", text)
+        return f"{who} is {'writing' if text else 'reading'}…", react.without_thought_label(text)
     if step.status != "done":
         return f"{who} {'fails to reply' if step.status == 'failed' else 'is stopped'}.", text
     if not step.output:
@@ -106,18 +102,18 @@ def _reply(step: Step, who: str, nested: bool) -> tuple[str, str]:
     if step.output.calls:
         tools = " and ".join(dict.fromkeys(one_line(call.name, 40) for call in step.output.calls))
         return f"{who} decides to use {tools}.", text or step.output.reasoning
-    text = _THOUGHT.sub("", text)
-    if action := _ACTION.search(text):
-        return f"{who} decides to use {action[1]}.", text[: action.start()]
-    if _FINAL.search(text):
+    reply, text = react.outline(text), react.without_thought_label(text)
+    if reply.tool:
+        return f"{who} decides to use {reply.tool}.", reply.before_move
+    if reply.answer is not None:
         return f"{who} reaches {'a result' if nested else 'its answer'}.", text
-    if isinstance(form := _parsed(text), dict):
+    if isinstance(form := loose_json.parse(text), dict):
         return (f"{who} drafts a plan.", "") if "subtasks" in form else (f"{who} replies.", _fields(form))
     return f"{who} {'replies' if text.strip() else 'says nothing'}.", text
 
 
 def _tool(step: Step, arguments: str) -> str:
-    given = _parsed(arguments)
+    given = loose_json.parse(arguments)
     values = list(given.values()) if isinstance(given, dict) else [arguments]
     name, first = one_line(step.name, 40), one_line(storable(str(values[0])), 110) if values else ""
     if step.error:
@@ -125,13 +121,6 @@ def _tool(step: Step, arguments: str) -> str:
     if name in _TOOLS and first:
         return _TOOLS[name].format(first)
     return f"It uses {name}{f' with “{first}”' * bool(first)}."
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
 
 
 def _fields(form: dict[str, Any]) -> str:

@@ -21,6 +21,7 @@ from playground.diagnosis.terms import (
     values_in,
 )
 from playground.formatting import call_text, one_line
+from playground.parsing import react
 from playground.scoring.answers import split_answer
 from storage.findings import Evidence
 from storage.records import Entry, Message, ModelDetail, Step, ToolCall, ToolDetail, Trace
@@ -89,8 +90,6 @@ ASIDES = {"judge", "value", "choice", "importance", "reflection", "review"}
 MAX_REPLY_LENGTH = 20_000
 MAX_EVIDENCE_LENGTH = 160
 RECENT_MESSAGES, NUMBERS_OF_EACH = 40, 60
-OBSERVATION = re.compile(r"^[ \t*#>]*Observation[ \d*]*:.*", re.M | re.I)
-_ACTION = re.compile(r"^[ \t*#>]*Action[ \d*]*:(?!\W*(?:finish|final|none))", re.M | re.I)
 _EMPTY = re.compile(
     r"\[\]|\{\}|null|none|(?:nothing (?:was|is)|no (?:rows|results?|match|output|such|records?)|not found"
     r"|unknown|the (?:file|workspace) is empty|the code ran and printed nothing)[^\n]{0,120}|",
@@ -208,13 +207,15 @@ class Call:
     @cached_property
     def said(self) -> str:
         """The reply, less what it made up after an action."""
-        made_up = self.actions and OBSERVATION.search(self.reply)
-        return self.reply[: made_up.start()] if made_up else self.reply
+        made_up = self.actions and react.find_observation(self.reply)
+        return self.reply[: made_up.start] if made_up else self.reply
 
     @cached_property
     def answer(self) -> str:
         """Empty if it acted, or could not be used."""
-        if self.actions or not self.step.output or self.step.output.calls or _ACTION.search(self.reply):
+        if self.actions or not self.step.output or self.step.output.calls:
+            return ""
+        if react.outline(self.reply).tool is not None:
             return ""
         if self.flagged("unreadable") or self.role in ("planner", "summary", "proposer"):
             return ""
@@ -337,7 +338,7 @@ class Case:
             yield (step := parent)
 
     def has_tools(self, call: Call) -> bool:
-        in_text = "\nObservation:" in call.detail.sampling.stop and self.run.tools
+        in_text = react.STOP in call.detail.sampling.stop and self.run.tools
         return bool(call.detail.toolset or in_text or call.actions)
 
     def mended(self, call: Call, tool: str | None = None) -> bool:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from playground.jobs.threads import in_thread
+from playground.parsing import react
 from playground.runtime.runner import Scored
 from playground.runtime.spec import RunSpec, Scoring, folded
 from playground.scoring import auto, scorers
@@ -54,9 +55,6 @@ def _compare(spec: RunSpec, answer: str, expected: str) -> Scored:
     return auto.judge(answer, expected, spec.task)
 
 
-_ACTION = re.compile(r"\baction[ \d*_]{0,6}:[\s*_`\"']{0,9}([\w.-]+)", re.I)
-
-
 def verdict(spec: RunSpec, steps: Sequence[Step], finished: bool, answer: Scored) -> Scored:
     """Combines the checks on a run's steps with the verdict on its answer.
 
@@ -88,5 +86,4 @@ def _tool_of(step: Step) -> str:
     if step.kind == "tool":
         return step.name
     unreadable = step.output and any(flag.kind == "unreadable" for flag in step.flags)
-    action = _ACTION.search(step.output.content) if step.output and unreadable else None
-    return action[1] if action else ""
+    return react.attempted_tool(step.output.content) if step.output and unreadable else ""

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from pydantic import Field
 
 from playground.errors import AgentFailure
-from playground.parsing.react import Act, Finish, Unreadable, parse
+from playground.parsing.react import STOP, Act, Finish, Unreadable, parse
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
 from playground.runtime.model import Reply
@@ -78,7 +78,7 @@ async def next_move(ctx: Context, chat: Conversation, options: ReActOptions) -> 
         return move.kept if isinstance(move := parsed(text), Act) else text
 
     return await ask_until_usable(
-        ctx, chat, read, options.retries, HINT, shape=_shape(ctx), stop=["\nObservation:"], trim=trim
+        ctx, chat, read, options.retries, HINT, shape=_shape(ctx), stop=[STOP], trim=trim
     )
 
 

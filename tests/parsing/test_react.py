@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playground.parsing.react import Act, Finish, Unreadable, parse
+from playground.parsing.react import Act, Finish, Unreadable, find_observation, outline, parse
 from playground.runtime.tool import Tool
 
 
@@ -190,3 +190,30 @@ def test_real_logs_are_read_and_only_what_names_no_action_is_rejected(public_dat
         )
         assert isinstance(move, Finish) == (written[1] == "Finish"), reply
         assert read.strip("\"' ") == written[2].strip("\"' "), reply
+
+
+@pytest.mark.parametrize(
+    ("reply", "thought", "tool", "answer"),
+    [
+        ("Thought: Look it up.\nAction: search[Arden]", "Look it up.", "search", None),
+        ("**Thought 2:** Add.\n**Action 2:** calculator[1 +", "Add.", "calculator", None),
+        ("Thought: Add. Action: calculator[1 + 1]\nFinal Answer: 2", "Add.", "calculator", None),
+        ("Thought: Known.\nAction: None\nFinal Answer: 7", "Known.", None, "7"),
+        ("Thought: Known.\nAction: Finish[7]", "Known.", None, "7"),
+        ("```\nThought: Known.\nFinal Answer: 7\n```", "Known.", None, "7"),
+        ('Action:\n```json\n{"action": "search"}\n```', None, "", None),
+        ("Thought: Still writ", "Still writ", None, None),
+        ("Next steps:\n- Action: call the vendor", None, None, None),
+        ("The log says:\n```\nAction: retry\n```", None, None, None),
+        ("", None, None, None),
+    ],
+)
+def test_an_outline_gives_the_thought_and_the_first_move(reply, thought, tool, answer):
+    found = outline(reply)
+    assert (found.thought, found.tool, found.answer) == (thought, tool, answer)
+
+
+def test_an_observation_is_found_at_its_place_but_not_in_a_list_of_prose():
+    reply = "\nAction: search[Arden]\n**Observation:** 4,210 people\nFinal Answer: 4,210"
+    assert find_observation(reply) == (reply.index("**"), "**Observation:** 4,210 people", "4,210 people")
+    assert find_observation("My report:\n- Observation: sales rose") is None

@@ -11,6 +11,7 @@ from playground.analysis.timeline import timeline
 from playground.analysis.value_flow import Event, Finder, follow, story
 from playground.errors import UsageError
 from playground.formatting import one_line
+from playground.parsing.react import without_thought_label
 from playground.service.registry import MEMORIES
 from playground.service.what_if import what_if
 from playground.ui.figures.budget import budget_figures, shares_figure
@@ -83,7 +84,7 @@ def _label(entry: Entry) -> str:
     if entry.part in ("system", "example"):
         return "System prompt" if entry.part == "system" else "Worked examples"
     name = entry.part if entry.part in ("task", "memory") else message.tool or message.role
-    text = message.content.removeprefix("Thought:") or ", ".join(call.name for call in message.calls)
+    text = without_thought_label(message.content) or ", ".join(call.name for call in message.calls)
     return one_line(f"{f'{entry.step} ' * bool(entry.step)}{name.replace('assistant', 'model')}: {text}", 120)
 
 
