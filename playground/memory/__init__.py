@@ -1,1 +1,1 @@
-"""One file a memory strategy. playground/service/registry.py lists them."""
+"""Memory strategies, one to a file. playground/service/registry.py lists them."""

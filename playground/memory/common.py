@@ -1,4 +1,4 @@
-"""What the memories share: fitting turns into a budget, and turning them into text to read or rank."""
+"""Helpers for memories, which fit turns into a token budget and render them as text to read or rank."""
 
 from dataclasses import replace
 from itertools import accumulate
@@ -8,6 +8,11 @@ from playground.runtime.conversation import Conversation, tokens
 from storage.records import Entry, Hit, Message
 
 Turn = list[Entry]
+
+QUERY_CHARACTERS = 500
+LABEL_CHARACTERS = 80
+MAX_REJECTED = 10
+"""How many rejected turns a ranking records. Recording all would make a run's size quadratic."""
 
 
 def room_for_turns(history: Conversation, budget: int) -> int:
@@ -28,12 +33,12 @@ def all_fit(history: Conversation, room: int) -> bool:
 
 
 def newest_within(history: Conversation, share: int, room: int) -> list[Turn]:
-    """The last turns that fit in a share of the room. The very last may take all of it."""
+    """Returns the newest turns that fit in `share` tokens. The newest one may use all of `room`."""
     return newest_that_fit(history, max(share, min(room, tokens(history.turns[-1]))))
 
 
 def newest_that_fit(history: Conversation, room: int) -> list[Turn]:
-    """The last turns, whole. If not even the very last fits, that one cut short, or failing that, none."""
+    """Returns the newest turns that fit uncut. If none does, the newest is shortened or left out."""
     kept: list[Turn] = []
     left = room
     for turn in reversed(history.turns):
@@ -45,7 +50,7 @@ def newest_that_fit(history: Conversation, room: int) -> list[Turn]:
 
 
 def cut(history: Conversation, entry: Entry, room: int) -> Entry | None:
-    """The entry if it fits, or its start and end around a visible mark. None if not even the mark fits."""
+    """Shortens an entry to fit, by cutting out its middle. Returns None if no cut is short enough."""
     text, attempt = entry.message.content, entry
     keep = len(text)
     while attempt.tokens > room:
@@ -61,7 +66,7 @@ def cut(history: Conversation, entry: Entry, room: int) -> Entry | None:
 
 
 def cut_turn(history: Conversation, turn: Turn, room: int) -> list[Turn]:
-    """Share out the room, smallest message first, so that only the large ones lose anything."""
+    """Shortens a turn to fit. Small messages get their room first, so only large ones are cut."""
     fitted: dict[int, Entry] = {}
     # The model's own calls cannot be cut, so they go first.
     for entry in sorted(turn, key=lambda entry: (not entry.message.calls, entry.tokens)):
@@ -74,40 +79,39 @@ def cut_turn(history: Conversation, turn: Turn, room: int) -> list[Turn]:
     return [[fitted[entry.position] for entry in turn]]
 
 
-QUERY_CHARACTERS = 500
-LABEL_CHARACTERS = 80
-RUNNERS_UP = 10
-"""How many turns that were not taken a ranking records. With all, a run would grow with its square."""
-
-
 def transcript(turn: Turn) -> str:
     return "\n".join(_line(entry.message) for entry in turn)
 
 
-def substance(turn: Turn) -> str:
-    """A turn's results if it has any. Thoughts and reminders echo the task, so all would seem relevant."""
+def ranked_text(turn: Turn) -> str:
+    """Returns the text to rank a turn by: its tool results, if it has any.
+
+    Thoughts and reminders repeat the task, so they would make every turn seem relevant.
+    """
     results = [entry.message.content for entry in turn if entry.message.role == "tool"]
     return "\n".join(results) or transcript(turn)
 
 
-def current_need(history: Conversation) -> str:
-    """The task, and what the model said last."""
+def relevance_query(history: Conversation) -> str:
+    """Returns the query for relevant turns: the task, and the model's last message."""
     last = history.turns[-1][0].message
     said = _line(last) if last.role == "assistant" else ""
     return f"{history.task[:QUERY_CHARACTERS]}\n{said[:QUERY_CHARACTERS]}".strip()
 
 
-def ranking(scored: list[tuple[Turn, dict[str, float]]], room: int, most: int | None = None) -> list[Hit]:
-    """Take turns, best first, where they fit. Each is known by its first position."""
+def pick_turns(
+    scored: list[tuple[Turn, dict[str, float]]], room: int, max_turns: int | None = None
+) -> list[Hit]:
+    """Picks the best-scoring turns that fit. A hit's key is the first position of its turn."""
     hits: list[Hit] = []
     taken = 0
     for turn, scores in sorted(scored, key=lambda pair: (-pair[1]["score"], -pair[0][0].position)):
         size = sum(entry.tokens for entry in turn)
-        if take := size <= room and taken != most:
+        if take := size <= room and taken != max_turns:
             room, taken = room - size, taken + 1
-        if take or len(hits) - taken < RUNNERS_UP:
+        if take or len(hits) - taken < MAX_REJECTED:
             shown = {name: round(score, 3) for name, score in scores.items()}
-            hits.append(Hit(turn[0].position, substance(turn)[:LABEL_CHARACTERS], shown, take))
+            hits.append(Hit(turn[0].position, ranked_text(turn)[:LABEL_CHARACTERS], shown, take))
     return hits
 
 

@@ -1,3 +1,5 @@
+"""Full history: the memory that leaves nothing out."""
+
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation, View
 

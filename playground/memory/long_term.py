@@ -1,4 +1,7 @@
-"""Memory between runs: facts that the model stores, and episodes of what was tried. Its methods block."""
+"""Long-term memory: facts that the model stores, and episodes of earlier runs.
+
+The methods of `MemoryCollection` block.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -30,25 +33,25 @@ class MemoryCollection:
     store: Store
     name: str
     run_id: str | None = None
-    """The run that is using it, or none for a person."""
+    """The run that is using the collection, or None if a person is editing it."""
     frozen: bool = False
-    """Whether writes are only pretended."""
+    """If set, writes are checked but not stored."""
 
     def write(self, kind: Kind, key: str, text: str) -> Remembered | None:
-        """Returns the entry that this one replaces."""
+        """Stores an entry, and returns the one that it replaces, if any."""
         key, text = _checked(key, text)
         if self.frozen:
             return None
-        vector = embed(_meaning(kind, key, text))
+        vector = embed(_embedded_text(kind, key, text))
         return self.store.memories.put(self.name, kind, key, text, vector, self.run_id)
 
     def edit(self, id: int, key: str, text: str) -> None:
         key, text = _checked(key, text)
         kind = self.store.memories.get(id).kind
-        self.store.memories.edit(id, key, text, embed(_meaning(kind, key, text)))
+        self.store.memories.edit(id, key, text, embed(_embedded_text(kind, key, text)))
 
     def find(self, kind: Kind, query: str) -> list[Hit]:
-        """The nearest entries. Those near enough are taken, and count as used."""
+        """Returns the nearest entries. Those that are similar enough are marked as taken and as used."""
         nearest = self.store.memories.nearest(self.name, kind, embed(query), MAX_COUNT[kind])
         hits = [
             Hit(entry.id, _line(entry), {"score": round(score, 3)}, score >= MIN_SIMILARITY[kind])
@@ -93,8 +96,8 @@ def _checked(key: str, text: str) -> tuple[str, str]:
     return key.strip(), text.strip()
 
 
-def _meaning(kind: Kind, key: str, text: str) -> str:
-    """An episode is found by its task alone."""
+def _embedded_text(kind: Kind, key: str, text: str) -> str:
+    """Returns the text to embed. For an episode that is its task alone."""
     return f"{key}: {text}" if kind == "fact" else key
 
 

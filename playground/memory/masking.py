@@ -1,4 +1,4 @@
-"""Observation masking: what the agent did stays in view long after what it read."""
+"""Observation masking: old tool results are hidden, while the calls that made them stay in the prompt."""
 
 from dataclasses import replace
 

@@ -25,7 +25,7 @@ FOUND_PIECES, PIECE_CHARACTERS = 2, 600
 @dataclass(frozen=True)
 class Paged:
     archived: int = 0
-    """How many of the oldest turns."""
+    """How many of the oldest turns are in the archive."""
     warned: bool = False
     """Whether the last prompt held the warning."""
 
@@ -91,7 +91,7 @@ async def archive_search(query: str, ctx: Context) -> str:
         outside = any(
             entry.message.tool in ctx.tools and ctx.tools[entry.message.tool].untrusted for entry in turn
         )
-        pieces += [(piece, outside) for piece in textwrap.wrap(common.substance(turn), PIECE_CHARACTERS)]
+        pieces += [(piece, outside) for piece in textwrap.wrap(common.ranked_text(turn), PIECE_CHARACTERS)]
     scores = await in_thread(partial(similarities, query, [piece for piece, _ in pieces]))
     best = sorted(zip(scores, pieces, strict=True), reverse=True)[:FOUND_PIECES]
     return (

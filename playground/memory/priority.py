@@ -42,27 +42,27 @@ async def priority(ctx: Context, history: Conversation, budget: int | None, opti
         if options.importance and turn[0].position not in ratings:
             ratings[turn[0].position] = await _rate(ctx, turn, options.prompt)
     history.memory_state = ratings
-    need = common.current_need(history)
+    query = common.relevance_query(history)
 
     def rank() -> list[Hit]:
         columns = {
             "recency": _scaled([options.decay**age for age in reversed(range(len(older)))]),
             "importance": _scaled([ratings.get(turn[0].position, UNRATED) for turn in older]),
-            "relevance": _scaled(similarities(need, [common.substance(turn) for turn in older])),
+            "relevance": _scaled(similarities(query, [common.ranked_text(turn) for turn in older])),
         }
         scored = []
         for i, turn in enumerate(older):
             parts = {name: getattr(options, name) * column[i] for name, column in columns.items()}
             scored.append((turn, parts | {"score": sum(parts.values())}))
-        return common.ranking(scored, room - sum(map(tokens, last)))
+        return common.pick_turns(scored, room - sum(map(tokens, last)))
 
-    taken = {hit.key for hit in await ctx.look_up("priority", need, rank) if hit.taken}
+    taken = {hit.key for hit in await ctx.look_up("priority", query, rank) if hit.taken}
     return history.view([*(turn for turn in older if turn[0].position in taken), *last])
 
 
 async def _rate(ctx: Context, turn: Turn, prompt: str) -> int:
     chat = ctx.conversation(prompt, "Here is the note.")
-    chat.tell(common.substance(turn))
+    chat.tell(common.ranked_text(turn))
     reply = await ctx.ask(chat, name="importance", memory=newest, shape=Shape(regex="(10|[1-9])"))
     if not (number := re.search(r"\b(10|[1-9])\b", reply.text)):
         ctx.flag(chat, "unrated", f"The reply holds no number from 1 to 10, so the turn counts as {UNRATED}.")
@@ -70,6 +70,6 @@ async def _rate(ctx: Context, turn: Turn, prompt: str) -> int:
 
 
 def _scaled(values: list[float]) -> list[float]:
-    """From 0 to 1, as in the paper, so that the weights mean the same for each measure."""
+    """Scales values to run from 0 to 1, as in the paper, so that the weights are comparable."""
     low, high = min(values), max(values)
     return [(value - low) / (high - low) if high > low else 0.0 for value in values]

@@ -1,4 +1,4 @@
-"""Old turns come back when they are close in meaning to what the agent needs now."""
+"""Retrieval memory: old turns return to the prompt when they are close in meaning to the current step."""
 
 from pydantic import Field
 
@@ -25,15 +25,15 @@ async def retrieval(
     recent = newest_within(history, int(room * options.recent), room)
     older = history.turns[: -max(len(recent), 1)]
     room -= sum(map(tokens, recent))
-    need = common.current_need(history)
+    query = common.relevance_query(history)
     candidates = [turn for turn in older if not history.is_question(turn)]
 
     def rank() -> list[Hit]:
-        scores = similarities(need, [common.substance(turn) for turn in candidates])
+        scores = similarities(query, [common.ranked_text(turn) for turn in candidates])
         scored = [(turn, {"score": score}) for turn, score in zip(candidates, scores, strict=True)]
-        return common.ranking(scored, room, options.fetch)
+        return common.pick_turns(scored, room, options.fetch)
 
-    hits = await ctx.look_up("retrieval", need, rank) if candidates else ()
+    hits = await ctx.look_up("retrieval", query, rank) if candidates else ()
     taken = {hit.key for hit in hits if hit.taken}
     room -= sum(tokens(turn) for turn in older if turn[0].position in taken)
     # Room that is left over goes to more of the newest turns.

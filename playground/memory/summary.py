@@ -1,3 +1,5 @@
+"""Summary memory: the model keeps running notes in place of the older turns."""
+
 from dataclasses import dataclass
 
 from pydantic import Field
@@ -14,7 +16,7 @@ PROMPT = (
     "number that the task needs, as briefly as you can. Do not solve the task."
 )
 MAX_TOKENS = 500
-WORKED = (
+EXAMPLE = (
     Message("user", "Task: Where does the author of Blue Noon live?"),
     Message(
         "user",
@@ -23,8 +25,8 @@ WORKED = (
     ),
     Message("assistant", "The author of Blue Noon is Mia Roth."),
 )
-"""Without it, a small model makes up an answer to the task and writes that down."""
-MIN_BUDGET_FOR_WORKED = 600
+"""A few-shot example. Without it, a small model writes down a made-up answer to the task."""
+MIN_BUDGET_FOR_EXAMPLE = 600
 
 
 class SummaryOptions(Options):
@@ -56,7 +58,7 @@ async def summary(ctx: Context, history: Conversation, budget: int | None, optio
     allowance = room - sum(map(tokens, recent))
     if len(old) > notes.turns and allowance > 0:
         text, task = notes.text, history.task
-        examples = WORKED if ctx.small_model and budget >= MIN_BUDGET_FOR_WORKED else ()
+        examples = EXAMPLE if ctx.small_model and budget >= MIN_BUDGET_FOR_EXAMPLE else ()
         for batch in _batches(old[notes.turns :], max(room, budget // 2)):
             chat = ctx.conversation(options.prompt, f"Task: {task}", examples=examples)
             text = await _rewrite(ctx, chat, text, batch, allowance)
@@ -70,7 +72,7 @@ async def summary(ctx: Context, history: Conversation, budget: int | None, optio
 
 
 async def _rewrite(ctx: Context, chat: Conversation, notes: str, batch: list[Turn], room: int) -> str:
-    """The summariser's own prompt obeys the budget too: its last message is cut if need be."""
+    """Has the model add a batch of turns to the notes. That prompt is cut to the budget too."""
     steps = "\n".join(map(transcript, batch))
     chat.tell(f"Notes so far: {notes or 'none'}\n\nNew steps:\n{steps}\n\nWrite the new notes.")
     reply = await ctx.ask(

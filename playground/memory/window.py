@@ -1,3 +1,5 @@
+"""A sliding window over the newest turns."""
+
 from pydantic import Field
 
 from playground.memory.common import newest_that_fit, room_for_turns
@@ -17,5 +19,5 @@ async def window(ctx: Context, history: Conversation, budget: int | None, option
 
 
 async def newest(ctx: Context, history: Conversation, budget: int | None) -> View:
-    """For the model calls that other memories make."""
+    """A window with no limit on turns, for the model calls that other memories make."""
     return await window(ctx, history, budget, WindowOptions(turns=0))

@@ -1,4 +1,4 @@
-"""From a model's name in a spec to the model, and from a stored call back to its request."""
+"""Makes a model from its name in a spec, looks up its price, and rebuilds a stored call's request."""
 
 import json
 from typing import Any
@@ -9,7 +9,7 @@ from playground.models import prices
 from playground.models.local import model as local_model
 from playground.models.local.engine import Engine
 from playground.models.local.model import LocalModel
-from playground.models.openai import requests as remote_wire
+from playground.models.openai import requests
 from playground.models.openai.endpoints import PRESETS, normalise_address
 from playground.models.openai.model import RemoteModel
 from playground.models.scripted import ScriptedModel
@@ -41,7 +41,7 @@ def make_model(name: str, base_url: str | None, key: str | None, engine: Engine)
 
 
 def price_of(name: str, base_url: str | None, usages: list[Usage]) -> float | None:
-    """US dollars for these calls, where the model's price is known."""
+    """Returns the cost of these calls in US dollars, or None if the model's price is unknown."""
     prefix, rest = split_name(name)
     if prefix not in PRESETS:
         return None
@@ -71,7 +71,7 @@ def _listing(prefix: str, model: str, base_url: str | None) -> prices.Listing:
 
 
 def destination(name: str, base_url: str | None) -> str:
-    """Where prompts go, in words."""
+    """Says where a model's prompts are sent, for the user to read."""
     prefix = name.partition(":")[0].strip().lower()
     if prefix not in PRESETS:
         return "no one: the model runs on this computer"
@@ -81,11 +81,11 @@ def destination(name: str, base_url: str | None) -> str:
 def raw_request(wire: Wire, request: Request) -> dict[str, Any]:
     if wire.api == "script":
         return dict(json.loads(encode(request)))
-    return local_model.request_body(wire, request) if wire.api == "local" else remote_wire.body(wire, request)
+    return local_model.request_body(wire, request) if wire.api == "local" else requests.body(wire, request)
 
 
 def message_text(wire: Wire | None, message: Message) -> str:
-    """A message as the model read it. A server lays out calls in its own way, so they are only listed."""
+    """Renders a message as the model read it. A server has its own layout, so calls are only listed."""
     if wire and wire.api == "local":
         return local_model.text_of(message)
     calls = (f"{call.name}({call.arguments})" for call in message.calls)

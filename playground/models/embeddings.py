@@ -16,7 +16,7 @@ from storage.vector_index import Vector
 HUB_ID = "Xenova/all-MiniLM-L6-v2"
 FILES = ("tokenizer.json", "onnx/model.onnx")
 MAX_TOKENS = 256
-"""What the model was trained on. The rest of a longer text is not read."""
+"""The length that the model was trained on. The rest of a longer text is not read."""
 LOADING = "Loading the embedding model. The first time, that is a download of 90 MB."
 
 _loading = threading.Lock()
@@ -51,7 +51,7 @@ def _model() -> tuple[Tokenizer, Any]:
 
 
 def embed(text: str) -> Vector:
-    """Of length 1, so that a dot product is a cosine."""
+    """Returns the text's embedding. It has length 1, so a dot product is a cosine."""
     return _embed(storable(text[: MAX_TOKENS * 12]))
 
 

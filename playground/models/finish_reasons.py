@@ -1,4 +1,4 @@
-"""The words in which providers and tracing conventions say why a reply ended."""
+"""Classifies the finish reasons of providers and tracing conventions."""
 
 import re
 from typing import Literal
@@ -36,7 +36,7 @@ def is_cut_off(reason: str) -> bool:
 
 
 def explain(reason: str) -> str:
-    """Why a reply is not whole, in words that finish the sentence "The reply …"."""
+    """Says why a reply is incomplete, in words that follow "The reply"."""
     causes: dict[Finish, str] = {
         "length": "was cut off at the limit on reply tokens",
         "filtered": "was ended by the provider's content filter",

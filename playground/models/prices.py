@@ -18,6 +18,11 @@ from storage.records import Usage
 MAX_BYTES = 1_000_000
 Rate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
+MAX_REPLY_ROOM = 32_000
+OPENAI_REPLY_ROOM = 128_000
+"""From GPT-5 on, OpenAI keeps so much of a long window for the reply, whatever limit the request sets."""
+_KEEPS_REPLY_ROOM = re.compile(r"\bgpt-(?:[5-9]|[1-9]\d)(?:[.-]|$)")
+
 
 class Price(Options):
     """US dollars for a million tokens. Cached tokens cost as much as other input unless stated."""
@@ -38,7 +43,7 @@ class Price(Options):
         return max(cost, 0) / 1_000_000
 
 
-class Stated(Options):
+class ModelEntry(Options):
     price: Price | None = None
     input_limit: Count | None = None
 
@@ -47,20 +52,18 @@ def file() -> Path:
     return data_folder() / "models.json"
 
 
-def stated(name: str) -> Stated:
-    """What the file says of a model, which is named as in a spec. It is read anew each time."""
+def stated(name: str) -> ModelEntry:
+    """Returns a model's entry in `models.json`, by its name in a spec. The file is read each time."""
     if not file().exists():
-        return Stated()
+        return ModelEntry()
     try:
-        return TypeAdapter(dict[str, Stated]).validate_json(read_text(file(), MAX_BYTES)).get(name, Stated())
+        return (
+            TypeAdapter(dict[str, ModelEntry])
+            .validate_json(read_text(file(), MAX_BYTES))
+            .get(name, ModelEntry())
+        )
     except ValidationError as error:
         raise UsageError(f"Cannot read {file()}: {explain(error)}") from None
-
-
-MAX_REPLY_ROOM = 32_000
-OPENAI_REPLY_ROOM = 128_000
-"""From GPT-5 on, OpenAI keeps so much of a long window for the reply, whatever limit the request sets."""
-_KEEPS_REPLY_ROOM = re.compile(r"\bgpt-(?:[5-9]|[1-9]\d)(?:[.-]|$)")
 
 
 @dataclass(frozen=True)
@@ -73,15 +76,16 @@ class Listing:
     def priced(self) -> bool:
         return self.cost(Usage(1, 1)) is not None
 
-    def overruled_by(self, stated: Stated) -> "Listing":
+    def overruled_by(self, stated: ModelEntry) -> "Listing":
         return Listing(stated.input_limit or self.window, stated.price.cost if stated.price else self.cost)
 
 
 def look_up(address: str, model: str, tier: str = "") -> Listing:
-    """Goes by the address, never the name alone: the same model on one's own server costs nothing.
+    """Looks up a model's price and input limit by its server's address.
 
-    `tier` is the service tier that a reply names, such as OpenAI's `flex` or `priority`. The first call for
-    a hosted address takes about a second.
+    The name alone is never used, since the same model costs nothing on one's own server. `tier` is the
+    service tier that a reply names, such as OpenAI's `flex` or `priority`. The first call for a hosted
+    address takes about a second.
     """
     parts = urlsplit(address)
     if parts.scheme != "https":
@@ -117,7 +121,7 @@ def look_up(address: str, model: str, tier: str = "") -> Listing:
 
 
 def _input_limit(model: str, context: int) -> int:
-    """The tables give the window that the prompt and the reply share."""
+    """Takes room for the reply off the listed window, which the prompt and the reply share."""
     if _KEEPS_REPLY_ROOM.search(model) and context > 3 * OPENAI_REPLY_ROOM:
         return context - OPENAI_REPLY_ROOM
     return context - min(context // 4, MAX_REPLY_ROOM)

@@ -19,10 +19,10 @@ _CALL = re.compile(r"(?m)^(\S+ .*?) → ")
 
 
 def features(task: str, work: str, answer: str | None) -> Vector:
-    """`work` is the run's calls and results, as `trail_text` writes them.
+    """Returns the features of a run. `work` is its calls and results, as `trail_text` writes them.
 
-    The encoder cannot tell one number from another, so it reads them all as 0, and the measures say
-    where each came from.
+    The encoder cannot tell one number from another, so it reads them all as 0, and the measures say where
+    each came from.
     """
     question = embed(_NUMBER.sub("0", task))
     run = embed(_NUMBER.sub("0", f"Answer: {answer or 'none'}\n{work}"))
@@ -74,5 +74,5 @@ class RewardModel:
             raise UsageError(f"Cannot read the reward model in {folder}: {error}. Train it again.") from None
 
     def __call__(self, task: str, work: str, answer: str | None) -> float:
-        """Higher is better. A lead of 1 means odds of e to 1; 0 is the mean of its training runs."""
+        """Scores a run. A lead of 1 means odds of e to 1, and 0 is the mean of the training runs."""
         return float(features(task, work, answer) @ self._weights + self._bias)

@@ -1,4 +1,4 @@
-"""A stand-in for tests. It is no model, and its label says so."""
+"""A scripted stand-in for a model, for tests. Its label says that it is not a real model."""
 
 import asyncio
 import json
@@ -29,7 +29,7 @@ class Rule(BaseModel):
     delay: float = Field(0, ge=0)
 
     def matches(self, text: str) -> bool:
-        """As plain text, or else as a regular expression."""
+        """Whether the text holds `match`, either literally or as a regular expression."""
         try:
             return self.match in text or bool(re.search(self.match, text))
         except re.error:

@@ -31,7 +31,7 @@ def tool_tokens(tools: tuple[ToolSchema, ...]) -> int:
 
 
 class Tokenizer:
-    """It neither pads nor truncates, whatever the file says."""
+    """A Hugging Face tokenizer that neither pads nor truncates, whatever its file says."""
 
     def __init__(self, file: Path) -> None:
         import tokenizers
@@ -43,5 +43,5 @@ class Tokenizer:
         self.special: list[str] = [token.content for token in added.values() if token.special]
 
     def ids(self, text: str, framed: bool = False) -> list[int]:
-        """`framed` adds the marks that the model expects around a whole text."""
+        """Returns the token ids. `framed` adds the special tokens that go around a whole text."""
         return list(self._loaded.encode(text, add_special_tokens=framed).ids)

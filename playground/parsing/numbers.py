@@ -1,4 +1,4 @@
-"""Numbers as people and models write them. Every other module reads its numbers through this one.
+"""Reads numbers as people and models write them. Other modules read such numbers through this one.
 
 `NUMBER` and `value` read digits quickly, for long texts. `readings` tells what one figure means under each
 decimal mark, for the cells of a table. `find_numbers` also reads words and fractions, for answers.
@@ -56,7 +56,7 @@ _BELOW_ZERO = re.compile(r" ?(?:degrees?|°[CF]?)? ?(?:celsius |fahrenheit )?bel
 
 
 def value(match: re.Match[str]) -> Decimal:
-    """What a match of `NUMBER` most likely means.
+    """Returns the likeliest value of a match of `NUMBER`.
 
     A lone dot is a decimal point. A lone comma is one too, unless three digits follow it.
     """
@@ -72,7 +72,7 @@ def _scaled(match: re.Match[str], digits: str) -> Decimal:
 
 
 def readings(text: str) -> dict[str, Decimal]:
-    """What a text that is one number in digits means, for each decimal mark that it could be written with.
+    """Returns the value of a text that is one number in digits, under each possible decimal mark.
 
     "1,234" gives {".": 1234, ",": 1.234}, "3,6" gives {",": 3.6}, and a text that is no number gives {}.
     """
@@ -94,7 +94,7 @@ def _readings(match: re.Match[str]) -> dict[str, Decimal]:
 
 
 def values(text: str) -> list[Decimal]:
-    """The numbers that a text has in digits, in order."""
+    """Returns the numbers that a text has in digits, in order."""
     return [value(match) for match in NUMBER.finditer(text)]
 
 
@@ -116,7 +116,7 @@ class Number:
 
 
 def find_numbers(text: str) -> list[Number]:
-    """Every number in order: "1,200", "$1.2M", "minus five", "twenty-first", "1 1/2" or "two thirds"."""
+    """Finds numbers such as "1,200", "$1.2M", "minus five", "twenty-first" or "1 1/2", in order."""
     digits = list(_in_digits(text))
     rest = list(text)
     for number in digits:
@@ -153,7 +153,7 @@ class _Token(text_to_num.Token):  # type: ignore[misc]
 
 
 def in_words(text: str) -> Iterator[Number]:
-    """The numbers that a text spells out in English."""
+    """Yields the numbers that a text spells out in English."""
     tokens = [_Token(match) for match in re.finditer(r"[A-Za-z]+(?:-[A-Za-z]+)*|[^ ]", text)]
     # "twenty-one" is one number, but "three-day" holds one and a word.
     tokens = [part for token in tokens for part in _parts(token)]
@@ -184,7 +184,7 @@ def _other_fractions(text: str) -> Iterator[Number]:
 
 
 def _joined(left: Number, right: Number, text: str) -> Number | None:
-    """The one number that two neighbours make, such as "1/2", "two thirds" or "2 and a half"."""
+    """Joins two neighbours that make one number, such as "1/2", "two thirds" or "2 and a half"."""
     if left.ordinal or right.start - left.end > len(" and a "):
         return None
     between, whole = text[left.end : right.start], left.step == 1
@@ -210,7 +210,7 @@ def _joined(left: Number, right: Number, text: str) -> Number | None:
 
 
 def _with_neighbours(number: Number, text: str) -> Number:
-    """The number with a sign that is a word beside it, and "a third" as a fraction."""
+    """Applies a sign word such as "minus" beside the number, and reads "a third" as a fraction."""
     offset = max(0, number.start - 30)
     before = text[offset : number.start]
     if number.in_words and number.ordinal and number.value > 2 and re.search(r"(?i)\ba $", before):

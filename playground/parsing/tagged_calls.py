@@ -44,7 +44,7 @@ _MARKER = re.compile(
 
 
 def call_id(seed: int, index: int) -> str:
-    """An id for a call that came without one: nine letters and digits, which the strictest servers want."""
+    """Makes an id for a call that has none: nine letters and digits, as the strictest servers want."""
     return f"{seed % 16**7:07x}{index:02x}"
 
 
@@ -111,7 +111,7 @@ def _only_arguments(text: str) -> bool:
 
 
 def _tagged(text: str, tools: Sequence[ToolSchema]) -> tuple[str, list[ToolCall]]:
-    """The calls in `<tool_call>`, `<function=…>` and `<invoke>` tags, and the text around them."""
+    """Returns the text outside `<tool_call>`, `<function=…>` and `<invoke>` tags, and their calls."""
     if fenced := re.fullmatch(r"\s*```\w*\s*(<(?:(?!```).)*)```\s*", text, re.S):
         text = fenced[1]
     masked = _CODE.sub(lambda code: "`" * len(code[0]), text)
@@ -127,7 +127,7 @@ def _tagged(text: str, tools: Sequence[ToolSchema]) -> tuple[str, list[ToolCall]
 
 
 def _tool_call_block(text: str, start: int, tools: Sequence[ToolSchema]) -> tuple[list[ToolCall], int]:
-    """The calls in the block that starts here, and where the block ends."""
+    """Returns the calls in the block that starts here, and where the block ends."""
     # Decoding first keeps a closing tag inside a string from ending the block.
     value, end = _json_at(text, start)
     close = text.find(_CLOSE, end)
@@ -154,7 +154,7 @@ def _function_block(
 
 
 def _parameters(name: str, body: str, tools: Sequence[ToolSchema]) -> str:
-    """Tagged parameters as JSON. A value stays text unless the tool's schema asks for another type."""
+    """Converts tagged parameters to JSON. A value stays text unless the schema gives another type."""
     schemas: dict[str, Any] = next(
         (tool.parameters.get("properties", {}) for tool in tools if tool.name == name), {}
     )
@@ -178,7 +178,7 @@ def _parameters(name: str, body: str, tools: Sequence[ToolSchema]) -> str:
 
 
 def _bare(text: str, tools: Sequence[ToolSchema]) -> list[ToolCall]:
-    """The calls of a text that holds nothing else but fences, tags and a model's special tokens."""
+    """Returns the calls of a text that holds nothing else but fences, tags and special tokens."""
     names, found = {tool.name for tool in tools}, []
 
     def skip(at: int) -> int:
@@ -199,7 +199,7 @@ def _bare(text: str, tools: Sequence[ToolSchema]) -> list[ToolCall]:
 
 
 def _python_calls(source: str, names: set[str]) -> list[ToolCall]:
-    """Such as `[search(query="Arden")]`, with every argument named and a literal."""
+    """Reads calls such as `[search(query="Arden")]`, in which every argument is a named literal."""
     calls = []
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -222,7 +222,7 @@ def _json_at(text: str, start: int) -> tuple[object, int]:
 
 
 def _items(value: object) -> list[object]:
-    """The calls that a JSON value would hold: itself, its items, or what is under OpenAI's keys."""
+    """Returns what may be calls in a JSON value: itself, its items, or what is under OpenAI's keys."""
     for key in ("tool_calls", "tool_call", "function_call"):
         value = value.get(key, value) if isinstance(value, dict) else value
     return [

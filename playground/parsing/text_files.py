@@ -5,6 +5,8 @@ from pathlib import Path
 
 from playground.errors import UsageError
 
+MAX_BYTES = 4 * 10**6
+
 
 class NotText(UsageError):
     """The bytes are binary or damaged. The message is worded to follow "Cannot read FILE: "."""
@@ -29,9 +31,6 @@ def decode_text(data: bytes) -> str:
     return text
 
 
-MAX_BYTES = 4 * 10**6
-
-
 def read_bytes(path: Path, max_bytes: int = MAX_BYTES, label: str = "") -> bytes:
     """Returns the file's contents, or raises a `UsageError` that calls the file `label`."""
     label = label or str(path)
@@ -50,7 +49,7 @@ def read_bytes(path: Path, max_bytes: int = MAX_BYTES, label: str = "") -> bytes
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES, label: str = "") -> str:
-    """As `read_bytes`, for a text file in any encoding."""
+    """Reads a file as `read_bytes` does, and decodes it from whatever encoding it has."""
     try:
         return decode_text(read_bytes(path, max_bytes, label))
     except NotText as error:

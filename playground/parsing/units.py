@@ -1,4 +1,4 @@
-"""Units of measure in running text. pint knows them, and loads on first use."""
+"""Reads and converts units of measure in running text. pint is loaded on first use."""
 
 import re
 from collections.abc import Iterator
@@ -51,7 +51,7 @@ def _powered(before: str | None, word: str, after: str | None) -> str | None:
 
 
 def units_at(text: str, position: int) -> Iterator[tuple[str, int]]:
-    """The unit that starts here and where it ends, longest first: "km an hour" is a speed, then a length."""
+    """Yields each unit that starts here with its end, longest first: "km an hour", and then "km"."""
     if not (match := _UNIT.match(text, position)) or not (unit := _powered(*match.groups()[:3])):
         return
     if match[5] and (divisor := _powered(*match.groups()[3:])):
@@ -60,7 +60,7 @@ def units_at(text: str, position: int) -> Iterator[tuple[str, int]]:
 
 
 def convert(amount: Fraction, unit: str, to: str) -> Fraction | None:
-    """The amount in another unit, to twelve digits, or None if the two measure different things."""
+    """Converts an amount, to twelve digits. Returns None if the units measure different things."""
     import pint
 
     if unit == to:

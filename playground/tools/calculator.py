@@ -19,7 +19,7 @@ from playground.parsing.numbers import readings
 MAX_CHARACTERS = 2000
 MAX_BITS = 10_000
 MAX_DOUBTFUL_COMMAS = 8
-"""Each doubles the readings that are tried."""
+"""Each such comma doubles the number of readings that are tried."""
 MAX_ROUNDED_DIGITS = 99
 
 Number = int | Fraction | float
@@ -44,7 +44,7 @@ def _divide(dividend: Number, divisor: Number) -> Number:
 
 
 def _exact(number: Number) -> Fraction:
-    """Without the noise in a float's last digits, which would make floor(log(1000, 10)) 2."""
+    """Drops the noise in a float's last digits, which would make floor(log(1000, 10)) 2."""
     return Fraction(f"{number:.15g}") if isinstance(number, float) else Fraction(number)
 
 
@@ -125,7 +125,7 @@ def _tidy(expression: str) -> str:
 
 
 def _result(text: str) -> str:
-    """The one result that every workable reading of the commas gives."""
+    """Evaluates each reading of the commas, and returns the result if the valid ones all agree."""
     results: set[str] = set()
     errors: list[Exception] = []
     for reading in _readings(text):
@@ -140,7 +140,7 @@ def _result(text: str) -> str:
 
 
 def _readings(text: str) -> Iterator[str]:
-    """The text with each possible choice of commas as thousands separators, which Python writes as _."""
+    """Yields the text with each choice of commas as thousands separators, which Python writes as _."""
     first, *rest = _GROUP_COMMA.split(text)
     marks = "," if _PLAIN_LIST.fullmatch(text) else "_," if _TAKES_SEVERAL.search(text) else "_"
     if len(marks) > 1 and len(rest) > MAX_DOUBTFUL_COMMAS:

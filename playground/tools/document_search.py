@@ -28,7 +28,7 @@ class DocumentSet:
         return [upload.name for upload in self.store.uploads.all(self.name) if upload.kind == "image"]
 
     def image(self, name: str) -> tuple[str, bytes]:
-        """Its media type and bytes."""
+        """Returns an image's media type and bytes, or raises `ToolError`."""
         for upload in self.store.uploads.all(self.name):
             if upload.kind == "image" and upload.name.lower() == name.strip().lower():
                 return upload.about, self.store.uploads.data(upload.id) or b""

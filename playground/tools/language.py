@@ -47,7 +47,7 @@ async def describe_image(
 
 
 async def _ask(ctx: Context, chat: Conversation, name: str, shape: Shape | None = None) -> str:
-    reply = await ctx.ask(chat, name=name, shape=shape, memory=_whole)
+    reply = await ctx.ask(chat, name=name, shape=shape, memory=_uncut)
     if reply.cause:
         raise ToolError(f"The model's reply {reply.cause}.")
     if not reply.text.strip():
@@ -55,8 +55,8 @@ async def _ask(ctx: Context, chat: Conversation, name: str, shape: Shape | None 
     return reply.text.strip() + "\n[cut off at the limit on reply tokens]" * reply.cut_off
 
 
-async def _whole(ctx: Context, chat: Conversation, budget: int | None) -> View:
-    """Half a text would give a wrong result that looks right."""
+async def _uncut(ctx: Context, chat: Conversation, budget: int | None) -> View:
+    """A memory that fails if the text is over the budget. Half a text would give a wrong result."""
     view = chat.view(chat.turns)
     if budget is not None and (size := chat.counts.overhead + tokens(view)) > budget:
         raise ToolError(f"The text takes {size:,} tokens, and the budget is {budget:,}. Send it in parts.")

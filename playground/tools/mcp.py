@@ -43,6 +43,19 @@ _VARIABLE = re.compile(
 )
 _EDITOR_FOLDERS = (".vscode", ".cursor")
 
+_SCHEMA_MAPS = {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"}
+_VALUES = {"const", "default", "enum", "example", "examples"}
+
+_TEXT_TYPE = re.compile(r"text/|application/(.+\+)?(json|xml|yaml|toml)")
+
+START_SECONDS = 60
+MAX_TOOLS = 1000
+MAX_PAGES = 2000
+MAX_NAME_CHARACTERS = 64
+"""Providers refuse a longer name."""
+MAX_LINKS_READ = 5
+LINK_SECONDS = 5
+
 
 class ServerConfig(BaseModel):
     """How to start or reach one server."""
@@ -108,7 +121,7 @@ def _cause(error: ValueError) -> str:
 
 
 def _register_secrets(server: ServerConfig) -> None:
-    """A server may quote its credentials in a result or an error. They are then hidden."""
+    """Registers a server's credentials as secrets, since a result or an error may quote them."""
     arguments = [part for argument in server.args for part in re.split(r"[=:](?!//) ?", argument, maxsplit=1)]
     url = server.url or ""
     for name, value in (*server.env.items(), *server.headers.items(), *parse_qsl(urlsplit(url).query)):
@@ -118,6 +131,7 @@ def _register_secrets(server: ServerConfig) -> None:
             secrets.register_settings({flag.lstrip("-"): value}, by_name_only=True)
     secrets.register_settings({"URL": url}, by_name_only=True)
     secrets.register_url(url)
+    secrets.register_found(" ".join([url, *server.args]))
 
 
 def _expanded(server: ServerConfig, workspace: Path) -> ServerConfig:
@@ -165,10 +179,6 @@ def _expand(text: str, known: Mapping[str, str]) -> str:
         return found
 
     return _VARIABLE.sub(value, text)
-
-
-_SCHEMA_MAPS = {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"}
-_VALUES = {"const", "default", "enum", "example", "examples"}
 
 
 def portable(schema: dict[str, Any]) -> dict[str, Any]:
@@ -219,11 +229,8 @@ def _compiles(pattern: str) -> bool:
     return True
 
 
-_TEXT_TYPE = re.compile(r"text/|application/(.+\+)?(json|xml|yaml|toml)")
-
-
 def result_text(blocks: list[Any], structured: Any) -> str:
-    """The content blocks, and then the structured content unless their text already holds all of it."""
+    """Renders a result's content blocks, and its structured content unless the text holds it all."""
     text = "\n".join(filter(None, map(_block_text, blocks)))
     if structured is not None and not (text and all(_is_in(leaf, text) for leaf in _leaves(structured))):
         text = f"{text}\n{json.dumps(structured, ensure_ascii=False)}".lstrip("\n")
@@ -258,15 +265,6 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 def _is_in(leaf: Any, text: str) -> bool:
     return str(leaf) in text or json.dumps(leaf, ensure_ascii=False).strip('"') in text
-
-
-START_SECONDS = 60
-MAX_TOOLS = 1000
-MAX_PAGES = 2000
-MAX_NAME_CHARACTERS = 64
-"""Providers refuse a longer name."""
-MAX_LINKS_READ = 5
-LINK_SECONDS = 5
 
 
 class Server:
@@ -341,7 +339,7 @@ class Server:
         return await asyncio.wait_for(asyncio.shield(self._client), START_SECONDS)
 
     async def _hold(self, ready: "asyncio.Future[Client]") -> None:
-        """A client must be left by the task that entered it."""
+        """Keeps the client open in one task, since it must be closed by the task that opened it."""
         from mcp import Client
 
         try:
@@ -372,11 +370,10 @@ class Server:
 
 
 def tools_of(file: Path, taken: Iterable[str]) -> list[Tool]:
-    """Start each server and list its tools. One whose name is `taken` gets its server's in front."""
+    """Starts each server and lists its tools. A name that is `taken` gets the server's as a prefix."""
     tools: list[Tool] = []
     names = set(map(folded, taken))
     for name, entry in read_config(file).items():
-        _register_credentials(entry)
         server = Server(name, entry)
         atexit.register(_close, server)
         wait_for(listing := asyncio.run_coroutine_threadsafe(server.tools(), _loop()))
@@ -401,16 +398,8 @@ def tools_of(file: Path, taken: Iterable[str]) -> list[Tool]:
     return tools
 
 
-def _register_credentials(entry: ServerConfig) -> None:
-    """A server may quote any credential that it was started with."""
-    secrets.register_settings(entry.env)
-    secrets.register_settings(entry.headers)
-    secrets.register_url(entry.url or "")
-    secrets.register_found(" ".join([entry.url or "", *entry.args]))
-
-
 def _free_name(server: str, tool: str, taken: set[str]) -> str:
-    """A name that providers and ReAct accept, and that no other tool has in any case."""
+    """Returns a name that providers and ReAct accept, and that no other tool has in any case."""
     plain, prefixed = (re.sub(r"[^A-Za-z0-9_]", "_", name) for name in (tool, f"{server}_{tool}"))
     prefixed = prefixed if prefixed[0].isalpha() else f"mcp_{prefixed}"
     numbered = (f"{prefixed[: MAX_NAME_CHARACTERS - 5]}_{number}" for number in itertools.count(2))
@@ -419,7 +408,7 @@ def _free_name(server: str, tool: str, taken: set[str]) -> str:
 
 
 async def _read_link(client: "Client", link: Any) -> list[Any]:
-    """The text behind a link, since a model has no other way to ask the server for it."""
+    """Reads a linked resource, since a model has no other way to ask the server for it."""
     if client.server_capabilities.resources is not None and may_be_text(link.mime_type):
         with suppress(Exception):  # The model still gets the link.
             return list((await asyncio.wait_for(client.read_resource(link.uri), LINK_SECONDS)).contents)
@@ -436,7 +425,7 @@ def _close(server: Server) -> None:
 
 @cache
 def _loop() -> asyncio.AbstractEventLoop:
-    """Its own, because servers start before any run and outlive them all."""
+    """Starts an event loop for the servers alone, since they start before any run and outlive all."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="mcp", daemon=True).start()
     return loop

@@ -52,7 +52,7 @@ class DescribedTool(Tool):
 
 
 def _problem(validator: "Validator", value: Any) -> Any:
-    """The value's worst fault. A schema that we cannot apply finds none, and the server is left to judge."""
+    """Returns the main validation error, or None. If the schema is unusable, the server must judge."""
     from jsonschema.exceptions import best_match
 
     try:
@@ -62,7 +62,7 @@ def _problem(validator: "Validator", value: Any) -> Any:
 
 
 def _converted(value: Any, validator: "Validator") -> Any:
-    """ReAct's plain input makes every value text, and a number for a text is meant as one."""
+    """Converts a value to the type that its schema asks for, since ReAct's plain input is all text."""
     if not _problem(validator, value):
         return value
     if not isinstance(value, str):
@@ -100,7 +100,7 @@ def mock_tool(mock: Mock) -> Tool:
 
 
 def recorded_tool(stored: RunTool) -> Tool:
-    """For a replay, in which no tool runs."""
+    """Rebuilds a stored tool for a replay. It has the schema but cannot be run."""
 
     async def absent(values: dict[str, Any]) -> str:
         raise AssertionError("a replay must not run a tool")

@@ -14,11 +14,11 @@ from playground.config import ASSETS
 NOTHING = "Nothing was found. Try other words."
 MAX_WORDS = 40
 MIN_SHARE = 0.55
-"""Of the best score, for a passage to be returned."""
+"""The fraction of the best score that a passage needs to be returned."""
 _WORD = re.compile(r"[^\W_]+(?:,\d{3})*")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 """Thai, Lao, Burmese, Khmer, Japanese and Chinese; and Korean, which joins endings to its words."""
-_DOER = re.compile(r"(\w{3,})[eo]rs?")
+_AGENT_NOUN = re.compile(r"(\w{3,})[eo]rs?")
 _STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
@@ -34,29 +34,30 @@ def search(query: str, limit: Annotated[int, Field(ge=1, le=10)] = 4) -> str:
 
 
 def terms(query: str) -> list[str]:
-    """An FTS5 expression for each word that matters. In a name such as "The Who", they all do."""
+    """Returns an FTS5 expression for each word but stop words, unless all are, as in "The Who"."""
     words = _WORD.findall(query.lower())
     return list(map(_term, [word for word in words if word not in _STOP_WORDS] or words))[:MAX_WORDS]
 
 
 def fragments(query: str) -> list[str]:
-    """Each pair of characters in a script without spaces, whose words the index cannot tell apart."""
+    """Returns each pair of characters in a script without spaces, which the index cannot split."""
     pairs = (run[at : at + 2] for run in _UNSPACED.findall(query) for at in range(len(run) - 1 or 1))
     return list(dict.fromkeys(pairs))[:MAX_WORDS]
 
 
 def _term(word: str) -> str:
-    """The stemmer keeps "owner" apart from "owned", so a word for the doer also stands for the deed."""
-    deed = _DOER.fullmatch(word)
-    return f'("{word}" OR "{deed[1]}ed")' if deed else f'"{word}"'
+    """Lets a word such as "owner" also match "owned", which the stemmer keeps apart."""
+    noun = _AGENT_NOUN.fullmatch(word)
+    return f'("{word}" OR "{noun[1]}ed")' if noun else f'"{word}"'
 
 
 def _best(terms: list[str]) -> list[str]:
-    """Passages by the rarity of the terms they match, less the near misses, which lead a small model astray.
+    """Ranks passages by the rarity of the terms that they match, and drops near misses.
 
-    BM25 only breaks ties: among one-line facts, it ranks a long passage on the subject below a short one
-    off it. A near miss scores far below the best, or matches only some of the terms that another passage
-    matches: for "mayor of Arden", that is every other mayor and every other fact about Arden.
+    Near misses lead a small model astray. One scores far below the best, or matches only some of the terms
+    that another passage matches: for "mayor of Arden", that is every other mayor and every other fact about
+    Arden. BM25 only breaks ties, since among one-line facts it ranks a long passage on the subject below a
+    short one off it.
     """
     if not terms:
         return []
@@ -81,7 +82,7 @@ def _best(terms: list[str]) -> list[str]:
 
 @cache
 def _index() -> bytes:
-    """As bytes, because calls come from many threads and a connection belongs to one."""
+    """Builds the index and serialises it, since a connection cannot be shared between threads."""
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute("CREATE VIRTUAL TABLE passages USING fts5 (text, tokenize = 'porter unicode61')")
         for file in sorted((ASSETS / "documents").glob("*.md")):

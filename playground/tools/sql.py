@@ -68,7 +68,7 @@ def sql(query: str, table: Given[bytes | None] = None) -> str:
 
 
 def _strict_name(token: re.Match[str]) -> str:
-    """SQLite takes a misspelt "name" for text, so that its sum is 0. A misspelt `name` is an error."""
+    """Puts a double-quoted name in backticks. SQLite reads a misspelt "name" as text, with no error."""
     return "`{}`".format(token["name"].replace('""', '"').replace("`", "``")) if token["name"] else token[0]
 
 

@@ -20,9 +20,22 @@ from playground.models.local.process import Child, WorkerError
 from playground.models.local.weights import BUILT_IN, Weights
 
 WORTH_CACHING = 1600
-"""Characters. Reading so many again takes about as long as their share of replacing a full worker."""
+"""Reading this many characters again takes about as long as their share of a worker's restart."""
 WORTH_SHARING = 300
 PADDING = "\x1e"
+
+GROWTH_BYTES = 2300 * 2**20
+"""How far the worker may grow past its size when loaded.
+
+mistralrs 0.9.5 keeps every finished request's key-value cache for good on a CPU. With that cache off, every
+call would read its whole prompt again. So most requests are kept out of it (see `padded`), and the worker is
+replaced when it has grown this much all the same.
+"""
+COPIES_OF_CACHE, COPIES_TO_READ = 2, 2.5
+"""A running request's memory, in multiples of its cache. The second is added for a new prompt."""
+SKIP_CYCLE = 40
+RECENT_PROMPTS = 12
+BUILT_IN_END_OF_TURN = "<|im_end|>"
 
 
 def prompt_of(request: dict[str, Any]) -> str:
@@ -48,10 +61,10 @@ def _shared(prompt: str, others: list[str]) -> int:
 
 
 def primer(request: dict[str, Any]) -> dict[str, Any]:
-    """A request that puts all but the end of this prompt in the cache.
+    """Returns a request that puts all but the end of this prompt in the cache.
 
-    The request itself would not do: the engine reads a prompt anew if the whole of it is cached, as the
-    first prompt is when a task is run again.
+    The request itself would not do: the engine reads a prompt anew if the whole of it is cached, as the first
+    prompt is when a task is run again.
     """
     *earlier, last = request["messages"]
     messages = [*earlier, last | {"content": last["content"] + PADDING}]
@@ -59,7 +72,7 @@ def primer(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def padded(request: dict[str, Any], end_of_turn: str) -> dict[str, Any]:
-    """The same request, made so that it does not finish by itself."""
+    """Extends a request's grammar with padding, so that it never finishes and is not cached."""
     if request.get("grammar_type") == "lark":
         rules = re.sub(r"(?m)^start:", "reply:", request["grammar"])
     else:
@@ -70,20 +83,6 @@ def padded(request: dict[str, Any], end_of_turn: str) -> dict[str, Any]:
         rules = f"reply: /{regex}/\n"
     grammar = f"start: reply {end_of_turn} /\\x{ord(PADDING):02x}{{200}}/\n{rules}"
     return request | {"grammar_type": "lark", "grammar": grammar, "ignore_eos": True, "abandon_at": PADDING}
-
-
-GROWTH_BYTES = 2300 * 2**20
-"""How far the worker may grow past its size when loaded.
-
-mistralrs 0.9.5 keeps every finished request's key-value cache for good on a CPU. With that cache off,
-every call would read its whole prompt again. So most requests are kept out of it (see `uncached`), and
-the worker is replaced when it has grown this much all the same.
-"""
-COPIES_OF_CACHE, COPIES_TO_READ = 2, 2.5
-"""What a request needs while it runs, in sizes of its cache; and on top of that if all its prompt is new."""
-SKIP_CYCLE = 40
-RECENT_PROMPTS = 12
-BUILT_IN_END_OF_TURN = "<|im_end|>"
 
 
 class Engine:
@@ -99,7 +98,7 @@ class Engine:
         self._recent: deque[str] = deque(maxlen=RECENT_PROMPTS)
 
     async def load(self, weights: Weights) -> None:
-        """Get ready ahead of the first call, unless another run has the worker just now."""
+        """Loads the model ahead of the first call, unless another run is using the worker."""
         if not self._turn.locked():
             async with self._using(weights, 0):
                 pass

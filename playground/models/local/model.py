@@ -27,6 +27,10 @@ from storage.records import Message, ModelInfo, ToolSchema, Usage, Wire
 MAX_CALLS = 4
 _THOUGHT = re.compile(r"Thought: (.*)\n?(?:Answer: )?")
 
+REPLY_TOKENS = 384
+CACHE_BLOCK = 512
+"""The engine grows its key-value cache by this many tokens at a time."""
+
 
 def turns(messages: Iterable[Message], tools: tuple[ToolSchema, ...]) -> list[dict[str, str]]:
     made: list[dict[str, str]] = []
@@ -76,7 +80,7 @@ def text_of(message: Message) -> str:
 
 
 def with_thought_apart(reply: Message) -> Message:
-    """Undo `text_of` for a reply to a request that offered tools."""
+    """Moves a reply's opening thought into its reasoning, which reverses `text_of`."""
     found = _THOUGHT.match(reply.content)
     return replace(reply, reasoning=found[1], content=reply.content[found.end() :]) if found else reply
 
@@ -107,19 +111,14 @@ def _calls_or_answer(tools: tuple[ToolSchema, ...]) -> str:
 
 
 def _json(schema: dict[str, Any]) -> str:
-    """JSON on one line: given free white space, a small model can spend its whole reply on it."""
+    """Returns a grammar for JSON on one line. A small model can fill a whole reply with white space."""
     layout = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
     # Unless it is lenient, the engine refuses a server's schema over a keyword such as oneOf or uniqueItems.
     return f"%json {json.dumps(schema | {'x-guidance': layout | {'lenient': True}})}"
 
 
-REPLY_TOKENS = 384
-CACHE_BLOCK = 512
-"""The engine grows its key-value cache by this many tokens at a time."""
-
-
 class Vocabulary:
-    """What we need of a model's files, read without the engine."""
+    """A model's tokenizer, context window and cache size, read without starting the engine."""
 
     def __init__(self, folder: Path) -> None:
         self._tokenizer = Tokenizer(folder / "tokenizer.json")
@@ -141,7 +140,7 @@ class Vocabulary:
         return len(self._tokenizer.ids(self.defused(text)))
 
     def frame(self, role: str) -> int:
-        """What the chat template puts around a message: a start and an end mark, the role, two line ends."""
+        """Counts the chat template's tokens around a message: two marks, the role and two line ends."""
         return 4 + self.count(role)
 
 

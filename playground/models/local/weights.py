@@ -1,7 +1,7 @@
-"""Getting a model onto this computer: checks, download and conversion.
+"""Downloads and converts a local model, after checking that there is memory and disk for it.
 
-A model is ready when its folder exists, and the folder appears by one rename. Whatever an interrupted
-attempt left behind is in the work folder beside it, where the next attempt picks it up or clears it.
+A model is ready when its folder exists, and the folder appears by one rename. Whatever an interrupted attempt
+left behind is in the work folder beside it, where the next attempt picks it up or clears it.
 """
 
 import asyncio
@@ -39,7 +39,7 @@ def size(count: float) -> str:
 
 
 def engine_missing() -> str | None:
-    """Why no local model can run here, if that is so."""
+    """Returns a message if the engine is not installed, and otherwise None."""
     if importlib.util.find_spec("mistralrs"):
         return None
     return (
@@ -91,7 +91,7 @@ class Weights:
         if self.ready:
             return
         try:
-            async with self._only_one_at_it(report):
+            async with self._file_lock(report):
                 if not self.ready:
                     await self._fetch(report)
         except OSError as error:
@@ -108,7 +108,7 @@ class Weights:
             )
 
     def alternatives(self) -> str:
-        """What would run here instead."""
+        """Suggests a smaller model that would fit on this computer, or else a server."""
         memory, disk = psutil.virtual_memory().available, shutil.disk_usage(models_folder()).free
         own = BUILT_IN.get(self.source, ("", float("inf")))[1]
         for hub_id, (label, count) in BUILT_IN.items():
@@ -184,7 +184,7 @@ class Weights:
             )
 
     @asynccontextmanager
-    async def _only_one_at_it(self, report: Report) -> AsyncIterator[None]:
+    async def _file_lock(self, report: Report) -> AsyncIterator[None]:
         models_folder().mkdir(parents=True, exist_ok=True)
         lock = FileLock(f"{self.folder}.lock")
         while not lock.is_locked:

@@ -64,14 +64,14 @@ def serve(send: Send, folder: str, requests: Requests) -> None:
 
 
 def _memory() -> int:
-    """Resident bytes, once glibc has handed back what is free: 700 MB after a long prompt."""
+    """Returns resident bytes, after glibc has released free memory: 700 MB after a long prompt."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
     return int(psutil.Process().memory_info().rss)
 
 
 def _release_mapped_weights() -> None:
-    """The engine copies the weights out of the file, but keeps the file's pages too: 1 GB for nothing."""
+    """Frees the mapped pages of the weights file, about 1 GB, which the engine has already copied."""
     if sys.platform == "linux":
         dont_need = 4
         for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():

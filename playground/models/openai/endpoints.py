@@ -49,7 +49,7 @@ PRESETS: dict[str, Preset] = {
 
 
 def normalise_address(prefix: str, base_url: str | None) -> str:
-    """The base URL that requests go to."""
+    """Returns the checked base URL that requests go to. Raises `UsageError`."""
     if prefix not in PRESETS:
         raise UsageError(f"There is no provider named {prefix!r}. The providers are: {', '.join(PRESETS)}.")
     if given := _tidy(base_url):
@@ -61,17 +61,17 @@ def normalise_address(prefix: str, base_url: str | None) -> str:
 
 
 def paired_address() -> str:
-    """Where the environment says that OPENAI_API_KEY belongs, if not with OpenAI."""
+    """Returns OPENAI_BASE_URL. While that is set, OPENAI_API_KEY is sent only there."""
     return _tidy(os.environ.get("OPENAI_BASE_URL"))
 
 
 def preset_at(address: str) -> Preset | None:
-    """The preset whose own address this is."""
+    """Returns the preset that has this base URL, if any."""
     return next((preset for preset in PRESETS.values() if preset.base_url == _tidy(address)), None)
 
 
 def key_variable(address: str) -> str | None:
-    """The one environment variable that may be sent to this address."""
+    """Names the one environment variable whose key may be sent to this address."""
     homes = {preset.key_env: preset.base_url for preset in PRESETS.values() if preset.key_env}
     # Last, so that a provider's own variable wins where OPENAI_BASE_URL points at that provider.
     own = homes.pop("OPENAI_API_KEY")
@@ -90,7 +90,7 @@ def _tidy(url: str | None) -> str:
 
 
 def _checked(url: str, what: str) -> str:
-    """Only an address's path may hold a secret, which is then hidden. A bad address is not repeated."""
+    """Checks a base URL, and registers any secret in its path. An error never quotes the URL."""
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -114,7 +114,10 @@ class Endpoint:
 
     @property
     def label(self) -> str:
-        """A provider's name is used only for its own address, and only if it was asked for."""
+        """The server's host, or its provider's name if the address is that provider's own.
+
+        A server that people run themselves gets the name only if it was picked by that name.
+        """
         preset = preset_at(self.address)
         named = preset and (preset.key_env or preset.name == self.prefix)
         return preset.label if preset and named else urlsplit(self.address).netloc

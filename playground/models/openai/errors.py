@@ -15,7 +15,7 @@ from playground.models.openai.endpoints import Endpoint
 from playground.parsing.loose_json import amount, count, record, string
 from storage.secrets import hide_in_error
 
-QUOTE_LENGTH = 400
+MAX_QUOTE_CHARACTERS = 400
 
 Kind = Literal[
     "settings",
@@ -51,8 +51,14 @@ _MALFORMED = re.compile(
     r"|tool_use_failed|xml syntax error|expected element type <|malformed_function_call"
 )
 _MODEL = re.compile(r"model_not_found|(invalid|unknown|valid) model|model.{0,120}(not found|not exist)")
-_PASSING = re.compile(r"overloaded|server_error|api_error|internal|unavailable|timeout|timed out|try again")
+_TRANSIENT = re.compile(r"overloaded|server_error|api_error|internal|unavailable|timeout|timed out|try again")
 _RETRY_IN = re.compile(r"(?:retry|try again) in (\d+(?:\.\d+)?) ?s")
+
+FIRST_WAIT = 0.5
+MAX_WAIT = 60.0
+POLL_SECONDS = 0.05
+_limited: Counter[str | None] = Counter()
+_RETRIES: dict[Kind, int] = {"rate": 4, "server": 4, "broken": 4, "unreachable": 4, "silent": 1}
 
 
 @dataclass(eq=False)
@@ -72,11 +78,11 @@ class Fault(Exception):
 
 
 def from_error(payload: object, status: int | None = None, wait: float | None = None) -> Fault:
-    """Sort an error reply. With no status, it came inside a reply that began well."""
+    """Classifies an error reply. `status` is None for an error inside a stream that began well."""
     if isinstance(payload, list) and payload:
         payload = payload[0]  # Gemini wraps its errors in a list.
     error = record(record(payload).get("error")) or record(payload)
-    said = _words(payload)
+    said = _error_text(payload)
     code = count(error, "code")
     status = status or (code if code and 400 <= code < 600 else None)
     text = f"{said} {string(error.get('code'))} {string(error.get('type'))}".lower()
@@ -107,12 +113,12 @@ def _kind(status: int | None, text: str, wait: float | None) -> Kind:
         return "model"
     if status in (404, 405, 501):
         return "path"
-    passing = _PASSING.search(text) if status is None else status >= 500 or status in (408, 409)
-    return "server" if passing else "refused"
+    transient = _TRANSIENT.search(text) if status is None else status >= 500 or status in (408, 409)
+    return "server" if transient else "refused"
 
 
-def _words(value: object, depth: int = 0) -> str:
-    """The text of an error, leaving out the copy of the request that validation errors carry."""
+def _error_text(value: object, depth: int = 0) -> str:
+    """Returns an error's text, without the copy of the request that validation errors carry."""
     if isinstance(value, str):
         if value.lstrip().startswith("<"):
             title = re.search(r"<title>([^<]*)", value, re.I)
@@ -121,12 +127,12 @@ def _words(value: object, depth: int = 0) -> str:
     if depth > 6:
         return ""
     if isinstance(value, list):
-        parts = [_words(item, depth + 1) for item in value[:10]]
+        parts = [_error_text(item, depth + 1) for item in value[:10]]
     else:
         data = record(value)
         place = ".".join(map(str, data["loc"])) + ":" if isinstance(data.get("loc"), list) else ""
         inner = (data.get(name) for name in ("error", "message", "detail", "msg", "metadata", "raw"))
-        parts = [place, *(_words(item, depth + 1) for item in inner if item)]
+        parts = [place, *(_error_text(item, depth + 1) for item in inner if item)]
     return " ".join(filter(None, parts))
 
 
@@ -135,7 +141,7 @@ def cause(fault: Fault, endpoint: Endpoint, model: str) -> str:
 
 
 def explain(fault: Fault, endpoint: Endpoint, model: str, attempts: int = 1) -> str:
-    """Which fault it was, what to change, and what the server said."""
+    """Returns a message that names the fault, says what to change, and quotes the server."""
     what, advice = _sentences(fault, endpoint, model)
     tried = f" Tried {attempts} times." if attempts > 1 else ""
     return f"{what}{tried} {advice}{quoted(fault, endpoint)}"
@@ -145,8 +151,8 @@ def quoted(fault: Fault, endpoint: Endpoint) -> str:
     # Hide before cutting: a cut could leave a part of the key that is no longer recognised.
     said = " ".join(hide_in_error(fault.said, endpoint.key).split())
     said = "".join(filter(str.isprintable, said))
-    if len(said) > QUOTE_LENGTH:
-        said = f"{said[:QUOTE_LENGTH]}…"
+    if len(said) > MAX_QUOTE_CHARACTERS:
+        said = f"{said[:MAX_QUOTE_CHARACTERS]}…"
     return f' Details: "{said}"' if said else ""
 
 
@@ -207,15 +213,8 @@ def _sentences(fault: Fault, endpoint: Endpoint, model: str) -> tuple[str, str]:
     return f"{what} (HTTP {fault.status})." if fault.status else f"{what}.", advice
 
 
-FIRST_WAIT = 0.5
-MAX_WAIT = 60.0
-POLL_SECONDS = 0.05
-_limited: Counter[str | None] = Counter()
-_RETRIES: dict[Kind, int] = {"rate": 4, "server": 4, "broken": 4, "unreachable": 4, "silent": 1}
-
-
-def allowed(fault: Fault, reached: bool) -> int:
-    """How many retries a call gets. `reached` says whether the server has ever answered in this run."""
+def retries_allowed(fault: Fault, reached: bool) -> int:
+    """Returns how many retries a call gets. `reached` says if the server has answered in this run."""
     if fault.wait is not None and fault.wait > MAX_WAIT:
         return 0  # Coming back sooner than asked would only be refused again.
     if fault.kind == "unreachable" and not reached:
@@ -223,14 +222,14 @@ def allowed(fault: Fault, reached: bool) -> int:
     return _RETRIES.get(fault.kind, 0)
 
 
-def seconds(fault: Fault, retry: int, seed: int) -> float:
-    """The wait before retry 1, 2... The call's seed keeps parallel branches from returning together."""
+def backoff_seconds(fault: Fault, retry: int, seed: int) -> float:
+    """Returns the wait before a retry. The seed adds jitter, so parallel branches do not collide."""
     backoff = FIRST_WAIT * 2.0 ** (retry - 1) * (1 + seed % 100 / 400)
     return max(backoff, fault.wait or 0)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that a response asks us to wait."""
+    """Returns the seconds that a response's headers ask us to wait."""
     given = {name: headers.get(name) for name in ("retry-after-ms", "retry-after")}
     if (milliseconds := amount(given, "retry-after-ms")) is not None:
         return milliseconds / 1000
@@ -242,7 +241,7 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 async def pause(seconds: float, limited: str | None = None) -> None:
-    """`limited` is the address of a server that asked for fewer requests."""
+    """Sleeps. If `limited` is a server's address, new calls to that server wait as well."""
     _limited[limited] += 1
     try:
         await sleep(seconds)
@@ -250,7 +249,7 @@ async def pause(seconds: float, limited: str | None = None) -> None:
         _limited[limited] -= 1
 
 
-async def admitted(address: str) -> None:
-    """A new call waits for as long as any other is sitting out that server's rate limit."""
+async def wait_for_rate_limit(address: str) -> None:
+    """Waits for as long as another call is pausing for that server's rate limit."""
     while _limited[address]:
         await asyncio.sleep(POLL_SECONDS)

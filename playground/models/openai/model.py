@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from playground.errors import NO_ACCESS, ModelFault, ToolError, UsageError
 from playground.models import finish_reasons, prices, token_counts
 from playground.models.openai import errors, requests, usage
-from playground.models.openai import requests as wires
 from playground.models.openai.endpoints import PRESETS, Endpoint, resolve
 from playground.models.openai.errors import Fault
 from playground.models.openai.replies import ChatReader, Draft, ResponsesReader
@@ -26,7 +25,7 @@ MALFORMED = "malformed_function_call"
 
 class RemoteModel:
     def __init__(self, prefix: str, model: str, base_url: str | None, key: str | None) -> None:
-        """With no `key`, the one that the environment holds for this address is used, if any."""
+        """Without a `key`, the one that the environment holds for this address is used, if any."""
         self._endpoint = resolve(prefix, base_url, key)
         if not model.strip():
             raise UsageError(f"The model has no name. For example: {prefix}:{PRESETS[prefix].example_model}")
@@ -61,7 +60,7 @@ class RemoteModel:
     async def reply(self, request: Request, watch: Watch) -> Reply:
         transport, endpoint, retry = self._transport, self._endpoint, 0
         assert transport, "prepare comes first"
-        await errors.admitted(endpoint.address)
+        await errors.wait_for_rate_limit(endpoint.address)
         while True:
             wire = self.wire(request)
             watch.sending(wire)
@@ -71,18 +70,18 @@ class RemoteModel:
                 fault = error
             else:
                 return self._finish(draft, message, request, watch)
-            if change := requests.learn(fault, wire, request):
+            if change := requests.change_for(fault, wire, request):
                 self._changes.add(change)
                 watch.flag("adapted", requests.NOTES[change] + errors.quoted(fault, endpoint))
                 continue
             if any(message.image for message in request.messages) and _is_about_images(fault):
                 raise ToolError(f"{self.label} did not take the image.{errors.quoted(fault, endpoint)}")
             retry += 1
-            if retry > (allowed := errors.allowed(fault, transport.reached)):
+            if retry > (allowed := errors.retries_allowed(fault, transport.reached)):
                 if fault.kind in ("key", "quota"):
                     watch.flag(NO_ACCESS, "The server refused the key or its account, so no retry can help.")
                 raise ModelFault(errors.explain(fault, endpoint, self._model, attempts=retry))
-            seconds = errors.seconds(fault, retry, request.sampling.seed)
+            seconds = errors.backoff_seconds(fault, retry, request.sampling.seed)
             cause = errors.cause(fault, endpoint, self._model)
             watch.flag("retry", f"{cause} Retry {retry} of {allowed} in {seconds:.1f} s.")
             await errors.pause(seconds, endpoint.address if fault.kind == "rate" else None)
@@ -93,10 +92,10 @@ class RemoteModel:
             await transport.close()
 
     def wire(self, request: Request) -> Wire:
-        """How this request would go out, given what has been learnt so far."""
+        """Returns the API and adaptations that this request would be sent with now."""
         # OpenAI's newer models take tools together with reasoning only through the Responses API.
         responses = Change.RESPONSES in self._changes or (request.tools and self._endpoint.is_at("openai"))
-        return wires.make("responses" if responses else "chat", self._model, self._changes)
+        return requests.make_wire("responses" if responses else "chat", self._model, self._changes)
 
     def _look_up(self, tier: str = "") -> prices.Listing:
         return prices.look_up(self._endpoint.address, self._model, tier).overruled_by(self._stated)
@@ -108,7 +107,7 @@ class RemoteModel:
         reader = ResponsesReader(draft) if wire.api == "responses" else ChatReader(draft)
         try:
             try:
-                await transport.stream(wires.PATHS[wire.api], wires.body(wire, request), reader.take)
+                await transport.stream(requests.PATHS[wire.api], requests.body(wire, request), reader.take)
             except Fault as fault:
                 # Once the reply is whole, only its usage can be lost. That is not worth paying twice for.
                 if not (draft.finish and fault.kind in ("broken", "silent")):
@@ -134,7 +133,7 @@ class RemoteModel:
         return draft, reader.message(request.sampling.seed)
 
     def _finish(self, draft: Draft, message: Message, request: Request, watch: Watch) -> Reply:
-        billed = usage.read(draft.usage, request, message)
+        billed = usage.read_usage(draft.usage, request, message)
         if billed.cost is None:
             tiered = draft.tier not in ("", "default", "auto")
             listing = self._look_up(draft.tier) if tiered else self._listing
@@ -146,10 +145,10 @@ class RemoteModel:
                 f"{usage.prompt_tokens(request):,}. Lower the token budget and use the window or summary "
                 f"memory, or {self._endpoint.context_setting}.",
             )
-        return _judged(Reply(message, billed), draft.finish, request, watch)
+        return _with_finish_reason(Reply(message, billed), draft.finish, request, watch)
 
 
-def _judged(reply: Reply, reason: str, request: Request, watch: Watch) -> Reply:
+def _with_finish_reason(reply: Reply, reason: str, request: Request, watch: Watch) -> Reply:
     """Decide from the finish reason whether a reply is whole, and read any calls in its text."""
     message, finish = reply.message, finish_reasons.classify(reason)
     if request.tools and finish in ("complete", "length"):
@@ -168,7 +167,7 @@ def _judged(reply: Reply, reason: str, request: Request, watch: Watch) -> Reply:
 
 
 async def list_models(prefix: str, base_url: str | None, key: str | None) -> list[str]:
-    """The names that a server offers. One request, never retried: a person is waiting for it."""
+    """Lists the models that a server offers. It never retries, since a person is waiting."""
     endpoint = resolve(prefix, base_url, key)
     no_list = f"{endpoint.label} gave no list of models, so type the name of the model."
     try:

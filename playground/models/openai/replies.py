@@ -14,12 +14,15 @@ from storage.records import Message, ToolCall
 
 DONE: Record = {"type": "[DONE]"}
 MAX_BYTES = 100_000_000
-"""Of one reply, unpacked. A stream spends some 250 bytes on each token."""
+"""The size limit of one decompressed reply. A stream spends some 250 bytes on each token."""
 _FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
 
 
 class Events:
-    """Goes by the bytes and not the content type, which servers get wrong in both directions."""
+    """Splits a response into JSON documents, whether it is an event stream or a plain body.
+
+    It goes by the bytes and not the content type, which servers get wrong in both directions.
+    """
 
     def __init__(self) -> None:
         self._size = 0
@@ -98,13 +101,13 @@ class Draft:
             self.reasoning.append(text)
 
 
-def whole(pieces: Iterable[str]) -> str:
+def _joined(pieces: Iterable[str]) -> str:
     """Join pieces, mending a character whose two UTF-16 halves came in different ones."""
     return "".join(pieces).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def distinct_ids(ids: Iterable[str], seed: int) -> list[str]:
-    """A result names its call by id, so a missing or repeated one is replaced."""
+    """Replaces missing and repeated call ids, since a result names its call by id."""
     distinct: list[str] = []
     for index, id in enumerate(ids):
         distinct.append(id if id.strip() and id not in distinct else call_id(seed, index))
@@ -122,7 +125,7 @@ class _Call:
 
     @property
     def arguments(self) -> str:
-        return whole(self.pieces)
+        return _joined(self.pieces)
 
     @property
     def finished(self) -> bool:
@@ -182,9 +185,9 @@ class ChatReader:
         reasoning_field = "" if "reasoning_details" in self._fields else self._reasoning_field
         return Message(
             "assistant",
-            whole(self._draft.content),
+            _joined(self._draft.content),
             tuple(ToolCall(call.name or "unreadable", call.arguments, id) for id, call in calls.items()),
-            reasoning=whole(self._draft.reasoning),
+            reasoning=_joined(self._draft.reasoning),
             echo=Echo(reasoning_field, self._fields, extras).dump(),
         )
 
@@ -209,7 +212,7 @@ class ChatReader:
             self._add_fragment({"function": delta["function_call"]})
 
     def _add_detail(self, detail: Record) -> None:
-        """OpenRouter streams a block of reasoning in pieces, and its signature holds only for the whole."""
+        """Joins the pieces of an OpenRouter reasoning block, whose signature covers the whole block."""
         details: list[Record] = self._fields.setdefault("reasoning_details", [])
         last = details[-1] if details else {}
         name = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(string(detail.get("type")))
@@ -234,7 +237,10 @@ class ChatReader:
             (call.repeats if call.repeats and not piece else call).extra = fragment["extra_content"]
 
     def _call_for(self, index: int | None, id: str, name: str) -> _Call:
-        """Servers leave the index out, or give every call the same one, so ids and names count too."""
+        """Finds the call that a fragment continues, or starts a new one.
+
+        Some servers leave the index out or give every call the same one, so ids and names count too.
+        """
         if index is not None:
             call = self._by_index.get(index)
         else:
@@ -253,7 +259,7 @@ class ChatReader:
 
 
 class ResponsesReader:
-    """Deltas are for watching. The message is made from the finished items, where the server sends them."""
+    """Reads a Responses API reply. Deltas are only displayed if finished items follow them."""
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
@@ -291,9 +297,9 @@ class ResponsesReader:
             calls.append(ToolCall(name, _arguments(item.get("arguments")), id))
         return Message(
             "assistant",
-            self._text("message") or whole(self._draft.content),
+            self._text("message") or _joined(self._draft.content),
             tuple(calls),
-            reasoning=self._text("reasoning") or whole(self._draft.reasoning),
+            reasoning=self._text("reasoning") or _joined(self._draft.reasoning),
             echo=Echo(items=self._to_send_back()).dump(),
         )
 
@@ -321,7 +327,7 @@ class ResponsesReader:
         return "\n\n".join(filter(None, map(_text_of, self._of_type(kind))))
 
     def _to_send_back(self) -> list[Record]:
-        """Nothing is stored at the server, so reasoning can go back only with its encrypted content."""
+        """Returns the items to echo. The server stores nothing, so reasoning needs its encrypted content."""
         items: list[Record] = []
         for item in self._items.values():
             if item.get("type") == "reasoning":

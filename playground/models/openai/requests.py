@@ -15,6 +15,25 @@ from playground.parsing.loose_json import Record, parse, record, records, string
 from playground.runtime.model import Request
 from storage.records import Message, ToolCall, Wire
 
+PATHS = {"chat": "/chat/completions", "responses": "/responses"}
+SIGNATURE_PLACEHOLDER = "skip_thought_signature_validator"
+EMPTY = "(empty)"
+"""Stands for a turn with no text, which strict servers refuse."""
+MIN_OUTPUT_TOKENS = 16
+"""The Responses API refuses a lower limit."""
+
+_REJECTED = re.compile(
+    r"unsupported|n[o']t (\w+ )?(support|permit|allow|accept|recogni|available)|unknown|unrecogni|unexpected"
+    r"|extra|deprecated|invalid|unavailable|only|cannot|must"
+)
+_OUT_OF_RANGE = re.compile(r"too (large|small|high|low)|at most|at least|less than|greater than|maximum")
+_MISSING = re.compile(r"missing|must be passed|required")
+
+_SHAPE = re.compile(r"response_?(format|schema|mime)|json[_ ](schema|mode)|text\.format|structured output")
+_NO_SYSTEM = re.compile(
+    r"(system|developer) (role|message|instruction|prompt)s? (is |are )?not|not support\w* .?system"
+)
+
 
 @dataclass(frozen=True)
 class Echo:
@@ -40,14 +59,6 @@ class Echo:
             record(data.get("calls")),
             records(data.get("items")),
         )
-
-
-PATHS = {"chat": "/chat/completions", "responses": "/responses"}
-SIGNATURE_PLACEHOLDER = "skip_thought_signature_validator"
-EMPTY = "(empty)"
-"""Stands for a turn with no text, which strict servers refuse."""
-MIN_OUTPUT_TOKENS = 16
-"""The Responses API refuses a lower limit."""
 
 
 class Change(StrEnum):
@@ -82,7 +93,7 @@ _LEFT_OUT = {
 }
 
 
-def make(api: str, model: str, changes: Iterable[Change]) -> Wire:
+def make_wire(api: str, model: str, changes: Iterable[Change]) -> Wire:
     adapted = sorted(change.value for change in changes)
     return Wire(api, {"model": model, "adapted": adapted} if adapted else {"model": model})
 
@@ -159,7 +170,10 @@ def _responses(request: Request, turns: Sequence[Message], changes: Collection[s
 
 
 def _items(message: Message, changes: Collection[str]) -> list[Record]:
-    """Text and calls come from the message, which may have been trimmed; ids and order from its echo."""
+    """Converts a message to Responses items.
+
+    Text and calls come from the message, which may have been trimmed. Ids and order come from its echo.
+    """
     if message.role == "tool":
         return [{"type": "function_call_output", "call_id": message.call_id, "output": message.content}]
     text = message.content
@@ -190,7 +204,7 @@ def _items(message: Message, changes: Collection[str]) -> list[Record]:
 
 
 def _turns(messages: Iterable[Message], changes: Collection[str]) -> list[Message]:
-    """The messages with the roles and texts that go out. Only calls with an id are left as calls."""
+    """Returns the messages with the roles and texts to send. Only calls with an id stay calls."""
     turns: list[Message] = []
     merge = Change.ALTERNATE in changes or Change.NO_SYSTEM in changes
     for message in messages:
@@ -207,7 +221,10 @@ def _turns(messages: Iterable[Message], changes: Collection[str]) -> list[Messag
 
 
 def _function(call: ToolCall) -> Record:
-    """Strict servers refuse a whole history for one bad name or bad JSON. The result says what was wrong."""
+    """Makes a call's name and JSON valid, since strict servers refuse a history with one bad call.
+
+    The call's result still tells the model what was wrong.
+    """
     name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unreadable"
     return {"name": name, "arguments": _json_object(call.arguments)}
 
@@ -242,12 +259,6 @@ NOTES = {
     Change.ALTERNATE: "The server wants roles to alternate, so neighbouring turns of one role are joined.",
 }
 
-_REJECTED = re.compile(
-    r"unsupported|n[o']t (\w+ )?(support|permit|allow|accept|recogni|available)|unknown|unrecogni|unexpected"
-    r"|extra|deprecated|invalid|unavailable|only|cannot|must"
-)
-_OUT_OF_RANGE = re.compile(r"too (large|small|high|low)|at most|at least|less than|greater than|maximum")
-_MISSING = re.compile(r"missing|must be passed|required")
 _FIELDS = (
     (Change.MAX_COMPLETION_TOKENS, "max_tokens"),
     (Change.NO_MAX_TOKENS, "max_tokens|max_completion_tokens|max_output_tokens"),
@@ -257,17 +268,13 @@ _FIELDS = (
     (Change.NO_STREAM_OPTIONS, "stream_options|include_usage"),
     (Change.NO_ECHO, "reasoning_content|reasoning_details|reasoning|extra_content"),
 )
-_SHAPE = re.compile(r"response_?(format|schema|mime)|json[_ ](schema|mode)|text\.format|structured output")
-_NO_SYSTEM = re.compile(
-    r"(system|developer) (role|message|instruction|prompt)s? (is |are )?not|not support\w* .?system"
-)
 
 
-def learn(fault: Fault, wire: Wire, request: Request) -> Change | None:
-    """The change that this error asks for.
+def change_for(fault: Fault, wire: Wire, request: Request) -> Change | None:
+    """Returns the change to the request that this error asks for, or None.
 
-    Only one that is new and alters the request counts. That ends the chain of attempts, and keeps a word
-    that merely occurs in an error from being taken for its cause.
+    Only one that is new and alters the request counts. That ends the chain of attempts, and keeps a word that
+    merely occurs in an error from being taken for its cause.
     """
     if fault.kind not in ("refused", "model", "path", "tools", "server"):
         return None
@@ -280,14 +287,14 @@ def learn(fault: Fault, wire: Wire, request: Request) -> Change | None:
         return None
     sent = body(wire, request)
     for change in _asked_for(text, fault.param):
-        changed = make(wire.api, wire.options["model"], {*made, change})
+        changed = make_wire(wire.api, wire.options["model"], {*made, change})
         if body(changed, request) != sent:
             return change
     return None
 
 
 def _asked_for(text: str, param: str) -> Iterator[Change]:
-    """Changes that the error may mean, likeliest first."""
+    """Yields the changes that the error may ask for, likeliest first."""
     if re.search(r"thought[_ ]signature", text):
         yield Change.SIGNATURE
         yield Change.NO_ECHO

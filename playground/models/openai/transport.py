@@ -27,7 +27,7 @@ DRAIN_SECONDS = 0.2
 class _Client(openai.AsyncOpenAI):
     @property
     def default_headers(self) -> dict[str, str | openai.Omit]:
-        """The package's own add an organisation, a project and any other header from the environment."""
+        """Replaces the package's headers, which include any that it finds in the environment."""
         return {
             "Accept": "application/json",
             "Content-Type": "application/json",

@@ -1,4 +1,4 @@
-"""What a call was billed: the server's figures, or a labelled estimate."""
+"""Reads a call's token counts and cost from the server's usage, or estimates them and says so."""
 
 from functools import partial
 
@@ -12,8 +12,8 @@ CUT_TOKENS = 200
 XAI_TICKS_PER_DOLLAR = 10**10
 
 
-def read(reported: Record, request: Request, reply: Message) -> Usage:
-    """Takes the field names of both APIs, and of the servers that add their own."""
+def read_usage(reported: Record, request: Request, reply: Message) -> Usage:
+    """Reads usage under the field names of both APIs, and of the servers that add their own."""
 
     first = partial(count, reported)
     prompt, output = first("prompt_tokens", "input_tokens"), first("completion_tokens", "output_tokens")
@@ -51,7 +51,7 @@ def read(reported: Record, request: Request, reply: Message) -> Usage:
 
 
 def reported_cost(reported: Record) -> float | None:
-    """The US dollars that a server's usage says a call cost, or None if it does not say."""
+    """Returns the cost in US dollars that a server reports for a call, or None."""
     if (ticks := amount(reported, "cost_in_usd_ticks")) is not None:
         return ticks / XAI_TICKS_PER_DOLLAR
     cost = amount(reported, "cost.total_cost", "cost")

@@ -23,9 +23,26 @@ _NAT64 = IPv6Network("64:ff9b::/96")
 # Early releases of Python 3.11 and 3.12 call most of this block global.
 _PROTOCOL_ASSIGNMENTS = IPv4Network("192.0.0.0/24")
 
+SECONDS = 10
+MAX_BYTES = 5_000_000
+MAX_REDIRECTS = 5
+USER_AGENT = "AgentPlayground/0.1 (tool of an LLM agent, run by its user)"
+
+Shape = TypeVar("Shape", bound=BaseModel)
+_CAUSES = {
+    401: "asks for a login",
+    403: "refused the request",
+    404: "has no such page",
+    410: "has no such page",
+    429: "is getting too many requests; try again later",
+}
+
 
 async def public_addresses(host: str) -> list[str]:
-    """Connect to one of these and never to `host`: a second look-up could give a private address."""
+    """Resolves a host, and raises `ToolError` unless all its addresses are public.
+
+    Connect to one of these and never to `host`: a second look-up could give a private address.
+    """
     try:
         found = await in_thread(lambda: socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
     except (OSError, UnicodeError):
@@ -51,21 +68,6 @@ def _is_public(address: IPv4Address | IPv6Address) -> bool:
     return address.is_global and not special
 
 
-SECONDS = 10
-MAX_BYTES = 5_000_000
-MAX_REDIRECTS = 5
-USER_AGENT = "AgentPlayground/0.1 (tool of an LLM agent, run by its user)"
-
-Shape = TypeVar("Shape", bound=BaseModel)
-_CAUSES = {
-    401: "asks for a login",
-    403: "refused the request",
-    404: "has no such page",
-    410: "has no such page",
-    429: "is getting too many requests; try again later",
-}
-
-
 class StatusError(ToolError):
     def __init__(self, who: str, status: int, wait: float | None = None) -> None:
         cause = _CAUSES.get(status, "has a server error" if status >= 500 else "did not accept the request")
@@ -78,7 +80,7 @@ class StatusError(ToolError):
 @dataclass(frozen=True)
 class Download:
     url: str
-    """After redirects."""
+    """The address after redirects."""
     content_type: str
     body: bytes
 
@@ -103,7 +105,10 @@ async def fetch(
     public_only: bool = False,
     check_type: Callable[[str], None] | None = None,
 ) -> Download:
-    """`who` begins the error messages. `check_type` may refuse a Content-Type before the body is read."""
+    """Downloads an address, or raises a `ToolError` whose message begins with `who`.
+
+    `check_type` may refuse a Content-Type before the body is read.
+    """
     import httpx2
 
     try:
@@ -142,7 +147,7 @@ async def fetch(
 
 @cache
 def _tls() -> SSLContext:
-    """Shared, because loading the trusted certificates holds up the event loop."""
+    """Returns one shared TLS context, because loading the certificates blocks the event loop."""
     import httpx2
 
     return httpx2.create_ssl_context()

@@ -74,7 +74,7 @@ def _text(page: Download) -> str:
 
 
 def _decoded(body: bytes, charset: str | None) -> str | None:
-    """None unless the server names a charset, and the body is valid in it."""
+    """Decodes the body in the charset that the server names. Returns None if that is not possible."""
     try:
         return body.decode(charset) if charset else None
     except (LookupError, ValueError):

@@ -105,7 +105,7 @@ async def _locate(place: str, network: Network) -> _Place:
 
 
 def _spellings(place: str) -> list[str]:
-    """The service takes one country or region, and only after a comma: "Paris Texas" finds nothing."""
+    """Returns queries to try. The service takes one region, after a comma: "Paris Texas" fails."""
     parts = [" ".join(part.split()) for part in place.split(",") if part.strip()]
     if len(parts) > 1:
         # Never the town alone: the weather of another Paris would pass for an answer.

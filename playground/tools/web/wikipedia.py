@@ -99,7 +99,7 @@ async def _request(network: Network, params: dict[str, str | float]) -> _Reply:
 
 
 def _agent(contact: str | None) -> str:
-    """In the form of Wikimedia's policy. The contact must be the operator's, so we cannot supply one."""
+    """Returns the User-Agent that Wikimedia's policy asks for. The contact must be the user's own."""
     # A header must be ASCII on one line.
     about = quote(contact, safe=punctuation + " ") if contact else "tool of an LLM agent, run by its user"
     return f"AgentPlayground/0.1 (bot; {about}) httpx2/{version('httpx2')}"

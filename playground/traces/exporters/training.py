@@ -124,7 +124,7 @@ def _attempts(store: Store, run_ids: Sequence[str]) -> list[Attempt]:
 
 
 def _as_sent(dialogue: Dialogue) -> tuple[list[Json], Json]:
-    form = requests.make("chat", "", [requests.Change.NO_ECHO])
+    form = requests.make_wire("chat", "", [requests.Change.NO_ECHO])
     body = requests.body(form, Request(dialogue.messages, dialogue.tools, Sampling()))
     return body["messages"], {"tools": body["tools"]} if dialogue.tools else {}
 
