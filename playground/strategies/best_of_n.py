@@ -12,7 +12,7 @@ from playground.runtime.context import Context
 from playground.runtime.spec import Uses
 from playground.strategies import react
 from playground.strategies.common import moves
-from playground.strategies.common.judges import JudgeOptions, Try, Verdict, judge, or_unjudged, trail_text
+from playground.strategies.common.judges import Attempt, JudgeOptions, Verdict, judge, or_unjudged, trail_text
 from playground.strategies.common.options import Temperature, only_if
 from playground.strategies.common.retries import attempt, side_by_side, survivors
 from storage.pictures import Card, Score
@@ -51,11 +51,11 @@ async def best_of_n(ctx: Context, task: str, options: BestOfNOptions) -> str:
 
 
 async def _of_runs(ctx: Context, task: str, options: BestOfNOptions) -> str:
-    scored: list[tuple[float, Try]] = []
+    scored: list[tuple[float, Attempt]] = []
 
-    async def sample(ctx: Context, card: Card) -> tuple[Try, Verdict] | AgentFailure:
-        async def solve(ctx: Context) -> Try:
-            return Try.of(ctx, await ctx.solve(options.strategy, task))
+    async def sample(ctx: Context, card: Card) -> tuple[Attempt, Verdict] | AgentFailure:
+        async def solve(ctx: Context) -> Attempt:
+            return Attempt.of(ctx, await ctx.solve(options.strategy, task))
 
         made = await attempt(ctx, card, solve, state=ctx.state, temperature=options.temperature)
         if isinstance(made, AgentFailure):
@@ -83,7 +83,7 @@ async def _of_runs(ctx: Context, task: str, options: BestOfNOptions) -> str:
     return made.answer
 
 
-async def _judged(ctx: Context, task: str, made: Try, options: BestOfNOptions) -> Verdict:
+async def _judged(ctx: Context, task: str, made: Attempt, options: BestOfNOptions) -> Verdict:
     if not options.reward_model:
         return await judge(ctx, task, made.answer, made.work, options)
     reward = await ctx.reward(options.reward_model, task, made.work, made.answer)
@@ -91,14 +91,14 @@ async def _judged(ctx: Context, task: str, made: Try, options: BestOfNOptions) -
 
 
 async def _of_steps(ctx: Context, task: str, options: BestOfNOptions) -> str:
-    """Actions are scored before they are taken, so only the chosen one runs."""
-    reacting = react.ReActOptions(retries=options.retries)
-    chat, last = react.begin(ctx, task, reacting), "task"
+    """Samples and scores actions at each step. Only the chosen action is run."""
+    react_options = react.ReActOptions(retries=options.retries)
+    chat, last = react.begin(ctx, task, react_options), "task"
     ctx.note("Starts from the task", Card(last, "Task", task))
     step = 0
     while True:
         step += 1
-        sampled = await moves.sample_moves(ctx, chat, options.samples, options.temperature, reacting)
+        sampled = await moves.sample_moves(ctx, chat, options.samples, options.temperature, react_options)
         cards = {
             Card(f"{step}.{i}", f"{step}.{i}", one.shown, (last,)): one for i, one in enumerate(sampled, 1)
         }
@@ -129,7 +129,7 @@ async def _scored(
         if isinstance(move := cards[card].move, Finish):
             return await judge(ctx, task, move.answer, work, options)
         material = f"{work}\n{cards[card].text}".strip()
-        return await moves.VALUER.ask(ctx, options.value_prompt, task, material, options.retries)
+        return await moves.EVALUATOR.ask(ctx, options.value_prompt, task, material, options.retries)
 
     return {
         card: or_unjudged(verdict) for card, verdict in (await side_by_side(ctx, [*cards], score)).items()

@@ -41,12 +41,14 @@ async def chain_of_thought(ctx: Context, task: str, options: ChainOfThoughtOptio
     return reasoned.answer
 
 
-async def _directly(ctx: Context, task: str, options: ChainOfThoughtOptions) -> reasoning.Reasoned:
+async def _directly(ctx: Context, task: str, options: ChainOfThoughtOptions) -> reasoning.Reasoning:
     examples = [
         message
-        for question, _, answer in (reasoning.WORKED if options.examples else ())
+        for question, _, answer in (reasoning.EXAMPLES if options.examples else ())
         for message in (Message("user", question), Message("assistant", f"Answer: {answer}"))
     ]
     chat = ctx.conversation(options.direct_prompt, task, examples=examples)
     shape = Shape(regex=reasoning.ANSWER_FORM)
-    return await ask_until_usable(ctx, chat, reasoning.read, options.retries, reasoning.HINT, shape=shape)
+    return await ask_until_usable(
+        ctx, chat, reasoning.read_reasoning, options.retries, reasoning.HINT, shape=shape
+    )

@@ -1,4 +1,4 @@
-"""A competition, with a judge kept blind to names and order as Zheng et al., 2023 advise."""
+"""A competition between strategies or models. Names and order are hidden (Zheng et al., 2023)."""
 
 import re
 from dataclasses import replace
@@ -10,7 +10,7 @@ from playground.runtime.context import Context
 from playground.runtime.spec import Uses
 from playground.scoring.answers import extract_code
 from playground.strategies.common import judges, reasoning
-from playground.strategies.common.judges import Try
+from playground.strategies.common.judges import Attempt
 from playground.strategies.common.retries import attempt, survivors
 from storage.pictures import Card, Score
 
@@ -35,29 +35,29 @@ class CompetitionOptions(judges.JudgeOptions):
         return ", ".join(names)
 
     @property
-    def field(self) -> list[tuple[str, str]]:
+    def pairs(self) -> list[tuple[str, str]]:
         """Each entrant's strategy and model. An empty model is the run's own."""
         parts = (re.fullmatch(r"(?s)(?:([^@:]*)(?:@|\Z))?(.*)", name) for name in self.entrants.split(", "))
         return [((part[1] or "").strip() or "react", part[2].strip()) for part in parts if part]
 
     @property
     def uses(self) -> Uses:
-        strategies, models = zip(*self.field, strict=True)
+        strategies, models = zip(*self.pairs, strict=True)
         return replace(super().uses, strategies=strategies, models=tuple(filter(None, models)))
 
 
 async def competition(ctx: Context, task: str, options: CompetitionOptions) -> str:
     """Different strategies or models solve it apart, and a judge sees them unnamed and shuffled."""
-    field = {
-        Card(str(i), " @ ".join(filter(None, entrant))): entrant for i, entrant in enumerate(options.field)
+    entrants = {
+        Card(str(i), " @ ".join(filter(None, entrant))): entrant for i, entrant in enumerate(options.pairs)
     }
-    finished: dict[str, Try] = {}
+    finished: dict[str, Attempt] = {}
 
-    async def enter(ctx: Context, card: Card) -> Try | AgentFailure:
-        strategy, model = field[card]
+    async def enter(ctx: Context, card: Card) -> Attempt | AgentFailure:
+        strategy, model = entrants[card]
 
-        async def solve(ctx: Context) -> Try:
-            finished[card.id] = Try.of(ctx, await ctx.solve(strategy, task))
+        async def solve(ctx: Context) -> Attempt:
+            finished[card.id] = Attempt.of(ctx, await ctx.solve(strategy, task))
             leader = finished[
                 reasoning.tally({id: made.answer for id, made in finished.items()})[0].voters[0]
             ]
@@ -66,7 +66,7 @@ async def competition(ctx: Context, task: str, options: CompetitionOptions) -> s
 
         return await attempt(ctx, card, solve, model=model, state=ctx.state)
 
-    alive = survivors(dict(zip(field, await ctx.map(enter, field), strict=True)), "entrant")
+    alive = survivors(dict(zip(entrants, await ctx.map(enter, entrants), strict=True)), "entrant")
     answers = {card.id: made.answer for card, made in alive.items()}
 
     async def decide(ctx: Context) -> dict[str, judges.Verdict]:
@@ -78,7 +78,7 @@ async def competition(ctx: Context, task: str, options: CompetitionOptions) -> s
 
     ranked = await attempt(ctx, Card("judge", "Judge", after=tuple(answers)), decide)
     verdicts = {} if isinstance(ranked, AgentFailure) else ranked
-    backing = {id: len(camp.voters) for camp in reasoning.tally(answers) for id in camp.voters}
+    backing = {id: len(group.voters) for group in reasoning.tally(answers) for id in group.voters}
     best = max(alive, key=lambda card: (verdicts[card.id].value if verdicts else 0, backing[card.id]))
     why = verdicts[best.id].text if verdicts else "the most common answer: no verdict came"
     ctx.note(

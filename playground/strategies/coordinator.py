@@ -64,7 +64,10 @@ async def coordinator(ctx: Context, task: str, options: CoordinatorOptions) -> s
         last = revision == options.replans
         if not (news := await _execute(ctx, order, roles, cards, done, last, options)):
             card = Card(
-                "answer", "Answer", after=tuple(cards[node.id].id for node in plans.ends(done)), row="End"
+                "answer",
+                "Answer",
+                after=tuple(cards[node.id].id for node in plans.final_subtasks(done)),
+                row="End",
             )
             respond = partial(plans.answer, task=task, done=done, planned=bool(todo), options=options)
             return await ctx.span("Answer", respond, node=card)
@@ -73,7 +76,7 @@ async def coordinator(ctx: Context, task: str, options: CoordinatorOptions) -> s
 
 
 async def _select(ctx: Context, node: Node, options: CoordinatorOptions) -> Role:
-    """The first specialist takes what the model gives to nobody."""
+    """Has the model pick a specialist for a subtask. If it names none, the first one is used."""
     roles = options.team.roles
     pick = partial(
         speaker_selection.pick,

@@ -11,7 +11,7 @@ from playground.runtime.spec import Options
 from playground.scoring.answers import normalise_answer
 from playground.strategies.common import judges, reasoning
 from playground.strategies.common.options import Retries, Temperature, only_if
-from playground.strategies.common.reasoning import Reasoned
+from playground.strategies.common.reasoning import Reasoning
 from playground.strategies.common.retries import attempt, side_by_side, survivors
 from storage.pictures import Card, Edge, Mark, Score
 
@@ -35,11 +35,11 @@ async def debate(ctx: Context, task: str, options: DebateOptions) -> str:
     """Agents answer, read one another and revise, with no tools. A vote or a judge decides."""
     agents = [f"Agent {i}" for i in range(1, options.agents + 1)]
     chats: dict[str, Conversation] = {}
-    held: dict[str, tuple[str, Reasoned]] = {}
+    held: dict[str, tuple[str, Reasoning]] = {}
     """Each agent's last card and position. One that fails in a round keeps the one before."""
     fresh: dict[str, str] = {}
 
-    async def speak(ctx: Context, card: Card) -> Reasoned:
+    async def speak(ctx: Context, card: Card) -> Reasoning:
         chat = chats[card.lane] = chats.get(card.lane) or reasoning.begin(ctx, task, options.prompt)
         if others := [
             f"{agent} says:\n{said.text}" for agent, (_, said) in held.items() if agent != card.lane
@@ -57,7 +57,7 @@ async def debate(ctx: Context, task: str, options: DebateOptions) -> str:
         ]
         outcomes = await side_by_side(ctx, cards, speak, temperature=options.temperature)
         spoke = (
-            {c: s for c, s in outcomes.items() if isinstance(s, Reasoned)}
+            {c: s for c, s in outcomes.items() if isinstance(s, Reasoning)}
             if held
             else survivors(outcomes, "agent")
         )
@@ -77,8 +77,8 @@ async def debate(ctx: Context, task: str, options: DebateOptions) -> str:
     return await _decide(ctx, task, dict(held.values()), options)
 
 
-async def _decide(ctx: Context, task: str, positions: dict[str, Reasoned], options: DebateOptions) -> str:
-    """The vote also decides if the judge fails."""
+async def _decide(ctx: Context, task: str, positions: dict[str, Reasoning], options: DebateOptions) -> str:
+    """Picks the answer by a judge or a vote. If the judge fails, the vote decides."""
     if options.decide == "judge":
         card = Card("judge", "Judge", after=tuple(positions), row="Decision")
         entries = {id: said.text for id, said in positions.items()}
@@ -93,7 +93,7 @@ async def _decide(ctx: Context, task: str, positions: dict[str, Reasoned], optio
                 Score(card.id, standing="chosen", reason=f"Picks {positions[best].answer}"),
             )
             return positions[best].answer
-    camps = reasoning.tally({id: said.answer for id, said in positions.items()})
-    headline, marks = reasoning.outcome(camps, "Decision")
+    groups = reasoning.tally({id: said.answer for id, said in positions.items()})
+    headline, marks = reasoning.describe_vote(groups, "Decision")
     ctx.note(headline, *marks)
-    return camps[0].answer
+    return groups[0].answer

@@ -8,7 +8,7 @@ from playground.runtime.spec import Options
 from playground.strategies.common import few_shot
 from playground.strategies.common.feedback import Reflection
 from playground.strategies.common.options import Examples, Reflect, Retries
-from playground.strategies.common.retries import ask_until_usable, whole_text
+from playground.strategies.common.retries import ask_until_usable, read_answer
 from storage.records import ToolCall
 
 PROMPT = (
@@ -31,7 +31,7 @@ async def function_calling(ctx: Context, task: str, options: FunctionCallingOpti
     stuck = Reflection(task, options.reflect, options.retries)
 
     def read(reply: Reply) -> tuple[ToolCall, ...] | str:
-        return reply.calls or whole_text(reply, ctx.tools)
+        return reply.calls or read_answer(reply, ctx.tools)
 
     while True:
         move = await ask_until_usable(ctx, chat, read, options.retries, "Call a tool, or answer briefly.")

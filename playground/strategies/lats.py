@@ -39,7 +39,7 @@ class Node:
 
     @property
     def path(self) -> list["Node"]:
-        """From the root to here."""
+        """The nodes from the root to this one."""
         return [*self.parent.path, self] if self.parent else [self]
 
     @property
@@ -62,7 +62,7 @@ class Node:
         return self.value + weight * math.sqrt(math.log(max(self.parent.visits, 1)) / self.visits)
 
     def select(self, weight: float) -> "Node":
-        """Down by UCT to a node that has not been expanded. With all paths closed, that is the root again."""
+        """Descends by UCT to a node that is not expanded. If all paths are closed, returns the root."""
         choices = [child for child in self.children if child.open]
         return (
             max(choices, key=lambda child: child.uct(weight)).select(weight)
@@ -117,7 +117,7 @@ class _Search:
     task: str
     options: LatsOptions
     root: Node
-    learnt: list[str] = field(default_factory=list)
+    lessons: list[str] = field(default_factory=list)
     failed: Node | None = None
     """The end of the last path, until a lesson is drawn from it."""
 
@@ -147,24 +147,24 @@ class _Search:
             prompt, retries = self.options.lesson_prompt, self.options.retries
             card = Card(f"lesson{node.id}", "Lesson", after=(node.id,))
             lesson = await attempt(
-                ctx, card, lambda ctx: feedback.TEACHER.ask(ctx, prompt, self.task, work, retries)
+                ctx, card, lambda ctx: feedback.REFLECTOR.ask(ctx, prompt, self.task, work, retries)
             )
-            self.learnt += [lesson] if isinstance(lesson, str) else []
+            self.lessons += [lesson] if isinstance(lesson, str) else []
 
     async def _grow(self, ctx: Context, parent: Node, count: int, valued: bool) -> list[Node]:
         """Sample moves, and make each new one on its own copy of the parent's state."""
         chat, options = parent.chat, self.options
-        if untold := self.learnt[parent.lessons_told :]:
+        if untold := self.lessons[parent.lessons_told :]:
             chat = ctx.branch(chat)
-            chat.tell(f"{feedback.listed(untold)}\n\nGo on with the task.")
-        reacting = react.ReActOptions(retries=options.retries)
-        sampled = await moves.sample_moves(ctx, chat, count, options.temperature, reacting)
+            chat.tell(f"{feedback.lessons_text(untold)}\n\nGo on with the task.")
+        react_options = react.ReActOptions(retries=options.retries)
+        sampled = await moves.sample_moves(ctx, chat, count, options.temperature, react_options)
         new: dict[Node, moves.Candidate] = {}
         for candidate in sampled:
             if all(candidate.key != child.key for child in parent.children):
                 id = f"{f'{parent.id}.' * bool(parent.parent)}{len(parent.children) + 1}"
                 node = Node(
-                    id, candidate.chat, parent.state, parent, candidate.key, parent.trail, len(self.learnt)
+                    id, candidate.chat, parent.state, parent, candidate.key, parent.trail, len(self.lessons)
                 )
                 parent.children.append(node)
                 new[node] = candidate
@@ -199,12 +199,12 @@ class _Search:
             if len(node.trail) == options.depth:
                 node.verdict = Verdict(0, "too deep", f"No answer after {options.depth} moves.")
         if valued:
-            work = f"{feedback.listed(self.learnt)}\n\n" * bool(self.learnt) + trail_text(node.trail)
+            work = f"{feedback.lessons_text(self.lessons)}\n\n" * bool(self.lessons) + trail_text(node.trail)
             rating = node.verdict or or_unjudged(
                 await attempt(
                     ctx,
                     "Value",
-                    lambda ctx: moves.VALUER.ask(ctx, options.value_prompt, task, work, options.retries),
+                    lambda ctx: moves.EVALUATOR.ask(ctx, options.value_prompt, task, work, options.retries),
                 )
             )
             agreement = 0 if node.verdict else options.agreement

@@ -14,7 +14,7 @@ from playground.runtime.spec import Options
 from playground.strategies.common import few_shot
 from playground.strategies.common.feedback import Reflection
 from playground.strategies.common.options import Examples, Reflect, Retries
-from playground.strategies.common.retries import Unusable, ask_until_usable, whole_text
+from playground.strategies.common.retries import Unusable, ask_until_usable, read_answer
 from storage.records import Shape
 
 PROMPT = """Solve the task step by step. Reply with one thought and one action, then wait for the observation:
@@ -23,7 +23,10 @@ Action: tool[input]
 When you know the answer, write "Final Answer: ..." in place of the action."""
 HINT = "Reply with 'Action: tool[input]' or with 'Final Answer: ...'."
 BRACKET_DEPTH = 3
-"""Of pairs inside a constrained action. Unpaired, a small model closes a round bracket with a square one."""
+"""How deep square brackets may nest in a constrained action.
+
+They must be paired, or a small model closes a round bracket with a square one.
+"""
 
 
 class ReActOptions(Options):
@@ -41,8 +44,8 @@ async def react(ctx: Context, task: str, options: ReActOptions) -> str:
 
 
 async def work_on(ctx: Context, task: str, options: ReActOptions, actions: int | None = None) -> str:
-    """For other strategies to use too. It gives up after so many `actions`."""
-    return await carry_on(ctx, begin(ctx, task, options), task, options, actions)
+    """Runs ReAct on a task, also for other strategies. It fails after `actions` actions."""
+    return await run_loop(ctx, begin(ctx, task, options), task, options, actions)
 
 
 def begin(ctx: Context, task: str, options: ReActOptions) -> Conversation:
@@ -51,7 +54,7 @@ def begin(ctx: Context, task: str, options: ReActOptions) -> Conversation:
     return ctx.conversation(system, task, examples=few_shot.as_text(ctx) if options.examples else ())
 
 
-async def carry_on(
+async def run_loop(
     ctx: Context, chat: Conversation, task: str, options: ReActOptions, actions: int | None = None
 ) -> str:
     taken, stuck = 0, Reflection(task, options.reflect, options.retries)
@@ -69,7 +72,7 @@ async def next_move(ctx: Context, chat: Conversation, options: ReActOptions) -> 
     def read(reply: Reply) -> Act | Finish:
         move = parsed(reply.text)
         if reply.cut_off and not (isinstance(move, Act) and move.ignored):
-            whole_text(reply)
+            read_answer(reply)
         if isinstance(move, Unreadable):
             raise Unusable(move.reason)
         return move
@@ -91,7 +94,7 @@ async def act(ctx: Context, chat: Conversation, task: str, move: Act) -> str:
 
 
 def _shape(ctx: Context) -> Shape:
-    """One thought, then one action or the answer. Left free, a small model writes several and loops."""
+    """Constrains a reply to one thought and one move. Left free, a small model writes several."""
     plain = inside = r"[^\[\]\n]"
     for _ in range(BRACKET_DEPTH):
         inside = rf"({plain}|\[{inside}*\])"

@@ -8,8 +8,8 @@ from playground.errors import AgentFailure
 from playground.runtime.context import Context
 from playground.strategies import react
 from playground.strategies.common import code, reasoning
-from playground.strategies.common.feedback import PROMPT, TEACHER, listed
-from playground.strategies.common.judges import JudgeOptions, Try, Verdict, judge, or_unjudged, trail_text
+from playground.strategies.common.feedback import PROMPT, REFLECTOR, lessons_text
+from playground.strategies.common.judges import Attempt, JudgeOptions, Verdict, judge, or_unjudged, trail_text
 from playground.strategies.common.options import Actions, AnswerKey
 from playground.strategies.common.retries import attempt
 from storage.pictures import Card, Score
@@ -25,13 +25,13 @@ class ReflexionOptions(JudgeOptions):
 
 async def reflexion(ctx: Context, task: str, options: ReflexionOptions) -> str:
     """Tries, is judged, writes down a lesson, and tries again with it."""
-    learnt: list[str] = []
-    tried: dict[int, tuple[Try, Verdict]] = {}
+    lessons: list[str] = []
+    tried: dict[int, tuple[Attempt, Verdict]] = {}
     best, last, feedback = 0, "", ""
     shown_code = options.tests_in(task) and not ctx.small_model  # A small model would only copy it.
     for n in range(1, options.attempts + 1):
         row, trail = f"Attempt {n}", list[str]()
-        briefing = [listed(learnt[-options.kept :])] if learnt else []
+        briefing = [lessons_text(lessons[-options.kept :])] if lessons else []
         briefing += [f"Your last code:\n{feedback.strip()}"] * bool(feedback and shown_code)
         act = partial(_act, task=task, briefing="\n\n".join([*briefing, task]), trail=trail, options=options)
         card = Card(f"try{n}", row, after=(last,) if last else (), lane="Actor", row=row)
@@ -53,10 +53,10 @@ async def reflexion(ctx: Context, task: str, options: ReflexionOptions) -> str:
             feedback = f"{made.work}\n{made.answer}\n{verdict.reason or f'Judged: {verdict.text}'}"
         if n < options.attempts:
             card = Card(f"lesson{n}", "Lesson", after=(last,), lane="Reflection", row=row)
-            reflect = partial(TEACHER.ask, prompt=options.lesson_prompt, task=task, retries=options.retries)
+            reflect = partial(REFLECTOR.ask, prompt=options.lesson_prompt, task=task, retries=options.retries)
             lesson = await attempt(ctx, card, partial(reflect, material=feedback.strip()))
             if isinstance(lesson, str):
-                learnt, last = [*learnt, lesson], card.id
+                lessons, last = [*lessons, lesson], card.id
     if not best:
         raise AgentFailure(f"No attempt reached an answer. {made}")
     made, verdict = tried[best]
@@ -65,16 +65,18 @@ async def reflexion(ctx: Context, task: str, options: ReflexionOptions) -> str:
     return made.answer
 
 
-async def _act(ctx: Context, task: str, briefing: str, trail: list[str], options: ReflexionOptions) -> Try:
-    """The paper's three actors: for code, for tools, and for reasoning. Even a failure leaves its `trail`."""
+async def _act(
+    ctx: Context, task: str, briefing: str, trail: list[str], options: ReflexionOptions
+) -> Attempt:
+    """Makes one attempt by code, tools or reasoning, as in the paper. Adds to `trail` even on failure."""
     try:
         if options.tests_in(task):
             chat = ctx.conversation(code.RULE, briefing)
-            return Try.of(ctx, await code.write_code(ctx, chat, options.retries))
+            return Attempt.of(ctx, await code.write_code(ctx, chat, options.retries))
         if ctx.tools:
-            reacting = react.ReActOptions(retries=options.retries)
-            return Try.of(ctx, await react.work_on(ctx, briefing, reacting, options.actions))
+            react_options = react.ReActOptions(retries=options.retries)
+            return Attempt.of(ctx, await react.work_on(ctx, briefing, react_options, options.actions))
         reasoned = await reasoning.reason(ctx, reasoning.begin(ctx, briefing), options.retries)
-        return Try(reasoned.answer, "\n".join(reasoned.steps), ctx.state)
+        return Attempt(reasoned.answer, "\n".join(reasoned.steps), ctx.state)
     finally:
         trail.append(trail_text(ctx.trail))

@@ -48,11 +48,11 @@ async def self_consistency(ctx: Context, task: str, options: SelfConsistencyOpti
         return answers[path.id]
 
     alive = survivors(await side_by_side(ctx, paths, sample, temperature=options.temperature), "sample")
-    headline, marks = reasoning.outcome(camps := count())
+    headline, marks = reasoning.describe_vote(groups := count())
     if options.vote == "confidence":
         marks += [Score(path.id, f"{weights[path.id]:.0%} sure") for path in alive]
     ctx.note(headline, *marks)
-    return camps[0].answer
+    return groups[0].answer
 
 
 async def _confidence(ctx: Context, chat: Conversation, retries: int) -> float:

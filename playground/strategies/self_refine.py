@@ -9,7 +9,7 @@ from playground.runtime.context import Context
 from playground.runtime.spec import Options
 from playground.strategies.common import feedback
 from playground.strategies.common.options import Retries
-from playground.strategies.common.retries import ask_until_usable, attempt, whole_text
+from playground.strategies.common.retries import ask_until_usable, attempt, read_answer
 from storage.pictures import Card, Score
 
 PROMPT = "Do the task. Reply with the result alone."
@@ -31,7 +31,7 @@ async def self_refine(ctx: Context, task: str, options: SelfRefineOptions) -> st
     chat = ctx.conversation(options.prompt, task)
 
     async def write(ctx: Context) -> str:
-        return await ask_until_usable(ctx, chat, whole_text, options.retries, "Reply with the result alone.")
+        return await ask_until_usable(ctx, chat, read_answer, options.retries, "Reply with the result alone.")
 
     def card(n: int) -> Card:
         return Card(
@@ -66,7 +66,7 @@ async def self_refine(ctx: Context, task: str, options: SelfRefineOptions) -> st
 
 
 def _difference(old: str, new: str) -> tuple[str, str]:
-    """How many words came and went, and which."""
+    """Returns a count of the words added and removed, and the words themselves."""
     a, b = old.split()[:MAX_WORDS_COMPARED], new.split()[:MAX_WORDS_COMPARED]
     edits = [
         (a[i:j], b[k:m]) for tag, i, j, k, m in SequenceMatcher(None, a, b).get_opcodes() if tag != "equal"

@@ -18,7 +18,7 @@ from playground.strategies import react
 from playground.strategies.common import feedback, judges, speaker_selection
 from playground.strategies.common.code import RULE, asserts_in, write_code
 from playground.strategies.common.options import Actions, Retries
-from playground.strategies.common.retries import Unusable, ask_until_usable, attempt, uncut_text, whole_text
+from playground.strategies.common.retries import Unusable, ask_until_usable, attempt, read_answer, uncut_text
 from playground.strategies.common.roles import Role, TeamOption
 from storage.pictures import Card, Post, Score
 from storage.records import Shape
@@ -30,9 +30,13 @@ PLAN_SHAPE = Shape(regex=r"- [A-Z][^\n]{1,160}(\n- [A-Z][^\n]{1,160}){0,3}")
 """Left free, a small model writes until it is cut off, and writes code where it should plan."""
 _RULES = {"code": RULE, "review": feedback.RULE, "test": TESTS_RULE}
 
+MANAGER = f"You lead a group chat. Pick who should speak next to move the task on. {speaker_selection.RULE}"
+MAX_RECALLED, RECALLED_CHARACTERS = 6, 300
+DEFAULT: Any = "Researcher and writer"
+
 
 @dataclass(frozen=True)
-class Said:
+class Contribution:
     role: Role
     card: str
     text: str
@@ -45,32 +49,34 @@ class Said:
 
 
 class Crew:
-    """Each role keeps one conversation through all its turns, under its own memory."""
+    """A team at work. Each role keeps one conversation through all its turns, under its own memory."""
 
     def __init__(self, task: str, actions: int, retries: int) -> None:
         self.task = task
-        self.said: list[Said] = []
+        self.said: list[Contribution] = []
         self._actions, self._retries = actions, retries
         self._chats: dict[str, Conversation] = {}
         self._read: set[tuple[str, str]] = set()
         self._tests: dict[str, list[str]] = {}
 
-    def latest(self, *duties: str) -> Said | None:
+    def latest(self, *duties: str) -> Contribution | None:
         return next((said for said in reversed(self.said) if said.role.duty in duties), None)
 
     @property
-    def product(self) -> Said | None:
+    def product(self) -> Contribution | None:
         return self.latest("write", "code")
 
-    def unread(self, role: Role, senders: Collection[str]) -> list[Said]:
+    def unread(self, role: Role, senders: Collection[str]) -> list[Contribution]:
         return [s for s in self.said if s.role.name in senders and (role.name, s.card) not in self._read]
 
-    async def turn(self, ctx: Context, role: Role, card: Card, inbox: list[Said]) -> Said | AgentFailure:
+    async def turn(
+        self, ctx: Context, role: Role, card: Card, inbox: list[Contribution]
+    ) -> Contribution | AgentFailure:
         self._read |= {(role.name, said.card) for said in inbox}
         return await attempt(ctx, card, lambda ctx: self._work(ctx, role, card.id, inbox), **role.settings)
 
-    def take(self, ctx: Context, said: Said) -> None:
-        """Add to what was said. Apart from `turn`, so that roles side by side count in a fixed order."""
+    def take(self, ctx: Context, said: Contribution) -> None:
+        """Records a turn. This is separate from `turn`, so parallel roles are recorded in a fixed order."""
         self.said.append(said)
         role = said.role
         if role.makes:
@@ -86,28 +92,30 @@ class Crew:
             ]
             ctx.note(f"{role.name}: {words}", Score(said.card, words, "passed" if said.passed else "failed"))
 
-    async def _work(self, ctx: Context, role: Role, card: str, inbox: list[Said]) -> Said:
+    async def _work(self, ctx: Context, role: Role, card: str, inbox: list[Contribution]) -> Contribution:
         if role.duty == "test":
             return await self._test(ctx, role, card, inbox)
         chat = self._brief(ctx, role, inbox)
         if self._acts(ctx, role):
             chat.calls_seen.clear()
-            text = await react.carry_on(ctx, chat, self.task, self._reacting(role), self._actions)
+            text = await react.run_loop(ctx, chat, self.task, self._react_options(role), self._actions)
             review = feedback.read_review(text) if role.duty == "review" else feedback.Review(True, text)
         elif role.duty == "review":
             review = await feedback.review(ctx, chat, self._retries)
         elif role.duty == "code":
-            return Said(role, card, await write_code(ctx, chat, self._retries))
+            return Contribution(role, card, await write_code(ctx, chat, self._retries))
         else:
             shape = PLAN_SHAPE if role.duty == "plan" else SMALL_SHAPE
-            text = await ask_until_usable(ctx, chat, whole_text, self._retries, "Reply briefly.", shape=shape)
+            text = await ask_until_usable(
+                ctx, chat, read_answer, self._retries, "Reply briefly.", shape=shape
+            )
             review = feedback.Review(True, text)
-        return Said(
+        return Contribution(
             role, card, extract_code(review.shown) if role.duty == "code" else review.shown, review.approved
         )
 
-    async def _test(self, ctx: Context, role: Role, card: str, inbox: list[Said]) -> Said:
-        """With the task's tests or, if it has none, those that this role writes on its first turn."""
+    async def _test(self, ctx: Context, role: Role, card: str, inbox: list[Contribution]) -> Contribution:
+        """Runs the task's tests or, if it has none, those that this role writes on its first turn."""
         if not (code := self.latest("code") or self.product):
             raise AgentFailure("There is no code to test yet.")
         if not (tests := self._tests.get(role.name) or asserts_in(self.task)):
@@ -115,15 +123,15 @@ class Crew:
             tests = await ask_until_usable(ctx, chat, _tests, self._retries, TESTS_RULE, shape=TESTS_SHAPE)
         self._tests[role.name] = tests
         verdict = await judges.by_tests(ctx, extract_code(code.text), tests)
-        return Said(
+        return Contribution(
             role, card, f"{verdict.text} pass.\n{verdict.reason}".strip(), verdict.passed, "\n".join(tests)
         )
 
-    def _brief(self, ctx: Context, role: Role, inbox: list[Said]) -> Conversation:
+    def _brief(self, ctx: Context, role: Role, inbox: list[Contribution]) -> Conversation:
         first = role.name not in self._chats
         if first:
             self._chats[role.name] = (
-                react.begin(ctx, self.task, self._reacting(role))
+                react.begin(ctx, self.task, self._react_options(role))
                 if self._acts(ctx, role)
                 else ctx.conversation(_instructions(role), self.task)
             )
@@ -132,7 +140,7 @@ class Crew:
             self._chats[role.name].tell("\n\n".join([*letters, f"Your turn, {role.name}."]))
         return self._chats[role.name]
 
-    def _reacting(self, role: Role) -> react.ReActOptions:
+    def _react_options(self, role: Role) -> react.ReActOptions:
         return react.ReActOptions(prompt=f"{_instructions(role)}\n\n{react.PROMPT}", retries=self._retries)
 
     @staticmethod
@@ -150,11 +158,6 @@ def _tests(reply: Reply) -> list[str]:
     if not (tests := asserts_in(uncut_text(reply))):
         raise Unusable("it holds no line that is an assert statement")
     return tests
-
-
-MANAGER = f"You lead a group chat. Pick who should speak next to move the task on. {speaker_selection.RULE}"
-MAX_RECALLED, RECALLED_CHARACTERS = 6, 300
-DEFAULT: Any = "Researcher and writer"
 
 
 class TeamOptions(Options):
@@ -188,11 +191,11 @@ async def team(ctx: Context, task: str, options: TeamOptions) -> str:
 
 
 async def _pipeline(ctx: Context, crew: Crew, n: int, options: TeamOptions) -> str:
-    """One pass, which a rejection cuts short. Returns how the team ended, if it has."""
+    """Runs one round of a pipeline, up to any rejection. Returns how the team ended, if it has."""
     team = options.team
     checkers = {role.name for role in team.roles if role.checks}
 
-    async def turn(ctx: Context, role: Role) -> Said | AgentFailure:
+    async def turn(ctx: Context, role: Role) -> Contribution | AgentFailure:
         inbox = crew.unread(role, team.needed_by(role))
         inbox = list({said.role.name: said for said in inbox}.values())
         if role.checks and crew.product and crew.product not in inbox:
@@ -206,21 +209,21 @@ async def _pipeline(ctx: Context, crew: Crew, n: int, options: TeamOptions) -> s
         due = [role for role in level if role.duty != "plan" or n == 1]
         outcomes = dict(zip(due, await ctx.map(turn, due), strict=True))
         for said in outcomes.values():
-            if isinstance(said, Said):
+            if isinstance(said, Contribution):
                 crew.take(ctx, said)
         failures = {role: said for role, said in outcomes.items() if isinstance(said, AgentFailure)}
         if failures and len(failures) == len(outcomes):
             role, failure = next(iter(failures.items()))
             raise AgentFailure(f"{role.name} failed. {failure}")
         if any(role.checks for role in failures) or any(
-            isinstance(s, Said) and not s.passed for s in outcomes.values()
+            isinstance(s, Contribution) and not s.passed for s in outcomes.values()
         ):
             return ""
     return _ending(options, n)
 
 
 async def _chat(ctx: Context, crew: Crew, n: int, options: TeamOptions) -> str:
-    """As many turns as there are roles. Everyone reads everything."""
+    """Runs one round of a group chat, with as many turns as roles. Every role reads every message."""
     roles = options.team.roles
     for i, role in enumerate(roles):
         able = [other for other in roles if crew.product or not other.checks]
@@ -243,7 +246,7 @@ async def _chat(ctx: Context, crew: Crew, n: int, options: TeamOptions) -> str:
 
 
 async def _next_speaker(ctx: Context, crew: Crew, able: list[Role], options: TeamOptions) -> Role:
-    """Never the same twice in a row. If the manager names nobody, whoever has spoken least."""
+    """Has the manager pick another role than the last. If it names none, the quietest role speaks."""
     able = [role for role in able if not crew.said or role != crew.said[-1].role] or able
     so_far = "\n".join(
         f"{said.role.name}: {said.text[:RECALLED_CHARACTERS]}" for said in crew.said[-MAX_RECALLED:]
@@ -259,7 +262,7 @@ async def _next_speaker(ctx: Context, crew: Crew, able: list[Role], options: Tea
     return picked if isinstance(picked, Role) else min(able, key=[said.role for said in crew.said].count)
 
 
-def _handed(inbox: list[Said]) -> tuple[str, ...]:
+def _handed(inbox: list[Contribution]) -> tuple[str, ...]:
     return tuple(said.card for said in inbox)
 
 

@@ -14,7 +14,7 @@ from playground.strategies.common import reasoning
 from playground.strategies.common.judges import Verdict, or_unjudged, scorer
 from playground.strategies.common.options import Retries, only_if
 from playground.strategies.common.reasoning import lines_of, numbered
-from playground.strategies.common.retries import Consultant, Unusable, attempt, side_by_side
+from playground.strategies.common.retries import SingleQuestion, Unusable, attempt, side_by_side
 from storage.pictures import Card, Score
 
 PROPOSE = (
@@ -26,7 +26,7 @@ VALUE = (
     'End with a line "Score: N", from 0 (a dead end) to 10 (sure to solve it).'
 )
 _TASK = "A shelf holds 9 red books and twice as many blue books. How many books are there?"
-VALUER = scorer(
+EVALUATOR = scorer(
     "value",
     (
         _TASK,
@@ -77,7 +77,7 @@ class Thought:
 
     @property
     def answer(self) -> str:
-        """Empty unless its last step gives one."""
+        """The answer that the last step gives, or empty text."""
         return found[1] if self.steps and (found := split_answer(self.steps[-1])) else ""
 
     @property
@@ -99,7 +99,7 @@ ROOT = Thought(("task",))
 async def propose_thoughts(
     ctx: Context, task: str, after: Thought, count: int, prompt: str, retries: int
 ) -> list[str]:
-    """All in one reply, as the paper does where samples would repeat one another."""
+    """Asks for all next steps in one reply, as the paper does where samples would repeat each other."""
 
     def read(reply: Reply) -> list[str]:
         lines = lines_of(reply.text)[: -1 if reply.cut_off else None]
@@ -108,7 +108,7 @@ async def propose_thoughts(
         return steps[:count]
 
     form = r"\n".join([r"- [^\n]{1,140}"] * count)
-    proposer = Consultant("proposer", read, "Write one step to a line.", form, _PROPOSALS)
+    proposer = SingleQuestion("proposer", read, "Write one step to a line.", form, _PROPOSALS)
     return await proposer.ask(ctx, prompt, task, f"{after.so_far}\nPropose {count} next steps.", retries)
 
 
@@ -150,7 +150,7 @@ async def tree_of_thought(ctx: Context, task: str, options: TreeOfThoughtOptions
     if best.answer:
         return best.answer
 
-    async def conclude(ctx: Context) -> reasoning.Reasoned:
+    async def conclude(ctx: Context) -> reasoning.Reasoning:
         return await reasoning.reason(ctx, reasoning.begin(ctx, f"{task}\n{best.so_far}"), options.retries)
 
     answer = (await ctx.span("Answer", conclude, node=Card("answer", "Answer", after=(best.id,)))).answer
@@ -211,7 +211,7 @@ class _Tree:
         cards = {Card(child.id, child.id, child.steps[-1], (parent.id,)): child for child in children}
 
         async def value(ctx: Context, card: Card) -> Verdict:
-            return await VALUER.ask(ctx, options.value_prompt, task, cards[card].so_far, options.retries)
+            return await EVALUATOR.ask(ctx, options.value_prompt, task, cards[card].so_far, options.retries)
 
         verdicts = [or_unjudged(verdict) for verdict in (await side_by_side(ctx, [*cards], value)).values()]
         pairs = list(zip(children, verdicts, strict=True))

@@ -8,29 +8,28 @@ from contextlib import suppress
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
 from playground.scoring.answers import extract_code
-from playground.strategies.common.retries import ask_until_usable, whole_text
+from playground.strategies.common.retries import ask_until_usable, read_answer
 from storage.records import Shape, ToolCall, digest
 
 RULE = "Reply with all of the Python code in one code block, with no tests and no examples."
 SHAPE = Shape(regex=r"```python\n[^`]+```")
 
-
-async def write_code(ctx: Context, chat: Conversation, retries: int) -> str:
-    return extract_code(await ask_until_usable(ctx, chat, whole_text, retries, RULE, shape=SHAPE))
-
-
 TOOL = "python"
 MAX_SHOWN = 200
 
 
+async def write_code(ctx: Context, chat: Conversation, retries: int) -> str:
+    return extract_code(await ask_until_usable(ctx, chat, read_answer, retries, RULE, shape=SHAPE))
+
+
 def asserts_in(text: str) -> list[str]:
-    """The lines that are one whole assert statement each."""
+    """Returns the lines that are one whole assert statement each."""
     lines = (line.strip().removeprefix(">>>").strip("`- \t") for line in text.splitlines())
     return list(dict.fromkeys(line for line in lines if line.startswith("assert") and _statement(line)))
 
 
 async def failures(ctx: Context, code: str, tests: list[str]) -> dict[str, str]:
-    """What went wrong, by test. Code that does not get as far as a test fails it."""
+    """Runs the tests, and returns why each failed. Code that ends before a test fails that test."""
     mark = digest(code)[:8]  # The code cannot know it, so nothing that it prints passes for a result.
     # As a module that is imported, and without its own tests, which would end it at the first failure.
     imported = code.replace("\nif __name__ ==", '\nif "solution" ==').split("\n")
@@ -67,7 +66,7 @@ def _statement(line: str) -> ast.Assert | None:
 
 
 def _guarded(test: str, mark: str) -> str:
-    """A comparison that fails also says what its left side came to."""
+    """Wraps a test in code that prints its result, and the left side of a comparison that fails."""
     statement = _statement(test)
     assert statement
     condition, before, why = statement.test, "pass", '"it is false"'

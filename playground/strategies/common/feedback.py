@@ -1,4 +1,4 @@
-"""Feedback in words: a review of a draft, and the lessons that an agent draws from a failure."""
+"""Asks for written feedback: a review of a draft, or the lesson to draw from a failure."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from playground.runtime.conversation import Conversation
 from playground.runtime.loop_guard import WARNING
 from playground.runtime.model import Reply
 from playground.strategies.common.judges import trail_text
-from playground.strategies.common.retries import Consultant, ask_until_usable, attempt, whole_text
+from playground.strategies.common.retries import SingleQuestion, ask_until_usable, attempt, read_answer
 from storage.records import Shape
 
 RULE = 'If something must change, reply "REVISE:" and say briefly what. If nothing must, reply "APPROVED".'
@@ -22,35 +22,10 @@ _VERDICT = re.compile(
     re.M,
 )
 
-
-@dataclass(frozen=True)
-class Review:
-    approved: bool
-    feedback: str
-
-    @property
-    def shown(self) -> str:
-        return self.feedback or ("Approved." if self.approved else "Revise it.")
-
-
-def read_review(text: str) -> Review:
-    """A verdict opens a line or a sentence, so "not approved" is none. Both verdicts mean revise."""
-    words = [(found[1] or found[2]).lower() for found in _VERDICT.finditer(text)]
-    approved = bool(words) and all(word.startswith(("approve", "lgtm")) for word in words)
-    return Review(approved, _VERDICT.sub("", text).strip().lstrip("-–— "))
-
-
-async def review(ctx: Context, chat: Conversation, retries: int) -> Review:
-    def read(reply: Reply) -> Review:
-        return read_review(whole_text(reply))
-
-    return await ask_until_usable(ctx, chat, read, retries, RULE, name="review", shape=SHAPE)
-
-
 PROMPT = "An agent's work on a task went wrong. In a sentence or two, say why, and what it should do instead."
-TEACHER = Consultant(
+REFLECTOR = SingleQuestion(
     "reflection",
-    whole_text,
+    read_answer,
     "Say what to do instead.",
     r"[^\n]{1,280}",
     (
@@ -69,7 +44,34 @@ TEACHER = Consultant(
 ERRORS_IN_A_ROW = 2
 
 
-def listed(lessons: list[str]) -> str:
+@dataclass(frozen=True)
+class Review:
+    approved: bool
+    feedback: str
+
+    @property
+    def shown(self) -> str:
+        return self.feedback or ("Approved." if self.approved else "Revise it.")
+
+
+def read_review(text: str) -> Review:
+    """Parses a review. It approves only if it has a verdict and every verdict is an approval.
+
+    A verdict must open a line or a sentence, so "not approved" does not count as one.
+    """
+    words = [(found[1] or found[2]).lower() for found in _VERDICT.finditer(text)]
+    approved = bool(words) and all(word.startswith(("approve", "lgtm")) for word in words)
+    return Review(approved, _VERDICT.sub("", text).strip().lstrip("-–— "))
+
+
+async def review(ctx: Context, chat: Conversation, retries: int) -> Review:
+    def read(reply: Reply) -> Review:
+        return read_review(read_answer(reply))
+
+    return await ask_until_usable(ctx, chat, read, retries, RULE, name="review", shape=SHAPE)
+
+
+def lessons_text(lessons: list[str]) -> str:
     return "\n".join(["Lessons from your earlier attempts:", *(f"- {lesson}" for lesson in lessons)])
 
 
@@ -89,7 +91,7 @@ class Reflection:
         lesson = await attempt(
             ctx,
             "Stuck, so it reconsiders",
-            lambda ctx: TEACHER.ask(ctx, PROMPT, self._task, work, self._retries),
+            lambda ctx: REFLECTOR.ask(ctx, PROMPT, self._task, work, self._retries),
         )
         if not isinstance(lesson, AgentFailure):
             chat.tell(f"You stopped to reconsider, and concluded: {lesson}")

@@ -280,7 +280,7 @@ WITHOUT_TOOLS = (
     FewShotExample("What is 6 + 17?", (), "I add 6 and 17, which makes 23.", "23"),
     FewShotExample("Which planet is nearest to the Sun?", (), "The first planet is Mercury.", "Mercury"),
 )
-"""With no example at all, it copies the dots from the prompt's "Final Answer: ..."."""
+"""With no example at all, a small model copies the dots from the prompt's "Final Answer: ..."."""
 
 _GIVEN = "All the numbers are given, so one subtask is enough."
 PLANS: tuple[tuple[str, str, str, tuple[str, ...]], ...] = (
@@ -374,7 +374,10 @@ def remind(ctx: Context, chat: Conversation, task: str, results: list[str]) -> N
 
 
 def _reminder(task: str, results: list[str]) -> Iterator[Message]:
-    """None after a bare value or an error: there it reads as a new task, and the model repeats its call."""
+    """Yields a reminder of the task, but not after a bare value or an error.
+
+    There it would read as a new task, and the model would repeat its call.
+    """
     prose = any(len(result) > MAX_BARE_VALUE_LENGTH and not result.startswith("Error:") for result in results)
     if prose and len(task) <= MAX_REMINDER_LENGTH:
         yield Message("user", f"Question: {task}")

@@ -16,7 +16,7 @@ from playground.runtime.tool_calls import shortened
 from playground.scoring.answers import extract_code
 from playground.strategies.common.code import TOOL, asserts_in, failures, report
 from playground.strategies.common.options import Retries
-from playground.strategies.common.retries import Consultant, Unusable, uncut_text
+from playground.strategies.common.retries import SingleQuestion, Unusable, uncut_text
 from storage.pictures import Score
 from storage.records import ToolCall
 
@@ -34,6 +34,26 @@ _SCORE = re.compile(
     rf"|(?<![\d./]){_NUMBER}\s?(?:/|out of)\s?(10)\b|\A{_NUMBER}()\.?\Z",
     re.I,
 )
+
+RANKING_PROMPT = (
+    "You judge entries that answer a task. For each, write one line: "
+    '"Entry A: your reason. Score: N", from 0 (wrong) to 10 (surely right).'
+)
+EXAMPLES = (
+    (
+        "Eli has 4 boxes of 5 eggs and sells 6 eggs. How many are left?",
+        "Entry A: 20\n\nEntry B: 14",
+        "Entry A: The task takes 4 * 5 - 6, which is 14. So 20 is wrong. Score: 0\n"
+        "Entry B: 14 is right. Score: 10",
+    ),
+    (
+        "A shop has 9 shelves of 6 books and gets 5 more. How many does it have?",
+        "Entry A: 59\n\nEntry B: 54",
+        "Entry A: The task takes 9 * 6 + 5, which is 59. So 59 is right. Score: 10\n"
+        "Entry B: 54 is wrong. Score: 0",
+    ),
+)
+_HEADING = re.compile(r"^[ \t*_#>\d.-]{0,8}(?:Entry ([A-Z])\b|([A-Z])(?=[*_]{0,2}[:)]))[*_:) ]*", re.M)
 
 
 class JudgeOptions(Options):
@@ -74,7 +94,7 @@ def or_unjudged(verdict: Verdict | AgentFailure) -> Verdict:
 
 
 def read_score(text: str) -> Verdict:
-    """The last labelled score in a reply or else the last bare one, with the rest as its reason."""
+    """Reads a reply's last labelled score, or else its last bare one. The rest is the reason."""
     if not (found := list(_SCORE.finditer(text := text.strip()))):
         raise Unusable("it holds no score")
     last = ([match for match in found if match[1]] or found)[-1]
@@ -86,11 +106,11 @@ def read_score(text: str) -> Verdict:
     return Verdict(value, f"{round(value * 10, 1):g}/10", reason, value >= PASS_MARK)
 
 
-def scorer(name: str, *examples: tuple[str, str, str]) -> Consultant[Verdict]:
+def scorer(name: str, *examples: tuple[str, str, str]) -> SingleQuestion[Verdict]:
     def read(reply: Reply) -> Verdict:
         return read_score(uncut_text(reply))
 
-    return Consultant(name, read, HINT, FORM, examples)
+    return SingleQuestion(name, read, HINT, FORM, examples)
 
 
 JUDGE = scorer(
@@ -120,7 +140,7 @@ JUDGE = scorer(
 
 
 async def judge(ctx: Context, task: str, answer: str, work: str, options: JudgeOptions) -> Verdict:
-    """`work` is how the answer was reached, which only the model is shown."""
+    """Judges an answer by the key, the task's tests or the model. Only the model is shown `work`."""
     if getattr(options, "answer_key", False) and (right := await ctx.check(answer)) is not None:
         return Verdict(float(right), f"{'right' if right else 'wrong'}, by the key", "", right)
     if tests := options.tests_in(task):
@@ -136,7 +156,7 @@ async def by_tests(ctx: Context, code: str, tests: list[str]) -> Verdict:
 
 
 def trail_text(trail: list[tuple[ToolCall, str]]) -> str:
-    """The last tool calls and their results, for a judge to read."""
+    """Renders the last tool calls and their results, for a judge to read."""
     return "\n".join(
         f"{call.name} {call.arguments[:RESULT_CHARACTERS]} → "
         + shortened(result.removesuffix(WARNING), RESULT_CHARACTERS)
@@ -144,38 +164,17 @@ def trail_text(trail: list[tuple[ToolCall, str]]) -> str:
     )
 
 
-RANKING_PROMPT = (
-    "You judge entries that answer a task. For each, write one line: "
-    '"Entry A: your reason. Score: N", from 0 (wrong) to 10 (surely right).'
-)
-EXAMPLES = (
-    (
-        "Eli has 4 boxes of 5 eggs and sells 6 eggs. How many are left?",
-        "Entry A: 20\n\nEntry B: 14",
-        "Entry A: The task takes 4 * 5 - 6, which is 14. So 20 is wrong. Score: 0\n"
-        "Entry B: 14 is right. Score: 10",
-    ),
-    (
-        "A shop has 9 shelves of 6 books and gets 5 more. How many does it have?",
-        "Entry A: 59\n\nEntry B: 54",
-        "Entry A: The task takes 9 * 6 + 5, which is 59. So 59 is right. Score: 10\n"
-        "Entry B: 54 is wrong. Score: 0",
-    ),
-)
-_HEADING = re.compile(r"^[ \t*_#>\d.-]{0,8}(?:Entry ([A-Z])\b|([A-Z])(?=[*_]{0,2}[:)]))[*_:) ]*", re.M)
-
-
 async def rank(
     ctx: Context, task: str, entries: Mapping[str, str], prompt: str, retries: int
 ) -> dict[str, Verdict]:
-    """A verdict for each entry, by its key. Entries with the very same text are judged as one."""
+    """Has the model score the entries side by side. Entries with the same text are judged as one."""
     texts = dict(zip(ascii_uppercase, ctx.shuffled(dict.fromkeys(entries.values())), strict=False))
 
     def read(reply: Reply) -> dict[str, Verdict]:
         return read_ranking(uncut_text(reply), list(texts))
 
     form = r"\n".join(rf"Entry {letter}: [^\n]{{1,120}} Score: (10|[0-9])" for letter in texts)
-    judge = Consultant("judge", read, 'Write "Entry A: reason. Score: N" for each entry.', form, EXAMPLES)
+    judge = SingleQuestion("judge", read, 'Write "Entry A: reason. Score: N" for each entry.', form, EXAMPLES)
     material = "\n\n".join(f"Entry {letter}: {text}" for letter, text in texts.items())
     verdicts = await judge.ask(ctx, prompt, task, material, retries)
     letters = {text: letter for letter, text in texts.items()}
@@ -183,7 +182,7 @@ async def rank(
 
 
 def read_ranking(text: str, letters: list[str]) -> dict[str, Verdict]:
-    """What is said of an entry runs from its letter to the next one. Its first score counts."""
+    """Reads a verdict for each letter, from the first passage under that letter that has a score."""
     headings = list(_HEADING.finditer(text))
     verdicts: dict[str, Verdict] = {}
     for heading, after in zip(headings, [*headings[1:], None], strict=False):
@@ -199,10 +198,10 @@ def read_ranking(text: str, letters: list[str]) -> dict[str, Verdict]:
 
 
 @dataclass(frozen=True)
-class Try:
+class Attempt:
     answer: str
     work: str
-    """How it was reached."""
+    """The tool calls or the reasoning that led to the answer."""
     state: Mapping[str, str]
 
     @property
@@ -210,5 +209,5 @@ class Try:
         return self.answer
 
     @classmethod
-    def of(cls, ctx: Context, answer: str) -> "Try":
+    def of(cls, ctx: Context, answer: str) -> "Attempt":
         return cls(answer, trail_text(ctx.trail), ctx.state)

@@ -1,4 +1,4 @@
-"""Several candidates for a ReAct agent's next move, and what each is worth."""
+"""Samples candidates for a ReAct agent's next move, and holds the prompt that scores them."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ PROMPT = (
     "You judge whether an agent's last step brings it closer to solving its task. Check it in a sentence. "
     'End with a line "Score: N", from 0 (useless) to 10 (just what is needed).'
 )
-VALUER = scorer(
+EVALUATOR = scorer(
     "value",
     (
         "A shop has 9 shelves of 46 books. How many books does it have?",
@@ -37,7 +37,7 @@ class Candidate:
     chat: Conversation
     """The history with this move at its end."""
     share: float = 0
-    """Of the samples, those that made this move."""
+    """The fraction of the samples that made this move."""
 
     @property
     def key(self) -> str:
@@ -62,7 +62,7 @@ class Candidate:
 async def sample_moves(
     ctx: Context, chat: Conversation, count: int, temperature: float, options: react.ReActOptions
 ) -> list[Candidate]:
-    """The different moves among so many samples. The history itself stays as it is."""
+    """Samples `count` moves and returns the distinct ones. `chat` itself is not changed."""
 
     async def sample(ctx: Context) -> Candidate:
         copy = ctx.branch(chat)

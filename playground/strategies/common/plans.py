@@ -13,8 +13,17 @@ from playground.runtime.plan_order import levels
 from playground.runtime.spec import Options, explain
 from playground.strategies import react
 from playground.strategies.common.options import Examples, Retries
-from playground.strategies.common.retries import Unusable, ask_until_usable, whole_text
+from playground.strategies.common.retries import Unusable, ask_until_usable, read_answer
 from storage.records import Node, Shape
+
+PLANNER = """Break the task into as few subtasks as it needs. Reply with JSON only:
+{"thought": "...", "subtasks": [{"id": "A", "task": "...", "needs": []}]}
+A subtask must stand alone. Write #A in it for the result of subtask A, and list A in its "needs"."""
+ANSWERER = "Answer the task briefly from the results of its subtasks."
+GIVING_UP = "FAILED"
+WORKER = f"{react.PROMPT}\nIf it cannot be done, answer {GIVING_UP} and say why."
+
+Done = dict[Node, str]
 
 
 class Subtask(BaseModel):
@@ -30,7 +39,7 @@ class Proposal(BaseModel):
 
 
 def read_plan(text: str, finished: Mapping[str, Node], most: int) -> list[Node]:
-    """The subtasks still to do. They may need `finished` ones, and repeating one of those is harmless."""
+    """Parses a plan into the subtasks still to do. They may need or repeat `finished` ones."""
     nodes: dict[str, Node] = {}
     subtasks = _proposal(text).subtasks
     ids = [*finished, *(subtask.id for subtask in subtasks)]
@@ -54,7 +63,7 @@ def read_plan(text: str, finished: Mapping[str, Node], most: int) -> list[Node]:
 
 
 def _proposal(text: str) -> Proposal:
-    """The first JSON in the text that is a plan, whatever prose or code fence surrounds it."""
+    """Finds the first JSON in the text that is a plan, whatever prose or code fence surrounds it."""
     problem = "it holds no JSON plan"
     at = 0
     while starts := [found for found in (text.find("{", at), text.find("[", at)) if found >= 0]:
@@ -71,16 +80,6 @@ def _proposal(text: str) -> Proposal:
     raise Unusable(problem)
 
 
-PLANNER = """Break the task into as few subtasks as it needs. Reply with JSON only:
-{"thought": "...", "subtasks": [{"id": "A", "task": "...", "needs": []}]}
-A subtask must stand alone. Write #A in it for the result of subtask A, and list A in its "needs"."""
-ANSWERER = "Answer the task briefly from the results of its subtasks."
-GIVING_UP = "FAILED"
-WORKER = f"{react.PROMPT}\nIf it cannot be done, answer {GIVING_UP} and say why."
-
-Done = dict[Node, str]
-
-
 class PlanOptions(Options):
     planner_prompt: str = Field(PLANNER, title="Planner's prompt")
     worker_prompt: str = Field(WORKER, title="Workers' prompt")
@@ -95,7 +94,7 @@ class PlanOptions(Options):
 async def plan(
     ctx: Context, planner: Conversation, done: Done, news: str, options: PlanOptions
 ) -> list[Node]:
-    """The subtasks still to do. `news` says why an earlier plan no longer holds."""
+    """Asks for the subtasks still to do. `news` says why an earlier plan no longer holds."""
     if news:
         planner.tell(
             f"{news}\nFinished:\n{_results(done) or 'nothing'}\nPlan the rest another way, with new ids."
@@ -121,7 +120,7 @@ async def work(ctx: Context, briefed: str, options: PlanOptions, role: str = "")
 
 
 def briefing(node: Node, done: Done) -> str:
-    """The subtask with results in place of #A and the like, below any needed ones that it does not name."""
+    """Writes a worker's task, with results in place of #A and the like, and other needed ones above."""
     known = {other: result for other, result in done.items() if other.id in node.needs}
     results = {f"#{other.id}": result for other, result in known.items()}
     mark = re.compile(rf"(?:{'|'.join(map(re.escape, results))})(?!\w)")
@@ -131,18 +130,18 @@ def briefing(node: Node, done: Done) -> str:
     return f"Known:\n{_results(rest)}\n\n{task}" if rest else task
 
 
-def ends(done: Done) -> list[Node]:
+def final_subtasks(done: Done) -> list[Node]:
     needed = {id for node in done for id in node.needs}
     return [node for node in done if node.id not in needed]
 
 
 async def answer(ctx: Context, task: str, done: Done, planned: bool, options: PlanOptions) -> str:
-    """`planned` says that the last plan had work in it."""
+    """Writes the final answer from the results. `planned` says that the last plan had subtasks."""
     # Where all the work leads to one result, asking a small model to restate it can only spoil it.
-    if ctx.small_model and planned and len(last := ends(done)) == 1:
+    if ctx.small_model and planned and len(last := final_subtasks(done)) == 1:
         return done[last[0]]
     chat = ctx.conversation(options.answer_prompt, f"Results:\n{_results(done)}\n\nTask: {task}")
-    return await ask_until_usable(ctx, chat, whole_text, options.retries, "Answer briefly.", name="answer")
+    return await ask_until_usable(ctx, chat, read_answer, options.retries, "Answer briefly.", name="answer")
 
 
 def _results(done: Done) -> str:

@@ -8,7 +8,7 @@ from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
 from playground.runtime.model import Reply
 from playground.scoring.answers import normalise_answer, split_answer
-from playground.strategies.common.retries import Unusable, ask_until_usable, whole_text
+from playground.strategies.common.retries import Unusable, ask_until_usable, read_answer
 from storage.pictures import Card, Mark, Score
 from storage.records import Message, Shape
 
@@ -16,7 +16,7 @@ PROMPT = 'Think step by step, in short numbered steps, one to a line. End with a
 HINT = 'End with a line "Answer: ...".'
 ANSWER_FORM = r"Answer: [^\n]{1,200}"
 SHAPE = Shape(regex=rf"([1-9]\. [^\n]{{1,200}}\n){{1,9}}{ANSWER_FORM}")
-WORKED = (
+EXAMPLES = (
     (
         "A shelf holds 9 red books and twice as many blue books. Ida takes 5 books. How many are left?",
         "1. There are 2 * 9 = 18 blue books.\n2. In all there are 9 + 18 = 27 books.\n"
@@ -33,7 +33,7 @@ _NUMBERING = re.compile(r"^\s*(?:\**(?:Step )?\d{1,2}[.):]\**\s+|[-*•]\s+|Thou
 
 
 @dataclass(frozen=True)
-class Reasoned:
+class Reasoning:
     steps: tuple[str, ...]
     answer: str
 
@@ -51,44 +51,44 @@ def numbered(steps: tuple[str, ...]) -> list[str]:
 
 
 def lines_of(text: str) -> tuple[str, ...]:
-    """Without their numbers or bullets."""
+    """Returns the lines that are not empty, without their numbers or bullets."""
     return tuple(filter(None, (_NUMBERING.sub("", line).strip() for line in text.splitlines())))
 
 
 def begin(ctx: Context, task: str, prompt: str = PROMPT, examples: bool = True) -> Conversation:
     worked = [
         message
-        for question, steps, answer in (WORKED if examples else ())
+        for question, steps, answer in (EXAMPLES if examples else ())
         for message in (Message("user", question), Message("assistant", f"{steps}\nAnswer: {answer}"))
     ]
     return ctx.conversation(prompt, task, examples=worked)
 
 
-async def reason(ctx: Context, chat: Conversation, retries: int) -> Reasoned:
-    return await ask_until_usable(ctx, chat, read, retries, HINT, shape=SHAPE)
+async def reason(ctx: Context, chat: Conversation, retries: int) -> Reasoning:
+    return await ask_until_usable(ctx, chat, read_reasoning, retries, HINT, shape=SHAPE)
 
 
-def read(reply: Reply) -> Reasoned:
-    """A reply of one line needs no label."""
-    text = whole_text(reply)
+def read_reasoning(reply: Reply) -> Reasoning:
+    """Parses a reply into steps and an answer. A reply of one line needs no "Answer:" label."""
+    text = read_answer(reply)
     if found := split_answer(text):
-        return Reasoned(lines_of(found[0]), found[1])
+        return Reasoning(lines_of(found[0]), found[1])
     if "\n" in text or text.endswith(":"):
         raise Unusable("it does not say what the answer is")
-    return Reasoned((), text)
+    return Reasoning((), text)
 
 
 @dataclass
 class AnswerGroup:
     answer: str
-    """As its first voter put it."""
+    """The answer, in the words of its first voter."""
     voters: list[str]
     weight: float = 0
 
 
 def tally(answers: Mapping[str, str], weights: Mapping[str, float] | None = None) -> list[AnswerGroup]:
-    """From answers by voter, heaviest camp first. A tie goes to more voters, then to the earlier one."""
-    camps: dict[str, AnswerGroup] = {}
+    """Groups equal answers, heaviest group first. A tie goes to more voters, then to the earlier."""
+    groups: dict[str, AnswerGroup] = {}
     said = {voter: normalise_answer(answer) for voter, answer in answers.items()}
     for voter, answer in answers.items():
         # A bare 5 sides with 5 km, unless others say 5 m.
@@ -97,22 +97,22 @@ def tally(answers: Mapping[str, str], weights: Mapping[str, float] | None = None
             for key in said.values()
             if said[voter][-1:].isdigit() and key.rpartition(" ")[0] == said[voter]
         }
-        camp = camps.setdefault(fuller.pop() if len(fuller) == 1 else said[voter], AnswerGroup(answer, []))
-        camp.voters.append(voter)
-        camp.weight = round(camp.weight + (weights[voter] if weights else 1), 6)
-    return sorted(camps.values(), key=lambda camp: (-camp.weight, -len(camp.voters)))
+        group = groups.setdefault(fuller.pop() if len(fuller) == 1 else said[voter], AnswerGroup(answer, []))
+        group.voters.append(voter)
+        group.weight = round(group.weight + (weights[voter] if weights else 1), 6)
+    return sorted(groups.values(), key=lambda group: (-group.weight, -len(group.voters)))
 
 
-def outcome(camps: list[AnswerGroup], row: str = "") -> tuple[str, list[Mark]]:
-    """The vote in words, and a card for each camp that its voters' cards flow into."""
+def describe_vote(groups: list[AnswerGroup], row: str = "") -> tuple[str, list[Mark]]:
+    """Returns a headline for the vote, and a card for each group that its voters' cards lead to."""
     marks: list[Mark] = []
-    for i, camp in enumerate(camps):
-        count = len(camp.voters)
-        text = f"{count} vote{'s' * (count != 1)}" + f", weight {camp.weight:g}" * (camp.weight != count)
+    for i, group in enumerate(groups):
+        count = len(group.voters)
+        text = f"{count} vote{'s' * (count != 1)}" + f", weight {group.weight:g}" * (group.weight != count)
         marks += [
-            Card(f"camp{i}", text, camp.answer, tuple(camp.voters), row=row),
+            Card(f"camp{i}", text, group.answer, tuple(group.voters), row=row),
             Score(f"camp{i}", standing=None if i else "chosen"),
         ]
-    first, voters = camps[0], sum(len(camp.voters) for camp in camps)
-    tied = len(camps) > 1 and camps[1].weight == first.weight
+    first, voters = groups[0], sum(len(group.voters) for group in groups)
+    tied = len(groups) > 1 and groups[1].weight == first.weight
     return f"Vote: {len(first.voters)} of {voters} for {first.answer}" + " (a tie)" * tied, marks

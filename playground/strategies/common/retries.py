@@ -14,9 +14,12 @@ from storage.records import Message, Shape
 
 T = TypeVar("T")
 
+R = TypeVar("R")
+K = TypeVar("K")
+
 
 class Unusable(Exception):
-    """Raised by a reader. The message finishes the sentence "Your reply cannot be used: …"."""
+    """A reply cannot be parsed. The message is worded to follow "Your reply cannot be used:"."""
 
 
 async def ask_until_usable(
@@ -39,14 +42,14 @@ async def ask_until_usable(
 
 
 def uncut_text(reply: Reply) -> str:
-    """For a reader that could take the start of a reply for all of it, as of a score or a list of tests."""
+    """Returns a reply's text, or raises `Unusable` if it was cut off and could be misread as whole."""
     if reply.cut_off:
         raise Unusable("it was cut off at the limit on reply tokens")
     return reply.text
 
 
-def whole_text(reply: Reply, tools: Iterable[str] = ()) -> str:
-    """A reader for a plain answer. `tools` are the names of those that the model was offered."""
+def read_answer(reply: Reply, tools: Iterable[str] = ()) -> str:
+    """Returns a plain answer, or raises `Unusable`. `tools` names those that the model was offered."""
     if not uncut_text(reply).strip():
         raise Unusable("it is empty")
     if holds_call(reply.text, tools):
@@ -55,16 +58,16 @@ def whole_text(reply: Reply, tools: Iterable[str] = ()) -> str:
 
 
 @dataclass(frozen=True)
-class Consultant(Generic[T]):
-    """A part that the model plays for one question, such as a judge. It is shown a task and some material."""
+class SingleQuestion(Generic[T]):
+    """One question to the model in a new conversation, as to a judge: a task and some material."""
 
     name: str
     read: Callable[[Reply], T]
     hint: str
     form: str | None = None
-    """A regular expression that holds a local model's reply."""
+    """A regular expression that constrains a local model's reply."""
     examples: tuple[tuple[str, str, str], ...] = ()
-    """For a small model: a task, the material and the reply."""
+    """Few-shot examples for a small model. Each is a task, the material and the reply."""
 
     async def ask(self, ctx: Context, prompt: str, task: str, material: str, retries: int) -> T:
         examples: list[Message] = []
@@ -80,14 +83,10 @@ class Consultant(Generic[T]):
         return await ask_until_usable(ctx, chat, self.read, retries, self.hint, name=self.name, shape=shape)
 
 
-R = TypeVar("R")
-K = TypeVar("K")
-
-
 async def attempt(
     ctx: Context, card: Card | str, work: Callable[[Context], Awaitable[R]], **settings: Any
 ) -> R | AgentFailure:
-    """Work in a span, on a card or just under a name. `settings` are those of `Context.span`."""
+    """Runs `work` in a span, and returns its result or failure. `settings` go to `Context.span`."""
     name, node = (card.title, card) if isinstance(card, Card) else (card, None)
     try:
         return await ctx.span(name, work, node=node, spare=True, **settings)
@@ -105,7 +104,7 @@ async def side_by_side(
 
 
 def survivors(outcomes: Mapping[K, R | AgentFailure], noun: str) -> dict[K, R]:
-    """Those that did not fail. If all did, the first failure is the cause."""
+    """Returns the outcomes that are not failures. Raises `AgentFailure` if there are none."""
     alive = {key: result for key, result in outcomes.items() if not isinstance(result, AgentFailure)}
     if not alive:
         raise AgentFailure(f"Every {noun} failed. {next(iter(outcomes.values()))}")

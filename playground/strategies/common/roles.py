@@ -1,4 +1,4 @@
-"""Teams as data. docs/strategies.md describes the file."""
+"""The definitions of teams and their roles, as read from a team file."""
 
 import json
 import re
@@ -14,17 +14,18 @@ from storage.records import Node
 
 MAX_ROLES = 20
 
+Name = Annotated[str, Field(min_length=1, max_length=100)]
+
 
 def _word(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
 def _names(value: Any) -> Any:
-    """A list, or names parted by commas."""
+    """Accepts a list, or names separated by commas."""
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
-Name = Annotated[str, Field(min_length=1, max_length=100)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_names)]
 
 
@@ -74,7 +75,7 @@ class Role(Options):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """For `Context.span`."""
+        """The role's model, tools and memory, as arguments for `Context.span`."""
         return {"model": self.model, "tools": self.tools, "memory": self.memory or None}
 
 
@@ -116,7 +117,7 @@ class Team(Options):
 
     @property
     def levels(self) -> list[list[Role]]:
-        """Each role needs only those of earlier levels."""
+        """The roles in levels, where each role needs only those of earlier levels."""
         roles = {role.name: role for role in self.roles}
         nodes = [Node(role.name, "", self.needed_by(role)) for role in self.roles]
         return [[roles[node.id] for node in level] for level in levels(nodes)]
@@ -141,7 +142,7 @@ def presets() -> dict[str, Team]:
 
 
 def _team(value: Any) -> Any:
-    """A preset's name and a team as JSON stand for the team itself."""
+    """Accepts a preset's name or JSON text in place of a team."""
     if not isinstance(value, str):
         return value
     if value.lstrip().startswith("{"):

@@ -1,11 +1,11 @@
-"""Having the model pick a role by its description."""
+"""Has the model pick a role by its description."""
 
 import re
 from collections.abc import Sequence
 
 from playground.runtime.context import Context
 from playground.runtime.model import Reply
-from playground.strategies.common.retries import Consultant, Unusable, uncut_text
+from playground.strategies.common.retries import SingleQuestion, Unusable, uncut_text
 from playground.strategies.common.roles import Role
 
 RULE = "Say in a few words what it takes, and end with the name."
@@ -40,13 +40,13 @@ async def pick(
         re.sub(r"[\\.+*?()|\[\]{}^$&~-]", r"\\\g<0>", line(role, REPEATED_CHARACTERS)) for role in roles
     )
     hint = f"End with one of: {', '.join(role.name for role in roles)}."
-    picker = Consultant("choice", read, hint, rf"[^\n]{{1,120}}\n({'|'.join(choices)})", _EXAMPLES)
+    picker = SingleQuestion("choice", read, hint, rf"[^\n]{{1,120}}\n({'|'.join(choices)})", _EXAMPLES)
     cast = "\n".join(map(line, roles))
     return await picker.ask(ctx, prompt, task, f"{context}\n\n{cast}\nWho should do it?".strip(), retries)
 
 
 def named_in(text: str, roles: Sequence[Role]) -> Role:
-    """The one named last. Of two names that end alike, the longer."""
+    """Returns the role that is named last. Of two names that end at one place, the longer wins."""
     found = [
         (match.end(), len(role.name), i)
         for i, role in enumerate(roles)
