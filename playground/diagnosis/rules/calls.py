@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from playground.diagnosis.case import OBSERVATION, RUNS, Action, Call, Case, incomplete
+from playground.diagnosis.case import RUNS, Action, Call, Case, incomplete
 from playground.diagnosis.route import Route
 from playground.diagnosis.terms import quoted, sentences, values_in
+from playground.parsing import react
 from storage.findings import Finding
 from storage.records import ToolCall, ToolDetail
 
@@ -150,9 +151,9 @@ def _ended_on(case: Case, call: Call) -> bool:
 def invented_results(case: Case, route: Route) -> Iterator[Finding]:
     told: set[bool] = set()
     for call in case.work:
-        if not case.has_tools(call) or not (line := OBSERVATION.search(call.reply)):
+        if not case.has_tools(call) or not (observation := react.find_observation(call.reply)):
             continue
-        stated = line[0].partition(":")[2].strip(" *")
+        stated = observation.text
         if not stated or any(
             stated in entry.message.content for entry in call.recent() if entry.part == "result"
         ):
@@ -169,7 +170,7 @@ def invented_results(case: Case, route: Route) -> Iterator[Finding]:
             message = (
                 f"The model wrote an observation of its own, {quoted(stated)}, which no tool had returned."
             )
-            evidence = case.evidence((call.number, line[0]))
+            evidence = case.evidence((call.number, observation.line))
             yield Finding("invented", call.number, message, "resample", evidence, not believed)
 
 

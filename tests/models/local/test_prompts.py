@@ -10,7 +10,7 @@ from playground.models.local import engine
 from playground.models.local.model import text_of, with_thought_apart
 from playground.service.registry import TOOLS
 from playground.service.run_json import trace_document
-from playground.strategies.common import few_shot as worked
+from playground.strategies.common import few_shot
 from playground.tools.search import search
 from storage.records import Message
 from tests.support import SmallScript
@@ -31,7 +31,7 @@ def test_search_puts_a_long_passage_on_the_subject_before_short_ones_off_it():
 
 def test_no_worked_example_gives_away_a_bundled_fact():
     documents = " ".join(file.read_text(encoding="utf-8") for file in (ASSETS / "documents").glob("*.md"))
-    for example in worked.EXAMPLES:
+    for example in few_shot.EXAMPLES:
         for move in example.moves:
             assert move.tool != "search" or move.result not in documents
 
@@ -60,7 +60,7 @@ def test_no_held_out_task_is_a_tuning_task_or_an_example():
         for name in ("held_out.json", "tuning.json")
     )
     assert len(held_out) == 30
-    assert not held_out & (tuning | {example.task for example in worked.EXAMPLES})
+    assert not held_out & (tuning | {example.task for example in few_shot.EXAMPLES})
 
 
 def test_a_steps_input_holds_the_result_as_well_as_the_reminder(run):
