@@ -19,7 +19,7 @@ from typing import Any
 from playground.analysis.statistics import Tally, success_rate
 from playground.diagnosis.rules import diagnose
 from playground.traces.importers import openai
-from playground.traces.reconstruct import assemble
+from playground.traces.reconstruct import reconstruct_run
 from storage.records import Trace
 
 AIRLINE = "traces/openai/taubench_gpt-4o-airline.json"
@@ -37,7 +37,7 @@ class Labelled:
 
 def read(path: Path) -> list[tuple[Record, Trace]]:
     records = json.loads(path.read_bytes())
-    return list(zip(records, map(assemble, openai.read(records)), strict=True))
+    return list(zip(records, map(reconstruct_run, openai.read(records)), strict=True))
 
 
 def unjudged(trace: Trace) -> Trace:

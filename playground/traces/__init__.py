@@ -1,1 +1,1 @@
-"""Runs in and out: other programs' traces, live or from files, and exports."""
+"""Imports other programs' traces, live or from files, and exports runs."""

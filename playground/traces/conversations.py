@@ -1,4 +1,7 @@
-"""Works out which prompts belong to one conversation, and rebuilds its history. A trace says neither."""
+"""Works out which prompts belong to one conversation, and rebuilds its history.
+
+A trace records only each call's whole prompt.
+"""
 
 import re
 from bisect import bisect_right
@@ -12,7 +15,7 @@ from rapidfuzz import fuzz
 
 from playground.models import token_counts
 from playground.traces.records import Span
-from playground.traces.tool_pairs import Pairs
+from playground.traces.tool_pairs import ToolPairs
 from storage.records import Entry, Message, Part, Ranges, StandIn, changed, from_ranges, to_ranges
 
 Origin = Callable[[int, Message], tuple[int | None, str | None]]
@@ -22,23 +25,28 @@ SUMMARY = re.compile(r"\b(?:summary|summari[sz]ed|compacted|condensed)\b", re.I)
 _REMINDER = re.compile(r"\b(?:left|remaining|remember|reminder)\b", re.I)
 SAMPLES, SAMPLE_CHARACTERS = 4, 60
 
+MAX_CANDIDATES = 20
+_ASKS_FOR_SUMMARY = re.compile(
+    r"\b(?:summari[sz]e|(?:write|create|give|provide|produce|make|extend)\b[^.\n]{0,40}summary)\b", re.I
+)
 
-class Sizes:
-    """What is worked out once for each message of a run, however often the run is put together anew."""
+
+class MessageIndex:
+    """Caches each message's key and token count, since a live run is reconstructed many times."""
 
     def __init__(self) -> None:
         self._keys: dict[int, tuple[Message, int]] = {}
-        """By `id`. Holding the message keeps that from being used again."""
+        """By the message's `id()`. Holding the message keeps that id from being reused."""
         self._numbers: dict[Hashable, int] = {}
         self._tokens: dict[int, int] = {}
 
     def key(self, message: Message) -> int:
-        """Equal for messages that say the same."""
-        if not (known := self._keys.get(id(message))):
+        """Returns a number that is equal for messages with the same content."""
+        if not (seen := self._keys.get(id(message))):
             calls = tuple((call.id, call.name, "".join(call.arguments.split())) for call in message.calls)
             said = (message.role, message.content.strip(), calls, message.call_id)
-            known = self._keys[id(message)] = message, self._numbers.setdefault(said, len(self._numbers) + 1)
-        return known[1]
+            seen = self._keys[id(message)] = message, self._numbers.setdefault(said, len(self._numbers) + 1)
+        return seen[1]
 
     def tokens(self, message: Message) -> int:
         if (key := self.key(message)) not in self._tokens:
@@ -47,7 +55,7 @@ class Sizes:
 
 
 def _sampled_tokens(message: Message) -> int:
-    """A long text is counted on samples: counting all of it would be a tenth of the work of an import."""
+    """Estimates a long text from samples. Counting all of it would be a tenth of the work of an import."""
     text = message.content
     if len(text) <= 2 * SAMPLES * SAMPLE_CHARACTERS:
         return token_counts.message_tokens(message)
@@ -57,7 +65,10 @@ def _sampled_tokens(message: Message) -> int:
 
 
 def same_reply(reply: Message, message: Message) -> bool:
-    """Frameworks give calls ids, drop the text beside them, and add the observation to a reply's text."""
+    """Whether a message in a prompt is this earlier reply.
+
+    Frameworks give calls ids, drop the text beside them, and add the observation to a reply's text.
+    """
     if reply is message:
         return True
     if message.role != "assistant" or [c.name for c in reply.calls] != [c.name for c in message.calls]:
@@ -71,20 +82,22 @@ def same_reply(reply: Message, message: Message) -> bool:
 
 
 class History:
-    def __init__(self, name: str, sizes: Sizes) -> None:
+    """The history of one conversation, rebuilt from its prompts one after another."""
+
+    def __init__(self, name: str, message_index: MessageIndex) -> None:
         self.name = name
         self.prompt: tuple[Message, ...] = ()
         self.reply: Message | None = None
-        """To that prompt. It joins the history as the next prompt has it."""
+        """The reply to that prompt. It joins the history in the form that the next prompt gives it."""
         self.last_call = ""
         self.last_made = 0
         """The key of the newest reply or result in the history."""
         self.offered: Ranges = ()
         self.sent: Ranges = ()
         self.tokens = 0
-        """Of the prompt."""
-        self._sizes = sizes
-        self._said: list[Entry] = []
+        """The size of the latest prompt."""
+        self._index = message_index
+        self._entries: list[Entry] = []
         self._stand_ins: dict[tuple[int, Ranges], Entry] = {}
         self._places: dict[int, list[int]] = defaultdict(list)
         self._view: list[int] = []
@@ -92,18 +105,24 @@ class History:
 
     @property
     def entries(self) -> list[Entry]:
-        return [*self._said, *self._stand_ins.values()]
+        return [*self._entries, *self._stand_ins.values()]
 
     def holds(self, message: Message) -> bool:
-        return self._sizes.key(message) in self._places
+        return self._index.key(message) in self._places
 
     def is_extended_by(self, prompt: tuple[Message, ...]) -> bool:
-        """The very same prompt is another sample, unless the last call gave no reply."""
+        """Whether a prompt starts with the last one and goes on.
+
+        The very same prompt is another sample, unless the last call gave no reply.
+        """
         size = len(self.prompt)
         return 0 < size <= len(prompt) - bool(self.reply) and prompt[:size] == self.prompt
 
     def index_of_reply(self, prompt: tuple[Message, ...]) -> int | None:
-        """What the last prompt began with too, such as a worked example, is not its reply."""
+        """Returns where the last reply is in a prompt.
+
+        The start that it shares with the last one is skipped.
+        """
         if not self.reply:
             return None
         shared = sum(1 for _ in takewhile(bool, map(eq, prompt, self.prompt)))
@@ -117,59 +136,63 @@ class History:
         before, now = self.prompt[-1].content.rstrip(), prompt[-1].content
         return len(before) >= PROBE_CHARACTERS and now.startswith(before) and said in now[len(before) :]
 
-    def show(self, prompt: tuple[Message, ...], origin: Origin) -> None:
-        """Take the next prompt: what it kept of the history, and then what is new."""
+    def add_prompt(self, prompt: tuple[Message, ...], origin: Origin) -> None:
+        """Adds the next prompt: first what it kept of the history, and then what is new."""
         if prompt[: len(self.prompt)] == self.prompt:
-            known = len(self.prompt)
+            seen = len(self.prompt)
         elif self.is_rewritten_in(prompt):
             # The longer text holds all of the shorter, so that was not dropped.
-            known, self.tokens = len(prompt) - 1, self.tokens - self._sizes.tokens(self.prompt[-1])
+            seen, self.tokens = len(prompt) - 1, self.tokens - self._index.tokens(self.prompt[-1])
             self._withdraw(self._view.pop())
             self.sent = to_ranges(self._view)
         else:
-            self._view = self._kept(prompt)
-            known, self.sent = len(self._view), to_ranges(self._view)
-            self.tokens = sum(map(self._sizes.tokens, prompt[:known]))
-        size, first = len(self._said), not self._said
-        task = task_in(prompt) if first else None
-        for index, message in enumerate(prompt[known:], known):
+            self._view = self._old_positions(prompt)
+            seen, self.sent = len(self._view), to_ranges(self._view)
+            self.tokens = sum(map(self._index.tokens, prompt[:seen]))
+        size, first = len(self._entries), not self._entries
+        task = task_index(prompt) if first else None
+        for index, message in enumerate(prompt[seen:], seen):
             step, output = origin(index, message)
             if self.reply and message.role == "assistant" and (not step or same_reply(self.reply, message)):
                 step, self.reply = self._reply_step, None
             part = "task" if index == task else _part(message, output is not None)
             if output and _is_cut(message.content, output):
-                whole = self._say(
+                whole = self._append(
                     Message(message.role, output, (), message.call_id, message.tool), part, step
                 )
                 self._view.append(self._stand_in(message, "cut", part, [whole]))
             else:
-                self._view.append(self._say(message, part, step))
+                self._view.append(self._append(message, part, step))
         self.prompt = prompt
-        self.tokens += sum(map(self._sizes.tokens, prompt[known:]))
-        self.sent = _joined(self.sent, to_ranges(self._view[known:]))
-        self.offered = _joined(self.offered, to_ranges(range(size, len(self._said))))
+        self.tokens += sum(map(self._index.tokens, prompt[seen:]))
+        self.sent = _join_ranges(self.sent, to_ranges(self._view[seen:]))
+        self.offered = _join_ranges(self.offered, to_ranges(range(size, len(self._entries))))
 
-    def hear(self, call: str, reply: Message | None, step: int) -> None:
+    def set_reply(self, call: str, reply: Message | None, step: int) -> None:
         self.last_call, self.reply, self._reply_step = call, reply, step
 
     def close(self, results: Sequence[tuple[Message, int]]) -> None:
         if self.reply:
-            self._say(self.reply, "history", self._reply_step)
+            self._append(self.reply, "history", self._reply_step)
         for message, step in results:
-            self._say(message, "result", step)
+            self._append(message, "result", step)
 
-    def _kept(self, prompt: tuple[Message, ...]) -> list[int]:
-        """The positions of the prompt's messages, as far as they are old or stand in for old ones."""
+    def _old_positions(self, prompt: tuple[Message, ...]) -> list[int]:
+        """Returns the positions of the prompt's first messages, which are old or stand in for old ones."""
         end = self.index_of_reply(prompt)
         found = self._matched(prompt[:end])
         if end is None:
             last = max((i for i, position in enumerate(found) if position is not None), default=-1)
-            rest = self._said[(found[last] or 0) + 1 :] if last >= 0 else self._said
+            rest = self._entries[(found[last] or 0) + 1 :] if last >= 0 else self._entries
             # With the newest turns gone too, the first new message is what took their place.
             replaced = any(entry.message.role == "assistant" for entry in rest)
             found = found[: last + 1 + replaced]
         # A reminder that ends every prompt has moved, and was not dropped.
-        if self._said and (newest := len(self._said) - 1) not in found and _is_reminder(self.prompt, prompt):
+        if (
+            self._entries
+            and (newest := len(self._entries) - 1) not in found
+            and _is_reminder(self.prompt, prompt)
+        ):
             self._withdraw(newest)
         unsent = sorted(set(from_ranges(self.offered)).difference(found)) if None in found else []
         view: list[int] = []
@@ -180,62 +203,72 @@ class History:
                 continue
             low, high = max(view, default=-1), next(iter(found[indices[-1] + 1 :]), None)
             between = [p for p in unsent if p > low and (high is None or p < high)]
-            view += self._standing_in([prompt[index] for index in indices], between, unsent)
+            view += self._add_stand_ins([prompt[index] for index in indices], between, unsent)
         return view
 
     def _withdraw(self, position: int) -> None:
-        """From now on it counts neither as sent nor as dropped."""
+        """Takes a message out of what is offered, so that it counts neither as sent nor as dropped."""
         first, last = self.offered[-1] if self.offered else (0, -1)
         if position == last:
             self.offered = (*self.offered[:-1], *[(first, last - 1)] * (first < last))
 
     def _matched(self, messages: tuple[Message, ...]) -> list[int | None]:
-        """Rising positions. Of messages that say the same, one that the last prompt held is preferred."""
+        """Matches messages to rising positions in the history.
+
+        Of equal ones, it prefers one in the last prompt.
+        """
         found: list[int | None] = []
         last, held = -1, set(self._view)
         for message in messages:
-            places = self._places.get(self._sizes.key(message), [])
+            places = self._places.get(self._index.key(message), [])
             later = places[bisect_right(places, last) :]
             found.append(position := next((p for p in later if p in held), later[-1] if later else None))
             last = last if position is None else position
         return found
 
-    def _standing_in(self, messages: list[Message], between: list[int], unsent: list[int]) -> list[int]:
-        """`between` is what is missing at their place in the prompt, and `unsent` all that is missing."""
-        old = [self._said[position] for position in between]
+    def _add_stand_ins(self, messages: list[Message], between: list[int], unsent: list[int]) -> list[int]:
+        """Enters messages that took the place of old ones, and returns their positions.
+
+        `between` is what is missing at their place in the prompt, and `unsent` is all that is missing.
+        """
+        old = [self._entries[position] for position in between]
         one_for_one = [entry.message.role for entry in old] == [message.role for message in messages]
-        twins: list[Entry | None] = []
+        originals: list[Entry | None] = []
         for i, message in enumerate(messages):
-            alike = (e for e in reversed(old) if _is_version(message, e.message) and e not in twins)
-            twins.append(old[i] if one_for_one else next(alike, None))
-        rest = sorted(set(between or unsent) - {twin.position for twin in twins if twin})
+            alike = (e for e in reversed(old) if _is_version_of(message, e.message) and e not in originals)
+            originals.append(old[i] if one_for_one else next(alike, None))
+        rest = sorted(set(between or unsent) - {original.position for original in originals if original})
         view = []
-        for message, twin in zip(messages, twins, strict=True):
-            if twin:
-                view.append(self._stand_in(message, _how(message, twin.message), twin.part, [twin.position]))
+        for message, original in zip(messages, originals, strict=True):
+            if original:
+                view.append(
+                    self._stand_in(
+                        message, _stand_in_kind(message, original.message), original.part, [original.position]
+                    )
+                )
             elif rest:
                 view.append(self._stand_in(message, "summary", "summary", rest))
             else:
                 view.append(self._stand_in(message, "note", "memory", []))
         return view
 
-    def _say(self, message: Message, part: Part, step: int | None) -> int:
-        position, key = len(self._said), self._sizes.key(message)
-        self._said.append(Entry(self.name, position, part, self._sizes.tokens(message), message, step))
+    def _append(self, message: Message, part: Part, step: int | None) -> int:
+        position, key = len(self._entries), self._index.key(message)
+        self._entries.append(Entry(self.name, position, part, self._index.tokens(message), message, step))
         self._places[key].append(position)
         self.last_made = key if step else self.last_made
         return position
 
     def _stand_in(self, message: Message, how: StandIn, part: Part, positions: list[int]) -> int:
-        key = (self._sizes.key(message), replaces := to_ranges(positions))
+        key = (self._index.key(message), replaces := to_ranges(positions))
         if key not in self._stand_ins:
-            position, tokens = -len(self._stand_ins) - 1, self._sizes.tokens(message)
+            position, tokens = -len(self._stand_ins) - 1, self._index.tokens(message)
             self._stand_ins[key] = Entry(self.name, position, part, tokens, message, None, how, replaces)
         return self._stand_ins[key].position
 
 
-def task_in(prompt: tuple[Message, ...]) -> int | None:
-    """The index of the last thing that the user said, but for a short reminder straight after it."""
+def task_index(prompt: tuple[Message, ...]) -> int | None:
+    """Returns the index of the user's last message, or of the one before if that is a short reminder."""
     asked = [i for i, message in enumerate(prompt) if message.role == "user"]
     if not asked:
         return None
@@ -262,7 +295,7 @@ def _is_cut(text: str, whole: str) -> bool:
     return len(text) + PROBE_CHARACTERS < len(whole) and text[:PROBE_CHARACTERS] == whole[:PROBE_CHARACTERS]
 
 
-def _is_version(message: Message, old: Message) -> bool:
+def _is_version_of(message: Message, old: Message) -> bool:
     if message.role != old.role:
         return False
     ids = [message.call_id, *(call.id for call in message.calls)]
@@ -271,26 +304,22 @@ def _is_version(message: Message, old: Message) -> bool:
     return message.content[:PROBE_CHARACTERS] == old.content[:PROBE_CHARACTERS]
 
 
-def _how(message: Message, old: Message) -> StandIn:
+def _stand_in_kind(message: Message, old: Message) -> StandIn:
     if message.role == "system" or len(message.content) >= len(old.content):
         return "edit"
     return "cut" if message.content[:PROBE_CHARACTERS] == old.content[:PROBE_CHARACTERS] else "mask"
 
 
-def _joined(ranges: Ranges, more: Ranges) -> Ranges:
+def _join_ranges(ranges: Ranges, more: Ranges) -> Ranges:
     if ranges and more and 0 < more[0][0] == ranges[-1][1] + 1:
         return (*ranges[:-1], (ranges[-1][0], more[0][1]), *more[1:])
     return (*ranges, *more)
 
 
-MAX_CANDIDATES = 20
-_REQUEST = re.compile(
-    r"\b(?:summari[sz]e|(?:write|create|give|provide|produce|make|extend)\b[^.\n]{0,40}summary)\b", re.I
-)
-
-
 @dataclass(frozen=True)
-class Prompt:
+class PlacedPrompt:
+    """Where a call's prompt stands in its conversation."""
+
     conversation: str
     offered: Ranges
     sent: Ranges
@@ -298,33 +327,36 @@ class Prompt:
 
 
 class Conversations:
-    """Takes a run's model calls in order."""
+    """Sorts a run's model calls into conversations. Add them in order."""
 
-    def __init__(self, pairs: Pairs, numbers: dict[str, int], sizes: Sizes) -> None:
-        self._pairs, self._numbers, self._sizes = pairs, numbers, sizes
+    def __init__(self, pairs: ToolPairs, numbers: dict[str, int], message_index: MessageIndex) -> None:
+        self._pairs, self._numbers, self._index = pairs, numbers, message_index
         self._all: list[History] = []
         self._recent: dict[str, list[History]] = defaultdict(list)
         self._authors: dict[object, int] = {}
         """The step that last produced each message, for when another agent is handed it."""
 
-    def add(self, span: Span, agent: str) -> Prompt:
+    def add(self, span: Span, agent: str) -> PlacedPrompt:
         recent, prompt = self._recent[agent], span.prompt
-        history = self._continued(recent, span) if prompt else None
+        history = self._find_history(recent, span) if prompt else None
         if history:
             recent.remove(history)
         else:
-            self._all.append(history := History(f"c{len(self._all)}", self._sizes))
+            self._all.append(history := History(f"c{len(self._all)}", self._index))
         recent[:] = [history, *recent[: MAX_CANDIDATES - 1]]
-        if history.reply and _only_answers(history, prompt):
+        if history.reply and _has_only_results(history, prompt):
             prompt = (*history.prompt, history.reply, *dropwhile(lambda m: m.role == "system", prompt))
-        history.show(prompt, self._origins(span, len(prompt) - len(span.prompt)))
-        history.hear(span.id, span.reply, self._numbers[span.id])
+        history.add_prompt(prompt, self._origins(span, len(prompt) - len(span.prompt)))
+        history.set_reply(span.id, span.reply, self._numbers[span.id])
         if span.reply:
-            self._authors[self._sizes.key(span.reply)] = self._numbers[span.id]
-        return Prompt(history.name, history.offered, history.sent, history.tokens)
+            self._authors[self._index.key(span.reply)] = self._numbers[span.id]
+        return PlacedPrompt(history.name, history.offered, history.sent, history.tokens)
 
     def entries(self) -> tuple[Entry, ...]:
-        """Each conversation ends with its last reply, and the results that no call got to read."""
+        """Returns every entry.
+
+        Each conversation ends with its last reply and the results that no call read.
+        """
         unread: dict[str, list[tuple[Message, int]]] = defaultdict(list)
         for use in self._pairs.uses:
             if use.caller and use.span and use.span.output is not None:
@@ -337,7 +369,7 @@ class Conversations:
 
     def _origins(self, span: Span, shift: int) -> Callable[[int, Message], tuple[int | None, str | None]]:
         def origin(index: int, message: Message) -> tuple[int | None, str | None]:
-            key = self._sizes.key(message)
+            key = self._index.key(message)
             if (use := self._pairs.carried.get((span.id, index - shift))) and use.span:
                 self._authors[key] = self._numbers[use.span.id]
                 return self._authors[key], use.span.output or ""
@@ -345,8 +377,11 @@ class Conversations:
 
         return origin
 
-    def _continued(self, recent: list[History], span: Span) -> History | None:
-        """The one that this prompt carries on. A prompt that was recorded in part can only extend one."""
+    def _find_history(self, recent: list[History], span: Span) -> History | None:
+        """Returns the conversation that this prompt continues.
+
+        A partly recorded prompt can only extend one.
+        """
         prompt = span.prompt
         extended = [history for history in recent if history.is_extended_by(prompt)]
         for history in extended:
@@ -354,28 +389,31 @@ class Conversations:
                 return history
         if span.gap or not recent:
             return None
-        alike = [history for history in recent if _same_role(history.prompt, prompt)]
-        keys = set(map(self._sizes.key, prompt))
-        signs: list[Iterable[History]] = [
-            (history for history in recent if _only_answers(history, prompt)),
+        alike = [history for history in recent if _same_agent(history.prompt, prompt)]
+        keys = set(map(self._index.key, prompt))
+        tests: list[Iterable[History]] = [
+            (history for history in recent if _has_only_results(history, prompt)),
             (history for history in alike if history.index_of_reply(prompt) is not None),
             extended,
             (history for history in alike if history.last_made in keys or history.is_rewritten_in(prompt)),
-            (history for history in alike if history.last_made and _compacted(history, prompt)),
+            (history for history in alike if history.last_made and _is_compacted(history, prompt)),
         ]
-        return next((history for sign in signs for history in sign), None)
+        return next((history for sign in tests for history in sign), None)
 
 
-def _only_answers(history: History, prompt: tuple[Message, ...]) -> bool:
-    """Whether it has only results of the last reply, as when the provider holds the history."""
+def _has_only_results(history: History, prompt: tuple[Message, ...]) -> bool:
+    """Whether the prompt has only the results of the last reply, as when the provider holds the history."""
     first = next((message for message in prompt if message.role != "system"), None)
     calls = {call.id for call in history.reply.calls} if history.reply else set()
     answers = first is not None and first.role == "tool" and first.call_id in calls
     return answers and all(message.role != "assistant" for message in prompt)
 
 
-def _same_role(before: tuple[Message, ...], prompt: tuple[Message, ...]) -> bool:
-    """A system prompt may change a little, as with the date, or at its end. A new one means another agent."""
+def _same_agent(before: tuple[Message, ...], prompt: tuple[Message, ...]) -> bool:
+    """Whether two prompts have nearly the same system prompt. A new one means another agent.
+
+    It may change a little, as with the date, or grow at its end.
+    """
     if not before or "system" not in (before[0].role, prompt[0].role):
         return bool(before)
     if before[0].role != prompt[0].role:
@@ -384,9 +422,9 @@ def _same_role(before: tuple[Message, ...], prompt: tuple[Message, ...]) -> bool
     return bool(one and other.startswith(one.strip())) or fuzz.ratio(one, other) > 80
 
 
-def _compacted(history: History, prompt: tuple[Message, ...]) -> bool:
-    """Whether it opens anew with a message that calls itself a summary, and does not ask for one."""
+def _is_compacted(history: History, prompt: tuple[Message, ...]) -> bool:
+    """Whether the prompt restarts with a message that calls itself a summary, and does not ask for one."""
     new = [message.content[:300] for message in prompt if not history.holds(message)]
     return len(prompt) < len(history.prompt) + 2 and any(
-        SUMMARY.search(text) and not _REQUEST.search(text) for text in new
+        SUMMARY.search(text) and not _ASKS_FOR_SUMMARY.search(text) for text in new
     )

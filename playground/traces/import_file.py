@@ -1,4 +1,4 @@
-"""Imports a file of runs: tells its format, and stores all of its runs or none."""
+"""Imports a file of runs: detects its format, and stores all of its runs or none."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -9,12 +9,12 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from playground.errors import UsageError
 from playground.traces import limits, native_json, redaction
-from playground.traces.archives import Unpacker, named
+from playground.traces.archives import Unpacker, errors_prefixed
 from playground.traces.importers import anthropic, atif, inspect, langfuse, langsmith, openai
 from playground.traces.messages import is_message
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
-from playground.traces.reconstruct import assemble
+from playground.traces.reconstruct import reconstruct_run
 from playground.traces.records import ImportedTrace
 from storage import Store
 from storage.originals import Packed, Packer
@@ -22,89 +22,96 @@ from storage.records import Run, Trace
 
 
 @dataclass(frozen=True)
-class Source:
+class FileFormat:
+    """A format that can be imported: how to recognise an item of it, and how to read such items."""
+
     label: str
     how: str
     """How to get such a file, in one line of plain text."""
     claims: Callable[[object], bool]
     read: Callable[[Sequence[object]], Iterator[ImportedTrace]] | None = None
-    """None for the two that are stored by ways of their own."""
+    """None for our own JSON and for OTLP, which have their own ways into the store."""
 
 
 def _is_otlp(item: object) -> bool:
     return isinstance(item, ExportTraceServiceRequest) or wire.is_otlp(item)
 
 
-OURS = Source("Agent Playground", "Export a run as JSON, here or on another computer.", native_json.is_ours)
-OTLP = Source(
+NATIVE = FileFormat(
+    "Agent Playground", "Export a run as JSON, here or on another computer.", native_json.is_native
+)
+OTLP = FileFormat(
     "OpenTelemetry",
     "OTLP as JSON, JSON Lines or protobuf, from the Collector's file exporter or from Tempo.",
     _is_otlp,
 )
 SOURCES = (
-    OURS,
+    NATIVE,
     OTLP,
-    Source(
+    FileFormat(
         inspect.LABEL, "The .eval or .json file in your task's logs folder.", inspect.claims, inspect.read
     ),
-    Source(
+    FileFormat(
         atif.LABEL,
         "A trajectory.json, or a zip of a Harbor trial or job, with its rewards.",
         atif.claims,
         atif.read,
     ),
-    Source(langfuse.LABEL, "Open the trace and download it as JSON.", langfuse.claims, langfuse.read),
-    Source(
+    FileFormat(langfuse.LABEL, "Open the trace and download it as JSON.", langfuse.claims, langfuse.read),
+    FileFormat(
         langsmith.LABEL,
         "Fetch a trace's runs with its SDK, inputs and outputs included, and save them as JSON, one a line.",
         langsmith.claims,
         langsmith.read,
     ),
-    Source(
+    FileFormat(
         anthropic.LABEL,
         "Save the request as JSON, with the last reply added to its messages.",
         anthropic.claims,
         anthropic.read,
     ),
-    Source(
+    FileFormat(
         openai.LABEL,
         "Save your list of messages with json.dump. Files from tau-bench and SWE-agent are such lists.",
         openai.claims,
         openai.read,
     ),
 )
-"""The first that claims an item reads it."""
+"""An item is read by the first format that claims it."""
 
 
-def sorted_out(documents: list[Any]) -> dict[Source, list[Any]]:
-    """A file is one item, or a list of them as an array or as lines. Loose messages are one chat."""
+def group_by_format(documents: list[Any]) -> dict[FileFormat, list[Any]]:
+    """Groups a file's items by their format.
+
+    A file is one item, or a list of them as an array or as lines. Loose messages are one chat.
+    """
     items = documents[0] if len(documents) == 1 and isinstance(documents[0], list) else documents
-    if items and is_message(items[0]) and not _claimant(items[0]):
+    if items and is_message(items[0]) and not _detect_format(items[0]):
         items = [items]
-    found: dict[Source, list[Any]] = {}
+    found: dict[FileFormat, list[Any]] = {}
     for place, item in enumerate(items, 1):
-        if source := _claimant(item):
+        if source := _detect_format(item):
             found.setdefault(source, []).append(item)
         elif atif.is_result(item):
-            raise UsageError(atif.ALONE)
+            raise UsageError(atif.RESULT_WITHOUT_TRAJECTORY)
         elif item != {} and item != []:  # An exporter with no spans to send writes an empty request.
-            raise _unknown(f"Its record {place:,}" if found else "It")
+            raise _unknown_format(f"Its record {place:,}" if found else "It")
     if not found:
         raise UsageError("It holds no runs.")
     return found
 
 
-def _claimant(item: object) -> Source | None:
+def _detect_format(item: object) -> FileFormat | None:
     return next((source for source in SOURCES if source.claims(item)), None)
 
 
-def _unknown(what: str) -> UsageError:
+def _unknown_format(what: str) -> UsageError:
     *others, last = (source.label for source in SOURCES)
     return UsageError(f"{what} is in an unknown format. The known ones are {', '.join(others)} and {last}.")
 
 
 READING, STORING = 0.1, 0.8
-"""The shares of the work that are done when these begin."""
+"""The progress at which each of these phases begins."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +127,7 @@ class Progress:
     phrase: str
     share: float
     result: Imported | None = None
-    """Only in the last one."""
+    """Set only in the last report."""
 
 
 @dataclass
@@ -136,22 +143,22 @@ class _Batch:
 
 
 def import_file(store: Store, name: str, data: bytes) -> Iterator[Progress]:
-    """Raises a `UsageError` that names the file.
+    """Imports a file, and yields its progress. Raises a `UsageError` that names the file.
 
     No transaction is open at a yield, so the caller may stop there, or go on in another thread.
     """
     limits.check_size(name, len(data))
     yield Progress(f"Reading {name}", 0)
     batch = _Batch()
-    with named(name):
+    with errors_prefixed(name):
         groups = []
         for member, documents in Unpacker().parts(data):
-            with named(member):
-                groups += [(member, *group) for group in sorted_out(documents).items()]
+            with errors_prefixed(member):
+                groups += [(member, *group) for group in group_by_format(documents).items()]
         done, total = 0, sum(len(items) for _, _, items in groups)
         for member, source, items in groups:
-            with named(member):
-                for share in _gather(store, batch, source, items):
+            with errors_prefixed(member):
+                for share in _add_to_batch(store, batch, source, items):
                     share = READING + (STORING - READING) * (done + share * len(items)) / total
                     yield Progress(f"Reading {name} as {source.label}", share)
             done += len(items)
@@ -164,8 +171,8 @@ def import_file(store: Store, name: str, data: bytes) -> Iterator[Progress]:
     yield Progress(f"{name}: {_summary(result)}", 1, result)
 
 
-def _gather(store: Store, batch: _Batch, source: Source, items: list[Any]) -> Iterator[float]:
-    """Yields the share of the items that is done, at most a hundred times."""
+def _add_to_batch(store: Store, batch: _Batch, source: FileFormat, items: list[Any]) -> Iterator[float]:
+    """Reads items into the batch. Yields the share of them that is done, at most a hundred times."""
     pieces = list(source.read(items)) if source.read else items
     for place, piece in enumerate(pieces):
         if place % (len(pieces) // 100 + 1) == 0:
@@ -175,10 +182,10 @@ def _gather(store: Store, batch: _Batch, source: Source, items: list[Any]) -> It
             if not store.runs.has(piece.id):
                 if piece.id not in batch.runs or piece.verdict_note:
                     piece = redaction.hide_in_run(piece)
-                    batch.runs[piece.id] = assemble(piece), _packed(piece)
+                    batch.runs[piece.id] = reconstruct_run(piece), _pack_originals(piece)
             elif piece.verdict is not None and _lacks_verdict(store.runs.read(piece.id)):
                 batch.verdicts[piece.id] = piece
-        elif source is OURS:
+        elif source is NATIVE:
             batch.count += len(runs) if isinstance(runs := piece.get("runs"), list) else 1
             batch.exports.append(piece)
         else:
@@ -189,13 +196,16 @@ def _lacks_verdict(run: Run) -> bool:
     return run.verdict is None and not run.spec["expected"]
 
 
-def _packed(foreign: ImportedTrace) -> list[Packed]:
+def _pack_originals(imported: ImportedTrace) -> list[Packed]:
     packer = Packer()
-    return [packer.pack(span.id, span.kind, span.original) for span in foreign.spans if span.original]
+    return [packer.pack(span.id, span.kind, span.original) for span in imported.spans if span.original]
 
 
 def _write(store: Store, batch: _Batch) -> list[str]:
-    """Exports and spans each have a transaction of their own, which is locked only after they are read."""
+    """Stores the batch, all or nothing, and returns the ids of the runs that changed.
+
+    An export or a set of spans on its own opens its own transaction, which locks only after it is read.
+    """
     has_spans = bool(batch.spans.resource_spans)
     alone = not (batch.runs or batch.verdicts) and len(batch.exports) + has_spans <= 1
     stored = []

@@ -1,18 +1,18 @@
-"""How much one file may hold. docs/limits.md states these."""
+"""The limits on an imported file. docs/limits.md states them."""
 
 from playground.errors import UsageError
 from playground.traces.span_tree import MAX_SPANS
 
 MAX_BYTES = 200 * 10**6
-MAX_UNPACKED = 400 * 10**6
-MAX_ARCHIVES = 3
-"""One inside another, as in a zip of Inspect's logs."""
-MAX_SENT = 10_000_000
-"""Messages over all the prompts of a run, which grow with the square of its length."""
+MAX_UNPACKED_BYTES = 400 * 10**6
+MAX_ARCHIVE_DEPTH = 3
+"""How deep archives may be nested. A zip of Inspect's logs is two deep."""
+MAX_SENT_MESSAGES = 10_000_000
+"""The limit on messages over all the prompts of a run, which grow with the square of its length."""
 
 
 def check_size(name: str, size: int) -> None:
-    """Before the file is read."""
+    """Refuses a file that is too large. Call it before reading the file."""
     if size > MAX_BYTES:
         raise UsageError(f"{name}: It is over the limit of {MAX_BYTES // 10**6} MB for one file.")
 
@@ -23,5 +23,7 @@ def check_records(count: int, what: str) -> None:
 
 
 def check_sent(count: int) -> None:
-    if count > MAX_SENT:
-        raise UsageError(f"The prompts of a run in it add up to over {MAX_SENT:,} messages, the limit.")
+    if count > MAX_SENT_MESSAGES:
+        raise UsageError(
+            f"The prompts of a run in it add up to over {MAX_SENT_MESSAGES:,} messages, the limit."
+        )

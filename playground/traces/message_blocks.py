@@ -1,4 +1,4 @@
-"""The pieces of one message: text, reasoning, calls and results."""
+"""Reads the content blocks of one message, in any dialect: text, reasoning, calls and results."""
 
 import json
 from collections.abc import Iterator
@@ -7,12 +7,25 @@ from dataclasses import dataclass
 from playground.parsing.loose_json import Record, as_text, first, parsed, record, records, text_at
 from storage.records import ToolCall
 
+_TEXTS = {"text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal", "error_text"}
+_THOUGHTS = {"thinking", "reasoning", "redacted_thinking", "redacted_reasoning"}
+_CALLS = {"tool_use", "tool_call", "function", "function_call", "custom_tool_call", "invalid_tool_call"}
+_CALL_ENDS = ("_tool_use", "_tool_call")
+_RESULT_ENDS = ("tool_result", "tool_call_response", "_call_output", "tool_error")
+_MEDIA = ("image", "audio", "video", "document", "file", "blob", "uri", "binary", "media")
+_MEDIA_KEYS = ("image", "video", "document", "inline_data", "inlineData", "file_data", "fileData")
+_CALL_KEYS = ("toolUse", "functionCall", "function_call")
+_RESULT_KEYS = ("toolResult", "functionResponse", "function_response")
+_CALL_IDS = ("call_id", "callId", "toolCallId", "tool_call_id", "tool_use_id", "toolUseId", "id")
+_NAMES = ("function.name", "custom.name", "name", "toolName", "tool_name")
+_ARGUMENTS = ("function.arguments", "custom.input", "arguments", "args", "input", "tool_kwargs", "action")
+
 
 @dataclass(frozen=True)
 class Text:
     text: str
-    own: bool = True
-    """False for what stands in for a block that is not text."""
+    is_text: bool = True
+    """False for a placeholder that stands in for a block of another kind."""
 
 
 @dataclass(frozen=True)
@@ -30,32 +43,19 @@ class Result:
 
 Piece = Text | Thought | ToolCall | Result
 
-_TEXTS = {"text", "input_text", "output_text", "summary_text", "reasoning_text", "refusal", "error_text"}
-_THOUGHTS = {"thinking", "reasoning", "redacted_thinking", "redacted_reasoning"}
-_CALLS = {"tool_use", "tool_call", "function", "function_call", "custom_tool_call", "invalid_tool_call"}
-_CALL_ENDS = ("_tool_use", "_tool_call")
-_RESULT_ENDS = ("tool_result", "tool_call_response", "_call_output", "tool_error")
-_MEDIA = ("image", "audio", "video", "document", "file", "blob", "uri", "binary", "media")
-_MEDIA_KEYS = ("image", "video", "document", "inline_data", "inlineData", "file_data", "fileData")
-_CALL_KEYS = ("toolUse", "functionCall", "function_call")
-_RESULT_KEYS = ("toolResult", "functionResponse", "function_response")
-_CALL_IDS = ("call_id", "callId", "toolCallId", "tool_call_id", "tool_use_id", "toolUseId", "id")
-_NAMES = ("function.name", "custom.name", "name", "toolName", "tool_name")
-_ARGUMENTS = ("function.arguments", "custom.input", "arguments", "args", "input", "tool_kwargs", "action")
-
 
 def text_of(value: object) -> str:
-    """Text as it is, the text in content blocks, and anything else as JSON."""
+    """Converts a value to text: a string as it is, content blocks to their text, anything else to JSON."""
     blocks = value if isinstance(value, list) else [value]
     if blocks and all(_is_content(record(block)) for block in blocks):
-        return "\n".join(map(_shown, records(blocks)))
+        return "\n".join(map(_block_text, records(blocks)))
     return as_text(value)
 
 
-def pieces_of(content: object) -> Iterator[Piece]:
+def parse_blocks(content: object) -> Iterator[Piece]:
     for block in content if isinstance(content, list) else [content]:
         if isinstance(block, dict):
-            yield from _pieces(block)
+            yield from _parse_block(block)
         elif block is not None:
             yield Text(as_text(block))
 
@@ -72,8 +72,11 @@ def is_item(block: Record) -> bool:
     )
 
 
-def call_of(block: Record) -> ToolCall:
-    """A call with no id takes its name as one, so that it is the same in a reply and in later prompts."""
+def parse_call(block: Record) -> ToolCall:
+    """Reads a tool call.
+
+    One with no id takes its name as id, to be the same in a reply and in later prompts.
+    """
     name = text_at(block, *_NAMES, "function") or _kind(block).removesuffix("_call")
     arguments = first(block, *_ARGUMENTS)
     return ToolCall(
@@ -81,8 +84,10 @@ def call_of(block: Record) -> ToolCall:
     )
 
 
-def respelt(call: ToolCall) -> ToolCall:
-    """With one spelling of its JSON: a reply may hold as text what the next prompt holds as an object."""
+def normalise_call(call: ToolCall) -> ToolCall:
+    """Gives a call's JSON one spelling, since a reply may hold as text what the next prompt has as
+    an object.
+    """
     value = parsed(call.arguments)
     if isinstance(value, str):
         return call
@@ -93,32 +98,32 @@ def _kind(block: Record) -> str:
     return text_at(block, "type", "block_type").replace("-", "_")
 
 
-def _pieces(block: Record) -> Iterator[Piece]:
+def _parse_block(block: Record) -> Iterator[Piece]:
     kind = _kind(block)
     if kind in _THOUGHTS or kind.endswith("ReasoningContent") or block.get("thought") is True:
         yield Thought(_thought(block))
     elif reasoning := record(block.get("reasoningContent")):
         yield Thought(text_at(reasoning, "reasoningText.text", "text"))
     elif call := record(first(block, *_CALL_KEYS)):
-        yield call_of(call)
+        yield parse_call(call)
     elif result := record(first(block, *_RESULT_KEYS)):
         yield _result(result)
     elif kind.endswith(_RESULT_ENDS) or kind == "function_call_result":
         yield _result(block)
     elif kind in _CALLS or kind.endswith(_CALL_ENDS) or "toolCallId" in block:
-        yield (made := call_of(block))
+        yield (made := parse_call(block))
         if "tool_type" in block:
-            yield _hosted(block, made)
+            yield _hosted_result(block, made)
     elif kind.endswith("_call"):
-        yield (made := call_of({"arguments": _hosted_arguments(block), **block}))
+        yield (made := parse_call({"arguments": _hosted_arguments(block), **block}))
         if kind not in ("computer_call", "local_shell_call", "shell_call", "apply_patch_call"):
-            yield _hosted(block, made)
+            yield _hosted_result(block, made)
     elif "cachePoint" not in block:
-        yield Text(_shown(block), own=_is_text(block))
+        yield Text(_block_text(block), is_text=_is_text(block))
 
 
 def _thought(block: Record) -> str:
-    """Encrypted reasoning has no text to show."""
+    """Returns a reasoning block's text. Encrypted reasoning has none."""
     if block.get("redacted") is True:
         return text_at(block, "summary")
     keys = ("thinking", "reasoning", "text", "content.text", "content", "summary")
@@ -140,8 +145,8 @@ def _hosted_arguments(block: Record) -> object:
     return first(block, "action") or {key: block[key] for key in ("queries", "code") if key in block}
 
 
-def _hosted(block: Record, call: ToolCall) -> Result:
-    """A tool that the provider ran has its call and its result in one block."""
+def _hosted_result(block: Record, call: ToolCall) -> Result:
+    """Returns the result of a tool that the provider ran, which is in the same block as its call."""
     failed = bool(block.get("error")) or block.get("status") == "failed"
     if _kind(block) == "image_generation_call" and not failed:
         return Result("[image]", call.id, call.name)
@@ -156,7 +161,7 @@ def _is_text(block: Record) -> bool:
     return "text" in filled and filled <= {"text", "thought", "thoughtSignature", "thought_signature"}
 
 
-def _medium(block: Record) -> str:
+def _media_kind(block: Record) -> str:
     kind = _kind(block).removeprefix("input_").removesuffix("_url").removesuffix("_data")
     if kind in _MEDIA and first(block, "source.type") != "text":
         holders = (kind, _kind(block), "source", "data", "url", "uri", "file_id", "file_data", "mime_type")
@@ -175,19 +180,19 @@ def _medium(block: Record) -> str:
 def _is_content(block: Record) -> bool:
     return (
         _is_text(block)
-        or bool(_medium(block))
+        or bool(_media_kind(block))
         or _kind(block) == "web_search_result"
         or block.keys() == {"json"}
     )
 
 
-def _shown(block: Record) -> str:
+def _block_text(block: Record) -> str:
     if _is_text(block):
         return text_at(block, "text.value", "text", "content", "refusal", "value")
-    if medium := _medium(block):
+    if medium := _media_kind(block):
         return f"[{medium}]"
     if _kind(block) == "web_search_result":
         return f"{text_at(block, 'title')} ({text_at(block, 'url')})"
     if _kind(block) == "search_result":
-        return "\n".join([text_at(block, "title"), *map(_shown, records(block.get("content")))])
+        return "\n".join([text_at(block, "title"), *map(_block_text, records(block.get("content")))])
     return as_text(block["json"] if block.keys() == {"json"} else block)

@@ -1,4 +1,4 @@
-"""Our own JSON: runs with every row that is stored of them."""
+"""Reads and writes our own JSON format, which holds every stored row of a run."""
 
 import json
 from base64 import b64decode, b64encode
@@ -13,7 +13,7 @@ from playground.runtime.spec import explain
 from playground.service.specs import read_spec
 from playground.traces import redaction
 from playground.traces.records import Span
-from playground.traces.span_tree import Tree
+from playground.traces.span_tree import SpanTree
 from storage import Store, StoreError
 from storage.migrations import UpgradedTrace
 from storage.originals import Packed, unpacked
@@ -22,21 +22,27 @@ from storage.secrets import Redactor
 
 FORMAT, VERSION = "agent-playground", 1
 MAX_ORIGINAL_BYTES = 4_000_000_000
-"""Of a file's originals, unpacked."""
+"""The limit on a file's original spans, unpacked."""
+
+_REQUIRED_SETTINGS = (
+    *("task", "expected", "model", "base_url", "strategy", "options", "tools"),
+    *("memory", "memory_options", "budget", "limits"),
+)
+"""The settings that every stored spec has had."""
 
 
 @dataclass(frozen=True)
-class _Kept:
+class _ExportedRun:
     trace: UpgradedTrace
     originals: tuple[tuple[str, str | None, str], ...] = ()
-    """The rows of the table, with their data in Base64."""
+    """The rows of the `originals` table, with their data in Base64."""
 
 
 @dataclass(frozen=True)
-class _File:
+class _Export:
     format: str
     version: int
-    runs: tuple[_Kept, ...]
+    runs: tuple[_ExportedRun, ...]
 
 
 def dump(store: Store, run_ids: Iterable[str]) -> bytes:
@@ -46,8 +52,10 @@ def dump(store: Store, run_ids: Iterable[str]) -> bytes:
         with store.db.transaction(write=False):
             trace, packed = store.trace(run_id), store.originals.packed(run_id)
         trace, packed = _without_secrets(trace, packed)
-        runs.append(_Kept(trace, tuple((r.step_id, r.base, b64encode(r.data).decode()) for r in packed)))
-    return encode(_File(FORMAT, VERSION, tuple(runs)), indent=1).encode() + b"\n"
+        runs.append(
+            _ExportedRun(trace, tuple((r.step_id, r.base, b64encode(r.data).decode()) for r in packed))
+        )
+    return encode(_Export(FORMAT, VERSION, tuple(runs)), indent=1).encode() + b"\n"
 
 
 def _without_secrets(trace: Trace, packed: list[Packed]) -> tuple[Trace, list[Packed]]:
@@ -55,18 +63,18 @@ def _without_secrets(trace: Trace, packed: list[Packed]) -> tuple[Trace, list[Pa
     return redaction.with_current_digests(redactor.hide(trace)), packed
 
 
-def is_ours(document: object) -> bool:
+def is_native(document: object) -> bool:
     return isinstance(document, dict) and document.get("format") == FORMAT
 
 
 def load(store: Store, document: dict[str, Any]) -> list[str]:
-    """Store all of its runs or none, and return those that were not there already."""
+    """Stores all of an export's runs or none, and returns the ids of those that were new."""
     if isinstance(version := document.get("version"), int) and version > VERSION:
         raise UsageError(f"It was written by a newer release (format {version}). Upgrade Agent Playground.")
     try:
         runs = [
-            _without_secrets(_checked(kept.trace), _packed(kept))
-            for kept in decode(json.dumps(document), _File).runs
+            _without_secrets(_validate_trace(exported.trace), _decode_originals(exported))
+            for exported in decode(json.dumps(document), _Export).runs
         ]
     except ValidationError as error:
         raise UsageError(f"It is not a whole export. {explain(error)}") from None
@@ -80,9 +88,9 @@ def load(store: Store, document: dict[str, Any]) -> list[str]:
     return added
 
 
-def _packed(kept: _Kept) -> list[Packed]:
+def _decode_originals(exported: _ExportedRun) -> list[Packed]:
     try:
-        rows = [Packed(id, base, b64decode(data, validate=True)) for id, base, data in kept.originals]
+        rows = [Packed(id, base, b64decode(data, validate=True)) for id, base, data in exported.originals]
         size = 0
         for _, original in unpacked(rows):
             if (size := size + len(original)) > MAX_ORIGINAL_BYTES:
@@ -91,16 +99,16 @@ def _packed(kept: _Kept) -> list[Packed]:
             return rows
     except (ValueError, StoreError):
         pass
-    raise UsageError(f"The original spans of run {kept.trace.run.id} are damaged.")
+    raise UsageError(f"The original spans of run {exported.trace.run.id} are damaged.")
 
 
-def _checked(trace: Trace) -> Trace:
-    """Every view takes these things for granted, and a file may have been edited."""
+def _validate_trace(trace: Trace) -> Trace:
+    """Checks what every view takes for granted, since a file may have been edited. Raises UsageError."""
     run, steps = trace.run, trace.steps
-    Tree([Span(step.id, "", "other", step.parent_id) for step in steps])
-    said: dict[str, set[int]] = {entry.conversation: set() for entry in trace.entries}
+    SpanTree([Span(step.id, "", "other", step.parent_id) for step in steps])
+    positions: dict[str, set[int]] = {entry.conversation: set() for entry in trace.entries}
     for entry in trace.entries:
-        said[entry.conversation].add(entry.position)
+        positions[entry.conversation].add(entry.position)
     calls = [step.detail for step in steps if isinstance(step.detail, ModelDetail)]
     ranges = [
         (call.conversation, span) for call in calls for span in (*call.offered, *call.sent, *call.retrieved)
@@ -110,10 +118,10 @@ def _checked(trace: Trace) -> Trace:
         "an id that is not letters and digits": not (run.id.isascii() and run.id.isalnum()),
         "two steps with one number or id": min(len({s.number for s in steps}), len({s.id for s in steps}))
         < len(steps),
-        "a gap or a repeat in a conversation": sum(map(len, said.values())) < len(trace.entries)
-        or any(max(places) - min(min(places), 0) + 1 != len(places) for places in said.values()),
+        "a gap or a repeat in a conversation": sum(map(len, positions.values())) < len(trace.entries)
+        or any(max(places) - min(min(places), 0) + 1 != len(places) for places in positions.values()),
         "a call whose messages are missing": not all(
-            first <= last and {first, last} <= said.get(name, set()) for name, (first, last) in ranges
+            first <= last and {first, last} <= positions.get(name, set()) for name, (first, last) in ranges
         ),
         "a call whose tools are missing": not {call.toolset for call in calls} <= {None, *trace.toolsets}
         or any(name != toolset_digest(tools) for name, tools in trace.toolsets.items()),
@@ -121,7 +129,7 @@ def _checked(trace: Trace) -> Trace:
     if problem := next((text for text, found in problems.items() if found), None):
         raise UsageError(f"Run {run.id[:40]} has {problem}.")
     spec = read_spec(run.spec).model_dump(mode="json")
-    run = replace(run, spec={name: spec[name] for name in _ALWAYS} | run.spec)
+    run = replace(run, spec={name: spec[name] for name in _REQUIRED_SETTINGS} | run.spec)
     if run.busy:
         steps = tuple(replace(step, status="stopped") if step.status == "running" else step for step in steps)
         error = "It was exported while it was going. Its finished steps are kept."
@@ -129,10 +137,3 @@ def _checked(trace: Trace) -> Trace:
         run = replace(run, question=None, activity=None, progress=None)
     uncounted, unpriced = sum(step.uncounted for step in steps), sum(step.unpriced for step in steps)
     return replace(trace, run=replace(run, uncounted_calls=uncounted, unpriced_calls=unpriced), steps=steps)
-
-
-_ALWAYS = (
-    *("task", "expected", "model", "base_url", "strategy", "options", "tools"),
-    *("memory", "memory_options", "budget", "limits"),
-)
-"""The settings that every stored spec has had."""

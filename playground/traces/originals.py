@@ -1,4 +1,4 @@
-"""An import's spans as its source recorded them."""
+"""Reads back an imported run's spans as their source recorded them."""
 
 import json
 from typing import Any
@@ -13,29 +13,29 @@ from storage.records import Run, storable
 
 
 def original_text(run: Run, original: bytes) -> str:
-    """For people to read. A span's attributes stand one to a line."""
+    """Formats an original span for people to read, with one attribute on each line."""
     if run.source != SOURCE:
         return storable(json.dumps(json.loads(original), indent=2, ensure_ascii=False))
     whole = wire.to_json(ResourceSpans.FromString(original))
     scope = whole["scopeSpans"][0]
     record = scope["spans"][0] | {"scope": scope.get("scope"), "resource": whole.get("resource")}
-    return json.dumps(_plain(record), indent=2, ensure_ascii=False)
+    return json.dumps(_unwrap(record), indent=2, ensure_ascii=False)
 
 
-def _plain(value: Any) -> Any:
-    """Without the wrapping that gives each of OTLP's values its type."""
+def _unwrap(value: Any) -> Any:
+    """Removes the wrapping that gives each of OTLP's values its type."""
     match value:
         case [{"key": _}, *_]:
-            return {pair.get("key", ""): _plain(pair.get("value")) for pair in value}
+            return {pair.get("key", ""): _unwrap(pair.get("value")) for pair in value}
         case list():
-            return list(map(_plain, value))
+            return list(map(_unwrap, value))
         case dict() if len(value) == 1 and min(value).endswith(("Value", "values")):
-            return _plain(*value.values())
+            return _unwrap(*value.values())
         case dict():
-            return {name: _plain(inner) for name, inner in value.items()}
+            return {name: _unwrap(inner) for name, inner in value.items()}
     return value
 
 
-def originals(store: Store, run_id: str) -> dict[str, bytes]:
-    """By step id, in the order of arrival."""
+def load_originals(store: Store, run_id: str) -> dict[str, bytes]:
+    """Returns a run's original spans by step id, in the order of arrival."""
     return dict(unpacked(store.originals.packed(run_id)))

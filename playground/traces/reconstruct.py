@@ -14,10 +14,10 @@ from playground.models import finish_reasons, token_counts
 from playground.parsing.loose_json import parsed
 from playground.runtime.limits import Totals
 from playground.runtime.spec import MAX_ACCEPTED, MAX_TASK_CHARACTERS, Limits, RunSpec
-from playground.traces.conversations import Conversations, Sizes, task_in
-from playground.traces.records import ImportedTrace, Signal, Span, signal_in
-from playground.traces.span_tree import Tree
-from playground.traces.tool_pairs import Pairs, Use, paired
+from playground.traces.conversations import Conversations, MessageIndex, task_index
+from playground.traces.records import ImportedTrace, Signal, Span, parse_signal
+from playground.traces.span_tree import SpanTree
+from playground.traces.tool_pairs import ToolPairs, ToolUse, pair_tools
 from storage.pictures import Card
 from storage.records import (
     Detail,
@@ -36,21 +36,28 @@ from storage.records import (
     Trace,
     Usage,
     changed,
-    digest,
     storable,
+    toolset_digest,
 )
 
 MAX_LANES = 6
 MAX_NEEDS = 12
 
+UNKNOWN = "unknown"
+"""The strategy and the memory of an imported run."""
+_STATE_KEYS = {"messages", "role", "choices", "generations", "usage", "response_metadata"}
 
-def cards(tree: Tree) -> dict[str, Card]:
-    """By span. Empty where the cards would miss the work, so that the calls are drawn instead."""
-    parts = _parts(tree)
+
+def _picture_cards(tree: SpanTree) -> dict[str, Card]:
+    """Returns the picture's cards by span id.
+
+    It is empty if the cards would miss the work, so that the calls are drawn instead.
+    """
+    parts = _card_spans(tree)
     shown = {span.id for span in parts}
     inside: dict[str | None, list[Span]] = defaultdict(list)
     holders = {
-        span.id: next((up.id for up in tree.above(span) if up.id in shown), None) for span in tree.spans
+        span.id: next((up.id for up in tree.ancestors(span) if up.id in shown), None) for span in tree.spans
     }
     for span in tree.spans:
         inside[holders[span.id]].append(span)
@@ -59,7 +66,7 @@ def cards(tree: Tree) -> dict[str, Card]:
     lanes = {span.id: tree.agent_of(span) or span.name for span in parts}
     in_lanes = 1 < len(set(lanes.values())) <= min(MAX_LANES, len(parts) - 1)
     ends: dict[str | None, list[Span]] = defaultdict(list)
-    """In each card: those of its own that nothing follows yet."""
+    """For each card, the cards inside it that nothing follows yet."""
     before: dict[str | None, list[Span]] = defaultdict(list)
 
     def last_of(span: Span) -> list[str]:
@@ -77,29 +84,31 @@ def cards(tree: Tree) -> dict[str, Card]:
         ]
         after = [id for other in before[around] for id in last_of(other)] or [around or ""]
         found[span.id] = Card(
-            *(span.id, storable(span.name), storable(one_line(_asked(span, inside[span.id]), CLIP))),
+            *(span.id, storable(span.name), storable(one_line(_card_text(span, inside[span.id]), CLIP))),
             *(tuple(filter(None, after[-MAX_NEEDS:])), storable(lanes[span.id]) * in_lanes),
         )
     return found
 
 
-def _parts(tree: Tree) -> list[Span]:
-    """Less what holds all the others, which would only be a first box with the task in it."""
+def _card_spans(tree: SpanTree) -> list[Span]:
+    """Returns the spans that get a card. One that holds all the others would only repeat the task."""
     parts = [span for span in tree.spans if span.kind in ("agent", "part")]
-    while len(parts) > 1 and all(any(up is parts[0] for up in tree.above(span)) for span in parts[1:]):
-        if any(span.kind == "agent" for span in parts[1:]) and _speaks(tree, parts[0]):
+    while len(parts) > 1 and all(any(up is parts[0] for up in tree.ancestors(span)) for span in parts[1:]):
+        if any(span.kind == "agent" for span in parts[1:]) and _calls_model(tree, parts[0]):
             break
         del parts[0]
     return parts
 
 
-def _speaks(tree: Tree, agent: Span) -> bool:
-    """Whether it makes model calls of its own, as a supervisor does and a crew does not."""
+def _calls_model(tree: SpanTree, agent: Span) -> bool:
+    """Whether an agent makes model calls of its own, as a supervisor does and a crew does not."""
     calls = (span for span in tree.spans if span.kind == "model")
-    return any(next((up for up in tree.above(call) if up.kind == "agent"), None) is agent for call in calls)
+    return any(
+        next((up for up in tree.ancestors(call) if up.kind == "agent"), None) is agent for call in calls
+    )
 
 
-def _asked(span: Span, inside: list[Span]) -> str:
+def _card_text(span: Span, inside: list[Span]) -> str:
     if span.input and not span.input.startswith(("{", "[")):
         return span.input
     prompt = next((one.prompt for one in inside if one.prompt), ()) if span.kind == "agent" else ()
@@ -117,23 +126,21 @@ def _waits_for(spans: list[Span], span: Span) -> bool:
     )
 
 
-UNKNOWN = "unknown"
-"""The strategy and the memory of an imported run."""
-_STATE_KEYS = {"messages", "role", "choices", "generations", "usage", "response_metadata"}
+def reconstruct_run(imported: ImportedTrace, message_index: MessageIndex | None = None) -> Trace:
+    """Turns an imported trace into a run, with its steps and conversations.
 
-
-def assemble(foreign: ImportedTrace, sizes: Sizes | None = None) -> Trace:
-    """`sizes` saves work where the same run is put together again and again."""
-    tree, sizes = Tree(foreign.spans), sizes or Sizes()
-    pairs = paired(tree)
-    spans = _in_order(tree, pairs)
+    Pass the same `message_index` each time to save work when a growing run is reconstructed again.
+    """
+    tree, message_index = SpanTree(imported.spans), message_index or MessageIndex()
+    pairs = pair_tools(tree)
+    spans = _spans_in_step_order(tree, pairs)
     numbers = {span.id: number for number, span in enumerate(spans, 1)}
     calls = [span for span in spans if span.kind == "model"]
     agents = {span.id: tree.agent_of(span) for span in calls}
-    several, guessing = len(set(agents.values())) > 1, not any(span.usage for span in calls)
-    conversations, toolsets = Conversations(pairs, numbers, sizes), _Toolsets()
-    drawn, uses = cards(tree), {use.span.id: use for use in pairs.uses if use.span}
-    steps, last_words = [], _last_words(tree, spans, drawn)
+    several, estimating = len(set(agents.values())) > 1, not any(span.usage for span in calls)
+    conversations, toolsets = Conversations(pairs, numbers, message_index), _Toolsets()
+    drawn, uses = _picture_cards(tree), {use.span.id: use for use in pairs.uses if use.span}
+    steps, last_outputs = [], _last_outputs(tree, spans, drawn)
     for span in spans:
         detail: Detail
         usage, output = None, None if span.output is None else Message("assistant", span.output)
@@ -150,20 +157,22 @@ def assemble(foreign: ImportedTrace, sizes: Sizes | None = None) -> Trace:
                 ),
                 *(toolset, tool_tokens),
                 cut_off=bool(span.early_end and not span.error),
-                cause=_cause(span),
+                cause=_cut_off_cause(span),
                 agent=storable(agents[span.id]) * several,
             )
             output, usage = (
                 span.reply,
-                _guessed(span, tool_tokens + seen.tokens, sizes) if guessing else span.usage,
+                _estimated_usage(span, tool_tokens + seen.tokens, message_index)
+                if estimating
+                else span.usage,
             )
         elif span.kind == "tool":
-            detail, output = ToolDetail(storable(span.input)), _result(span, uses[span.id])
+            detail, output = ToolDetail(storable(span.input)), _tool_result(span, uses[span.id])
         else:
             detail = OtherDetail() if span.kind == "other" else SpanDetail(card=drawn.get(span.id))
-            output = None if span.kind == "other" else output or last_words.get(span.id)
+            output = None if span.kind == "other" else output or last_outputs.get(span.id)
         if span.signal and span.kind not in ("model", "other"):
-            output = _signalled(span, span.signal, output)
+            output = _output_or_signal(span, span.signal, output)
         # A source that lacks a step's duration often gives its start as its end.
         ended = None if span.ended and span.started and span.ended <= span.started else span.ended
         step = Step(
@@ -175,14 +184,17 @@ def assemble(foreign: ImportedTrace, sizes: Sizes | None = None) -> Trace:
         )
         steps.append(step)
     entries = conversations.entries()
-    run = _run(foreign, tree, steps, toolsets.all)
+    run = _build_run(imported, tree, steps, toolsets.all)
     if outcome := next((span.outcome for span in spans if span.outcome), None):
         run = replace(run, **asdict(outcome), spec=run.spec | {"task": outcome.task})
     return Trace(run, tuple(steps), entries, toolsets.all)
 
 
-def _in_order(tree: Tree, pairs: Pairs) -> list[Span]:
-    """What is folded away comes last, so that the steps which people see are numbered without gaps."""
+def _spans_in_step_order(tree: SpanTree, pairs: ToolPairs) -> list[Span]:
+    """Orders the spans as steps.
+
+    Folded ones come last, so that the visible steps are numbered without gaps.
+    """
     traced = {use.span.id: use.span for use in pairs.uses if use.span}
     inferred: dict[str, list[Span]] = defaultdict(list)
     for use in pairs.uses:
@@ -192,14 +204,16 @@ def _in_order(tree: Tree, pairs: Pairs) -> list[Span]:
     return sorted(spans, key=lambda span: span.kind == "other")
 
 
-def _last_words(tree: Tree, spans: list[Span], drawn: Collection[str]) -> dict[str, Message]:
-    """For a box whose span records no result: the last reply or result inside it."""
+def _last_outputs(tree: SpanTree, spans: list[Span], drawn: Collection[str]) -> dict[str, Message]:
+    """Returns the last reply or result inside each card, for those whose span records no output."""
     found: dict[str, Message] = {}
     for span in spans if drawn else ():
         said = span.reply and (span.reply.content or ", ".join(map(call_text, span.reply.calls)))
         if span.kind in ("model", "tool") and (text := said or span.output):
             found |= {
-                up.id: Message("assistant", one_line(text, CLIP)) for up in tree.above(span) if up.id in drawn
+                up.id: Message("assistant", one_line(text, CLIP))
+                for up in tree.ancestors(span)
+                if up.id in drawn
             }
     return found
 
@@ -210,7 +224,7 @@ class _Toolsets:
         self._last: tuple[tuple[ToolSchema, ...], tuple[str, tuple[ToolSchema, ...], int]] = (), ("", (), 0)
 
     def add(self, tools: tuple[ToolSchema, ...]) -> tuple[str | None, int]:
-        """Their digest and their tokens."""
+        """Adds a set of tools, and returns its digest and its token count."""
         if not tools:
             return None, 0
         if tools != self._last[0]:
@@ -221,11 +235,14 @@ class _Toolsets:
 
 @lru_cache(maxsize=64)
 def _as_stored(text: str) -> tuple[str, tuple[ToolSchema, ...], int]:
-    """Without what JSON cannot hold, such as NaN and lone surrogates, so that the digest holds afterwards."""
+    """Returns the digest, the tools and their tokens, as they will be once stored.
+
+    What JSON cannot hold, such as NaN and lone surrogates, goes first, so that the digest stays true.
+    """
     plain = storable(json.dumps(json.loads(text, parse_constant=lambda _: None), ensure_ascii=False))
     tools = tuple(ToolSchema(**tool) for tool in json.loads(plain))
     return (
-        digest(*((tool.name, tool.description, tool.parameters) for tool in tools)),
+        toolset_digest(tools),
         tools,
         token_counts.tool_tokens(tools),
     )
@@ -235,15 +252,15 @@ def _storable(sampling: Sampling) -> Sampling:
     return changed(sampling, stop=tuple(map(storable, sampling.stop))) if sampling.stop else sampling
 
 
-def _guessed(span: Span, prompt_tokens: int, sizes: Sizes) -> Usage | None:
-    """Only for a run that reports no tokens at all, so that no total mixes counts with guesses."""
+def _estimated_usage(span: Span, prompt_tokens: int, message_index: MessageIndex) -> Usage | None:
+    """Estimates a call's usage. Only runs that report no tokens get this, so no total mixes the two."""
     if span.gap or not (span.prompt and span.reply):
         return None
-    return Usage(prompt_tokens, sizes.tokens(span.reply), estimated=True)
+    return Usage(prompt_tokens, message_index.tokens(span.reply), estimated=True)
 
 
-def _result(span: Span, use: Use) -> Message | None:
-    """The text that the model got, unless that is only the start of what the tool gave."""
+def _tool_result(span: Span, use: ToolUse) -> Message | None:
+    """Returns the text that the model got, or the tool's own output if the model got only its start."""
     got, own = use.result.content if use.result and use.result.role == "tool" else None, span.output
     text = own if got is None or (own and own[:30] == got[:30] and len(own) > len(got)) else got
     text = span.error if text is None else text
@@ -255,8 +272,8 @@ def _signal_text(signal: Signal) -> str:
     return f"{said}: {one_line(signal.text, CLIP)}" if signal.text else f"{said}."
 
 
-def _signalled(span: Span, signal: Signal, output: Message | None) -> Message:
-    """A step with no result of its own shows why."""
+def _output_or_signal(span: Span, signal: Signal, output: Message | None) -> Message:
+    """Returns the step's own output or, if it has none, a message that describes the signal."""
     if output and (span.kind == "tool" or span.output):
         return output
     return Message("tool" if span.kind == "tool" else "assistant", _signal_text(signal))
@@ -272,7 +289,7 @@ def _ends_paused(spans: list[Span]) -> bool:
     return not any((span.started or math.inf) >= (pause.ended or 0) for span in later)
 
 
-def _cause(span: Span) -> str:
+def _cut_off_cause(span: Span) -> str:
     """What cut its reply off, if that was not the limit on reply tokens."""
     if not span.early_end or span.error or finish_reasons.classify(span.early_end) == "length":
         return ""
@@ -293,30 +310,30 @@ def _flags(span: Span) -> tuple[Flag, ...]:
     return tuple(Flag(kind, storable(text)) for kind, text in texts.items() if text)
 
 
-def _run(
-    foreign: ImportedTrace,
-    tree: Tree,
+def _build_run(
+    imported: ImportedTrace,
+    tree: SpanTree,
     steps: list[Step],
     toolsets: dict[str, tuple[ToolSchema, ...]],
 ) -> Run:
     trunk, spans = tree.trunk(), tree.spans
     calls = [span for span in spans if span.kind == "model"]
-    task = storable(foreign.task.strip() or _task(trunk, calls, spans))[:MAX_TASK_CHARACTERS]
-    answer = _answer(tree, trunk, calls) if foreign.answer is None else foreign.answer
+    task = storable(imported.task.strip() or _infer_task(trunk, calls, spans))[:MAX_TASK_CHARACTERS]
+    answer = _infer_answer(tree, trunk, calls) if imported.answer is None else imported.answer
     own_work = [span for span in trunk if span.kind != "other"]
     failed = [*own_work[:1], *trunk[:1], *(trunk + calls[-1:] if answer is None else ())]
-    reported = None if signal_in(foreign.error) else foreign.error
+    reported = None if parse_signal(imported.error) else imported.error
     error = reported or next((span.error for span in failed if span.error), None)
     models = list(dict.fromkeys(storable(span.model) for span in calls if span.model))
     schemas = {tool.name: tool for tools in toolsets.values() for tool in tools}
     tools = dict.fromkeys([*schemas, *(step.name for step in steps if step.kind == "tool")])
     timed = [span for span in spans if span.kind != "other" and span.started] or spans
     times = [at for span in timed for at in (span.started, span.ended) if at]
-    own = {"task": task, "expected": foreign.expected, "model": ", ".join(models), "tools": list(tools)}
-    if foreign.also_accepted:
-        own["also_accepted"] = list(foreign.also_accepted[:MAX_ACCEPTED])
+    own = {"task": task, "expected": imported.expected, "model": ", ".join(models), "tools": list(tools)}
+    if imported.also_accepted:
+        own["also_accepted"] = list(imported.also_accepted[:MAX_ACCEPTED])
     return Run(
-        *(foreign.id, foreign.created or min(times, default=time.time()), task, _blank_spec() | own),
+        *(imported.id, imported.created or min(times, default=time.time()), task, _blank_spec() | own),
         model=", ".join(models[:3]) + ", …" * (len(models) > 3) or "Model unknown",
         origin="import",
         models={name: ModelInfo() for name in models or [""]},
@@ -324,11 +341,11 @@ def _run(
         status="failed" if error else "stopped" if _ends_paused(spans) else "finished",
         answer=answer and storable(answer),
         error=error and storable(error),
-        verdict=foreign.verdict,
-        score_note=foreign.verdict_note,
-        name=storable(foreign.name),
+        verdict=imported.verdict,
+        score_note=imported.verdict_note,
+        name=storable(imported.name),
         seconds=max(times, default=0) - min(times, default=0),
-        source=foreign.source,
+        source=imported.source,
         gap=storable(next((span.gap for span in (*calls, *spans) if span.gap and span.kind != "other"), "")),
         **asdict(Totals.of(steps)),
     )
@@ -346,21 +363,21 @@ def _is_plain(text: str | None) -> bool:
     return bool(start) and start not in ('{"', "{'", "[{") and isinstance(parsed(text), str)
 
 
-def _task(trunk: list[Span], calls: list[Span], spans: list[Span]) -> str:
-    """What the whole was given, or else the first question. A framework's JSON is the last resort."""
+def _infer_task(trunk: list[Span], calls: list[Span], spans: list[Span]) -> str:
+    """Returns the outermost input, or else the first question. A framework's JSON is the last resort."""
     given = [span.input for span in (*trunk, *spans) if span.kind in ("agent", "part")]
-    asked = (call.prompt[i].content for call in calls[:5] if (i := task_in(call.prompt)) is not None)
+    asked = (call.prompt[i].content for call in calls[:5] if (i := task_index(call.prompt)) is not None)
     texts = [*filter(_is_plain, (span.input for span in trunk)), *asked, *filter(_is_plain, given), *given]
     return next(filter(str.strip, [*texts, *(span.name for span in spans[:1])]), "An empty trace").strip()
 
 
-def _answer(tree: Tree, trunk: list[Span], calls: list[Span]) -> str | None:
-    """The output of the outermost span that has one, unless that is a framework's state around a reply."""
+def _infer_answer(tree: SpanTree, trunk: list[Span], calls: list[Span]) -> str | None:
+    """Returns the outermost output, unless that is a framework's state around the last reply."""
     holders = [span for span in trunk if span.output and not span.error]
     if not calls and not holders:
         # With no reply to go by, it is what the last agent gave, or the crew around it.
         agents = [span for span in tree.spans if span.kind == "agent"]
-        line = [one for agent in agents[-1:] for one in (agent, *tree.above(agent))]
+        line = [one for agent in agents[-1:] for one in (agent, *tree.ancestors(agent))]
         holders = [span for span in reversed(line) if span.output and not span.error]
     reply = calls[-1].reply if calls else None
     said = reply.content if reply and not reply.calls else ""

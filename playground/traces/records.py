@@ -1,4 +1,7 @@
-"""What every importer yields, and the exceptions that only steer a run. `reconstruct` makes a run of it."""
+"""The records that every importer yields, from which `reconstruct` makes a run.
+
+It also recognises the exceptions that frameworks raise only to steer a run.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -10,10 +13,31 @@ Kind = Literal["model", "tool", "agent", "part", "other"]
 """`part` is a named piece of the agent's own work, such as a graph's node, a retrieval or a hand-over.
 `other` is folded away: HTTP requests, embeddings, a framework's wrappers."""
 
+_PAUSE_EXCEPTIONS = {
+    *("GraphInterrupt", "NodeInterrupt", "GraphDrained", "GraphBubbleUp"),  # LangGraph
+    *("ApprovalRequired", "CallDeferred"),  # Pydantic AI
+    "WaitingForEvent",  # LlamaIndex
+    "HumanFeedbackPending",  # CrewAI
+    "InterruptException",  # Strands
+    "NodeInterruptedError",  # Google ADK
+}
+_JUMP_EXCEPTIONS = {
+    "ParentCommand",  # LangGraph
+    *("SkipModelRequest", "SkipToolValidation", "SkipToolExecution"),  # Pydantic AI
+    "WorkflowDone",  # LlamaIndex
+    "StopAgentRun",  # Agno
+}
+_PAYLOADS = {"Interrupt": "GraphInterrupt", "Command": "ParentCommand"}
+"""Some tracers print only what LangGraph's exception holds, such as `(Interrupt(value=…),)`."""
+_EXCEPTION = re.compile(r"[(\[]?(?:\w+\.)*(\w+)(?=[(:\n]|$):?\s*(.*)", re.S)
+_QUESTION = re.compile(r"""Interrupt\(value=(?:'(.*?)'|"(.*?)"|(\{.*?\}))(?:, \w+=|\))""", re.S)
+_TRACEBACK = "Traceback (most recent call last)"
+MAX_ERROR_CHARACTERS = 2000
+
 
 @dataclass(frozen=True)
 class Outcome:
-    """What the top span of our own OTLP export says of its run. It outranks what is worked out."""
+    """What the root span of our own OTLP export says of its run. It overrides what would be inferred."""
 
     task: str
     answer: str | None
@@ -46,7 +70,7 @@ class Span:
     ended: float | None = None
     error: str | None = None
     agent: str = ""
-    """Whose work it is, if the span says so itself. Otherwise that of the nearest agent above it."""
+    """The agent's name, if the span gives it. Otherwise the nearest agent above it applies."""
     input: str = ""
     """A tool's arguments, as JSON if they are known by name, or what an agent or a part was given."""
     output: str | None = None
@@ -57,14 +81,17 @@ class Span:
     tools: tuple[ToolSchema, ...] = ()
     sampling: Sampling = field(default_factory=Sampling)
     usage: Usage | None = None
-    """As reported, even where it repeats that of the calls below. Only a model call's counts."""
+    """As reported, even where it repeats the usage of the calls below.
+
+    Only that of a model call is counted.
+    """
     early_end: str = ""
-    """The finish reason of a reply that is not whole."""
+    """The finish reason of a reply that was cut short."""
     response_id: str = ""
     scope: str = ""
     """The instrumentation that recorded it."""
     signal: Signal | None = None
-    """Readers give such an exception as `error`, and `Tree` moves it here."""
+    """Importers report such an exception as `error`, and `SpanTree` moves it here."""
     gap: str = ""
     """If its record is incomplete: what is missing and which setting would keep it, in a sentence or two."""
     original: bytes = b""
@@ -94,42 +121,20 @@ class ImportedTrace:
     created: float | None = None
 
 
-_PAUSES = {
-    *("GraphInterrupt", "NodeInterrupt", "GraphDrained", "GraphBubbleUp"),  # LangGraph
-    *("ApprovalRequired", "CallDeferred"),  # Pydantic AI
-    "WaitingForEvent",  # LlamaIndex
-    "HumanFeedbackPending",  # CrewAI
-    "InterruptException",  # Strands
-    "NodeInterruptedError",  # Google ADK
-}
-_JUMPS = {
-    "ParentCommand",  # LangGraph
-    *("SkipModelRequest", "SkipToolValidation", "SkipToolExecution"),  # Pydantic AI
-    "WorkflowDone",  # LlamaIndex
-    "StopAgentRun",  # Agno
-}
-_PAYLOADS = {"Interrupt": "GraphInterrupt", "Command": "ParentCommand"}
-"""Some tracers print only what LangGraph's exception holds, such as `(Interrupt(value=…),)`."""
-_EXCEPTION = re.compile(r"[(\[]?(?:\w+\.)*(\w+)(?=[(:\n]|$):?\s*(.*)", re.S)
-_QUESTION = re.compile(r"""Interrupt\(value=(?:'(.*?)'|"(.*?)"|(\{.*?\}))(?:, \w+=|\))""", re.S)
-_TRACEBACK = "Traceback (most recent call last)"
-MAX_CHARACTERS = 2000
-
-
-def signal_in(error: str | None) -> Signal | None:
-    """Returns what the error stands for if it names one of these exceptions as its type."""
+def parse_signal(error: str | None) -> Signal | None:
+    """Returns the signal that an error stands for, or None if it is a real error."""
     if not error:
         return None
     text = error.strip()
     if text.startswith(_TRACEBACK):
         text = text.rpartition("\n")[2]
-    if not (match := _EXCEPTION.match(text[:MAX_CHARACTERS].partition(_TRACEBACK)[0])):
+    if not (match := _EXCEPTION.match(text[:MAX_ERROR_CHARACTERS].partition(_TRACEBACK)[0])):
         return None
-    name, said = match[1], match[2].strip()
-    if said.startswith("("):
+    name, message = match[1], match[2].strip()
+    if message.startswith("("):
         name = _PAYLOADS.get(name, name)
-    if name not in _PAUSES and name not in _JUMPS:
+    if name not in _PAUSE_EXCEPTIONS and name not in _JUMP_EXCEPTIONS:
         return None
     if question := _QUESTION.search(match[0]):
-        said = next(filter(None, question.groups()), "")
-    return Signal(name, name in _PAUSES, "" if said == "()" else said)
+        message = next(filter(None, question.groups()), "")
+    return Signal(name, name in _PAUSE_EXCEPTIONS, "" if message == "()" else message)

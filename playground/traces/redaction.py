@@ -17,40 +17,48 @@ from storage.secrets import Redactor, hide, may_hold_secret
 
 
 def redactor_for(store: Store, run_ids: Iterable[str]) -> Redactor:
-    """It knows the secrets that the runs' originals name, which their messages may quote with no name."""
+    """Returns a redactor that knows the secrets named in the runs' originals.
+
+    Their messages may quote such a secret with no name beside it.
+    """
     redactor = Redactor()
     for run_id in run_ids:
         for _, original in unpacked(store.originals.packed(store.runs.get(run_id).id)):
-            _original(original, redactor)
+            _hide_in_original(original, redactor)
     return redactor
 
 
 def hide_in_run(run: ImportedTrace) -> ImportedTrace:
-    """A run that was read from a file. A secret that an original names is hidden in its messages too."""
+    """Hides the secrets in a run read from a file.
+
+    One that an original names is hidden in its messages too.
+    """
     return hide(run) if any(may_hold_secret(span.original) for span in run.spans) else run
 
 
 def hide_in_originals(originals: Mapping[str, bytes], redactor: Redactor) -> dict[str, bytes]:
-    """Spans in JSON or protobuf, by their ids. A secret that one of them names is hidden in all."""
-    known = len(redactor.found)
-    hidden = {id: _original(original, redactor) for id, original in originals.items()}
-    if len(redactor.found) > known:
-        hidden = {id: _original(original, redactor) for id, original in hidden.items()}
+    """Hides the secrets in spans of JSON or protobuf. A secret that one of them names is hidden in all."""
+    found_before = len(redactor.found)
+    hidden = {id: _hide_in_original(original, redactor) for id, original in originals.items()}
+    if len(redactor.found) > found_before:
+        hidden = {id: _hide_in_original(original, redactor) for id, original in hidden.items()}
     return hidden
 
 
 def hide_in_packed(rows: list[Packed], redactor: Redactor) -> list[Packed]:
-    """As `hide_in_originals`, for stored rows. They are packed anew only if one holds a secret."""
-    if not sum(_original(original, redactor) is not original for _, original in unpacked(rows)):
+    """Like `hide_in_originals`, for stored rows. They are packed again only if one holds a secret."""
+    if not sum(_hide_in_original(original, redactor) is not original for _, original in unpacked(rows)):
         return rows
     packer, chains = Packer(), dict[str | None, str]()
     for row in rows:
         chains[row.step_id] = chains.get(row.base, row.step_id)
-    return [packer.pack(id, chains[id], _original(original, redactor)) for id, original in unpacked(rows)]
+    return [
+        packer.pack(id, chains[id], _hide_in_original(original, redactor)) for id, original in unpacked(rows)
+    ]
 
 
 def with_current_digests(trace: Trace) -> Trace:
-    """A list of tools is stored under its digest, which changes when a secret in it is hidden."""
+    """Recomputes the digests under which toolsets are stored, since hiding a secret changes them."""
     names = {old: toolset_digest(tools) for old, tools in trace.toolsets.items()}
     if all(old == new for old, new in names.items()):
         return trace
@@ -64,7 +72,7 @@ def with_current_digests(trace: Trace) -> Trace:
     return replace(trace, steps=tuple(steps), toolsets=toolsets)
 
 
-def _original(original: bytes, redactor: Redactor) -> bytes:
+def _hide_in_original(original: bytes, redactor: Redactor) -> bytes:
     if not redactor.may_change(original):
         return original
     if original.startswith((b"{", b"[", b'"')):
@@ -77,7 +85,10 @@ def _original(original: bytes, redactor: Redactor) -> bytes:
 
 
 def _hide_in_message(message: Protobuf, name: str, redactor: Redactor) -> bool:
-    """Changes it in place, and returns whether it did. `name` is the attribute that it is the value of."""
+    """Hides secrets in a protobuf message in place, and returns whether it found any.
+
+    `name` is the attribute that the message is the value of.
+    """
     found, is_pair = False, isinstance(message, KeyValue)
     value: Any
     for field, value in message.ListFields():

@@ -1,4 +1,4 @@
-"""Token counts, from each provider's and convention's own terms into those of `Usage`.
+"""Converts each provider's and convention's token counts to a `Usage`.
 
 In a `Usage`, tokens read from a cache or written to it are part of the input, and reasoning tokens are part
 of the output. Anthropic, Bedrock and Inspect count the cache beside the input, and Gemini counts thinking
@@ -62,7 +62,7 @@ def counts_cache_apart(provider: str) -> bool:
     return bool(_CACHE_APART.search(provider))
 
 
-def normalised(counts: Counts, provider: str = "", cache_apart: bool = False) -> Usage | None:
+def normalise_usage(counts: Counts, provider: str = "", cache_apart: bool = False) -> Usage | None:
     """Returns the call's usage, or None if its input is not counted or all of its counts are 0.
 
     `provider` names the provider, the model or both. `cache_apart` says that the source is known to leave the
@@ -95,7 +95,7 @@ def normalised(counts: Counts, provider: str = "", cache_apart: bool = False) ->
     )
 
 
-def usage_of(reported: object, provider: str = "") -> Usage | None:
+def parse_usage(reported: object, provider: str = "") -> Usage | None:
     """Reads a usage object in the names of any provider or framework."""
     if not (given := record(reported)):
         return None
@@ -125,33 +125,33 @@ def usage_of(reported: object, provider: str = "") -> Usage | None:
     )
     # LiteLLM, MLflow and Inspect's older logs give Anthropic's names beside an input that includes them.
     apart = first(given, *_READ_APART, *_WRITE_APART) is not None
-    return normalised(counts, provider, apart and total is None and "prompt_tokens" not in given)
+    return normalise_usage(counts, provider, apart and total is None and "prompt_tokens" not in given)
 
 
-def usage_in(response: object, provider: str = "") -> Usage | None:
+def response_usage(response: object, provider: str = "") -> Usage | None:
     """Reads the usage that a provider's response holds."""
-    return usage_of(first(response, *_HOLDERS), provider)
+    return parse_usage(first(response, *_HOLDERS), provider)
 
 
-def combined(*reports: Usage | None) -> Usage | None:
+def merge_usage(*reports: Usage | None) -> Usage | None:
     """Joins several reports of one call. One that is smaller has left out the cache or the thinking."""
-    if len(known := [report for report in reports if report]) < 2:
-        return next(iter(known), None)
+    if len(present := [report for report in reports if report]) < 2:
+        return next(iter(present), None)
     # A report that names no reasoning beside a larger total has taken Gemini's tool input for thinking.
-    if len({report.input_tokens + report.output_tokens for report in known}) == 1:
-        known.sort(key=lambda report: -report.input_tokens)
-        best = known[0]
-        known = [
+    if len({report.input_tokens + report.output_tokens for report in present}) == 1:
+        present.sort(key=lambda report: -report.input_tokens)
+        best = present[0]
+        present = [
             report if report.input_tokens == best.input_tokens else replace(best, cost=report.cost)
-            for report in known
+            for report in present
         ]
     details: dict[str, Any] = {}
     for name in ("cached_tokens", "cache_write_tokens", "reasoning_tokens", "cost"):
-        values = [value for report in known if (value := getattr(report, name)) is not None]
+        values = [value for report in present if (value := getattr(report, name)) is not None]
         details[name] = next(filter(None, values), values[0] if values else None)
     return replace(
-        known[0],
-        input_tokens=max(report.input_tokens for report in known),
-        output_tokens=max(report.output_tokens for report in known),
+        present[0],
+        input_tokens=max(report.input_tokens for report in present),
+        output_tokens=max(report.output_tokens for report in present),
         **details,
     )

@@ -6,7 +6,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from benchmarks.gen_otlp import Shape, encode, generate
-from playground.traces.reconstruct import assemble
+from playground.traces.reconstruct import reconstruct_run
 from playground.traces.records import ImportedTrace, Span
 from storage.records import Message, ToolCall
 
@@ -36,7 +36,7 @@ def call(prompt, reply, id="", **more):
 def made_of(*spans, **more):
     """Spans with no id get their place in the list."""
     named = (Span(**vars(span) | {"id": span.id or f"s{i}"}) for i, span in enumerate(spans))
-    return assemble(ImportedTrace("ab12", "A test", tuple(named), **more))
+    return reconstruct_run(ImportedTrace("ab12", "A test", tuple(named), **more))
 
 
 def otlp_span(id, name, attributes, parent=0, at=None, trace=1, error="", **more):

@@ -12,7 +12,7 @@ from playground.errors import UsageError
 from playground.service.run_json import trace_document
 from playground.traces import limits
 from playground.traces.import_file import SOURCES, Imported, import_file
-from playground.traces.originals import originals
+from playground.traces.originals import load_originals
 from playground.traces.otlp import wire
 from storage.runs import Query
 from tests.support import steps_of
@@ -156,7 +156,7 @@ def test_trials_that_said_the_same_stay_apart_with_their_verdicts(store):
         ("Task 0, trial 2", None, None),
         ("Task 0, trial 3", False, "Rate limit"),
     ]
-    assert json.loads(originals(store, found[2].run.id)["1"])["record"]["reward"] == 0.5
+    assert json.loads(load_originals(store, found[2].run.id)["1"])["record"]["reward"] == 0.5
 
 
 def test_repeated_ids_pair_with_the_nearest_open_call(store):
@@ -360,7 +360,7 @@ REFUSED = {
 @pytest.mark.parametrize("case", REFUSED)
 def test_a_bad_file_is_refused_by_name_and_cause_with_nothing_stored(store, monkeypatch, case):
     monkeypatch.setattr(limits, "MAX_BYTES", 2 * 10**6)
-    monkeypatch.setattr(limits, "MAX_UNPACKED", 2 * 10**6)
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 2 * 10**6)
     document, cause = REFUSED[case]
     with pytest.raises(UsageError, match=f"^mine.json: .*{cause}"):
         take(store, document, "mine.json")

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playground.traces.messages import messages_of, reply_of, text_of, tools_of, turns_of
+from playground.traces.message_blocks import text_of
+from playground.traces.messages import parse_messages, parse_reply, parse_tools, parse_turns
 from storage.records import Message, ToolCall, ToolSchema, encode
 from tests.traces.files import SCHEMA, TOOLS, asking, result, serialised
 
@@ -131,7 +132,7 @@ REPLY = Message("assistant", "So", (ToolCall("add", '{"a": 2}', "add"),))
 @pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("spell", [lambda value: value, json.dumps], ids=["parsed", "text"])
 def test_every_dialect_gives_the_same_messages(dialect, spell):
-    assert messages_of(spell(DIALECTS[dialect])) == (
+    assert parse_messages(spell(DIALECTS[dialect])) == (
         Message("system", "Rules"),
         Message("user", "Hi"),
         REPLY,
@@ -159,14 +160,14 @@ def test_every_dialect_gives_the_same_messages(dialect, spell):
     ],
 )
 def test_a_reply_equals_itself_in_the_next_prompt(body):
-    assert reply_of(body) == REPLY
+    assert parse_reply(body) == REPLY
 
 
 @pytest.mark.parametrize(
     "value", [None, "Hi", "{", 3, [], [1, 2], {"city": "Oslo"}, {"role": "admin"}, "[" * 5000]
 )
 def test_what_is_no_message_gives_none(value):
-    assert (messages_of(value), reply_of(value), tools_of(value)) == ((), None, ())
+    assert (parse_messages(value), parse_reply(value), parse_tools(value)) == ((), None, ())
 
 
 def test_reasoning_is_kept_apart_from_the_text():
@@ -180,12 +181,12 @@ def test_reasoning_is_kept_apart_from_the_text():
             "content": [{"reasoningContent": {"reasoningText": {"text": "Hm"}}}, {"text": "So"}],
         },
     ):
-        assert reply_of(reply) == Message("assistant", "So", reasoning="Hm")
+        assert parse_reply(reply) == Message("assistant", "So", reasoning="Hm")
 
 
 def test_images_get_a_placeholder_and_unknown_blocks_stay_as_text():
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 9000}}
-    (message,) = messages_of({"role": "user", "content": ["See", image, {"type": "hologram", "depth": 3}]})
+    (message,) = parse_messages({"role": "user", "content": ["See", image, {"type": "hologram", "depth": 3}]})
     assert message.content == 'See\n[image]\n{"type": "hologram", "depth": 3}'
 
 
@@ -196,19 +197,19 @@ def test_data_that_only_looks_like_blocks_is_kept_whole():
 
 def test_a_providers_own_tool_is_a_call_and_a_result_around_one_reply():
     search = {"type": "web_search_call", "id": "ws_1", "status": "completed", "action": {"query": "Oslo"}}
-    reply, found = messages_of([search, {"type": "message", "role": "assistant", "content": "Cold."}])
+    reply, found = parse_messages([search, {"type": "message", "role": "assistant", "content": "Cold."}])
     assert reply == Message("assistant", "Cold.", (ToolCall("web_search", '{"query": "Oslo"}', "ws_1"),))
     assert found == Message("tool", "completed", call_id="ws_1", tool="web_search")
 
 
 def test_a_result_is_named_after_the_nearest_open_call():
     chat = [asking("x", name="old"), asking("x", name="new"), result("x", "1"), result("x", "2")]
-    assert [message.tool for message in messages_of(chat)[2:]] == ["new", "old"]
+    assert [message.tool for message in parse_messages(chat)[2:]] == ["new", "old"]
 
 
 def test_turns_keep_the_spelling_of_arguments_and_the_mark_of_an_error():
     failure = {"type": "tool_result", "tool_use_id": "x", "content": "No", "is_error": True}
-    call, answer = turns_of([asking("x"), {"role": "user", "content": [failure]}])
+    call, answer = parse_turns([asking("x"), {"role": "user", "content": [failure]}])
     assert (call.message.calls[0].arguments, call.failed, answer.failed) == ('{"a":2}', False, True)
 
 
@@ -229,7 +230,7 @@ def test_turns_keep_the_spelling_of_arguments_and_the_mark_of_an_error():
     ],
 )
 def test_every_dialect_gives_the_same_tools(value):
-    assert tools_of(value) == (ToolSchema("add", "Adds.", SCHEMA),)
+    assert parse_tools(value) == (ToolSchema("add", "Adds.", SCHEMA),)
 
 
 WORDS = st.sampled_from(
@@ -260,6 +261,6 @@ ANYTHING = st.recursive(
 @given(ANYTHING, st.sampled_from(["user", "assistant", "tool"]))
 def test_any_json_gives_records_that_can_be_stored(value, role):
     for held in (value, {"role": role, "content": value}):
-        found = (messages_of(held), reply_of(held), tools_of(held), text_of(held))
+        found = (parse_messages(held), parse_reply(held), parse_tools(held), text_of(held))
         kind = tuple[tuple[Message, ...], Message | None, tuple[ToolSchema, ...], str]
         assert len(json.loads(encode(found, kind))) == 4

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playground.traces.usage import Counts, normalised, usage_of
+from playground.traces.usage import Counts, normalise_usage, parse_usage
 from tests.support import steps_of
 from tests.traces.files import REPLY, USER, observation, smith, traces
 from tests.traces.otlp.support import flat, read
@@ -186,7 +186,7 @@ def only_call(playground, document):
 @pytest.mark.parametrize("source", OBJECTS)
 def test_a_usage_object_is_read_by_its_providers_rule(source):
     reported, wanted = OBJECTS[source]
-    assert figures(usage_of(reported)) == wanted
+    assert figures(parse_usage(reported)) == wanted
 
 
 @pytest.mark.parametrize("source", SPANS)
@@ -259,6 +259,6 @@ COUNT = st.none() | st.integers(0, 50)
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.builds(Counts, *[COUNT] * 6), st.sampled_from(["", "bedrock"]), st.booleans())
 def test_the_parts_lie_inside_the_counts_and_no_reported_token_is_lost(counts, provider, apart):
-    if usage := normalised(counts, provider, apart):
+    if usage := normalise_usage(counts, provider, apart):
         sent, written, read_, stored, thought = figures(usage)
         assert read_ + stored <= sent and thought <= written and sent + written >= (counts.total or 0)

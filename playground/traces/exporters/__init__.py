@@ -46,14 +46,17 @@ EXPORTS = {
 
 
 def export(store: Store, name: str, run_ids: Sequence[str]) -> bytes:
-    """The file's content. Secrets that were stored before they were known are hidden in it."""
+    """Returns the exported file's content.
+
+    Secrets that were stored before they were known are hidden in it.
+    """
     with store.db.hiding_secrets(redactor_for(store, run_ids)):
         run_ids = included(store, name, run_ids)
         return EXPORTS[name].write(store, run_ids)
 
 
 def included(store: Store, name: str, run_ids: Sequence[str]) -> Sequence[str]:
-    """Those of the runs that the format takes."""
+    """Returns those of the runs that the format takes. Raises UsageError for an unknown format."""
     if name not in EXPORTS:
         raise UsageError(f"There is no format {name!r}. Choose from {', '.join([*EXPORTS, REPORT])}.")
     return EXPORTS[name].pick(store, run_ids)

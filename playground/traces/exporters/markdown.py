@@ -1,4 +1,4 @@
-"""Runs to read or to paste in a report. Whatever a model, tool or file wrote is inside code marks."""
+"""Exports runs as Markdown. Whatever a model, tool or file wrote is inside code marks."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,11 +12,11 @@ _TICKS = re.compile("`+")
 
 
 def write(store: Store, run_ids: Sequence[str]) -> bytes:
-    runs = ("\n\n".join(_run(store.trace(run_id))) for run_id in run_ids)
+    runs = ("\n\n".join(_run_blocks(store.trace(run_id))) for run_id in run_ids)
     return ("\n\n---\n\n".join(runs) + "\n").encode()
 
 
-def _run(trace: Trace) -> Iterator[str]:
+def _run_blocks(trace: Trace) -> Iterator[str]:
     run = trace.run
     yield f"# Run {run.id}" + (f": {_inline(run.name)}" if run.name else "")
     made = (
@@ -48,7 +48,7 @@ def _run(trace: Trace) -> Iterator[str]:
         yield _heading(step, holders.get(step.parent_id))
         if isinstance(step.detail, ModelDetail):
             sent = (entries[step.detail.conversation, position] for position in from_ranges(step.detail.sent))
-            yield from _news(list(sent), shown)
+            yield from _new_messages(list(sent), shown)
             yield from _block("Reasoning", step.output.reasoning if step.output else None)
         else:
             yield from _block("Input", texts[step.number]["input"])
@@ -65,8 +65,11 @@ def _heading(step: Step, parent: int | None) -> str:
     )
 
 
-def _news(sent: list[Entry], shown: set[str]) -> Iterator[str]:
-    """Of a prompt, what no step gave and no earlier prompt held. A person may say the same thing twice."""
+def _new_messages(sent: list[Entry], shown: set[str]) -> Iterator[str]:
+    """Yields a prompt's messages that no step produced and no earlier prompt held.
+
+    A user may say the same thing twice, so those after the last reply always count as new.
+    """
     last = max((i for i, entry in enumerate(sent) if entry.message.role == "assistant"), default=len(sent))
     for i, entry in enumerate(sent):
         is_new = entry.message.digest not in shown or i > last

@@ -1,4 +1,4 @@
-"""Runs as OpenAI chat requests: an object for one run, and an array for several."""
+"""Exports runs as OpenAI chat requests: an object for one run, and an array for several."""
 
 import json
 from collections import defaultdict
@@ -13,41 +13,44 @@ Json = dict[str, Any]
 
 
 def write(store: Store, run_ids: Sequence[str]) -> bytes:
-    runs = [_run(store.trace(run_id)) for run_id in run_ids]
+    runs = [_export_run(store.trace(run_id)) for run_id in run_ids]
     return json.dumps(runs[0] if len(runs) == 1 else runs, ensure_ascii=False, indent=1).encode() + b"\n"
 
 
-def _run(trace: Trace) -> Json:
-    """`messages` is the conversation that gave the answer, or else that of the last model call."""
+def _export_run(trace: Trace) -> Json:
+    """Converts a run. `messages` is the conversation that gave the answer, or else that of the last call."""
     calls: dict[str, list[Step]] = {}
     for step in trace.steps:
         if isinstance(step.detail, ModelDetail):
             calls[step.detail.conversation] = calls.pop(step.detail.conversation, [])
             calls[step.detail.conversation].append(step)
-    said: dict[str, list[Entry]] = defaultdict(list)
+    history: dict[str, list[Entry]] = defaultdict(list)
     for entry in sorted(trace.entries, key=lambda entry: entry.position):
         if entry.position >= 0:
-            said[entry.conversation].append(entry)
-    names = sorted(calls, key=lambda name: _answers(calls[name][-1], trace.run.answer))
-    chats = [_chat(trace, said[name], calls[name]) for name in names]
+            history[entry.conversation].append(entry)
+    names = sorted(calls, key=lambda name: _gave_answer(calls[name][-1], trace.run.answer))
+    chats = [_export_conversation(trace, history[name], calls[name]) for name in names]
     main = chats.pop() if chats else {"messages": []}
     main["messages"] += _unsent(trace)
     main["messages"] = main["messages"] or [{"role": "user", "content": trace.run.task}]
     return main | ({"other_conversations": chats} if chats else {})
 
 
-def _answers(call: Step, answer: str | None) -> bool:
+def _gave_answer(call: Step, answer: str | None) -> bool:
     return bool(call.output and call.output.content == answer)
 
 
-def _chat(trace: Trace, entries: list[Entry], calls: list[Step]) -> Json:
-    """`not_generated` gives the places of replies that no call here wrote: examples, or a copied history."""
+def _export_conversation(trace: Trace, entries: list[Entry], calls: list[Step]) -> Json:
+    """Converts a conversation.
+
+    `not_generated` lists the replies that no call in it wrote, such as examples.
+    """
     detail, own = calls[-1].detail, {step.number for step in calls}
     assert isinstance(detail, ModelDetail)
-    messages = [_message(entry.message) for entry in entries]
+    messages = [_export_message(entry.message) for entry in entries]
     # A reply that the strategy did not go on with, such as a sample or a summary, is only in its step.
     if (reply := calls[-1].output) and all(entry.step != calls[-1].number for entry in entries):
-        messages.append(_message(reply))
+        messages.append(_export_message(reply))
     given = [i for i, one in enumerate(entries) if one.message.role == "assistant" and one.step not in own]
     tools = [
         {"type": "function", "function": vars(tool)} for tool in trace.toolsets.get(detail.toolset or "", ())
@@ -67,8 +70,8 @@ def _unsent(trace: Trace) -> list[Json]:
     ]
 
 
-def _message(message: Message) -> Json:
-    """A call made in plain text stays in the text, and its result is a user's turn, as the model read it."""
+def _export_message(message: Message) -> Json:
+    """Converts a message. A call in plain text stays in the text, and its result is a user's turn."""
     if message.is_observation:
         return {"role": "user", "content": message.text}
     if message.role == "tool":

@@ -1,4 +1,4 @@
-"""Runs as one OTLP request in JSON, on one line as the Collector's file receiver wants it."""
+"""Exports runs as one OTLP request in JSON, on one line as the Collector's file receiver wants it."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span, Status
 
 from playground.models import finish_reasons
-from playground.traces.originals import originals
+from playground.traces.originals import load_originals
 from playground.traces.otlp import native, wire
 from playground.traces.otlp.openinference import KIND
 from playground.traces.otlp.receiver import SOURCE
@@ -38,12 +38,12 @@ _TICK = 1_000
 """Nanoseconds between steps that began together. Readers order spans by their start."""
 
 
-def request_of(store: Store, run_ids: Iterable[str]) -> ExportTraceServiceRequest:
+def build_request(store: Store, run_ids: Iterable[str]) -> ExportTraceServiceRequest:
     request = ExportTraceServiceRequest()
     for run in {run.id: run for run in map(store.runs.get, run_ids)}.values():
         with store.db.transaction(write=False):
             if run.imported and run.source == SOURCE:
-                _add_originals(request, hide_in_originals(originals(store, run.id), Redactor()).values())
+                _add_originals(request, hide_in_originals(load_originals(store, run.id), Redactor()).values())
                 continue
             trace = store.trace(run.id)
         resource = request.resource_spans.add()
@@ -53,7 +53,7 @@ def request_of(store: Store, run_ids: Iterable[str]) -> ExportTraceServiceReques
 
 
 def _add_originals(request: ExportTraceServiceRequest, kept: Iterable[bytes]) -> None:
-    """Spans with the same resource and scope share them again."""
+    """Adds stored spans to the request, grouped again by resource and scope."""
     scopes: dict[bytes, ScopeSpans] = {}
     for original in kept:
         shell = ResourceSpans.FromString(original)
@@ -88,13 +88,13 @@ def _spans(trace: Trace) -> Iterator[Span]:
         }
         if isinstance(detail := step.detail, ModelDetail):
             prompt = [messages[detail.conversation, position] for position in from_ranges(detail.sent)]
-            values |= _call(step, detail, prompt, trace)
+            values |= _model_attributes(step, detail, prompt, trace)
         else:
-            values |= _work(step)
+            values |= _step_attributes(step)
         yield Span(
             trace_id=trace_id,
             span_id=_span_id(run, step.id),
-            parent_span_id=_span_id(run, _holder(step, steps)),
+            parent_span_id=_span_id(run, _parent_span(step, steps)),
             name=step.name,
             kind=Span.SPAN_KIND_INTERNAL,
             start_time_unix_nano=start,
@@ -123,15 +123,15 @@ def _spans(trace: Trace) -> Iterator[Span]:
     )
 
 
-def _holder(step: Step, steps: dict[str, Step]) -> str | None:
-    """Never a model call: every reader takes one with a call below it for a mere wrapper."""
+def _parent_span(step: Step, steps: dict[str, Step]) -> str | None:
+    """Returns the nearest parent that is not a model call, which importers would take for a mere wrapper."""
     parent = steps.get(step.parent_id or "")
     while parent and parent.kind == "model":
         parent = steps.get(parent.parent_id or "")
     return parent.id if parent else None
 
 
-def _call(step: Step, detail: ModelDetail, prompt: Sequence[Message], trace: Trace) -> Values:
+def _model_attributes(step: Step, detail: ModelDetail, prompt: Sequence[Message], trace: Trace) -> Values:
     sampling = detail.sampling
     settings = {"max_tokens": sampling.max_tokens, "stop": sampling.stop, "seed": sampling.seed}
     parameters = {"temperature": sampling.temperature} | {k: v for k, v in settings.items() if v}
@@ -142,15 +142,17 @@ def _call(step: Step, detail: ModelDetail, prompt: Sequence[Message], trace: Tra
         "agent.name": detail.agent or None,
         # Viewers that do not know the messages' attributes show these two.
         "input.value": prompt[-1].text if prompt else None,
-        "output.value": _said(step.output) if step.output else None,
-        **(_usage(step.usage) if step.usage else {}),
+        "output.value": _reply_text(step.output) if step.output else None,
+        **(_usage_attributes(step.usage) if step.usage else {}),
     }
     for i, tool in enumerate(trace.toolsets.get(detail.toolset or "", ())):
         function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
         values[f"llm.tools.{i}.tool.json_schema"] = json.dumps({"type": "function", "function": function})
     for name, messages in (("input", prompt), ("output", [step.output] if step.output else [])):
         for i, message in enumerate(messages):
-            values |= {f"llm.{name}_messages.{i}.message.{k}": v for k, v in _flattened(message).items()}
+            values |= {
+                f"llm.{name}_messages.{i}.message.{k}": v for k, v in _message_attributes(message).items()
+            }
     return values
 
 
@@ -161,12 +163,12 @@ def _finish_reason(detail: ModelDetail) -> str | None:
     return next((reason for reason in reasons if finish_reasons.explain(reason) == detail.cause), "abort")
 
 
-def _said(reply: Message) -> str:
+def _reply_text(reply: Message) -> str:
     return reply.content or ", ".join(f"{call.name}({call.arguments})" for call in reply.calls)
 
 
-def _usage(usage: Usage) -> Values:
-    """An estimate goes under our own names, or other tools would take it for a provider's count."""
+def _usage_attributes(usage: Usage) -> Values:
+    """Converts usage. An estimate goes under our own names, or other tools would take it for a real count."""
     if usage.estimated:
         return {
             native.ESTIMATED_PROMPT: usage.input_tokens,
@@ -184,7 +186,7 @@ def _usage(usage: Usage) -> Values:
     }
 
 
-def _flattened(message: Message) -> Values:
+def _message_attributes(message: Message) -> Values:
     values: Values = {
         "role": message.role,
         "content": message.content or None,
@@ -201,7 +203,7 @@ def _flattened(message: Message) -> Values:
     return values
 
 
-def _work(step: Step) -> Values:
+def _step_attributes(step: Step) -> Values:
     values: Values = {"output.value": step.output.content if step.output else None}
     match step.detail:
         case ToolDetail(arguments=arguments):
@@ -243,4 +245,4 @@ def _attributes(values: Values) -> Iterator[KeyValue]:
 
 
 def write(store: Store, run_ids: Sequence[str]) -> bytes:
-    return json.dumps(wire.to_json(request_of(store, run_ids)), ensure_ascii=False).encode() + b"\n"
+    return json.dumps(wire.to_json(build_request(store, run_ids)), ensure_ascii=False).encode() + b"\n"

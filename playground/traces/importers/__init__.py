@@ -1,1 +1,5 @@
-"""One file for each format that other programs write. Each has `claims(item)` and `read(items)`."""
+"""One module for each format that other programs write.
+
+Each has `claims(item)`, which says whether a JSON value is in its format, and `read(items)`, which yields an
+`ImportedTrace` for each run. `import_file` lists them.
+"""

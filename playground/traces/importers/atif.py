@@ -11,21 +11,25 @@ from playground.parsing.loose_json import Record, as_text, first, record, record
 from playground.traces import limits
 from playground.traces.importers import common
 from playground.traces.importers.chats import Transcript
-from playground.traces.messages import text_of, tools_of
+from playground.traces.message_blocks import text_of
+from playground.traces.messages import parse_tools
 from playground.traces.records import ImportedTrace, Span
-from playground.traces.usage import usage_of
+from playground.traces.usage import parse_usage
 from storage.records import Message, ToolCall
 
-RESULTS = ("result.json", "results.json")
-TRAJECTORY = "trajectory.json"
+RESULT_FILES = ("result.json", "results.json")
+TRAJECTORY_FILE = "trajectory.json"
 RESULT_KEY = "harbor_trial_result"
 """Under this key a trajectory carries its trial's result from the archive to the ATIF reader."""
-ALONE = (
+RESULT_WITHOUT_TRAJECTORY = (
     "This is a Harbor trial's result, without its trajectory. Import the trial's folder, or a zip of it, "
     "so that the two are read together."
 )
 MAX_RESULT_BYTES = 20 * 10**6
-_PLACES = ("", "agent/", "steps/*/agent/")
+_TRAJECTORY_FOLDERS = ("", "agent/", "steps/*/agent/")
+
+LABEL = "ATIF"
+_FAILED = ("extra.is_error", "extra.tool_result_is_error", "extra.tool_result_metadata.is_error")
 
 
 def is_result(item: object) -> bool:
@@ -33,10 +37,10 @@ def is_result(item: object) -> bool:
     return "steps" not in keys and ("verifier_result" in keys or {"trial_name", "task_name"} <= keys)
 
 
-def trials(members: Mapping[str, bytes]) -> dict[PurePosixPath, Record]:
+def trial_results(members: Mapping[str, bytes]) -> dict[PurePosixPath, Record]:
     """The result of each trial in an archive, by its folder."""
     paths = ((PurePosixPath(name), data) for name, data in members.items())
-    found = {path.parent: _result(data) for path, data in paths if path.name in RESULTS}
+    found = {path.parent: _parse_result(data) for path, data in paths if path.name in RESULT_FILES}
     return {folder: result for folder, result in found.items() if result}
 
 
@@ -47,7 +51,7 @@ def wanted_members(
 
     A trial that has no trajectory gets an empty one, so that it still counts among the others.
     """
-    jobs = {PurePosixPath(name).parent for name in members if PurePosixPath(name).name in RESULTS}
+    jobs = {PurePosixPath(name).parent for name in members if PurePosixPath(name).name in RESULT_FILES}
     jobs &= {folder.parent for folder in results}
     unread = dict(results)
     for name, data in members.items():
@@ -57,9 +61,9 @@ def wanted_members(
                 yield name, data, {}
             continue
         inner = path.relative_to(folder)
-        if any(_is_at(inner, f"{place}trajectory*.json") for place in _PLACES):
+        if any(_is_at(inner, f"{place}trajectory*.json") for place in _TRAJECTORY_FOLDERS):
             unread.pop(folder, None)
-            yield name, data, _judging(results[folder], inner) if path.name == TRAJECTORY else {}
+            yield name, data, _result_for(results[folder], inner) if path.name == TRAJECTORY_FILE else {}
     for folder, result in unread.items():
         agent = {"name": text_at(result, "agent_info.name")}
         empty = {"schema_version": "ATIF", "session_id": text_at(result, "id", "trial_name"), "agent": agent}
@@ -74,8 +78,8 @@ def packed(path: Path) -> bytes | None:
     if path.is_dir():
         folders = [path] if _result_file(path) else sorted(one for one in path.iterdir() if one.is_dir())
         pattern = "trajectory*.json"
-    elif path.name in (*RESULTS, TRAJECTORY):
-        folder, pattern = path.absolute().parent, TRAJECTORY
+    elif path.name in (*RESULT_FILES, TRAJECTORY_FILE):
+        folder, pattern = path.absolute().parent, TRAJECTORY_FILE
         folders = [folder.parent if folder.name == "agent" else folder]
         if folder.name == "agent" and folder.parent.parent.name == "steps" and not _result_file(folders[0]):
             folders = [folder.parents[2]]
@@ -84,11 +88,11 @@ def packed(path: Path) -> bytes | None:
     files: dict[str, Path] = {}
     for place, folder in enumerate(folders):
         if result := _result_file(folder):
-            found = [file for where in _PLACES for file in sorted(folder.glob(where + pattern))]
-            if path.name == TRAJECTORY and path.is_file():
+            found = [file for where in _TRAJECTORY_FOLDERS for file in sorted(folder.glob(where + pattern))]
+            if path.name == TRAJECTORY_FILE and path.is_file():
                 found = [path.absolute()]
             elif not found and not path.is_dir():
-                raise UsageError(f"{path}: {ALONE}")
+                raise UsageError(f"{path}: {RESULT_WITHOUT_TRAJECTORY}")
             name = folder.name or str(place)
             files |= {f"{name}/{file.relative_to(folder).as_posix()}": file for file in (result, *found)}
     if not files:
@@ -104,8 +108,8 @@ def _is_at(path: PurePosixPath, pattern: str) -> bool:
     return len(path.parts) == pattern.count("/") + 1 and path.match(pattern)
 
 
-def _judging(result: Record, trajectory: PurePosixPath) -> Record:
-    """In a trial of several steps, each has its own trajectory and its own reward."""
+def _result_for(result: Record, trajectory: PurePosixPath) -> Record:
+    """Returns the result that judges a trajectory. In a trial of several steps, each has its own reward."""
     if trajectory.parts[0] != "steps":
         return result
     name = trajectory.parts[1]
@@ -113,7 +117,7 @@ def _judging(result: Record, trajectory: PurePosixPath) -> Record:
     return {"trial_name": f"{text_at(result, 'trial_name')}, {name}", **next(steps, {})}
 
 
-def _result(data: bytes) -> Record:
+def _parse_result(data: bytes) -> Record:
     try:
         result = json.loads(data) if len(data) <= MAX_RESULT_BYTES else None
     except (ValueError, RecursionError):
@@ -122,13 +126,9 @@ def _result(data: bytes) -> Record:
 
 
 def _result_file(folder: Path) -> Path | None:
-    files = (folder / name for name in RESULTS)
+    files = (folder / name for name in RESULT_FILES)
     small = (file for file in files if file.is_file() and file.stat().st_size <= MAX_RESULT_BYTES)
-    return next((file for file in small if _result(file.read_bytes())), None)
-
-
-LABEL = "ATIF"
-_FAILED = ("extra.is_error", "extra.tool_result_is_error", "extra.tool_result_metadata.is_error")
+    return next((file for file in small if _parse_result(file.read_bytes())), None)
 
 
 def claims(item: object) -> bool:
@@ -141,7 +141,7 @@ def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
     for item in map(record, items):
         trajectory = {key: value for key, value in item.items() if key != RESULT_KEY}
         result = record(item.get(RESULT_KEY))
-        verdict, note = _judged(trajectory, result)
+        verdict, note = _verdict_and_note(trajectory, result)
         failure = (text_at(result, f"exception_info.exception_{part}") for part in ("type", "message"))
         steps = records(trajectory["steps"])
         times = (timestamp(step, "timestamp") for step in steps)
@@ -151,7 +151,7 @@ def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
         yield ImportedTrace(
             common.run_id(trajectory),
             LABEL,
-            tuple(_Reader(trajectory, "", None).spans()),
+            tuple(_TrajectoryReader(trajectory, "", None).spans()),
             name=text_at(result, "trial_name"),
             error=": ".join(filter(None, failure)) or None,
             task=text_of(next(copied, {}).get("message"))
@@ -164,23 +164,26 @@ def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
         )
 
 
-def _judged(trajectory: Record, result: Record) -> tuple[bool | None, str | None]:
+def _verdict_and_note(trajectory: Record, result: Record) -> tuple[bool | None, str | None]:
     """Returns the verdict and where it comes from. Rewards with other names than `reward` must agree."""
     if rewards := record(first(result, "verifier_result.rewards")):
         listed = ", ".join(f"{as_text(name)} as {as_text(value)}" for name, value in rewards.items())
         if result.get("reward_valid") is False:
             return None, f"The trial's result gives {listed}, but marks that as not valid."
         deciding = [rewards["reward"]] if "reward" in rewards else rewards.values()
-        verdicts = set(map(common.verdict_of, deciding))
+        verdicts = set(map(common.parse_verdict, deciding))
         return verdicts.pop() if len(verdicts) == 1 else None, f"The trial's result gives {listed}."
     reward = first(trajectory, "extra.reward", "final_metrics.extra.reward")
-    if common.grade_of(reward) is None:
+    if common.parse_grade(reward) is None:
         return None, None
-    return common.verdict_of(reward), f"The file gives reward as {reward}."
+    return common.parse_verdict(reward), f"The file gives reward as {reward}."
 
 
-class _Reader:
-    """One trajectory, under a row for its agent. Embedded ones go under the step that refers to them."""
+class _TrajectoryReader:
+    """Reads one trajectory into spans under its agent's.
+
+    An embedded one goes under the step that cites it.
+    """
 
     def __init__(self, trajectory: Record, prefix: str, parent: str | None) -> None:
         self._trajectory, self._prefix = trajectory, prefix
@@ -189,7 +192,7 @@ class _Reader:
             text_at(trajectory, "agent.name") or "agent",
             "agent",
             parent,
-            original=common.original(
+            original=common.encode_original(
                 {
                     key: value
                     for key, value in trajectory.items()
@@ -198,7 +201,7 @@ class _Reader:
             ),
         )
         self._transcript = Transcript(prefix, self._agent.id)
-        self._tools = tools_of(first(trajectory, "agent.tool_definitions"))
+        self._tools = parse_tools(first(trajectory, "agent.tool_definitions"))
         self._callers: dict[str, str] = {}
 
     def spans(self) -> list[Span]:
@@ -209,7 +212,9 @@ class _Reader:
         below: dict[str, list[Span]] = {}
         for place, inner in enumerate(records(self._trajectory.get("subagent_trajectories")), 1):
             caller = self._callers.get(text_at(inner, "trajectory_id", "session_id"), self._agent.id)
-            below.setdefault(caller, []).extend(_Reader(inner, f"{self._prefix}s{place}.", caller).spans())
+            below.setdefault(caller, []).extend(
+                _TrajectoryReader(inner, f"{self._prefix}s{place}.", caller).spans()
+            )
         own = [one for span in self._transcript.finish() for one in (span, *below.get(span.id, ()))]
         return [self._agent, *own, *below.get(self._agent.id, ())]
 
@@ -218,37 +223,38 @@ class _Reader:
         results = records(first(step, "observation.results"))
         copied = step.get("is_copied_context") is True
         if source == "agent":
-            calls = tuple(map(_call, records(step.get("tool_calls"))))
+            calls = tuple(map(_tool_call, records(step.get("tool_calls"))))
             message = Message("assistant", text, calls, reasoning=text_at(step, "reasoning_content"))
             if copied:
-                self._transcript.hear(message)
+                self._transcript.add_message(message)
             elif step.get("llm_call_count") == 0:
-                self._transcript.act(message)
+                self._transcript.add_calls(message)
             else:
                 self._reply(step, message)
-            self._observe(step, results, calls)
+            self._add_results(step, results, calls)
         elif first(step, "extra.context_management") and not copied:
-            self._manage(step, text, results)
+            self._add_context_management(step, text, results)
         else:
-            self._transcript.hear(Message("system" if source == "system" else "user", text))
-            self._observe(step, results, ())
+            self._transcript.add_message(Message("system" if source == "system" else "user", text))
+            self._add_results(step, results, ())
 
     def _reply(self, step: Record, message: Message) -> None:
         self._transcript.reply(
             message,
             text_at(step, "model_name") or text_at(self._trajectory, "agent.model_name"),
             tools=self._tools,
-            usage=usage_of(step.get("metrics")),
-            early_end=common.early_end(step.get("extra"), first(step, "metrics.extra")),
+            usage=parse_usage(step.get("metrics")),
+            early_end=common.early_finish_reason(step.get("extra"), first(step, "metrics.extra")),
             started=timestamp(step, "extra.invocation.start_timestamp", "timestamp"),
             ended=timestamp(step, "extra.invocation.end_timestamp"),
-            original=common.original(step),
+            original=common.encode_original(step),
         )
 
-    def _observe(self, step: Record, results: list[Record], calls: tuple[ToolCall, ...]) -> None:
-        """Results that name no call answer the calls that are left: one each, or one for the whole batch.
+    def _add_results(self, step: Record, results: list[Record], calls: tuple[ToolCall, ...]) -> None:
+        """Adds a step's results to the transcript.
 
-        Any other is the environment's.
+        Results that name no call answer the calls that are left: one each, or one for the whole batch. Any
+        other result is a message from the environment.
         """
         names = {call.id: call.name for call in calls}
         named = [text_at(result, "source_call_id") for result in results]
@@ -260,19 +266,22 @@ class _Reader:
             if not call_id and (call := next(in_turn, None)):
                 call_id = call.id
                 for other in batch:
-                    self._transcript.share(Message("tool", text, call_id=other.id, tool=other.name))
+                    self._transcript.share_result(Message("tool", text, call_id=other.id, tool=other.name))
             if call_id:
                 # Harbor's older converters mark the step, which then has one result.
                 marked = [result, step] if len(results) == 1 else [result]
                 failed = any(first(one, key) is True for one in marked for key in _FAILED)
                 answer = Message("tool", text, call_id=call_id, tool=names.get(call_id, ""))
-                span = self._transcript.hear(answer, failed)
+                span = self._transcript.add_message(answer, failed)
             elif text:
-                self._transcript.hear(Message("user", text))
-            self._refer(result, span or self._agent)
+                self._transcript.add_message(Message("user", text))
+            self._note_subagents(result, span or self._agent)
 
-    def _manage(self, step: Record, text: str, results: list[Record]) -> None:
-        """After a boundary of `replace`, the step's observation stands for all that came before."""
+    def _add_context_management(self, step: Record, text: str, results: list[Record]) -> None:
+        """Adds a step that manages the context.
+
+        After a `replace` boundary, its observation is the whole history.
+        """
         texts = [content for result in results if (content := text_of(result.get("content")))]
         replaces = text_at(step, "extra.context_management.boundary") == "replace"
         if replaces:
@@ -284,16 +293,16 @@ class _Reader:
             input=text,
             output="\n".join(texts) or None,
             started=timestamp(step, "timestamp"),
-            original=common.original(step),
+            original=common.encode_original(step),
         )
         for result in results:
-            self._refer(result, span)
+            self._note_subagents(result, span)
 
-    def _refer(self, result: Record, caller: Span) -> None:
+    def _note_subagents(self, result: Record, caller: Span) -> None:
         for reference in records(result.get("subagent_trajectory_ref")):
             self._callers[text_at(reference, "trajectory_id", "session_id")] = caller.id
 
 
-def _call(call: Record) -> ToolCall:
+def _tool_call(call: Record) -> ToolCall:
     name = text_at(call, "function_name")
     return ToolCall(name, text_at(call, "arguments") or "{}", text_at(call, "tool_call_id") or name)

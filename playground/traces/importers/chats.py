@@ -1,4 +1,4 @@
-"""A saved chat: a list of messages, bare or in a request or a benchmark's record, with any response."""
+"""Imports a saved chat: a list of messages, alone or in a request or a benchmark's record."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,17 +9,29 @@ from playground.errors import UsageError
 from playground.parsing.loose_json import Record, as_text, first, parsed, record, records, text_at, timestamp
 from playground.traces import limits
 from playground.traces.importers import common
-from playground.traces.messages import OpenCalls, Turn, is_message, reply_of, tools_of, turns_of
+from playground.traces.messages import OpenCalls, Turn, is_message, parse_reply, parse_tools, parse_turns
 from playground.traces.records import ImportedTrace, Span
-from playground.traces.usage import usage_in
+from playground.traces.usage import response_usage
 from storage.records import Message, ToolCall
 
 UNSENT = {role: f"{role.capitalize()} message" for role in ("system", "user", "assistant", "tool")}
 """The names of the rows for what came after the last reply, and so is in no prompt."""
 
+_LISTS = ("messages", "traj", "history", "conversation", "conversations", "trajectory", "input", "contents")
+_SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
+_MODELS = ("model", "modelId", "replay_config.agent.model.name", "info.config.model.model_name")
+_PLAIN = {"role", "content", "tool_calls", "tool_call_id", "name", "function_call"}
+_REQUEST_KEYS = {
+    *("messages", "input", "model", "tools", "tool_choice", "response_format", "stream", *_SYSTEM),
+    *("temperature", "top_p", "seed", "stop", "max_tokens", "max_completion_tokens", "max_output_tokens"),
+    *("other_conversations", "not_generated"),
+}
+_HOSTED = ("srvtoolu_", "mcptoolu_", "ws_", "fs_", "ci_", "ig_", "mcp_")
+_VERDICTS = ("reward", "reward_info.reward", "resolved", "success", "correct", "passed", "score")
+
 
 class Transcript:
-    """One conversation. Each prompt is taken to be all that came before it."""
+    """Builds the spans of one conversation. Each prompt is taken to be all that came before it."""
 
     def __init__(self, prefix: str = "", parent: str | None = None) -> None:
         self.spans: list[Span] = []
@@ -35,8 +47,8 @@ class Transcript:
         self.spans.append(span)
         return span
 
-    def hear(self, message: Message, failed: bool = False) -> Span | None:
-        """Any message that no call of this run wrote. For a result, gives the span of its call."""
+    def add_message(self, message: Message, failed: bool = False) -> Span | None:
+        """Adds a message that no model call of this run wrote. For a result, returns the span of its call."""
         self._history.append(message)
         place = self._waiting.take(message) if message.role == "tool" else None
         if place is None:
@@ -46,7 +58,7 @@ class Transcript:
         self.spans[place] = replace(self.spans[place], output=message.content, error=error)
         return self.spans[place]
 
-    def share(self, result: Message) -> None:
+    def share_result(self, result: Message) -> None:
         """Gives a call the result that it shares with another, which the history holds only once."""
         if (place := self._waiting.take(result)) is not None:
             self.spans[place] = replace(self.spans[place], output=result.content)
@@ -57,10 +69,12 @@ class Transcript:
         prompt = tuple(self._history)
         self.add(model or "model", kind="model", model=model, prompt=prompt, reply=message, **fields)
         self._unsent = []
-        self.act(message)
+        self.add_calls(message)
 
-    def act(self, message: Message) -> None:
-        """A message whose calls were made, whether a model wrote it or the agent's own code."""
+    def add_calls(self, message: Message) -> None:
+        """Adds a message and a span for each of its tool calls, whether a model or the agent's code
+        wrote it.
+        """
         self._history.append(message)
         opened: list[tuple[ToolCall, int]] = []
         for call in message.calls:
@@ -72,42 +86,32 @@ class Transcript:
         self._history = list(kept)
 
     def finish(self) -> list[Span]:
-        """Also before the history is replaced, which would lose what no prompt has held yet."""
+        """Adds spans for the messages that no prompt has held, and returns all the spans.
+
+        Call it before the history is replaced too, or those messages would be lost.
+        """
         for message in self._unsent:
             self.add(UNSENT[message.role], kind="part", output=message.content)
         self._unsent = []
         return self.spans
 
 
-_LISTS = ("messages", "traj", "history", "conversation", "conversations", "trajectory", "input", "contents")
-_SYSTEM = ("system", "instructions", "system_instruction", "systemInstruction")
-_MODELS = ("model", "modelId", "replay_config.agent.model.name", "info.config.model.model_name")
-_PLAIN = {"role", "content", "tool_calls", "tool_call_id", "name", "function_call"}
-_REQUEST_KEYS = {
-    *("messages", "input", "model", "tools", "tool_choice", "response_format", "stream", *_SYSTEM),
-    *("temperature", "top_p", "seed", "stop", "max_tokens", "max_completion_tokens", "max_output_tokens"),
-    *("other_conversations", "not_generated"),
-}
-_HOSTED = ("srvtoolu_", "mcptoolu_", "ws_", "fs_", "ci_", "ig_", "mcp_")
-_VERDICTS = ("reward", "reward_info.reward", "resolved", "success", "correct", "passed", "score")
-
-
 def request_in(item: object) -> Record:
-    """The request, with its messages under `messages`. Empty if the item is no chat."""
+    """Returns the request, with its messages under `messages`. It is empty if the item is not a chat."""
     holder = {"messages": item} if isinstance(item, list) else record(item)
     request = record(first(holder, "request.body", "request", "body", "params")) or holder
     for key in _LISTS:
         listed = request.get(key)
         if isinstance(listed, list) and any(map(is_message, listed)):
             return request | {"messages": listed}
-    if isinstance(request.get("input"), str) and reply_of(record(holder.get("response"))):
+    if isinstance(request.get("input"), str) and parse_reply(record(holder.get("response"))):
         return request | {"messages": [{"role": "user", "content": request["input"]}]}
     # A trial that crashed before its first message still counts among the others.
     return request | {"messages": []} if request.get("traj") == [] else {}
 
 
 def read_all(items: Sequence[object], source: str) -> Iterator[ImportedTrace]:
-    """Equal chats in one file are separate samples, unless they are named as one task and trial."""
+    """Reads each chat as a run. Equal chats are separate samples, unless named as one task and trial."""
     runs = [read(item, source) for item in items]
     has_calls = any(span.kind == "model" for run in runs for span in run.spans)
     has_outcome = any(run.error or run.verdict_note for run in runs)
@@ -127,23 +131,25 @@ def read(item: object, source: str) -> ImportedTrace:
     response = record(first(holder, "response.body", "response")) or (holder if "choices" in holder else {})
     spans = []
     for place, other in enumerate(records(holder.get("other_conversations")), 1):
-        spans += _spans(request_in(other), {}, f"{place}.")
-    own = _spans(request, response, "")
+        spans += _chat_spans(request_in(other), {}, f"{place}.")
+    own = _chat_spans(request, response, "")
     # The record's own fields, such as a benchmark's goal and reward, stay with its first row.
     if own and (rest := {key: value for key, value in holder.items() if key not in (*_LISTS, "tools")}):
         kept = {"record": rest, "reply": parsed(own[0].original.decode()) or None}
-        own[0] = replace(own[0], original=common.original(kept))
-    graded = next((key for key in _VERDICTS if common.grade_of(first(holder, key)) is not None), "")
+        own[0] = replace(own[0], original=common.encode_original(kept))
+    graded = next((key for key in _VERDICTS if common.parse_grade(first(holder, key)) is not None), "")
     return ImportedTrace(
         common.run_id(item),
         source,
         (*spans, *own),
-        name=_name(holder),
-        task="" if any(span.kind == "model" for span in own) else common.asked(request) or _name(holder),
-        answer=text_at(holder, "info.submission") or _answer(own),
-        error=_error(holder) or text_at(response, "error.message") or None,
+        name=_run_name(holder),
+        task=""
+        if any(span.kind == "model" for span in own)
+        else common.extract_task(request) or _run_name(holder),
+        answer=text_at(holder, "info.submission") or _hosted_answer(own),
+        error=_run_error(holder) or text_at(response, "error.message") or None,
         expected=text_at(holder, "expected", "expected_answer", "target", "ideal") or None,
-        verdict=common.verdict_of(first(holder, graded)),
+        verdict=common.parse_verdict(first(holder, graded)),
         verdict_note=f"The file gives {graded} as {text_at(holder, graded)}." if graded else None,
         created=timestamp(holder, "created_at", "created", "timestamp") or timestamp(response, "created"),
     )
@@ -157,21 +163,21 @@ def _is_bare_request(item: object) -> bool:
     return all(asks) and request.keys() <= _REQUEST_KEYS
 
 
-def _spans(request: Record, response: Record, prefix: str) -> list[Span]:
+def _chat_spans(request: Record, response: Record, prefix: str) -> list[Span]:
     listed = request.get("messages", [])
     limits.check_records(len(listed), "messages")
-    turns = turns_of({"system": first(request, *_SYSTEM), "messages": listed})
-    answer = [turn for turn in turns_of(response) if turn.message.role in ("assistant", "tool")]
+    turns = parse_turns({"system": first(request, *_SYSTEM), "messages": listed})
+    answer = [turn for turn in parse_turns(response) if turn.message.role in ("assistant", "tool")]
     if answer and turns and answer[0].message == turns[-1].message:
         turns.pop()
     turns += [replace(turn, sources=(response,)) for turn in answer]
     given = request.get("not_generated")
     examples = {place for place in given if isinstance(place, int)} if isinstance(given, list) else set()
-    tools, sampling, transcript = tools_of(request), common.sampling_of(request), Transcript(prefix)
+    tools, sampling, transcript = parse_tools(request), common.parse_sampling(request), Transcript(prefix)
     for place, turn in enumerate(turns):
         source = turn.sources[0]
         if turn.message.role != "assistant" or place in examples or source.get("is_demo") is True:
-            transcript.hear(turn.message, turn.failed)
+            transcript.add_message(turn.message, turn.failed)
             continue
         billed = record(first(source, "extra.response")) or source
         model = text_at(billed, "model", "modelVersion", "model_version") or text_at(request, *_MODELS)
@@ -180,15 +186,17 @@ def _spans(request: Record, response: Record, prefix: str) -> list[Span]:
             model,
             tools=tools,
             sampling=sampling,
-            usage=usage_in(billed, model),
-            early_end=common.early_end(billed),
-            original=b"" if _is_plain(turn) else common.original(turn.sources),
+            usage=response_usage(billed, model),
+            early_end=common.early_finish_reason(billed),
+            original=b"" if _is_plain(turn) else common.encode_original(turn.sources),
         )
     return transcript.finish()
 
 
-def _answer(spans: list[Span]) -> str | None:
-    """A provider's own tools run inside a reply, so one with such calls can still be the last word."""
+def _hosted_answer(spans: list[Span]) -> str | None:
+    """Returns the last reply's text if its only calls are of the provider's own tools, which run
+    inside it.
+    """
     reply = next((span.reply for span in reversed(spans) if span.kind == "model"), None)
     if reply is None:
         return ""
@@ -205,14 +213,14 @@ def _is_plain(turn: Turn) -> bool:
     )
 
 
-def _name(holder: Record) -> str:
+def _run_name(holder: Record) -> str:
     if (task := first(holder, "task_id")) is None:
         return text_at(holder, "instance_id", "custom_id", "title")
     trial = text_at(holder, "trial")
     return f"Task {as_text(task)}" + f", trial {trial}" * bool(trial)
 
 
-def _error(holder: Record) -> str:
+def _run_error(holder: Record) -> str:
     status = text_at(holder, "info.exit_status")
     if status and not status.lower().startswith("submitted"):
         return f"The agent ended with the status {status}."

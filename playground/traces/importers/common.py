@@ -1,11 +1,12 @@
-"""What several formats record in much the same way."""
+"""Reads the fields that several formats record in much the same way."""
 
 import json
 from collections.abc import Sequence
 
 from playground.models import finish_reasons
 from playground.parsing.loose_json import Record, as_text, count, first, number, parsed, record
-from playground.traces.messages import final_text, messages_of, reply_of, text_of
+from playground.traces.message_blocks import text_of
+from playground.traces.messages import final_text, parse_messages, parse_reply
 from playground.traces.otlp import payloads
 from storage.records import Message, Sampling, digest
 
@@ -34,11 +35,11 @@ def span_id(text: str) -> str:
     return text.replace("%", "%25").replace("/", "%2F")
 
 
-def original(source: object) -> bytes:
+def encode_original(source: object) -> bytes:
     return json.dumps(source, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
-def sampling_of(settings: object) -> Sampling:
+def parse_sampling(settings: object) -> Sampling:
     stop = first(settings, "stop", "stop_sequences", "stop_seqs") or []
     return Sampling(
         temperature=number(settings, "temperature") or 0.0,
@@ -48,8 +49,8 @@ def sampling_of(settings: object) -> Sampling:
     )
 
 
-def early_end(*sources: object) -> str:
-    """Returns the finish reason if it says that the reply is not whole.
+def early_finish_reason(*sources: object) -> str:
+    """Returns the finish reason if it says that the reply was cut short, or else "".
 
     A source is a reason, a response or a message, or a list of those, in which only the first choice counts.
     """
@@ -61,78 +62,80 @@ def early_end(*sources: object) -> str:
         if isinstance(source, dict):
             reasons = (first(source, key) for key in _FINISH_REASONS)
             inner = (source[key] for key in _FINISH_HOLDERS if _has_fields(source.get(key)))
-            if reason := early_end(*(reason for reason in reasons if isinstance(reason, str)), *inner):
+            if reason := early_finish_reason(
+                *(reason for reason in reasons if isinstance(reason, str)), *inner
+            ):
                 return reason
     return ""
 
 
 def _has_fields(value: object) -> bool:
-    """A text, or a list of texts, is a reply and not a finish reason."""
+    """Whether the value is an object or a list of them. A text there is a reply, not a finish reason."""
     while isinstance(value, list) and value:
         value = value[0]
     return isinstance(value, dict)
 
 
-def grade_of(value: object) -> float | None:
+def parse_grade(value: object) -> float | None:
     """Reads a reward or a score, which some writers give as text."""
     if isinstance(value, str):
         value = _GRADES.get(value.strip().lower(), value.strip())
     return float(value) if isinstance(value, bool) else number({"grade": value}, "grade")
 
 
-def verdict_of(value: object) -> bool | None:
-    """Only full marks and none: where between them a pass lies is not in the file."""
-    return bool(grade) if (grade := grade_of(value)) in (0, 1) else None
+def parse_verdict(value: object) -> bool | None:
+    """Reads a grade of 1 as right and 0 as wrong. The file does not say where a pass lies between them."""
+    return bool(grade) if (grade := parse_grade(value)) in (0, 1) else None
 
 
-def prompt_of(given: object) -> tuple[Message, ...]:
-    """What a traced model call was given, which may be plain text."""
-    if messages := messages_of(given):
+def extract_prompt(given: object) -> tuple[Message, ...]:
+    """Returns the messages in a traced model call's input, which may be plain text."""
+    if messages := parse_messages(given):
         return messages
     text = given if isinstance(given, str) else first(given, "prompt", "prompts", "input")
     text = text[0] if isinstance(text, list) and text else text
     return (Message("user", text),) if text and isinstance(text, str) else ()
 
 
-def said(returned: object) -> Message | None:
-    """What a traced model call returned, which may be plain text or the model's own JSON."""
+def extract_reply(returned: object) -> Message | None:
+    """Returns the reply in a traced model call's output, which may be plain text or the model's own JSON."""
     if returned is None or returned == "" or returned == {}:
         return None
-    if reply := reply_of(returned):
+    if reply := parse_reply(returned):
         return reply
-    return Message("assistant", as_text(_only(returned, _ANSWERS)))
+    return Message("assistant", as_text(_unwrap_single_key(returned, _ANSWERS)))
 
 
-def gap_of(prompt: Sequence[Message], has_outcome: bool, setting: str) -> str:
+def describe_gap(prompt: Sequence[Message], has_outcome: bool, setting: str) -> str:
     if prompt and has_outcome:
         return ""
     missing = "reply" if prompt else "prompt" if has_outcome else "prompt or reply"
     return f"The file has no {missing} for this call. {setting}"
 
 
-def asked(given: object) -> str:
-    """The task in what an agent was given, or nothing if its first prompt tells it better."""
+def extract_task(given: object) -> str:
+    """Returns the task in an agent's input, or "" if its first prompt will tell it better."""
     given = parsed(given)
-    users = [message.content for message in messages_of(given) if message.role == "user"]
+    users = [message.content for message in parse_messages(given) if message.role == "user"]
     task = users[-1] if users else first(given, *_QUESTIONS) if isinstance(given, dict) else given
     return as_text(task) if isinstance(task, str) else ""
 
 
-def answered(returned: object) -> str | None:
+def extract_answer(returned: object) -> str | None:
     if (text := final_text(returned)) is not None:
         return text or None
     if "structured_response" in record(parsed(returned)):
-        return payloads.made(returned, strict=True)
-    if messages := messages_of(returned):
+        return payloads.unwrap_output(returned, strict=True)
+    if messages := parse_messages(returned):
         replies = [message.content for message in messages if message.role == "assistant"]
         return replies[-1] or None if replies else None
-    return payloads.made(text_of(parsed(returned)), strict=True)
+    return payloads.unwrap_output(text_of(parsed(returned)), strict=True)
 
 
-def result_of(returned: object) -> tuple[str | None, Message | None]:
+def extract_result(returned: object) -> tuple[str | None, Message | None]:
     """The text that a traced tool gave, and its message if it returned one, as LangChain's tools do."""
-    value = _only(parsed(returned), ("output",))
-    messages = messages_of(value)
+    value = _unwrap_single_key(parsed(returned), ("output",))
+    messages = parse_messages(value)
     if len(messages) == 1 and messages[0].role == "tool":
         return messages[0].content, messages[0]
     blocks = first(value, "content")
@@ -143,16 +146,16 @@ def result_of(returned: object) -> tuple[str | None, Message | None]:
     return as_text(returned) if value is returned else text_of(value), None
 
 
-def arguments_of(given: object) -> str:
-    """Tracers wrap a tool's arguments as `input`, or as Python's `args` and `kwargs`."""
+def extract_arguments(given: object) -> str:
+    """Returns a tool's arguments, which tracers wrap as `input`, or as Python's `args` and `kwargs`."""
     fields: Record = record(parsed(given))
     if fields.keys() == {"args", "kwargs"} and not fields["args"]:
         return as_text(fields["kwargs"])
-    inner = parsed(_only(fields, ("input",)))
+    inner = parsed(_unwrap_single_key(fields, ("input",)))
     return as_text(inner if inner is not fields and isinstance(inner, dict) else given)
 
 
-def _only(value: object, keys: tuple[str, ...]) -> object:
+def _unwrap_single_key(value: object, keys: tuple[str, ...]) -> object:
     """What an object holds under its only key, if that is one of these."""
     if isinstance(value, dict) and len(value) == 1 and next(iter(value)) in keys:
         return next(iter(value.values()))

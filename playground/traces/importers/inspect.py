@@ -8,9 +8,10 @@ from playground.errors import UsageError
 from playground.parsing.loose_json import Record, as_text, count, first, record, records, text_at, timestamp
 from playground.traces import limits
 from playground.traces.importers import chats, common
-from playground.traces.messages import messages_of, reply_of, text_of, tools_of
+from playground.traces.message_blocks import text_of
+from playground.traces.messages import parse_messages, parse_reply, parse_tools
 from playground.traces.records import ImportedTrace, Kind, Span
-from playground.traces.usage import usage_in
+from playground.traces.usage import response_usage
 from storage.records import Message
 
 LABEL = "Inspect"
@@ -25,8 +26,8 @@ def is_archive(members: Mapping[str, bytes]) -> bool:
     return _HEADERS[1] in members or (_HEADERS[0] in members and any(map(_is_sample, members)))
 
 
-def log_of(members: Mapping[str, bytes], parse: Callable[[bytes], list[Any]]) -> Record:
-    """An `.eval` archive as the same log in `.json` would be."""
+def archive_to_log(members: Mapping[str, bytes], parse: Callable[[bytes], list[Any]]) -> Record:
+    """Converts an `.eval` archive to what the same log in `.json` would hold."""
     names = sorted(filter(_is_sample, members), key=lambda name: (len(name), name))
     if any(name.endswith("/sample.json") for name in names):
         raise UsageError(
@@ -53,16 +54,16 @@ def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
                 + (f"Its task failed: {cause[:300]}" if cause else "Run the task without --no-log-samples.")
             )
         for sample in samples:
-            yield _run(log, sample)
+            yield _read_sample(log, sample)
 
 
-def _run(log: Record, stored: Record) -> ImportedTrace:
-    sample = _resolved(stored, record(stored.get("attachments")))
-    spans = _Events(sample).spans()
+def _read_sample(log: Record, stored: Record) -> ImportedTrace:
+    sample = _resolve_attachments(stored, record(stored.get("attachments")))
+    spans = _EventReader(sample).spans()
     if not any(span.kind == "model" for span in spans):
         chat = {"messages": sample.get("messages"), "model": text_at(log, "eval.model")}
         spans = list(chats.read(chat, LABEL).spans) if chats.request_in(chat) else spans
-    task, target, reply = sample.get("input"), sample.get("target"), reply_of(sample.get("output"))
+    task, target, reply = sample.get("input"), sample.get("target"), parse_reply(sample.get("output"))
     targets = list(filter(None, map(as_text, target if isinstance(target, list) else [target])))
     scores = record(sample.get("scores")) or ({"score": sample["score"]} if sample.get("score") else {})
     grades = [first(score, "value") for score in scores.values()]
@@ -76,7 +77,7 @@ def _run(log: Record, stored: Record) -> ImportedTrace:
         LABEL,
         tuple(spans),
         name=f"{text_at(log, 'eval.task')}, sample {text_at(sample, 'id')}{epoch}",
-        task=as_text(task) if isinstance(task, str) else common.asked(task),
+        task=as_text(task) if isinstance(task, str) else common.extract_task(task),
         answer=text_at(sample, "output.completion") or (reply.content if reply else "") or None,
         error=text_at(sample, "error.message") or limit or None,
         expected=next(iter(targets), None),
@@ -88,30 +89,34 @@ def _run(log: Record, stored: Record) -> ImportedTrace:
 
 
 def _verdict(grade: object) -> bool | None:
-    return _GRADES.get(as_text(grade).lower(), common.verdict_of(grade))
+    return _GRADES.get(as_text(grade).lower(), common.parse_verdict(grade))
 
 
-def _resolved(value: Any, attachments: Record) -> Any:
-    """Long texts are stored once, and referred to."""
+def _resolve_attachments(value: Any, attachments: Record) -> Any:
+    """Puts back the long texts that a log stores once and refers to."""
     if isinstance(value, str):
         scheme, _, key = (
             value.partition("://") if value.startswith(("attachment://", "tc://")) else ("", "", "")
         )
         return as_text(attachments.get(key, value)) if scheme else value
     if isinstance(value, list):
-        return [_resolved(item, attachments) for item in value]
+        return [_resolve_attachments(item, attachments) for item in value]
     if isinstance(value, dict):
-        return {key: _resolved(item, attachments) for key, item in value.items() if key != "attachments"}
+        return {
+            key: _resolve_attachments(item, attachments)
+            for key, item in value.items()
+            if key != "attachments"
+        }
     return value
 
 
-class _Events:
-    """A sample's transcript. Newer logs nest by span ids; older ones by `step` events and inner lists."""
+class _EventReader:
+    """Reads a sample's events. Newer logs nest by span ids; older ones by `step` events and inner lists."""
 
     def __init__(self, sample: Record) -> None:
         self._events = records(first(sample, "events", "transcript.events"))
         pool = records(first(sample, "events_data.messages", "message_pool"))
-        self._pool = [messages_of([message]) for message in pool]
+        self._pool = [parse_messages([message]) for message in pool]
         self._spans: dict[str, Span] = {}
         self._sent = 0
 
@@ -133,22 +138,22 @@ class _Events:
             own = f"e{len(self._spans)}"
             if kind == "span_begin":
                 own, parent = _id(event, "id") or own, _id(event, "parent_id") or steps[-1]
-                self._spans[own] = _frame(own, parent, event)
+                self._spans[own] = _container_span(own, parent, event)
             elif kind == "span_end":
                 self._end(_id(event, "id"), time)
             elif kind == "step" and event.get("action") == "begin":
-                self._spans[own] = _frame(own, steps[-1], event)
+                self._spans[own] = _container_span(own, steps[-1], event)
                 steps.append(own)
             elif kind == "step" and len(steps) > 1:
                 self._end(steps.pop(), time)
             elif kind in ("model", "tool", "subtask", "compaction"):
-                self._work(event, own, _id(event, "span_id") or steps[-1])
+                self._add_event(event, own, _id(event, "span_id") or steps[-1])
 
     def _end(self, own: str | None, time: float | None) -> None:
         if own in self._spans:
             self._spans[own] = replace(self._spans[own], ended=time)
 
-    def _work(self, event: Record, own: str, parent: str | None) -> None:
+    def _add_event(self, event: Record, own: str, parent: str | None) -> None:
         kind = event["event"]
         span = Span(
             own,
@@ -158,7 +163,7 @@ class _Events:
             timestamp(event, "timestamp"),
             timestamp(event, "completed"),
             text_at(event, "error.message", "error") or None,
-            original=common.original({key: value for key, value in event.items() if key not in _BULK}),
+            original=common.encode_original({key: value for key, value in event.items() if key not in _BULK}),
         )
         if kind == "model":
             span = self._model(span, event)
@@ -180,7 +185,7 @@ class _Events:
 
     def _model(self, span: Span, event: Record) -> Span:
         output, prompt = record(event.get("output")), self._prompt(event)
-        reply, error = reply_of(output), span.error or text_at(output, "error") or None
+        reply, error = parse_reply(output), span.error or text_at(output, "error") or None
         return replace(
             span,
             name=text_at(event, "model"),
@@ -189,17 +194,17 @@ class _Events:
             error=error,
             prompt=prompt,
             reply=None if error else reply,
-            tools=tools_of(event.get("tools")),
-            sampling=common.sampling_of(event.get("config")),
-            usage=usage_in(output, text_at(event, "model")),
-            early_end=common.early_end(output),
+            tools=parse_tools(event.get("tools")),
+            sampling=common.parse_sampling(event.get("config")),
+            usage=response_usage(output, text_at(event, "model")),
+            early_end=common.early_finish_reason(output),
         )
 
     def _prompt(self, event: Record) -> tuple[Message, ...]:
-        """Newer logs give ranges of a pool of messages, with the end left out."""
+        """Returns a call's prompt. Newer logs give it as half-open ranges of a pool of messages."""
         ranges = event.get("input_refs")
         if not ranges or not isinstance(ranges, list):
-            return messages_of(event.get("input"))
+            return parse_messages(event.get("input"))
         prompt: list[Message] = []
         for ends in ranges:
             if not (isinstance(ends, list) and len(ends) == 2 and all(isinstance(end, int) for end in ends)):
@@ -215,7 +220,7 @@ def _id(event: Record, key: str) -> str | None:
     return f"s{common.span_id(name)}" if (name := text_at(event, key)) else None
 
 
-def _frame(own: str, parent: str | None, event: Record) -> Span:
+def _container_span(own: str, parent: str | None, event: Record) -> Span:
     kind = text_at(event, "type")
     name = f"scorer {text_at(event, 'name')}" if kind == "scorer" else text_at(event, "name")
     return Span(own, name, _KINDS.get(kind, "other"), parent, timestamp(event, "timestamp"))

@@ -19,9 +19,10 @@ from playground.parsing.loose_json import (
 )
 from playground.traces import limits
 from playground.traces.importers import common
-from playground.traces.messages import text_of, tools_of
-from playground.traces.records import ImportedTrace, Kind, Span, signal_in
-from playground.traces.usage import Counts, normalised, usage_in, usage_of
+from playground.traces.message_blocks import text_of
+from playground.traces.messages import parse_tools
+from playground.traces.records import ImportedTrace, Kind, Span, parse_signal
+from playground.traces.usage import Counts, normalise_usage, parse_usage, response_usage
 from storage.records import Message, Usage
 
 LABEL = "Langfuse"
@@ -55,10 +56,10 @@ def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
             key = text_at(trace, "id") or text_at(one, *_TRACE)
             traces[key] = trace or traces.get(key, {})
             # The download lists each twice, and the copy inside the trace may lack its input and output.
-            known = observed.setdefault(key, {}).setdefault(text_at(one, "id"), {})
-            known.update((name, value) for name, value in one.items() if value is not None)
+            merged = observed.setdefault(key, {}).setdefault(text_at(one, "id"), {})
+            merged.update((name, value) for name, value in one.items() if value is not None)
     for key, trace in traces.items():
-        yield _run(trace, list(observed[key].values()))
+        yield _read_trace(trace, list(observed[key].values()))
 
 
 def _observations(item: object) -> list[Record]:
@@ -77,7 +78,7 @@ def _is_bare_trace(item: object) -> bool:
     )
 
 
-def _run(trace: Record, observations: list[Record]) -> ImportedTrace:
+def _read_trace(trace: Record, observations: list[Record]) -> ImportedTrace:
     limits.check_records(len(observations), "observations")
     observations.sort(key=lambda one: (timestamp(one, *_START) or 0, text_at(one, "id")))
     scores = records(trace.get("scores"))
@@ -88,15 +89,15 @@ def _run(trace: Record, observations: list[Record]) -> ImportedTrace:
         LABEL,
         tuple(map(_span, observations)),
         name=text_at(trace, "name"),
-        task=common.asked(_value(trace, "input")),
-        answer=common.answered(_value(trace, "output")),
+        task=common.extract_task(_value(trace, "input")),
+        answer=common.extract_answer(_value(trace, "output")),
         verdict_note=f"Langfuse gives {', '.join(notes)}." if notes else None,
         created=timestamp(trace, "timestamp"),
     )
 
 
 def _value(holder: Record, key: str) -> Any:
-    """The download holds JSON as text, sometimes twice over."""
+    """Returns a field's value. The download holds JSON as text, sometimes encoded twice."""
     value = holder.get(key)
     if isinstance(value, str) and (value.startswith('"') or value == "null"):
         try:
@@ -120,26 +121,28 @@ def _span(one: Record) -> Span:
         common.span_id(parent) or None,
         timestamp(one, *_START),
         timestamp(one, "endTime", "end_time"),
-        failure if text_at(one, "level") == "ERROR" or signal_in(status) else None,
+        failure if text_at(one, "level") == "ERROR" or parse_signal(status) else None,
         scope=text_at(parsed(metadata.get("scope")), "name"),
-        original=common.original(one),
+        original=common.encode_original(one),
     )
     if span.kind == "model":
         return _generation(span, one, metadata, attributes)
-    output, message = common.result_of(returned)
+    output, message = common.extract_result(returned)
     # Older handlers for LangChain record a tool as a plain span, which returns the tool's message.
     if span.kind == "tool" or (message and message.tool == span.name and "lc" in record(parsed(returned))):
         return replace(
             span,
             kind="tool",
             name=text_at(attributes, "gen_ai.tool.name", "ai.toolCall.name", "tool.name") or span.name,
-            input=common.arguments_of(given),
+            input=common.extract_arguments(given),
             output=output,
             call_id=message.call_id
             if message
             else text_at(attributes, "gen_ai.tool.call.id", "ai.toolCall.id"),
         )
-    span = replace(span, input=common.asked(given) or text_of(given), output=common.answered(returned))
+    span = replace(
+        span, input=common.extract_task(given) or text_of(given), output=common.extract_answer(returned)
+    )
     if agent := text_at(attributes, "gen_ai.agent.name"):
         return replace(span, kind="agent", name=agent)
     is_node = text_at(metadata, "langgraph_node") == span.name and text_at(one, "level") != "DEBUG"
@@ -150,12 +153,14 @@ def _generation(span: Span, one: Record, metadata: Record, attributes: Record) -
     given, returned = _value(one, "input"), _value(one, "output")
     listed = parsed(given)
     offered = [entry["content"] for entry in records(listed) if _is_definition(entry)]
-    prompt = common.prompt_of(_mended(listed) if isinstance(listed, list) and records(listed) else given)
+    prompt = common.extract_prompt(
+        _repair_roles(listed) if isinstance(listed, list) and records(listed) else given
+    )
     system = text_of(parsed(attributes.get("gen_ai.system_instructions")))
     system = system or text_at(parsed(returned), "instructions")
     if prompt and system and prompt[0].role not in ("system", "tool"):
         prompt = (Message("system", system), *prompt)
-    reply = common.said(returned)
+    reply = common.extract_reply(returned)
     model = text_at(one, "model", "providedModelName", "provided_model_name")
     reasons = first(
         attributes, "gen_ai.response.finish_reasons", "llm.finish_reason", "ai.response.finishReason"
@@ -166,25 +171,27 @@ def _generation(span: Span, one: Record, metadata: Record, attributes: Record) -
         model=model,
         prompt=prompt,
         reply=reply,
-        tools=tools_of(offered)
-        or tools_of(record(listed))
-        or tools_of(first(metadata, "tools") or first(attributes, "gen_ai.tool.definitions"))
-        or tools_of(record(parsed(returned)).get("tools")),
-        sampling=common.sampling_of(parsed(first(one, "modelParameters", "model_parameters"))),
+        tools=parse_tools(offered)
+        or parse_tools(record(listed))
+        or parse_tools(first(metadata, "tools") or first(attributes, "gen_ai.tool.definitions"))
+        or parse_tools(record(parsed(returned)).get("tools")),
+        sampling=common.parse_sampling(parsed(first(one, "modelParameters", "model_parameters"))),
         usage=_usage(one, model, response),
-        early_end=common.early_end(reasons, record(response), *records(response)),
-        gap=common.gap_of(prompt, bool(reply or span.error), _SETTING),
+        early_end=common.early_finish_reason(reasons, record(response), *records(response)),
+        gap=common.describe_gap(prompt, bool(reply or span.error), _SETTING),
     )
 
 
 def _is_definition(entry: object) -> bool:
-    """The handler for LangChain appends the offered tools to the prompt, as if they were results."""
+    """Whether an entry is an offered tool, which LangChain's handler appends to the prompt like a result."""
     content = record(first(entry, "content"))
-    return first(entry, "role") == "tool" and not first(entry, "tool_call_id") and bool(tools_of(content))
+    return first(entry, "role") == "tool" and not first(entry, "tool_call_id") and bool(parse_tools(content))
 
 
-def _mended(entries: list[Any]) -> list[Any]:
-    """The same handler gives a result its tool's name for a role."""
+def _repair_roles(entries: list[Any]) -> list[Any]:
+    """Drops the offered tools, and repairs the results to which LangChain's handler gave a tool's
+    name as role.
+    """
     called = {
         text_at(call, "function.name", "name")
         for one in entries
@@ -201,17 +208,20 @@ def _mended(entries: list[Any]) -> list[Any]:
 def _usage(one: Record, model: str, response: object) -> Usage | None:
     details = record(parsed(first(one, "usageDetails", "usage_details")))
     usage = (
-        usage_of(details, model) if "prompt_tokens" in details else normalised(_counts(one, details), model)
+        parse_usage(details, model)
+        if "prompt_tokens" in details
+        else normalise_usage(_counts(one, details), model)
     )
-    usage = usage or usage_in(response, model)
+    usage = usage or response_usage(response, model)
     cost = number(one, "costDetails.total", "cost_details.total", "totalCost", "calculatedTotalCost")
     return usage and replace(usage, cost=cost or usage.cost)
 
 
 def _counts(one: Record, details: Record) -> Counts:
-    """Langfuse's kinds of usage do not overlap: the input is the sum of those with `input` in their names.
+    """Reads Langfuse's usage details.
 
-    A kind that it passed on from OpenTelemetry, with `details.` in its name, is part of another all the same.
+    Its kinds of usage do not overlap: the input is the sum of those with `input` in their names. A kind that
+    it passed on from OpenTelemetry, with `details.` in its name, is part of another all the same.
     """
     counts = {name.lower(): count(details, name) or 0 for name in details}
     total = counts.pop("total", None)

@@ -11,7 +11,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from playground.parsing.loose_json import Record, as_text, parsed
-from playground.traces.message_blocks import respelt
+from playground.traces.message_blocks import normalise_call
 from playground.traces.records import Kind, Outcome
 from storage.records import Message, Sampling, ToolCall, ToolSchema, Usage
 
@@ -20,9 +20,15 @@ Item = dict[str, str]
 MAX_NUMBER = 1e13
 """Counts are summed in SQLite's 64 bits."""
 
+ROLES: dict[str, Literal["system", "user", "assistant", "tool"]] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("assistant", "ai", "model", "chatbot", "tool-call"), "assistant"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+}
+
 
 class Fields(TypedDict, total=False):
-    """Those of a `Span`. None and empty values leave the field to the next convention."""
+    """The fields of a `Span` that one convention found. None and empty values are left to the next one."""
 
     name: str
     kind: Kind | None
@@ -35,7 +41,7 @@ class Fields(TypedDict, total=False):
     prompt: tuple[Message, ...]
     reply: Message | None
     tools: tuple[ToolSchema, ...]
-    sampling: Sampling | None
+    build_sampling: Sampling | None
     usage: Usage | None
     early_end: str
     response_id: str
@@ -50,14 +56,14 @@ class Attributes:
         for pair in pairs:
             held, key = pair.value, pair.key
             value = held.string_value
-            if place := _place(key):
+            if place := _split_indexed_key(key):
                 name, index, rest = place
                 items = self.lists[name]
                 if index not in items:
                     items[index] = {}
-                items[index][rest] = value or as_text(_plain(held))
+                items[index][rest] = value or as_text(_plain_value(held))
             else:
-                self.values[key] = value or _plain(held)
+                self.values[key] = value or _plain_value(held)
 
     def get(self, *keys: str) -> Any:
         for key in keys:
@@ -96,7 +102,9 @@ class Event:
     attributes: Attributes
 
 
-class Recorded(Attributes):
+class RecordedSpan(Attributes):
+    """One OTLP span as it was sent, with its attributes and events decoded."""
+
     def __init__(self, original: bytes) -> None:
         scoped = ResourceSpans.FromString(original).scope_spans[0]
         self.source = span = scoped.spans[0]
@@ -110,7 +118,7 @@ class Recorded(Attributes):
         self.dropped = span.dropped_attributes_count
         self.dropped_events = span.dropped_events_count
         self.families = _families((*self.values, *self.lists))
-        """The first words of its keys, so that a convention can pass over the spans of others quickly."""
+        """The first words of its keys, so that a convention can quickly skip the spans of others."""
 
 
 def as_number(value: object) -> float | None:
@@ -124,11 +132,11 @@ def as_number(value: object) -> float | None:
     return number if 0 <= number < MAX_NUMBER else None
 
 
-def nested(item: Item, name: str) -> list[Item]:
+def nested_items(item: Item, name: str) -> list[Item]:
     """A flattened list inside an item."""
     items: dict[int, Item] = {}
     for key, value in item.items():
-        if key.startswith(name) and (place := _place(key)) and place[0] == name:
+        if key.startswith(name) and (place := _split_indexed_key(key)) and place[0] == name:
             items.setdefault(place[1], {})[place[2]] = value
     return [items[index] for index in sorted(items)] if items else []
 
@@ -139,7 +147,7 @@ def _families(keys: tuple[str, ...]) -> frozenset[str]:
 
 
 @lru_cache(maxsize=20_000)
-def _place(key: str) -> tuple[str, int, str] | None:
+def _split_indexed_key(key: str) -> tuple[str, int, str] | None:
     words = key.split(".")
     for i, word in enumerate(words):
         if word.isdecimal() and len(word) < 10:
@@ -147,45 +155,38 @@ def _place(key: str) -> tuple[str, int, str] | None:
     return None
 
 
-def _plain(value: AnyValue) -> Any:
+def _plain_value(value: AnyValue) -> Any:
     match kind := value.WhichOneof("value"):
         case None:
             return None
         case "array_value":
-            return [_plain(item) for item in value.array_value.values]
+            return [_plain_value(item) for item in value.array_value.values]
         case "kvlist_value":
-            return {pair.key: _plain(pair.value) for pair in value.kvlist_value.values}
+            return {pair.key: _plain_value(pair.value) for pair in value.kvlist_value.values}
         case "bytes_value":
             return base64.b64encode(value.bytes_value).decode()
         case _:
             return getattr(value, kind)
 
 
-ROLES: dict[str, Literal["system", "user", "assistant", "tool"]] = {
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("assistant", "ai", "model", "chatbot", "tool-call"), "assistant"),
-    **dict.fromkeys(("tool", "function"), "tool"),
-}
-
-
-def message(
+def build_message(
     role: str, text: str, calls: Iterable[ToolCall], call_id: str, name: str, reasoning: str = ""
 ) -> Message:
-    """Spelt as `messages_of` spells it, because one trace may hold a message both flattened and as JSON."""
-    known = ROLES.get(role.lower().removeprefix("messagerole."), "user")
-    if known == "assistant":
-        made = tuple(respelt(c if c.id and c.arguments else _completed(c)) for c in calls)
-        return Message(known, text, made, reasoning=reasoning)
-    if known == "tool" or call_id:
+    """Builds a message as `parse_messages` would, since a trace may hold it both flattened and as JSON."""
+    mapped = ROLES.get(role.lower().removeprefix("messagerole."), "user")
+    if mapped == "assistant":
+        made = tuple(normalise_call(c if c.id and c.arguments else _with_defaults(c)) for c in calls)
+        return Message(mapped, text, made, reasoning=reasoning)
+    if mapped == "tool" or call_id:
         return Message("tool", text, call_id=call_id or name, tool=name)
-    return Message(known, text)
+    return Message(mapped, text)
 
 
-def _completed(call: ToolCall) -> ToolCall:
+def _with_defaults(call: ToolCall) -> ToolCall:
     return ToolCall(call.name, call.arguments or "{}", call.id or call.name)
 
 
-def sampling(temperature: object, max_tokens: object, stop: object, seed: object) -> Sampling | None:
+def build_sampling(temperature: object, max_tokens: object, stop: object, seed: object) -> Sampling | None:
     if temperature is None and max_tokens is None and stop is None and seed is None:
         return None
     stop = parsed(stop)

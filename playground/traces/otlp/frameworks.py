@@ -1,10 +1,10 @@
-"""What only one framework's spans mean. Its instrumentation marks far more as a chain than its user wrote."""
+"""Corrections for single frameworks, whose instrumentations mark far more as a chain than the user wrote."""
 
 import re
 
 from playground.parsing.loose_json import Record, as_text, first, record, records, text_at
 from playground.traces.otlp import payloads
-from playground.traces.otlp.attributes import Fields, Recorded
+from playground.traces.otlp.attributes import Fields, RecordedSpan
 from playground.traces.records import Kind
 
 _LANGCHAIN_GLUE = re.compile(r"Runnable|Channel(Write|Read)|__\w+__$|\w*(Parser|Prompt|Template)$")
@@ -14,11 +14,11 @@ _LLAMA_CALL = re.compile(r"(?!_prepare).*(chat|complet|predict|call)")
 _CREW_ID = re.compile(r"_[0-9a-f-]{36}$")
 
 
-def read(span: Recorded, kind: Kind) -> Fields:
-    """For OpenInference. What is returned outranks the convention's own reading."""
+def framework_fields(span: RecordedSpan, kind: Kind) -> Fields:
+    """Returns the fields that override OpenInference's own reading of a span."""
     framework = span.scope.replace("-", "_").rpartition("instrumentation")[2][1:]
     if framework == "langchain":
-        fields = langchain(span.name, kind, record(span.json("metadata")), span.is_root)
+        fields = langchain_fields(span.name, kind, record(span.json("metadata")), span.is_root)
         # The one argument of a tool is recorded without its name, which the model's call has.
         if kind == "tool" and fields.get("call_id") and not span.text("input.value").startswith("{"):
             fields["input"] = ""
@@ -28,7 +28,7 @@ def read(span: Recorded, kind: Kind) -> Fields:
     return _crewai(span, kind) if framework == "crewai" else {}
 
 
-def langchain(name: str, kind: Kind, metadata: Record, is_root: bool) -> Fields:
+def langchain_fields(name: str, kind: Kind, metadata: Record, is_root: bool) -> Fields:
     node = text_at(metadata, "langgraph_node")
     path = [part.partition(":")[0] for part in text_at(metadata, "langgraph_checkpoint_ns").split("|")]
     # Every prebuilt agent has a node `model`, so a subgraph's work goes by the node that holds it.
@@ -43,7 +43,7 @@ def langchain(name: str, kind: Kind, metadata: Record, is_root: bool) -> Fields:
     return {**fields, "kind": "part" if node else kind}
 
 
-def _llama_index(span: Recorded, kind: Kind) -> Fields:
+def _llama_index(span: RecordedSpan, kind: Kind) -> Fields:
     owner, _, method = span.name.partition(".")
     if kind == "model":
         return {} if _LLAMA_CALL.match(method) or not method else {"kind": "other"}
@@ -64,10 +64,14 @@ def _llama_index(span: Recorded, kind: Kind) -> Fields:
     return {"name": method, "input": ""} if method in ("run", "call_tool") else {"kind": "other"}
 
 
-def _crewai(span: Recorded, kind: Kind) -> Fields:
+def _crewai(span: RecordedSpan, kind: Kind) -> Fields:
     if kind == "tool":
         calling = text_at(span.json("input.value"), "calling")
-        return {"input": as_text(payloads.literal(calling.partition(" arguments=")[2]))} if calling else {}
+        return (
+            {"input": as_text(payloads.parse_python_dict(calling.partition(" arguments=")[2]))}
+            if calling
+            else {}
+        )
     if span.name.endswith("._execute_core"):
         name = span.text("graph.node.id") or span.name.removesuffix("._execute_core")
         task = span.text("task_description") or text_at(span.json("output.value"), "description")

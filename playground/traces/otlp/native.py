@@ -1,7 +1,7 @@
 """The `playground.*` attributes of our own export: what OpenInference has no place for."""
 
 from playground.traces.otlp import attributes, openinference
-from playground.traces.otlp.attributes import Fields, Item, Recorded, nested
+from playground.traces.otlp.attributes import Fields, Item, RecordedSpan, nested_items
 from playground.traces.otlp.message_cache import MessageCache, Messages
 from playground.traces.records import Outcome
 from storage.records import Message, RunStatus, Usage
@@ -19,33 +19,42 @@ ESTIMATED_COST = "playground.estimated_cost"
 _ENDINGS: dict[str, RunStatus] = {"finished": "finished", "failed": "failed", "stopped": "stopped"}
 
 
-def is_ours(span: Recorded) -> bool:
+def is_native(span: RecordedSpan) -> bool:
     return STEP in span.values or STATUS in span.values
 
 
-def read(span: Recorded, known: MessageCache) -> Fields:
-    """Texts are taken as they are: none is wrapped, and none is to be spelt anew."""
-    given, made = (
+def read(span: RecordedSpan, cache: MessageCache) -> Fields:
+    """Reads a span of our own export. Its texts are taken as they are, with no unwrapping or respelling."""
+    input_text, output_text = (
         span.text("input.value"),
         span.text("output.value") if "output.value" in span.values else None,
     )
     if STATUS in span.values:
         status = _ENDINGS.get(span.text(STATUS), "interrupted")
-        outcome = Outcome(given, made, status, span.text(ERROR) or None, span.text(NAME))
-        return {"kind": "other", "input": given, "output": made, "outcome": outcome}
+        outcome = Outcome(input_text, output_text, status, span.text(ERROR) or None, span.text(NAME))
+        return {"kind": "other", "input": input_text, "output": output_text, "outcome": outcome}
     match span.text(STEP):
         case "model":
-            return openinference.read(span, known) | _call(span, known)
+            return openinference.read(span, cache) | _model_fields(span, cache)
         case "tool":
-            return {"kind": "tool", "input": given, "output": made, "call_id": span.text("tool.id")}
+            return {
+                "kind": "tool",
+                "input": input_text,
+                "output": output_text,
+                "call_id": span.text("tool.id"),
+            }
         case kind:
-            return {"kind": "other" if kind == "other" else "part", "input": given, "output": made}
+            return {
+                "kind": "other" if kind == "other" else "part",
+                "input": input_text,
+                "output": output_text,
+            }
 
 
-def _call(span: Recorded, known: MessageCache) -> Fields:
+def _model_fields(span: RecordedSpan, cache: MessageCache) -> Fields:
     fields: Fields = {
-        "prompt": known.flat(span.items("llm.input_messages"), _messages),
-        "reply": next(iter(known.flat(span.items("llm.output_messages"), _messages)), None),
+        "prompt": cache.parse_flattened(span.items("llm.input_messages"), _messages),
+        "reply": next(iter(cache.parse_flattened(span.items("llm.output_messages"), _messages)), None),
     }
     if (estimate := span.count(ESTIMATED_PROMPT)) is not None:
         written, cost = span.count(ESTIMATED_COMPLETION) or 0, span.number(ESTIMATED_COST)
@@ -54,7 +63,7 @@ def _call(span: Recorded, known: MessageCache) -> Fields:
 
 
 def _messages(item: Item) -> Messages:
-    parts = {part.get("message_content.type"): part for part in nested(item, "message.contents")}
+    parts = {part.get("message_content.type"): part for part in nested_items(item, "message.contents")}
     message = Message(
         attributes.ROLES.get(item.get("message.role", ""), "user"),
         item.get("message.content", ""),

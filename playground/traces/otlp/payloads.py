@@ -1,4 +1,4 @@
-"""Taking a task, an answer, arguments or a result out of the JSON that a framework wrapped it in."""
+"""Takes a task, an answer, arguments or a result out of the JSON that a framework wrapped it in."""
 
 import ast
 import json
@@ -7,12 +7,13 @@ import warnings
 from itertools import takewhile
 
 from playground.parsing.loose_json import Record, as_text, first, parsed, record
-from playground.traces.messages import final_text, text_of, turns_of
+from playground.traces.message_blocks import text_of
+from playground.traces.messages import final_text, parse_turns
 from playground.traces.otlp.attributes import Fields
 
 _TASKS = ("task", "question", "query", "input", "inputs", "prompt", "user_msg", "user_prompt")
-_GIVEN = (*_TASKS, "new_message", "message", "messages", "args", "kwargs")
-_MADE = (
+_INPUT_KEYS = (*_TASKS, "new_message", "message", "messages", "args", "kwargs")
+_OUTPUT_KEYS = (
     *("structured_response", "raw", "final_output", "answer", "output", "outputs", "result", "response"),
     *("messages", "message", "update", "content", "text"),
 )
@@ -24,27 +25,33 @@ _MAX_RESULTS = 10
 _MAX_LITERAL_LENGTH = 100_000
 
 
-def given(value: object) -> str:
-    """What an agent or a part was handed."""
-    return _unwrapped(value, _GIVEN)
+def unwrap_input(value: object) -> str:
+    """Returns the text of an agent's or a part's input."""
+    return _unwrap(value, _INPUT_KEYS)
 
 
-def made(value: object, strict: bool = False) -> str | None:
-    """What an agent or a part gave. `strict` keeps whole what may be the user's own JSON."""
+def unwrap_output(value: object, strict: bool = False) -> str | None:
+    """Returns the text of an agent's or a part's output.
+
+    `strict` leaves alone what may be the user's JSON.
+    """
     if (text := final_text(value)) is not None:
         return text or None
-    return _unwrapped(value, _MADE, strict) or None
+    return _unwrap(value, _OUTPUT_KEYS, strict) or None
 
 
-def tool_use(given: object, result: object, parameters: object = None) -> Fields:
-    """`parameters` is the tool's schema, which names what was passed by position."""
+def tool_fields(arguments: object, result: object, parameters: object = None) -> Fields:
+    """Returns a tool span's input and output.
+
+    `parameters` is its schema, which names positional arguments.
+    """
     schema = record(parsed(parameters))
     names = list(record(schema["properties"]) if "properties" in schema else schema)
-    return {"input": _arguments(given, names), **_result(result)}
+    return {"input": _arguments(arguments, names), **_result(result)}
 
 
-def literal(text: str) -> Record:
-    """A dict as Python prints it. Nothing in it is run."""
+def parse_python_dict(text: str) -> Record:
+    """Parses a dict as Python prints it. Nothing in it is run."""
     if not text.startswith("{") or len(text) > _MAX_LITERAL_LENGTH:
         return {}
     try:
@@ -54,23 +61,23 @@ def literal(text: str) -> Record:
         return {}
 
 
-def _unwrapped(whole: object, keys: tuple[str, ...], strict: bool = False) -> str:
-    """The text inside if that is evident, or else the whole. The print of a Python object is no text."""
+def _unwrap(whole: object, keys: tuple[str, ...], strict: bool = False) -> str:
+    """Returns the text inside a value if that is evident, or else all of it. A Python repr gives ""."""
     value = parsed(whole)
     for _ in range(_MAX_LAYERS):
         if isinstance(value, str):
             return "" if _PYTHON_OBJECT.match(value) else as_text(value)
         if isinstance(value, list) and value:
-            if said := _last_said(value):
-                return said
+            if last_text := _last_text(value):
+                return last_text
             value = value[0] if len(value) == 1 and not strict else None
         elif isinstance(value, dict):
-            if "role" in value and (said := _last_said([value])):
-                return said
+            if "role" in value and (last_text := _last_text([value])):
+                return last_text
             key = next((key for key in keys if value.get(key)), None)
             if strict and not (key and _is_wrapper(value, key)):
                 break
-            if key and keys is _MADE and isinstance(value[key], dict) and _is_wrapper(value, key):
+            if key and keys is _OUTPUT_KEYS and isinstance(value[key], dict) and _is_wrapper(value, key):
                 whole = value[key]
             if key == "structured_response":
                 return as_text(value[key])
@@ -85,9 +92,9 @@ def _is_wrapper(value: Record, key: str) -> bool:
     )
 
 
-def _last_said(items: list[object]) -> str:
+def _last_text(items: list[object]) -> str:
     """The last message, or all the results that end the list."""
-    if not (turns := turns_of(items[-_MAX_RESULTS:])):
+    if not (turns := parse_turns(items[-_MAX_RESULTS:])):
         return ""
     results = [turn.message.content for turn in takewhile(lambda t: t.message.role == "tool", turns[::-1])]
     if results:
@@ -96,14 +103,14 @@ def _last_said(items: list[object]) -> str:
     return message.content or ", ".join(f"{call.name}({call.arguments})" for call in message.calls)
 
 
-def _arguments(given: object, names: list[str]) -> str:
-    if isinstance(given, str) and given.startswith('{"') and '"kwargs"' not in given:
-        return given
-    value = parsed(given)
+def _arguments(arguments: object, names: list[str]) -> str:
+    if isinstance(arguments, str) and arguments.startswith('{"') and '"kwargs"' not in arguments:
+        return arguments
+    value = parsed(arguments)
     if isinstance(value, str):
-        value = literal(value) or value
+        value = parse_python_dict(value) or value
     if not isinstance(value, dict):
-        return as_text({names[0]: value} if len(names) == 1 and value is not None else given)
+        return as_text({names[0]: value} if len(names) == 1 and value is not None else arguments)
     if "input_str" in value and "kwargs" in value:
         return as_text(value.get("inputs") or value["input_str"])
     if isinstance(named := value.get("kwargs"), dict) and "kwargs" not in names:
@@ -117,7 +124,7 @@ def _arguments(given: object, names: list[str]) -> str:
 
 
 def _result(whole: object) -> Fields:
-    """Only a framework's own wrapper is taken off: any other JSON is what the tool returned."""
+    """Reads a tool's result. Only a framework's wrapper is removed: other JSON is what the tool returned."""
     if whole is None:
         return {}
     value = parsed(whole)

@@ -8,25 +8,29 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Status
 
 from playground.parsing.loose_json import parsed
 from playground.traces.otlp import adk, genai, mlflow, native, openinference, openllmetry, vercel
-from playground.traces.otlp.attributes import Fields, Recorded
+from playground.traces.otlp.attributes import Fields, RecordedSpan
 from playground.traces.otlp.message_cache import MessageCache, Messages
-from playground.traces.records import Span, signal_in
-from playground.traces.usage import combined
+from playground.traces.records import Span, parse_signal
+from playground.traces.usage import merge_usage
 from storage.records import Message, changed
 
 REDACTED = "__REDACTED__"
-_JSON = (
+_JSON_ATTRIBUTES = (
     "gen_ai.input.messages",
     "gen_ai.output.messages",
     "ai.prompt.messages",
     "gcp.vertex.agent.llm_request",
 )
-_HIDING = (
+_UNHIDE_ADVICE = (
     "Unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the other OPENINFERENCE_HIDE_ settings."
 )
 
+Convention = Callable[[RecordedSpan, MessageCache], Fields]
+CONVENTIONS = [one.read for one in (openinference, vercel, openllmetry, adk, genai, genai, mlflow)]
+"""One span may be written in several. Each field comes from the first that has it, and usage from all."""
 
-def gap(recorded: Recorded, span: Span) -> str:
+
+def _describe_gap(recorded: RecordedSpan, span: Span) -> str:
     if recorded.dropped:
         return (
             f"The OpenTelemetry SDK dropped {recorded.dropped:,} of this span's attributes; by default it "
@@ -38,24 +42,24 @@ def gap(recorded: Recorded, span: Span) -> str:
             "keeps 128. Set OTEL_SPAN_EVENT_COUNT_LIMIT=100000 where the agent runs."
         )
     if span.kind != "model":
-        return f"Its text was redacted. {_HIDING}" if REDACTED in (span.input, span.output) else ""
+        return f"Its text was redacted. {_UNHIDE_ADVICE}" if REDACTED in (span.input, span.output) else ""
     if limit := _length_limit(recorded, span):
         return (
             f"Its texts were cut at {limit:,} characters. Unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and "
             "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT where the agent runs."
         )
     if not span.prompt:
-        return f"The prompt of this call was not recorded. {_switch(recorded)}"
+        return f"The prompt of this call was not recorded. {_how_to_record(recorded)}"
     if not span.reply and not span.error:
-        return f"The reply to this call was not recorded. {_switch(recorded)}"
+        return f"The reply to this call was not recorded. {_how_to_record(recorded)}"
     if any(message.content == REDACTED for message in span.prompt):
-        return f"Some of its messages were redacted. {_HIDING}"
+        return f"Some of its messages were redacted. {_UNHIDE_ADVICE}"
     return ""
 
 
-def _length_limit(recorded: Recorded, span: Span) -> int:
-    """No SDK marks a value that it cuts, but JSON shows it by not ending."""
-    for key in _JSON:
+def _length_limit(recorded: RecordedSpan, span: Span) -> int:
+    """Returns the length at which texts were cut, or 0. No SDK marks that, but cut JSON does not end."""
+    for key in _JSON_ATTRIBUTES:
         text = recorded.get(key)
         if isinstance(text, str) and text.startswith(("[", "{")) and _is_unfinished(text):
             return len(text)
@@ -68,13 +72,13 @@ def _length_limit(recorded: Recorded, span: Span) -> int:
 
 
 def _is_unfinished(text: str) -> bool:
-    """A prompt can be long, so one that ends as a list of messages does is not parsed again."""
+    """Whether JSON text is cut. To save time, one that ends like a list of messages is not parsed."""
     return not text.endswith("}]}]") and isinstance(parsed(text), str)
 
 
-def _switch(recorded: Recorded) -> str:
+def _how_to_record(recorded: RecordedSpan) -> str:
     if "openinference" in recorded.families:
-        return _HIDING
+        return _UNHIDE_ADVICE
     if "ai" in recorded.families:
         return "Set recordInputs and recordOutputs to true in the call's telemetry settings."
     if "gcp" in recorded.families:
@@ -91,13 +95,8 @@ def _switch(recorded: Recorded) -> str:
     )
 
 
-Convention = Callable[[Recorded, MessageCache], Fields]
-CONVENTIONS = [one.read for one in (openinference, vercel, openllmetry, adk, genai, genai, mlflow)]
-"""One span may be written in several. Each field comes from the first that has it, and usage from all."""
-
-
-def split(request: ExportTraceServiceRequest) -> Iterator[tuple[str, str, bytes]]:
-    """Each span's trace id, its own id, and itself with its resource and scope. Invalid ids come as ""."""
+def split_spans(request: ExportTraceServiceRequest) -> Iterator[tuple[str, str, bytes]]:
+    """Yields each span's trace id, its own id, and its bytes with resource and scope. Invalid ids are ""."""
     for resource in request.resource_spans:
         for scope in resource.scope_spans:
             shell = ResourceSpans(schema_url=resource.schema_url)
@@ -118,14 +117,14 @@ class SpanReader:
     """Reads the spans of one trace, so that a message which many prompts hold is one object."""
 
     def __init__(self) -> None:
-        self._known = MessageCache()
+        self._cache = MessageCache()
 
     def read(self, original: bytes) -> Span:
-        recorded = Recorded(original)
-        source, is_ours = recorded.source, native.is_ours(recorded)
-        fields = self._fields(recorded, (native.read,) if is_ours else CONVENTIONS)
+        recorded = RecordedSpan(original)
+        source, is_native = recorded.source, native.is_native(recorded)
+        fields = self._fields(recorded, (native.read,) if is_native else CONVENTIONS)
         started, ended = source.start_time_unix_nano / 1e9 or None, source.end_time_unix_nano / 1e9 or None
-        if is_ours:
+        if is_native:
             unknown = recorded.text(native.UNKNOWN_TIMES)
             started, ended = None if "start" in unknown else started, None if "end" in unknown else ended
         elif fields["kind"] == "model":
@@ -140,21 +139,21 @@ class SpanReader:
             scope=recorded.scope,
             original=original,
         )
-        missing = recorded.text(native.GAP) if is_ours else gap(recorded, span)
+        missing = recorded.text(native.GAP) if is_native else _describe_gap(recorded, span)
         return changed(span, gap=missing) if missing else span
 
     def _messages(self, prompt: Messages, reply: Message | None) -> dict[str, Any]:
-        """Roles without texts are no prompt: they would make every message look like every other."""
+        """Drops a prompt of roles without texts, in which every message would look like every other."""
         return {
-            "prompt": self._known.paired(prompt) if any(map(_says_something, prompt)) else (),
+            "prompt": self._cache.link_results(prompt) if any(map(_says_something, prompt)) else (),
             "reply": None if reply and reply.content == REDACTED and not reply.calls else reply,
         }
 
-    def _fields(self, recorded: Recorded, conventions: Iterable[Convention]) -> dict[str, Any]:
+    def _fields(self, recorded: RecordedSpan, conventions: Iterable[Convention]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         for read in conventions:
             try:
-                found = read(recorded, self._known)
+                found = read(recorded, self._cache)
             except RecursionError:
                 # JSON in an attribute can nest deeper than it can be walked. The span is still kept whole.
                 continue
@@ -162,7 +161,7 @@ class SpanReader:
                 if name not in fields and (value or (name == "output" and value == "")):
                     fields[name] = value
             if usage := found.get("usage"):
-                fields["usage"] = combined(fields["usage"], usage)
+                fields["usage"] = merge_usage(fields["usage"], usage)
         return {"name": recorded.name, "kind": "other"} | fields
 
 
@@ -170,8 +169,11 @@ def _says_something(message: Message) -> bool:
     return message.content not in ("", REDACTED) or bool(message.calls)
 
 
-def _error(status: Status, recorded: Recorded, fields: dict[str, Any]) -> str | None:
-    """An exception on a span that did not fail was handled, unless it left a call without its result."""
+def _error(status: Status, recorded: RecordedSpan, fields: dict[str, Any]) -> str | None:
+    """Returns a span's error.
+
+    An exception on a span that did not fail counts only if a call got no result.
+    """
     thrown, reported = "", fields.get("error")
     for event in recorded.events:
         if event.name == "exception":
@@ -179,10 +181,10 @@ def _error(status: Status, recorded: Recorded, fields: dict[str, Any]) -> str | 
             thrown = ": ".join(filter(None, said))
     # The status of a pause may be OK, or may hold the message without the exception's type.
     failed = status.code == Status.STATUS_CODE_ERROR
-    if signal_in(thrown):
+    if parse_signal(thrown):
         return thrown
-    if failed and not thrown and signal_in(kind := recorded.text("error.type")):
-        return status.message if signal_in(status.message) else f"{kind}: {status.message}"
+    if failed and not thrown and parse_signal(kind := recorded.text("error.type")):
+        return status.message if parse_signal(status.message) else f"{kind}: {status.message}"
     if failed:
         message = thrown if thrown and "Traceback (most" in status.message else status.message
         return (

@@ -19,12 +19,12 @@ from playground.runtime.limits import Totals
 from playground.runtime.runner import Scored
 from playground.scoring import verdicts
 from playground.service.specs import read_spec
-from playground.traces.conversations import Sizes
-from playground.traces.otlp.reader import SpanReader, split
-from playground.traces.reconstruct import assemble
+from playground.traces.conversations import MessageIndex
+from playground.traces.otlp.reader import SpanReader, split_spans
+from playground.traces.reconstruct import reconstruct_run
 from playground.traces.records import ImportedTrace, Span
 from playground.traces.redaction import hide_in_originals
-from playground.traces.span_tree import check_count
+from playground.traces.span_tree import check_span_count
 from storage import Store
 from storage.originals import Packed, Packer, unpacked
 from storage.records import Run, Trace, changed, digest
@@ -32,6 +32,34 @@ from storage.secrets import Redactor
 
 MAX_CANDIDATES = 100
 """A span is compared with this many of the runs that began before it."""
+
+SOURCE = "OpenTelemetry"
+ROOT_SPAN_WAIT_SECONDS = 120
+"""How long after its last span a run that lacks its root span counts as still running."""
+MAX_HELD_RUNS, MAX_HELD_SPANS = 200, 30_000
+"""Limits on the runs held in memory between requests. Any other run is read back when it grows."""
+MAX_DELETED = 8
+"""The search for the runs of one trace id ends after this many ids in a row that are not in use."""
+MAX_NEIGHBOURS = 32
+"""New spans are compared with this many earlier runs of their trace id, and as many later ones."""
+_DERIVED_FIELDS = (
+    *(
+        "created",
+        "task",
+        "model",
+        "models",
+        "tools",
+        "status",
+        "answer",
+        "error",
+        "gap",
+        "awaited",
+        "seconds",
+    ),
+    *vars(Totals()),
+)
+Refuse = Callable[[int, str], None]
+"""A callback that is told how many spans cannot be stored, and why."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +84,9 @@ class SpanKey:
         return cls(span.span_id.hex(), start, end, parent, resource, span.name)
 
 
-class _Run:
+class _SpanGroup:
+    """The spans that `partition` has put in one run so far."""
+
     def __init__(self) -> None:
         self.steps: dict[str, SpanKey] = {}
         self.end, self.has_top = 0, False
@@ -68,32 +98,32 @@ class _Run:
         self.end, self.has_top = max(self.end, span.end), self.has_top or not span.parent
 
     def misfit(self, span: SpanKey) -> tuple[bool, bool, int, bool] | None:
-        """Smaller is likelier. None if the span cannot be of this run."""
+        """Scores how badly a span fits this run; smaller is likelier. None if it cannot belong here."""
         parents = self._by_id.get(span.parent, [])[-MAX_CANDIDATES:]
         inside = any(span.end <= parent.end for parent in parents)
-        distance, twin = max(span.start - self.end, 0), self.steps.get(span.id)
+        distance, same_id = max(span.start - self.end, 0), self.steps.get(span.id)
         # A program that seeds again while it runs repeats ids inside one run.
-        if twin and not (inside and twin.resource == span.resource):
+        if same_id and not (inside and same_id.resource == span.resource):
             return None
         if not span.parent and not self.has_top and distance:
             return None
         elsewhere = next(iter(self.steps.values())).resource != span.resource
-        return not inside, twin is not None, distance, elsewhere
+        return not inside, same_id is not None, distance, elsewhere
 
 
 def partition(spans: Iterable[SpanKey]) -> list[dict[str, SpanKey]]:
     """Returns each run's spans by their step ids. The order of `spans` makes no difference."""
-    runs: list[_Run] = []
+    runs: list[_SpanGroup] = []
     for span in sorted(set(spans), key=lambda span: (span.start, -span.end, bool(span.parent), span.id)):
         fits = [(misfit, run) for run in runs[-MAX_CANDIDATES:] if (misfit := run.misfit(span))]
         if not fits:
-            runs.append(_Run())
+            runs.append(_SpanGroup())
         (min(fits, key=lambda pair: pair[0])[1] if fits else runs[-1]).add(span)
     return [run.steps for run in runs]
 
 
 def run_ids(trace_id: str) -> Iterator[str]:
-    """The ids that the runs of one trace take, in turn."""
+    """Yields the ids that the runs of one trace id take, in turn."""
     yield trace_id
     place = 1
     while True:
@@ -101,7 +131,7 @@ def run_ids(trace_id: str) -> Iterator[str]:
 
 
 def other_trace_id(trace_id: str, stored: Iterable[SpanKey], sent: Iterable[SpanKey]) -> str | None:
-    """The id to file the sent spans under, if one has a stored span's id and start but another name.
+    """Returns another trace id for the sent spans, if one has a stored span's id and start but not its name.
 
     Traces from fixtures, or made under a frozen clock, share both. A span may be renamed until it ends.
     """
@@ -110,7 +140,7 @@ def other_trace_id(trace_id: str, stored: Iterable[SpanKey], sent: Iterable[Span
     return digest(trace_id, min(clashes)) if clashes else None
 
 
-def relinked(spans: list[Span]) -> list[Span]:
+def relink_parents(spans: list[Span]) -> list[Span]:
     """Where ids repeat inside a run, gives each span the latest parent of that id which was still open."""
     if not any("-" in span.id for span in spans):
         return spans
@@ -124,46 +154,19 @@ def relinked(spans: list[Span]) -> list[Span]:
     return linked
 
 
-SOURCE = "OpenTelemetry"
-PATIENCE = 120
-"""Seconds after its last span that a run without its top span counts as still running."""
-MAX_HELD_RUNS, MAX_HELD_SPANS = 200, 30_000
-"""Of the runs that are held in memory between requests. Any other is read back when it grows."""
-MAX_DELETED = 8
-"""The search for the runs of one trace id ends after this many ids in a row that are not in use."""
-MAX_NEIGHBOURS = 32
-"""Of the runs of one trace id, new spans are compared with this many before them and as many after."""
-_DERIVED = (
-    *(
-        "created",
-        "task",
-        "model",
-        "models",
-        "tools",
-        "status",
-        "answer",
-        "error",
-        "gap",
-        "awaited",
-        "seconds",
-    ),
-    *vars(Totals()),
-)
-Refuse = Callable[[int, str], None]
-"""Is told how many spans cannot be stored, and why."""
-
-
 @dataclass
-class _Growing:
+class _GrowingRun:
+    """A run that may still receive spans, with the caches that make that cheap."""
+
     reader: SpanReader = field(default_factory=SpanReader)
     packer: Packer = field(default_factory=Packer)
     redactor: Redactor = field(default_factory=Redactor)
-    sizes: Sizes = field(default_factory=Sizes)
+    message_index: MessageIndex = field(default_factory=MessageIndex)
     spans: dict[str, Span] = field(default_factory=dict)
     keys: dict[str, SpanKey] = field(default_factory=dict)
     """By step id, like `spans`."""
     trace: Trace | None = None
-    """As it is stored."""
+    """The run as it is stored."""
 
     def read(self, span_id: str, original: bytes) -> Span:
         self.keys[span_id] = SpanKey.of(original)
@@ -173,10 +176,10 @@ class _Growing:
 
 @dataclass(frozen=True)
 class _Change:
-    run: _Growing
+    run: _GrowingRun
     trace: Trace
     packed: list[Packed]
-    anew: bool
+    replaces_originals: bool
     """Whether it has lost spans to another run, so that `packed` replaces all of its originals."""
 
 
@@ -197,22 +200,22 @@ def _fail(count: int, cause: str) -> None:
 
 
 class Receiver:
-    """With `live`, more spans may follow, so a run waits for its top span."""
+    """Stores OTLP spans as runs. With `live`, more spans may follow, so a run waits for its root span."""
 
     def __init__(self, store: Store, live: bool = False) -> None:
         self._store, self._live = store, live
-        self._held: dict[str, _Growing] = {}
+        self._held: dict[str, _GrowingRun] = {}
         self._lock = threading.Lock()
 
     def take(self, request: ExportTraceServiceRequest, refuse: Refuse = _fail) -> list[str]:
-        """Commit the request's new spans in one transaction, and return the runs that gained any."""
+        """Commits the request's new spans in one transaction, and returns the runs that gained any."""
         return [id for id, grew in self.receive(request, refuse).items() if grew]
 
     def receive(self, request: ExportTraceServiceRequest, refuse: Refuse = _fail) -> dict[str, bool]:
         """As `take`, but returns every run that holds one of the spans, with whether it gained any."""
         traces: dict[str, dict[SpanKey, bytes]] = defaultdict(dict)
         nameless = 0
-        for trace_id, _, original in split(request):
+        for trace_id, _, original in split_spans(request):
             nameless += not trace_id
             traces[trace_id].setdefault(SpanKey.of(original), original)
         if traces.pop("", None):
@@ -240,11 +243,13 @@ class Receiver:
 
     def _plan(self, trace_id: str, sent: dict[SpanKey, bytes], refuse: Refuse) -> _Plan:
         runs = {id: self._current(id) for id in self._runs_of(trace_id, sent)}
-        known = {key for run in runs.values() for key in run.keys.values()}
-        if other := other_trace_id(trace_id, known, sent):
+        stored = {key for run in runs.values() for key in run.keys.values()}
+        if other := other_trace_id(trace_id, stored, sent):
             return self._plan(other, sent, refuse)
-        new = [key for key in sent if key not in known]
-        wanted = self._shared_out(trace_id, runs, new) if new else {id: run.keys for id, run in runs.items()}
+        new = [key for key in sent if key not in stored]
+        wanted = (
+            self._assign_spans(trace_id, runs, new) if new else {id: run.keys for id, run in runs.items()}
+        )
         plan = _Plan(
             counts={id: len(runs[id].keys) if id in runs else 0 for id in (*runs, *wanted)},
             emptied=[id for id, run in runs.items() if run.keys and id not in wanted],
@@ -257,11 +262,11 @@ class Receiver:
             originals |= {SpanKey.of(original): original for _, original in kept}
         try:
             for id, keys in wanted.items():
-                run = runs.get(id) or _Growing()
+                run = runs.get(id) or _GrowingRun()
                 if keys != run.keys:
-                    # What is held of the run is let go, and held again only once this is committed.
+                    # Drop the run from memory. It is held again only once this change is committed.
                     self._held.pop(id, None)
-                    run = _Growing(trace=run.trace) if id in losing else run
+                    run = _GrowingRun(trace=run.trace) if id in losing else run
                     added = {step: originals[key] for step, key in keys.items() if step not in run.keys}
                     plan.changes[id] = self._change(id, run, added, id in losing)
         except UsageError as error:
@@ -283,8 +288,8 @@ class Receiver:
         places = [bisect(began, (key.start / 1e9, "")) for key in sent]
         return [id for _, id in began[max(min(places) - MAX_NEIGHBOURS, 0) : max(places) + MAX_NEIGHBOURS]]
 
-    def _shared_out(
-        self, trace_id: str, runs: dict[str, _Growing], new: list[SpanKey]
+    def _assign_spans(
+        self, trace_id: str, runs: dict[str, _GrowingRun], new: list[SpanKey]
     ) -> dict[str, dict[str, SpanKey]]:
         """Returns the spans that each run is to have. A stored run keeps its id, and with it its notes."""
         owners = {key: id for id, run in runs.items() for key in run.keys.values()}
@@ -298,21 +303,27 @@ class Receiver:
             shared[next((id for id, _ in held.most_common() if id not in shared), "") or next(free)] = keys
         return shared
 
-    def _change(self, run_id: str, run: _Growing, added: dict[str, bytes], anew: bool) -> _Change:
-        check_count(len(run.spans) + len(added))  # Before they are read, which is the slow part.
+    def _change(
+        self, run_id: str, run: _GrowingRun, added: dict[str, bytes], replaces_originals: bool
+    ) -> _Change:
+        check_span_count(len(run.spans) + len(added))  # Before they are read, which is the slow part.
         added = hide_in_originals(added, run.redactor)
         packed = [run.packer.pack(id, run.read(id, sent).kind, sent) for id, sent in added.items()]
-        spans = relinked(sorted(run.spans.values(), key=lambda span: (span.started or 0, span.ended or 0)))
-        trace = assemble(ImportedTrace(run_id, SOURCE, tuple(spans)), run.sizes)
+        spans = relink_parents(
+            sorted(run.spans.values(), key=lambda span: (span.started or 0, span.ended or 0))
+        )
+        trace = reconstruct_run(ImportedTrace(run_id, SOURCE, tuple(spans)), run.message_index)
         if self._live and all(span.parent for span in spans):
-            trace = replace(trace, run=replace(trace.run, status="running", awaited=time.time() + PATIENCE))
-        return _Change(run, trace, packed, anew)
+            trace = replace(
+                trace, run=replace(trace.run, status="running", awaited=time.time() + ROOT_SPAN_WAIT_SECONDS)
+            )
+        return _Change(run, trace, packed, replaces_originals)
 
-    def _current(self, run_id: str) -> _Growing:
+    def _current(self, run_id: str) -> _GrowingRun:
         """The stored run, from memory if what is held there is up to date."""
         run = self._held.get(run_id)
         if not run or self._is_stale(run_id, len(run.spans)):
-            run = _Growing(trace=self._store.trace(run_id))
+            run = _GrowingRun(trace=self._store.trace(run_id))
             for span_id, original in unpacked(self._store.originals.packed(run_id)):
                 run.read(span_id, original)
             self._held[run_id] = run
@@ -322,12 +333,12 @@ class Receiver:
     def _write(self, change: _Change) -> None:
         new = change.trace
         if old := change.run.trace:
-            derived = {name: getattr(new.run, name) for name in _DERIVED}
-            own = _own(self._store.runs.read(new.run.id), old, new)
+            derived = {name: getattr(new.run, name) for name in _DERIVED_FIELDS}
+            own = _user_additions(self._store.runs.read(new.run.id), old, new)
             self._store.revise_trace(old, new, **derived, **own)
         else:
             self._store.add_trace(new)
-        if change.anew:
+        if change.replaces_originals:
             self._store.originals.clear(new.run.id)
         self._store.originals.put(new.run.id, change.packed)
 
@@ -342,8 +353,11 @@ class Receiver:
             spans -= len(self._held.pop(next(iter(self._held))).spans)
 
 
-def _own(run: Run, old: Trace, new: Trace) -> dict[str, object]:
-    """What a person has added. A late span can renumber the steps, or change the answer that was judged."""
+def _user_additions(run: Run, old: Trace, new: Trace) -> dict[str, object]:
+    """Carries what a user added to a run over to its new version.
+
+    A late span can renumber the steps, or change the answer that was judged.
+    """
     numbers = {step.id: step.number for step in new.steps}
     moved = {step.number: numbers[step.id] for step in old.steps if step.id in numbers}
     scored: dict[str, object] = {}

@@ -31,7 +31,7 @@ NO_ID = base64.b64encode(b"\0").decode()
 
 def is_otlp(document: object) -> bool:
     """Whether parsed JSON is one request to export traces."""
-    return isinstance(document, dict) and isinstance(_first(_unwrapped(document), RESOURCES), list)
+    return isinstance(document, dict) and isinstance(_first(_unwrap(document), RESOURCES), list)
 
 
 def from_protobuf(body: bytes) -> ExportTraceServiceRequest:
@@ -47,12 +47,14 @@ def from_json(document: object) -> ExportTraceServiceRequest:
     if not isinstance(document, dict):
         raise UsageError("An OTLP trace request in JSON is an object with the key resourceSpans.")
     try:
-        current = {"resourceSpans": [_resource(each) for each in _objects(_unwrapped(document), RESOURCES)]}
+        current = {"resourceSpans": [_resource(each) for each in _objects(_unwrap(document), RESOURCES)]}
         try:
-            return _parsed(current)
+            return _parse_request(current)
         except json_format.ParseError:
             # JavaScript's exporters cut long texts by UTF-16 unit, which can leave half a character.
-            return _parsed(json.loads(json.dumps(current, ensure_ascii=False).encode(errors="replace")))
+            return _parse_request(
+                json.loads(json.dumps(current, ensure_ascii=False).encode(errors="replace"))
+            )
     except RecursionError as error:
         raise UsageError("This OTLP trace request is nested too deeply.") from error
     except (json_format.ParseError, TypeError, OverflowError) as error:
@@ -60,7 +62,7 @@ def from_json(document: object) -> ExportTraceServiceRequest:
 
 
 def to_json(message: Protobuf) -> dict[str, Any]:
-    """A request or a response, as the specification writes it."""
+    """Converts a request or a response to JSON as the specification writes it."""
     document = json_format.MessageToDict(message, use_integers_for_enums=True)
     for resource in document.get("resourceSpans", ()):
         for scope in resource.get("scopeSpans", ()):
@@ -69,14 +71,14 @@ def to_json(message: Protobuf) -> dict[str, Any]:
     return document
 
 
-def _parsed(document: dict[str, Any]) -> ExportTraceServiceRequest:
+def _parse_request(document: dict[str, Any]) -> ExportTraceServiceRequest:
     request = ExportTraceServiceRequest()
     # Protobuf's binary decoder stops at 100 levels, and must be able to read what is accepted here.
     return json_format.ParseDict(document, request, ignore_unknown_fields=True, max_recursion_depth=90)
 
 
-def _unwrapped(document: dict[str, Any]) -> dict[str, Any]:
-    """Loggers put the request under `data`, Tempo under `trace`, and Jaeger under `result`."""
+def _unwrap(document: dict[str, Any]) -> dict[str, Any]:
+    """Finds the request, which loggers put under `data`, Tempo under `trace`, and Jaeger under `result`."""
     if _first(document, RESOURCES) is None:
         for key in ("data", "trace", "result"):
             if isinstance(document.get(key), dict):
@@ -123,7 +125,7 @@ def _hex(value: str, digits: int) -> str:
 
 
 def _base64(value: object, digits: int) -> str:
-    """Some writers drop leading zeros. An id that is neither hex nor base64 costs only its own span."""
+    """Converts an id to base64, and restores dropped leading zeros. A bad id costs only its own span."""
     if not isinstance(value, str):
         return NO_ID
     if len(value) <= digits and HEX.fullmatch(value):

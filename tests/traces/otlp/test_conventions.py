@@ -10,8 +10,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
 from playground.traces.otlp import native
-from playground.traces.otlp.reader import SpanReader, split
-from playground.traces.reconstruct import assemble
+from playground.traces.otlp.reader import SpanReader, split_spans
+from playground.traces.reconstruct import reconstruct_run
 from playground.traces.records import ImportedTrace
 from storage.records import Message, Sampling, ToolCall, ToolSchema, Trace, Usage, decode, encode
 from tests.traces.otlp.support import any_value, dumped, flat, original, read
@@ -389,7 +389,7 @@ def through_the_sdk(attributes, **limits):
     provider = TracerProvider(span_limits=SpanLimits(**limits), shutdown_on_exit=False)
     with provider.get_tracer("test").start_as_current_span("chat") as span:
         span.set_attributes(attributes)
-    ((_, _, recorded),) = split(encode_spans([span]))
+    ((_, _, recorded),) = split_spans(encode_spans([span]))
     return SpanReader().read(recorded)
 
 
@@ -491,5 +491,5 @@ def test_no_value_of_any_attribute_keeps_a_span_from_being_read(sample, scope, c
     for place, value in changes:
         pairs[place % len(pairs)].value.CopyFrom(any_value(value))
     span = SpanReader().read(resource.SerializeToString())
-    trace = assemble(ImportedTrace("ab", "OpenTelemetry", (span,)))
+    trace = reconstruct_run(ImportedTrace("ab", "OpenTelemetry", (span,)))
     assert decode(encode(trace), Trace).steps[0].id == span.id

@@ -8,10 +8,10 @@ from benchmarks.gen_otlp import Shape, encode, generate
 from playground import add_tool
 from playground.analysis.contents import request
 from playground.service.registry import MEMORIES, STRATEGIES
-from playground.traces.exporters.otlp import request_of
+from playground.traces.exporters.otlp import build_request
 from playground.traces.import_file import import_file
 from playground.traces.otlp import wire
-from playground.traces.otlp.reader import SpanReader, split
+from playground.traces.otlp.reader import SpanReader, split_spans
 from playground.traces.otlp.receiver import Receiver
 from playground.traces.records import Outcome
 from storage import Store
@@ -26,7 +26,7 @@ def again(playground, tmp_path):
 
     def again(run_id):
         other = Store(tmp_path / f"{run_id}.db")
-        document = json.loads(json.dumps(wire.to_json(request_of(playground.store, [run_id]))))
+        document = json.loads(json.dumps(wire.to_json(build_request(playground.store, [run_id]))))
         (id,) = Receiver(other).take(wire.from_json(document))
         return other.trace(id)
 
@@ -86,7 +86,7 @@ def test_a_run_of_our_own_comes_back_with_its_steps_prompts_and_totals(run, agai
 
 
 def spans_of(store, *run_ids):
-    return [SpanReader().read(original) for _, _, original in split(request_of(store, run_ids))]
+    return [SpanReader().read(original) for _, _, original in split_spans(build_request(store, run_ids))]
 
 
 def test_reasoning_broken_arguments_and_a_failed_tool_come_back_as_they_were(run, again):
@@ -116,7 +116,7 @@ def test_only_counts_that_a_provider_reported_go_under_the_names_for_those(run, 
             return replace(await super().reply(request, watch), usage=usage)
 
     trace = run(Billing(lambda _: "Final Answer: 4"))
-    text = json.dumps(wire.to_json(request_of(playground.store, [trace.run.id])))
+    text = json.dumps(wire.to_json(build_request(playground.store, [trace.run.id])))
     assert ("llm.token_count" in text) == ("llm.cost" in text) == (not usage.estimated)
     assert again(trace.run.id).steps[0].usage == usage
 
@@ -136,7 +136,7 @@ def test_a_run_without_times_gets_none_from_the_journey_and_its_export_does_not_
     trace, back = store.trace(id), again(id)
     assert (outline(back), figures(back.run)) == (outline(trace), figures(trace.run))
     assert {(step.started, step.ended) for step in back.steps} == {(None, None)}
-    assert Receiver(store).take(request_of(store, [id])) == [back.run.id]
+    assert Receiver(store).take(build_request(store, [id])) == [back.run.id]
     assert store.trace(id) == trace
 
 
@@ -144,7 +144,7 @@ def test_runs_that_came_by_otlp_go_back_byte_for_byte(playground):
     ((body, _),) = encode(generate(2, Shape(steps=3, fail_every=2), 0, 10**18), "shop")
     sent = wire.from_protobuf(body)
     ids = Receiver(playground.store).take(sent)
-    assert list(split(request_of(playground.store, [*ids, ids[0]]))) == list(split(sent))
+    assert list(split_spans(build_request(playground.store, [*ids, ids[0]]))) == list(split_spans(sent))
 
 
 def test_every_public_otlp_file_reads_with_a_task_and_whole_prompts_and_goes_back_as_it_came(
@@ -155,8 +155,8 @@ def test_every_public_otlp_file_reads_with_a_task_and_whole_prompts_and_goes_bac
         documents = list(map(json.loads, text.splitlines())) if path.suffix == ".jsonl" else json.loads(text)
         requests = list(map(wire.from_json, documents if isinstance(documents, list) else [documents]))
         ids = {id for request in requests for id in Receiver(store).take(request)}
-        came = {(trace, span): data for one in reversed(requests) for trace, span, data in split(one)}
-        assert {(trace, span): data for trace, span, data in split(request_of(store, ids))} == came
+        came = {(trace, span): data for one in reversed(requests) for trace, span, data in split_spans(one)}
+        assert {(trace, span): data for trace, span, data in split_spans(build_request(store, ids))} == came
         for run in map(store.runs.get, ids):
             assert not run.gap and not run.task.startswith(("{", "[")), path.name
 

@@ -24,7 +24,7 @@ from playground.analysis.budget import shares, span_totals
 from playground.diagnosis import findings
 from playground.errors import UsageError
 from playground.traces import native_json
-from playground.traces.originals import originals
+from playground.traces.originals import load_originals
 from playground.traces.otlp import receiver as otlp_receiver
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
@@ -104,7 +104,7 @@ def test_a_run_grows_and_notes_stay_with_their_steps_when_the_parent_comes(store
 
 
 def test_a_run_whose_parent_never_comes_ends_by_itself(store, monkeypatch):
-    monkeypatch.setattr(otlp_receiver, "PATIENCE", -1)
+    monkeypatch.setattr(otlp_receiver, "ROOT_SPAN_WAIT_SECONDS", -1)
     Receiver(store, live=True).take(request_of(*forgetful_run()[:-1]))
     run = store.runs.get(ID)
     assert (run.status, run.task, run.answer) == (
@@ -146,7 +146,9 @@ def test_every_attribute_comes_back_from_a_size_that_grows_with_what_was_said(st
         spans.append(llm_span(i + 2, history, asks(i), parent=1, extra={"my.own": f"<b>{i}"}))
         history += [asks(i), told(i, rng.randbytes(500).hex())]
         receiver.take(request_of(spans[-1]))
-    kept = [ResourceSpans.FromString(one).scope_spans[0].spans[0] for one in originals(store, ID).values()]
+    kept = [
+        ResourceSpans.FromString(one).scope_spans[0].spans[0] for one in load_originals(store, ID).values()
+    ]
     assert kept == spans
     size = sum(len(row.data) for row in store.originals.packed(ID))
     assert size < sum(span.ByteSize() for span in spans) / 20
@@ -237,7 +239,7 @@ def test_a_stock_exporter_needs_only_the_address_and_password_and_a_kill_loses_n
         assert httpx2.post(url, content=body, headers=PROTOBUF | login, trust_env=False).status_code == 200
         server.kill()
     store = Store(home / "runs.db")
-    assert len(store.trace(ID).steps) == len(originals(store, ID)) == 7
+    assert len(store.trace(ID).steps) == len(load_originals(store, ID)) == 7
     assert "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT" in store.runs.get(own).gap
 
 
@@ -262,7 +264,7 @@ def test_our_own_json_carries_the_originals_and_refuses_what_no_view_could_open(
         [ID],
         [],
     )
-    assert (other.trace(ID), originals(other, ID)) == (store.trace(ID), originals(store, ID))
+    assert (other.trace(ID), load_originals(other, ID)) == (store.trace(ID), load_originals(store, ID))
 
 
 def test_a_late_answer_is_judged_again(store):

@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from playground.traces.import_file import Imported
-from playground.traces.originals import originals
+from playground.traces.originals import load_originals
 from playground.traces.otlp import receiver as otlp_receiver
 from playground.traces.otlp.receiver import Receiver
 from storage.runs import Query
@@ -33,7 +33,7 @@ def attempt(place, calls, every=100):
 
 def summary(store):
     runs = store.runs.find(Query())
-    assert all(len(originals(store, run.id)) == len(store.trace(run.id).steps) for run in runs)
+    assert all(len(load_originals(store, run.id)) == len(store.trace(run.id).steps) for run in runs)
     return sorted((run.answer, run.model_calls, run.input_tokens + run.output_tokens) for run in runs)
 
 

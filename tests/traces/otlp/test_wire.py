@@ -10,7 +10,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from playground.errors import UsageError
 from playground.traces.otlp import wire
-from playground.traces.otlp.reader import split
+from playground.traces.otlp.reader import split_spans
 
 TRACE, SPAN, PARENT = "0a" * 16, "0b" * 8, "0c" * 8
 ONE = {
@@ -116,17 +116,17 @@ def test_any_value_in_any_field_is_read_or_refused(field, value):
     except UsageError as error:
         assert "OTLP" in str(error)
     else:
-        assert len(list(split(wire.from_protobuf(message.SerializeToString())))) == 1
+        assert len(list(split_spans(wire.from_protobuf(message.SerializeToString())))) == 1
 
 
 def test_each_span_is_split_off_with_its_resource_and_scope():
     second = ONE | {"spanId": PARENT, "name": "other"}
-    parts = list(split(wire.from_json(request(ONE, second))))
+    parts = list(split_spans(wire.from_json(request(ONE, second))))
     assert [ids for *ids, _ in parts] == [[TRACE, SPAN], [TRACE, PARENT]]
     assert ResourceSpans.FromString(parts[1][2]) == wire.from_json(request(second)).resource_spans[0]
 
 
 @pytest.mark.parametrize("id", ["", "0" * 16, "no id", 12, "ab" * 9, base64.b64encode(b"x" * 16).decode()])
 def test_an_invalid_id_costs_only_its_own_span(id):
-    parts = split(wire.from_json(request(ONE | {"spanId": id}, ONE)))
+    parts = split_spans(wire.from_json(request(ONE | {"spanId": id}, ONE)))
     assert [ids for *ids, _ in parts] == [["", ""], [TRACE, SPAN]]
