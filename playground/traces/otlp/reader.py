@@ -26,7 +26,15 @@ _UNHIDE_ADVICE = (
 )
 
 Convention = Callable[[RecordedSpan, MessageCache], Fields]
-CONVENTIONS = [one.read for one in (openinference, vercel, openllmetry, adk, genai, genai, mlflow)]
+CONVENTIONS: tuple[Convention, ...] = (
+    openinference.read,
+    vercel.read,
+    openllmetry.read,
+    adk.read,
+    genai.read,
+    genai.read_legacy,
+    mlflow.read,
+)
 """One span may be written in several. Each field comes from the first that has it, and usage from all."""
 
 
