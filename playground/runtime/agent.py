@@ -1,8 +1,12 @@
-"""The settings in force at one place in a run, and what a strategy may change them to."""
+"""The settings in force at one place in a run, and what a strategy may change them to.
+
+Memories and strategies take a `Context`, which itself holds an `Agent`. So the classes here are generic in
+the type of the context, and do not import it.
+"""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import Generic, TypeVar
 
 from playground.errors import AgentFailure
 from playground.runtime.conversation import Conversation, View
@@ -12,33 +16,31 @@ from playground.runtime.state import State
 from playground.runtime.tool import Tool
 from storage.records import ModelInfo, Sampling
 
-if TYPE_CHECKING:
-    from playground.runtime.context import Context
-
 T = TypeVar("T")
-Memory = Callable[["Context", Conversation, int | None], Awaitable[View]]
-Solve = Callable[["Context", str], Awaitable[str]]
+C = TypeVar("C")
+Memory = Callable[[C, Conversation, int | None], Awaitable[View]]
+Solve = Callable[[C, str], Awaitable[str]]
 
 
 @dataclass(frozen=True)
-class Kit:
+class Kit(Generic[C]):
     """What a strategy's options name under `uses`, looked up before the run starts."""
 
     tools: Mapping[str, Tool] = field(default_factory=dict)
     models: Mapping[str, Model] = field(default_factory=dict)
-    memories: Mapping[str, tuple[Memory, tuple[Tool, ...]]] = field(default_factory=dict)
+    memories: Mapping[str, tuple[Memory[C], tuple[Tool, ...]]] = field(default_factory=dict)
     """Each with the tools that it adds."""
-    strategies: Mapping[str, Solve] = field(default_factory=dict)
+    strategies: Mapping[str, Solve[C]] = field(default_factory=dict)
     rewards: Mapping[str, Callable[[str, str, str], float]] = field(default_factory=dict)
     """Reward models. Each takes a task, the work and the answer."""
 
 
 @dataclass(frozen=True)
-class Agent:
+class Agent(Generic[C]):
     model: Model
     info: ModelInfo
     tools: Mapping[str, Tool]
-    memory: Memory
+    memory: Memory[C]
     budget: int | None
     sampling: Sampling
     state: State = field(default_factory=State)
@@ -46,7 +48,7 @@ class Agent:
     """From long-term memory. Each conversation is shown it ahead of its task."""
     earlier: str = ""
     """In a follow-up, the questions before it and their answers."""
-    kit: Kit = field(default_factory=Kit)
+    kit: Kit[C] = field(default_factory=Kit)
     memory_tools: tuple[Tool, ...] = ()
     """Those of `tools` that come with the memory."""
     key: Callable[[str], bool | None] | None = None
@@ -59,11 +61,11 @@ class Agent:
     """The picture that notes go to, last, and those of the strategies around this one."""
 
     @property
-    def aside(self) -> "Agent":
+    def aside(self) -> "Agent[C]":
         """For the conversations that a memory or a tool holds."""
         return replace(self, recalled="", earlier="") if self.recalled or self.earlier else self
 
-    def equipped(self, tools: Iterable[Tool | str] | None, memory: Memory | str | None) -> "Agent":
+    def equipped(self, tools: Iterable[Tool | str] | None, memory: Memory[C] | str | None) -> "Agent[C]":
         """With other tools or another memory. An agent with no tools gets none from its memory either."""
         added = self.memory_tools
         if tools is None:

@@ -47,7 +47,7 @@ class Context:
     def __init__(
         self,
         journal: Journal,
-        agent: Agent,
+        agent: Agent["Context"],
         path: str = "",
         parent: str | None = None,
         within: Live | None = None,
@@ -153,7 +153,7 @@ class Context:
         stop: Sequence[str] = (),
         max_tokens: int | None = None,
         trim: Callable[[str], str] | None = None,
-        memory: Memory | None = None,
+        memory: Memory["Context"] | None = None,
     ) -> Reply:
         """Send the model what memory keeps of the conversation, and add its reply to the history.
 
@@ -228,7 +228,7 @@ class Context:
         node: str | Card | None = None,
         model: Model | str | None = None,
         tools: Iterable[Tool | str] | None = None,
-        memory: Memory | str | None = None,
+        memory: Memory["Context"] | str | None = None,
         state: Mapping[str, str] | None = None,
         temperature: float | None = None,
         spare: bool = False,
@@ -344,9 +344,8 @@ class Context:
         async def execute(live: Live) -> None:
             inner = Context(self._journal, self._agent.aside, f"{path}/", path, live)
             inner.caller = chat
-            await ToolCaller(self._journal, live, chat, self._agent.sampling.seed).run(
-                inner, call, tool, self.tools
-            )
+            caller = ToolCaller(self._journal, live, chat, self._agent.sampling.seed)
+            await caller.run(inner, call, tool, self.tools)
 
         name, request_hash = tool.name if tool else call.name, digest(call.name, call.arguments, call.id)
         step = await self._journal.effect(
@@ -388,5 +387,5 @@ class Context:
         journal = self._journal
         return journal.course.info_before(self._agent.info, f"{self._path}{self._operations}", journal.models)
 
-    def _child(self, path: str, agent: Agent | None = None) -> "Context":
+    def _child(self, path: str, agent: Agent["Context"] | None = None) -> "Context":
         return Context(self._journal, agent or self._agent, f"{path}/", self._parent, self._within)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from playground.runtime.agent import Agent
+from playground.runtime.agent import Agent, C
 from playground.runtime.conversation import Conversation, View
 from playground.runtime.model import Model
 from playground.runtime.spec import PromptEdit
@@ -25,7 +25,7 @@ class ForkSettings:
     def salt(self) -> tuple[str, ...]:
         return tuple(fork.salt for fork in self.forks[-1:])
 
-    def agent_at(self, agent: Agent, path: str, models: Mapping[str, ModelInfo]) -> Agent:
+    def agent_at(self, agent: Agent[C], path: str, models: Mapping[str, ModelInfo]) -> Agent[C]:
         for fork in self._governing(path):
             settings = fork.settings
             if "model" in settings:

@@ -1,5 +1,7 @@
 """One model call, from what memory chose to the stored reply."""
 
+from typing import Any
+
 from playground.errors import AgentFailure, EndOfRecord, LimitReached, ModelFault
 from playground.runtime.agent import Agent
 from playground.runtime.conversation import Conversation, View, tokens
@@ -10,7 +12,7 @@ from storage.secrets import hide_keys, hide_keys_in_prompt
 
 
 def describe(
-    agent: Agent,
+    agent: Agent[Any],
     chat: Conversation,
     view: View,
     budget: int | None,
@@ -33,7 +35,7 @@ def describe(
 
 
 async def send(
-    journal: Journal, agent: Agent, chat: Conversation, view: View, step: Step, may_pause: bool
+    journal: Journal, agent: Agent[Any], chat: Conversation, view: View, step: Step, may_pause: bool
 ) -> Step:
     assert isinstance(step.detail, ModelDetail)
     request = Request(tuple(entry.message for entry in view), chat.tools, step.detail.sampling)

@@ -51,10 +51,10 @@ class Job:
 
     tasks: tuple[str, ...]
     """Asked in turn, in one conversation."""
-    solve: Solve
+    solve: Solve[Context]
     model: Model
     tools: Mapping[str, Tool]
-    memory: Memory
+    memory: Memory[Context]
     budget: int | None
     sampling: Sampling
     score: Callable[[str], Awaitable[Scored]]
@@ -67,7 +67,7 @@ class Job:
     """What long-term memory has to say on a task."""
     learn: Callable[[], None]
     """Called in a thread once the outcome is stored."""
-    kit: Kit
+    kit: Kit[Context]
     memory_tools: tuple[Tool, ...]
     key: Callable[[str], bool | None] | None
     """What the strategy may ask about answers to the last task."""

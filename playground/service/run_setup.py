@@ -78,7 +78,9 @@ def widened(spec: RunSpec, uses: Uses) -> RunSpec:
     return spec.model_copy(update={"tools": tuple(dict.fromkeys([*spec.tools, *uses.tools]))})
 
 
-def make_kit(spec: RunSpec, uses: Uses, tools: Mapping[str, Tool], models: Mapping[str, Model]) -> Kit:
+def make_kit(
+    spec: RunSpec, uses: Uses, tools: Mapping[str, Tool], models: Mapping[str, Model]
+) -> Kit[Context]:
     memories = {
         name: (MEMORIES[name].bound(spec.memory_options if name == spec.memory else {}), MEMORIES[name].tools)
         for name in uses.memories
@@ -172,7 +174,7 @@ def _choices(names: list[str]) -> str:
 
 
 def make_job(
-    spec: RunSpec, model: Model, kit: Kit, collection: MemoryCollection, judge: Model | None = None
+    spec: RunSpec, model: Model, kit: Kit[Context], collection: MemoryCollection, judge: Model | None = None
 ) -> Job:
     memory = MEMORIES[spec.memory]
     memory_tools = tuple(kit.tools.get(tool.name, tool) for tool in memory.tools)
@@ -246,7 +248,7 @@ def new_run(spec: RunSpec, model: str = "") -> Run:
     return Run(secrets.token_hex(6), time.time(), spec.task, spec.model_dump(mode="json"), model)
 
 
-def aside(store: Store, spec: RunSpec, model: Model, solve: Solve, **own: Any) -> Assembly:
+def aside(store: Store, spec: RunSpec, model: Model, solve: Solve[Context], **own: Any) -> Assembly:
     """A run that asks a model about another run, in place of a strategy. `own` are fields of its row."""
     run = replace(new_run(spec, model.label), **own)
     job = make_job(spec, model, Kit(), MemoryCollection(store, spec.collection, run.id))
