@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import mean
 from typing import Any, NoReturn
 
@@ -14,7 +14,6 @@ from playground.experiments.results.measures import apart_from_memory
 from playground.formatting import duration, money, plural
 from playground.models.catalog import price_of, require_price, split_name
 from playground.models.scripted import ScriptedModel
-from playground.runtime.agent import Agent
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
 from playground.runtime.journal import Journal
@@ -36,10 +35,7 @@ def budget_problem(store: Store, spec: RunSpec) -> str | None:
     model = ScriptedModel(_end)
     job = run_setup.live(store, Network.from_environment(False), spec, lambda *_: model, model).job
     info = ModelInfo(small=split_name(spec.model)[0] == "local")
-    agent = Agent(model, info, job.tools, job.memory, job.budget, job.sampling, State(job.state))
-    ctx = Context(
-        _DryJournal(store, "", spec.limits), replace(agent, kit=job.kit, memory_tools=job.memory_tools)
-    )
+    ctx = Context(_DryJournal(store, "", spec.limits), job.agent(info, State(job.state)))
 
     async def begin() -> str | None:
         try:

@@ -21,7 +21,7 @@ from playground.runtime.step_paths import LAST_PATH
 from playground.runtime.tool import Tool
 from storage import secrets
 from storage.database import explained
-from storage.records import Detail, NoteDetail, Run, Sampling, Step
+from storage.records import Detail, ModelInfo, NoteDetail, Run, Sampling, Step
 from storage.records.runs import ScoreSource
 
 STOP_POLL_SECONDS = 0.1
@@ -73,6 +73,11 @@ class Job:
     """What the strategy may ask about answers to the last task."""
     asks_judge: bool
     """Whether `score` calls a model."""
+
+    def agent(self, info: ModelInfo, state: State) -> Agent[Context]:
+        """The agent that the strategy starts with."""
+        agent = Agent(self.model, info, self.tools, self.memory, self.budget, self.sampling, state)
+        return replace(agent, kit=self.kit, memory_tools=self.memory_tools)
 
 
 async def execute(journal: Journal, job: Job) -> None:
@@ -178,8 +183,7 @@ async def _solve(journal: Journal, job: Job, state: State) -> str:
     info = await journal.prepare(job.model)
     for other in filter(None, [*job.kit.models.values(), journal.course.model]):
         await journal.prepare(other)
-    agent = Agent(job.model, info, job.tools, job.memory, job.budget, job.sampling, state)
-    ctx = Context(journal, replace(agent, kit=job.kit, memory_tools=job.memory_tools))
+    ctx = Context(journal, job.agent(info, state))
     answered: list[tuple[str, str]] = []
     try:
         # Started only now: a download does not count against the time limit.

@@ -17,12 +17,12 @@ from playground.runtime.model import Model
 from playground.runtime.pauses import Approvals
 from playground.runtime.runner import Runner
 from playground.runtime.spec import RunSpec
-from playground.service import forks, run_setup, teams
+from playground.service import forks, run_setup
 from playground.service.edits import Edit, fork_of
 from playground.service.forks import Continuation
 from playground.service.resend import Resend
 from playground.service.run_setup import Assembly
-from playground.service.specs import as_written, check_prompt_edits, completed, read_spec, with_credentials
+from playground.service.specs import completed, read_spec, resolve, with_credentials
 from playground.tools.schema_tools import recorded_tool
 from playground.tools.web.network import Network
 from storage import Store, secrets
@@ -61,8 +61,7 @@ class Playground:
         self, spec: RunSpec, key: str | None = None, model: Model | None = None, trial: Trial | None = None
     ) -> str:
         """Begin a run in the background and return its id. `model` stands in for the one the spec names."""
-        spec = completed(as_written(teams.looked_up(spec, self.store)))
-        check_prompt_edits(spec)
+        spec = resolve(spec, self.store)
         if spec.step_mode and not self._attended:
             raise UsageError("Step mode needs someone to press Next: use the page, or a terminal.")
         if key:
@@ -103,11 +102,7 @@ class Playground:
             return self.launch(run_setup.aside(self.store, again.spec, model, again.solve, **own))
         source = forks.ended(self.store, run_id, "Fork")
         going = forks.with_room(forks.forked(source, fork_of(source, step, edit := edit or Edit())))
-        if edit.model or edit.base_url:
-            spec = read_spec(going.spec)
-            self.key_for(spec.model, spec.base_url, key)
-            key = None
-        return self.carry_on(going, key, model)
+        return self.carry_on(going, key, model, new_server=bool(edit.model or edit.base_url))
 
     def resume(
         self,
@@ -120,13 +115,25 @@ class Playground:
         source = forks.ended(self.store, run_id, "Resume")
         return self.carry_on(forks.resumed(self.store, source, limits or {}), key, model)
 
-    def carry_on(self, going: Continuation, key: str | None = None, model: Model | None = None) -> str:
-        """`key` is for the parent's server, which a cut ahead of a change of model does not use."""
-        parent = going.parent
-        self.key_for(parent.spec["model"], parent.spec["base_url"], key)
+    def carry_on(
+        self,
+        going: Continuation,
+        key: str | None = None,
+        model: Model | None = None,
+        new_server: bool = False,
+    ) -> str:
+        """Start a fork, a resumption or a follow-up, and return its id.
+
+        `key` is for the parent's server, which a cut ahead of a change of model does not use. With
+        `new_server`, it is for the one that the fork picks.
+        """
+        if not new_server:
+            self.key_for(going.parent.spec["model"], going.parent.spec["base_url"], key)
         forks.check_tools(going)
         watched = going.spec.get("step_mode", False) and self._attended and going.origin != "trial"
         spec = completed(read_spec(with_credentials(going.spec) | {"step_mode": watched}))
+        if new_server:
+            self.key_for(spec.model, spec.base_url, key)
         return self.launch(run_setup.live(self.store, self.network, spec, self.model, model, going))
 
     def decide(self, run_id: str, question: Question, decision: Decision) -> None:
@@ -182,7 +189,7 @@ class Playground:
 
     def launch(self, parts: Assembly, trial: Trial | None = None) -> str:
         secrets.register_environment()  # A tools file may have loaded more, as from a .env file.
-        run, spec = parts.run, read_spec(parts.run.spec)
+        run, spec = parts.run, parts.spec
         tools = tuple(RunTool(tool.schema, tool.untrusted) for tool in parts.job.kit.tools.values())
         with self.store.db.transaction():
             if run.origin == "resume" and run.parent_id:  # Another process may have got there first.

@@ -239,6 +239,8 @@ async def _try(name: str, ctx: Context, text: str) -> str:
 @dataclass(frozen=True)
 class Assembly:
     run: Run
+    spec: RunSpec
+    """Resolved, and as it was before any fork changed the model, the memory or the budget."""
     job: Job
     record: Record | None = None
     course: ForkSettings = field(default_factory=ForkSettings)
@@ -252,7 +254,7 @@ def aside(store: Store, spec: RunSpec, model: Model, solve: Solve[Context], **ow
     """A run that asks a model about another run, in place of a strategy. `own` are fields of its row."""
     run = replace(new_run(spec, model.label), **own)
     job = make_job(spec, model, Kit(), MemoryCollection(store, spec.collection, run.id))
-    return Assembly(run, replace(job, solve=solve))
+    return Assembly(run, spec, replace(job, solve=solve))
 
 
 def replayed(store: Store, source: Trace) -> Assembly:
@@ -265,7 +267,7 @@ def replayed(store: Store, source: Trace) -> Assembly:
     job = make_job(first, model, kit, MemoryCollection(store, first.collection, new.id, frozen=True))
     switched = AbsentModel(run.spec["model"], run.model) if _switched(run.forks) else None
     course = ForkSettings(run.forks, switched, prompt_edits=first.prompt_edits)
-    return Assembly(replace(new, forks=run.forks, doubts=run.doubts), job, Record(source), course)
+    return Assembly(replace(new, forks=run.forks, doubts=run.doubts), first, job, Record(source), course)
 
 
 def live(
@@ -281,7 +283,8 @@ def live(
     if going:
         run = replace(run, origin=going.origin, parent_id=going.parent.id)
         run = replace(run, forks=going.forks, doubts=going.record.doubts)
-    first = read_spec(first_settings(run.spec, run.forks))
+    changed_midway = any(fork.replaced for fork in run.forks)
+    first = read_spec(first_settings(run.spec, run.forks)) if changed_midway else spec
     uses = used_by(first, forks=run.forks)
     course = ForkSettings(run.forks, rehearsal=run.origin == "trial", prompt_edits=first.prompt_edits)
     collection = MemoryCollection(store, spec.collection, run.id, course.rehearsal)
@@ -306,7 +309,7 @@ def live(
     rewards = {name: reward_model(store, name) for name in uses.rewards}
     kit = replace(make_kit(first, uses, tools, guests), rewards=rewards)
     job = make_job(first, model, kit, collection, judge)
-    return Assembly(replace(run, model=label), job, going.record if going else None, course)
+    return Assembly(replace(run, model=label), first, job, going.record if going else None, course)
 
 
 def _switched(forks: tuple[Fork, ...]) -> bool:

@@ -9,9 +9,10 @@ from pydantic import ValidationError
 from playground.errors import ToolError, UsageError
 from playground.runtime.spec import RunSpec, explain
 from playground.scoring import settings
+from playground.service import teams
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.tools import files
-from storage import secrets
+from storage import Store, secrets
 from storage.records import digest
 
 
@@ -28,17 +29,22 @@ def with_credentials(values: dict[str, Any]) -> dict[str, Any]:
     return revealed
 
 
-def as_written(spec: RunSpec) -> RunSpec:
-    """For a new run from stored settings. Raises `UsageError` if a credential in them is no longer known."""
-    if not secrets.ALIAS.search(json.dumps(values := spec.model_dump(mode="json"))):
-        return spec
-    for name, value in (values := with_credentials(values)).items():
+def resolve(spec: RunSpec, store: Store) -> RunSpec:
+    """Make a spec ready for a new run. What is built from the result does not check it again.
+
+    This looks up its team, puts back the credentials that stored settings hide, validates it, and
+    completes it. Raises `UsageError` if it cannot be run.
+    """
+    values = with_credentials(teams.looked_up(spec, store).model_dump(mode="json"))
+    for name, value in values.items():
         if lost := secrets.ALIAS.search(json.dumps(value)):
             raise UsageError(
                 f"The setting {name} holds {lost[0]}, which stands for a credential that was never saved. "
                 "Put the credential back in its place, or remove it."
             )
-    return read_spec(values)
+    spec = completed(read_spec(values))
+    check_prompt_edits(spec)
+    return spec
 
 
 def prompt_settings(spec: RunSpec) -> str:
