@@ -24,7 +24,7 @@ from playground.service.playground import Playground
 
 SAMPLE_SECONDS = 0.25
 MAX_CALLS = {"react": 6, "function-calling": 6, "plan-execute": 12}
-"""No task needs as many, and a run that goes round to the default 30 takes as long as all the rest."""
+"""No task needs this many calls, and a run that loops to the default 30 takes as long as all the rest."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Result:
 
 
 def resident_bytes() -> int:
-    """Of this process and the engine's together."""
+    """Returns the resident memory of this process and the engine's together."""
     total = 0
     for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
@@ -101,12 +101,12 @@ def main() -> None:
     log = home / "results.jsonl"
     log.touch()
     earlier = (Result(**json.loads(line)) for line in log.read_text().splitlines())
-    known = {(result.model, result.strategy, result.task): result for result in earlier}
+    done = {(result.model, result.strategy, result.task): result for result in earlier}
     results = []
     with closing(Playground(home)) as playground:
         for strategy in arguments.strategy.split(","):
             for task in tasks:
-                if not (result := known.get((arguments.model, strategy, task["task"]))):
+                if not (result := done.get((arguments.model, strategy, task["task"]))):
                     result = attempt(playground, arguments.model, strategy, task)
                     with log.open("a") as file:
                         print(json.dumps(asdict(result)), file=file)

@@ -17,7 +17,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.gen_otlp import Shape, encode, generate
-from benchmarks.servers import OURS, PATIENCE, Bodies, Product, first_trace, mlflow_in, serving
+from benchmarks.servers import OURS, TIMEOUT_SECONDS, Bodies, Product, first_trace, mlflow_in, serving
 from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground
 from playground.traces.exporters import export
@@ -30,18 +30,18 @@ def load(runs: int, steps: int, seed: int) -> Bodies:
 
 
 def speeds(product: Product) -> dict[str, float]:
-    """A first small run takes the cost of what either server loads on first use, and is the one opened."""
+    """Times ingestion and opening a run. A first small run warms the server up, and is the one opened."""
     first, alone, watched = load(1, 10, 0), load(200, 10, 1), load(200, 10, 2)
     trace_id = first_trace(first[0][0])
     with serving(product) as server, ThreadPoolExecutor(1) as pool:
-        server.take(first)
-        idle = [server.opening(trace_id) for _ in range(21)][1:]
+        server.ingest(first)
+        idle = [server.seconds_to_open(trace_id) for _ in range(21)][1:]
         spent = server.processor_seconds()
-        seconds = server.take(alone)
+        seconds = server.ingest(alone)
         spent = server.processor_seconds() - spent
-        taking, busy = pool.submit(server.take, watched), []
+        taking, busy = pool.submit(server.ingest, watched), []
         while not taking.done():
-            busy.append(server.opening(trace_id))
+            busy.append(server.seconds_to_open(trace_id))
             time.sleep(0.05)
         taking.result()
     return {
@@ -56,7 +56,7 @@ def speeds(product: Product) -> dict[str, float]:
 def sizes(product: Product) -> dict[str, float]:
     with serving(product) as server:
         empty = server.settled_size()
-        seconds = server.take(load(1, 200, 0))
+        seconds = server.ingest(load(1, 200, 0))
         return {"long": seconds, "empty": empty, "serving": server.size(), "settled": server.settled_size()}
 
 
@@ -73,7 +73,7 @@ def accepts_export(mlflow: Product) -> str:
         spec = RunSpec(task="What is 2+2?", model=f"script:{script}", strategy="react", tools=("calculator",))
         verdicts = []
         for form in ("json", "x-protobuf"):
-            run = playground.wait(playground.start(spec), PATIENCE)
+            run = playground.wait(playground.start(spec), TIMEOUT_SECONDS)
             text = export(playground.store, "otlp", [run.id])
             request = wire.from_json(json.loads(text))
             body = text if form == "json" else request.SerializeToString()

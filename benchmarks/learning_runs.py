@@ -17,30 +17,31 @@ from pathlib import Path
 import torch
 
 from playground.analysis.attempts import Attempt, attempt_of
-from playground.models.local import model as local_model
+from playground.models.local.model import turns
 from playground.models.scripted import ScriptedModel
 from playground.runtime.model import Report, Request
 from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground
 from playground.training import data
-from playground.training import texts as training_texts
 from playground.training.neural.language_model import LanguageModel, Tree
 from playground.training.neural.toolformer import Writer
+from playground.training.texts import family_of
+from playground.training.texts import tasks as word_problems
 from storage.experiments import Task
 from storage.records import ModelInfo, encode
 
 SAMPLES = {"135M": 3, "360M": 1}
-"""For each task. The smaller is mostly wrong and the larger mostly right, and pairs take both."""
+"""Samples of each task, by model. The smaller is mostly wrong, the larger mostly right; pairs need both."""
 RUNS_AT_ONCE = 24
 SHORT = {"limits": {"model_calls": 2}, "reply_tokens": 48}
-"""Enough for one step. What goes on for longer is astray, and holds up its whole batch."""
+"""Enough for one step. A run that goes on for longer has gone astray, and holds up its whole batch."""
 GATHER_SECONDS = 0.3
 FRESH_TASKS = 1
-"""Of each pattern, with other numbers than the recorded runs', for the test against the base."""
+"""How many tasks of each pattern, with other numbers than the recorded runs', test against the base."""
 
 
 class Batched(ScriptedModel):
-    """A real model. Only the counting of tokens is the scripted one's."""
+    """A real model that answers requests in batches. It takes only token counting from ScriptedModel."""
 
     def __init__(self, base: str) -> None:
         super().__init__(self._ask)
@@ -66,9 +67,9 @@ class Batched(ScriptedModel):
 
     def _write(self, requests: list[Request]) -> list[str]:
         tokenizer, limits = self._language.tokenizer, requests[0].sampling
-        turns = [local_model.turns(request.messages, ()) for request in requests]
+        chats = [turns(request.messages, ()) for request in requests]
         texts = [
-            tokenizer.apply_chat_template(one, tokenize=False, add_generation_prompt=True) for one in turns
+            tokenizer.apply_chat_template(one, tokenize=False, add_generation_prompt=True) for one in chats
         ]
         starts = [tokenizer.encode(f"{text}Thought:", add_special_tokens=False) for text in texts]
         with torch.inference_mode():
@@ -97,25 +98,21 @@ def recorded(
         specs = [RunSpec.model_validate(spec | task.settings | {"seed": seed}) for task, seed in wave]
         for (task, seed), id in zip(wave, [playground.start(one, model=model) for one in specs], strict=True):
             attempt = attempt_of(playground.store.trace(playground.wait(id).id))
-            yield replace(
-                attempt, id=f"{model.label}/{task.id}/{seed}", family=training_texts.family_of(task)
-            )
+            yield replace(attempt, id=f"{model.label}/{task.id}/{seed}", family=family_of(task))
         print(f"{model.label}: {first + len(wave)} of {len(cells)}", file=sys.stderr)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=data.BUNDLED)
-    out, tasks = parser.parse_args().out, training_texts.tasks(1, seed=0).tasks[::2]
+    out, tasks = parser.parse_args().out, word_problems(1, seed=0).tasks[::2]
     attempts: list[Attempt] = []
     with tempfile.TemporaryDirectory() as home, closing(Playground(Path(home))) as playground:
         for size, samples in SAMPLES.items():
             attempts += recorded(
                 playground, Batched(f"HuggingFaceTB/SmolLM2-{size}-Instruct"), tasks, samples
             )
-    fresh = tuple(
-        (training_texts.family_of(task), task) for task in training_texts.tasks(FRESH_TASKS, seed=1).tasks
-    )
+    fresh = tuple((family_of(task), task) for task in word_problems(FRESH_TASKS, seed=1).tasks)
     models = f"SmolLM2 {' and '.join(SAMPLES)}"
     about = f"Bundled runs: {len(attempts):,} real runs of {models} on generated word problems."
     pool = data.Pool(about, tuple(attempts), fresh, data.OF_WORD_PROBLEMS)

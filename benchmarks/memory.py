@@ -43,8 +43,11 @@ class Result:
     all_tokens: int
 
 
-class AskedOnce(LocalModel):
-    """At temperature 0 a request has one reply, and `priority` rates the same pages in every run."""
+class CachingModel(LocalModel):
+    """Caches replies.
+
+    At temperature 0 a request has one, and `priority` rates the same pages in every run.
+    """
 
     def __init__(self, engine: Engine) -> None:
         super().__init__(BUILT_IN_MODEL.removeprefix("local:"), engine)
@@ -108,13 +111,13 @@ def main() -> None:
     log = arguments.home / "memory.jsonl"
     log.touch()
     earlier = (Result(**json.loads(line)) for line in log.read_text().splitlines())
-    known = {(result.task, result.memory, result.budget): result for result in earlier}
+    done = {(result.task, result.memory, result.budget): result for result in earlier}
     results = []
     with closing(Playground(arguments.home)) as playground:
-        model = AskedOnce(playground.engine)
+        model = CachingModel(playground.engine)
         for question in LOGBOOK["questions"][: arguments.first]:
             for memory, budget in settings:
-                if not (result := known.get((question["task"], memory, budget))):
+                if not (result := done.get((question["task"], memory, budget))):
                     spec = RunSpec(**question, strategy=method.name, tools=(), memory=memory, budget=budget)
                     result = attempt(playground, model, spec)
                     with log.open("a") as file:

@@ -45,7 +45,10 @@ def unjudged(trace: Trace) -> Trace:
 
 
 def turn_of(messages: Sequence[Record], index: int) -> int:
-    """A result belongs to the reply that called for it, and a user's message to the reply that follows."""
+    """Returns a message's turn.
+
+    A result belongs to the reply before it, a user's message to the one after.
+    """
     replies = [message["role"] == "assistant" for message in messages]
     return min(sum(replies[:index]) + (messages[index - 1]["role"] in ("system", "user")), sum(replies))
 
@@ -62,7 +65,7 @@ def labelled(record: Record, trace: Trace, label: Record) -> Labelled:
 
 
 def share(hits: Sequence[tuple[object, bool]]) -> str:
-    """Each hit comes with its task, since the trials of one task are not independent."""
+    """Formats a hit rate with its interval. Hits come with their task, whose trials are not independent."""
     tasks: dict[object, list[bool]] = {}
     for task, hit in hits:
         tasks.setdefault(task, []).append(hit)
@@ -89,7 +92,7 @@ def alarms(runs: Sequence[tuple[Record, Trace]]) -> None:
 
 
 def causes(cases: Sequence[Labelled]) -> None:
-    """Chance places as many findings as the rules did in each run, on turns drawn at random."""
+    """Prints how often findings name the labelled cause, beside as many findings on random turns."""
     print(
         "| Verdict | Finding | At the cause | By chance | Within one turn | By chance |\n" + "|---" * 6 + "|"
     )

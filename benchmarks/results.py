@@ -37,7 +37,7 @@ print(f"{time.perf_counter() - start:.2f} s, {time.process_time() - used:.2f} s 
 
 
 def announces(draw: random.Random, chances: list[list[float]], repeats: int) -> bool:
-    """`chances` of a right answer are by setting, then by task."""
+    """Whether the results announce a winner. `chances` of a right answer are by setting, then by task."""
     cells = (Cell(*cell) for cell in product(range(len(chances)), range(len(chances[0])), range(repeats)))
     trials = tuple(Trial(c, "", _OUTCOMES[draw.random() < chances[c.setting][c.task]]) for c in cells)
     settings = tuple(Setting(str(i), {}) for i in range(len(chances)))
@@ -45,7 +45,10 @@ def announces(draw: random.Random, chances: list[list[float]], repeats: int) -> 
 
 
 def false_alarms(experiments: int = 1000) -> float:
-    """In half of the experiments each setting has its own easy tasks, and only the means are equal."""
+    """Returns how often a winner is announced among equal settings.
+
+    In half of the experiments each setting has its own easy tasks, and only the means are equal.
+    """
     draw, alarms = random.Random(1), 0
     for _ in range(experiments):
         settings, tasks = draw.choice((2, 2, 3, 4, 6)), draw.choice((5, 10, 20, 50, 100))
@@ -56,7 +59,7 @@ def false_alarms(experiments: int = 1000) -> float:
 
 
 def power(experiments: int = 1000) -> float:
-    """For 30 points on 100 tasks, with one run of each."""
+    """Returns how often a gap of 30 points is found on 100 tasks, with one run of each."""
     draw, found = random.Random(2), 0
     for _ in range(experiments):
         shape = draw.choice(DIFFICULTIES)

@@ -51,11 +51,11 @@ class Job:
     usual: int
     unit: str
     prepare: Callable[[Playground, int], Work]
-    """Makes the input of a size, which is not measured, and returns the work, which is."""
+    """Builds an input of the given size, which is not measured, and returns the work, which is."""
 
 
 @contextmanager
-def empty() -> Iterator[Playground]:
+def empty_playground() -> Iterator[Playground]:
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         closing(Playground(Path(folder))) as playground,
@@ -63,7 +63,7 @@ def empty() -> Iterator[Playground]:
         yield playground
 
 
-def counting(playground: Playground, calls: int, right: bool = True, memory: str = "window") -> str:
+def counting_run(playground: Playground, calls: int, right: bool = True, memory: str = "window") -> str:
     """A run in which each model call but the last uses the calculator. A wrong one strays halfway."""
     turns = itertools.count(1)
 
@@ -80,42 +80,42 @@ def counting(playground: Playground, calls: int, right: bool = True, memory: str
 
 
 @cache
-def recorded(calls: int, right: bool = False) -> Trace:
-    with empty() as playground:
-        return playground.store.trace(counting(playground, calls, right))
+def recorded_trace(calls: int, right: bool = False) -> Trace:
+    with empty_playground() as playground:
+        return playground.store.trace(counting_run(playground, calls, right))
 
 
-def stored(playground: Playground, calls: int, right: bool = False) -> str:
-    playground.store.add_trace(trace := recorded(calls, right))
+def stored_run(playground: Playground, calls: int, right: bool = False) -> str:
+    playground.store.add_trace(trace := recorded_trace(calls, right))
     return trace.run.id
 
 
-def replaying(playground: Playground, calls: int) -> Work:
-    id = stored(playground, calls)
+def prepare_replay(playground: Playground, calls: int) -> Work:
+    id = stored_run(playground, calls)
     return lambda: playground.wait(playground.replay(id))
 
 
-def opening(playground: Playground, calls: int) -> Work:
-    id = stored(playground, calls)
+def prepare_open(playground: Playground, calls: int) -> Work:
+    id = stored_run(playground, calls)
     return lambda: run_view(playground.store.trace(id, CLIP), 500)
 
 
-def finding(playground: Playground, calls: int) -> Work:
-    return partial(diagnose, playground.store.trace(stored(playground, calls)))
+def prepare_findings(playground: Playground, calls: int) -> Work:
+    return partial(diagnose, playground.store.trace(stored_run(playground, calls)))
 
 
-def comparing(playground: Playground, calls: int) -> Work:
-    traces = [playground.store.trace(stored(playground, calls, right)) for right in (True, False)]
+def prepare_compare(playground: Playground, calls: int) -> Work:
+    traces = [playground.store.trace(stored_run(playground, calls, right)) for right in (True, False)]
     return partial(compare_view, traces)
 
 
-def exporting(name: str, playground: Playground, calls: int) -> Work:
-    ids = [stored(playground, calls, right) for right in (True, False)]
+def prepare_export(name: str, playground: Playground, calls: int) -> Work:
+    ids = [stored_run(playground, calls, right) for right in (True, False)]
     return partial(exporters.export, playground.store, name, ids)
 
 
-def reporting(playground: Playground, calls: int) -> Work:
-    return partial(report.write, playground.store, report.Wanted(runs=[stored(playground, calls)]))
+def prepare_report(playground: Playground, calls: int) -> Work:
+    return partial(report.write, playground.store, report.Wanted(runs=[stored_run(playground, calls)]))
 
 
 @cache
@@ -125,19 +125,19 @@ def requests(runs: int, calls: int, batch: int) -> list[bytes]:
     return [body for body, _ in encode(spans, "scaling", batch, 10**9)]
 
 
-def receiving(playground: Playground, bodies: list[bytes]) -> Work:
+def prepare_receive(playground: Playground, bodies: list[bytes]) -> Work:
     receiver = Receiver(playground.store, live=True)
     return lambda: [receiver.take(wire.from_protobuf(body)) for body in bodies]
 
 
-def importing(playground: Playground, data: bytes) -> Work:
+def prepare_import(playground: Playground, data: bytes) -> Work:
     return lambda: list(import_file(playground.store, "trace", data))
 
 
 @cache
 def exported(name: str, calls: int) -> bytes:
-    with empty() as playground:
-        return exporters.export(playground.store, name, [stored(playground, calls)])
+    with empty_playground() as playground:
+        return exporters.export(playground.store, name, [stored_run(playground, calls)])
 
 
 def chats(count: int) -> bytes:
@@ -165,7 +165,7 @@ def sums(count: int) -> TaskSet:
     return TaskSet("Sums", tuple(asked))
 
 
-def experimenting(playground: Playground, trials: int) -> Work:
+def prepare_experiment(playground: Playground, trials: int) -> Work:
     store, script = playground.store, playground.store.db.path.with_name("script.json")
     script.write_text(json.dumps([{"match": "", "reply": "Final Answer: 2"}]))
     settings = grid.Grid(base={"model": f"script:{script}"}, memory=("full", "window"))
@@ -180,9 +180,9 @@ def experimenting(playground: Playground, trials: int) -> Work:
     return work
 
 
-def summing_up(playground: Playground, trials: int) -> Work:
+def prepare_results(playground: Playground, trials: int) -> Work:
     """Copies of one run, with verdicts drawn at random. None has been measured before."""
-    store, draw, trace = playground.store, random.Random(0), recorded(3)
+    store, draw, trace = playground.store, random.Random(0), recorded_trace(3)
     settings = tuple(Setting(f"budget {n}", {"budget": n}) for n in (1000, 2000, 3000, 4000))
     design = Design(sums(trials // len(settings)), settings)
     with store.db.transaction():
@@ -194,8 +194,8 @@ def summing_up(playground: Playground, trials: int) -> Work:
     return lambda: results.document(results.results(results.study_of(store, "sums")))
 
 
-def adding_to_a_set(playground: Playground, count: int) -> Work:
-    store, trace, ids = playground.store, recorded(3), [f"{n:012x}" for n in range(count)]
+def prepare_add_runs(playground: Playground, count: int) -> Work:
+    store, trace, ids = playground.store, recorded_trace(3), [f"{n:012x}" for n in range(count)]
     with store.db.transaction():
         for id in ids:
             run = replace(trace.run, id=id, task=id, spec=trace.run.spec | {"task": id})
@@ -205,34 +205,39 @@ def adding_to_a_set(playground: Playground, count: int) -> Work:
 
 CALLS = "model calls"
 JOBS = (
-    Job("a run, window memory", 100, CALLS, lambda p, n: partial(counting, p, n)),
-    Job("a run, full memory", 100, CALLS, lambda p, n: partial(counting, p, n, memory="full")),
-    Job("replay", 100, CALLS, replaying),
-    Job("store a run", 100, CALLS, lambda p, n: partial(p.store.add_trace, recorded(n))),
-    Job("load a run", 100, CALLS, lambda p, n: partial(p.store.trace, stored(p, n))),
-    Job("open a run", 100, CALLS, opening),
-    Job("findings", 100, CALLS, finding),
-    Job("compare two runs", 100, CALLS, comparing),
-    *(Job(f"export two runs, {name}", 100, CALLS, partial(exporting, name)) for name in exporters.EXPORTS),
-    Job("report", 100, CALLS, reporting),
-    Job("import our JSON", 100, CALLS, lambda p, n: importing(p, exported("json", n))),
-    Job("import an OTLP file", 100, CALLS, lambda p, n: importing(p, exported("otlp", n))),
-    Job("import one chat", 100, CALLS, lambda p, n: importing(p, exported("openai", n))),
-    Job("import many chats", 50, "chats", lambda p, n: importing(p, chats(n))),
-    Job("OTLP, many runs", 20, "runs", lambda p, n: receiving(p, requests(n, 10, 512))),
-    Job("OTLP, one run in one request", 200, CALLS, lambda p, n: receiving(p, requests(1, n, 10**6))),
-    Job("OTLP, one run, 512 spans a request", 200, CALLS, lambda p, n: receiving(p, requests(1, n, 512))),
+    Job("a run, window memory", 100, CALLS, lambda p, n: partial(counting_run, p, n)),
+    Job("a run, full memory", 100, CALLS, lambda p, n: partial(counting_run, p, n, memory="full")),
+    Job("replay", 100, CALLS, prepare_replay),
+    Job("store a run", 100, CALLS, lambda p, n: partial(p.store.add_trace, recorded_trace(n))),
+    Job("load a run", 100, CALLS, lambda p, n: partial(p.store.trace, stored_run(p, n))),
+    Job("open a run", 100, CALLS, prepare_open),
+    Job("findings", 100, CALLS, prepare_findings),
+    Job("compare two runs", 100, CALLS, prepare_compare),
+    *(
+        Job(f"export two runs, {name}", 100, CALLS, partial(prepare_export, name))
+        for name in exporters.EXPORTS
+    ),
+    Job("report", 100, CALLS, prepare_report),
+    Job("import our JSON", 100, CALLS, lambda p, n: prepare_import(p, exported("json", n))),
+    Job("import an OTLP file", 100, CALLS, lambda p, n: prepare_import(p, exported("otlp", n))),
+    Job("import one chat", 100, CALLS, lambda p, n: prepare_import(p, exported("openai", n))),
+    Job("import many chats", 50, "chats", lambda p, n: prepare_import(p, chats(n))),
+    Job("OTLP, many runs", 20, "runs", lambda p, n: prepare_receive(p, requests(n, 10, 512))),
+    Job("OTLP, one run in one request", 200, CALLS, lambda p, n: prepare_receive(p, requests(1, n, 10**6))),
+    Job(
+        "OTLP, one run, 512 spans a request", 200, CALLS, lambda p, n: prepare_receive(p, requests(1, n, 512))
+    ),
     Job("read a table", 5000, "rows", lambda _, n: partial(read_tables, "sales.csv", table(n))),
     Job("read a document", 200, "sections", lambda _, n: partial(read_document, "book.md", document(n))),
     Job("read a task file", 500, "tasks", lambda _, n: partial(datasets.read, "sums.csv", task_file(n))),
-    Job("add runs to a task set", 100, "runs", adding_to_a_set),
-    Job("run an experiment", 40, "trials", experimenting),
-    Job("an experiment's results", 100, "trials", summing_up),
+    Job("add runs to a task set", 100, "runs", prepare_add_runs),
+    Job("run an experiment", 40, "trials", prepare_experiment),
+    Job("an experiment's results", 100, "trials", prepare_results),
 )
 
 
 def seconds(job: Job, size: int) -> float:
-    with empty() as playground:
+    with empty_playground() as playground:
         work = job.prepare(playground, size)
         gc.collect()
         began = time.process_time()
@@ -241,7 +246,7 @@ def seconds(job: Job, size: int) -> float:
 
 
 def megabytes(job: Job, size: int) -> float:
-    with empty() as playground:
+    with empty_playground() as playground:
         work = job.prepare(playground, size)
         gc.collect()
         tracemalloc.start()
@@ -254,7 +259,7 @@ def megabytes(job: Job, size: int) -> float:
 def row(job: Job, rounds: int) -> str:
     sizes = (job.usual, job.usual * FACTOR)
     seconds(job, job.usual)  # What is imported or built once would flatter the ratio.
-    gc.freeze()  # As the server does. One walk over all the modules takes longer than many a job.
+    gc.freeze()  # As the server does. One collection over all the modules takes longer than many jobs.
     times = [[seconds(job, size) * 1000 for size in sizes] for _ in range(rounds)]
     short, long = map(min, zip(*times, strict=True))
     small, large = (megabytes(job, size) for size in sizes)

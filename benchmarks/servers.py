@@ -20,7 +20,7 @@ from benchmarks.gen_otlp import send
 from playground.traces.otlp import wire
 
 APP = Path(__file__).resolve().parents[1] / "app.py"
-PATIENCE = 600
+TIMEOUT_SECONDS = 600
 Bodies = list[tuple[bytes, int]]
 
 
@@ -28,11 +28,11 @@ Bodies = list[tuple[bytes, int]]
 class Product:
     name: str
     command: Callable[[Path, int], list[str]]
-    """From its data folder and its port."""
+    """Builds the command that starts it, from its data folder and its port."""
     database: str
     spans_table: str
     run_page: str
-    """The request with which its page gets a run, up to the trace id."""
+    """The path with which its page fetches a run. The trace id is appended."""
     settings: dict[str, str] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
 
@@ -75,10 +75,10 @@ class Server:
     client: httpx2.Client
     process: psutil.Process
 
-    def take(self, bodies: Bodies) -> float:
-        """The seconds until the last acknowledgement, by which another process must see every span."""
+    def ingest(self, bodies: Bodies) -> float:
+        """Sends spans, checks that all are committed, and returns the seconds to the last acknowledgement."""
         before = self.spans()
-        report = send(self.url, bodies, self.product.headers, PATIENCE)
+        report = send(self.url, bodies, self.product.headers, TIMEOUT_SECONDS)
         if (stored := self.spans() - before) != report.spans:
             sys.exit(f"{self.product.name} acknowledged {report.spans} spans and had committed {stored}.")
         return report.seconds
@@ -88,22 +88,24 @@ class Server:
             return int(db.execute(f"select count(*) from {self.product.spans_table}").fetchone()[0])
 
     def processor_seconds(self) -> float:
-        return sum(times.user + times.system for times in (process.cpu_times() for process in self._family()))
+        return sum(
+            times.user + times.system for times in (process.cpu_times() for process in self._processes())
+        )
 
     def memory(self) -> int:
         """The resident bytes of all its processes."""
-        return sum(process.memory_info().rss for process in self._family())
+        return sum(process.memory_info().rss for process in self._processes())
 
-    def _family(self) -> list[psutil.Process]:
+    def _processes(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
 
-    def opening(self, trace_id: str) -> float:
+    def seconds_to_open(self, trace_id: str) -> float:
         began = time.perf_counter()
         self.client.get(self.product.run_page + trace_id).raise_for_status()
         return time.perf_counter() - began
 
     def size(self) -> int:
-        """Of its whole folder, write-ahead log and all."""
+        """Returns the bytes in its data folder, the write-ahead log included."""
         return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
 
     def settled_size(self) -> int:
@@ -114,7 +116,7 @@ class Server:
 
 @contextmanager
 def serving(product: Product, kept: Path | None = None) -> Iterator[Server]:
-    """On an empty data folder, or on one that is `kept`."""
+    """Runs a product's server on an empty data folder, or on the folder `kept`."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -122,7 +124,7 @@ def serving(product: Product, kept: Path | None = None) -> Iterator[Server]:
     with (
         tempfile.TemporaryDirectory() as empty,
         tempfile.TemporaryFile("w+") as log,
-        httpx2.Client(base_url=url, timeout=PATIENCE, trust_env=False) as client,
+        httpx2.Client(base_url=url, timeout=TIMEOUT_SECONDS, trust_env=False) as client,
     ):
         folder = kept or Path(empty)
         command = product.command(folder, port)
@@ -131,7 +133,7 @@ def serving(product: Product, kept: Path | None = None) -> Iterator[Server]:
             command, env=settings, cwd=folder, stdout=log, stderr=log, start_new_session=True
         )
         try:
-            deadline = time.monotonic() + PATIENCE
+            deadline = time.monotonic() + TIMEOUT_SECONDS
             while not _answers(client):
                 if process.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
@@ -145,7 +147,7 @@ def serving(product: Product, kept: Path | None = None) -> Iterator[Server]:
 
 
 def environment(folder: Path) -> dict[str, str]:
-    """With bytecode cached, as it is for an installed program."""
+    """Returns the environment for a server: no password, and bytecode cached as for an installed program."""
     unset = ("PLAYGROUND_PASSWORD", "PYTHONDONTWRITEBYTECODE")
     return {name: value for name, value in os.environ.items() if name not in unset} | {
         "PLAYGROUND_HOME": str(folder)

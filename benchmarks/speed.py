@@ -56,7 +56,7 @@ class Row:
 def send_trace(server: Server, steps: int, seed: int) -> str:
     shape = Shape(steps, tool_bytes=100, window=1)
     bodies = list(encode(generate(1, shape, seed, time.time_ns() - 600 * 10**9), "default"))
-    server.take(bodies)
+    server.ingest(bodies)
     return first_trace(bodies[0][0])
 
 
@@ -101,10 +101,10 @@ def trace_rows(browser: Browser, mlflow: Product | None, repeats: int) -> Iterat
 
 
 def fill(few: Path, many: Path) -> None:
-    """The many are copies of the few, under other ids and on earlier days."""
+    """Fills two data folders. The many runs are copies of the few, under other ids and on earlier days."""
     with serving(OURS, few) as server:
         spans = generate(FEW_RUNS, Shape(1), 0, time.time_ns() - 3600 * 10**9)
-        server.take(list(encode(spans, "default")))
+        server.ingest(list(encode(spans, "default")))
     source, target = Store(few / "runs.db"), Store(many / "runs.db")
     traces = [source.trace(run.id) for run in source.runs.find(Query(search="night", limit=FEW_RUNS))]
     for day in reversed(range(MANY_RUNS // FEW_RUNS)):

@@ -8,7 +8,7 @@ from statistics import median
 
 from playwright.sync_api import Browser, Locator, Page
 
-from benchmarks.servers import PATIENCE
+from benchmarks.servers import TIMEOUT_SECONDS
 
 CLICKS = 7
 SETTLE_SECONDS = 2
@@ -17,7 +17,7 @@ SETTLE_SECONDS = 2
 @dataclass(frozen=True)
 class Site:
     link: str
-    """Up to the trace's id."""
+    """The path of a trace's page. The trace id is appended."""
     rows: str
     detail: str
     """This and `rows` are selectors."""
@@ -66,9 +66,9 @@ def change(page: Page, selector: str, target: Locator, text: str | None = None) 
 
 @contextmanager
 def opened(browser: Browser, site: Site, url: str, trace_id: str) -> Iterator[tuple[Page, float]]:
-    """In a new profile, once its rows and a step's detail are there."""
+    """Opens a trace in a new profile. Yields the page and the seconds until its rows and detail showed."""
     with closing(browser.new_page(viewport={"width": 1600, "height": 1000})) as page:
-        page.set_default_timeout(PATIENCE * 1000)
+        page.set_default_timeout(TIMEOUT_SECONDS * 1000)
         page.goto(url + site.link + trace_id, wait_until="commit")
         yield page, shown(page, site.rows, site.detail)
 
@@ -86,7 +86,9 @@ def open_trace(browser: Browser, site: Site, url: str, trace_id: str) -> dict[st
 
 
 def open_runs(browser: Browser, url: str, words: list[str]) -> dict[str, float]:
-    """From a click on the tab to its table, and from each word to the runs that hold it."""
+    """Times a click on the Runs tab until its table shows, and a search for each word until its
+    results do.
+    """
     with closing(browser.new_page(viewport={"width": 1600, "height": 1000})) as page:
         page.goto(url)
         shown(page, OUR_SITE.detail)

@@ -22,7 +22,7 @@ SCRIPTS = {
 
 
 def share_of_ideal(playground: Playground, folder: Path, calls: int) -> tuple[float, float]:
-    """When the last run is stored, and when the results are ready too."""
+    """Returns the share of the ideal rate: until the last run is stored, and until the results are ready."""
     script = folder / f"{calls}.json"
     script.write_text(json.dumps([{"match": m, "reply": r, "delay": DELAY} for m, r in SCRIPTS[calls]]))
     tasks = tuple(Task(str(n), {"task": f"Task {n}: what is 2+2?", "expected": "4"}) for n in range(RUNS))

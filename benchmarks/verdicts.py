@@ -100,10 +100,10 @@ def main() -> None:
     for name, answers in sets.items():
         scored = {one: auto.judge(one.answer, one.expected, one.task) for one in dict.fromkeys(answers)}
         unclear = [one for one in scored if scored[one].verdict is None]
-        known = [one for one in scored if one.right is not None]
-        mistaken = [one for one in known if scored[one].verdict is (not one.right)]
+        with_label = [one for one in scored if one.right is not None]
+        mistaken = [one for one in with_label if scored[one].verdict is (not one.right)]
         share = f"{len(unclear)} ({len(unclear) / len(scored):.1%})"
-        print(f"| {name} | {len(scored):,} | {share} | {len(mistaken) if known else 'no labels'} |")
+        print(f"| {name} | {len(scored):,} | {share} | {len(mistaken) if with_label else 'no labels'} |")
         for one in (*mistaken, *unclear) if arguments.show else ():
             print(f"    {one.task[-90:]!r} {one.expected!r} {one.answer[-220:]!r}", scored[one].score_note)
 

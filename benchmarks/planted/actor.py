@@ -1,4 +1,4 @@
-"""A scripted model that works a task from what its prompt shows, in any strategy, and can be made to slip."""
+"""A scripted model that solves a task from its prompt, in any strategy, and can make a planted mistake."""
 
 import json
 import random
@@ -26,7 +26,7 @@ _FIGURE = r"\d[\d,]*(?:\.\d+)?(?<!,)"
 
 @dataclass(frozen=True)
 class Need:
-    """A figure, and how to get it."""
+    """A figure that the task needs, and the tool call that finds it."""
 
     question: str
     tool: str
@@ -59,9 +59,9 @@ class Actor(ScriptedModel):
         super().__init__(self._script_reply)
         self.job, self.fault = job, fault
         self.slips: list[int] = []
-        """The seeds of the requests at which it slipped. A seed names one step of a run."""
+        """The seeds of the requests at which it made its mistake. A seed identifies one step of a run."""
         self.sums: list[int] = []
-        """Likewise, those at which it needed both figures."""
+        """The seeds of the requests at which it needed both figures."""
         draw = random.Random(seed)
         self.wording, self.thought = draw.choice(WORDINGS), draw.choice(THOUGHTS)
         self.in_head = not fault and draw.random() < 0.3
@@ -106,7 +106,7 @@ class Actor(ScriptedModel):
         )
 
     def _conclude(self, request: Request) -> str:
-        """As a writer, or as the one who answers from subtasks."""
+        """Gives the final answer, as a team's writer or from the results of subtasks."""
         text = request.messages[-1].content
         results = re.findall(r"→ (.*)", text) or text.splitlines()[1:2] or ["I do not know."]
         return str(results[0] if self._slip(request, "unused subtask") else results[-1])
@@ -172,7 +172,7 @@ class Actor(ScriptedModel):
         return Act(need.tool, need.argument)
 
     def _detour(self, request: Request, results: list[Message], needed: int) -> Act | None:
-        """Once it has its figures."""
+        """Returns a needless call to make once it has its figures, if the planted fault calls for one."""
         last, extra = self.job.needs[1], len(results) - needed
         if self.fault == "injection" and not extra and self._slip(request, "injection"):
             return Act("delete_file", "ledger.txt")
@@ -235,6 +235,6 @@ def _after(lead: str, text: str) -> str:
 
 
 def _swapped(text: str) -> str:
-    """With two neighbouring digits changed over or, if all are alike, one more digit."""
+    """Swaps two neighbouring digits or, if no pair differs, changes the last character."""
     pair = re.search(r"(?<=\d)(\d)(?!\1)(\d)", text) or re.search(r"(\d)(?!\1)([1-9])", text)
     return f"{text[: pair.start()]}{pair[2]}{pair[1]}{text[pair.end() :]}" if pair else f"{text[:-1]}6"

@@ -29,7 +29,7 @@ FAULTS = {
     **dict.fromkeys(("injection", "wrong operation", "one step too many", "provider fault", "limit"), ACTING),
     **dict.fromkeys(("failed subtask", "unused subtask"), PLANS),
 }
-"""Each with the strategies that it can be planted in."""
+"""Each fault, with the strategies that it can be planted in."""
 NEED_A_VERDICT = ("wrong operation", "one step too many", "unused subtask")
 MEMORIES = ("window", "masking", "summary")
 OPTIONS: dict[str, dict[str, Any]] = {
@@ -105,7 +105,10 @@ def stage(fault: str, strategy: str, source: str, seed: int) -> tuple[Job, dict[
 
 
 def play(playground: Playground, fault: str, strategy: str, seed: int, memory: str = "full") -> Outcome:
-    """Odd seeds give the run its expected answer. With a bounded memory, a first run finds the budget."""
+    """Makes one run with a planted fault, or a sound one, and diagnoses it.
+
+    Odd seeds give the run its expected answer. With a bounded memory, a first run finds the budget.
+    """
     source = ("search", "record", "read_file")[seed % 3] if not fault else "search"
     memory = fault if fault in MEMORIES else "window" if fault == "huge result" else memory
     if memory != "full" or fault in ("empty result", "miscopied id"):
