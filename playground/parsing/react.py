@@ -24,7 +24,7 @@ MAX_LITERAL_CHARACTERS = 50_000
 _LABEL = re.compile(
     r"(?:^[ \t>*_#-]*|(?<=[.!?] )(?=(?:action|final answer)[ \d]*:))"
     r"(thought|action[ _]?input|action|input|observation|final[ _]?answer)"
-    r"[ \d]*[*_]*[ \t]*:(?:[*_]{1,2}(?=\s))?",
+    r"[ \d]*+[*_]*+[ \t]*+:(?:[*_]{1,2}(?=\s))?",
     re.I | re.M,
 )
 _FENCE = re.compile(r"```.*?```", re.S)
