@@ -8,7 +8,12 @@ const CHANGING = ["again", "ask", "blame", "edit", "experiment", "explain", "fol
 /** The routes that may call a model, and so may need the key that is typed in the form. */
 const CALLING = ["again", "ask", "blame", "experiment", "explain", "follow-up", "fork", "resume", "resume-experiment", "train"];
 
-/** Whether to offer a control: not if the page is read-only and it changes something, nor if a report lacks its answer. */
+/**
+ * Whether to offer a control: not if the page is read-only and it changes something, nor if a report lacks its answer.
+ * @param {string} route
+ * @param {Query} query
+ * @returns {boolean}
+ */
 export function offers(route, query = {}) {
   return embedded ? embedded.has(route, query) : !(CHANGING.includes(route) && document.querySelector(".pg.read-only"));
 }
@@ -31,17 +36,29 @@ async function request(route, query, options, asFile = false) {
   throw new Error(body?.error ?? body?.detail?.[0]?.msg ?? `The server answered with status ${response.status}.`);
 }
 
+/** @type {(route: string, query?: Query) => Promise<View>} */
 export const get = (route, query = {}) => request(route, query);
 
 const posting = (body) => ({ method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
 
+/** @type {(route: string, query?: Query, body?: object) => Promise<View>} */
 export const post = (route, query = {}, body = {}) => request(route, query, posting(body));
 
+/** @type {(route: string, query: Query, body: object) => Promise<Blob>} */
 export const postForFile = (route, query, body) => request(route, query, posting(body), true);
 
+/** @type {(route: string, query: Query, file: Blob) => Promise<View>} */
 export const sendFile = (route, query, file) => request(route, query, { method: "POST", body: file });
 
-/** Send a file, reporting each stage: first the sending, which fetch cannot watch, then the server's own. */
+/**
+ * Sends a file and reports each stage: first the sending, which fetch cannot watch, then the server's own.
+ * @param {string} route
+ * @param {Query} query
+ * @param {File} file
+ * @param {(stage: { activity: string, progress?: number }) => unknown} report
+ * @param {AbortSignal} signal
+ * @returns {Promise<View>}
+ */
 export function upload(route, query, file, report, signal) {
   return new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();

@@ -19,7 +19,10 @@ export function listen(tab, listener) {
   if (waiting[tab]) listener(waiting[tab]);
 }
 
-/** With `settings`, the form takes on the run's settings too. */
+/**
+ * Opens a run on the Playground tab. With `settings`, the form takes on the run's settings too.
+ * @type {(id: string, options?: { step?: number | null, settings?: boolean }) => void}
+ */
 export const openRun = (id, { step = null, settings = false } = {}) => send("playground", { id, step, settings });
 
 export const useTeam = (strategy, team) => send("playground", { strategy, team });
@@ -27,15 +30,16 @@ export const useTeam = (strategy, team) => send("playground", { strategy, team }
 /** The form follows the team to its new name, and the open tab stays open. */
 export const teamRenamed = (from, to) => listeners.playground?.({ renamed: [from, to] });
 
+/** @param {string[]} ids */
 export const compare = (ids) => send("compare", { ids });
 
-/** `query` is { experiment } or { runs }. */
+/** @param {{ experiment: string } | { runs: string[] }} query */
 export const openResults = (query) => send("experiments", query);
 
-/** `request` is { id }, or the form's { kind, source }. */
+/** @param {{ id: string } | { kind: string, source: string }} request A training, or the form's values. */
 export const openTraining = (request) => send("training", request);
 
-/** `trained` is { model } or { reward }. */
+/** @param {{ model: string } | { reward: string }} trained */
 export const useTrained = (trained) => send("playground", { trained });
 
 export const openRuns = () => send("runs", {});

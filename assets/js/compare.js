@@ -11,7 +11,7 @@ import { Preference } from "./preference.js";
 import { presentButton } from "./present.js";
 import { reportButton } from "./reporting.js";
 
-const MOST_RUNS = 4;
+const MAX_RUNS = 4;
 const POLL_MS = 400;
 
 /** Fills the node only if `data` has changed, so that a live run undoes no click, selection or open menu. */
@@ -40,7 +40,10 @@ class LiveBar {
 
 export class Comparison {
   constructor(root) {
-    Object.assign(this, { root, ids: [], recent: [], family: new Family() });
+    this.root = root;
+    this.ids = [];
+    this.recent = [];
+    this.family = new Family();
     this.heading = el("div.top");
     this.actions = el("div.actions");
     this.preference = new Preference((error) => this.warn(error));
@@ -60,7 +63,8 @@ export class Comparison {
   }
 
   open(ids) {
-    Object.assign(this, { ids, view: null });
+    this.ids = ids;
+    this.view = null;
     this.refresh();
   }
 
@@ -86,7 +90,8 @@ export class Comparison {
     } catch (error) {
       if (turn !== this.turn) return;
       if (error.passing) return this.view ? this.warn(error) : fill(this.root, el("section.pane.nothing", empty(error.message)));
-      Object.assign(this, { ids: [], view: null });
+      this.ids = [];
+      this.view = null;
       const advice = empty(`${error.message} Tick two to four runs on the Runs tab.`);
       fill(this.root, el("section.pane.nothing", advice, button("Go to Runs", openRuns)));
     }
@@ -138,7 +143,7 @@ export class Comparison {
       button("Swap", () => this.open([...ids.slice(1), ids[0]])),
       el(
         "select",
-        { "aria-label": "Add a run", disabled: ids.length === MOST_RUNS || !others.length, onchange: (event) => this.open([...ids, event.target.value]) },
+        { "aria-label": "Add a run", disabled: ids.length === MAX_RUNS || !others.length, onchange: (event) => this.open([...ids, event.target.value]) },
         el("option", "Add a run"),
         others.map((run) => el("option", { value: run.id }, describe(run))),
       ),

@@ -12,7 +12,11 @@ export const letter = (run) => el(`b.letter.${run.letter}`, run.letter);
 export class ComparedPlots {
   /** `onPick(side, step)` */
   constructor(root, onPick) {
-    Object.assign(this, { onPick, plots: [], steps: [], kind: "growth", whole: null });
+    this.onPick = onPick;
+    this.plots = [];
+    this.steps = [];
+    this.kind = "growth";
+    this.whole = null;
     this.tabs = Object.entries(KINDS).map(([kind, text]) => button(text, () => this.turnTo({ kind }), { class: "quiet", value: kind }));
     this.legend = new Legend(() => this.draw());
     this.key = el("span.muted.grow");
@@ -46,7 +50,10 @@ export class ComparedPlots {
     if (this.loading || wanted === this.loaded) return;
     this.loading = true;
     this.figures = kind === "growth" ? { growth: view.growth } : await get("compare-plots", query).catch((error) => ({ error }));
-    Object.assign(this, { loading: false, loaded: wanted, runs: view.runs, layout: JSON.stringify(query) });
+    this.loading = false;
+    this.loaded = wanted;
+    this.runs = view.runs;
+    this.layout = JSON.stringify(query);
     this.draw();
     this.load();
   }

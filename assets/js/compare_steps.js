@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { openRun } from "./bus.js";
-import { button, el, fill, pane } from "./dom.js";
+import { button, el, fill, findOne, pane } from "./dom.js";
 import { List } from "./list.js";
 import { marked } from "./marks.js";
 import { stepLine } from "./steps.js";
@@ -10,7 +10,7 @@ import { stepLine } from "./steps.js";
 /** A row is known by each of its steps, since a live run can change which of them belong together. */
 const keysOf = (row) => row.cells.flatMap((cell, side) => (cell ? [`${side} ${cell.number}`] : []));
 
-const sides = (cells, between = () => el("span.gutter")) => cells.map((cell, side) => [side > 0 && between(side), cell]);
+const sides = (cells, between = (_side) => el("span.gutter")) => cells.map((cell, side) => [side > 0 && between(side), cell]);
 
 function textLine(line) {
   if (line.cells) {
@@ -23,6 +23,8 @@ function textLine(line) {
 export class AlignedSteps {
   /** `onSelect(steps)` gets, for each run, the selected step's number and then its span's. */
   constructor(onSelect) {
+    this.indices = new Map();
+    this.kept = new Set();
     this.onSelect = onSelect;
     this.panel = el("div.opened");
     this.list = new List("Steps, aligned", (item) => this.line(item), (index) => this.move(index), { panel: this.panel });
@@ -35,7 +37,12 @@ export class AlignedSteps {
   }
 
   reset() {
-    Object.assign(this, { picked: null, selected: null, reading: false, kept: new Set(), opened: null, view: null });
+    this.picked = null;
+    this.selected = null;
+    this.reading = false;
+    this.kept = new Set();
+    this.opened = null;
+    this.view = null;
     this.list.show([], -1);
   }
 
@@ -77,7 +84,8 @@ export class AlignedSteps {
   select(index, reveal) {
     const { rows, runs, differences, live } = this.view;
     const row = rows[index];
-    Object.assign(this, { index, selected: row && keysOf(row)[0] });
+    this.index = index;
+    this.selected = row && keysOf(row)[0];
     this.arrange();
     if (reveal) this.list.reveal();
     this.open(row, reveal);
@@ -121,9 +129,9 @@ export class AlignedSteps {
     if (this.reading || this.view.differences.length) this.kept.add(key);
     const step = (cell, side) => {
       const node = cell ? stepLine(cell) : el("div.step", row.awaited[side] && el("span.muted.awaited", "not yet"));
-      if (cell?.did_pieces) fill(node.querySelector(".did"), marked(cell.did_pieces));
-      if (cell?.result_pieces && cell.result) fill(node.querySelector(".result bdi"), marked(cell.result_pieces));
-      if (row.tag && side === 1) node.querySelector(".what").after(el("span.tag", { title: row.meaning }, row.tag));
+      if (cell?.did_pieces) fill(findOne(node, ".did"), marked(cell.did_pieces));
+      if (cell?.result_pieces && cell.result) fill(findOne(node, ".result bdi"), marked(cell.result_pieces));
+      if (row.tag && side === 1) findOne(node, ".what").after(el("span.tag", { title: row.meaning }, row.tag));
       node.classList.add("side", side ? "later" : "first");
       return node;
     };
@@ -148,7 +156,7 @@ export class AlignedSteps {
       return el("div.side", cell && button(`Open step ${cell.number} of ${runs[side].letter}`, open, { class: "link" }));
     };
     const wanted = [...lines.map((line) => [line, () => textLine(line)]), [query, () => el("div.sides.links", sides(row.cells.map(link)))]];
-    const old = [...this.panel.children];
+    const old = /** @type {(Element & { drawn?: string })[]} */ ([...this.panel.children]);
     const nodes = wanted.map(([data, draw]) => {
       const drawn = JSON.stringify([this.selected, data]);
       const at = old.findIndex((node) => node.drawn === drawn);

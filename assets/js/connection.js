@@ -18,7 +18,7 @@ export function disconnected() {
 
 export async function serverAnswers() {
   const response = await fetch(import.meta.url, { method: "HEAD", cache: "no-store" }).catch(() => null);
-  return Boolean(response) && !GATEWAY_ERRORS.includes(response.status);
+  return response !== null && !GATEWAY_ERRORS.includes(response.status);
 }
 
 async function probe() {

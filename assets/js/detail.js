@@ -1,9 +1,9 @@
 // One step in full: its reply or result, exactly what the model saw, and the raw request.
 
 import { get } from "./api.js";
-import { button, el, empty, fill, scrolling } from "./dom.js";
+import { button, el, empty, fill, findOne, scrolling } from "./dom.js";
 
-const MOST_OPEN = 6;
+const MAX_OPEN_MESSAGES = 6;
 
 function scores(hits) {
   const names = Object.keys(hits[0].scores);
@@ -28,8 +28,12 @@ function marked(text, terms) {
 export class Detail {
   /** `actions` are buttons for the header. */
   constructor(onPick, actions = []) {
-    Object.assign(this, { onPick, actions, about: { findings: [], terms: [] } });
+    this.onPick = onPick;
+    this.actions = actions;
+    /** @type {{ findings: View[], terms: string[], remark?: string }} */
+    this.about = { findings: [], terms: [] };
     this.head = el("header");
+    this.prompt = el("div");
     this.body = el("div.scroll", scrolling("The step in full"));
     this.node = el("section.pane.detail", this.head, this.body);
   }
@@ -65,12 +69,12 @@ export class Detail {
     const index = view.seen?.findIndex((item) => (item.items ?? [item]).some((one) => one.source === source)) ?? -1;
     if (index < 0) return;
     const block = this.prompt.children[index + 1];
-    if (view.seen[index].items) {
+    if (block instanceof HTMLDetailsElement && view.seen[index].items) {
       block.open = true;
       block.dispatchEvent(new Event("toggle"));
     }
     this.prompt.querySelector(".wanted")?.classList.remove("wanted");
-    const message = this.prompt.querySelector(`[data-message="${source}"]`);
+    const message = findOne(this.prompt, `[data-message="${source}"]`);
     message.classList.add("wanted");
     message.scrollIntoView({ block: "nearest" });
   }
@@ -79,8 +83,8 @@ export class Detail {
     // A live run asks again and again. Redrawing what has not changed would refold it under the reader.
     const shown = { key: `${step.id} ${step.number}`, view: JSON.stringify(view), seen: JSON.stringify([view.seen, view.size, this.raw, this.about]) };
     const sameStep = shown.key === this.shown?.key;
-    if (sameStep && shown.view === this.shown.view && shown.seen === this.shown.seen) return;
-    if (!sameStep || shown.seen !== this.shown.seen) this.prompt = el("div", this.promptOf(step, view));
+    if (sameStep && shown.view === this.shown?.view && shown.seen === this.shown?.seen) return;
+    if (!sameStep || shown.seen !== this.shown?.seen) this.prompt = el("div", this.promptOf(step, view));
     this.shown = shown;
 
     const toggle = () => {
@@ -126,7 +130,7 @@ export class Detail {
     }
     if (!view.seen) return [];
     const dropped = view.seen.filter((item) => item.part === "dropped").length;
-    const reveal = () => this.prompt.querySelector(".dropped").scrollIntoView({ block: "nearest" });
+    const reveal = () => findOne(this.prompt, ".dropped").scrollIntoView({ block: "nearest" });
     const link = dropped > 0 && button("↓ What was left out", reveal, { class: "link" });
     return [el("h3", "What the model saw", link, el("span.muted", view.size)), view.seen.map((item) => this.message(step, view, item))];
   }
@@ -146,7 +150,7 @@ export class Detail {
     }
     const inner = el("div");
     const ontoggle = () => inner.firstChild || fill(inner, item.items.map((one) => this.message(step, view, one)));
-    const open = item.part === "dropped" && item.items.length <= MOST_OPEN;
+    const open = item.part === "dropped" && item.items.length <= MAX_OPEN_MESSAGES;
     if (open) ontoggle();
     return el(`details.block.${item.part}`, { open, ontoggle }, el("summary.message", label, el("span.text", item.text), tokens), inner);
   }

@@ -12,12 +12,13 @@ const POLL_MS = 700;
 export class Diagnose {
   /** `onChange()` is called when the run's verdict has changed. */
   constructor(root, onPick, onChange) {
-    Object.assign(this, { root, onPick });
+    this.root = root;
+    this.onPick = onPick;
     this.problem = el("div", { role: "alert" });
     this.findings = el("div");
     this.opinion = el("div.opinion");
     this.expected = el("input", { "aria-label": "The right answer", required: true, autocomplete: "off" });
-    this.repeats = el("input", { type: "number", min: 2, max: 100, value: 6, "aria-label": "Reruns in a batch", oninput: () => this.load(this.id) });
+    this.repeats = el("input", { type: "number", min: 2, max: 100, value: 6, "aria-label": "Reruns in a batch", oninput: () => this.load() });
     this.blameButton = button("", this.action(() => post(this.searching ? "stop-blame" : "blame", this.query())));
     this.explainButton = button("", this.action(() => (this.asking ? post("stop", { id: this.asking }) : this.explain())));
     this.verdict = el("div.verdict", { role: "status" });
@@ -38,7 +39,7 @@ export class Diagnose {
       event.preventDefault();
       fill(this.problem);
       await work().catch((error) => this.warn(error.message));
-      this.load(this.id);
+      this.load();
     };
   }
 
@@ -47,7 +48,7 @@ export class Diagnose {
   }
 
   query() {
-    return { id: this.id, repeats: Math.max(Math.round(this.repeats.value), 0) };
+    return { id: this.id, repeats: Math.max(Math.round(Number(this.repeats.value)), 0) };
   }
 
   /** The findings come with the run. */
@@ -56,7 +57,9 @@ export class Diagnose {
     if (run.id !== this.id) this.review.follow(null);
     if (run.id !== this.id || run.expected !== this.given) this.expected.value = run.expected ?? "";
     const rejudged = run.id === this.id && run.outcome !== this.outcome;
-    Object.assign(this, { id: run.id, given: run.expected, outcome: run.outcome });
+    this.id = run.id;
+    this.given = run.expected;
+    this.outcome = run.outcome;
     if (rejudged && this.nodes.isConnected) this.load();
     this.nodes.classList.toggle("alone", run.imported || !offers("blame"));
     const none = run.expected || !offers("right-answer") ? "The rules found nothing." : "The rules found nothing. Give the right answer, and they can use it.";
@@ -81,7 +84,8 @@ export class Diagnose {
 
   draw({ opinion, blame }) {
     const wasAsking = this.asking;
-    Object.assign(this, { searching: blame.activity, asking: opinion?.activity && opinion.id });
+    this.searching = blame.activity;
+    this.asking = opinion?.activity && opinion.id;
     const piece = ({ text, step, exists }) =>
       step === null ? text : exists ? button(text, () => this.onPick(step), { class: "link" }) : [el("s", text), el("span.tag", "no such step")];
     fill(this.explainButton, this.asking ? "■ Stop" : "Explain");

@@ -3,24 +3,42 @@
 import { onReconnect } from "./connection.js";
 import { once } from "./presses.js";
 
-/** el("button.quiet", { onclick }, "Stop"). Empty children are skipped. */
+/**
+ * Makes an element, as in el("button.quiet", { onclick }, "Stop"). Empty children are skipped.
+ * @template {string} Selector
+ * @param {Selector} selector A tag and its classes.
+ * @param {Attributes | Child} [attributes] Or the first child.
+ * @param {...Child} children
+ * @returns {ElementOf<Selector>}
+ */
 export function el(selector, attributes, ...children) {
   const [tag, ...classes] = selector.split(".");
-  const node = document.createElement(tag || "div");
+  const node = /** @type {ElementOf<Selector>} */ (document.createElement(tag || "div"));
   node.classList.add(...classes.filter(Boolean));
-  if (attributes?.constructor !== Object) return fill(node, attributes, ...children);
+  if (!isAttributes(attributes)) return fill(node, attributes, ...children);
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) node.addEventListener(name.slice(2), value && ["onclick", "onsubmit"].includes(name) ? once(value) : value);
-    else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
+    if (typeof value === "function") node.addEventListener(name.slice(2), ["onclick", "onsubmit"].includes(name) ? once(value) : value);
+    else if (value !== false && value != null && !name.startsWith("on")) node.setAttribute(name, value === true ? "" : String(value));
   }
   return fill(node, ...children);
 }
 
-/** A control that had the focus keeps it, or hands it to the one of its kind that is drawn in its place. */
+/**
+ * @param {unknown} value
+ * @returns {value is Attributes}
+ */
+const isAttributes = (value) => value?.constructor === Object;
+
+/**
+ * Replaces a node's children. A control that had the focus keeps it, or hands it to the one of its kind that is drawn in its place.
+ * @template {Element} Parent
+ * @param {Parent} node
+ * @param {...Child} children
+ */
 export function fill(node, ...children) {
   const focused = document.activeElement;
-  const way = node.firstChild && node !== focused && node.contains(focused) && wayTo(focused, node);
-  node.replaceChildren(...children.flat(Infinity).filter((child) => child));
+  const way = focused && node.firstChild && node !== focused && node.contains(focused) && wayTo(focused, node);
+  node.replaceChildren(.../** @type {any[]} */ (children).flat(Infinity).filter(Boolean));
   if (way) {
     const heir = focused.isConnected ? focused : way.reduce((parent, index) => parent?.children[index], node);
     if (heir?.tagName === focused.tagName) heir.focus({ preventScroll: true });
@@ -30,14 +48,28 @@ export function fill(node, ...children) {
 
 const wayTo = (node, root) => (node === root ? [] : [...wayTo(node.parentNode, root), [...node.parentNode.children].indexOf(node)]);
 
+/**
+ * The first element under `root` that matches. Throws if there is none.
+ * @param {ParentNode | null} root
+ * @param {string} selector
+ */
+export function findOne(root, selector) {
+  const found = root?.querySelector(selector);
+  if (!(found instanceof HTMLElement)) throw new Error(`No element matches ${selector}.`);
+  return found;
+}
+
 /** The attributes of a part that can scroll, so that the keyboard reaches it. */
 export const scrolling = (label) => ({ tabindex: 0, role: "group", "aria-label": label });
 
+/** @type {(text: Child, onclick?: ((event: any) => unknown) | null, attributes?: Attributes) => HTMLButtonElement} */
 export const button = (text, onclick, attributes = {}) =>
   el("button", { type: "button", onclick, ...attributes }, text);
 
+/** @type {(name: string, head: Child, ...body: Child[]) => HTMLElement} */
 export const pane = (name, head, ...body) => el(`section.pane.${name}`, el("header", head), ...body);
 
+/** @param {Child} text */
 export const empty = (text) => el("p.empty", text);
 
 export const badge = (run) =>
@@ -48,21 +80,39 @@ export const tags = (run) =>
   [run.origin !== "live" && (ORIGINS[run.origin] ?? run.origin[0].toUpperCase() + run.origin.slice(1)), ...run.caveats].map((tag) => tag && el("span.tag", tag));
 
 const WHEN = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+/** @param {number} seconds Since 1970. */
 export const when = (seconds) => WHEN.format(seconds * 1000);
 
+/**
+ * Saves a file through the browser.
+ * @param {string} name
+ * @param {BlobPart} text
+ */
 export function download(name, text) {
   const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
   el("a", { href, download: name }).click();
   URL.revokeObjectURL(href);
 }
 
-/** Calls back each time the node's tab is opened, and when the server is back while it is open. */
+/**
+ * Calls back each time the node's tab is opened, and when the server is back while it is open.
+ * @param {Element} node
+ * @param {() => unknown} callback
+ */
 export function whenShown(node, callback) {
-  new IntersectionObserver((changes) => changes.at(-1).isIntersecting && callback()).observe(node);
+  new IntersectionObserver((changes) => changes.at(-1)?.isIntersecting && callback()).observe(node);
   onReconnect(() => node.clientWidth && callback());
 }
 
-/** A modal form. Resolves to its values, or to null if it is dismissed. If `submit` fails, it stays open and says why. */
+/**
+ * Shows a modal form. If `submit` fails, the form stays open and says why.
+ * @param {Element} parent
+ * @param {string} title
+ * @param {Child} body
+ * @param {string} action The text of the button that submits it.
+ * @param {(values: any) => unknown} submit
+ * @returns {Promise<Record<string, any> | null>} Its values, or null if it is dismissed.
+ */
 export function ask(parent, title, body, action, submit = () => {}) {
   const dialog = el("dialog", { "aria-label": title });
   const problem = el("p.problem", { role: "alert" });

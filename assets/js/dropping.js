@@ -6,9 +6,12 @@ import { button, el, fill } from "./dom.js";
 export class Sender {
   /** `routes` are the one that checks a file's size and the one that takes it. `onSent(reply, send, file)` follows each file, and may send it again with more in the query. */
   constructor(routes, onSent, query = () => ({})) {
-    Object.assign(this, { routes, onSent, query, queue: Promise.resolve() });
+    this.routes = routes;
+    this.onSent = onSent;
+    this.query = query;
+    this.queue = Promise.resolve();
     const onchange = () => {
-      this.add([...this.chooser.files]);
+      this.add([...(this.chooser.files ?? [])]);
       this.chooser.value = "";
     };
     this.chooser = el("input", { type: "file", multiple: true, hidden: true, onchange });
@@ -38,7 +41,7 @@ export class Sender {
     const stopping = new AbortController();
     const [text, bar] = [el("span"), el("progress", { max: 1 })];
     fill(this.activity, el("p.notice.activity", text, bar, button("Stop", () => stopping.abort())));
-    const report = ({ activity, progress }) => {
+    const report = ({ activity, progress = 0 }) => {
       fill(text, activity);
       bar.value = progress ?? 0;
     };

@@ -4,7 +4,8 @@ const PIECE_CHARACTERS = 50_000; // As in playground/ui/views/step.py.
 
 class Embedded {
   constructor({ routes, pool }) {
-    Object.assign(this, { routes, pool });
+    this.routes = routes;
+    this.pool = pool;
   }
 
   find(route, query) {

@@ -8,9 +8,10 @@ const TAGS = new Set("p h1 h2 h3 h4 h5 h6 ul ol li blockquote pre code hr em str
 function formatted(pieces) {
   const open = [el("div.answer", { dir: "auto" })];
   for (const { open: tag, start, close, text } of pieces) {
+    const parent = open[open.length - 1];
     if (close) open.pop();
-    else if (tag) open.push(open.at(-1).appendChild(el(TAGS.has(tag) ? tag.replace(/^h\d/, "h4") : "span", { start })));
-    else open.at(-1).append(text);
+    else if (tag) open.push(parent.appendChild(el(TAGS.has(tag) ? tag.replace(/^h\d/, "h4") : "span", { start })));
+    else parent.append(text);
   }
   return open[0];
 }

@@ -34,7 +34,10 @@ const lines = (text, separator) => text.split(separator).map((line) => line.trim
 
 export class ExperimentForm {
   constructor(root, onStarted) {
-    Object.assign(this, { root, onStarted, ownModels: [], keys: [] });
+    this.root = root;
+    this.onStarted = onStarted;
+    this.ownModels = [];
+    this.keys = [];
     this.tasks = new TaskPicker(root, () => this.changed());
     this.strategies = new Ticks("Strategies", ["ReAct"]);
     this.memories = new Ticks("Memories", ["Full history"]);
@@ -118,7 +121,8 @@ export class ExperimentForm {
   restore({ inputs, ticks, models }) {
     for (const [name, input] of Object.entries(this.inputs)) input.value = inputs[name] ?? input.value;
     for (const [name, part] of Object.entries(this.ticks)) part.ticked = new Set(ticks[name] ?? part.ticked);
-    Object.assign(this, { ownModels: models ?? [], modelsPicked: Boolean(models) });
+    this.ownModels = models ?? [];
+    this.modelsPicked = Boolean(models);
   }
 
   async addModel() {

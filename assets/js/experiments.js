@@ -11,7 +11,8 @@ const POLL_MS = 1000;
 
 class Experiments {
   constructor(root) {
-    Object.assign(this, { root, query: {} });
+    this.root = root;
+    this.query = {};
     this.form = new ExperimentForm(root, (experiment) => this.open({ experiment }));
     this.results = new Results();
     this.list = el("select", { "aria-label": "Experiment", onchange: () => this.open({ experiment: this.list.value }) });

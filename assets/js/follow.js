@@ -5,7 +5,7 @@ import { button, el, fill } from "./dom.js";
 import { List } from "./list.js";
 import { marked } from "./marks.js";
 
-const LONGEST_VALUE = 300; // As in playground/ui/routes/runs.py.
+const MAX_VALUE_CHARACTERS = 300; // As in playground/ui/routes/runs.py.
 const TYPING_MS = 200;
 const HINT = "Type a number or some words, or select them in a step's detail or in the answer.";
 
@@ -21,12 +21,15 @@ const line = (row) =>
 export class Follow {
   /** `onPick(step, position)`. The spellings found go to the root, as the detail of a "follow" event. */
   constructor(root, onPick) {
-    Object.assign(this, { root, rows: [], steps: [], spellings: "[]" });
+    this.root = root;
+    this.rows = [];
+    this.steps = [];
+    this.spellings = "[]";
     const oninput = () => {
       clearTimeout(this.typing);
       this.typing = setTimeout(() => this.load(this.id), TYPING_MS);
     };
-    this.input = el("input", { type: "search", placeholder: "4,210 or Arden", "aria-label": "Value to follow", maxlength: LONGEST_VALUE, oninput });
+    this.input = el("input", { type: "search", placeholder: "4,210 or Arden", "aria-label": "Value to follow", maxlength: MAX_VALUE_CHARACTERS, oninput });
     this.story = el("p.story", { role: "status" });
     const pick = (index) => {
       this.picked = index;
@@ -84,16 +87,17 @@ export function offerToFollow(root, onFollow) {
   const selected = () => String(getSelection()).trim().replace(/\s+/g, " ");
   const follow = () => {
     const value = selected();
-    getSelection().removeAllRanges();
+    getSelection()?.removeAllRanges();
     onFollow(value);
   };
   // A press would end the selection before the click.
   const offer = button("Follow", follow, { class: "primary follow-offer", title: "Follow this value", onmousedown: (event) => event.preventDefault() });
   let dragging = false;
   const place = () => {
-    const range = !dragging && getSelection().rangeCount && getSelection().getRangeAt(0);
+    const selection = getSelection();
+    const range = !dragging && selection?.rangeCount && selection.getRangeAt(0);
     const source = range && !range.collapsed && range.startContainer.parentElement?.closest(".detail .scroll, [data-answer]");
-    if (!source || !root.contains(source) || !selected() || selected().length > LONGEST_VALUE) return offer.remove();
+    if (!source || !root.contains(source) || !selected() || selected().length > MAX_VALUE_CHARACTERS) return offer.remove();
     const [box, bounds] = [range.getClientRects()[0], source.getBoundingClientRect()];
     if (!box || box.bottom < bounds.top || box.top > bounds.bottom) return offer.remove();
     Object.assign(offer.style, { left: `${Math.min(box.left, innerWidth - 80)}px`, top: `${box.top - 26}px` });

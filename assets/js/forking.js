@@ -8,13 +8,14 @@ import { keyField, modelFields } from "./model_fields.js";
 const OPEN_MESSAGES = 3;
 const LIMITS = { model_calls: "Most model calls", tokens: "Most tokens", cost: "Most US dollars", seconds: "Most seconds" };
 
+/** @type {(id: string, number: number, edit?: object, key?: string | null) => Promise<void>} */
 export async function fork(id, number, edit = {}, key = null) {
   compare([id, (await post("fork", { id, number }, { edit, key })).id]);
 }
 
 /** A text box that knows whether it was changed. */
-function box(text, label, most = 9) {
-  const rows = Math.min(text.split("\n").length + Math.floor(text.length / 100) + 1, most);
+function box(text, label, maxRows = 9) {
+  const rows = Math.min(text.split("\n").length + Math.floor(text.length / 100) + 1, maxRows);
   const node = el("textarea", { rows, dir: "auto", spellcheck: "false", "aria-label": label }, text);
   const first = node.value;
   return Object.assign(node, { edited: () => (node.value === first ? undefined : node.value) });
@@ -63,6 +64,7 @@ export async function editAndFork(parent, id, number) {
   const view = await get("editor", { id, number });
   const titles = { output: view.kind === "model" ? "Reply" : "Result", arguments: "Arguments", plan: "Plan" };
   const hints = { plan: "A subtask to a line, such as C: Add #A and #B (needs A, B)", arguments: "Change these or the result" };
+  /** @type {[string, ReturnType<typeof box>][]} */
   const boxes = Object.entries(view.fields).map(([name, text]) => [name, box(text, titles[name])]);
   const prompt = promptFields(view.messages);
   const model = modelFields(view.models);
@@ -94,6 +96,7 @@ export async function resume(parent, id) {
   const { resumption, limits, resamples, remote } = await get("resuming", { id });
   if (resumption) return openRun(resumption);
   const key = keyField();
+  /** @type {[string, HTMLInputElement][]} */
   const inputs = Object.entries(limits).map(([name, value]) => [name, el("input", { type: "number", min: 0, step: "any", value, required: true })]);
   const how = resamples ? "The same steps would end the same way, so its last reply is drawn again." : "Its finished steps are reused, and count towards the limits.";
   const fields = el("div.fields", inputs.map(([name, input]) => el("label", LIMITS[name], input)), remote && el("label", "API key", key));

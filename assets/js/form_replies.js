@@ -2,7 +2,7 @@
 
 import { openRun } from "./bus.js";
 import { disconnected, onReconnect, serverAnswers } from "./connection.js";
-import { ask, el } from "./dom.js";
+import { ask, el, findOne } from "./dom.js";
 
 let trigger;
 let offline = false;
@@ -28,15 +28,16 @@ function preventReload() {
   };
 }
 
+/** @param {{ run?: string, error?: string, done?: string, question?: View }} reply */
 export async function replied({ run, error, done, question }) {
-  const message = document.getElementById("form-message");
+  const message = findOne(document, "#form-message");
   message.textContent = error ?? done ?? "";
   message.className = error ? "error" : "";
   offline = false;
   if (run) openRun(run);
   if (!question) return;
   const { title, text, action, name } = question;
-  if (await ask(document.querySelector(".pg-run"), title, el("p", text), action)) trigger("submit", { action, name });
+  if (await ask(findOne(document, ".pg-run"), title, el("p", text), action)) trigger("submit", { action, name });
 }
 
 /** Gradio does not say why an event failed, so the server is asked whether it is there. */

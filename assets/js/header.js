@@ -15,7 +15,10 @@ import { settleButtons } from "./verdicts.js";
 
 export class Header {
   constructor(root, tabs, onDecided, showFindings) {
-    Object.assign(this, { root, onDecided, showFindings, family: new Family() });
+    this.root = root;
+    this.onDecided = onDecided;
+    this.showFindings = showFindings;
+    this.family = new Family();
     this.pause = new Pause(onDecided);
     this.next = el("input", { placeholder: "Ask a follow-up…", "aria-label": "Follow-up question", autocomplete: "off" });
     this.followUp = el("form.follow-up", { onsubmit: (event) => this.ask(event) }, this.next, el("button", "Ask"));

@@ -102,7 +102,8 @@ export class Lenses {
       this.failed = true;
       fill(this.node, empty(error.message));
     }
-    Object.assign(this, { loading: false, loaded: wanted });
+    this.loading = false;
+    this.loaded = wanted;
     this.load();
   }
 

@@ -6,9 +6,15 @@ const ROW = 28;
 const SPARE = 8;
 
 export class List {
-  /** `draw(item, index)` makes a row. `onMove(index)` is called for a click or an arrow key.
+  /**
+   * `draw(item, index)` makes a row. `onMove(index)` is called for a click or an arrow key.
    * A `panel` of any height lies open under the current row. A list that stands `aside` another takes the
-   * arrow keys only while it has the focus. */
+   * arrow keys only while it has the focus.
+   * @param {string} label
+   * @param {(item: any, index: number) => HTMLElement} draw
+   * @param {(index: number) => unknown} onMove
+   * @param {{ panel?: HTMLElement | null, aside?: boolean }} options
+   */
   constructor(label, draw, onMove, { panel = null, aside = false } = {}) {
     this.draw = draw;
     this.panel = panel;
@@ -22,14 +28,14 @@ export class List {
     if (panel) new ResizeObserver(() => this.render()).observe(panel);
     // On press, not on click: a live run redraws its rows between press and release.
     this.node.addEventListener("mousedown", (event) => {
-      const row = event.target.closest("[data-index]");
-      if (row && event.button === 0 && !event.defaultPrevented) onMove(Number(row.dataset.index));
+      const row = event.target instanceof Element && event.target.closest("[data-index]");
+      if (row && event.button === 0 && !event.defaultPrevented) onMove(Number(row.getAttribute("data-index")));
       if (row) event.preventDefault();
       this.node.focus({ preventScroll: true });
     });
     this.move = (to) => this.items.length && onMove(Math.max(0, Math.min(this.items.length - 1, to)));
     document.addEventListener("keydown", (event) => {
-      if (!this.node.clientHeight || event.target.closest("input, textarea, select, dialog")) return;
+      if (!this.node.clientHeight || !(event.target instanceof Element) || event.target.closest("input, textarea, select, dialog")) return;
       if (event.target !== this.node && (aside || event.target.matches(".list"))) return;
       const jumps = event.target === this.node ? { Home: 0, End: Infinity } : {};
       const to = { ArrowDown: this.current + 1, ArrowUp: this.current - 1, ...jumps }[event.key];
@@ -39,7 +45,11 @@ export class List {
     });
   }
 
-  /** With `shift`, rows have come or gone: it gives an old index's new one, and what is in view stays there. */
+  /**
+   * @param {any[]} items
+   * @param {number} current
+   * @param {((index: number) => number) | null} shift If rows have come or gone, it gives an old index's new one, so what is in view stays there.
+   */
   show(items, current, shift = null) {
     const moved = current !== this.current;
     const { scrollTop, clientHeight } = this.node;
@@ -49,7 +59,7 @@ export class List {
     this.items = items;
     this.current = current;
     this.size();
-    if (shift?.(anchor) >= 0) this.node.scrollTop = this.top(shift(anchor)) - offset;
+    if (shift && shift(anchor) >= 0) this.node.scrollTop = this.top(shift(anchor)) - offset;
     if (moved && !shift) this.reveal();
     else this.render();
   }
@@ -94,9 +104,9 @@ export class List {
     const rows = this.items.slice(first, first + count).map((item, i) => {
       const row = this.draw(item, first + i);
       row.classList.add("row");
-      row.dataset.index = first + i;
+      row.dataset.index = String(first + i);
       row.setAttribute("role", "option");
-      row.setAttribute("aria-selected", first + i === this.current);
+      row.setAttribute("aria-selected", String(first + i === this.current));
       row.style.top = `${tops[i]}px`;
       return row;
     });

@@ -11,6 +11,7 @@ export class Pause {
   }
 
   /** Drawn once a question, so that what is being typed survives the run's other changes. */
+  /** @param {View} run */
   show({ id, question }) {
     const key = JSON.stringify([id, question]);
     if (key === this.key) return;

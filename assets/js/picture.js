@@ -38,7 +38,10 @@ export class Picture {
   follow(run, sheets, pixels) {
     if (run.id !== this.id) Object.assign(this, { whole: null, index: null, selected: null });
     if (!sheets.all.length) return this.blank(run.live ? "Waiting for the first step." : "This run has no steps.");
-    Object.assign(this, { id: run.id, sheets, asked: pixels, wanted: null });
+    this.id = run.id;
+    this.sheets = sheets;
+    this.asked = pixels;
+    this.wanted = null;
   }
 
   /** The sheet on which the selected step happened. A click on a sheet, or turning to one, keeps that one. */
@@ -49,7 +52,8 @@ export class Picture {
     const selected = following ? "following" : chain[0];
     const kept = all[this.index] && (selected === this.selected ? this.turned : selected === this.clicked);
     this.turned &&= kept;
-    Object.assign(this, { selected, clicked: null });
+    this.selected = selected;
+    this.clicked = null;
     if (kept || following) return this.show(kept ? this.index : main);
     const within = chain.slice(1).find((span) => all.some((sheet) => sheet.within === span)) ?? all[main].within;
     const last = all.findLastIndex((sheet) => sheet.within === within && sheet.step <= chain[0]);
@@ -59,7 +63,9 @@ export class Picture {
   async show(index, whole = this.whole) {
     const { all, main, drawn } = this.sheets;
     const wanted = `${index} ${whole}`;
-    Object.assign(this, { index, whole, turned: true });
+    this.index = index;
+    this.whole = whole;
+    this.turned = true;
     if (wanted === this.wanted) return;
     const turn = (this.turn = {});
     this.wanted = wanted;

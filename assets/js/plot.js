@@ -56,6 +56,8 @@ function placeOf(step, data, { shapes = [], meta }) {
 export class Plot {
   /** `onPick(step, curve)` is called on a click. A heat map's cells go to `onCell(point, clicked)`. */
   constructor(onPick, onCell) {
+    /** The reader's zoom is kept for as long as this stays the same. */
+    this.zoomKey = "kept";
     this.onCell = onCell;
     this.node = el("div.plot");
     this.canvas = el("div");
@@ -111,7 +113,7 @@ export class Plot {
     // A graph that nearly fits is squeezed a little rather than made to scroll.
     const room = this.node.clientHeight;
     if (!layout.height || (layout.height > room && layout.height < room * 1.08)) layout.height = room;
-    layout.xaxis.uirevision = layout.yaxis.uirevision = this.zoomKey ?? "kept";
+    layout.xaxis.uirevision = layout.yaxis.uirevision = this.zoomKey;
     for (const axis of [layout.xaxis, layout.yaxis]) {
       Object.assign(axis, { gridcolor: colour("--line"), zerolinecolor: colour("--line") });
     }
@@ -124,7 +126,7 @@ export class Plot {
     const boxes = this.steps.map(named).find((some) => some.length) ?? [];
     const sought = boxes.at(-1) ?? layout.shapes?.[layout.meta?.changed];
     for (const box of boxes) box.line = { color: colour("--accent"), width: 2.5 };
-    for (const chain of findings.get(this.node.closest(".pg")) ?? []) {
+    for (const chain of findings.get(this.node.closest(".pg") ?? this.node) ?? []) {
       const { backed, ...place } = chain.map((step) => placeOf(step, data, layout)).find(Boolean) ?? {};
       if (backed) place.bgcolor = colour("--card");
       if ("x" in place) (layout.annotations ??= []).push({ ...place, text: "⚑", showarrow: false, borderpad: 0, font: { size: 14, color: colour("--bad") } });
@@ -133,10 +135,10 @@ export class Plot {
     if (dots.length) data.push(ring(dots, this.steps, colour("--accent")));
 
     if (!this.canvas.isConnected) fill(this.node, this.canvas, snapshotButton(this.canvas));
-    await Plotly.react(this.canvas, data, layout, CONFIG);
-    for (const event of ["plotly_click", "plotly_hover"]) this.canvas.removeAllListeners(event);
-    this.canvas.on("plotly_hover", ({ points: [point] }) => this.onCell?.(point, false));
-    this.canvas.on("plotly_click", ({ points: [point] }) => {
+    const graph = await Plotly.react(this.canvas, data, layout, CONFIG);
+    for (const event of ["plotly_click", "plotly_hover"]) graph.removeAllListeners(event);
+    graph.on("plotly_hover", ({ points: [point] }) => this.onCell?.(point, false));
+    graph.on("plotly_click", ({ points: [point] }) => {
       if (this.onCell) this.onCell(point, true);
       else if (point.customdata) this.onPick(point.customdata, point.curveNumber);
     });

@@ -15,7 +15,8 @@ export class Preference {
     const ids = able ? runs.map((run) => run.id).join() : "";
     this.node.hidden = !able;
     if (ids === this.ids) return;
-    Object.assign(this, { ids, runs });
+    this.ids = ids;
+    this.runs = runs;
     fill(this.node);
     if (able) await this.ask(get("preference", { ids }));
   }

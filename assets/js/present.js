@@ -10,7 +10,10 @@ const SPEEDS = [0.5, 1, 2, 4, 8];
 
 class Player {
   constructor(ids) {
-    Object.assign(this, { first: ids, stages: [], index: 0, playing: false });
+    this.first = ids;
+    this.stages = [];
+    this.index = 0;
+    this.playing = false;
     const control = (text, label, key, work) => button(text, work, { "aria-label": label, title: `${label} (${key})` });
     this.task = el("h1", { dir: "auto" });
     this.liveTag = el("span.badge.running", { hidden: true }, "● Live");
@@ -87,8 +90,8 @@ class Player {
     this.liveTag.hidden = !this.live;
     this.asking.hidden = !offers("ask") || !views.every((view) => view.askable);
     Object.assign(this.scrubber, { max: this.last, value: this.index });
-    this.back.setAttribute("aria-disabled", this.index === 0);
-    this.next.setAttribute("aria-disabled", this.index === this.last);
+    this.back.setAttribute("aria-disabled", String(this.index === 0));
+    this.next.setAttribute("aria-disabled", String(this.index === this.last));
     this.stages.forEach((stage) => stage.show(this.index, !shared));
     if (this.playing && this.index === this.last && !this.live) this.play(false);
     else if (this.playing && !this.timer && !this.held) this.wait(0.5);
@@ -110,12 +113,12 @@ class Player {
   }
 
   wait(share = 1) {
-    this.timer = setTimeout(() => this.advance(), (share * MOMENT_MS) / this.speed.value);
+    this.timer = setTimeout(() => this.advance(), (share * MOMENT_MS) / Number(this.speed.value));
   }
 
   /** Having caught up with a live run, it goes on a little after the run does. */
   advance() {
-    this.timer = null;
+    this.timer = undefined;
     if (this.held) return;
     this.index++;
     this.wait();

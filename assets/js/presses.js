@@ -3,8 +3,12 @@
 const DOUBLE_PRESS_MS = 600;
 const SLIP_PIXELS = 8;
 
+/** @type {MouseEvent | null} */
 let lastClick = null;
-/** The last press that acted, for as long as another would be its second half. */
+/**
+ * The last press that acted, for as long as another would be its second half.
+ * @type {{ click: MouseEvent | null, over: Promise<unknown>, end: () => void } | null}
+ */
 let acted = null;
 
 /** Makes a button ignore presses until the promises settle. Unlike `disabled`, this leaves it the focus. */
@@ -16,8 +20,11 @@ async function lock(button, ...promises) {
 
 /** Call this when a press of the button has started some work. `work` is its promise, if it has one. */
 export function hold(button, work) {
-  let end;
-  const over = new Promise((resolve) => setTimeout((end = resolve), DOUBLE_PRESS_MS));
+  let end = () => {};
+  const over = new Promise((resolve) => {
+    end = () => resolve(null);
+    setTimeout(end, DOUBLE_PRESS_MS);
+  });
   acted = { click: lastClick, over, end };
   lock(button, work, over);
 }

@@ -4,7 +4,9 @@ import { el, fill } from "./dom.js";
 
 export class Questions {
   constructor(onChange) {
-    Object.assign(this, { onChange, answers: new Map(), node: el("div.questions") });
+    this.onChange = onChange;
+    this.answers = new Map();
+    this.node = el("div.questions");
   }
 
   /** The answers that the user gave, as the routes take them. */

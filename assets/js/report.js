@@ -47,7 +47,8 @@ class Viewer {
     this.tabs = el("nav", { "aria-label": "Parts of the report" });
     this.inspector = new Inspector(el("div.pg.pg-run", { hidden: true }));
     this.comparison = new Comparison(el("div.pg.pg-compare", { hidden: true }));
-    this.node = el("div.viewer", { hidden: true }, el("div.pg", this.tabs), this.comparison.root, this.inspector.root);
+    this.bar = el("div.pg", this.tabs);
+    this.node = el("div.viewer", { hidden: true }, this.bar, this.comparison.root, this.inspector.root);
     listen("playground", ({ id, step }) => this.show(id, step).scrollIntoView());
     listen("compare", ({ ids }) => Object.assign(this, { ids }).show(null).scrollIntoView());
     if (ids.length) this.show(ids.length > 1 ? null : ids[0]);
@@ -58,9 +59,9 @@ class Viewer {
     if (id && !this.ids.includes(id)) this.ids = [id];
     const tab = (text, target) => button(text, () => this.show(target), { "aria-pressed": String(target === id) });
     const tabs = [tab("Side by side", null), this.ids.map((one, side) => tab(`Run ${"ABCD"[side]}`, one))];
-    const focused = [...this.tabs.children].indexOf(document.activeElement);
-    fill(this.tabs, tabs).children[focused]?.focus();
-    this.tabs.parentNode.hidden = this.ids.length < 2;
+    const focused = [...this.tabs.children].findIndex((node) => node.contains(document.activeElement));
+    fill(this.tabs, tabs).querySelectorAll("button")[focused]?.focus();
+    this.bar.hidden = this.ids.length < 2;
     this.node.hidden = false;
     this.inspector.root.hidden = !id;
     this.comparison.root.hidden = Boolean(id);
@@ -74,7 +75,7 @@ export async function mount(root) {
   const dark = matchMedia("(prefers-color-scheme: dark)");
   (dark.onchange = () => document.body.classList.toggle("dark", dark.matches))();
   const lead = await get("lead");
-  const results = !lead.runs && new Results();
+  const results = lead.runs ? null : new Results();
   fill(root, el("div.pg", leadOf(lead), lead.budgets && budgetsOf(lead), results?.node, lead.pairs_about && pairsOf(lead)));
   if (!lead.results_only) root.append(new Viewer(lead.runs?.map((run) => run.id) ?? []).node);
   if (results) results.show({});

@@ -3,11 +3,12 @@
 import { postForFile } from "./api.js";
 import { ask, button, download, el } from "./dom.js";
 
-const MOST_COMPARED = 4;
+const MAX_COMPARED_RUNS = 4;
 
-export function reportFields({ runs, experiment }) {
+/** @param {{ runs?: string[], experiment?: string }} subject */
+export function reportFields({ runs = [], experiment }) {
   const choice = (value, text) => el("label.tick", el("input", { type: "radio", name: "contents", value, checked: !value }), text);
-  const results = experiment || runs.length > MOST_COMPARED;
+  const results = experiment || runs.length > MAX_COMPARED_RUNS;
   return el(
     "div.contents",
     { role: "radiogroup", "aria-label": "What the report holds" },

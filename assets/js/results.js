@@ -51,7 +51,8 @@ export class Results {
   /** `query` is { experiment: ID } or { runs: [ids] }. A failure is shown here, and not thrown. */
   async show(query) {
     if (JSON.stringify(query) === JSON.stringify(this.query)) return this.loading ?? this.load();
-    Object.assign(this, { query, version: "" });
+    this.query = query;
+    this.version = "";
     Object.assign(this.choices, { page: 0, earlier: "" });
     this.behind.node.close();
     this.judge.hidden = true;
@@ -86,7 +87,8 @@ export class Results {
   }
 
   draw({ version, sentence, details, unclear, weights, columns, rows, tabs, tab, panel }) {
-    Object.assign(this, { version, unclear });
+    this.version = version;
+    this.unclear = unclear;
     redraw(this.judge, unclear, (node) => fill(node, `Have a model judge the ${unclear.toLocaleString("en")} unclear`));
     this.judge.hidden = !unclear;
     for (const node of this.panes) node.hidden = false;
@@ -96,12 +98,13 @@ export class Results {
     redraw(this.table, shape, (node) => fill(node, settingsTable(columns, rows, open)));
     // Figures change in place, so that one under the pointer can still be clicked, and keeps the focus.
     const figures = rows.flatMap((row) => row.cells);
-    this.table.querySelectorAll("td button").forEach((node, i) => redraw(node, figures[i], () => (fill(node, figures[i]).disabled = figures[i] === "–")));
+    const buttons = /** @type {NodeListOf<HTMLButtonElement>} */ (this.table.querySelectorAll("td button"));
+    buttons.forEach((node, i) => redraw(node, figures[i], () => (fill(node, figures[i]).disabled = figures[i] === "–")));
     const field = ([name, text]) => el("label", text, el("input", { type: "number", name, value: weights[name], min: 0, max: 1e6, step: "any", required: true }));
     if (!this.weights.firstChild) fill(this.weights, Object.entries(WEIGHTS).map(field));
     const turn = ([name, text]) => button(text, () => this.choose({ tab: name }), { class: "quiet", value: name });
     redraw(this.tabs, tabs, (node) => fill(node, Object.entries(tabs).map(turn)));
-    for (const node of this.tabs.children) node.setAttribute("aria-pressed", String(node.value === tab));
+    for (const node of this.tabs.querySelectorAll("button")) node.setAttribute("aria-pressed", String(node.value === tab));
     this.drawPanel(tab, panel, open);
   }
 

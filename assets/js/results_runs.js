@@ -2,7 +2,7 @@
 
 import { offers, post } from "./api.js";
 import { compare, openRun } from "./bus.js";
-import { badge, button, el, empty, fill } from "./dom.js";
+import { badge, button, el, empty, fill, findOne } from "./dom.js";
 import { embedded } from "./embedded.js";
 import { settleButtons } from "./verdicts.js";
 
@@ -12,7 +12,9 @@ const compares = (...ids) => offers("compare", { ids });
 export class RunsBehind {
   /** `find(pick)` fetches a page of runs. `onMark()` is called once a verdict is overruled. */
   constructor(find, onMark, onError) {
-    Object.assign(this, { find, onMark, onError });
+    this.find = find;
+    this.onMark = onMark;
+    this.onError = onError;
     this.title = el("h2");
     this.rows = el("div.scroll");
     this.problem = el("p.problem.grow", { role: "alert" });
@@ -49,13 +51,16 @@ export class RunsBehind {
   }
 
   row(run) {
-    const leave = (go) => () => (this.node.close(), go());
+    const leave = (go) => () => {
+      this.node.close();
+      return go();
+    };
     const overrule = async (mark) => {
       await post("edit", { id: run.id }, { mark });
       this.onMark();
       const marked = this.row((await this.find({ ...this.pick, run: run.id })).runs[0]);
       row.replaceWith(marked);
-      marked.querySelector(".marks button").focus();
+      findOne(marked, ".marks button").focus();
     };
     const mark = (text, value) => button(text, () => this.attempt(() => overrule(value)), { class: "quiet" });
     const settle = run.outcome === "unclear" && settleButtons((value) => this.attempt(() => overrule(value)));

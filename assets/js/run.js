@@ -38,7 +38,7 @@ export class Inspector {
     this.steps = new Steps(pick, () => this.unfold(!this.unfolded));
     const action = (text, work) => button(text, () => work().then(() => this.refresh(), (error) => this.header.warn(error.message)));
     this.forkButton = action("Edit and fork", () => (this.view.run.imported ? sendAgain : editAndFork)(root, this.id, this.number));
-    this.detail = new Detail(pick, offers("fork") && [action("Note", () => noteOnStep(root, this.view.run, this.number)), this.forkButton]);
+    this.detail = new Detail(pick, offers("fork") ? [action("Note", () => noteOnStep(root, this.view.run, this.number)), this.forkButton] : []);
     root.addEventListener("follow", ({ detail }) => {
       this.followed = detail;
       if (this.view) this.select();
@@ -78,15 +78,21 @@ export class Inspector {
   }
 
   /** With no step picked, the selection follows the run and ends on the step that explains it. */
+  /** @type {(id: string, step?: number | null, view?: View) => void} */
   open(id, step = null, view = null) {
-    Object.assign(this, { id, picked: step, view: null, unfolded: false, linked: !step });
+    this.id = id;
+    this.picked = step;
+    this.view = null;
+    this.unfolded = false;
+    this.linked = !step;
     this.steps.reset();
     this.refresh(view);
   }
 
   /** Whether the steps include an imported run's other spans. */
   unfold(unfolded) {
-    Object.assign(this, { unfolded, pixels: null });
+    this.unfolded = unfolded;
+    this.pixels = null;
     this.refresh();
   }
 
@@ -107,7 +113,8 @@ export class Inspector {
     try {
       const view = fetched || (await get("run", { id: this.id, pixels, unfolded: this.unfolded, ...known }));
       if (turn !== this.turn) return;
-      Object.assign(this, { pixels, asking: null });
+      this.pixels = pixels;
+      this.asking = null;
       if (view.run) await this.draw(view);
       if (turn !== this.turn) return;
       if (view.loading || fetched) return Promise.all([this.refresh(), plotly()]);
@@ -204,10 +211,11 @@ export async function mount(root, trigger) {
   for (const node of [root, inspector.picture.node]) resizing.observe(node);
   whenShown(root, () => inspector.view && setLink({ run: inspector.id, step: inspector.picked }));
 
-  if (link.has("compare")) compare(link.get("compare").split(","));
-  if (link.has("present")) present(link.get("present").split(","));
-  if (link.has("experiment")) openResults({ experiment: link.get("experiment") });
-  if (link.has("training")) openTraining({ id: link.get("training") });
+  const linked = Object.fromEntries(link);
+  if (linked.compare) compare(linked.compare.split(","));
+  if (linked.present) present(linked.present.split(","));
+  if (linked.experiment) openResults({ experiment: linked.experiment });
+  if (linked.training) openTraining({ id: linked.training });
   const id = link.get("run") ?? (await get("opening")).id;
   const view = await early;
   if (inspector.id) return;

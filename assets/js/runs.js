@@ -26,6 +26,7 @@ const COLUMNS = {
 
 class Runs {
   constructor(root) {
+    this.inView = new Set();
     this.root = root;
     this.query = { order: "created", descending: true, limit: PAGE, offset: 0 };
     this.ticked = new Map();

@@ -29,7 +29,7 @@ class Magnified {
     const { width, height } = this.plot.figure?.layout ?? {};
     const usual = (0.8 * parseFloat(getComputedStyle(this.node).fontSize)) / PLOT_TYPE_PIXELS;
     const whole = width ? Math.min((this.node.clientWidth - 24) / width, (this.node.clientHeight - 16) / height) : usual;
-    this.plot.node.style.zoom = Math.max(Math.min(whole, 1.4 * usual), 0.6 * usual);
+    this.plot.node.style.zoom = String(Math.max(Math.min(whole, 1.4 * usual), 0.6 * usual));
   }
 }
 
@@ -38,7 +38,10 @@ const recalled = ({ steps, caption }) => el("li", el("span", `Step ${steps[0]}`)
 export class Stage {
   /** `onChange()` is called when the run has changed, and `onError(error)` when it cannot be read. */
   constructor(id, side, onChange, onError) {
-    Object.assign(this, { id, side, onChange, onError });
+    this.id = id;
+    this.side = side;
+    this.onChange = onChange;
+    this.onError = onError;
     this.head = el("div.stage-head");
     this.words = el("section.pane.telling", { "aria-live": "polite", tabindex: 0, "aria-label": "What happens" });
     this.pause = new Pause(() => this.load());
@@ -96,7 +99,7 @@ export class Stage {
     if (drawn !== this.drawn) fill(this.words, moment ? [this.tell(moment, newest && view.activity), el("ol.before", before.map(recalled))] : endingOf(view.ending)).scrollTop = 0;
     this.drawn = drawn;
     this.node.classList.toggle("ended", !moment);
-    this.node.dataset.moment = index;
+    this.node.dataset.moment = String(index);
     this.stop.hidden = !view.busy;
     this.pause.show(newest ? view : {});
     fill(this.totals, moment?.totals);

@@ -38,6 +38,8 @@ const withoutSeparators = (text) => text.replace(/(?<=\d)[,.'’_ ](?=\d{3}(?!\d
 export class Steps {
   /** `onOthers()` is called to show or hide an imported run's other spans. */
   constructor(onPick, onOthers) {
+    this.start = 0;
+    this.length = 1;
     this.rows = [];
     this.folded = new Set();
     this.list = new List("Steps", (row) => this.line(row), (i) => onPick(this.list.items[i].number));

@@ -1,7 +1,7 @@
 // The dialog that turns a person's file or pasted text into a saved set of tasks.
 
 import { sendFile } from "./api.js";
-import { ask, button, el, fill } from "./dom.js";
+import { ask, button, el, fill, findOne } from "./dom.js";
 import { Questions } from "./questions.js";
 
 const DETAILS = {
@@ -53,7 +53,7 @@ export async function addOwnTasks(root, { scorers, suffixes, most_bytes }) {
     soon();
   }
   function pickFile() {
-    const [file] = chooser.files;
+    const [file] = chooser.files ?? [];
     if (!file) return;
     name.value = file.name.replace(/\.\w+(\.gz)?$/i, "");
     pasted.value = chooser.value = "";
@@ -84,7 +84,7 @@ export async function addOwnTasks(root, { scorers, suffixes, most_bytes }) {
   }
   async function look() {
     const mine = ++asked;
-    preview.parentNode.querySelector("footer .problem").replaceChildren(); // It was about an earlier try at saving.
+    findOne(preview.parentNode, "footer .problem").replaceChildren(); // It was about an earlier try at saving.
     if (!source) return void fill(preview);
     let view;
     if (!preview.firstChild || source.size > 1e6) fill(preview, el("p.muted", "Reading…"));

@@ -7,7 +7,10 @@ import { addOwnTasks, counted, taskRows, taskTable } from "./task_import.js";
 export class TaskPicker {
   /** `onChange()` is called whenever the chosen set, or its size, is no longer what it was. */
   constructor(root, onChange = () => {}) {
-    Object.assign(this, { root, onChange, view: { sets: [] } });
+    this.root = root;
+    this.onChange = onChange;
+    /** @type {View} */
+    this.view = { sets: [] };
     this.select = el("select", { "aria-label": "Tasks", onchange: () => this.show() });
     this.about = el("p.muted");
     this.problem = el("p.problem", { role: "alert" });
@@ -86,7 +89,7 @@ export async function addRunsToSet(parent, runs) {
     el("label", "A saved set, or a new name", el("input", { name: "name", list: "pg-task-sets", value: "My tasks", required: true, autocomplete: "off" })),
     el("datalist", { id: "pg-task-sets" }, saved.map((set) => el("option", { value: set.name }))),
   ];
-  let set = null;
+  let set;
   const submit = async ({ name }) => (set = await post("tasks/add-runs", {}, { name, ids: runs.map((run) => run.id) }));
   await ask(parent, `Add ${counted(runs.length, "run")} to a task set`, body, "Add", submit);
   return set?.name ?? null;

@@ -9,7 +9,13 @@ const DUTIES = { plan: "Plans or prepares", write: "Writes the answer", code: "W
 const NEW_ROLE = { name: "", description: "", instructions: "", duty: "write", needs: [], tools: null, model: "", memory: "", document: "" };
 const names = (text) => text.split(/[,;]/).map((name) => name.trim()).filter(Boolean);
 
-/** A labelled control that writes to `owner[key]`. */
+/**
+ * A labelled control that writes to `owner[key]`.
+ * @param {string} label
+ * @param {Record<string, any>} owner
+ * @param {string} key
+ * @param {{ choices?: object, rows?: number, show?: (value: any) => string, read?: (text: string) => unknown, [attribute: string]: any }} options
+ */
 function field(label, owner, key, { choices, rows, show = String, read = String, ...attributes } = {}) {
   const oninput = () => (owner[key] = read(control.value));
   const options = Object.entries(choices ?? {}).map(([value, text]) => el("option", { value }, text));
@@ -53,7 +59,9 @@ class Teams {
 
   /** `stored` is the name that the team is kept under, if it is kept. */
   edit(team, stored) {
-    Object.assign(this, { draft: structuredClone(team), opened: JSON.stringify(team), stored });
+    this.draft = structuredClone(team);
+    this.opened = JSON.stringify(team);
+    this.stored = stored;
     this.drawList();
     this.draw();
   }
@@ -98,9 +106,14 @@ class Teams {
     const add = () => {
       team.roles.push({ ...NEW_ROLE, needs: team.roles.slice(-1).map((role) => role.name).filter(Boolean) });
       this.draw();
-      [...this.body.querySelectorAll(".name input")].at(-1).focus();
+      this.inputs("name").at(-1)?.focus();
     };
     fill(this.body, team.roles.map((role) => this.role(role)), button("Add a role", add));
+  }
+
+  /** Every role's input for one field. */
+  inputs(key) {
+    return [...this.body.querySelectorAll("input")].filter((input) => input.closest(`.${key}`));
   }
 
   role(role) {
@@ -111,7 +124,7 @@ class Teams {
     };
     let named = role.name;
     const rename = () => {
-      const boxes = this.body.querySelectorAll(".needs input");
+      const boxes = this.inputs("needs");
       this.draft.roles.forEach((other, i) => {
         other.needs = other.needs.map((need) => (need === named && role.name.trim()) || need);
         boxes[i].value = other.needs.join(", ");
@@ -152,7 +165,7 @@ class Teams {
   }
 
   async import() {
-    const [file] = this.chooser.files;
+    const [file] = this.chooser.files ?? [];
     this.chooser.value = "";
     const { team } = await sendFile("teams/read", { name: file.name }, file);
     if (await this.turnTo(team, null)) this.say(`Read ${file.name}. Check its tools and models, then press Save.`);

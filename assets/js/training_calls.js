@@ -11,6 +11,7 @@ const written = ({ call, result }) => (result === null ? call : `${call} → ${r
 
 export class Calls {
   constructor(onAgain) {
+    this.limit = PAGE;
     this.texts = [];
     this.slider = el("input", { type: "range", ...SLIDER, "aria-label": "Threshold", oninput: () => this.draw() });
     this.value = el("b.value");
@@ -26,7 +27,9 @@ export class Calls {
     const id = training?.has_calls && training.id;
     this.node.hidden = !id;
     if (id !== this.id) {
-      Object.assign(this, { id, texts: [], most: PAGE });
+      this.id = id;
+      this.texts = [];
+      this.limit = PAGE;
       if (!id) return;
       const { threshold } = training.settings;
       const step = Math.abs(threshold * 20 - Math.round(threshold * 20)) < 1e-9 ? SLIDER.step : 0.01;
@@ -54,13 +57,17 @@ export class Calls {
       const text = pieces.map((piece, i) => [piece, inline(places[i])]);
       return el("div.text", el("p", { dir: "auto" }, text), others.length > 0 && el("details", el("summary", `${others.length} more rejected`), el("ul", others.map(other))));
     };
-    const more = () => ((this.most += PAGE), this.draw());
-    fill(this.list, this.texts.slice(0, this.most).map(row), this.texts.length > this.most && button("Show more texts", more, { class: "link" }));
+    const more = () => {
+      this.limit += PAGE;
+      this.draw();
+    };
+    fill(this.list, this.texts.slice(0, this.limit).map(row), this.texts.length > this.limit && button("Show more texts", more, { class: "link" }));
   }
 }
 
 export class TryBox {
   constructor() {
+    this.next = 0;
     this.input = el("input.grow", { "aria-label": "Start of a text", placeholder: "The start of a text, up to where a number should come" });
     this.submit = el("button.primary", "Write on");
     this.output = el("p", { role: "status", dir: "auto" });
@@ -73,7 +80,9 @@ export class TryBox {
     const id = training?.kind === "toolformer" && training.usable && training.id;
     this.node.hidden = !id;
     if (!id || id === this.id) return;
-    Object.assign(this, { id, prompts: training.prompts, next: 0 });
+    this.id = id;
+    this.prompts = training.prompts;
+    this.next = 0;
     this.another.hidden = this.prompts.length < 2;
     this.suggest();
   }

@@ -1,7 +1,7 @@
 // The Your files tab: sets of documents for search, and tables for sql.
 
 import { get, post } from "./api.js";
-import { ask, button, el, empty, fill, scrolling, when, whenShown } from "./dom.js";
+import { ask, button, el, empty, fill, findOne, scrolling, when, whenShown } from "./dom.js";
 import { Sender } from "./dropping.js";
 import { Questions } from "./questions.js";
 
@@ -27,7 +27,7 @@ async function confirmReading(root, name, first, send) {
   };
   const questions = new Questions(async () => {
     const mine = ++asked;
-    preview.parentNode.querySelector("footer .problem").replaceChildren(); // It was about an earlier try at adding.
+    findOne(preview.parentNode, "footer .problem").replaceChildren(); // It was about an earlier try at adding.
     const { review } = await send({ assume: questions.assume }).catch((error) => ({ review: { problem: error.message } }));
     if (mine === asked && review) show(review);
   });
@@ -45,7 +45,9 @@ async function confirmReading(root, name, first, send) {
 class Shelf {
   /** `kind` is "set" or "table". */
   constructor(root, kind, title, about, onChange) {
-    Object.assign(this, { root, kind, onChange });
+    this.root = root;
+    this.kind = kind;
+    this.onChange = onChange;
     this.set = kind === "set" && el("input", { value: "My documents", list: "pg-sets", "aria-label": "Name of the set" });
     this.sets = this.set && el("datalist", { id: "pg-sets" });
     const onSent = async (reply, send, file) => {
@@ -53,7 +55,8 @@ class Shelf {
       onChange();
     };
     const sender = new Sender(["uploads/check", "uploads/add"], onSent, () => ({ preview: true, ...(this.set && { set: this.set.value }) }));
-    Object.assign(this, { chooser: sender.chooser, problems: sender.messages });
+    this.chooser = sender.chooser;
+    this.problems = sender.messages;
     this.chooser.dataset.kind = kind;
     this.table = el("div.scroll");
     this.node = el(

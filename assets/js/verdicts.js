@@ -50,6 +50,7 @@ export class Review {
     else this.onChange();
   }
 
+  /** @param {View} progress */
   draw({ live, text, share, error, changes }) {
     this.node.hidden = !(text || error);
     this.bar.hidden = this.stop.hidden = !live;
