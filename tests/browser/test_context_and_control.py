@@ -38,7 +38,7 @@ def test_the_context_map_opens_a_dropped_message_and_what_if_follows_its_control
     expect(shown.locator(".lens .barlayer .point")).to_have_count(11)
     press(shown, "What if")
     tokens = f"{trace.run.input_tokens:,}"
-    expect(shown.locator(".lens .totals")).to_have_text(f"≈{tokens} prompt tokens, against {tokens}")
+    expect(shown.locator(".lens .totals")).to_have_text(f"≈{tokens} prompt tokens, against ≈{tokens}")
     shown.get_by_label("Memory to try").select_option("Full history")
     expect(shown.locator(".lens .totals")).to_contain_text("(+")
     shown.get_by_label("Memory to try").select_option("Masking")
