@@ -1,8 +1,8 @@
 // The routes of playground/ui/routes/runs.py. A failure is thrown as an Error whose message is fit to show.
 
 import { disconnected, GATEWAY_ERRORS } from "./connection.js";
-import { embedded } from "./embedded.js";
 import { typedKey } from "./form_model.js";
+import { embedded } from "./report_data.js";
 
 const CHANGING = ["again", "ask", "blame", "edit", "experiment", "explain", "follow-up", "fork", "prefer", "right-answer"];
 /** The routes that may call a model, and so may need the key that is typed in the form. */

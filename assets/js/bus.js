@@ -1,6 +1,6 @@
 // What the tabs tell one another. A tab mounts when first opened, so requests wait here for it.
 
-import { embedded } from "./embedded.js";
+import { embedded } from "./report_data.js";
 
 const waiting = {};
 const listeners = {};

@@ -5,11 +5,11 @@ import { listen, openRun, openRuns, setLink } from "./bus.js";
 import { ComparedPlots, letter } from "./compare_plots.js";
 import { AlignedSteps } from "./compare_steps.js";
 import { badge, button, el, empty, fill, tags, whenShown } from "./dom.js";
-import { Family } from "./family.js";
+import { Family } from "./fork_tree.js";
 import { Pause } from "./pause.js";
 import { Preference } from "./preference.js";
 import { presentButton } from "./present.js";
-import { reportButton } from "./reporting.js";
+import { reportButton } from "./report_dialog.js";
 
 const MAX_RUNS = 4;
 const POLL_MS = 400;

@@ -1,7 +1,7 @@
 // Every element is made here, and text only ever becomes a text node: nothing is parsed as HTML.
 
 import { onReconnect } from "./connection.js";
-import { once } from "./presses.js";
+import { once } from "./double_clicks.js";
 
 /**
  * Makes an element, as in el("button.quiet", { onclick }, "Stop"). Empty children are skipped.

@@ -3,7 +3,7 @@
 import { offers } from "./api.js";
 import { openRun } from "./bus.js";
 import { button, el } from "./dom.js";
-import { mend } from "./forking.js";
+import { mend } from "./forks.js";
 
 export function findingLine(root, run, finding, warn, extra = null) {
   const act = () => mend(root, run, finding).catch((error) => warn(error.message));

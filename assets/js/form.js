@@ -1,6 +1,6 @@
 // What Gradio's form lacks.
 
-import { hold } from "./presses.js";
+import { hold } from "./double_clicks.js";
 
 const TYPING_MS = 150;
 

@@ -4,13 +4,13 @@ import { runAgain } from "./actions.js";
 import { get, offers, post } from "./api.js";
 import { compare, openRun } from "./bus.js";
 import { badge, button, el, fill, tags } from "./dom.js";
-import { embedded } from "./embedded.js";
-import { exportRuns } from "./exchange.js";
-import { Family } from "./family.js";
 import { findingLine } from "./findings.js";
-import { resume } from "./forking.js";
+import { Family } from "./fork_tree.js";
+import { resume } from "./forks.js";
 import { Pause } from "./pause.js";
 import { presentButton } from "./present.js";
+import { embedded } from "./report_data.js";
+import { exportRuns } from "./traces.js";
 import { settleButtons } from "./verdicts.js";
 
 export class Header {

@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { button, el, fill } from "./dom.js";
-import { arm } from "./presses.js";
+import { arm } from "./double_clicks.js";
 
 export class Pause {
   constructor(onDecided) {

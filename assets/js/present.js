@@ -3,7 +3,7 @@
 import { offers, post } from "./api.js";
 import { button, el, fill } from "./dom.js";
 import { chosenModel } from "./form_model.js";
-import { Stage } from "./stage.js";
+import { Stage } from "./playback.js";
 
 const MOMENT_MS = 4000;
 const SPEEDS = [0.5, 1, 2, 4, 8];

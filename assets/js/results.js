@@ -3,7 +3,7 @@
 import { offers, post } from "./api.js";
 import { button, download, el, empty, fill, pane } from "./dom.js";
 import { Plot } from "./plot.js";
-import { askForReport } from "./reporting.js";
+import { askForReport } from "./report_dialog.js";
 import { changesPanel, pairsPanel, settingsTable } from "./results_panels.js";
 import { RunsBehind } from "./results_runs.js";
 import { Review } from "./verdicts.js";

@@ -3,7 +3,7 @@
 import { offers, post } from "./api.js";
 import { compare, openRun } from "./bus.js";
 import { badge, button, el, empty, fill, findOne } from "./dom.js";
-import { embedded } from "./embedded.js";
+import { embedded } from "./report_data.js";
 import { settleButtons } from "./verdicts.js";
 
 const opens = (id) => offers("run", { id, unfolded: false });

@@ -5,12 +5,12 @@ import { get, offers } from "./api.js";
 import { compare, listen, openResults, openTraining, setLink } from "./bus.js";
 import { onReconnect } from "./connection.js";
 import { Detail } from "./detail.js";
-import { Diagnose } from "./diagnose.js";
+import { Diagnose } from "./diagnosis.js";
 import { button, el, fill, pane, whenShown } from "./dom.js";
-import { editAndFork, sendAgain } from "./forking.js";
+import { editAndFork, sendAgain } from "./forks.js";
 import { Header } from "./header.js";
 import { Legend } from "./legend.js";
-import { Lenses } from "./lenses.js";
+import { Panels } from "./panels.js";
 import { Picture } from "./picture.js";
 import { flagFindings, Plot, plotly } from "./plot.js";
 import { present } from "./present.js";
@@ -33,8 +33,8 @@ export class Inspector {
     this.root = root;
     this.followed = [];
     this.diagnose = new Diagnose(root, pick, () => this.refresh());
-    this.lenses = new Lenses(root, (number, position) => this.pick(number, position), this.diagnose);
-    this.header = new Header(root, this.lenses.tabs, () => this.refresh(), () => this.lenses.open("Diagnose"));
+    this.panels = new Panels(root, (number, position) => this.pick(number, position), this.diagnose);
+    this.header = new Header(root, this.panels.tabs, () => this.refresh(), () => this.panels.open("Diagnose"));
     this.steps = new Steps(pick, () => this.unfold(!this.unfolded));
     const action = (text, work) => button(text, () => work().then(() => this.refresh(), (error) => this.header.warn(error.message)));
     this.forkButton = action("Edit and fork", () => (this.view.run.imported ? sendAgain : editAndFork)(root, this.id, this.number));
@@ -53,7 +53,7 @@ export class Inspector {
       this.header.node,
       this.picture.node,
       pane("budget", [el("h2", "Token budget"), el("span.grow"), this.trimming], this.legend.node, this.budget.node, this.meters),
-      this.lenses.node,
+      this.panels.node,
       this.steps.node,
       this.detail.node,
     );
@@ -68,7 +68,7 @@ export class Inspector {
   }
 
   blank(text) {
-    this.lenses.follow(null);
+    this.panels.follow(null);
     this.header.welcome(text);
     this.picture.blank("The plan, or a picture of the strategy, appears here.");
     this.budget.show(null, "Each prompt's tokens appear here.");
@@ -98,7 +98,7 @@ export class Inspector {
 
   /** Ask again for everything, since any pane's request may have failed. */
   reload() {
-    this.pixels = this.lenses.loaded = null;
+    this.pixels = this.panels.loaded = null;
     this.refresh();
   }
 
@@ -136,7 +136,7 @@ export class Inspector {
     this.header.show(view.run);
     this.steps.show(view.rows, view.others, this.unfolded, view.loading);
     this.diagnose.show(view.run);
-    this.lenses.follow(view.loading ? null : view);
+    this.panels.follow(view.loading ? null : view);
     flagFindings(this.root, [...new Set(view.run.findings.map(({ step }) => step))].map((step) => this.steps.chain(step)));
     fill(this.trimming, view.trimming).title = view.trimming;
     fill(
@@ -181,7 +181,7 @@ export class Inspector {
     if (chain !== this.chain) return;
     this.picture.select(chain, this.picked === null);
     this.budget.select(chain);
-    this.lenses.select(chain);
+    this.panels.select(chain);
   }
 
   showBudget() {

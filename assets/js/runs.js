@@ -4,8 +4,8 @@ import { deleteRuns, edit, renameAndNote, runAgain } from "./actions.js";
 import { offers, post } from "./api.js";
 import { compare, openResults, openRun } from "./bus.js";
 import { badge, button, el, empty, fill, tags, when, whenShown } from "./dom.js";
-import { exportRuns, ImportBox } from "./exchange.js";
 import { addRunsToSet } from "./task_picker.js";
+import { exportRuns, ImportBox } from "./traces.js";
 
 const PAGE = 50;
 const POLL_MS = 2000;

@@ -35,7 +35,7 @@ class Teams {
     this.chooser = el("input", { type: "file", accept: ".json", hidden: true, onchange });
     const fresh = () => this.turnTo({ name: "My team", flow: "pipeline", roles: [{ ...NEW_ROLE, name: "Writer" }] }, null);
     const head = [el("h2", "Teams"), el("span.grow"), this.chooser, button("Import", () => this.chooser.click()), button("New", fresh)];
-    fill(root, pane("shelf", head, this.list), el("section.pane", this.head, this.notice, this.body));
+    fill(root, pane("team-list", head, this.list), el("section.pane", this.head, this.notice, this.body));
   }
 
   async refresh() {

@@ -2,7 +2,7 @@
 
 import { get, post } from "./api.js";
 import { ask, button, el, empty, fill, findOne, scrolling, when, whenShown } from "./dom.js";
-import { Sender } from "./dropping.js";
+import { Sender } from "./file_drop.js";
 import { Questions } from "./questions.js";
 
 const SENT = "Files are kept on this computer. What an agent reads of them goes to the model that you pick.";
@@ -42,7 +42,7 @@ async function confirmReading(root, name, first, send) {
   return Boolean(await ask(root, `Add ${name}`, [questions.node, preview], "Add", store));
 }
 
-class Shelf {
+class UploadList {
   /** `kind` is "set" or "table". */
   constructor(root, kind, title, about, onChange) {
     this.root = root;
@@ -101,14 +101,14 @@ export function mount(root) {
     get("uploads").then(
       (view) => {
         failure.remove();
-        shelves.forEach((shelf) => shelf.show(view));
+        lists.forEach((list) => list.show(view));
       },
-      (error) => shelves[0].problems.before(fill(failure, `▲ ${error.message}`)),
+      (error) => lists[0].problems.before(fill(failure, `▲ ${error.message}`)),
     );
-  const shelves = [
-    new Shelf(root, "set", "Documents and images", "Pick a set under Tools, and search and describe_image use it in place of the samples.", refresh),
-    new Shelf(root, "table", "Tables", "Pick one under Tools, and sql queries it. The model is given its columns and a few values.", refresh),
+  const lists = [
+    new UploadList(root, "set", "Documents and images", "Pick a set under Tools, and search and describe_image use it in place of the samples.", refresh),
+    new UploadList(root, "table", "Tables", "Pick one under Tools, and sql queries it. The model is given its columns and a few values.", refresh),
   ];
-  fill(root, shelves.map((shelf) => shelf.node));
+  fill(root, lists.map((list) => list.node));
   whenShown(root, refresh);
 }

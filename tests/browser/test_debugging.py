@@ -77,9 +77,9 @@ def test_a_person_judges_notes_blames_and_asks_for_an_opinion(visit, server, pla
     run = saved(playground, tmp_path, ("went wrong first", f"Step 2 or step 40. {AWKWARD}"))
     page = visit(f"{server.url}/?run={run.id}&step=1")
     press(page, "Diagnose")
-    lens = page.locator(".pg-run .diagnose")
-    expect(lens.get_by_role("button", name="Blame")).to_be_disabled()
-    lens.get_by_label("The right answer").fill("8638")
+    panel = page.locator(".pg-run .diagnose")
+    expect(panel.get_by_role("button", name="Blame")).to_be_disabled()
+    panel.get_by_label("The right answer").fill("8638")
     press(page, "Judge")
     expect(badge(page)).to_contain_text("Wrong")
 
@@ -87,18 +87,18 @@ def test_a_person_judges_notes_blames_and_asks_for_an_opinion(visit, server, pla
     page.get_by_label("Note", exact=True).fill(AWKWARD)
     page.get_by_label("This step is the cause").check()
     page.locator("dialog").get_by_role("button", name="Save").click()
-    expect(lens.locator(".finding").first).to_contain_text("Step 1: A person marked")
+    expect(panel.locator(".finding").first).to_contain_text("Step 1: A person marked")
     assert detail(page, 1).locator(".remark").text_content() == AWKWARD
 
-    expect(lens).to_contain_text("model calls, and never more than")
+    expect(panel).to_contain_text("model calls, and never more than")
     press(page, "Blame")
-    expect(lens).to_contain_text("too thin: none of 18 reruns came out right")
-    expect(lens.locator(".scatterlayer .point")).to_have_count(4)
+    expect(panel).to_contain_text("too thin: none of 18 reruns came out right")
+    expect(panel.locator(".scatterlayer .point")).to_have_count(4)
 
     press(page, "Explain")
     page.locator("dialog").get_by_role("button", name="Ask").click()
-    expect(lens.locator(".opinion")).to_contain_text("40no such step")
-    expect(lens.locator(".opinion")).to_contain_text("An opinion from Scripted")
-    lens.locator(".opinion").get_by_role("button", name="2").click()
+    expect(panel.locator(".opinion")).to_contain_text("40no such step")
+    expect(panel.locator(".opinion")).to_contain_text("An opinion from Scripted")
+    panel.locator(".opinion").get_by_role("button", name="2").click()
     expect(detail(page, 2)).to_be_visible()
     assert page.evaluate("window.ran") is None

@@ -112,7 +112,7 @@ def test_a_runs_report_from_the_page_works_from_disk_and_keeps_text_as_text(visi
         page.locator(".budget .snapshot").click()
     assert picture.value.path().read_bytes().startswith(b"\x89PNG")
     press(page, "Context map")
-    expect(page.locator(".lens .heatmaplayer image")).to_be_attached()
+    expect(page.locator(".panel .heatmaplayer image")).to_be_attached()
     press(page, "Diagnose")
     expect(page.locator(".diagnose .finding").first).to_be_visible()
     expect_nothing_to_change(page)

@@ -67,7 +67,7 @@ def test_a_large_picture_opens_whole_and_tokens_show_by_branch(visit, server, ru
     press(page, "Read it")
     expect(page.locator(".graph .textpoint", has_text="Path")).to_have_count(40)
     press(page, "Tokens by agent")
-    click_on(page, page.locator(".lens .barlayer .point").first)
+    click_on(page, page.locator(".panel .barlayer .point").first)
     expect(detail(page, 1)).to_be_visible()
     expect(step(page, 1)).to_contain_text("Σ")
 
@@ -101,7 +101,7 @@ def test_a_team_is_edited_saved_shared_and_run(visit, tmp_path):
         tab(page, "Teams")
         press(page, "Delete")
         page.locator("dialog").get_by_role("button", name="Delete").click()
-        expect(page.locator(".pg-teams .shelf")).not_to_contain_text("Desk")
+        expect(page.locator(".pg-teams .team-list")).not_to_contain_text("Desk")
         tab(page, "Playground")
         press(page, "Use settings")
         expect(page.get_by_label("Team", exact=True)).to_have_value("<b>Desk</b> (as it ran)")
@@ -109,4 +109,4 @@ def test_a_team_is_edited_saved_shared_and_run(visit, tmp_path):
         page.locator(".pg-teams input[type=file]").set_input_files(download.value.path())
         expect(page.locator(".pg-teams .role")).to_have_count(3)
         press(page, "Save")
-        expect(page.locator(".pg-teams .shelf")).to_contain_text("Researcher, Writer, Editor")
+        expect(page.locator(".pg-teams .team-list")).to_contain_text("Researcher, Writer, Editor")

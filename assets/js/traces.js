@@ -3,8 +3,8 @@
 import { get, postForFile } from "./api.js";
 import { openRun } from "./bus.js";
 import { ask, button, download, el, fill } from "./dom.js";
-import { Sender } from "./dropping.js";
-import { reportFields, saveReport } from "./reporting.js";
+import { Sender } from "./file_drop.js";
+import { reportFields, saveReport } from "./report_dialog.js";
 
 export async function exportRuns(parent, runs) {
   const { exports } = await get("exchange");

@@ -3,8 +3,8 @@
 import { get, offers } from "./api.js";
 import { ContextMap } from "./context_map.js";
 import { button, download, el, empty, fill } from "./dom.js";
-import { Follow, offerToFollow } from "./follow.js";
 import { Plot } from "./plot.js";
+import { Follow, offerToFollow } from "./value_flow.js";
 import { WhatIf } from "./what_if.js";
 
 const OVERVIEW = "Plan and budget";
@@ -42,7 +42,7 @@ function files(onPick) {
   return { nodes: node, load: async (id) => fill(node, (await get("files", { id })).files.map(line)), select() {} };
 }
 
-export class Lenses {
+export class Panels {
   /** `onPick(step, position)` */
   constructor(root, onPick, diagnose) {
     this.root = root;
@@ -60,7 +60,7 @@ export class Lenses {
       this.open(FOLLOW);
     };
     if (offers("follow")) offerToFollow(root, follow);
-    this.node = el("section.pane.lens");
+    this.node = el("section.pane.panel");
     this.buttons = [OVERVIEW, ...Object.keys(this.all)].map((name) => button(name, () => this.open(name), { class: "quiet" }));
     this.tabs = el("nav", { "aria-label": "Views of the run" }, this.buttons);
     this.steps = [];
@@ -72,7 +72,7 @@ export class Lenses {
     this.name = name;
     this.openings = (this.openings ?? 0) + 1;
     for (const tab of this.buttons) tab.setAttribute("aria-pressed", String(tab.textContent === name));
-    this.root.classList.toggle("lensed", name !== OVERVIEW);
+    this.root.classList.toggle("has-panel", name !== OVERVIEW);
     fill(this.node, this.all[name]?.nodes);
     this.all[name]?.enter?.();
     this.load();
@@ -89,15 +89,15 @@ export class Lenses {
 
   /** Again only when the steps have changed, and one request at a time. */
   async load() {
-    const lens = this.all[this.name];
-    const wanted = lens && `${this.openings} ${this.view.run.id} ${this.view.plots}`;
-    if (!lens || this.loading || wanted === this.loaded) return;
+    const panel = this.all[this.name];
+    const wanted = panel && `${this.openings} ${this.view.run.id} ${this.view.plots}`;
+    if (!panel || this.loading || wanted === this.loaded) return;
     this.loading = true;
     try {
-      await lens.load(this.view.run.id);
+      await panel.load(this.view.run.id);
       if (this.failed) fill(this.node, this.all[this.name]?.nodes);
       this.failed = false;
-      lens.select(this.steps);
+      panel.select(this.steps);
     } catch (error) {
       this.failed = true;
       fill(this.node, empty(error.message));

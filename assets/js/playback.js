@@ -3,8 +3,8 @@
 import { get, post } from "./api.js";
 import { letter } from "./compare_plots.js";
 import { button, el, fill, pane } from "./dom.js";
-import { endingOf } from "./ending.js";
 import { Legend } from "./legend.js";
+import { endingOf } from "./outcome.js";
 import { Pause } from "./pause.js";
 import { Plot } from "./plot.js";
 
