@@ -1,4 +1,4 @@
-// What can be done to a saved run, from its header or from the table.
+// The actions on a saved run, shared by its header and the Runs table.
 
 import { post } from "./api.js";
 import { openRun } from "./bus.js";

@@ -1,4 +1,4 @@
-// What the tabs tell one another. A tab mounts when first opened, so requests wait here for it.
+// Passes requests between tabs, such as to open a run. A tab mounts when first opened, so its request waits here until then.
 
 import { embedded } from "./report_data.js";
 

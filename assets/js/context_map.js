@@ -1,4 +1,4 @@
-// Messages against model calls. Hovering names a cell, and a click opens its message.
+// The context map: a heat map of which messages each model call saw. A click on a cell opens its message.
 
 import { el, fill } from "./dom.js";
 import { Plot } from "./plot.js";

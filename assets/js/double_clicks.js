@@ -1,4 +1,4 @@
-// A double click, a double Enter or a held key acts once, whatever the first press puts in the button's place.
+// Makes a double click, a double Enter or a held key act only once, even if the first press replaces the button.
 
 const DOUBLE_PRESS_MS = 600;
 const SLIP_PIXELS = 8;

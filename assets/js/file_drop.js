@@ -1,4 +1,4 @@
-// Files that are dropped or chosen, and sent one after another with their progress.
+// Uploads dropped or chosen files one after another, and shows their progress.
 
 import { get, upload } from "./api.js";
 import { button, el, fill } from "./dom.js";

@@ -1,4 +1,4 @@
-// A finding as a line: its step, what happened, and the next action.
+// Draws one finding: its step, what happened, and what to do next.
 
 import { offers } from "./api.js";
 import { openRun } from "./bus.js";

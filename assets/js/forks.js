@@ -1,4 +1,4 @@
-// Forking and resuming a run, and sending an imported call again.
+// The dialogs that fork a run, resume it, or send an imported call again.
 
 import { get, post } from "./api.js";
 import { compare, openRun } from "./bus.js";

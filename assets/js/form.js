@@ -1,4 +1,4 @@
-// What Gradio's form lacks.
+// Adds three things to Gradio's form: one event for all edits, a guard against double clicks, and Enter in dropdowns.
 
 import { hold } from "./double_clicks.js";
 

@@ -1,4 +1,4 @@
-// What the form's events have to say: a run to open, a message under the Run button, or a question.
+// Handles the server's replies to the form's events: opens a run, shows a message or asks a question.
 
 import { openRun } from "./bus.js";
 import { disconnected, onReconnect, serverAnswers } from "./connection.js";

@@ -1,4 +1,5 @@
-// An edit of a loaded task clears what it was judged by. playground/ui/forms/task.py holds the same rule.
+// Clears a loaded task's expected answer and scorer when the task is edited.
+// playground/ui/forms/task.py holds the same rule.
 
 const OF_THE_ANSWER = ["also_accepted", "scoring"];
 const update = (changes) => ({ __type__: "update", ...changes });

@@ -1,4 +1,4 @@
-// The top of a run: its verdict, answer and totals, and what to do next.
+// The header of a run: its verdict, answer, totals and actions.
 
 import { runAgain } from "./actions.js";
 import { get, offers, post } from "./api.js";

@@ -1,4 +1,4 @@
-// A list of equal rows, of which only those in view are in the DOM.
+// A virtual list with rows of equal height. Only the rows in view are in the DOM.
 
 import { el, fill } from "./dom.js";
 

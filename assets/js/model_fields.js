@@ -1,4 +1,4 @@
-// Picking a model in a dialog: one that was used before, or any other by name.
+// The fields of a dialog that choose a model: one that was used before, or any other by name.
 
 import { el } from "./dom.js";
 

@@ -1,4 +1,4 @@
-// How a run ended: its verdict, its formatted answer, the sources and the cost. For Present and the report.
+// Draws a run's outcome for Present and the report: its verdict, formatted answer, sources and cost.
 
 import { badge, el } from "./dom.js";
 

@@ -1,4 +1,4 @@
-// Other ways to look at the run, each of which takes the place of the plan and the budget.
+// The tabs and panels that can replace a run's plan and budget: context map, timeline, What if, Diagnose and others.
 
 import { get, offers } from "./api.js";
 import { ContextMap } from "./context_map.js";

@@ -1,4 +1,4 @@
-// What a waiting run asks: Next or Continue in step mode, or approval for an irreversible tool.
+// The buttons of a paused run: Next or Continue in step mode, or approval for an irreversible tool.
 
 import { post } from "./api.js";
 import { button, el, fill } from "./dom.js";

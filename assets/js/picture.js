@@ -1,4 +1,4 @@
-// The plan pane: one of a run's sheets, which are its pictures, their frames, or the revisions of its plan.
+// The plan pane, which shows one graph at a time: a revision of the plan, or the strategy's picture at some step.
 
 import { get } from "./api.js";
 import { button, el, fill, pane } from "./dom.js";

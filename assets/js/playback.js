@@ -1,4 +1,4 @@
-// One run in Present: the caption of a moment, the plots as they were then, and at last the ending.
+// Plays one run in Present: the caption and the plots at each moment, and then the outcome.
 
 import { get, post } from "./api.js";
 import { letter } from "./compare_plots.js";

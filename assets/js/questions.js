@@ -1,4 +1,4 @@
-// What a reader asks about a file that can be read in two ways, and what it says that it left out.
+// Shows a file loader's questions about an ambiguous file and its notes on what it left out, and collects the answers.
 
 import { el, fill } from "./dom.js";
 

@@ -1,4 +1,4 @@
-// A report's page: its lead, and under it the inspector, the comparison or the results.
+// The entry point of an HTML report: a summary, and under it the inspector, the comparison or the results.
 
 import { get } from "./api.js";
 import { compare, listen } from "./bus.js";

@@ -1,4 +1,4 @@
-// Asking for a report. Its subject is { runs: [ids] } or { experiment: ID }.
+// The dialog that saves an HTML report. Its subject is { runs: [ids] } or { experiment: ID }.
 
 import { postForFile } from "./api.js";
 import { ask, button, download, el } from "./dom.js";

@@ -1,4 +1,4 @@
-// The runs behind a figure. One opens at once, beside a run that disagrees if there is one; more are listed.
+// Lists the runs that a number or a point in the results was computed from. A single run is opened at once.
 
 import { offers, post } from "./api.js";
 import { compare, openRun } from "./bus.js";

@@ -1,4 +1,4 @@
-// Saving a plot as a picture.
+// The button that saves a plot as an image.
 
 import { button, el } from "./dom.js";
 

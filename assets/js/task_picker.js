@@ -1,4 +1,4 @@
-// Picking a set of tasks, and seeing what is in it.
+// The control that chooses a task set and shows its tasks.
 
 import { get, post } from "./api.js";
 import { ask, button, el, fill } from "./dom.js";

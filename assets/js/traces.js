@@ -1,4 +1,4 @@
-// Bringing other programs' runs in, and saving runs as a file.
+// The Runs tab's import box, and the dialog that exports runs to a file.
 
 import { get, postForFile } from "./api.js";
 import { openRun } from "./bus.js";

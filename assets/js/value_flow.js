@@ -1,4 +1,4 @@
-// Follow a value: where it appeared in the run, which calls saw it, where it left the context, and its uses.
+// The panel Follow a value: where a value appeared, which calls saw it, where it left the context, and where it was used.
 
 import { get } from "./api.js";
 import { button, el, fill } from "./dom.js";

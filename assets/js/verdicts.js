@@ -1,4 +1,4 @@
-// Changing verdicts: settling an unclear one by hand, asking a judge, and scoring runs again.
+// The controls that change verdicts: mark an unclear run, ask a judge model, or score runs again.
 
 import { get, offers, post } from "./api.js";
 import { openRun } from "./bus.js";

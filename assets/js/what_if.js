@@ -1,4 +1,4 @@
-// The same history under another memory or budget, estimated with no model call.
+// The What if panel: estimates a run's prompts under another memory or budget, with no model call.
 
 import { runAgain } from "./actions.js";
 import { get, offers } from "./api.js";
