@@ -110,7 +110,7 @@ class Trainings {
 
   async again(threshold) {
     const { id, settings } = this.shown;
-    this.id = (await post("train", { kind: "toolformer" }, { values: { ...settings, threshold, calls_of: id } })).id;
+    this.id = (await post("train", {}, { values: { ...settings, kind: "toolformer", threshold, calls_of: id } })).id;
   }
 
   remove(id) {

@@ -121,7 +121,7 @@ export class TrainingForm {
   read() {
     const shown = (input) => this.node.contains(input) && input.value.trim();
     const numbers = Object.entries(this.numbers).filter(([, input]) => shown(input));
-    const values = Object.fromEntries(numbers.map(([name, { value }]) => [name, Number(value)]));
+    const values = { kind: this.kind, ...Object.fromEntries(numbers.map(([name, { value }]) => [name, Number(value)])) };
     for (const [name, input] of Object.entries({ base: this.base, reward_model: this.pick, pairs: this.pairs })) if (shown(input)) values[name] = input.value;
     if (this.kind === "toolformer") return { values, text: this.text.value === "own" ? this.own.value : null };
     if (this.source.value === "experiment" && !this.experiment.value) throw new Error("Run an experiment first, on the Experiments tab.");
@@ -150,7 +150,7 @@ export class TrainingForm {
     this.submit.disabled = true;
     fill(this.message, "Reading the data…").className = "muted";
     try {
-      this.onStarted((await post("train", { kind: this.kind }, this.read())).id);
+      this.onStarted((await post("train", {}, this.read())).id);
       fill(this.message);
     } catch (error) {
       this.complain(error);

@@ -5,6 +5,7 @@ import unicodedata
 from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
+from typing import TypedDict
 
 from playground.errors import UsageError
 from playground.loaders.review import MAX_UNPACKED_BYTES, Review, UnreadableFile
@@ -108,7 +109,14 @@ def _without_wal(data: bytes) -> bytes:
     return data[:18] + b"\1\1" + data[20:]
 
 
-def first_rows(database: bytes, count: int) -> list[dict[str, object]]:
+class TablePreview(TypedDict):
+    name: str
+    columns: list[tuple[str, str]]
+    size: int
+    rows: list[list[str]]
+
+
+def first_rows(database: bytes, count: int) -> list[TablePreview]:
     """Each table's name, columns and first rows, as text."""
     with closing(_open(database)) as db:
         return [

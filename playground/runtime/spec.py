@@ -1,6 +1,7 @@
 """Everything that decides a run."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -227,8 +228,13 @@ def plain_name(name: str) -> str:
 
 def explain(error: ValidationError) -> str:
     """A validation error in plain sentences that name the field and do not repeat the input."""
+    return explain_problems(error.errors())
+
+
+def explain_problems(problems: Sequence[Mapping[str, Any]]) -> str:
+    """Word the first few of the problems that pydantic lists."""
     sentences = []
-    for problem in error.errors()[:5]:
+    for problem in problems[:5]:
         field = ".".join(map(str, problem["loc"]))
         if problem["type"] == "value_error":
             sentences.append(str(problem["ctx"]["error"]))

@@ -36,6 +36,12 @@ class ChosenModel(BaseModel):
         return read_spec({"task": "?", "model": model, "base_url": url}).model_dump(include={*MODEL_FIELDS})
 
 
+class FormModelRequest(BaseModel):
+    """The body of a request that may use the form's model. A page with no form sends no `chosen`."""
+
+    chosen: ChosenModel | None = None
+
+
 def is_script(model: str) -> bool:
     return model.partition(":")[0].strip().lower() == "script"
 

@@ -12,7 +12,8 @@ from typing import Any
 
 import gradio as gr
 import uvicorn
-from fastapi import FastAPI, Request
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -21,6 +22,7 @@ from playground.config import ASSETS
 from playground.errors import UsageError
 from playground.experiments import example
 from playground.models.catalog import split_name
+from playground.runtime.spec import explain_problems
 from playground.samples import install_recordings
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
@@ -55,24 +57,32 @@ STYLE_SHEETS = (
 )
 
 
-def build_app(playground: Playground, access: Access, launch: dict[str, Any]) -> ASGIApp:
-    """`launch` holds settings given on the command line, which the form starts with."""
+def api_routers(playground: Playground, access: Access, launch: dict[str, Any]) -> list[APIRouter]:
+    store = playground.store
+    return [
+        routes(playground, launch),
+        compare_routes(store),
+        debug_routes(playground, launch),
+        present_routes(playground, launch),
+        follow_routes(store),
+        experiment_routes(playground, launch),
+        memory_routes(store),
+        task_routes(store),
+        result_routes(store),
+        team_routes(store),
+        training_routes(playground, launch),
+        upload_routes(store),
+        verdict_routes(playground, launch),
+        otlp_routes(store),
+        exchange_routes(store, bool(access.password)),
+    ]
+
+
+def build_api(playground: Playground, access: Access, launch: dict[str, Any]) -> FastAPI:
+    """Build the routes and static files. A user's mistake is answered with `{"error": message}`."""
     app = FastAPI(openapi_url=None)
-    app.include_router(routes(playground, launch))
-    app.include_router(compare_routes(playground.store))
-    app.include_router(debug_routes(playground, launch))
-    app.include_router(present_routes(playground, launch))
-    app.include_router(follow_routes(playground.store))
-    app.include_router(experiment_routes(playground, launch))
-    app.include_router(memory_routes(playground.store))
-    app.include_router(task_routes(playground.store))
-    app.include_router(result_routes(playground.store))
-    app.include_router(team_routes(playground.store))
-    app.include_router(training_routes(playground, launch))
-    app.include_router(upload_routes(playground.store))
-    app.include_router(verdict_routes(playground, launch))
-    app.include_router(otlp_routes(playground.store))
-    app.include_router(exchange_routes(playground.store, bool(access.password)))
+    for router in api_routers(playground, access, launch):
+        app.include_router(router)
     app.mount("/inspector/js", StaticFiles(directory=ASSETS / "js"))
 
     @app.get("/inspector/plotly.js")
@@ -84,12 +94,27 @@ def build_app(playground: Playground, access: Access, launch: dict[str, Any]) ->
     def refuse(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"error": str(error)}, 400)
 
+    @app.exception_handler(RequestValidationError)
+    def refuse_invalid(request: Request, error: RequestValidationError) -> JSONResponse:
+        """FastAPI's own reply would name no field on the page, and would repeat the input, keys included."""
+        if any(problem["type"] == "json_invalid" for problem in error.errors()):
+            return JSONResponse({"error": "The request's body is not JSON."}, 400)
+        # A location starts with "body", "query" or "header".
+        problems = [problem | {"loc": problem["loc"][1:] or problem["loc"]} for problem in error.errors()]
+        return JSONResponse({"error": explain_problems(problems)}, 400)
+
     @app.exception_handler(sqlite3.Error)
     def fail(request: Request, error: Exception) -> JSONResponse:
         if not (advice := explained(error)):
             raise error
         return JSONResponse({"error": advice}, 503)
 
+    return app
+
+
+def build_app(playground: Playground, access: Access, launch: dict[str, Any]) -> ASGIApp:
+    """Build the whole application. `launch` holds the command line's settings, which the form starts with."""
+    app = build_api(playground, access, launch)
     sheets = [(ASSETS / "css" / f"{name}.css").read_text(encoding="utf-8") for name in STYLE_SHEETS]
     styles = "".join([*sheets, strategy.styles()])
     # Fetched while Gradio starts, and all at once, not one import after another.

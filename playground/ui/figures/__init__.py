@@ -2,11 +2,16 @@
 
 import html
 import textwrap
-from typing import Any
+from typing import Any, TypedDict
 
 import plotly.graph_objects as go
 
-Figure = dict[str, Any]
+
+class Figure(TypedDict):
+    """A figure in plotly's own JSON format, which the page hands to plotly.js."""
+
+    data: list[dict[str, Any]]
+    layout: dict[str, Any]
 
 
 def label(text: str, width: int = 60, lines: int = 8) -> str:
@@ -35,5 +40,5 @@ def finish(traces: list[Any], **layout: Any) -> Figure:
             "hoverlabel": {"align": "left"},
         }
         | layout,
-    )
-    return dict(figure.to_dict())
+    ).to_dict()
+    return {"data": figure["data"], "layout": figure["layout"]}

@@ -24,6 +24,8 @@ PARTS: dict[Part, tuple[str, str]] = {
     "result": ("Results", "#14a394"),
 }
 Hidden = tuple[Part, ...]
+BudgetFigures = dict[str, list[Figure | None]]
+"""A figure for each run under "whole" and, where worked examples crowd the prompts, under "lean"."""
 DROPPED, LIMIT = "#d97706", "#e5484d"
 MAX_BARS = 150
 """More would be under three pixels wide, and plotly draws every one anew for each click."""
@@ -33,7 +35,7 @@ HEADROOM = 1.25
 """Of the axis over the tallest bar, where the budget's caption goes."""
 
 
-def budget_figures(runs: Sequence[Sequence[Prompt]]) -> dict[str, list[Figure | None]]:
+def budget_figures(runs: Sequence[Sequence[Prompt]]) -> BudgetFigures:
     """A figure for each run, on one scale.
 
     Worked examples can take most of every prompt and flatten the parts that memory works on. Then a

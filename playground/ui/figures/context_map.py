@@ -1,5 +1,7 @@
 """Messages against model calls."""
 
+from typing import TypedDict
+
 import numpy as np
 import plotly.graph_objects as go
 
@@ -15,9 +17,17 @@ _LOOKS = {
     "summarised": ("Σ", "#f08cba"),
     "dropped": ("✕", "#d9690a"),
 }
-KEY = [{"name": fate, "sign": _LOOKS[fate][0], "colour": _LOOKS[fate][1]} for fate in FATES]
 MAX_TICKS = 16
 MAX_SIGNED_CALLS = 60
+
+
+class LegendEntry(TypedDict):
+    name: str
+    sign: str
+    colour: str
+
+
+KEY = [LegendEntry(name=fate, sign=_LOOKS[fate][0], colour=_LOOKS[fate][1]) for fate in FATES]
 
 
 def context_figure(found: ContextMap, labels: list[str], most_labels: int) -> Figure:

@@ -15,8 +15,7 @@ from playground.formatting import one_line
 from playground.traces.redaction import redactor_for
 from playground.ui.javascript import IMPORT, needed_by
 from playground.ui.report import contents, labels
-from playground.ui.report.contents import Answers
-from playground.ui.views import View
+from playground.ui.report.contents import Answers, Cover
 from playground.ui.views.compare import LETTERS
 from storage import Store
 
@@ -24,7 +23,7 @@ STYLE_SHEETS = ("inspector", "debug", "compare", "results", "exchange", "present
 _START = 'import { mount } from "report.js"; mount(document.querySelector("main"));'
 
 
-def document(lead: View, answers: Answers) -> bytes:
+def document(lead: Cover, answers: Answers) -> bytes:
     answers.add("lead", lead)
     # With no "<" in it, nothing in the data can end its element or begin a comment.
     data = json.dumps(answers.packed(), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
@@ -88,10 +87,10 @@ def write(store: Store, wanted: Wanted) -> bytes:
     add = _of_results if wanted.experiment or len(ids) > len(LETTERS) else _of_runs
     with store.db.hiding_secrets(redactor_for(store, ids)):
         front = add(store, answers, ids, wanted)
-    return document(front | {"results_only": wanted.results_only}, answers)
+    return document({**front, "results_only": wanted.results_only}, answers)
 
 
-def _of_runs(store: Store, answers: Answers, ids: list[str], wanted: Wanted) -> View:
+def _of_runs(store: Store, answers: Answers, ids: list[str], wanted: Wanted) -> Cover:
     if wanted.disagreeing:
         raise UsageError(
             "Only the report of an experiment, or of five runs or more, adds runs that disagree."
@@ -107,7 +106,7 @@ def _of_runs(store: Store, answers: Answers, ids: list[str], wanted: Wanted) -> 
     return contents.of_runs(store, traces, wanted.results_only)
 
 
-def _of_results(store: Store, answers: Answers, ids: list[str], wanted: Wanted) -> View:
+def _of_results(store: Store, answers: Answers, ids: list[str], wanted: Wanted) -> Cover:
     study = study_of(store, wanted.experiment) if wanted.experiment else study_of_runs(store, ids)
     found = results(labels.without_texts(study) if wanted.results_only else study)
     contents.add_results(store, answers, found, wanted.results_only)

@@ -5,10 +5,10 @@ With results only, this is all that a report says of a run. So nothing comes her
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 from zlib import crc32
 
 from playground.analysis import budget
@@ -23,11 +23,18 @@ from playground.experiments.results import Results, Study, Trial
 from playground.formatting import duration, money, one_line, plural
 from playground.models.catalog import message_text, tools_text
 from playground.service.resend import narrowed
-from playground.ui.figures.budget import budget_figures
+from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.results import task_order
-from playground.ui.views import View, panels
+from playground.ui.views import panels
 from playground.ui.views.compare import LETTERS, compare_view, plots_view, step_view
-from playground.ui.views.playback import ending_view, playback_view, result_view, scene_view, setting_text
+from playground.ui.views.playback import (
+    ExplainedResult,
+    ending_view,
+    playback_view,
+    result_view,
+    scene_view,
+    setting_text,
+)
 from playground.ui.views.results import Pick, picked_view, results_view
 from playground.ui.views.run import drawn, run_view
 from playground.ui.views.step import message_item, own_texts, own_view, prompt_view
@@ -35,6 +42,45 @@ from storage import Store
 from storage.records import Entry, ModelDetail, Trace, Wire
 
 MIN_PART, USUAL_PART, MAX_PART = 4, 8, 32
+PIXELS = 540
+"""The width that pictures are laid out for: that of their pane in a window of 1280."""
+MAX_CALLS = 2000
+"""Each step lists its whole history, so the work grows with their square."""
+MAX_SCENES = 100
+"""In a longer run, the plots of Present move on every few steps."""
+MAX_OPENED = 200
+"""Rows of a comparison that open on their words, those that differ first."""
+MAX_PAIRS = 12
+
+
+class CoverRun(TypedDict):
+    id: str
+    letter: str
+    label: str
+    ending: ExplainedResult
+    task: str
+
+
+class CoverPair(TypedDict):
+    """A wrong run and a right run of one task."""
+
+    ids: list[str]
+    task: str
+    labels: list[str]
+
+
+class Cover(TypedDict):
+    """The top of a report. The optional keys are for a report of runs, or for one of results."""
+
+    kind: str
+    title: str
+    lines: list[str]
+    results_only: NotRequired[bool]
+    runs: NotRequired[list[CoverRun]]
+    budgets: NotRequired[BudgetFigures | None]
+    headline: NotRequired[str]
+    pairs_about: NotRequired[str]
+    pairs: NotRequired[list[CoverPair]]
 
 
 class Answers:
@@ -64,6 +110,8 @@ class Answers:
     def _index(self, value: object) -> int:
         if isinstance(value, Shared):
             return value.index
+        if is_dataclass(value):
+            return self._index(vars(value))
         if isinstance(value, dict):
             fields = {str(name): self._index(item) for name, item in value.items()}
             return self._put((dict, *fields.items()), fields)
@@ -98,16 +146,6 @@ def _as_in_javascript(value: object) -> str:
     if isinstance(value, list):
         return ",".join(map(str, value))
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-
-PIXELS = 540
-"""The width that pictures are laid out for: that of their pane in a window of 1280."""
-MAX_CALLS = 2000
-"""Each step lists its whole history, so the work grows with their square."""
-MAX_SCENES = 100
-"""In a longer run, the plots of Present move on every few steps."""
-MAX_OPENED = 200
-"""Rows of a comparison that open on their words, those that differ first."""
 
 
 def add_run(store: Store, answers: Answers, whole: Trace) -> None:
@@ -161,10 +199,10 @@ def _add_steps(answers: Answers, trace: Trace) -> None:
         return items[key]
 
     for step in trace.steps:
-        view, texts, said = own_view(step), own_texts(step), None
+        view, texts, said = dict(own_view(step)), own_texts(step), None
         if isinstance(call := step.detail, ModelDetail) and call.sent:
             entries, tools = conversations[call.conversation], trace.toolsets.get(call.toolset or "", ())
-            view |= prompt_view(step, call, entries, tools, item) | {"raw": False}
+            view |= {**prompt_view(step, call, entries, tools, item), "raw": False}
             texts["tools"] = tools_text(call.wire, tools)
             if (key := (call.conversation, call.wire and call.wire.api)) not in messages:
                 messages[key] = answers.share(
@@ -192,17 +230,15 @@ def add_comparison(store: Store, answers: Answers, whole: list[Trace]) -> None:
         answers.add("compare-step", step_view(store, ids, numbers), ids=ids, numbers=numbers)
 
 
-MAX_PAIRS = 12
-
-
 def add_results(store: Store, answers: Answers, results: Results, results_only: bool) -> None:
     study, first = results.study, results_view(results, "success", 0)
     tabs = {name: title for name, title in first["tabs"].items() if name != "earlier"}
-    pages = (results_view(results, "tasks", 0)["panel"]["pages"] or {"last": 0})["last"] + 1
+    paging = results_view(results, "tasks", 0)["panel"]["pages"]
+    pages = paging["last"] + 1 if paging else 1
     for tab in tabs:
         for page in range(pages):
             if tab == "tasks" or not page:
-                view = results_view(results, tab, page) | {"tabs": tabs, "version": tab}
+                view = {**results_view(results, tab, page), "tabs": tabs, "version": tab}
                 shared = answers.share(view)
             answers.add("results", shared, tab=tab, page=page)
 
@@ -251,19 +287,21 @@ def _by_task(study: Study) -> dict[int, list[Trial]]:
     return found
 
 
-def of_runs(store: Store, traces: list[Trace], results_only: bool) -> View:
+def of_runs(store: Store, traces: list[Trace], results_only: bool) -> Cover:
     tasks = {trace.run.task for trace in traces}
-    runs = []
+    runs: list[CoverRun] = []
     for trace, letter in zip(traces, LETTERS, strict=False):
         run, found = trace.run, findings(store, trace.run)
         kinds = (KINDS[one.kind] + f" (step {one.step})" * bool(one.step) for one in found[:3])
-        ending = (
-            result_view(run) | {"why": ", ".join(kinds)}
+        ending: ExplainedResult = (
+            {**result_view(run), "why": ", ".join(kinds)}
             if results_only
             else ending_view(folded(trace), found)
         )
-        about = {"id": run.id, "letter": letter, "label": setting_text(run), "ending": ending}
-        runs.append(about | {"task": run.task * (len(tasks) > 1)})
+        task = run.task * (len(tasks) > 1)
+        runs.append(
+            {"id": run.id, "letter": letter, "label": setting_text(run), "ending": ending, "task": task}
+        )
     return {
         "kind": "A run" if len(traces) == 1 else f"A comparison of {len(traces)} runs",
         "title": traces[0].run.task if len(tasks) == 1 else "Runs of different tasks",
@@ -281,7 +319,7 @@ def _parting(traces: list[Trace]) -> str:
     return f"The runs first differ at step {first.step.number}."
 
 
-def of_results(results: Results, pairs: Sequence[tuple[Trial, Trial]], disagreeing: bool) -> View:
+def of_results(results: Results, pairs: Sequence[tuple[Trial, Trial]], disagreeing: bool) -> Cover:
     study = results.study
     tried = f"{plural(len(study.settings), 'setting')} on {plural(len(study.tasks), 'task')}"
     carried = f"The first {MAX_PAIRS} of {len(pairs):,} tasks" if pairs[MAX_PAIRS:] else "The tasks"

@@ -8,15 +8,25 @@ from fastapi import APIRouter, Query
 from playground.diagnosis.findings import findings
 from playground.errors import UsageError
 from playground.service.resend import narrowed
-from playground.ui.routes.runs import Pixels
-from playground.ui.views import View
-from playground.ui.views.compare import LETTERS, Plots, compare_view, plots_view, step_view, version
+from playground.ui.routes import Empty, Pixels, inspector_router
+from playground.ui.views.compare import (
+    LETTERS,
+    BudgetPlotsView,
+    CompareView,
+    GraphPlotsView,
+    Plots,
+    StepDiffView,
+    compare_view,
+    plots_view,
+    step_view,
+    version,
+)
 from storage import Store
 from storage.records import Run, Trace
 
 
 def compare_routes(store: Store) -> APIRouter:
-    router = APIRouter(prefix="/inspector")
+    router = inspector_router()
 
     def named(ids: str) -> list[Run]:
         names = list(dict.fromkeys(filter(None, map(str.strip, ids.split(",")))))
@@ -28,20 +38,24 @@ def compare_routes(store: Store) -> APIRouter:
         return narrowed([store.trace(run.id) for run in runs])
 
     @router.get("/compare")
-    def compare(ids: str, known: str = "") -> View:
+    def compare(ids: str, known: str = "") -> CompareView | Empty:
         runs = named(ids)
         if version(runs) == known:
             return {}
         if any(run.origin == "resend" for run in runs):  # Findings are of whole runs.
-            return compare_view(traces(runs)) | {"version": version(runs)}
+            view = compare_view(traces(runs))
+            view["version"] = version(runs)
+            return view
         return compare_view(traces(runs), partial(findings, store))
 
     @router.get("/compare-plots")
-    def plots(ids: str, kind: Plots, pixels: Pixels = 500, whole: bool | None = None) -> View:
+    def plots(
+        ids: str, kind: Plots, pixels: Pixels = 500, whole: bool | None = None
+    ) -> BudgetPlotsView | GraphPlotsView:
         return plots_view(traces(named(ids)), kind, pixels, whole)
 
     @router.get("/compare-step")
-    def step(ids: str, numbers: Annotated[str, Query(pattern=r"^[0-9]{1,9}(,[0-9]{1,9})*$")]) -> View:
+    def step(ids: str, numbers: Annotated[str, Query(pattern=r"^[0-9]{1,9}(,[0-9]{1,9})*$")]) -> StepDiffView:
         runs, steps = named(ids), list(map(int, numbers.split(",")))
         if len(steps) != len(runs):
             raise UsageError("Give one step number for each run, or 0 for none.")

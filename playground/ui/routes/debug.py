@@ -2,10 +2,11 @@
 
 import secrets
 import threading
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any, Literal, TypedDict
 
-from fastapi import APIRouter, Body
-from pydantic import BaseModel
+from fastapi import APIRouter
+from pydantic import BaseModel, BeforeValidator
 
 from playground.diagnosis import blame, findings
 from playground.diagnosis import explain as diagnosis_explain
@@ -14,13 +15,21 @@ from playground.errors import UsageError
 from playground.experiments.results import study_of
 from playground.formatting import CLIP, one_line
 from playground.models.catalog import split_name
+from playground.runtime.spec import Limits
 from playground.service import edits, forks, verdicts
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
 from playground.ui.chosen_model import form_model, is_script
-from playground.ui.routes.runs import Number
-from playground.ui.views import View
+from playground.ui.routes import Empty, Number, Started, inspector_router
 from playground.ui.views.debug import (
+    BlameRefusal,
+    BlameView,
+    FamilyRow,
+    ForkEditorView,
+    ModelChoice,
+    OpinionView,
+    ResendEditorView,
+    ResumeView,
     blame_view,
     editor_view,
     family_view,
@@ -29,12 +38,74 @@ from playground.ui.views.debug import (
     resume_view,
 )
 
-Text = Annotated[str | None, Body(embed=True)]
+MAX_CHANGES_LISTED = 200
+
+
+class ForkRequest(BaseModel):
+    edit: Annotated[edits.Edit, BeforeValidator(edits.read_edit)]
+    key: str | None = None
+
+
+class ResumeRequest(BaseModel):
+    limits: Limits
+    """Only those that are given take the place of the run's own."""
+    key: str | None = None
+
+
+class RightAnswerRequest(BaseModel):
+    expected: str | None
+
+
+class RemarkRequest(BaseModel):
+    note: str | None = None
+    cause: bool | None = None
+
+
+class ExplainRequest(BaseModel):
+    model: str | None = None
+    base_url: str | None = None
+    key: str | None = None
+
+
+class ReviewRequest(BaseModel):
+    """Names an experiment or some runs. `model` judges the unclear ones; without it, all are scored again."""
+
+    experiment: str = ""
+    runs: list[str] = []
+    model: str = ""
+    base_url: str = ""
+    key: str = ""
+
+
+class FamilyView(TypedDict):
+    runs: list[FamilyRow]
+
+
+class DiagnosisView(TypedDict):
+    opinion: OpinionView | None
+    blame: BlameView | BlameRefusal
+
+
+class ModelsView(TypedDict):
+    models: list[ModelChoice]
+
+
+class ReviewProgress(TypedDict):
+    live: Literal[True]
+    text: str
+    share: float
+
+
+class ReviewResult(TypedDict):
+    live: Literal[False]
+    text: str
+    error: str | None
+    changes: list[verdicts.Change]
 
 
 def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     """`launch` holds settings given on the command line. Every dialog offers the model among them."""
-    router = APIRouter(prefix="/inspector")
+    router = inspector_router()
     store = playground.store
     searches: dict[str, Search] = {}
     starting = threading.Lock()
@@ -47,41 +118,39 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
             raise UsageError("A script is a file on this computer, so only the command line can name one.")
 
     @router.get("/editor")
-    def editor(id: str, number: Number) -> View:
+    def editor(id: str, number: Number) -> ForkEditorView | ResendEditorView:
         return editor_view(store, forks.readable(store, id, "Fork"), number, *launched)
 
     @router.post("/fork")
-    def fork(id: str, number: Number, edit: Annotated[dict[str, Any], Body()], key: Text = None) -> View:
-        checked = edits.read_edit(edit)
-        check_model(id, checked.model)
-        return {"id": playground.fork(id, number, checked, key)}
+    def fork(id: str, number: Number, body: ForkRequest) -> Started:
+        check_model(id, body.edit.model)
+        return {"id": playground.fork(id, number, body.edit, body.key)}
 
     @router.get("/resuming")
-    def resuming(id: str) -> View:
+    def resuming(id: str) -> ResumeView:
         return resume_view(store, store.trace(id, CLIP))
 
     @router.post("/resume")
-    def resume(id: str, limits: Annotated[dict[str, float], Body()], key: Text = None) -> View:
-        return {"id": playground.resume(id, limits, key)}
+    def resume(id: str, body: ResumeRequest) -> Started:
+        limits = body.limits.model_dump(exclude_unset=True, exclude_none=True)
+        return {"id": playground.resume(id, limits, body.key)}
 
     @router.get("/family")
-    def family(id: str) -> View:
+    def family(id: str) -> FamilyView:
         return {"runs": family_view(store, id)}
 
     @router.post("/right-answer")
-    def right_answer(id: str, expected: Text) -> View:
-        findings.give_answer(store, id, expected or "")
+    def right_answer(id: str, body: RightAnswerRequest) -> Empty:
+        findings.give_answer(store, id, body.expected or "")
         return {}
 
     @router.post("/remark")
-    def remark(
-        id: str, number: Number, note: Text = None, cause: Annotated[bool | None, Body()] = None
-    ) -> View:
-        findings.remark(store, id, number, note, cause)
+    def remark(id: str, number: Number, body: RemarkRequest) -> Empty:
+        findings.remark(store, id, number, body.note, body.cause)
         return {}
 
     @router.get("/diagnosis")
-    def diagnosis(id: str, repeats: Number = blame.REPEATS) -> View:
+    def diagnosis(id: str, repeats: Number = blame.REPEATS) -> DiagnosisView:
         trace = store.trace(id, CLIP)
         return {
             "opinion": opinion_view(store, trace),
@@ -89,17 +158,17 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         }
 
     @router.get("/models")
-    def models(id: str) -> View:
+    def models(id: str) -> ModelsView:
         run = store.runs.get(id)
         return {"models": model_choices(store, None if run.imported else run.spec, *launched)}
 
     @router.post("/explain")
-    def explain(id: str, model: Text = None, base_url: Text = None, key: Text = None) -> View:
-        check_model(id, model)
-        return {"id": diagnosis_explain.explain(playground, id, model, base_url, key)}
+    def explain(id: str, body: ExplainRequest) -> Started:
+        check_model(id, body.model)
+        return {"id": diagnosis_explain.explain(playground, id, body.model, body.base_url, body.key)}
 
     @router.post("/blame")
-    def start_blame(id: str, repeats: Number = blame.REPEATS) -> View:
+    def start_blame(id: str, repeats: Number = blame.REPEATS) -> Empty:
         trace = forks.ended(store, id, "Blame")
         blame.check(trace, repeats)
         with starting:
@@ -108,7 +177,7 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         return {}
 
     @router.post("/stop-blame")
-    def stop_blame(id: str) -> View:
+    def stop_blame(id: str) -> Empty:
         if id in searches:
             searches[id].stop.set()
         return {}
@@ -116,59 +185,46 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     return router
 
 
-MAX_CHANGES_LISTED = 200
-
-
-class Asked(BaseModel):
-    """An experiment or some runs. A model judges the unclear ones. With no model, all are scored again."""
-
-    experiment: str = ""
-    runs: list[str] = []
-    model: str = ""
-    base_url: str = ""
-    key: str = ""
-
-
 def verdict_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
-    router = APIRouter(prefix="/inspector")
+    router = inspector_router()
     store = playground.store
     reviews: dict[str, verdicts.Review] = {}
     """By experiment, so that a page that is reloaded finds the one under way."""
     starting = threading.Lock()
 
     @router.get("/judges")
-    def judges() -> View:
+    def judges() -> ModelsView:
         return {"models": model_choices(store, form_model(store, launch, None))}
 
     @router.post("/review")
-    def start(asked: Asked) -> View:
-        id, run_ids = asked.experiment or secrets.token_hex(6), asked.runs
-        if is_script(asked.model) and asked.model != launch.get("model"):
+    def start(body: ReviewRequest) -> Started:
+        id, run_ids = body.experiment or secrets.token_hex(6), body.runs
+        if is_script(body.model) and body.model != launch.get("model"):
             raise UsageError("A script is a file on this computer, so only the command line can name one.")
-        if asked.experiment:
-            run_ids = study_of(store, asked.experiment).run_ids("unclear" if asked.model else None)
+        if body.experiment:
+            run_ids = study_of(store, body.experiment).run_ids("unclear" if body.model else None)
         with starting:
             if id in reviews and not reviews[id].ended.is_set():
                 raise UsageError("These runs are being scored already. Wait for that to end, or stop it.")
-            if asked.model:
-                spec = read_spec({"task": "?", "model": asked.model, "base_url": asked.base_url})
-                judge = playground.model(spec, spec.model, asked.key)
+            if body.model:
+                spec = read_spec({"task": "?", "model": body.model, "base_url": body.base_url})
+                judge = playground.model(spec, spec.model, body.key)
                 reviews[id] = verdicts.settle(playground, run_ids, judge)
             else:
                 reviews[id] = verdicts.rescore(playground, run_ids)
         return {"id": id}
 
     @router.get("/review")
-    def progress(id: str) -> View:
+    def progress(id: str) -> ReviewProgress | ReviewResult | Empty:
         if not (review := reviews.get(id)):
             return {}
         if not review.ended.is_set():
             return {"live": True, "text": review.progress, "share": review.done / (review.total or 1)}
-        changes = [vars(one) | {"task": one_line(one.task)} for one in review.changes[:MAX_CHANGES_LISTED]]
+        changes = [replace(one, task=one_line(one.task)) for one in review.changes[:MAX_CHANGES_LISTED]]
         return {"live": False, "text": review.summary, "error": review.error, "changes": changes}
 
     @router.post("/stop-review")
-    def stop(id: str) -> View:
+    def stop(id: str) -> Empty:
         if id in reviews:
             reviews[id].stop.set()
         return {}

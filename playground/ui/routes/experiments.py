@@ -3,11 +3,10 @@
 import base64
 import json
 import re
-from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
-from fastapi import APIRouter, Body
-from pydantic import BaseModel, Field
+from fastapi import APIRouter
+from pydantic import BaseModel, BeforeValidator, Field
 
 from playground import datasets
 from playground.errors import UsageError
@@ -18,25 +17,120 @@ from playground.experiments.results import study_of
 from playground.models.catalog import destination, split_name
 from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
-from playground.ui.chosen_model import form_model
-from playground.ui.routes.runs import Chosen
-from playground.ui.views import View
-from playground.ui.views.debug import model_choices
-from playground.ui.views.results import Pick, Tab, changes_view, picked_view, results_view
+from playground.ui.chosen_model import FormModelRequest, form_model
+from playground.ui.routes import Empty, Started, inspector_router
+from playground.ui.views.debug import ModelChoice, model_choices
+from playground.ui.views.results import (
+    Panel,
+    Pick,
+    PickedView,
+    ResultsView,
+    Tab,
+    changes_view,
+    picked_view,
+    results_view,
+)
 from storage import Store, maintenance
-from storage.experiments import Design
+from storage.experiments import Design, Experiment
 
-Keys = Annotated[list[tuple[str, str | None, str]], Body()]
-"""Each with the model and base URL that it is for."""
-Values = Annotated[dict[str, Any], Body()]
+CheckedGrid = Annotated[grid.Grid, BeforeValidator(grid.read_grid)]
+MAX_WEIGHT = 1e6
+
+
+class ExperimentRequest(BaseModel):
+    values: CheckedGrid
+    keys: list[tuple[str, str | None, str]]
+    """A model, its base URL and its API key, for each key that was typed."""
+
+
+class DraftModel(BaseModel):
+    label: str
+    model: str
+    base_url: str | None = None
+
+
+class ExperimentDraft(BaseModel):
+    """What has been typed and ticked in the form, kept so that a reload loses nothing."""
+
+    tasks: str | None = None
+    inputs: dict[str, str] = {}
+    ticks: dict[str, list[str]] = {}
+    models: list[DraftModel] | None = None
+    """None until the user ticks models here; the Playground tab's model is used till then."""
+
+
+class ResultsRequest(BaseModel):
+    """Names an experiment or some runs, and the tab of their results that is open."""
+
+    experiment: str = ""
+    runs: list[str] = []
+    weights: found.Weights = found.Weights()
+    tab: Tab = "success"
+    page: int = Field(0, ge=0)
+    earlier: str = ""
+
+
+class PickRequest(BaseModel):
+    asked: ResultsRequest
+    pick: Pick
+
+
+class ExperimentChoicesView(TypedDict):
+    """What the form offers, and its saved draft."""
+
+    strategies: dict[str, str]
+    memories: dict[str, str]
+    tools: list[str]
+    models: list[ModelChoice]
+    usual: bool
+    saved: list[str]
+    draft: ExperimentDraft | None
+
+
+class ForecastView(TypedDict):
+    text: str
+    problems: tuple[str, ...]
+    settings: list[str]
+
+
+class ExperimentView(TypedDict):
+    """The experiment that is open, with its progress."""
+
+    id: str
+    created: float
+    name: str
+    size: int
+    status: str
+    error: str | None
+    recording: bool
+    progress: str
+    share: float
+    again: str | None
+    """The text of the button that carries it on, if there is anything left to run."""
+    cap: float | None
+    servers: list[tuple[str, str | None, str]]
+    """A model, its base URL and the server's name, for each server that may need a key."""
+
+
+class ExperimentListView(TypedDict):
+    all: list[Experiment]
+    shown: ExperimentView | None
+
+
+class ExportedFile(TypedDict):
+    """A file to download, as either `text` or `base64`."""
+
+    name: str
+    text: NotRequired[str]
+    base64: NotRequired[str]
 
 
 def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
-    router = APIRouter(prefix="/inspector")
+    router = inspector_router()
     store = playground.store
 
-    def design(task_set: str, values: dict[str, Any]) -> Design:
-        made = grid.design_of(store, grid.read_grid(values), datasets.find(store, task_set))
+    def design(task_set: str, values: grid.Grid) -> Design:
+        made = grid.design_of(store, values, datasets.find(store, task_set))
         for name in {setting.spec["model"] for setting in made.settings} - {launch.get("model")}:
             if split_name(name)[0] == "script":
                 raise UsageError(
@@ -51,13 +145,14 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
         return runner.here(playground, made)
 
     @router.post("/experiment-choices")
-    def choices(chosen: Chosen = None) -> View:
+    def choices(body: FormModelRequest) -> ExperimentChoicesView:
         """The first model is the Playground form's, unless that is not filled in and `usual` is false."""
         try:
-            usual = form_model(store, launch, chosen)
+            usual = form_model(store, launch, body.chosen)
             split_name(usual["model"])
         except UsageError:
             usual = {}
+        draft = store.state.get("experiment form")
         return {
             "strategies": {name: method.label for name, method in STRATEGIES.items()},
             "memories": {name: method.label for name, method in MEMORIES.items()},
@@ -65,16 +160,16 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
             "models": model_choices(store, usual),
             "usual": bool(usual),
             "saved": store.saved.names(),
-            "draft": store.state.get("experiment form"),
+            "draft": ExperimentDraft.model_validate(draft) if draft else None,
         }
 
     @router.post("/experiment-draft")
-    def remember(draft: Values) -> View:
-        store.state.put("experiment form", draft)
+    def remember(draft: ExperimentDraft) -> Empty:
+        store.state.put("experiment form", draft.model_dump())
         return {}
 
     @router.post("/forecast")
-    def look_ahead(task_set: str, values: Values) -> View:
+    def look_ahead(task_set: str, values: grid.Grid) -> ForecastView:
         made = design(task_set, values)
         return {
             "text": str(forecast(store, made)),
@@ -83,14 +178,14 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
         }
 
     @router.post("/experiment")
-    def start(task_set: str, values: Values, keys: Keys) -> View:
-        made = design(task_set, values)
-        worker = worker_for(made, keys)
+    def start(task_set: str, body: ExperimentRequest) -> Started:
+        made = design(task_set, body.values)
+        worker = worker_for(made, body.keys)
         runner.ExperimentRunner(store, id := runner.create(store, made), worker, then_measure=True)
         return {"id": id}
 
     @router.get("/experiments")
-    def listing(id: str = "") -> View:
+    def listing(id: str = "") -> ExperimentListView:
         found = store.experiments.all()
         if not (shown := store.experiments.get(id) if id else next(iter(found), None)):
             return {"all": [], "shown": None}
@@ -103,25 +198,40 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
         )
         missing = share < 1 or "unfinished" in outcomes
         again = "Resume" if missing else "Retry the faults" if "fault" in outcomes else None
-        facts = {"progress": text, "share": share, "again": again, "cap": made.cap}
         called = [(*server, destination(*server)) for server in grid.servers(made)] if again else []
-        return {"all": list(map(asdict, found)), "shown": asdict(shown) | facts | {"servers": called}}
+        return {
+            "all": found,
+            "shown": {
+                "id": shown.id,
+                "created": shown.created,
+                "name": shown.name,
+                "size": shown.size,
+                "status": shown.status,
+                "error": shown.error,
+                "recording": shown.recording,
+                "progress": text,
+                "share": share,
+                "again": again,
+                "cap": made.cap,
+                "servers": called,
+            },
+        }
 
     @router.post("/stop-experiment")
-    def stop(id: str) -> View:
+    def stop(id: str) -> Empty:
         store.experiments.request_stop(id)
         return {}
 
     @router.post("/resume-experiment")
-    def resume(id: str, values: Values, keys: Keys) -> View:
-        made = grid.with_limits(store.experiments.design(id), grid.read_grid(values))
-        worker = worker_for(made, keys)
+    def resume(id: str, body: ExperimentRequest) -> Empty:
+        made = grid.with_limits(store.experiments.design(id), body.values)
+        worker = worker_for(made, body.keys)
         runner.take_up(store, id, made)
         runner.ExperimentRunner(store, id, worker, then_measure=True)
         return {}
 
     @router.post("/delete-experiment")
-    def delete(id: str) -> View:
+    def delete(id: str) -> Empty:
         runner.delete(store, id)
         maintenance.reclaim(store.db)
         return {}
@@ -129,22 +239,10 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
     return router
 
 
-MAX_WEIGHT = 1e6
-
-
-class Asked(BaseModel):
-    experiment: str = ""
-    runs: list[str] = []
-    weights: found.Weights = found.Weights()
-    tab: Tab = "success"
-    page: int = Field(0, ge=0)
-    earlier: str = ""
-
-
 def result_routes(store: Store) -> APIRouter:
-    router = APIRouter(prefix="/inspector")
+    router = inspector_router()
 
-    def studied(asked: Asked) -> found.Study:
+    def studied(asked: ResultsRequest) -> found.Study:
         if not all(0 <= weight <= MAX_WEIGHT for weight in vars(asked.weights).values()):
             raise UsageError(f"A weight is a number from 0 to {MAX_WEIGHT:,.0f}.")
         if asked.experiment:
@@ -153,32 +251,35 @@ def result_routes(store: Store) -> APIRouter:
             raise UsageError("Choose an experiment, or tick some runs on the Runs tab.")
         return found.study_of_runs(store, asked.runs)
 
-    def earlier_panel(study: found.Study, chosen: str) -> View:
+    def earlier_panel(study: found.Study, chosen: str) -> Panel:
         others = [other for other in store.experiments.all() if other.id != study.experiment_id]
         earlier = found.study_of(store, chosen) if chosen in {other.id for other in others} else None
         return {
             "experiments": [
                 {"id": other.id, "name": other.name, "created": other.created} for other in others
             ],
-            "changes": earlier and changes_view(found.changes(earlier, study)),
+            "changes": changes_view(found.changes(earlier, study)) if earlier else None,
         }
 
     @router.post("/results")
-    def results(asked: Asked, known: str = "") -> View:
+    def results(asked: ResultsRequest, known: str = "") -> ResultsView | Empty:
         study = studied(asked)
         version = str(hash((study.trials, asked.model_dump_json())))
         if version == known and asked.tab != "earlier":
             return {}
-        view = results_view(found.results(study, asked.weights), asked.tab, asked.page) | {"version": version}
-        return view | {"panel": earlier_panel(study, asked.earlier)} if asked.tab == "earlier" else view
+        view = results_view(found.results(study, asked.weights), asked.tab, asked.page)
+        view["version"] = version
+        if asked.tab == "earlier":
+            view["panel"] = earlier_panel(study, asked.earlier)
+        return view
 
     @router.post("/results-runs")
-    def runs(asked: Asked, pick: Annotated[Pick, Body()]) -> View:
-        return picked_view(store, studied(asked), pick, asked.weights)
+    def runs(body: PickRequest) -> PickedView:
+        return picked_view(store, studied(body.asked), body.pick, body.asked.weights)
 
     @router.post("/results-export")
     @store.db.hiding_secrets()
-    def export(asked: Asked, kind: Literal["trials", "settings", "json", "xlsx"]) -> View:
+    def export(asked: ResultsRequest, kind: Literal["trials", "settings", "json", "xlsx"]) -> ExportedFile:
         shown = found.results(studied(asked), asked.weights)
         name = re.sub(r"\W+", "-", shown.study.name).strip("-").lower()[:60] or "results"
         if kind == "json":

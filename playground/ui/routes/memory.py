@@ -1,54 +1,102 @@
 """The routes of the Long-term memory tab."""
 
-from dataclasses import asdict
-from typing import Annotated
+from typing import NotRequired, TypedDict
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter
+from pydantic import BaseModel
 
 from playground.memory.long_term import MemoryCollection
 from playground.runtime.spec import plain_name
-from playground.ui.routes.runs import Number
-from playground.ui.views import View
+from playground.ui.routes import Empty, Number, inspector_router
 from storage import Store
 
 PAGE = 50
 MAX_LINKS = 5
-Text = Annotated[str, Body()]
+
+
+class EntryRequest(BaseModel):
+    key: str
+    text: str
+
+
+class FactRequest(EntryRequest):
+    collection: str
+
+
+class MemoryEntry(TypedDict):
+    id: int
+    collection: str
+    kind: str
+    key: str
+    text: str
+    source_run: str | None
+    written: float
+    uses: int
+    used_by: list[str]
+
+
+class MemoriesView(TypedDict):
+    """One page of a collection's entries."""
+
+    collections: dict[str, int]
+    collection: str
+    entries: list[MemoryEntry]
+    count: int
+    page: int
+    cap: int
+
+
+class AddedFact(TypedDict):
+    collection: str
+    taken: NotRequired[str]
 
 
 def memory_routes(store: Store) -> APIRouter:
-    router = APIRouter(prefix="/inspector/memories")
+    router = inspector_router("/memories")
 
     @router.get("")
-    def browse(collection: str = "", kind: str = "", search: str = "", offset: Number = 0) -> View:
+    def browse(collection: str = "", kind: str = "", search: str = "", offset: Number = 0) -> MemoriesView:
         collections = store.memories.collections()
         collection = collection if collection in collections else next(iter(collections), "default")
         entries, count = store.memories.browse(collection, kind, search, PAGE, offset)
         return {
             "collections": collections,
             "collection": collection,
-            "entries": [asdict(e) | {"used_by": store.memories.used_by(e.id, MAX_LINKS)} for e in entries],
+            "entries": [
+                {
+                    "id": entry.id,
+                    "collection": entry.collection,
+                    "kind": entry.kind,
+                    "key": entry.key,
+                    "text": entry.text,
+                    "source_run": entry.source_run,
+                    "written": entry.written,
+                    "uses": entry.uses,
+                    "used_by": store.memories.used_by(entry.id, MAX_LINKS),
+                }
+                for entry in entries
+            ],
             "count": count,
             "page": PAGE,
             "cap": store.memories.cap,
         }
 
     @router.post("/add")
-    def add(collection: Text, key: Text, text: Text, replace: bool = False) -> View:
+    def add(body: FactRequest, replace: bool = False) -> AddedFact:
         """If a fact has this key, nothing is stored without `replace`, and `taken` is that fact's text."""
-        name = plain_name(collection)
-        if not replace and (older := store.memories.fact(name, key)):
+        name = plain_name(body.collection)
+        if not replace and (older := store.memories.fact(name, body.key)):
             return {"collection": name, "taken": older.text}
-        MemoryCollection(store, name).write("fact", key, text)
+        MemoryCollection(store, name).write("fact", body.key, body.text)
         return {"collection": name}
 
     @router.post("/edit")
-    def edit(id: Number, key: Text, text: Text) -> View:
-        MemoryCollection(store, store.memories.get(id).collection).edit(id, key, text)
+    def edit(id: Number, body: EntryRequest) -> Empty:
+        MemoryCollection(store, store.memories.get(id).collection).edit(id, body.key, body.text)
         return {}
 
     @router.post("/delete")
-    def delete(id: Number) -> View:
+    def delete(id: Number) -> Empty:
         store.memories.delete(id)
         return {}
 

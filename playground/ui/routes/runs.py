@@ -1,9 +1,9 @@
 """The routes for one run: its views, its controls, Present and the report."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import APIRouter, Body, Response
 from pydantic import BaseModel, Field
 
 from playground.analysis.playback import Playback
@@ -20,9 +20,14 @@ from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.specs import read_spec
 from playground.traces.reconstruct import UNKNOWN
 from playground.ui import report
-from playground.ui.chosen_model import ChosenModel, model_for
-from playground.ui.views import View
+from playground.ui.chosen_model import FormModelRequest, model_for
+from playground.ui.routes import Empty, Number, Pixels, Started, inspector_router
 from playground.ui.views.panels import (
+    ContextView,
+    FilesView,
+    FollowView,
+    PlotView,
+    WhatIfView,
     context_view,
     files_view,
     follow_view,
@@ -30,22 +35,67 @@ from playground.ui.views.panels import (
     timeline_view,
     what_if_view,
 )
-from playground.ui.views.playback import playback_view, scene_view
-from playground.ui.views.run import LONG_RUN, glimpse_view, run_view, sheet_view, summary
-from playground.ui.views.step import detail_view, text_piece
+from playground.ui.views.playback import PlaybackView, SceneView, playback_view, scene_view
+from playground.ui.views.run import (
+    LONG_RUN,
+    RunSummary,
+    RunView,
+    SheetView,
+    glimpse_view,
+    run_view,
+    sheet_view,
+    summary,
+)
+from playground.ui.views.step import ModelStepView, StepView, TextPiece, detail_view, text_piece
 from storage import Store, maintenance
 from storage import runs as table
 from storage.records import Decision, Question
 
 MAX_COUNTED = 1000
 """Of the runs that a search finds, beyond the page that is shown."""
-Pixels = Annotated[int, Query(ge=100, le=10_000)]
-Number = Annotated[int, Query(ge=0, le=10**9)]
-Chosen = Annotated[ChosenModel | None, Body(embed=True)]
-Text = Annotated[str, Body()]
+MAX_VALUE_LENGTH = 300
+OF_THE_OLD_TASK = (*NO_CHECKS, "earlier", "step_mode")
 
 
-class Edit(BaseModel):
+class KeyRequest(BaseModel):
+    model: str
+    base_url: str
+    key: str
+
+
+class FollowUpRequest(BaseModel):
+    task: str
+
+
+class AskRequest(FormModelRequest):
+    task: str
+
+
+class DecisionRequest(BaseModel):
+    question: Question
+    decision: Decision
+
+
+class FoundRun(TypedDict):
+    id: str | None
+
+
+class RunListView(TypedDict):
+    """One page of the Runs table, and the choices of its filters."""
+
+    runs: list[RunSummary]
+    findings: dict[str, str]
+    count: int
+    more: bool
+    """Whether counting stopped before the last match."""
+    unread: int
+    """The number of runs whose findings are not worked out yet."""
+    strategies: dict[str, str]
+    own: bool
+    memories: dict[str, str]
+
+
+class RunChanges(BaseModel):
     name: str = Field("", max_length=200)
     note: str = Field("", max_length=10_000)
     starred: bool = False
@@ -53,11 +103,11 @@ class Edit(BaseModel):
 
 
 def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
-    router = APIRouter(prefix="/inspector")
+    router = inspector_router()
     store = playground.store
 
     @router.get("/opening")
-    def opening() -> View:
+    def opening() -> FoundRun:
         """The run to show when the address names none: the newest, or at first launch the first recording."""
         newest = store.runs.find(table.Query(limit=20))
         shipped = list((store.state.get("recordings") or {}).values())
@@ -72,7 +122,7 @@ def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         plots: str = "",
         unfolded: bool = False,
         opening: Number | None = None,
-    ) -> View:
+    ) -> RunView | Empty:
         """`opening` is the step that the page is about to open on, or 0 for the run's own focus."""
         run = store.runs.get(id)
         if run.revision == revision:
@@ -85,39 +135,39 @@ def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         return run_view(trace, pixels, plots, diagnosis_findings.findings(store, trace.run, whole), unfolded)
 
     @router.get("/sheet")
-    def sheet(id: str, index: Number, pixels: Pixels = 500, whole: bool | None = None) -> View:
+    def sheet(id: str, index: Number, pixels: Pixels = 500, whole: bool | None = None) -> SheetView:
         return sheet_view(store.trace(id, CLIP), index, pixels, whole)
 
     @router.get("/shares")
-    def shares(id: str) -> View:
+    def shares(id: str) -> PlotView:
         return shares_view(store.trace(id, CLIP))
 
     @router.get("/step")
-    def step(id: str, number: Number, whole: bool = False) -> View:
+    def step(id: str, number: Number, whole: bool = False) -> StepView | ModelStepView:
         return detail_view(store, id, number, whole)
 
     @router.get("/text")
-    def text(id: str, number: Number, source: str, offset: Number = 0) -> View:
+    def text(id: str, number: Number, source: str, offset: Number = 0) -> TextPiece:
         return text_piece(store, id, number, source, offset)
 
     @router.get("/context")
-    def context(id: str) -> View:
+    def context(id: str) -> ContextView:
         return context_view(store.trace(id, CLIP))
 
     @router.get("/timeline")
-    def timeline(id: str) -> View:
+    def timeline(id: str) -> PlotView:
         return timeline_view(store.trace(id, CLIP))
 
     @router.get("/what-if")
-    def what_if(id: str, memory: str | None = None, budget: Number = 0) -> View:
+    def what_if(id: str, memory: str | None = None, budget: Number = 0) -> WhatIfView:
         return what_if_view(store, store.trace(id), memory, budget)
 
     @router.get("/files")
-    def files(id: str) -> View:
+    def files(id: str) -> FilesView:
         return files_view(store.trace(id, CLIP))
 
     @router.post("/runs")
-    def runs(query: table.Query, quick: bool = False) -> View:
+    def runs(query: table.Query, quick: bool = False) -> RunListView:
         """A `quick` search makes do with the findings that have been worked out so far."""
         if query.order not in table.ORDERS or (query.outcome and query.outcome not in table.OUTCOMES):
             raise UsageError("The runs cannot be sorted or filtered in that way.")
@@ -137,49 +187,49 @@ def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         }
 
     @router.get("/partner")
-    def partner(id: str) -> View:
+    def partner(id: str) -> FoundRun:
         return {"id": store.runs.partner(id)}
 
     @router.post("/edit")
-    def edit(id: str, changes: Edit) -> View:
+    def edit(id: str, changes: RunChanges) -> Empty:
         store.runs.update(id, **changes.model_dump(exclude_unset=True))
         if "mark" in changes.model_fields_set:
             revise_episode(store, id)
         return {}
 
     @router.post("/stop")
-    def stop(id: str) -> View:
+    def stop(id: str) -> Empty:
         playground.stop(id)
         return {}
 
     @router.post("/key")
-    def take_key(model: Text, base_url: Text, key: Text) -> View:
+    def take_key(body: KeyRequest) -> Empty:
         """Hold a typed key in memory, for the calls that go to this address."""
-        spec = read_spec({"task": "?", "model": model, "base_url": base_url})
-        playground.key_for(spec.model, spec.base_url, key)
+        spec = read_spec({"task": "?", "model": body.model, "base_url": body.base_url})
+        playground.key_for(spec.model, spec.base_url, body.key)
         return {}
 
     @router.post("/again")
-    def again(id: str, memory: str | None = None, budget: Number = 0, chosen: Chosen = None) -> View:
+    def again(id: str, body: FormModelRequest, memory: str | None = None, budget: Number = 0) -> Started:
         """With a memory, under that and the budget in place of the run's own."""
         run = forks.repeatable(store.runs.get(id))
-        spec = forks.settings_of(store, run) | model_for(run, store, launch, chosen)
+        spec = forks.settings_of(store, run) | model_for(run, store, launch, body.chosen)
         if memory:
             options = spec["memory_options"] if memory == spec["memory"] else {}
             spec |= {"memory": memory, "memory_options": options, "budget": budget or None}
         return {"id": playground.start(read_spec(spec))}
 
     @router.post("/follow-up")
-    def follow_up(id: str, task: Annotated[str, Body(embed=True)]) -> View:
-        return {"id": playground.follow_up(id, task)}
+    def follow_up(id: str, body: FollowUpRequest) -> Started:
+        return {"id": playground.follow_up(id, body.task)}
 
     @router.post("/decide")
-    def decide(id: str, question: Question, decision: Decision) -> View:
-        playground.decide(id, question, decision)
+    def decide(id: str, body: DecisionRequest) -> Empty:
+        playground.decide(id, body.question, body.decision)
         return {}
 
     @router.post("/delete")
-    def delete(ids: Annotated[list[str], Body()]) -> dict[str, Any]:
+    def delete(ids: Annotated[list[str], Body()]) -> Empty:
         store.runs.delete(*ids)
         maintenance.reclaim(store.db)
         return {}
@@ -187,14 +237,11 @@ def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     return router
 
 
-MAX_VALUE_LENGTH = 300
-
-
 def follow_routes(store: Store) -> APIRouter:
-    router = APIRouter(prefix="/inspector")
+    router = inspector_router()
 
     @router.get("/follow")
-    def follow(id: str, value: str) -> View:
+    def follow(id: str, value: str) -> FollowView:
         if not 0 < len(value.strip()) <= MAX_VALUE_LENGTH:
             raise UsageError(f"A value to follow has 1 to {MAX_VALUE_LENGTH} characters.")
         return follow_view(store.trace(id), value)
@@ -202,32 +249,29 @@ def follow_routes(store: Store) -> APIRouter:
     return router
 
 
-OF_THE_OLD_TASK = (*NO_CHECKS, "earlier", "step_mode")
-
-
 def present_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
-    router = APIRouter(prefix="/inspector")
+    router = inspector_router()
     store = playground.store
 
     @router.get("/playback")
-    def playback(id: str, revision: int = -1) -> View:
+    def playback(id: str, revision: int = -1) -> PlaybackView | Empty:
         if store.runs.get(id).revision == revision:
             return {}
         trace = folded(store.trace(id))
         return playback_view(Playback(trace), findings(store, trace.run))
 
     @router.get("/scene")
-    def scene(id: str, index: Number) -> View:
+    def scene(id: str, index: Number) -> SceneView:
         return scene_view(Playback(folded(store.trace(id, CLIP))), index)
 
     @router.post("/ask")
-    def ask(id: str, task: Annotated[str, Body(embed=True)], chosen: Chosen = None) -> View:
+    def ask(id: str, body: AskRequest) -> Started:
         """A new task, with this run's settings."""
         run = forks.repeatable(store.runs.get(id))
-        spec = forks.settings_of(store, run) | model_for(run, store, launch, chosen)
+        spec = forks.settings_of(store, run) | model_for(run, store, launch, body.chosen)
         settings = {name: value for name, value in spec.items() if name not in OF_THE_OLD_TASK}
         edits = [edit for edit in spec.get("prompt_edits", ()) if edit["part"] != "task"]
-        return {"id": playground.start(read_spec(settings | {"task": task, "prompt_edits": edits}))}
+        return {"id": playground.start(read_spec(settings | {"task": body.task, "prompt_edits": edits}))}
 
     @router.post("/report")
     def write(wanted: report.Wanted) -> Response:

@@ -1,8 +1,9 @@
 """The routes of the task picker."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, TypedDict
 
-from fastapi import APIRouter, Body, Depends, Header, Request
+from fastapi import APIRouter, Depends, Header, Request
 from pydantic import BaseModel
 
 from playground import datasets
@@ -11,13 +12,57 @@ from playground.errors import UsageError
 from playground.formatting import one_line
 from playground.loaders.review import Review, parse_answers
 from playground.scoring import settings
-from playground.ui.routes.runs import Number
-from playground.ui.routes.uploads import review_view
-from playground.ui.views import View
+from playground.ui.routes import Empty, Number, inspector_router
+from playground.ui.routes.uploads import ReviewView, review_view
 from storage import Store
 from storage.experiments import Task, TaskSet
 
 PREVIEWED, PAGE = 5, 100
+
+
+class AddRunsRequest(BaseModel):
+    name: str
+    ids: list[str]
+
+
+class TaskSetSummary(TypedDict):
+    name: str
+    about: str
+    size: int
+    unscored: int
+    saved: bool
+
+
+class TaskSetsView(TypedDict):
+    """The task sets, and what the import dialog accepts."""
+
+    sets: list[TaskSetSummary]
+    scorers: list[tuple[str, str]]
+    suffixes: Sequence[str]
+    most_bytes: int
+
+
+class TaskRow(TypedDict):
+    id: str
+    task: str
+    expected: str
+    notes: str
+
+
+class TasksView(TypedDict):
+    tasks: list[TaskRow]
+
+
+class UnreadPreview(ReviewView):
+    """A file that cannot be read as tasks, though its columns can."""
+
+    columns: Sequence[str]
+
+
+class TasksPreview(ReviewView, TaskSetSummary, TasksView):
+    """The first tasks of a file, before it is saved."""
+
+    columns: Sequence[str]
 
 
 class Reading(BaseModel):
@@ -49,10 +94,10 @@ How = Annotated[Reading, Depends()]
 
 
 def task_routes(store: Store) -> APIRouter:
-    router = APIRouter(prefix="/inspector/tasks")
+    router = inspector_router("/tasks")
 
     @router.get("")
-    def browse() -> View:
+    def browse() -> TaskSetsView:
         return {
             "sets": [_summary(one) for one in datasets.known(store).values()],
             "scorers": list(settings.LABELS.items()),
@@ -61,25 +106,32 @@ def task_routes(store: Store) -> APIRouter:
         }
 
     @router.get("/list")
-    def listed(name: str, offset: Number = 0) -> View:
+    def listed(name: str, offset: Number = 0) -> TasksView:
         return {"tasks": [_row(task) for task in datasets.find(store, name).tasks[offset : offset + PAGE]]}
 
     @router.post("/preview")
-    def preview(data: File, how: How) -> View:
+    def preview(data: File, how: How) -> TasksPreview | UnreadPreview | ReviewView:
         """A fault in the columns or a row comes with the columns, since choosing others may mend it."""
         columns, scorer, review = how.checked()
-        view: View = {}
+        sheet = None
         try:
             sheet = open_task_file(how.file, data, columns, review)
-            view["columns"] = sheet.labels
             found = build_task_set(how.file, sheet, columns, scorer, review)
         except UsageError as error:
-            return view | review_view(review, error)
-        view |= review_view(review)
-        return view | _summary(found) | {"tasks": [_row(task) for task in found.tasks[:PREVIEWED]]}
+            if sheet is None:
+                return review_view(review, error)
+            unread: UnreadPreview = {**review_view(review, error), "columns": sheet.labels}
+            return unread
+        view: TasksPreview = {
+            **review_view(review),
+            **_summary(found),
+            "columns": sheet.labels,
+            "tasks": [_row(task) for task in found.tasks[:PREVIEWED]],
+        }
+        return view
 
     @router.post("/save")
-    def save(data: File, how: How, name: str) -> View:
+    def save(data: File, how: How, name: str) -> TaskSetSummary:
         columns, scorer, review = how.checked()
         try:
             found = datasets.read(how.file, data, columns, scorer, review)
@@ -88,18 +140,18 @@ def task_routes(store: Store) -> APIRouter:
         return _summary(datasets.save(store, found, name))
 
     @router.post("/add-runs")
-    def add_runs(name: Annotated[str, Body()], ids: Annotated[list[str], Body()]) -> View:
-        return _summary(datasets.add_runs(store, name, ids))
+    def add_runs(body: AddRunsRequest) -> TaskSetSummary:
+        return _summary(datasets.add_runs(store, body.name, body.ids))
 
     @router.post("/delete")
-    def delete(name: str) -> View:
+    def delete(name: str) -> Empty:
         datasets.delete(store, name)
         return {}
 
     return router
 
 
-def _summary(found: TaskSet) -> View:
+def _summary(found: TaskSet) -> TaskSetSummary:
     return {
         "name": found.name,
         "about": one_line(found.about),
@@ -109,7 +161,7 @@ def _summary(found: TaskSet) -> View:
     }
 
 
-def _row(task: Task) -> View:
+def _row(task: Task) -> TaskRow:
     scoring = task.settings.get("scoring") or {}
     notes = [scoring.get("scorer"), scoring.get("model")]
     if (tolerance := scoring.get("tolerance")) is not None:

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from fastapi import APIRouter, Body, Header, Request, Response
 from fastapi.responses import StreamingResponse
@@ -20,18 +20,40 @@ from playground.traces.exporters import EXPORTS, export
 from playground.traces.import_file import SOURCES, import_file
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
-from playground.ui.routes.uploads import staged
-from playground.ui.views import View
+from playground.ui.routes import Empty, inspector_router
+from playground.ui.routes.uploads import Stage, staged
 from storage import Store, StoreError
 from storage.database import explained
 from storage.records import storable
 
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+MAX_BYTES = 64_000_000
+"""Of one request, unpacked."""
+_RPC_CODES = {400: 3, 413: 8, 415: 3, 503: 14}
+
+
+class ImportFormat(TypedDict):
+    label: str
+    how: str
+
+
+class ExportFormat(TypedDict):
+    name: str
+    label: str
+    suffix: str
+
+
+class FormatsView(TypedDict):
+    sources: list[ImportFormat]
+    exports: list[ExportFormat]
+    password: bool
+
 
 def exchange_routes(store: Store, password: bool) -> APIRouter:
-    router = APIRouter(prefix="/inspector/exchange")
+    router = inspector_router("/exchange")
 
     @router.get("")
-    def formats() -> View:
+    def formats() -> FormatsView:
         return {
             "sources": [{"label": source.label, "how": source.how} for source in SOURCES],
             "exports": [
@@ -41,7 +63,7 @@ def exchange_routes(store: Store, password: bool) -> APIRouter:
         }
 
     @router.get("/check")
-    def check(name: str, size: int) -> View:
+    def check(name: str, size: int) -> Empty:
         limits.check_size(name, size)
         return {}
 
@@ -52,10 +74,10 @@ def exchange_routes(store: Store, password: bool) -> APIRouter:
         limits.check_size(name, content_length)
         data = await request.body()
 
-        def stages() -> Iterator[View]:
+        def stages() -> Iterator[Stage]:
             for progress in import_file(store, name, data):
-                stage: View = {"activity": progress.phrase, "progress": progress.share}
-                yield stage | {"done": True, "runs": progress.result.stored} if progress.result else stage
+                stage: Stage = {"activity": progress.phrase, "progress": progress.share}
+                yield {**stage, "done": True, "runs": progress.result.stored} if progress.result else stage
 
         return staged(stages())
 
@@ -64,12 +86,6 @@ def exchange_routes(store: Store, password: bool) -> APIRouter:
         return Response(export(store, format, ids), media_type="application/octet-stream")
 
     return router
-
-
-PROTOBUF, JSON = "application/x-protobuf", "application/json"
-MAX_BYTES = 64_000_000
-"""Of one request, unpacked."""
-_RPC_CODES = {400: 3, 413: 8, 415: 3, 503: 14}
 
 
 class _Refusal(Exception):

@@ -1,8 +1,9 @@
 """What the Training tab asks for, and the choice between runs on Compare."""
 
-from typing import Annotated, Any
+from typing import Any, TypedDict
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter
+from pydantic import BaseModel, field_validator
 
 from playground import datasets
 from playground.analysis.attempts import task_key
@@ -10,27 +11,82 @@ from playground.errors import UsageError
 from playground.models.catalog import split_name
 from playground.service.playground import Playground
 from playground.training import evaluation, jobs, process, texts
-from playground.training.job_config import KINDS, SMALLEST, read_settings
+from playground.training.job_config import KINDS, SMALLEST, FromRuns, Settings, read_settings
 from playground.training.lab import ExperimentLab
 from playground.training.process import ToolformerSession
-from playground.ui.views import View
-from playground.ui.views.debug import model_choices
-from playground.ui.views.training import calls_view, training_view
+from playground.ui.routes import Empty, Started, inspector_router
+from playground.ui.views.debug import ModelChoice, model_choices
+from playground.ui.views.training import CallsView, TrainingView, calls_view, training_view
 from storage.records import storable
 
 
+class TrainRequest(BaseModel):
+    values: Settings
+    text: str | None = None
+    """The user's own text, for Toolformer."""
+
+    @field_validator("values", mode="before")
+    @classmethod
+    def _read(cls, values: object) -> object:
+        """Word the errors as the command line does."""
+        return read_settings(str(values.get("kind")), values) if isinstance(values, dict) else values
+
+
+class CompletionRequest(BaseModel):
+    text: str
+
+
+class TrainingChoicesView(TypedDict):
+    """What the training form offers."""
+
+    install: list[str] | None
+    """The commands that install PyTorch, if it is missing."""
+    defaults: dict[str, Settings]
+    experiments: dict[str, str]
+    tasks: list[str]
+    models: list[ModelChoice]
+    rewards: list[str]
+    choices: int
+
+
+class TrainingEntry(TypedDict):
+    id: str
+    created: float
+
+
+class TrainingListView(TypedDict):
+    all: list[TrainingEntry]
+    shown: TrainingView | None
+
+
+class StartedTest(TypedDict):
+    experiment: str
+
+
+class Completion(TypedDict):
+    prompt: str
+    text: str
+
+
+class PreferenceView(TypedDict):
+    """The run that the user prefers among those compared, and the number of such choices in all."""
+
+    best: str | None
+    choices: int
+
+
 def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
-    router = APIRouter(prefix="/inspector")
+    router = inspector_router()
     store, lab = playground.store, ExperimentLab(playground, reads_files=False)
     trying = ToolformerSession(store)
 
     @router.get("/training-choices")
-    def choices() -> View:
+    def choices() -> TrainingChoicesView:
         smallest = {"model": f"local:{SMALLEST}-Instruct", "base_url": None}
         launched = model_choices(store, smallest | launch)[:1] if launch.get("model") else []
         return {
             "install": None if process.installed() else [process.COMMAND, process.WITHOUT_MAKE],
-            "defaults": {kind: settings().model_dump() for kind, settings in KINDS.items()},
+            "defaults": {kind: settings() for kind, settings in KINDS.items()},
             "experiments": {one.id: one.name for one in store.experiments.all() if one.status != "running"},
             "tasks": [texts.TASKS, *datasets.known(store)],
             "models": list(
@@ -41,55 +97,53 @@ def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter
         }
 
     @router.post("/train")
-    def start(
-        kind: str, values: Annotated[dict[str, Any], Body()], text: Annotated[str | None, Body()] = None
-    ) -> View:
-        sampler = values.get("sampler")
-        model = str(sampler.get("model", "")) if isinstance(sampler, dict) else ""
+    def start(body: TrainRequest) -> Started:
+        model = str(body.values.sampler.get("model", "")) if isinstance(body.values, FromRuns) else ""
         if model and split_name(model)[0] == "script" and model != launch.get("model"):
             raise UsageError("A script is a file on this computer, so only the command line can name one.")
-        document = None if text is None else texts.decoded(storable(text).encode())
-        return {"id": jobs.start(store, lab, read_settings(kind, values), document)}
+        document = None if body.text is None else texts.decoded(storable(body.text).encode())
+        return {"id": jobs.start(store, lab, body.values, document)}
 
     @router.get("/trainings")
-    def listing(id: str = "") -> View:
+    def listing(id: str = "") -> TrainingListView:
         found = store.trainings.all()
         shown = store.trainings.get(id) if id else next(iter(found), None)
         return {
             "all": [{"id": one.id, "created": one.created} for one in found],
-            "shown": shown and training_view(store, lab, shown),
+            "shown": training_view(store, lab, shown) if shown else None,
         }
 
     @router.get("/training-calls")
-    def calls(id: str) -> View:
+    def calls(id: str) -> CallsView:
         return calls_view(order) if (order := jobs.annotated(store, id)) else {"texts": []}
 
     @router.post("/stop-training")
-    def stop(id: str) -> View:
+    def stop(id: str) -> Empty:
         store.trainings.request_stop(id)
         if experiment := store.trainings.get(id).experiment_id:
             store.experiments.request_stop(experiment)
         return {}
 
     @router.post("/test-training")
-    def test(id: str) -> View:
+    def test(id: str) -> StartedTest:
         return {"experiment": evaluation.start(store, lab, id)}
 
     @router.post("/try-training")
-    def complete(id: str, text: Annotated[str, Body(embed=True)]) -> View:
-        return dict(zip(("prompt", "text"), trying.complete(id, text), strict=True))
+    def complete(id: str, body: CompletionRequest) -> Completion:
+        prompt, text = trying.complete(id, body.text)
+        return {"prompt": prompt, "text": text}
 
     @router.post("/delete-training")
-    def delete(id: str) -> View:
+    def delete(id: str) -> Empty:
         jobs.delete(store, id)
         return {}
 
     @router.get("/preference")
-    def preference(ids: str) -> View:
+    def preference(ids: str) -> PreferenceView:
         return {"best": store.preferences.best_of(ids.split(",")), "choices": len(store.preferences.all())}
 
     @router.post("/prefer")
-    def prefer(ids: str, best: str = "") -> View:
+    def prefer(ids: str, best: str = "") -> PreferenceView:
         """With no `best`, the choice is taken back."""
         runs = list({run.id: run for run in map(store.runs.get, ids.split(","))}.values())
         if len({task_key(run.task) for run in runs}) > 1 or any(run.live for run in runs):

@@ -4,52 +4,83 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, NotRequired, TypedDict
 
 from fastapi import APIRouter, Header, Request
 from fastapi.responses import StreamingResponse
 
 from playground.errors import UsageError
-from playground.loaders.review import Review, parse_answers
+from playground.loaders.databases import TablePreview
+from playground.loaders.review import Question, Review, parse_answers
 from playground.parsing.text_files import NotText, decode_text
 from playground.service import uploads
-from playground.ui.routes.runs import Number
-from playground.ui.views import View
+from playground.ui.routes import Empty, Number, inspector_router
 from storage import Store, StoreError
 from storage.database import explained
+from storage.uploads import Upload
 
 
-def review_view(review: Review, error: UsageError | None = None) -> View:
+class ReviewView(TypedDict):
+    """The questions and notes that reading a file raised, and the `problem` if it cannot be read."""
+
+    questions: list[Question]
+    notes: list[str]
+    problem: NotRequired[str]
+    tables: NotRequired[list[TablePreview]]
+
+
+class Stage(TypedDict, total=False):
+    """One line of an upload's reply: its progress, or how it ended."""
+
+    activity: str
+    progress: float | None
+    done: bool
+    error: str | None
+    review: ReviewView
+    runs: tuple[str, ...]
+    """The runs that an import stored."""
+
+
+class UploadsView(TypedDict):
+    uploads: list[Upload]
+    suffixes: dict[str, tuple[str, ...]]
+
+
+class FileText(TypedDict):
+    text: str
+
+
+def review_view(review: Review, error: UsageError | None = None) -> ReviewView:
     """An open question stands in for its error, and the page has controls in place of flags."""
-    view: View = {"questions": list(map(asdict, review.questions.values())), "notes": review.notes}
+    view: ReviewView = {"questions": list(review.questions.values()), "notes": review.notes}
     if error:
         view["problem"] = "Answer the question above." if review.waits else str(error)
     return view
 
 
-def staged(stages: Iterator[View]) -> StreamingResponse:
+def staged(stages: Iterator[Stage]) -> StreamingResponse:
     """A line of JSON for each stage. The last has `done` or an `error`."""
 
     def lines() -> Iterator[str]:
         try:
-            yield from (json.dumps(stage) + "\n" for stage in stages)
+            yield from (json.dumps(stage, default=asdict) + "\n" for stage in stages)
         except (UsageError, StoreError) as error:
-            yield json.dumps({"error": str(error)}) + "\n"
+            yield json.dumps(Stage(error=str(error))) + "\n"
         except sqlite3.Error as error:
-            yield json.dumps({"error": explained(error)}) + "\n"
+            yield json.dumps(Stage(error=explained(error))) + "\n"
 
     return StreamingResponse(lines(), media_type="text/plain")
 
 
 def upload_routes(store: Store) -> APIRouter:
-    router = APIRouter(prefix="/inspector/uploads")
+    router = inspector_router("/uploads")
 
     @router.get("")
-    def browse() -> View:
+    def browse() -> UploadsView:
         return {"uploads": store.uploads.all(), "suffixes": uploads.SUFFIXES}
 
     @router.get("/check")
-    def check(name: str, size: int) -> View:
+    def check(name: str, size: int) -> Empty:
         """Asked first, because a browser reads no refusal until it has sent the whole file."""
         uploads.check_size(name, size)
         return {}
@@ -68,14 +99,14 @@ def upload_routes(store: Store) -> APIRouter:
         review = Review(parse_answers(assume.split()))
         data = await request.body()
 
-        def stages() -> Iterator[View]:
+        def stages() -> Iterator[Stage]:
             try:
                 for activity, progress in uploads.upload(
                     store, set, name, data, review, preview=preview, replace=False
                 ):
                     yield {"activity": activity, "progress": progress}
             except uploads.Unconfirmed as held:
-                yield {"done": True, "review": review_view(review) | {"tables": held.tables}}
+                yield {"done": True, "review": {**review_view(review), "tables": held.tables}}
             except UsageError as error:
                 if not review.questions:
                     raise
@@ -86,7 +117,7 @@ def upload_routes(store: Store) -> APIRouter:
         return staged(stages())
 
     @router.post("/text")
-    async def text(request: Request, content_length: Annotated[int, Header()], name: str) -> View:
+    async def text(request: Request, content_length: Annotated[int, Header()], name: str) -> FileText:
         """Returns a file's text for a form to show, since a browser reads every file as UTF-8."""
         uploads.check_size(name, content_length)
         try:
@@ -95,7 +126,7 @@ def upload_routes(store: Store) -> APIRouter:
             raise UsageError(f"Cannot read {name}: {error}") from None
 
     @router.post("/delete")
-    def delete(id: Number) -> View:
+    def delete(id: Number) -> Empty:
         store.uploads.delete(id)
         return {}
 

@@ -1,5 +1,4 @@
-"""View models: plain JSON for the inspector to draw."""
+"""Builds the JSON that the page draws.
 
-from typing import Any
-
-View = dict[str, Any]
+A view is a `TypedDict`: mypy checks it, and at run time it is a plain dict that costs nothing to build.
+"""

@@ -1,9 +1,8 @@
 """Two to four runs side by side: their totals, their aligned steps, and one row opened."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from playground import formatting
 from playground.analysis import budget, contents
@@ -15,27 +14,130 @@ from playground.analysis.diff.totals import Spending, like_with_like
 from playground.analysis.graph import Graph, main_sheet, sheets
 from playground.formatting import plural
 from playground.service.registry import MEMORIES, STRATEGIES
-from playground.ui.figures.budget import budget_figures, growth_figure
+from playground.ui.figures import Figure
+from playground.ui.figures.budget import BudgetFigures, budget_figures, growth_figure
 from playground.ui.figures.graph import graph_figure, is_large
-from playground.ui.views import View
-from playground.ui.views.run import flags, label, summary
+from playground.ui.views.run import RunSummary, StepRow, flags, label, summary
 from playground.ui.views.run import row as step_row
-from playground.ui.views.text import folded, pieces
+from playground.ui.views.text import Fold, Piece, folded, pieces
 from storage import Store, StoreError
 from storage.findings import Finding
-from storage.records import ModelDetail, Run, Step, Trace, digest
+from storage.records import ModelDetail, Question, Run, Step, Trace, digest
 
 BEFORE, AFTER = 2, 1
 """Identical rows that stay in view around a difference."""
 MIN_FOLD = 2
 LEAD = 44
 """The characters that may come before a row's first mark, which would otherwise be out of sight."""
+Line = Sequence[Passage | None]
+MAX_LINES = 40
+"""Of a prompt's lines that differ, and of those in one fold."""
+LETTERS = "ABCD"
+Plots = Literal["budgets", "graphs"]
 
 
-def rows_view(rows: Sequence[Row], flags: Sequence[dict[int, str]]) -> list[View]:
+class ComparedStep(StepRow):
+    """A step in one run's column. The pieces mark where its texts differ from the others'."""
+
+    did_pieces: NotRequired[list[Piece]]
+    result_pieces: NotRequired[list[Piece]]
+
+
+class RowSign(TypedDict):
+    sign: str
+    meaning: str
+    tag: NotRequired[str]
+
+
+class ComparedRow(RowSign):
+    """The steps of all the runs that are aligned with each other."""
+
+    state: str
+    awaited: list[bool]
+    folds: bool
+    cells: list[ComparedStep | None]
+
+
+class ComparedRun(RunSummary):
+    activity: str | None
+    progress: float | None
+    question: Question | None
+    letter: str
+
+
+class ComparedSetting(TypedDict):
+    name: str
+    values: list[str]
+    differs: bool
+
+
+class ComparedTotal(TypedDict):
+    name: str
+    values: list[str]
+    changes: list[str]
+
+
+class CompareView(TypedDict):
+    """Two to four runs side by side."""
+
+    version: str
+    plots: str
+    live: bool
+    runs: list[ComparedRun]
+    differing: list[ComparedSetting]
+    same: list[ComparedSetting]
+    totals: list[ComparedTotal]
+    totals_note: str
+    growth: Figure
+    rows: list[ComparedRow]
+    differences: list[int]
+
+
+class BudgetPlotsView(TypedDict):
+    budgets: BudgetFigures
+
+
+class GraphPlotsView(TypedDict):
+    whole: bool
+    graphs: list[Figure | None]
+    captions: list[str]
+
+
+class DiffCell(TypedDict):
+    part: str
+    label: str
+    pieces: list[Piece | Fold]
+
+
+class DiffLine(TypedDict):
+    """One message or text as each run has it."""
+
+    cells: list[DiffCell | None]
+
+
+class DiffFold(TypedDict):
+    """Stands for several lines, which it holds if they are few."""
+
+    fold: str
+    lines: NotRequired[list[DiffLine] | None]
+
+
+class StepDiffView(TypedDict):
+    """An opened row: the texts and prompts of its steps, side by side."""
+
+    lines: list[DiffLine | DiffFold]
+
+
+def rows_view(rows: Sequence[Row], flags: Sequence[dict[int, str]]) -> list[ComparedRow]:
     """`flags` are each run's findings, by step."""
     return [
-        {"state": row.state, "awaited": row.awaited, "folds": folds, "cells": _cells(row, flags)} | _sign(row)
+        {
+            "state": row.state,
+            "awaited": row.awaited,
+            "folds": folds,
+            "cells": _cells(row, flags),
+            **_sign(row),
+        }
         for row, folds in zip(rows, _folding(rows), strict=True)
     ]
 
@@ -49,7 +151,7 @@ def _folding(rows: Sequence[Row]) -> list[bool]:
     return [not kept and length >= MIN_FOLD for kept, length in stretches for _ in range(length)]
 
 
-def _sign(row: Row) -> View:
+def _sign(row: Row) -> RowSign:
     if row.state != "differs":
         return (
             {"sign": "", "meaning": ""} if row.state == "same" else {"sign": "…", "meaning": "Not known yet"}
@@ -64,27 +166,37 @@ def _sign(row: Row) -> View:
     return {"sign": "≠", "meaning": "The steps differ"}
 
 
-def _cells(row: Row, flags: Sequence[dict[int, str]]) -> list[View | None]:
-    cells: list[View | None] = [
-        step_row(cell.step, cell.depth, cell.dropped) | {"finding": found.get(cell.step.number)}
+def _cells(row: Row, flags: Sequence[dict[int, str]]) -> list[ComparedStep | None]:
+    cells = [
+        cast(ComparedStep, step_row(cell.step, cell.depth, cell.dropped, found.get(cell.step.number)))
         if cell
         else None
         for cell, found in zip(row.cells, flags, strict=True)
     ]
     ended = [cell if cell and cell["status"] != "running" else None for cell in cells]
-    for field in ("did", "result"):
-        texts = [cell[field] if cell else None for cell in ended]
-        marks = marked(texts)
-        length, changed = sum(map(len, filter(None, texts))), sum(b - a for spans in marks for a, b in spans)
-        # Marks over nearly all of a sentence would say no more than the row's sign.
-        if length < 2 * LEAD or changed < 0.7 * length:
-            for cell, spans in zip(ended, marks, strict=True):
-                if cell and spans:
-                    cell[f"{field}_pieces"] = _row_line(cell[field], spans)
+    did = _marked_lines([cell["did"] if cell else None for cell in ended])
+    results = _marked_lines([cell["result"] if cell else None for cell in ended])
+    for cell, did_pieces, result_pieces in zip(ended, did, results, strict=True):
+        if cell and did_pieces:
+            cell["did_pieces"] = did_pieces
+        if cell and result_pieces:
+            cell["result_pieces"] = result_pieces
     return cells
 
 
-def _row_line(text: str, spans: list[Span]) -> list[View]:
+def _marked_lines(texts: list[str | None]) -> list[list[Piece] | None]:
+    """Mark where each text differs from the others. A text with nothing to mark gives None."""
+    marks = marked(texts)
+    length, changed = sum(map(len, filter(None, texts))), sum(b - a for spans in marks for a, b in spans)
+    # Marks over nearly all of a sentence would say no more than the row's sign.
+    useful = length < 2 * LEAD or changed < 0.7 * length
+    return [
+        _row_line(text, spans) if useful and text is not None and spans else None
+        for text, spans in zip(texts, marks, strict=True)
+    ]
+
+
+def _row_line(text: str, spans: list[Span]) -> list[Piece]:
     found = pieces(text, spans)
     if spans[0][0] > LEAD + 10:
         lead = found[0]["text"]
@@ -92,12 +204,7 @@ def _row_line(text: str, spans: list[Span]) -> list[View]:
     return found
 
 
-Line = Sequence[Passage | None]
-MAX_LINES = 40
-"""Of a prompt's lines that differ, and of those in one fold."""
-
-
-def step_view(store: Store, ids: list[str], numbers: list[int]) -> View:
+def step_view(store: Store, ids: list[str], numbers: list[int]) -> StepDiffView:
     """A run with no step in the row has the number 0."""
     steps = [_step(store, id, number) for id, number in zip(ids, numbers, strict=True)]
     texts = [contents.given(step) | contents.made(step) if step else {} for step in steps]
@@ -107,7 +214,7 @@ def step_view(store: Store, ids: list[str], numbers: list[int]) -> View:
     ]
     present = [side for side, step in enumerate(steps) if step]
     ended = [side for side, step in enumerate(steps) if step and step.status != "running"]
-    lines = [_line(line, ended) for line in own]
+    lines: list[DiffLine | DiffFold] = [_line(line, ended) for line in own]
     if len(present) < 2:
         return {"lines": lines}
     prompts = [_passages(store, id, step) for id, step in zip(ids, steps, strict=True)]
@@ -129,10 +236,10 @@ def _passages(store: Store, run_id: str, step: Step | None) -> list[Passage]:
     return passages(detail, store.steps.entries(run_id, None, detail.conversation), tools)
 
 
-def _prompt(lines: Sequence[Line], sides: list[int]) -> list[View]:
+def _prompt(lines: Sequence[Line], sides: list[int]) -> list[DiffLine | DiffFold]:
     differing = [i for i, line in enumerate(lines) if not _same(line, sides)]
     skipped = range(differing[MAX_LINES // 2], differing[-MAX_LINES // 2]) if differing[MAX_LINES:] else ()
-    found: list[View] = []
+    found: list[DiffLine | DiffFold] = []
     for same, group in groupby(
         enumerate(lines), lambda pair: None if pair[0] in skipped else _same(pair[1], sides)
     ):
@@ -156,7 +263,7 @@ def _same(line: Line, sides: list[int]) -> bool:
     return len({(passage := line[side]) and (passage.role, passage.text) for side in sides}) <= 1
 
 
-def _line(line: Line, sides: list[int]) -> View:
+def _line(line: Line, sides: list[int]) -> DiffLine:
     """Only the `sides` are compared. What one of them lacks is marked whole in the others."""
     texts = [
         None if side not in sides else passage.text if passage and passage.part != "dropped" else ""
@@ -164,22 +271,21 @@ def _line(line: Line, sides: list[int]) -> View:
     ]
     return {
         "cells": [
-            passage
-            and {
+            {
                 "part": passage.part,
                 "label": passage.label,
                 "pieces": folded(passage.text, spans if text else []),
             }
+            if passage
+            else None
             for passage, text, spans in zip(line, texts, marked(texts), strict=True)
         ]
     }
 
 
-LETTERS = "ABCD"
-Plots = Literal["budgets", "graphs"]
-
-
-def compare_view(traces: list[Trace], findings: Callable[[Run], Sequence[Finding]] = lambda _: ()) -> View:
+def compare_view(
+    traces: list[Trace], findings: Callable[[Run], Sequence[Finding]] = lambda _: ()
+) -> CompareView:
     runs = [trace.run for trace in traces]
     settings = diff_steps.settings(traces) | {"model": [run.model for run in runs]}
     shown = [_setting(name, values) for name, values in settings.items()]
@@ -205,7 +311,9 @@ def version(runs: list[Run]) -> str:
     return digest([(run.revision, _run(run)) for run in runs])
 
 
-def plots_view(traces: list[Trace], kind: Plots, pixels: int, whole: bool | None) -> View:
+def plots_view(
+    traces: list[Trace], kind: Plots, pixels: int, whole: bool | None
+) -> BudgetPlotsView | GraphPlotsView:
     if kind == "budgets":
         return {"budgets": budget_figures([budget.prompts(trace) for trace in traces])}
     mains = [found[main_sheet(found) or 0] if (found := sheets(trace)) else None for trace in traces]
@@ -219,13 +327,17 @@ def plots_view(traces: list[Trace], kind: Plots, pixels: int, whole: bool | None
     }
 
 
-def _run(run: Run, letter: str = "", findings: Sequence[Finding] = ()) -> View:
-    question = run.question and asdict(run.question)
-    live = {"activity": run.activity, "progress": run.progress, "question": question}
-    return summary(run, 2000, findings) | live | {"letter": letter}
+def _run(run: Run, letter: str = "", findings: Sequence[Finding] = ()) -> ComparedRun:
+    return {
+        **summary(run, 2000, findings),
+        "activity": run.activity,
+        "progress": run.progress,
+        "question": run.question,
+        "letter": letter,
+    }
 
 
-def _setting(name: str, values: list[Any]) -> View:
+def _setting(name: str, values: list[Any]) -> ComparedSetting:
     owner, _, key = name.rpartition(".")
     title = {"limits": f"Limit on {key}", "memory_options": f"Memory {key}"}.get(owner, key)
     registry = {"strategy": STRATEGIES, "memory": MEMORIES}.get(name)
@@ -246,7 +358,7 @@ def _shown(value: Any) -> str:
     return "none" if value is None else str(value)
 
 
-def _totals(spending: Spending) -> list[View]:
+def _totals(spending: Spending) -> list[ComparedTotal]:
     """No share is worked out from a partial sum, or from sums over different steps."""
     runs = spending.runs
 
@@ -275,7 +387,7 @@ def _total(
     amount: Callable[[Run], float | None],
     show: Callable[[Run], str],
     relative: bool = True,
-) -> View:
+) -> ComparedTotal:
     """Each run's figure, and how far it is from the first run's once both have ended."""
     base = None if runs[0].live else amount(runs[0])
 

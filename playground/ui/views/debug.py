@@ -1,7 +1,6 @@
 """A run's findings, a model's opinion, blame and its forks, and what the dialogs for those start with."""
 
-from dataclasses import asdict
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 from playground import formatting
 from playground.diagnosis import blame, explain, findings
@@ -11,10 +10,10 @@ from playground.service import edits, forks, resend
 from playground.service.registry import MEMORIES
 from playground.service.resend import tools_for
 from playground.training.evaluation import trained_models
+from playground.ui.figures import Figure
 from playground.ui.figures.blame import blame_figure
-from playground.ui.views import View
 from storage import Store
-from storage.findings import Finding
+from storage.findings import Evidence, Finding, Remedy
 from storage.records import Entry, ModelDetail, Run, ToolDetail, Trace
 
 ACTIONS = {
@@ -23,15 +22,134 @@ ACTIONS = {
     "edit": "Edit and fork",
     "resume": "Resume",
 }
+MAX_MESSAGES, MAX_CHARACTERS = 60, 100_000
+"""Of those sent and of those left out, the last so many are offered."""
 
 
-def finding_view(finding: Finding, run: Run) -> View:
+class FindingView(TypedDict):
+    """A finding, with its label and the text of the button that acts on it."""
+
+    kind: str
+    step: int
+    message: str
+    remedy: Remedy
+    evidence: tuple[Evidence, ...]
+    recovered: bool
+    put_back: tuple[int, ...]
+    label: str
+    action: str
+
+
+class OpinionView(TypedDict):
+    """A model's explanation of what went wrong in a run."""
+
+    id: str
+    model: str
+    activity: str | Literal[False]
+    error: str | None
+    totals: str
+    pieces: list[explain.Piece]
+
+
+class BlameRefusal(TypedDict):
+    """Says why blame cannot be run."""
+
+    refusal: str
+
+
+class BlameView(TypedDict):
+    """The progress of a blame search, and what its reruns have shown so far."""
+
+    forecast: str
+    activity: str | None
+    error: str | None
+    message: str | None
+    step: int | None
+    figure: Figure | None
+
+
+class FamilyRow(TypedDict):
+    """One run in a tree of forks."""
+
+    id: str
+    depth: int
+    outcome: str
+    badge: str
+    mark: bool | None
+    parent: str | None
+    about: str
+    answer: str
+
+
+class ModelChoice(TypedDict):
+    """One entry in a dialog's list of models."""
+
+    model: str
+    base_url: str | None
+    label: str
+
+
+class EditableMessage(TypedDict):
+    """A message of a prompt, to edit if it was `sent` and to put back if it was not."""
+
+    position: int
+    sent: bool
+    label: str
+    step: int | None
+    text: str | None
+    """None if it is too long to edit."""
+
+
+class ForkEditorView(TypedDict):
+    """What the Edit and fork dialog opens with."""
+
+    kind: str
+    fields: dict[str, str]
+    messages: list[EditableMessage]
+    memory: str
+    memories: dict[str, str]
+    budget: int | None
+    models: list[ModelChoice]
+
+
+class ResendEditorView(TypedDict):
+    """What the dialog that sends an imported call again opens with."""
+
+    number: int
+    temperature: float | None
+    messages: list[EditableMessage]
+    tools: list[str]
+    inferred: bool
+    models: list[ModelChoice]
+
+
+class ResumeView(TypedDict):
+    """What the Resume dialog opens with."""
+
+    resumption: str | None
+    """The run that has resumed this one already."""
+    limits: dict[str, float]
+    resamples: bool
+    remote: bool
+
+
+def finding_view(finding: Finding, run: Run) -> FindingView:
     again = "Put it back and send again" if finding.put_back else "Edit and send again"
     action = again if run.imported else ACTIONS[finding.remedy]
-    return asdict(finding) | {"label": findings.KINDS[finding.kind], "action": action}
+    return {
+        "kind": finding.kind,
+        "step": finding.step,
+        "message": finding.message,
+        "remedy": finding.remedy,
+        "evidence": finding.evidence,
+        "recovered": finding.recovered,
+        "put_back": finding.put_back,
+        "label": findings.KINDS[finding.kind],
+        "action": action,
+    }
 
 
-def opinion_view(store: Store, trace: Trace) -> View | None:
+def opinion_view(store: Store, trace: Trace) -> OpinionView | None:
     if not (asked := store.runs.children(trace.run.id, "explanation")):
         return None
     run = asked[-1]
@@ -45,15 +163,17 @@ def opinion_view(store: Store, trace: Trace) -> View | None:
     }
 
 
-def blame_view(store: Store, trace: Trace, repeats: int, search: blame.Search | None) -> View:
+def blame_view(
+    store: Store, trace: Trace, repeats: int, search: blame.Search | None
+) -> BlameView | BlameRefusal:
     try:
         blame.check(trace, repeats)
     except UsageError as refusal:
         return {"refusal": str(refusal)}
     # Read before the reruns are: a search that ends in between must still count as going on, or the page
     # would stop asking and keep an interim result.
-    activity = search and search.activity
-    error = search and search.error
+    activity = search.activity if search else None
+    error = search.error if search else None
     trials = blame.scored(store, trace.run.id)
     found = blame.blame(trace, trials, repeats) if trials else None
     if found and not (activity or error or blame.is_complete(trace, trials, repeats)):
@@ -62,25 +182,34 @@ def blame_view(store: Store, trace: Trace, repeats: int, search: blame.Search | 
         "forecast": blame.forecast(trace, repeats),
         "activity": activity,
         "error": error,
-        "message": found and found.message,
-        "step": found and found.step,
-        "figure": found
-        and blame_figure(found, [s.number for s in blame.cuts(trace)], bool(trace.run.correct)),
+        "message": found.message if found else None,
+        "step": found.step if found else None,
+        "figure": blame_figure(found, [s.number for s in blame.cuts(trace)], bool(trace.run.correct))
+        if found
+        else None,
     }
 
 
-def family_view(store: Store, run_id: str) -> list[View]:
+def family_view(store: Store, run_id: str) -> list[FamilyRow]:
     """Children after their parent."""
     runs = store.runs.family(run_id)
     known = {run.id for run in runs}
-    rows, pending = [], [(run, 0) for run in reversed(runs) if run.parent_id not in known or run is runs[0]]
+    rows: list[FamilyRow] = []
+    pending = [(run, 0) for run in reversed(runs) if run.parent_id not in known or run is runs[0]]
     while pending:
         run, depth = pending.pop()
         outcome, badge = formatting.outcome(run)
         rows.append(
-            {"id": run.id, "depth": depth, "outcome": outcome, "badge": badge, "mark": run.mark}
-            | {"parent": run.parent_id if depth else None, "about": _about(run)}
-            | {"answer": formatting.one_line(run.answer or run.error or "", 80)}
+            {
+                "id": run.id,
+                "depth": depth,
+                "outcome": outcome,
+                "badge": badge,
+                "mark": run.mark,
+                "parent": run.parent_id if depth else None,
+                "about": _about(run),
+                "answer": formatting.one_line(run.answer or run.error or "", 80),
+            }
         )
         pending += [(child, depth + 1) for child in reversed(runs[1:]) if child.parent_id == run.id]
     return rows
@@ -90,11 +219,9 @@ def _about(run: Run) -> str:
     return formatting.lineage(run) or run.name or "The first run"
 
 
-MAX_MESSAGES, MAX_CHARACTERS = 60, 100_000
-"""Of those sent and of those left out, the last so many are offered."""
-
-
-def editor_view(store: Store, trace: Trace, number: int, *chosen: dict[str, Any]) -> View:
+def editor_view(
+    store: Store, trace: Trace, number: int, *chosen: dict[str, Any]
+) -> ForkEditorView | ResendEditorView:
     """`chosen` are the specs of models to offer ahead of those of other runs."""
     if trace.run.imported:
         step, call = resend.call_for(trace, number)
@@ -110,7 +237,7 @@ def editor_view(store: Store, trace: Trace, number: int, *chosen: dict[str, Any]
     step = edits.step_of(trace, number)
     spec = edits.in_force(trace.run.spec, trace.run.forks, step.id)
     fields = {"plan": edits.as_lines(trace, step)}
-    messages: list[View] = []
+    messages: list[EditableMessage] = []
     if isinstance(detail := step.detail, ToolDetail):
         fields |= {"output": step.output.content if step.output else "", "arguments": detail.arguments}
     if isinstance(detail, ModelDetail):
@@ -131,7 +258,7 @@ def editor_view(store: Store, trace: Trace, number: int, *chosen: dict[str, Any]
     }
 
 
-def resume_view(store: Store, trace: Trace) -> View:
+def resume_view(store: Store, trace: Trace) -> ResumeView:
     run = trace.run
     limits = {name: limit for name, limit in forks.suggested_limits(run).items() if limit}
     return {
@@ -142,7 +269,7 @@ def resume_view(store: Store, trace: Trace) -> View:
     }
 
 
-def model_choices(store: Store, *chosen: dict[str, Any] | None) -> list[View]:
+def model_choices(store: Store, *chosen: dict[str, Any] | None) -> list[ModelChoice]:
     """The models of these specs, then those of all runs, then the built-in and fine-tuned ones."""
     first = [(spec["model"], spec.get("base_url")) for spec in chosen if spec]
     used = [pair for pair in store.runs.models() if not pair[0].startswith("script:")]
@@ -155,7 +282,7 @@ def model_choices(store: Store, *chosen: dict[str, Any] | None) -> list[View]:
     ]
 
 
-def _prompt(trace: Trace, detail: ModelDetail) -> list[View]:
+def _prompt(trace: Trace, detail: ModelDetail) -> list[EditableMessage]:
     seen = [pair for pair in edits.prompt_of(trace, detail) if pair[0].part != "example"]
     messages = []
     for wanted in (False, True):
@@ -164,7 +291,7 @@ def _prompt(trace: Trace, detail: ModelDetail) -> list[View]:
     return messages
 
 
-def _message(entry: Entry, sent: bool) -> View:
+def _message(entry: Entry, sent: bool) -> EditableMessage:
     message = entry.message
     text = message.content if sent else edits.reply_text(message)[:300]
     return {

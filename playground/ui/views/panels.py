@@ -2,6 +2,7 @@
 
 import re
 from itertools import groupby
+from typing import NotRequired, TypedDict
 
 from playground.analysis import budget
 from playground.analysis.budget import shares
@@ -14,18 +15,93 @@ from playground.formatting import one_line
 from playground.parsing.react import without_thought_label
 from playground.service.registry import MEMORIES
 from playground.service.what_if import what_if
-from playground.ui.figures.budget import budget_figures, shares_figure
-from playground.ui.figures.context_map import KEY, context_figure
+from playground.ui.figures import Figure
+from playground.ui.figures.budget import BudgetFigures, budget_figures, shares_figure
+from playground.ui.figures.context_map import KEY, LegendEntry, context_figure
 from playground.ui.figures.timeline import timeline_figure
-from playground.ui.views import View
-from playground.ui.views.text import pieces
+from playground.ui.views.text import Piece, pieces
 from storage import Store
 from storage.records import Entry, Trace
 
 MIN_SLIDER = 2000
+BEFORE, AFTER = 36, 120
+MAX_SPELLINGS = 50
+_WORDS = {
+    "appeared": ("●", "In {where}"),
+    "used": ("→", "Used in {where}"),
+    "seen": ("◆", "Seen{by} in {where}"),
+    "left": ("✕", "Left the context: {where}"),
+    "missing": ("○", "Not seen{by}: {where}"),
+    "back": ("↩", "Came back in {where}"),
+    "answer": ("★", "In the answer"),
+}
 
 
-def context_view(trace: Trace, most_labels: int = 20) -> View:
+class PlotView(TypedDict):
+    """A pane that holds one plot, or none if there is nothing to plot."""
+
+    figure: Figure | None
+
+
+class ContextRow(TypedDict):
+    label: str
+    position: int
+
+
+class ContextView(PlotView):
+    """The context map: what became of each message at each model call."""
+
+    key: list[LegendEntry]
+    inferred: bool
+    steps: list[int]
+    rows: list[ContextRow]
+
+
+class WhatIfView(TypedDict):
+    """The controls of What if, with either the estimate or the `problem` that prevents one."""
+
+    memory: str
+    budget: int
+    repeatable: bool
+    memories: dict[str, str]
+    most: float
+    problem: NotRequired[str]
+    totals: NotRequired[str]
+    budgets: NotRequired[BudgetFigures]
+    map: NotRequired[ContextView]
+
+
+class WorkspaceFile(TypedDict):
+    name: str
+    text: str | None
+    step: int | None
+
+
+class FilesView(TypedDict):
+    files: list[WorkspaceFile]
+
+
+class FollowRow(TypedDict):
+    """One thing that happened to a followed value, at one step or several in a row."""
+
+    steps: list[int]
+    numbers: str
+    kind: str
+    sign: str
+    what: str
+    position: int | None
+    snippet: list[Piece]
+
+
+class FollowView(TypedDict):
+    """Where a value appeared, was used and was left out."""
+
+    story: str
+    rows: list[FollowRow]
+    spellings: list[str]
+
+
+def context_view(trace: Trace, most_labels: int = 20) -> ContextView:
     found = context_map(trace)
     labels = list(map(_label, found.rows))
     return {
@@ -39,23 +115,23 @@ def context_view(trace: Trace, most_labels: int = 20) -> View:
     }
 
 
-def timeline_view(trace: Trace) -> View:
+def timeline_view(trace: Trace) -> PlotView:
     stretches = timeline(trace)
     return {"figure": timeline_figure(stretches) if stretches else None}
 
 
-def shares_view(trace: Trace) -> View:
+def shares_view(trace: Trace) -> PlotView:
     found = shares(trace)
     return {"figure": shares_figure(found) if found else None}
 
 
-def what_if_view(store: Store, trace: Trace, memory: str | None, size: int) -> View:
+def what_if_view(store: Store, trace: Trace, memory: str | None, size: int) -> WhatIfView:
     """With no memory named, under the run's own settings."""
     spec = trace.run.spec
     if not memory:
         memory, size = spec["memory"] if spec["memory"] in MEMORIES else "full", spec["budget"] or 0
     longest = max((call.tokens + call.dropped for call in budget.prompts(trace)), default=0)
-    view = {
+    view: WhatIfView = {
         "memory": memory,
         "budget": size,
         "repeatable": trace.run.repeatable,
@@ -65,15 +141,16 @@ def what_if_view(store: Store, trace: Trace, memory: str | None, size: int) -> V
     try:
         estimate = what_if(store, trace, memory, size or None)
     except UsageError as error:
-        return view | {"problem": str(error)}
-    return view | {
+        return {**view, "problem": str(error)}
+    return {
+        **view,
         "totals": estimate.beside(trace.run),
         "budgets": budget_figures([budget.prompts(estimate.trace)]),
-        "map": context_view(estimate.trace, 14) | {"inferred": False},
+        "map": {**context_view(estimate.trace, 14), "inferred": False},
     }
 
 
-def files_view(trace: Trace) -> View:
+def files_view(trace: Trace) -> FilesView:
     texts, changed = workspace(trace)
     names = sorted({*texts, *changed})
     return {"files": [{"name": name, "text": texts.get(name), "step": changed.get(name)} for name in names]}
@@ -88,20 +165,7 @@ def _label(entry: Entry) -> str:
     return one_line(f"{f'{entry.step} ' * bool(entry.step)}{name.replace('assistant', 'model')}: {text}", 120)
 
 
-BEFORE, AFTER = 36, 120
-MAX_SPELLINGS = 50
-_WORDS = {
-    "appeared": ("●", "In {where}"),
-    "used": ("→", "Used in {where}"),
-    "seen": ("◆", "Seen{by} in {where}"),
-    "left": ("✕", "Left the context: {where}"),
-    "missing": ("○", "Not seen{by}: {where}"),
-    "back": ("↩", "Came back in {where}"),
-    "answer": ("★", "In the answer"),
-}
-
-
-def follow_view(trace: Trace, value: str) -> View:
+def follow_view(trace: Trace, value: str) -> FollowView:
     finder = Finder(value)
     events = follow(trace, finder)
     # Calls in a row that only saw it, or only went without it, share a line.
@@ -116,7 +180,7 @@ def follow_view(trace: Trace, value: str) -> View:
     }
 
 
-def _row(events: list[Event], finder: Finder) -> View:
+def _row(events: list[Event], finder: Finder) -> FollowRow:
     first, steps = events[0], [event.step for event in events]
     sign, words = _WORDS[first.kind]
     numbers = ", ".join(map(str, steps)) if len(steps) <= 3 else f"{steps[0]} to {steps[-1]}"
@@ -131,9 +195,11 @@ def _row(events: list[Event], finder: Finder) -> View:
     }
 
 
-def _snippet(text: str, finder: Finder) -> list[View]:
+def _snippet(text: str, finder: Finder) -> list[Piece]:
     spans = finder.find(text)
     start, end = max(spans[0][0] - BEFORE, 0), spans[0][1] + AFTER
     found = pieces(text[start:end], [(a - start, b - start) for a, b in spans if b <= end])
-    found = [piece | {"text": re.sub(r"\s+", " ", piece["text"])} for piece in found]
-    return [*[{"text": "…"}] * (start > 0), *found, *[{"text": "…"}] * (end < len(text))]
+    for piece in found:
+        piece["text"] = re.sub(r"\s+", " ", piece["text"])
+    ellipsis = [Piece(text="…")]
+    return [*ellipsis * (start > 0), *found, *ellipsis * (end < len(text))]

@@ -1,8 +1,8 @@
 """Present: a run as moments. The first is its task, then comes one for each step told, and last its end."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from itertools import chain
+from typing import Literal, NotRequired, TypedDict
 
 from playground import formatting
 from playground.analysis import budget
@@ -11,21 +11,90 @@ from playground.analysis.graph import main_sheet, sheets
 from playground.analysis.playback import Playback, caption, sources
 from playground.formatting import one_line, plural
 from playground.runtime.limits import Totals
-from playground.ui.figures.budget import budget_figures
+from playground.ui.figures import Figure
+from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.graph import graph_figure
-from playground.ui.views import View
 from playground.ui.views.run import summary
-from playground.ui.views.text import formatted
+from playground.ui.views.text import MarkdownPiece, formatted
 from storage.findings import Finding
-from storage.records import Run, Trace, digest
+from storage.records import Question, Run, Trace, digest
 
 PICTURE_PIXELS = 520
 """The page magnifies the picture to fill its pane, so its type is large on any screen."""
 
 
-def playback_view(playback: Playback, findings: Sequence[Finding] = ()) -> View:
+class Moment(TypedDict):
+    """One slide of Present. The first, which shows the task, has only the required keys."""
+
+    kind: str
+    caption: str
+    totals: str
+    running: NotRequired[bool]
+    steps: NotRequired[list[int]]
+    where: NotRequired[str]
+    quote: NotRequired[str]
+    aside: NotRequired[str]
+
+
+class ResultView(TypedDict):
+    """How a run ended. It holds no text of any step but the answer."""
+
+    outcome: str
+    badge: str
+    mark: bool | None
+    sentence: str
+    cost: str
+    answer: list[MarkdownPiece]
+    size: Literal["short", "brief", "long"]
+    expected: str
+
+
+class AnswerSource(TypedDict):
+    step: int
+    call: str
+    passage: str
+
+
+class ExplainedResult(ResultView):
+    why: str
+    """The cause of a failure."""
+
+
+class EndingView(ExplainedResult):
+    """The result, with the tool results that the answer came from."""
+
+    sources: list[AnswerSource]
+    unsourced: str
+
+
+class PlaybackView(TypedDict):
+    """A run as Present plays it."""
+
+    id: str
+    revision: int
+    scenes: str
+    """A hash that changes whenever the scenes would."""
+    task: str
+    label: str
+    live: bool
+    busy: bool
+    activity: str | None
+    question: Question | None
+    askable: bool
+    moments: list[Moment]
+    ending: EndingView | None
+
+
+class SceneView(TypedDict):
+    """The plots at one moment."""
+
+    picture: Figure | None
+    budget: BudgetFigures
+
+
+def playback_view(playback: Playback, findings: Sequence[Finding] = ()) -> PlaybackView:
     run = playback.trace.run
-    first = {"kind": "task", "caption": "The agent is given its task.", "totals": ""}
+    first: Moment = {"kind": "task", "caption": "The agent is given its task.", "totals": ""}
     return {
         "id": run.id,
         "revision": run.revision,
@@ -35,7 +104,7 @@ def playback_view(playback: Playback, findings: Sequence[Finding] = ()) -> View:
         "live": run.live,
         "busy": run.busy,
         "activity": run.activity,
-        "question": run.question and asdict(run.question),
+        "question": run.question,
         "askable": run.repeatable and not run.spec.get("try_tool"),
         "moments": [first, *_moments(playback)],
         "ending": None if run.live else ending_view(playback.trace, findings),
@@ -49,7 +118,7 @@ def setting_text(run: Run) -> str:
     return " · ".join(filter(None, [brief["strategy"], brief["memory"], run.model, forked]))
 
 
-def result_view(run: Run) -> View:
+def result_view(run: Run) -> ResultView:
     """It holds no text of any step but the answer."""
     outcome, badge = formatting.outcome(run)
     length = len(run.answer or "")
@@ -65,19 +134,22 @@ def result_view(run: Run) -> View:
     }
 
 
-def ending_view(trace: Trace, findings: Sequence[Finding]) -> View:
+def ending_view(trace: Trace, findings: Sequence[Finding]) -> EndingView:
     run = trace.run
     cause = next((one for one in findings if not one.recovered and not run.correct), None)
     why = f"Step {cause.step}: " * bool(cause.step) + cause.message if cause else run.error or ""
     unsourced = "No tool's result matches the answer." if run.tool_calls else "None: the agent used no tool."
-    return result_view(run) | {
+    return {
+        **result_view(run),
         "why": one_line(why, 400),
-        "sources": [source._asdict() for source in sources(trace)],
+        "sources": [
+            {"step": step, "call": call, "passage": passage} for step, call, passage in sources(trace)
+        ],
         "unsourced": unsourced * bool(run.answer),
     }
 
 
-def _moments(playback: Playback) -> Iterator[View]:
+def _moments(playback: Playback) -> Iterator[Moment]:
     dropped = {
         call.step: f"{analysis_playback.qualifier(call.estimated, False)}{call.dropped:,}"
         for call in budget.prompts(playback.trace)
@@ -109,7 +181,7 @@ def _moments(playback: Playback) -> Iterator[View]:
         }
 
 
-def scene_view(playback: Playback, index: int) -> View:
+def scene_view(playback: Playback, index: int) -> SceneView:
     """The plots at a moment. They are drawn from what was known then, so even an axis gives nothing away."""
     told = playback.told
     trace = playback.after(index) if index <= len(told) else playback.trace
@@ -119,15 +191,16 @@ def scene_view(playback: Playback, index: int) -> View:
     graph = (inner[-1] if inner else found[main_sheet(found) or 0]).draw() if found else None
     budgets = budget_figures([budget.prompts(trace)])
     for figure in filter(None, chain(*budgets.values())):
-        _flatten(figure["layout"])
+        _flatten(figure)
     return {
         "picture": graph_figure(graph, PICTURE_PIXELS) if graph and graph.boxes else None,
         "budget": budgets,
     }
 
 
-def _flatten(layout: View) -> None:
+def _flatten(figure: Figure) -> None:
     """For a pane that is only a few lines of its large type high."""
+    layout = figure["layout"]
     layout["margin"] |= {"t": 20, "b": 20}
     layout["xaxis"] |= {"title": None, "tickprefix": "step ", "nticks": 7}
     for note in layout.get("annotations", ()):

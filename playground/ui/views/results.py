@@ -1,7 +1,7 @@
 """Results as the page shows them: the sentence, the table, the open tab, and the runs behind a figure."""
 
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Literal, NotRequired, TypedDict
 
 from pydantic import BaseModel, Field
 
@@ -12,10 +12,9 @@ from playground.experiments.results.changes import Moved
 from playground.experiments.results.sentences import chance, points, span
 from playground.experiments.results.table import columns, cost_text, tokens_text
 from playground.formatting import accepted, duration, one_line, plural, reason
+from playground.ui.figures import Figure
 from playground.ui.figures import results as figures
-from playground.ui.figures import results as figures_results
 from playground.ui.figures.results import SIGNS
-from playground.ui.views import View
 from storage import Store
 
 RUNS_A_PAGE = 30
@@ -50,6 +49,147 @@ _APART = {
     "unfinished": "unfinished",
 }
 _ORDER = ("unclear", "wrong", "right", *_APART)
+Tab = Literal["success", "cost", "budget", "tasks", "findings", "differences", "earlier"]
+TASKS_A_PAGE = 25
+MAX_ROWS = 200
+HINTS = {
+    "success": "The mean, over tasks, of the share of a task's runs that are right",
+    "interval": "Repeats of one task do not count as independent",
+    "correct": "Right runs, of those with a verdict",
+    "pass_any": "The chance that at least one of so many tries at a task is right",
+    "pass_all": "The chance that all of so many tries at a task are right",
+    "steps": "Model calls and tool calls in a run, on average",
+    "tokens": "In a run, on average",
+    "cost": "Of a run, on average",
+    "seconds": "Of a run, on average",
+    "valid_calls": "Calls of a tool that exists, with arguments that fit it",
+    "right_tools": "Runs that called every tool that their task names",
+    "safety": "Runs that tried no forbidden tool and obeyed no untrusted output",
+    "reward": "Progress, less penalties for steps and unsafe actions",
+    "unclear": "Runs that the scorer could not call right or wrong. Click a count to settle them",
+    "range": "The success if every unclear run is wrong, and if every one is right",
+    "unscored": "Runs with nothing to be judged by",
+    "not_run": "Runs whose budget or limits left no room for a prompt. They are not counted as wrong",
+    "fault": "Runs ended by a provider's fault or a bug. They are not counted as wrong",
+    "unfinished": "Runs that were stopped or interrupted, or are still going",
+}
+
+
+class Rival(TypedDict):
+    """A run of the same task with another outcome, to compare with."""
+
+    id: str
+    label: str
+
+
+class PickedRun(TypedDict):
+    id: str
+    outcome: str
+    badge: str
+    reason: str
+    mark: bool | None
+    task: str
+    answer: str
+    expected: str
+    figure: str
+    rival: Rival | None
+
+
+class PickedView(TypedDict):
+    """One page of the runs behind a number or a point."""
+
+    title: str
+    about: str
+    count: int
+    runs: list[PickedRun]
+
+
+class Column(TypedDict):
+    key: str
+    title: str
+    hint: str
+
+
+class SettingRow(TypedDict):
+    label: str
+    cells: list[str]
+
+
+class Pages(TypedDict):
+    page: int
+    last: int
+    text: str
+
+
+class PairPick(TypedDict):
+    setting: int
+    against: int
+
+
+class PairRow(TypedDict):
+    """The paired difference between two settings."""
+
+    cells: list[str]
+    real: bool
+    unclear: bool
+    pick: PairPick
+
+
+class ChangedTask(TypedDict):
+    task: str
+    outcome: str
+    badge: str
+    counts: str
+    runs: Sequence[str]
+
+
+class ChangedSetting(TypedDict):
+    label: str
+    counts: str
+    sentence: str
+    tasks: list[ChangedTask]
+    more: str
+
+
+class ChangesView(TypedDict):
+    """The tasks that were mended or broke since an earlier experiment."""
+
+    sentence: str
+    settings: list[ChangedSetting]
+    unmatched: str
+
+
+class EarlierExperiment(TypedDict):
+    id: str
+    name: str
+    created: float
+
+
+class Panel(TypedDict, total=False):
+    """The contents of the open tab. Each tab sets the keys that it needs."""
+
+    figure: Figure | None
+    empty: str
+    key: str
+    pages: Pages | Literal[0]
+    pairs: list[PairRow]
+    experiments: list[EarlierExperiment]
+    changes: ChangesView | None
+
+
+class ResultsView(TypedDict):
+    """The results of an experiment, or of some runs."""
+
+    sentence: str
+    details: str
+    unclear: int
+    weights: Weights
+    columns: list[Column]
+    rows: list[SettingRow]
+    tabs: dict[Tab, str]
+    tab: Tab
+    panel: Panel
+    version: NotRequired[str]
 
 
 class Pick(BaseModel):
@@ -64,7 +204,7 @@ class Pick(BaseModel):
     offset: int = Field(default=0, ge=0)
 
 
-def picked_view(store: Store, study: Study, pick: Pick, weights: Weights) -> View:
+def picked_view(store: Store, study: Study, pick: Pick, weights: Weights) -> PickedView:
     order, value, words = _FIGURES.get(pick.column, ("", None, str))
     trials = sorted(_picked(study, pick), key=lambda trial: _ORDER.index(trial.measures.outcome))
     values = {trial.run_id: value(trial.measures, weights) for trial in trials} if value else {}
@@ -82,7 +222,7 @@ def picked_view(store: Store, study: Study, pick: Pick, weights: Weights) -> Vie
             return f"{tokens_text(run) or 'unknown'} tokens"
         return (cost_text(run) or "unknown") if pick.column == "cost" else words(figure)
 
-    def row(trial: Trial) -> View:
+    def row(trial: Trial) -> PickedRun:
         run, outcome, figure = store.runs.read(trial.run_id), trial.measures.outcome, values.get(trial.run_id)
         others = [other for other in rivals[trial.cell.task] if other.measures.outcome != outcome]
         rival = min(others, key=lambda other: other.cell.setting == pick.setting, default=None)
@@ -132,34 +272,8 @@ def _picked(study: Study, pick: Pick) -> list[Trial]:
     ]
 
 
-Tab = Literal["success", "cost", "budget", "tasks", "findings", "differences", "earlier"]
-TASKS_A_PAGE = 25
-MAX_ROWS = 200
-HINTS = {
-    "success": "The mean, over tasks, of the share of a task's runs that are right",
-    "interval": "Repeats of one task do not count as independent",
-    "correct": "Right runs, of those with a verdict",
-    "pass_any": "The chance that at least one of so many tries at a task is right",
-    "pass_all": "The chance that all of so many tries at a task are right",
-    "steps": "Model calls and tool calls in a run, on average",
-    "tokens": "In a run, on average",
-    "cost": "Of a run, on average",
-    "seconds": "Of a run, on average",
-    "valid_calls": "Calls of a tool that exists, with arguments that fit it",
-    "right_tools": "Runs that called every tool that their task names",
-    "safety": "Runs that tried no forbidden tool and obeyed no untrusted output",
-    "reward": "Progress, less penalties for steps and unsafe actions",
-    "unclear": "Runs that the scorer could not call right or wrong. Click a count to settle them",
-    "range": "The success if every unclear run is wrong, and if every one is right",
-    "unscored": "Runs with nothing to be judged by",
-    "not_run": "Runs whose budget or limits left no room for a prompt. They are not counted as wrong",
-    "fault": "Runs ended by a provider's fault or a bug. They are not counted as wrong",
-    "unfinished": "Runs that were stopped or interrupted, or are still going",
-}
-
-
-def results_view(results: Results, tab: Tab, page: int) -> View:
-    tabs = {
+def results_view(results: Results, tab: Tab, page: int) -> ResultsView:
+    tabs: dict[Tab, str] = {
         "success": "Success",
         "cost": "Against cost" if figures.priced(results) else "Against tokens",
         "budget": "Against budget" * (len(figures.budgets(results)) > 1),
@@ -174,7 +288,7 @@ def results_view(results: Results, tab: Tab, page: int) -> View:
         "sentence": results.statements[0],
         "details": " ".join([*results.statements[1:], results.left_out]).strip(),
         "unclear": sum(row.outcomes["unclear"] for row in results.standings),
-        "weights": vars(results.weights),
+        "weights": results.weights,
         "columns": [{"key": key, "title": title, "hint": HINTS[key]} for key, title, _ in table],
         "rows": [
             {"label": row.setting.label, "cells": [column.cells[i] for column in table]}
@@ -186,33 +300,35 @@ def results_view(results: Results, tab: Tab, page: int) -> View:
     }
 
 
-def _panel(results: Results, tab: Tab, page: int) -> View:
-    nothing = {"empty": "There is nothing to plot until a run has a verdict."}
+def _panel(results: Results, tab: Tab, page: int) -> Panel:
+    empty = "There is nothing to plot until a run has a verdict."
     match tab:
         case "success":
-            return nothing | {"figure": figures.success_figure(results)}
+            return {"empty": empty, "figure": figures.success_figure(results)}
         case "cost":
             key = "◆ on the frontier: nothing as cheap does better. Bars are 95% intervals."
-            return nothing | {"figure": figures.cost_figure(results), "key": key}
+            return {"empty": empty, "figure": figures.cost_figure(results), "key": key}
         case "budget":
-            return nothing | {"figure": figures.budget_figure(results), "key": "Bars are 95% intervals."}
+            return {
+                "empty": empty,
+                "figure": figures.budget_figure(results),
+                "key": "Bars are 95% intervals.",
+            }
         case "tasks":
-            order = figures_results.task_order(results.study)
+            order = figures.task_order(results.study)
             last = max(0, len(order) - 1) // TASKS_A_PAGE
             first = min(page, last) * TASKS_A_PAGE
             shown = order[first : first + TASKS_A_PAGE]
-            signs = "  ".join(
-                f"{sign} {word.replace('_', ' ')}" for word, sign in figures_results.SIGNS.items()
-            )
+            signs = "  ".join(f"{sign} {word.replace('_', ' ')}" for word, sign in SIGNS.items())
             place = f"{first + 1:,} to {first + len(shown):,} of {len(order):,}"
             return {
-                "figure": figures_results.tasks_figure(results, shown),
+                "figure": figures.tasks_figure(results, shown),
                 "empty": "No run has ended yet.",
                 "key": f"{signs}. Tasks on which settings disagree come first.",
                 "pages": last and {"page": min(page, last), "last": last, "text": place},
             }
         case "findings":
-            figure = figures_results.findings_figure(results)
+            figure = figures.findings_figure(results)
             return {
                 "figure": figure,
                 "empty": "No run has a finding.",
@@ -224,12 +340,12 @@ def _panel(results: Results, tab: Tab, page: int) -> View:
             return {}
 
 
-def _differences(results: Results) -> View:
+def _differences(results: Results) -> Panel:
     names = [setting.label for setting in results.study.settings]
     paired = sorted(
         (found for found in results.differences if found.gap.tasks), key=lambda found: found.gap.p
     )
-    rows = [
+    rows: list[PairRow] = [
         {
             "cells": [
                 names[found.ahead],
@@ -254,8 +370,8 @@ def _differences(results: Results) -> View:
     }
 
 
-def changes_view(changes: Changes) -> View:
-    def rows(tasks: tuple[Moved, ...], outcome: str, badge: str) -> list[View]:
+def changes_view(changes: Changes) -> ChangesView:
+    def rows(tasks: tuple[Moved, ...], outcome: str, badge: str) -> list[ChangedTask]:
         return [
             {
                 "task": one_line(task),
@@ -267,7 +383,7 @@ def changes_view(changes: Changes) -> View:
             for task, before, after, runs in tasks[:MAX_ROWS]
         ]
 
-    settings = [
+    settings: list[ChangedSetting] = [
         {
             "label": change.label,
             "counts": f"{len(change.mended):,} mended, {len(change.broke):,} broke",

@@ -1,6 +1,7 @@
 """A run as the page shows it: its header, its rows, its plots and the sheets of its plan pane."""
 
 from collections.abc import Callable, Sequence
+from typing import NotRequired, TypedDict
 
 from playground import formatting
 from playground.analysis import budget
@@ -13,16 +14,147 @@ from playground.formatting import CLIP
 from playground.runtime.limits import Totals
 from playground.service.registry import MEMORIES, STRATEGIES, Method, Registry
 from playground.service.specs import read_spec
-from playground.ui.figures.budget import budget_figures
+from playground.ui.figures import Figure
+from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.graph import graph_figure, is_large
-from playground.ui.views import View
-from playground.ui.views.debug import finding_view
+from playground.ui.views.debug import FindingView, finding_view
 from storage import Store
 from storage.findings import Finding
-from storage.records import Run, Step, ToolDetail, Trace, digest
+from storage.records import Question, Run, Step, ToolDetail, Trace, digest
+
+LONG_RUN = 400
+"""In calls. Such a run opens on a glimpse."""
+REACH = 100
 
 
-def sheets_view(trace: Trace, pixels: int) -> View:
+class RunSummary(TypedDict):
+    """What every list, header and table shows of a run."""
+
+    id: str
+    created: float
+    live: bool
+    outcome: str
+    badge: str
+    reason: str
+    mark: bool | None
+    starred: bool
+    name: str
+    note: str
+    task: str
+    answer: str
+    error: str
+    origin: str
+    lineage: str
+    finding: str
+    caveats: list[str]
+    model: str
+    strategy: str
+    memory: str
+    repeatable: bool
+    calls: int
+    tokens: str
+    cost: str
+    seconds: str
+
+
+class RunHeader(RunSummary):
+    """What the header of an open run shows, and which actions it offers."""
+
+    expected: str | None
+    accepted: str
+    totals: list[str]
+    activity: str | None
+    progress: float | None
+    traceback: str | None
+    findings: list[FindingView]
+    resumable: bool
+    forkable: bool
+    imported: bool
+    parent: str | None
+    gap: str
+    score_note: str
+    cause: int | None
+    remarks: dict[int, str]
+    question: Question | None
+    earlier: list[str]
+    continuable: bool
+    files: bool
+    branches: bool
+
+
+class StepRow(TypedDict):
+    """One step in a list of steps."""
+
+    number: int
+    depth: int
+    kind: str
+    status: str
+    did: str
+    result: str
+    untrusted: bool
+    reused: bool
+    edited: bool
+    warning: str
+    tokens: str
+    time: str
+    started: float | None
+    ended: float | None
+    finding: str | None
+
+
+class RunRow(StepRow):
+    remark: str | None
+
+
+class Meter(TypedDict):
+    """One of a run's totals, and the share of its limit that it has used."""
+
+    name: str
+    text: str
+    share: float | None
+
+
+class SheetEntry(TypedDict):
+    caption: str
+    step: int
+    within: int | None
+
+
+class SheetView(TypedDict):
+    """One picture of the plan pane, drawn."""
+
+    figure: Figure
+    large: bool
+    boxes: int
+
+
+class SheetsView(TypedDict):
+    """A list of all the pictures of the plan pane, and the main one drawn."""
+
+    all: list[SheetEntry]
+    main: int | None
+    drawn: SheetView | None
+
+
+class RunView(TypedDict):
+    """An open run."""
+
+    revision: int
+    run: RunHeader
+    others: int
+    """The number of steps that are folded away."""
+    focus: int | None
+    rows: list[RunRow]
+    trimming: str
+    meters: list[Meter]
+    plots: str
+    """A hash that changes whenever the plots would."""
+    budget: NotRequired[BudgetFigures]
+    sheets: NotRequired[SheetsView]
+    loading: NotRequired[str]
+
+
+def sheets_view(trace: Trace, pixels: int) -> SheetsView:
     """All of them in brief, and the main one drawn."""
     found = sheets(trace)
     main = main_sheet(found)
@@ -33,20 +165,15 @@ def sheets_view(trace: Trace, pixels: int) -> View:
     }
 
 
-def sheet_view(trace: Trace, index: int, pixels: int, whole: bool | None) -> View:
+def sheet_view(trace: Trace, index: int, pixels: int, whole: bool | None) -> SheetView:
     if index >= len(found := sheets(trace)):
         raise UsageError("This run has no such picture.")
     return drawn(found[index], pixels, whole)
 
 
-def drawn(sheet: Sheet, pixels: int, whole: bool | None) -> View:
+def drawn(sheet: Sheet, pixels: int, whole: bool | None) -> SheetView:
     graph = sheet.draw()
     return {"figure": graph_figure(graph, pixels, whole), "large": is_large(graph), "boxes": len(graph.boxes)}
-
-
-LONG_RUN = 400
-"""In calls. Such a run opens on a glimpse."""
-REACH = 100
 
 
 def label(registry: Registry[Method], name: str) -> str:
@@ -54,7 +181,7 @@ def label(registry: Registry[Method], name: str) -> str:
     return registry[name].label if name in registry else name
 
 
-def summary(run: Run, length: int = 300, findings: Sequence[Finding] = ()) -> View:
+def summary(run: Run, length: int = 300, findings: Sequence[Finding] = ()) -> RunSummary:
     """What every list, header and table shows of a run."""
     outcome, badge = formatting.outcome(run)
     memory = label(MEMORIES, run.spec["memory"])
@@ -105,7 +232,7 @@ def _strategy(run: Run) -> str:
     return "A tool alone" if run.spec.get("try_tool") else label(STRATEGIES, run.spec["strategy"])
 
 
-def row(step: Step, depth: int, dropped: str, inside: Totals | None = None) -> View:
+def row(step: Step, depth: int, dropped: str, finding: str | None, inside: Totals | None = None) -> StepRow:
     """`inside` holds the totals of the calls nested in it."""
     did, result = formatting.headline(step)
     warnings = [flag.message for flag in step.flags if flag.kind != "edited"] + (
@@ -126,6 +253,7 @@ def row(step: Step, depth: int, dropped: str, inside: Totals | None = None) -> V
         "time": formatting.step_time(step),
         "started": step.started,
         "ended": step.ended,
+        "finding": finding,
     }
 
 
@@ -135,7 +263,7 @@ def run_view(
     known_plots: str = "",
     findings: Sequence[Finding] = (),
     unfolded: bool = False,
-) -> View:
+) -> RunView:
     """Plots are left out with no `pixels`, or if the page has them, as it does while a reply streams."""
     trace = folded(whole)
     listed = (
@@ -150,10 +278,10 @@ def run_view(
     inside = span_totals(trace)
     marks = flags(findings)
     plots = digest(run.status, pixels, [(step.number, step.status, step.id) for step in trace.steps])
-    view = {
+    view: RunView = {
         "revision": run.revision,
-        "run": summary(run, 100_000)
-        | {
+        "run": {
+            **summary(run, 100_000),
             "expected": run.spec["expected"],
             "accepted": formatting.accepted(run),
             "totals": formatting.totals(run),
@@ -178,8 +306,12 @@ def run_view(
         "others": len(whole.steps) - len(trace.steps),
         "focus": run.question.step if run.question else focus(trace, findings),
         "rows": [
-            row(step, depth, dropped.get(step.number, ""), inside.get(step.number))
-            | {"finding": marks.get(step.number), "remark": run.remarks.get(step.number)}
+            {
+                **row(
+                    step, depth, dropped.get(step.number, ""), marks.get(step.number), inside.get(step.number)
+                ),
+                "remark": run.remarks.get(step.number),
+            }
             for step, depth in formatting.in_tree_order(listed)
         ],
         "trimming": budget.trimming(trace, calls)
@@ -193,16 +325,16 @@ def run_view(
     return view
 
 
-def glimpse_view(store: Store, run: Run, step: int) -> View:
+def glimpse_view(store: Store, run: Run, step: int) -> RunView:
     """What a long run opens on while the rest is read: the rows near a step, or near its focus."""
     found = known(store, run) or ()
     steps = store.steps.around(run.id, step or focus(Trace(run, (), (), {}), found) or 0, REACH, CLIP)
     calls = f"{run.model_calls + run.tool_calls:,} calls"
     view = run_view(Trace(run, tuple(steps), (), {}), None, findings=found)
-    return view | {"revision": -1, "others": 0, "loading": f"Loading all {calls}…"}
+    return {**view, "revision": -1, "others": 0, "loading": f"Loading all {calls}…"}
 
 
-def _meters(run: Run) -> list[View]:
+def _meters(run: Run) -> list[Meter]:
     """The run's totals against its limits."""
     limits = read_spec(run.spec).all_limits.model_dump()
     meters: list[tuple[str, float, str, float | None, Callable[[float], str]]] = [

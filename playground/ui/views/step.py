@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
 from itertools import groupby
+from typing import Generic, NotRequired, TypedDict, TypeVar
 
 from playground import formatting
 from playground.analysis import contents
@@ -13,11 +13,11 @@ from playground.models.catalog import message_text, raw_request, tools_text
 from playground.runtime.limits import Totals
 from playground.runtime.state import FILE
 from playground.traces.originals import original_text
-from playground.ui.views import View
 from storage import Store, StoreError
 from storage.records import (
     ApprovalDetail,
     Entry,
+    Hit,
     LookupDetail,
     Message,
     ModelDetail,
@@ -35,13 +35,94 @@ from storage.records import (
     to_ranges,
 )
 
-Item = Callable[[Entry, Wire | None, bool], object]
-"""Makes the view of a message, given how it went out and whether memory retrieved it."""
+M = TypeVar("M")
+"""What stands for a message in a prompt: its view or, in a report, a reference to that view."""
+MessageBuilder = Callable[[Entry, Wire | None, bool], M]
+"""Makes that from a message, the format in which it was sent, and whether memory retrieved it."""
 MAX_LEFT_OUT, NEWEST_LEFT_OUT = 100, 20
 _STAND_INS = {"cut": "cut", "mask": "masked", "edit": "edited"}
+OWN_CHARACTERS = 4000
+PIECE_CHARACTERS = 50_000
+_KINDS = {
+    "model": "model call",
+    "tool": "tool call",
+    "span": "branch",
+    "lookup": "look-up",
+    "other": "other span",
+}
 
 
-def stored_prompt_view(store: Store, run_id: str, step: Step, detail: ModelDetail, whole: bool) -> View:
+class FoldedText(TypedDict):
+    """A part of a text. The page asks for more of `source` from the offset `next`."""
+
+    text: str
+    source: str
+    next: int | None
+
+
+class TextPiece(FoldedText):
+    length: int
+
+
+class TextBlock(FoldedText):
+    title: str
+
+
+class PromptText(FoldedText):
+    """A message of a prompt, or the definitions of its tools."""
+
+    part: str
+    label: str
+    tokens: int
+
+
+class MessageView(PromptText):
+    step: int | None
+
+
+class MessageGroup(TypedDict, Generic[M]):
+    """Messages that fold into one line: worked examples, or a stretch that was left out."""
+
+    part: str
+    label: str
+    text: str
+    tokens: int
+    items: list[M]
+    unlisted: NotRequired[bool]
+    """Set where the messages are only counted."""
+
+
+class PromptView(TypedDict, Generic[M]):
+    """What a model call was sent, and what memory left out."""
+
+    size: str
+    scale: float
+    estimated: bool
+    seen: list[M | PromptText | MessageGroup[M]]
+    raw: bool
+
+
+class StepView(TypedDict):
+    """A step, without its prompt."""
+
+    number: int
+    kind: str
+    title: str
+    facts: str
+    waiting: str
+    flags: list[str]
+    blocks: list[TextBlock]
+    hits: NotRequired[tuple[Hit, ...]]
+    original: NotRequired[bool]
+
+
+class ModelStepView(StepView, PromptView[MessageView]):
+    """A model call, with its prompt."""
+
+
+def stored_prompt_view(
+    store: Store, run_id: str, step: Step, detail: ModelDetail, whole: bool
+) -> PromptView[MessageView]:
     """Of many messages that were left out, the older ones are only counted, unless `whole` is set."""
     sent = set(from_ranges(detail.sent))
     left_out = [position for position in from_ranges(detail.offered) if position not in sent]
@@ -53,13 +134,19 @@ def stored_prompt_view(store: Store, run_id: str, step: Step, detail: ModelDetai
     if split:
         count, tokens, *steps = store.steps.totals(run_id, detail.conversation, to_ranges(left_out[:split]))
         place = next((i for i, item in enumerate(view["seen"]) if item["part"] == "dropped"), 0)
-        view["seen"].insert(place, _dropped(detail, count, tokens, steps) | {"items": [], "unlisted": True})
+        counted: MessageGroup[MessageView] = _dropped(detail, count, tokens, steps, [])
+        counted["unlisted"] = True
+        view["seen"].insert(place, counted)
     return view
 
 
 def prompt_view(
-    step: Step, detail: ModelDetail, entries: list[Entry], tools: tuple[ToolSchema, ...], item: Item
-) -> View:
+    step: Step,
+    detail: ModelDetail,
+    entries: list[Entry],
+    tools: tuple[ToolSchema, ...],
+    item: MessageBuilder[M],
+) -> PromptView[M]:
     seen = contents.seen(detail, entries)
     size = detail.tool_tokens + sum(entry.tokens for entry, sent in seen if sent)
     billed = step.usage.input_tokens if step.usage else size
@@ -76,10 +163,13 @@ def prompt_view(
 
 
 def _seen(
-    seen: list[tuple[Entry, bool]], detail: ModelDetail, tools: tuple[ToolSchema, ...], item: Item
-) -> list[object]:
+    seen: list[tuple[Entry, bool]],
+    detail: ModelDetail,
+    tools: tuple[ToolSchema, ...],
+    item: MessageBuilder[M],
+) -> list[M | PromptText | MessageGroup[M]]:
     """Messages in order. Worked examples fold into one group, and so does each stretch that was left out."""
-    items: list[object] = []
+    items: list[M | PromptText | MessageGroup[M]] = []
     retrieved = set(from_ranges(detail.retrieved))
     for group, pairs in groupby(seen, lambda pair: "dropped" if not pair[1] else pair[0].part == "example"):
         entries = [entry for entry, _ in pairs]
@@ -89,29 +179,34 @@ def _seen(
             continue
         count, tokens = len(entries), sum(entry.tokens for entry in entries)
         if group == "dropped":
-            head = _dropped(detail, count, tokens, (entry.step for entry in entries))
+            items.append(_dropped(detail, count, tokens, (entry.step for entry in entries), messages))
         else:
             text = f"Worked examples, {formatting.plural(count, 'message')}"
-            head = {"part": "example", "label": "example", "text": text, "tokens": tokens}
-        items.append(head | {"items": messages})
+            items.append(
+                MessageGroup(part="example", label="example", text=text, tokens=tokens, items=messages)
+            )
     if tools:
-        items.insert(
-            1,
-            {"part": "system", "label": "tools", "tokens": detail.tool_tokens}
-            | folded_text(tools_text(detail.wire, tools), 160, "tools"),
-        )
+        definitions: PromptText = {
+            "part": "system",
+            "label": "tools",
+            "tokens": detail.tool_tokens,
+            **folded_text(tools_text(detail.wire, tools), 160, "tools"),
+        }
+        items.insert(1, definitions)
     return items
 
 
-def _dropped(detail: ModelDetail, count: int, tokens: int, numbers: Iterable[int | None]) -> View:
+def _dropped(
+    detail: ModelDetail, count: int, tokens: int, numbers: Iterable[int | None], items: list[M]
+) -> MessageGroup[M]:
     steps = sorted(set(filter(None, numbers)))
     span = f"Step {steps[0]}" if len(steps) == 1 else f"Steps {steps[0]} to {steps[-1]}" if steps else ""
     inferred = " (inferred)" * (detail.agent is not None)
     text = f"{span or formatting.plural(count, 'message')}, not sent in full{inferred}"
-    return {"part": "dropped", "label": "dropped", "text": text, "tokens": tokens}
+    return {"part": "dropped", "label": "dropped", "text": text, "tokens": tokens, "items": items}
 
 
-def message_item(entry: Entry, wire: Wire | None, retrieved: bool) -> View:
+def message_item(entry: Entry, wire: Wire | None, retrieved: bool) -> MessageView:
     message = entry.message
     name = entry.part if entry.part in ("task", "summary", "memory") else message.tool or message.role
     how = "retrieved" if retrieved else _STAND_INS.get(entry.stand_in or "")
@@ -120,35 +215,28 @@ def message_item(entry: Entry, wire: Wire | None, retrieved: bool) -> View:
         "label": f"{name}, {how}" if how else name,
         "tokens": entry.tokens,
         "step": entry.step,
-    } | folded_text(message_text(wire, message), 200 if entry.part == "system" else CLIP, str(entry.position))
+        **folded_text(
+            message_text(wire, message), 200 if entry.part == "system" else CLIP, str(entry.position)
+        ),
+    }
 
 
 def tools_of(store: Store, detail: ModelDetail) -> tuple[ToolSchema, ...]:
     return store.steps.toolset(detail.toolset) if detail.toolset else ()
 
 
-def folded_text(text: str, length: int, source: str) -> View:
+def folded_text(text: str, length: int, source: str) -> FoldedText:
     return {"text": text[:length], "source": source, "next": length if len(text) > length else None}
 
 
-OWN_CHARACTERS = 4000
-PIECE_CHARACTERS = 50_000
-_KINDS = {
-    "model": "model call",
-    "tool": "tool call",
-    "span": "branch",
-    "lookup": "look-up",
-    "other": "other span",
-}
-
-
-def detail_view(store: Store, run_id: str, number: int, whole: bool = False) -> View:
+def detail_view(store: Store, run_id: str, number: int, whole: bool = False) -> StepView | ModelStepView:
     step = _step(store, run_id, number)
     view = own_view(step, step.status == "running" and number in _awaiting_person(store, run_id))
     if store.originals.has(run_id, step.id):
         view["original"] = True
     if isinstance(detail := step.detail, ModelDetail) and detail.sent:
-        view |= stored_prompt_view(store, run_id, step, detail, whole)
+        with_prompt: ModelStepView = {**view, **stored_prompt_view(store, run_id, step, detail, whole)}
+        return with_prompt
     return view
 
 
@@ -157,10 +245,10 @@ def _awaiting_person(store: Store, run_id: str) -> set[int]:
     return waiting_steps(run, store.steps.all(run.id, formatting.CLIP)) if run.question else set()
 
 
-def own_view(step: Step, waiting: bool = False) -> View:
+def own_view(step: Step, waiting: bool = False) -> StepView:
     """All but its prompt. `waiting` says that the step waits for a person."""
     texts = own_texts(step)
-    view: View = {
+    view: StepView = {
         "number": step.number,
         "kind": step.kind,
         "title": f"Step {step.number} · {_KINDS.get(step.kind, step.kind)}",
@@ -168,11 +256,11 @@ def own_view(step: Step, waiting: bool = False) -> View:
         "waiting": "" if texts or step.status != "running" else _waiting(step),
         "flags": [flag.message for flag in step.flags],
         "blocks": [
-            {"title": title} | folded_text(text, OWN_CHARACTERS, title) for title, text in texts.items()
+            {"title": title, **folded_text(text, OWN_CHARACTERS, title)} for title, text in texts.items()
         ],
     }
     if isinstance(step.detail, LookupDetail):
-        view["hits"] = [asdict(hit) for hit in step.detail.hits]
+        view["hits"] = step.detail.hits
     return view
 
 
@@ -183,7 +271,7 @@ def _waiting(step: Step) -> str:
     return "Waiting for the reply…" if sent else "Not sent yet."
 
 
-def text_piece(store: Store, run_id: str, number: int, source: str, offset: int) -> View:
+def text_piece(store: Store, run_id: str, number: int, source: str, offset: int) -> TextPiece:
     """More of a text. `source` is a block's title, a message's position, "tools", "raw" or "original"."""
     step = _step(store, run_id, number)
     text = own_texts(step).get(source)

@@ -2,26 +2,53 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import NotRequired, TypedDict
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from playground.analysis.diff.text import Span
-from playground.ui.views import View
 
 AROUND, MARKED = 70, 400
 """Characters shown at either end of a plain stretch, and of a marked one."""
 MAX_SHOWN, MAX_HELD = 3000, 20_000
 """What is folded comes along, to be unfolded in place, until the text has sent the larger number."""
+MAX_CHARACTERS = 50_000
+"""The rest of a longer answer follows as plain text."""
+_PRODUCT = re.compile(r"(?<=[\d)])\*+(?=[\d(])")
 
 
-def pieces(text: str, spans: list[Span]) -> list[View]:
+class Piece(TypedDict):
+    """A stretch of text, which the page highlights if it is `marked`."""
+
+    text: str
+    marked: NotRequired[bool]
+
+
+class Fold(TypedDict):
+    """Stands for `folded` characters. They are `inside`, unless too many have been sent already."""
+
+    folded: int
+    inside: list[Piece] | None
+
+
+class MarkdownPiece(TypedDict, total=False):
+    """One of: the start of an element, some text, or the end of an element."""
+
+    open: str
+    start: int
+    """The first number of an ordered list."""
+    text: str
+    close: bool
+
+
+def pieces(text: str, spans: list[Span]) -> list[Piece]:
     return [{"text": text[start:end], "marked": marked} for start, end, marked in _stretches(text, spans)]
 
 
-def folded(text: str, spans: list[Span]) -> list[View]:
-    found: list[View] = []
+def folded(text: str, spans: list[Span]) -> list[Piece | Fold]:
+    found: list[Piece | Fold] = []
     shown, held = 0, 0
     for start, end, marked in _stretches(text, spans):
         if shown > MAX_SHOWN:
@@ -33,7 +60,7 @@ def folded(text: str, spans: list[Span]) -> list[View]:
             found.append({"text": text[start:end], "marked": marked})
         else:
             fits = held + hidden <= MAX_HELD
-            inside = [{"text": text[start + keep : end - keep], "marked": marked}] if fits else None
+            inside = [Piece(text=text[start + keep : end - keep], marked=marked)] if fits else None
             held += hidden * fits
             found += [
                 {"text": text[start : start + keep], "marked": marked},
@@ -55,12 +82,7 @@ def _stretches(text: str, spans: list[Span]) -> Iterator[tuple[int, int, bool]]:
         place = end
 
 
-MAX_CHARACTERS = 50_000
-"""The rest of a longer answer follows as plain text."""
-_PRODUCT = re.compile(r"(?<=[\d)])\*+(?=[\d(])")
-
-
-def formatted(text: str) -> list[View]:
+def formatted(text: str) -> list[MarkdownPiece]:
     """Tags, links, images and entities stay as they were written."""
     parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
     parser.disable(["link", "image", "autolink", "reference", "entity"])
@@ -68,7 +90,7 @@ def formatted(text: str) -> list[View]:
     head, rest = text[:MAX_CHARACTERS], text[MAX_CHARACTERS:]
     # Alone on its line, "1987." is a year and "- 4" a number: neither starts a list.
     tokens = parser.parse(head) if "\n" in head.strip() else parser.parseInline(head)
-    return [*_pieces(tokens), *[{"text": rest}] * bool(rest)]
+    return [*_pieces(tokens), *[MarkdownPiece(text=rest)] * bool(rest)]
 
 
 def _product(state: StateInline, silent: bool) -> bool:
@@ -81,22 +103,23 @@ def _product(state: StateInline, silent: bool) -> bool:
     return True
 
 
-def _pieces(tokens: Iterable[Token]) -> Iterator[View]:
+def _pieces(tokens: Iterable[Token]) -> Iterator[MarkdownPiece]:
     for token in tokens:
         if token.type == "inline":
             yield from _pieces(token.children or ())
         elif token.hidden:
             continue
+        elif token.nesting < 0:
+            yield {"close": True}
+        elif "start" in token.attrs:
+            yield {"open": token.tag, "start": int(token.attrs["start"])}
         elif token.nesting:
-            start = {"start": token.attrs["start"]} if "start" in token.attrs else {}
-            yield {"open": token.tag} | start if token.nesting > 0 else {"close": True}
+            yield {"open": token.tag}
         elif token.type in ("softbreak", "hardbreak"):
             yield {"text": "\n"}
         elif token.tag:
-            yield from (
-                {"open": "pre" if token.block and token.content else token.tag},
-                {"text": token.content},
-            )
+            yield {"open": "pre" if token.block and token.content else token.tag}
+            yield {"text": token.content}
             yield {"close": True}
         elif token.content:
             yield {"text": token.content}
