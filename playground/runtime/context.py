@@ -1,4 +1,4 @@
-"""A strategy's only way out. Limits, saving and replay all happen beneath these calls."""
+"""The interface through which a strategy, a memory or a tool reaches models, tools and the trace."""
 
 import asyncio
 import itertools
@@ -42,7 +42,15 @@ R = TypeVar("R")
 
 
 class Context:
-    """Numbers its own operations, so await them one after another; `map` is the way to do several at once."""
+    """Gives a strategy its model, its tools and the trace. Limits, Stop, saving and replay act on every call.
+
+    A context numbers its own operations, so await them one after another, and use `map` for several at once.
+    So that a run can be replayed, use no clock and no unseeded randomness.
+
+    Any call that is awaited can end the run, for example at a limit or on a provider's fault. It then raises
+    `RunEnded`, which `except Exception` does not catch. `AgentFailure` means that only this agent has failed,
+    and a strategy may catch it and try another way. Both are in `playground.errors`.
+    """
 
     def __init__(
         self,
@@ -57,9 +65,9 @@ class Context:
         self._path = path
         self._parent = parent
         self._within = within
-        """The step of the tool that this context was given to."""
+        """The step of the tool that was given this context, if a tool was."""
         self.caller: Conversation | None = None
-        """For a tool: the conversation that called it."""
+        """In a tool's context, the conversation that called the tool."""
         self._thread: Conversation | None = None
         self._answered: str | None = None
         self._last_ask: str | None = None
@@ -68,38 +76,46 @@ class Context:
 
     @property
     def tools(self) -> Mapping[str, Tool]:
+        """The tools that this agent may call, by name."""
         return self._agent.tools
 
     @property
     def small_model(self) -> bool:
-        """Whether the model is one that needs worked examples."""
+        """Whether the model is small enough to need worked examples."""
         return self._info.small
 
     @property
     def model_sees(self) -> bool:
+        """Whether the model may be sent an image."""
         return self._info.sees
 
     @property
     def state(self) -> Mapping[str, str]:
-        """What tools have stored in this run, as of now."""
+        """What tools have stored in this run, such as its files, as a snapshot that never changes."""
         return self._agent.state.snapshot
 
     @property
     def scope(self) -> object:
-        """The same object for all work that shares that state: a run, or an isolated span in it."""
+        """An object that identifies the state. It is the same throughout a run, or an isolated span in it."""
         return self._agent.state
 
     @property
     def trail(self) -> list[tuple[ToolCall, str]]:
-        """The tool calls behind that state, with their results."""
+        """The tool calls that led to the state, each with the text of its result."""
         return self._agent.state.trail
 
     def begin_task(
         self, recalled: str, earlier: Sequence[tuple[str, str]], key: Callable[[str], bool | None] | None
     ) -> None:
-        """For the runner. After an answer, the next conversation asked for is the first one, continued.
+        """Prepare for the run's next task. The runner calls this; a strategy does not.
 
-        Every other conversation is told the `earlier` questions and answers.
+        After an answer, the next conversation that is asked for is the first one, continued. Every other
+        conversation is told the earlier questions and answers.
+
+        Args:
+            recalled: What long-term memory holds on the task.
+            earlier: The questions so far, each with its answer.
+            key: Says whether an answer is the expected one, if the strategy may ask.
         """
         told = "\n\n".join(f"Earlier question: {task}\nIts answer: {answer}" for task, answer in earlier)
         picture = ("+" * len(earlier),)
@@ -110,7 +126,18 @@ class Context:
     def conversation(
         self, system: str, task: str, *, examples: Iterable[Message] = (), offer_tools: bool = False
     ) -> Conversation:
-        """Start a history. `offer_tools` sends the tools' schemas, for the model's own function calling."""
+        """Start a conversation. No model is called.
+
+        Args:
+            system: The system prompt.
+            task: The first message of the user.
+            examples: Worked examples, which go between the two.
+            offer_tools: Whether to send the tools' schemas, for the model's own function calling.
+
+        Returns:
+            The history to pass to `ask` and `call`. Its `tell(text)` adds a message of the user. In a
+                follow-up, the first call returns the run's first conversation, with the new task added.
+        """
         recalled = Message("user", self._agent.recalled) if self._agent.recalled else None
         answered, self._answered = self._answered, None
         if (chat := self._thread) and answered is not None:
@@ -134,14 +161,19 @@ class Context:
         return chat
 
     def transcript(self, said: Iterable[tuple[Message, Part]], tools: tuple[ToolSchema, ...]) -> Conversation:
-        """A history that was had elsewhere, to be sent as it is."""
+        """Return a conversation that is sent just as it is given, such as a prompt of an imported run.
+
+        Args:
+            said: Each message, with the part of the prompt that it is.
+            tools: The schemas to send with it.
+        """
         chat = self._new_conversation(tools)
         for message, part in said:
             chat.add(message, fixed=part)
         return chat
 
     def branch(self, chat: Conversation) -> Conversation:
-        """A copy of a history, with what its memory has made of it, to carry on another way."""
+        """Return a copy of a conversation and of its memory's state, which can go on in another way."""
         return self._new_conversation(chat.tools).carry_on_from(chat)
 
     async def ask(
@@ -155,9 +187,23 @@ class Context:
         trim: Callable[[str], str] | None = None,
         memory: Memory["Context"] | None = None,
     ) -> Reply:
-        """Send the model what memory keeps of the conversation, and add its reply to the history.
+        """Send the model what memory keeps of a conversation, and add the reply to the conversation.
 
-        `trim` chooses how much of the reply's text enters the history; the step keeps all of it.
+        Args:
+            chat: The conversation.
+            name: The step's name in the trace.
+            shape: A JSON schema or a regular expression that the reply must fit.
+            stop: Texts at which the model stops writing.
+            max_tokens: The most tokens of the reply. The run's own limit holds if it is lower.
+            trim: Returns the part of the reply's text that enters the history. The step keeps all of it.
+            memory: A memory to use for this call, in place of the agent's.
+
+        Returns:
+            The reply, with its `text`, its tool `calls`, its `usage`, and whether it was `cut_off`.
+
+        Raises:
+            RunEnded: The run reached a limit, the prompt cannot fit the budget, or the model failed.
+            AgentFailure: The model failed inside a `spare` span.
         """
         course, path = self._journal.course, self._next_path()
         agent = course.agent_at(self._agent, path, self._journal.models)
@@ -187,13 +233,31 @@ class Context:
         return Reply(step.output, step.usage, step.detail.cut_off, step.detail.cause)
 
     def flag(self, chat: Conversation, kind: str, message: str) -> None:
-        """Mark the conversation's last reply in the trace, as unreadable for instance."""
+        """Mark the last reply of a conversation in the trace. There must have been a reply.
+
+        Args:
+            chat: The conversation.
+            kind: A short name for what happened, such as "unreadable".
+            message: A sentence for people to read.
+        """
         assert chat.last_reply, "there is no reply to flag yet"
         chat.last_reply = flagged(chat.last_reply, kind, message)
         self._journal.save(chat.last_reply)
 
     async def call(self, chat: Conversation, calls: Sequence[ToolCall]) -> list[str]:
-        """Run tool calls at once and add their results to the history. A failure is a result too."""
+        """Run tool calls at once, and add their results to a conversation.
+
+        Args:
+            chat: The conversation.
+            calls: Those of a reply, or ones that the strategy has made up.
+
+        Returns:
+            The text of each result, in the order of the calls. For a tool that fails or is unknown, it is a
+                text that starts with "Error:".
+
+        Raises:
+            AgentFailure: The same call has had the same result three times in this conversation.
+        """
         steps = await self.map(lambda ctx, call: ctx._call(chat, call), calls)
         results = [step.output for step in steps if step.output]
         for step, result in zip(steps, results, strict=True):
@@ -202,10 +266,18 @@ class Context:
         return [result.content for result in results]
 
     async def map(self, work: Callable[["Context", T], Awaitable[R]], items: Iterable[T]) -> list[R]:
-        """Work on every item at once, each in a branch, and return the results in order.
+        """Work on every item at once, each in a branch of its own.
 
-        A branch that raises does not cancel the others: what they had done by then would depend on the
-        clock, and could not be replayed.
+        Args:
+            work: An async function of a context and an item. It must use that context, and not this one.
+            items: The items.
+
+        Returns:
+            What `work` returned for each item, in order.
+
+        Raises:
+            BaseException: What a branch raised, once all have ended. The others are not cancelled, because
+                what they had done by then would depend on the clock, and could not be replayed.
         """
         path = self._next_path()
         pending = [work(self._child(f"{path}/[{i}]"), item) for i, item in enumerate(items)]
@@ -235,9 +307,25 @@ class Context:
     ) -> R:
         """Nest work under one row of the trace, if need be with another model, tools or memory.
 
-        `node` is the plan node or the card that takes its status and result from this span. With `state`,
-        tools work on that snapshot and leave the run's alone. In a `spare` span, a fault of the model is
-        an AgentFailure.
+        A model or a memory that is given by name, or a tool that the agent lacks, must be listed in the
+        `uses` of the strategy's options.
+
+        Args:
+            name: The row's name.
+            work: An async function of a context. It must use that context, and not this one.
+            node: A card, or the id of a plan's node, which takes its status and result from this span.
+            model: Another model, or its name.
+            tools: Other tools, or their names.
+            memory: Another memory, or its name.
+            state: A snapshot for tools to work on, so that they leave the run's own state alone.
+            temperature: Another temperature.
+            spare: Whether a fault of the model raises `AgentFailure`, and so need not end the run.
+
+        Returns:
+            What `work` returned. If that is text, the row shows it.
+
+        Raises:
+            AgentFailure: A name is not part of this run. What `work` raises passes through as well.
         """
         path, agent = self._next_path(), self._agent.equipped(tools, memory)
         if model:
@@ -257,7 +345,18 @@ class Context:
         return result
 
     async def solve(self, strategy: str, task: str) -> str:
-        """Hand the task to another strategy, with its default options and a picture of its own."""
+        """Hand a task to another strategy, which gets its default options and a picture of its own.
+
+        Args:
+            strategy: Its name, which must be listed in the `uses` of this strategy's options.
+            task: The task.
+
+        Returns:
+            Its answer.
+
+        Raises:
+            AgentFailure: It is not listed, or it reached no answer.
+        """
         solve, path = named(self._agent.kit.strategies, strategy, "strategy"), self._next_path()
         return await solve(
             self._child(path, replace(self._agent, picture=(*self._agent.picture, path))), task
@@ -266,9 +365,13 @@ class Context:
     def note(
         self, plan: Plan | str, *marks: Mark, frame: str = "", adopt: Mapping[str, str] | None = None
     ) -> None:
-        """Put a plan in the trace, or a decision in words with its marks. The plan pane draws either.
+        """Put a plan or a decision in the trace. The plan pane draws either.
 
-        `adopt` makes a snapshot, such as an isolated span's, the state of this context.
+        Args:
+            plan: A `Plan`, or a decision in words. The other arguments apply only to a decision.
+            marks: The cards, edges, scores and posts to draw.
+            frame: A name under which people can turn back to the picture as it is now.
+            adopt: A snapshot, such as an isolated span's, that becomes the state of this context.
         """
         if isinstance(plan, Plan):
             step = Step(self._next_path(), self._parent, "plan", plan, digest(encode(plan)))
@@ -280,11 +383,20 @@ class Context:
             pass
 
     def offer(self, answer: str, state: Mapping[str, str] | None = None) -> None:
-        """Name the best answer so far, and any isolated state behind it, for a run that is cut short."""
+        """Name the best answer so far, which the run keeps if it is cut short.
+
+        Args:
+            answer: The answer.
+            state: The isolated state behind it, if any, whose files are kept with it.
+        """
         self._journal.offers[len(self._agent.picture)] = (answer, state)
 
     async def check(self, answer: str) -> bool | None:
-        """Whether the answer is the expected one. None if that is unclear, or `answer_key` is off."""
+        """Ask whether an answer is the expected one. A verdict marks the run as having had the key.
+
+        Returns:
+            True or False. It is None if the scorer cannot tell, or if the option `answer_key` is off.
+        """
         words = {True: "Right.", False: "Wrong.", None: "The key cannot tell."}
 
         async def ask() -> str:
@@ -298,7 +410,20 @@ class Context:
         return verdict
 
     async def reward(self, name: str, task: str, work: str, answer: str) -> float:
-        """What a reward model makes of a try. It is recorded, so replay does not need the model."""
+        """Have a reward model rate an attempt. The rating is recorded, so replay does not need the model.
+
+        Args:
+            name: The reward model, which must be listed in the `uses` of the strategy's options.
+            task: The task.
+            work: The steps of the attempt, as text.
+            answer: Its answer.
+
+        Returns:
+            The rating, to four decimal places. Higher is better.
+
+        Raises:
+            AgentFailure: The reward model is not listed.
+        """
 
         async def ask() -> str:
             rate = named(self._agent.kit.rewards, name, "reward model")
@@ -307,16 +432,25 @@ class Context:
         return float(await self._consult(f"Asks {name}", digest(name, task, work, answer), ask))
 
     def had_key(self) -> None:
-        """Mark the run as having learnt right or wrong from an expected answer."""
+        """Mark the run as one that learnt from an expected answer whether it was right."""
         self._journal.store.runs.update(self._journal.run_id, had_key=True)
 
     def shuffled(self, items: Iterable[T]) -> list[T]:
-        """In an order drawn from the run's seed."""
+        """Return the items in an order that is drawn from the run's seed, and so is the same in a replay."""
         path, seed = self._next_path(), self._agent.sampling.seed
         return [item for _, item in sorted(enumerate(items), key=lambda pair: digest(seed, path, pair[0]))]
 
     async def look_up(self, name: str, query: str, rank: Callable[[], Sequence[Hit]]) -> tuple[Hit, ...]:
-        """Record a ranking that replay could not make again. `rank` runs in a thread."""
+        """Make and record a ranking that a replay could not make again, such as one by embeddings.
+
+        Args:
+            name: The step's name in the trace.
+            query: What is looked for.
+            rank: Returns the hits. It runs in a thread, and a replay does not call it.
+
+        Returns:
+            The hits.
+        """
 
         async def execute(live: Live) -> None:
             hits = tuple(await in_thread(rank))
@@ -330,7 +464,12 @@ class Context:
         return step.detail.hits
 
     def change(self, key: str, value: str | None) -> None:
-        """For a tool: change the run's state, and record that with the tool's step. None deletes."""
+        """Change the run's state, and record that with the tool's step. Only a tool's context can do this.
+
+        Args:
+            key: The name of the value.
+            value: The new value, or None to delete it.
+        """
         assert self._within and isinstance(self._within.step.detail, ToolDetail)
         self._within.change_detail(changes=self._within.step.detail.changes | {key: value})
         self._agent.state.apply({key: value})
@@ -361,7 +500,7 @@ class Context:
         return step
 
     async def _consult(self, name: str, request_hash: str, source: Callable[[], Awaitable[str]]) -> str:
-        """Ask something that a replay will not have, and keep its answer in a note."""
+        """Ask a source that a replay will not have, and keep its answer in a note."""
 
         async def execute(live: Live) -> None:
             live.change(output=Message("tool", await source()))

@@ -19,7 +19,23 @@ S = TypeVar("S", bound=Callable[..., Awaitable[str]])
 
 
 def run(spec: RunSpec, *, key: str | None = None, allow_irreversible: bool = False) -> dict[str, Any]:
-    """Run a spec to its end, store it, and return what `agent-playground show --json` prints."""
+    """Run a spec to its end and store the run, where the page shows it.
+
+    Ctrl-C stops the run, keeps what it has done, and raises `KeyboardInterrupt`.
+
+    Args:
+        spec: The task and the settings.
+        key: The API key for the spec's model. It is never stored. Without one, the provider's environment
+            variable is used.
+        allow_irreversible: Whether tools that cannot be undone may run. If not, their calls are refused.
+
+    Returns:
+        What `agent-playground show --json` prints, such as `id`, `status`, `answer`, `correct`, `error` and
+            `steps`. A run that fails or reaches a limit is returned too, and raises nothing.
+
+    Raises:
+        ValueError: The spec cannot be run, for example because it names an unknown tool. No run is stored.
+    """
     playground = _playground(data_folder(), allow_irreversible)
     run_id = playground.start(spec, key)
     try:
@@ -39,7 +55,20 @@ def add_tool(
     irreversible: bool = False,
     untrusted: bool = False,
 ) -> F:
-    """Make a typed function a tool, under its own name, with limits on its time and output."""
+    """Register a function as a tool under its own name, in place of any tool of that name.
+
+    Args:
+        function: A typed function, plain or async. Its signature gives the schema, and the model reads its
+            docstring. What it returns is sent as text or JSON, and what it raises as an error. A parameter
+            named `ctx` receives the `Context`.
+        seconds: The time limit of one call. A plain function that overruns is abandoned, not killed.
+        characters: The length at which a result is cut.
+        irreversible: Whether each call needs approval.
+        untrusted: Whether a stranger may have written the result, which is then marked as data.
+
+    Returns:
+        The function, unchanged, so that `@add_tool` works as a decorator.
+    """
     TOOLS.add(
         Tool(function, seconds=seconds, characters=characters, irreversible=irreversible, untrusted=untrusted)
     )
@@ -47,7 +76,19 @@ def add_tool(
 
 
 def add_strategy(function: S) -> S:
-    """Make `async (ctx, task, options) -> str` a strategy, under its own name with - for _."""
+    """Register a function as a strategy under its own name, with - in place of _.
+
+    Args:
+        function: An `async (ctx, task, options) -> str` that returns the answer. `options` is annotated with
+            a pydantic model, and may be left out. The first line of the docstring describes the strategy on
+            the page.
+
+    Returns:
+        The function, unchanged, so that `@add_strategy` works as a decorator.
+
+    Raises:
+        ValueError: The function is not async.
+    """
     method = Method(function, function.__name__.replace("_", " ").capitalize())
     if not inspect.iscoroutinefunction(method.function):
         raise UsageError(f"The strategy {method.name} must be an async function.")

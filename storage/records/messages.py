@@ -70,11 +70,14 @@ StandIn = Literal["summary", "cut", "mask", "note", "edit"]
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A request to run a tool. A reply holds these in `calls`, and `Context.call` runs them."""
+
     name: str
+    """The tool's name."""
     arguments: str
-    """JSON as the model wrote it, so possibly not valid."""
+    """A JSON object as text. It is as the model wrote it, and so may not be valid."""
     id: str = ""
-    """Empty for a call made in plain text, as in ReAct."""
+    """The provider's id for the call. It is empty for a call made in plain text, as in ReAct."""
 
     def __post_init__(self) -> None:
         for name in ("name", "arguments", "id"):

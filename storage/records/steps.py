@@ -114,17 +114,24 @@ class NoteDetail:
 
 @dataclass(frozen=True)
 class Node:
+    """One subtask of a `Plan`. Pass its id to `Context.span` as `node`, and it shows that span's status."""
+
     id: str
+    """Its name, which is unique in the plan."""
     label: str
+    """What is to be done."""
     needs: tuple[str, ...] = ()
+    """The ids of the nodes that must be done first."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A graph of work. Each one noted in a run is a revision of the one before."""
+    """A graph of subtasks. Pass it to `Context.note`. Each plan noted in a run revises the one before."""
 
     nodes: tuple[Node, ...]
+    """The subtasks."""
     reason: str = ""
+    """Why the plan was revised. It is empty for the first one."""
     kind: Literal["plan"] = "plan"
 
 
