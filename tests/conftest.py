@@ -1,4 +1,6 @@
+import gc
 import os
+import sqlite3
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -10,13 +12,44 @@ from playground.cli import main
 from playground.runtime.spec import RunSpec
 from playground.service import registry
 from playground.service.playground import Playground
-from storage import secrets
+from storage import Store, database, secrets
 from tests.support import Script
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector from walking the imported libraries again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    return Store(tmp_path_factory.mktemp("empty") / "runs.db").db.path
+
+
+@pytest.fixture(autouse=True)
+def copied_schema(empty_database, monkeypatch):
+    """A new database is copied from an empty one, which is much faster than running every migration."""
+    migrate = database.migrate
+
+    def copy_or_migrate(connection):
+        if connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+            migrate(connection)
+        else:
+            with closing(sqlite3.connect(empty_database)) as empty:
+                empty.backup(connection)
+
+    monkeypatch.setattr(database, "migrate", copy_or_migrate)
 
 
 @pytest.fixture(autouse=True)

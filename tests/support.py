@@ -1,7 +1,9 @@
 """Scripted models, and other helpers that tests share."""
 
 import inspect
+import io
 import json
+import multiprocessing
 import os
 import re
 import subprocess
@@ -12,11 +14,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from playground.analysis.graph import main_sheet, sheets
+from playground.cli import main
 from playground.models.scripted import ScriptedModel
 from storage.records import Message, ToolCall
 
 ROOT = Path(__file__).resolve().parents[1]
 APP = [sys.executable, str(ROOT / "app.py")]
+PROCESSES = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
+"""Starts processes that have imported tests/preload.py already, except on Windows, which cannot fork."""
+PROCESSES.set_forkserver_preload(["tests.preload"])
 AWKWARD = (
     "<plan>x</plan> <script>window.ran = 1</script> <img src=/loaded onerror='window.ran = 1'> ${7*6} {{x}} "
     "C:\\users $5 and $6 &amp; **b** 🎉 שלום\nsecond line"
@@ -165,18 +171,59 @@ def script_file(folder, *rules):
     return f"script:{path}"
 
 
+class _PipeWriter(io.TextIOBase):
+    def __init__(self, pipe):
+        self.pipe = pipe
+
+    def write(self, text):
+        self.pipe.send(text)
+        return len(text)
+
+
+def _serve(flags, env, pipe):
+    os.environ.clear()
+    os.environ.update(env)
+    sys.argv = ["agent-playground", "serve", "--port", "0", *flags]
+    sys.stdout = _PipeWriter(pipe)
+    main()
+
+
+def _address_in(line):
+    return re.search(r"http://\S+", line)[0].rstrip("/")
+
+
 @contextmanager
-def serving(home, *flags, command=APP, cwd=None, **env):
-    """The real server in its own process, on a free port. Yields the process, with its address as `url`."""
+def serving(home, *flags, **env):
+    """The real server in its own process, on a free port. Yields the process, with its address as `url`.
+
+    The process is forked, which saves the seconds that importing Gradio takes.
+    """
+    ours, theirs = PROCESSES.Pipe(duplex=False)
+    env = os.environ | {"PLAYGROUND_HOME": str(home)} | env
+    process = PROCESSES.Process(target=_serve, args=(flags, env, theirs))
+    process.start()
+    theirs.close()
+    try:
+        process.url = _address_in(ours.recv())
+        yield process
+    finally:
+        process.kill()
+        process.join()
+        ours.close()
+
+
+@contextmanager
+def serving_command(command, home, cwd=None, **env):
+    """Like `serving`, but runs a command, for tests of how the server starts and of what it prints."""
     process = subprocess.Popen(
-        [*command, "serve", "--port", "0", *flags],
+        [*command, "serve", "--port", "0"],
         env=os.environ | {"PLAYGROUND_HOME": str(home)} | env,
         stdout=subprocess.PIPE,
         text=True,
         cwd=cwd,
     )
     try:
-        process.url = re.search(r"http://\S+", process.stdout.readline())[0].rstrip("/")
+        process.url = _address_in(process.stdout.readline())
         yield process
     finally:
         process.kill()

@@ -9,7 +9,7 @@ import sys
 import httpx
 import pytest
 
-from tests.support import ROOT, script_file, serving
+from tests.support import ROOT, script_file, serving_command
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
@@ -41,7 +41,7 @@ def test_the_installed_command_runs_a_task_and_serves_the_page(source, tmp_path,
     )
     assert "Arden" in json.loads(done.stdout)["steps"][1]["output"]
     with (
-        serving(home, command=command, cwd=tmp_path, **env) as server,
+        serving_command(command, home, cwd=tmp_path, **env) as server,
         httpx.Client(base_url=server.url, timeout=120, trust_env=False) as client,
     ):
         assert "Agent Playground" in client.get("/").text

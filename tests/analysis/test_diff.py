@@ -2,7 +2,6 @@ import asyncio
 import json
 import random
 import re
-import subprocess
 from dataclasses import replace
 
 import pytest
@@ -16,7 +15,7 @@ from playground.analysis.diff.steps import aligned, differences
 from playground.ui.views.compare import compare_view, plots_view, step_view
 from storage import StoreError
 from storage.records import Message, ToolCall, changed
-from tests.support import APP, AWKWARD, calls, in_turn, is_planner, is_worker, plan, results, task_of
+from tests.support import AWKWARD, calls, in_turn, is_planner, is_worker, plan, results, task_of
 
 
 @pytest.fixture(autouse=True)
@@ -268,17 +267,14 @@ def test_plans_mark_what_differs_with_signs_and_escape_their_text(run):
     assert [trace["name"] for trace in dots[-2:]] == ["≠ differs", "+ not in all"]
 
 
-def test_diff_names_the_first_difference(run):
-    def diff(*arguments):
-        return subprocess.run([*APP, "diff", *arguments], capture_output=True, text=True, encoding="utf-8")
-
+def test_diff_names_the_first_difference(run, cli):
     a, b = (run(reading("a", name), tools=["page"], seed=len(name)).run.id for name in ("b", "x\x1b[2J"))
-    document = json.loads(diff(a, b, "--json").stdout)
+    document = json.loads(cli("diff", a, b, "--json")[1])
     assert document["first_difference"] == {"a": 3, "b": 3}
     assert document["settings"] == {"seed": {"a": 1, "b": 5}}
     assert document["rows"][3] == {"a": 4, "b": 4, "state": "differs", "in": ["call", "result"]}
-    text = diff(a, b).stdout
+    text = cli("diff", a, b)[1]
     assert "2 identical steps" in text and "page[[-b-]{+x\\x1b[2J+}]" in text and "\x1b" not in text
-    assert json.loads(diff(a, a, "--json").stdout)["first_difference"] is None
-    missing = diff(a, "nowhere")
-    assert missing.returncode == 2 and "nowhere" in missing.stderr
+    assert json.loads(cli("diff", a, a, "--json")[1])["first_difference"] is None
+    status, _, error = cli("diff", a, "nowhere")
+    assert status == 2 and "nowhere" in error

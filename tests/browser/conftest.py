@@ -16,7 +16,7 @@ def browser():
     with sync_playwright() as playwright:
         if not (path := chromium.find(playwright)):
             (pytest.fail if os.environ.get("CI") else pytest.skip)(chromium.MISSING)
-        flags = ["--disable-background-networking", "--disable-component-update"]
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
         with closing(playwright.chromium.launch(executable_path=path, args=flags)) as browser:
             yield browser
 

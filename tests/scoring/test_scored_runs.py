@@ -1,6 +1,5 @@
 import asyncio
 import json
-import subprocess
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -11,7 +10,7 @@ from playground.diagnosis import blame, findings
 from playground.errors import ModelFault, UsageError
 from playground.runtime.spec import RunSpec
 from playground.service.edits import Edit
-from tests.support import APP, Script, in_turn, script_file, steps_of, text_of, until
+from tests.support import Script, in_turn, script_file, steps_of, text_of, until
 
 TESTS = {"scorer": "tests", "rule": "assert secret(1) == 2"}
 JUDGE = {"scorer": "judge"}
@@ -129,11 +128,11 @@ def test_search_takes_the_tasks_own_documents(run, replay):
     assert formatting.caveats(trace.run) == formatting.caveats(replay(trace).run) == ["F1 0.67"]
 
 
-def test_the_command_takes_a_scorer_and_another_model_as_judge(tmp_path):
+def test_the_command_takes_a_scorer_and_another_model_as_judge(cli, tmp_path):
     (tmp_path / "judge").mkdir()
     judge = script_file(tmp_path / "judge", ("", "Verdict: right"))
     model = script_file(tmp_path, ("", "Final Answer: x = 3"))
     for scorer, expected in ((f"judge:{judge}", "three"), ("tests", "assert x == 3")):
         flags = ["--model", model, "--scorer", scorer, "--expect", expected, "--json"]
-        done = subprocess.run([*APP, "run", "Set x.", *flags], capture_output=True, check=True)
-        assert json.loads(done.stdout)["correct"] is True
+        status, out, _ = cli("run", "Set x.", *flags)
+        assert status == 0 and json.loads(out)["correct"] is True

@@ -11,7 +11,7 @@ from storage import Store
 from storage.runs import Query
 from storage.secrets import HIDDEN
 from tests.loopback import Loopback, chunk, error, plain, says, stream
-from tests.support import serving, until
+from tests.support import APP, serving_command, until
 
 KEY = "sk-planted-7Qx2Lm9Zr4Vb8Nc1Hd6Kf3Ws"
 REPLIES = {
@@ -118,7 +118,7 @@ def test_a_key_typed_on_the_page_is_in_no_log_answer_export_or_file(provider, ho
     answers = {}
     (temporary := tmp_path / "temporary").mkdir()
     with (
-        serving(home, TMPDIR=str(temporary)) as server,
+        serving_command(APP, home, TMPDIR=str(temporary)) as server,
         httpx2.Client(base_url=server.url, timeout=120, trust_env=False) as client,
     ):
 

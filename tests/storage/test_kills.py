@@ -1,7 +1,6 @@
 """Fifty kills at random moments, on one database."""
 
 import json
-import multiprocessing
 import os
 import random
 import sys
@@ -17,10 +16,8 @@ from playground.service.playground import Playground
 from playground.traces.otlp.receiver import Receiver
 from storage.runs import Query
 from tests.storage.support import is_sound
-from tests.support import script_file
+from tests.support import PROCESSES, script_file
 from tests.traces.support import forgetful_run, request_of
-
-PRELOADED = ["playground.experiments.runner", "playground.experiments.results", __name__]
 
 
 def work(kind, home, model, turn, pipe):
@@ -47,12 +44,11 @@ def test_nothing_acknowledged_is_lost_and_whatever_was_cut_short_resumes(playgro
     model = script_file(
         tmp_path, ("Observation", "Final Answer: 2", 0.02), ("", "Action: calculator[1+1]", 0.02)
     )
-    context, rng, told = multiprocessing.get_context("forkserver"), random.Random(0), {}
-    context.set_forkserver_preload(PRELOADED)
+    rng, told = random.Random(0), {}
     for turn in range(50):
-        ours, theirs = context.Pipe(duplex=False)
+        ours, theirs = PROCESSES.Pipe(duplex=False)
         kind = ("run", "experiment", "spans")[turn % 3]
-        process = context.Process(target=work, args=(kind, home, model, turn, theirs))
+        process = PROCESSES.Process(target=work, args=(kind, home, model, turn, theirs))
         process.start()
         theirs.close()
         ours.recv()

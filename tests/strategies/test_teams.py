@@ -1,7 +1,6 @@
 """Teams and the coordinator: how they work, and their roles as data."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -11,7 +10,6 @@ from playground.errors import UsageError
 from playground.service import teams
 from playground.strategies.common.roles import presets
 from tests.support import (
-    APP,
     Script,
     cast,
     last_of,
@@ -240,12 +238,11 @@ def test_a_renamed_team_is_one_team_and_saved_settings_follow_it(playground):
     ]
 
 
-def test_the_command_line_takes_a_teams_file_and_a_file_for_the_workspace(tmp_path):
+def test_the_command_line_takes_a_teams_file_and_a_file_for_the_workspace(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "solo.json").write_text(json.dumps({"roles": [role("Poet", tools=[], document="poem.txt")]}))
     (tmp_path / "theme.txt").write_text("Tides")
     flags = ["--strategy", "team", "--team", "solo.json", "--file", "theme.txt", "--json"]
     model = script_file(tmp_path, ("", "A line."))
-    done = subprocess.run(
-        [*APP, "run", "Rhyme.", "--model", model, *flags], cwd=tmp_path, capture_output=True, check=True
-    )
-    assert json.loads(done.stdout)["files"] == {"poem.txt": "A line.", "theme.txt": "Tides"}
+    status, out, _ = cli("run", "Rhyme.", "--model", model, *flags)
+    assert status == 0 and json.loads(out)["files"] == {"poem.txt": "A line.", "theme.txt": "Tides"}
