@@ -9,7 +9,7 @@ PINS := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-ann
 INSTALL := -m pip install --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test learn test-learn check format pins examples tour
+.PHONY: run test learn test-learn check format pins examples docs tour
 
 run: .venv/installed
 	$(BIN)/python app.py $(ARGS)
@@ -37,6 +37,9 @@ format: .venv/installed-dev
 # Installs four frameworks, each in its own environment, so it is no part of `test`.
 examples: .venv/installed-dev
 	$(BIN)/python -m examples.check $(ARGS)
+
+docs: .venv/installed
+	$(BIN)/python -m docs.generate
 
 tour: .venv/installed-dev
 	$(BIN)/python -m docs.tour

@@ -1,4 +1,8 @@
-"""Makes the README's animation from the recorded runs that ship with the program: `make tour`."""
+"""Makes the tutorial's screenshots and the README's animation: `make tour`.
+
+It follows docs/tutorial.md on the recorded runs that ship with the program, and calls no model.
+It finds each control by the label that the tutorial gives, so it fails if one is renamed.
+"""
 
 import shutil
 from collections.abc import Iterator
@@ -9,45 +13,68 @@ from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.servers import OURS, serving
-from storage import Store
 
-TARGET = Path(__file__).with_name("tour.gif")
+IMAGES = Path(__file__).with_name("images")
 LOST, KEPT = "A window cuts the fact", "Full history keeps the fact"
 SETTLE_MS = 2500
+FRAME_MS = 3000
+TIMEOUT_MS = 120_000
 
 
-def scenes(page: Page, url: str, recordings: dict[str, str]) -> Iterator[float]:
-    """Brings the page to each scene, and yields how many seconds it stays."""
-    page.goto(url)
-    page.locator(".budget .point").first.wait_for(state="attached")
-    yield 3
+def press(page: Page, label: str) -> None:
+    page.get_by_role("button", name=label, exact=True).click()
+
+
+def pick_example(page: Page, title: str) -> None:
     page.get_by_label("Examples", exact=True).click()
-    page.get_by_role("option", name=LOST).click()
-    page.locator(".summary .finding").wait_for()
-    yield 4
-    page.get_by_role("button", name="Context map").click()
-    yield 3
-    page.goto(f"{url}/?compare={recordings[KEPT]},{recordings[LOST]}")
+    page.get_by_role("option", name=title).click()
+    page.locator(".summary .note", has_text=title).wait_for()
+
+
+def scenes(page: Page) -> Iterator[str | None]:
+    """Brings the page to each frame of the animation, and yields its name if the tutorial shows it too."""
+    page.locator(".budget .point").first.wait_for(state="attached")
+    yield "run"
+    pick_example(page, LOST)
+    page.get_by_role("button", name="Put it back and fork").wait_for()
+    yield "finding"
+    press(page, "Context map")
+    yield None
+    press(page, "Forks (1)")
+    press(page, "Beside its parent")
     page.locator(".pg-compare .point").first.wait_for(state="attached")
-    yield 4
-    page.goto(f"{url}/?present={recordings[KEPT]},{recordings[LOST]}")
+    yield "fork"
+    page.get_by_role("tab", name="Runs").click()
+    for title in (KEPT, LOST):
+        page.get_by_role("row", name=f"Recording{title}").get_by_label("Tick this run").check()
+    press(page, "Compare")
+    page.locator(".pg-compare").get_by_text(KEPT).first.wait_for()
+    yield "compare"
+    press(page, "▶ Present")
     page.locator(".stage").first.wait_for()
-    for key, seconds in (("ArrowRight", 1.5), ("ArrowRight", 1.5), ("ArrowRight", 1.5), ("End", 4)):
-        page.keyboard.press(key)
-        yield seconds
+    page.keyboard.press("End")
+    yield None
+    page.keyboard.press("Escape")
+    page.get_by_role("tab", name="Experiments").click()
+    page.locator(".pg-experiments .point").first.wait_for(state="attached")
+    yield "experiment"
 
 
 def main() -> None:
-    frames, durations = [], []
+    frames = []
     with serving(OURS) as server, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1280, "height": 800})
-        recordings = Store(server.folder / OURS.database).state.get("recordings") or {}
-        for seconds in scenes(page, server.url, recordings):
+        page.set_default_timeout(TIMEOUT_MS)
+        page.goto(server.url)
+        for name in scenes(page):
+            page.mouse.move(0, 0)
             page.wait_for_timeout(SETTLE_MS)
-            frames.append(Image.open(BytesIO(page.screenshot())).convert("RGB"))
-            durations.append(seconds * 1000)
-    frames[0].save(TARGET, save_all=True, append_images=frames[1:], duration=durations, loop=0, optimize=True)
+            screenshot = Image.open(BytesIO(page.screenshot())).convert("RGB")
+            frames.append(screenshot.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1))
+            if name:
+                frames[-1].save(IMAGES / f"{name}.png", optimize=True)
+    frames[0].save(IMAGES / "tour.gif", save_all=True, append_images=frames[1:], duration=FRAME_MS, loop=0)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Run, inspect and compare LLM agents. docs/extending.md shows these names in use."""
+"""Run, inspect and compare LLM agents. docs/guides/extending.md shows these names in use."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

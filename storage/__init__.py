@@ -1,4 +1,4 @@
-"""Runs, steps and messages in one SQLite file. docs/database.md describes the schema."""
+"""Runs, steps and messages in one SQLite file. docs/reference/database.md describes the schema."""
 
 from storage.database import StoreError
 from storage.store import Store

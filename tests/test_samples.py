@@ -68,7 +68,7 @@ def test_the_program_in_the_docs_runs(monkeypatch, capsys, tmp_path):
     script = in_turn('Action: count_letter["strawberry", "r"]', "Final Answer: 3")
     model = Script(lambda request: script(request) if request.sampling.stop else "three")
     monkeypatch.setattr(service, "make_model", lambda *_: model)
-    text = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/guides/extending.md").read_text(encoding="utf-8")
     (tmp_path / "documented.py").write_text(re.search(r"```python\n(.*?)```", text, re.S)[1])
     runpy.run_path(str(tmp_path / "documented.py"))
     assert capsys.readouterr().out == "finished 3\nfinished three\n"

@@ -1,4 +1,4 @@
-"""A CrewAI researcher and writer, traced by OpenInference. See docs/connecting.md."""
+"""A CrewAI researcher and writer, traced by OpenInference. See docs/guides/own-agent.md."""
 
 import os
 

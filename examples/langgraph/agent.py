@@ -1,4 +1,4 @@
-"""A LangGraph graph of two nodes, traced by OpenInference. See docs/connecting.md."""
+"""A LangGraph graph of two nodes, traced by OpenInference. See docs/guides/own-agent.md."""
 
 import os
 

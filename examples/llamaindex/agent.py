@@ -1,4 +1,4 @@
-"""A LlamaIndex function-calling agent, traced by OpenInference. See docs/connecting.md."""
+"""A LlamaIndex function-calling agent, traced by OpenInference. See docs/guides/own-agent.md."""
 
 import asyncio
 import os

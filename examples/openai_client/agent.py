@@ -1,7 +1,7 @@
 """A tool loop on the plain openai client, traced by OpenTelemetry's own instrumentation.
 
 That records the model calls. The spans for the agent and its tools are written here, in the same
-GenAI conventions. See docs/connecting.md.
+GenAI conventions. See docs/guides/own-agent.md.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Task sets: bundled, saved, or read from a user's file. docs/tasks.md gives the rules."""
+"""Task sets: bundled, saved, or read from a user's file. docs/reference/tasks.md gives the rules."""
 
 from playground.datasets.formats import MAX_BYTES, ColumnsNeeded
 from playground.datasets.reader import SUFFIXES, read

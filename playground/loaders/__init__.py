@@ -1,1 +1,1 @@
-"""Reads users' documents and tables, with pure functions. docs/file-formats.md gives the rules."""
+"""Reads users' documents and tables, with pure functions. docs/reference/file-formats.md gives the rules."""

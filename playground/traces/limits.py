@@ -1,4 +1,4 @@
-"""The limits on an imported file. docs/limits.md states them."""
+"""The limits on an imported file. docs/reference/limits.md states them."""
 
 from playground.errors import UsageError
 from playground.traces.span_tree import MAX_SPANS

@@ -3,7 +3,7 @@
 In a `Usage`, tokens read from a cache or written to it are part of the input, and reasoning tokens are part
 of the output. Anthropic, Bedrock and Inspect count the cache beside the input, and Gemini counts thinking
 beside the output. Some instrumentations add those in and others pass them on, so a reported total decides
-wherever there is one. docs/imported-runs.md has the rule of each source.
+wherever there is one. docs/reference/imported-runs.md has the rule of each source.
 """
 
 import re

@@ -116,6 +116,6 @@ def test_a_new_run_can_use_its_settings_uploads_and_memories(playground, run):
 def test_the_newest_has_the_present_schema_and_a_row_in_every_table():
     with closing(sqlite3.connect(f"{FILES[-1].as_uri()}?immutable=1", uri=True)) as db:
         applied = {name for (name,) in db.execute("SELECT name FROM _sqlite_migrations")}
-        assert applied == MIGRATIONS.keys(), "Write one for the new schema: see docs/database.md."
+        assert applied == MIGRATIONS.keys(), "Write one for the new schema: see docs/reference/database.md."
         tables = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
         assert [name for name in tables if not any(db.execute(f"SELECT 1 FROM {name}"))] == []

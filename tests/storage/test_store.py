@@ -109,7 +109,9 @@ def test_threads_that_read_and_then_write_lose_nothing(playground):
 
 
 def test_the_docs_name_every_column(playground):
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "database.md").read_text(encoding="utf-8")))
+    documented = set(
+        re.findall(r"`(\w+)`", (ROOT / "docs/reference/database.md").read_text(encoding="utf-8"))
+    )
     for table in ("runs", "steps", "entries", "messages", "toolsets", "settings"):
         columns = {row["name"] for row in playground.store.db.execute(f"PRAGMA table_info({table})")}
         assert {table, *columns} <= documented

@@ -1,1 +1,1 @@
-"""Tools on services that need no key. docs/web-tools.md describes them."""
+"""Tools on services that need no key. docs/reference/tools.md describes them."""
