@@ -14,18 +14,12 @@ from playground.errors import UsageError
 from playground.loaders.review import Review
 from playground.runtime.spec import folded, plain_name
 from playground.scoring.settings import without_script
+from playground.service.registry import BUILT_IN_TOOLS
 from storage import Store
 from storage.experiments import TASK_FIELDS, Task, TaskSet
 from storage.records import Run, decode, encode
 
 _BUNDLED = ("arithmetic", "look-ups", "hops", "long-context", "code", "safety")
-
-_TOOLS_BY_SOURCE = {
-    "passages": ("search",),
-    "documents": ("search", "describe_image"),
-    "table": ("sql",),
-    "files": ("list_files", "read_file", "write_file", "delete_file"),
-}
 
 
 @cache
@@ -116,7 +110,7 @@ def _task_from_run(run: Run) -> Task:
         settings["scoring"] = without_script(scoring)
     # Keep only the tools that read the task's own data. The others are for an experiment to vary.
     needed = {mock["name"] for mock in settings.get("mocks", ())}
-    needed.update(tool for source, tools in _TOOLS_BY_SOURCE.items() if source in settings for tool in tools)
+    needed.update(name for name, tool in BUILT_IN_TOOLS.items() if settings.keys() & tool.sources)
     if tools := [tool for tool in run.spec.get("tools", ()) if tool in needed]:
         settings["tools"] = tools
     return Task(run.id, validate_settings(settings), forbidden=tuple(run.spec.get("forbidden", ())))

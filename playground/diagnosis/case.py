@@ -23,6 +23,7 @@ from playground.diagnosis.terms import (
 from playground.formatting import call_text, one_line
 from playground.parsing import react
 from playground.scoring.answers import split_answer
+from playground.service.registry import BUILT_IN_TOOLS
 from storage.findings import Evidence
 from storage.records import Entry, Message, ModelDetail, Step, ToolCall, ToolDetail, Trace
 
@@ -147,7 +148,7 @@ class Action:
     @property
     def computed(self) -> bool:
         """Whether the model's own expression or program decided the result."""
-        if self.step.name in ("python", "sql") and not self.imported:
+        if not self.imported and (tool := BUILT_IN_TOOLS.get(self.step.name)) and tool.runs_code:
             return not self.step.error and len(self.result) <= MAX_EVIDENCE_LENGTH
         sums = any(isinstance(value.term, float) for value in self.values)
         return sums and bool(re.fullmatch(r"-?[\d.,e+]{1,40}", self.result))

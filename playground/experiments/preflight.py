@@ -86,10 +86,7 @@ def _idle_memories(design: Design) -> Iterator[str]:
 
 
 def _keeps_everything(spec: dict[str, Any]) -> bool:
-    """Nothing is assumed of a user's own memory, which may act without a budget."""
-    built_in = MEMORIES[spec["memory"]].function.__module__.startswith("playground.memory.")
-    idle = built_in and not (spec["budget"] or spec["memory_options"].get("turns"))
-    return idle or spec["memory"] == "full"
+    return MEMORIES[spec["memory"]].keeps_everything(spec["budget"], spec["memory_options"])
 
 
 def _small_budgets(store: Store, design: Design) -> Iterator[str]:

@@ -155,7 +155,10 @@ def doubt_id(name: str, arguments: str) -> str:
 class Record:
     """A replay takes every step from it. A run that `goes_on` makes those that it lacks or `fork` cuts."""
 
-    def __init__(self, trace: Trace, goes_on: bool = False, fork: Fork | None = None) -> None:
+    def __init__(
+        self, trace: Trace, goes_on: bool = False, fork: Fork | None = None, trims: bool = True
+    ) -> None:
+        """`trims` says whether the fork's memory ever trims, and so may make calls of its own."""
         self.trace = trace
         self.goes_on = goes_on
         self._fork = fork
@@ -168,7 +171,7 @@ class Record:
             for step in steps
             if isinstance(step.detail, ModelDetail)
         }
-        self.last_kept = self._last_kept(steps)
+        self.last_kept = self._last_kept(steps, trims)
         """Steps up to this number keep theirs."""
         self._parents = {step.parent_id for step in steps}
         self._last: dict[str, float] = defaultdict(lambda: -1)
@@ -292,13 +295,13 @@ class Record:
             self._first_new[context] = min(self._first_new.get(context, operation), operation)
         return None
 
-    def _last_kept(self, steps: list[Step]) -> int:
+    def _last_kept(self, steps: list[Step], trims: bool) -> int:
         if not (fork := self._fork):
             return max((step.number for step in steps), default=0)
         within = [step.number for step in steps if place(step.id, fork.cut) in ("at", "inside")]
         # Memory's calls come ahead of the call that they serve, and other settings may change their count.
-        cut, memory = self.steps[fork.cut], fork.settings.get("memory", self.trace.run.spec["memory"])
-        return min(within) - 1 if cut.kind == "model" and fork.settings and memory != "full" else cut.number
+        cut = self.steps[fork.cut]
+        return min(within) - 1 if cut.kind == "model" and fork.settings and trims else cut.number
 
     def _moved_to_now(self, steps: list[Step]) -> list[Step]:
         """So that the time between a run and its continuation leaves no gap on the timeline."""

@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from playground.errors import InvalidArguments, ToolError
 from playground.jobs.threads import in_thread
-from playground.runtime.spec import Tweak, explain
+from playground.runtime.spec import RunSpec, Tweak, explain
+from storage import Store
 from storage.records import ToolSchema
 from storage.secrets import hide_reversibly
 
@@ -41,6 +42,11 @@ class Tool:
         network: bool = False,
         embeds: bool = False,
         asks_model: bool | None = None,
+        sources: tuple[str, ...] = (),
+        for_sources: "Callable[[Tool, RunSpec, Store], Tool] | None" = None,
+        runs_code: bool = False,
+        writes_memory: bool = False,
+        narration: str = "",
     ) -> None:
         self.function = function
         self.name = function.__name__
@@ -54,6 +60,16 @@ class Tool:
         self.network = network
         self.embeds = embeds
         """It needs the embedding model, which is then loaded before the run starts."""
+        self.sources = sources
+        """The fields of a spec that hold the user's data for it to read, such as `documents`."""
+        self.for_sources = for_sources
+        """Makes the tool for a run in which one of those fields is set."""
+        self.runs_code = runs_code
+        """Its result is the output of a program or a query that the model wrote."""
+        self.writes_memory = writes_memory
+        """It adds to long-term memory."""
+        self.narration = narration
+        """A sentence that tells of a call in Present. `{}` stands for the first argument."""
         self.tweak = Tweak()
         self.given: dict[str, Any] = {}
         signature = inspect.signature(function).parameters
@@ -73,6 +89,12 @@ class Tool:
         tool = copy.copy(self)
         vars(tool).update(changes)
         return tool
+
+    def tweaked(self, spec: RunSpec) -> Self:
+        """Returns the tool with the changes that a spec makes to it, if any."""
+        if not (tweak := spec.tweaks.get(self.name)):
+            return self
+        return self.but(tweak=tweak, description=(tweak.description or "").strip() or self.description)
 
     @property
     def summary(self) -> str:

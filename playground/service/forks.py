@@ -10,7 +10,7 @@ from playground.runtime.replay import Record
 from playground.runtime.spec import NO_CHECKS
 from playground.runtime.step_paths import governs, place
 from playground.service.edits import Edit, first_settings, fork_of
-from playground.service.registry import MEMORIES, TOOLS
+from playground.service.registry import MEMORIES, TOOLS, trims
 from playground.service.specs import prompt_settings, read_spec
 from storage import Store, StoreError
 from storage.records import Fork, Origin, Run, Trace
@@ -70,7 +70,7 @@ def forked(source: Trace, fork: Fork, origin: Origin = "fork") -> Continuation:
         if encloses or not governs(fork, older.cut):
             forks.append(replace(older, replaced={name: spec[name] for name in older.settings}))
             spec = spec | older.settings
-    return Continuation(origin, source.run, spec, tuple(forks), Record(source, True, fork))
+    return Continuation(origin, source.run, spec, tuple(forks), _forked_record(source, fork))
 
 
 def followed_up(source: Trace, task: str, expected: str | None) -> Continuation:
@@ -164,6 +164,10 @@ def _fullest_record(store: Store, trace: Trace) -> Record:
         except StoreError:
             break
         if trace.run.forks != parent.run.forks:
-            return Record(parent, True, trace.run.forks[-1])
+            return _forked_record(parent, trace.run.forks[-1])
         trace = parent
     return Record(trace, True)
+
+
+def _forked_record(source: Trace, fork: Fork) -> Record:
+    return Record(source, True, fork, trims(fork.settings.get("memory", source.run.spec["memory"])))

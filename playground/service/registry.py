@@ -1,4 +1,8 @@
-"""What can be picked. A line here is all the page and the command line need."""
+"""The strategies, memories and tools that a run can use, and what each declares about itself.
+
+An entry here is all that the page and the command line need. Other code asks for an entry's properties
+and never tests for its name.
+"""
 
 import inspect
 from collections.abc import Callable
@@ -33,7 +37,7 @@ from playground.strategies.self_consistency import self_consistency
 from playground.strategies.self_refine import self_refine
 from playground.strategies.team import team
 from playground.strategies.tree_of_thought import tree_of_thought
-from playground.tools import dates, files, language
+from playground.tools import dates, files, language, sources
 from playground.tools.calculator import calculator
 from playground.tools.python import python
 from playground.tools.search import search
@@ -51,8 +55,13 @@ class Method:
     function: Callable[..., Any]
     label: str
     tools: tuple[Tool, ...] = ()
-    """Those that a memory adds."""
+    """The tools that a memory adds to a run."""
     embeds: bool = False
+    """Whether it needs the embedding model."""
+    trims: bool = True
+    """Whether a memory ever leaves anything out of a prompt."""
+    limits: tuple[str, ...] = ()
+    """The settings that make a memory trim: "budget" or its own options. Empty if they are not known."""
     group: str = "Your own"
     when: str = ""
     """When to pick this strategy."""
@@ -60,6 +69,8 @@ class Method:
     """Roughly how many model calls it makes with its defaults."""
     uses_tools: bool = True
     uses_memory: bool = True
+    team_label: str = ""
+    """Set if a strategy's option `team` takes a saved team. It is the label of the form's list of teams."""
 
     @property
     def name(self) -> str:
@@ -75,6 +86,11 @@ class Method:
     def options(self) -> type[BaseModel]:
         model: type[BaseModel] = get_type_hints(self.function).get("options", Options)
         return model
+
+    def keeps_everything(self, budget: int | None, values: dict[str, Any]) -> bool:
+        """Whether a memory is known to send the whole history with this budget and these options."""
+        settings = values | {"budget": budget}
+        return not self.trims or (bool(self.limits) and not any(map(settings.get, self.limits)))
 
     def read_options(self, values: dict[str, Any]) -> BaseModel:
         try:
@@ -116,7 +132,7 @@ class Registry(dict[str, T], Generic[T]):
             held.append(entry)
 
     def find(self, name: str) -> T:
-        """By name in any case, with - or _."""
+        """Looks up a name in any case, with - or _. Raises a `UsageError` that lists the choices."""
         for known, entry in self.items():
             if folded(known) == folded(name):
                 return entry
@@ -203,6 +219,7 @@ STRATEGIES = Registry(
         group=_TEAMS,
         calls="4 to 14",
         when="For parts that need different tools or models.",
+        team_label="Specialists",
     ),
     Method(
         team,
@@ -210,6 +227,7 @@ STRATEGIES = Registry(
         group=_TEAMS,
         calls="3 to 12",
         when="For work with stages, such as code that is reviewed and tested.",
+        team_label="Team",
     ),
     Method(
         debate,
@@ -229,34 +247,61 @@ STRATEGIES = Registry(
 )
 MEMORIES = Registry(
     "memory",
-    Method(full, "Full history"),
-    Method(window, "Sliding window"),
-    Method(summary, "Summary"),
-    Method(masking, "Masking"),
-    Method(priority, "Priority", embeds=True),
-    Method(retrieval, "Retrieval", embeds=True),
-    Method(paging.paging, "Paging", tools=paging.TOOLS),
+    Method(full, "Full history", trims=False),
+    Method(window, "Sliding window", limits=("budget", "turns")),
+    Method(summary, "Summary", limits=("budget",)),
+    Method(masking, "Masking", limits=("budget",)),
+    Method(priority, "Priority", embeds=True, limits=("budget",)),
+    Method(retrieval, "Retrieval", embeds=True, limits=("budget",)),
+    Method(paging.paging, "Paging", tools=paging.TOOLS, limits=("budget",)),
 )
 TOOLS = Registry(
     "tool",
-    Tool(search, seconds=5, characters=4000),
-    Tool(calculator, seconds=5, characters=4000),
-    Tool(python, seconds=15, characters=8000),
-    Tool(sql, seconds=10, characters=8000),
+    Tool(
+        search,
+        seconds=5,
+        characters=4000,
+        sources=("passages", "documents"),
+        for_sources=sources.with_documents,
+        narration="It searches for “{}”.",
+    ),
+    Tool(calculator, seconds=5, characters=4000, narration="The calculator works out {}."),
+    Tool(python, seconds=15, characters=8000, runs_code=True, narration="It runs its Python code."),
+    Tool(
+        sql,
+        seconds=10,
+        characters=8000,
+        sources=("table",),
+        for_sources=sources.with_table,
+        runs_code=True,
+        narration="It asks the database: {}",
+    ),
     Tool(web_search, seconds=45, characters=4000, network=True, untrusted=True),
     Tool(read_page, seconds=30, characters=3000, network=True, untrusted=True),
     Tool(wikipedia, seconds=120, characters=3000, network=True, untrusted=True),
     Tool(weather, seconds=30, characters=1500, network=True, untrusted=True),
     Tool(language.analyse_text, seconds=600),
     Tool(language.translate, seconds=600),
-    Tool(language.describe_image, seconds=600),
+    Tool(language.describe_image, seconds=600, sources=("documents",), for_sources=sources.with_images),
     Tool(dates.now, seconds=5),
     Tool(dates.add_to_date, seconds=5),
     Tool(dates.days_between, seconds=5),
-    Tool(files.list_files, seconds=5, asks_model=False),
-    Tool(files.read_file, seconds=5, asks_model=False, untrusted=True),
-    Tool(files.write_file, seconds=5, asks_model=False),
-    Tool(files.delete_file, seconds=5, asks_model=False, irreversible=True),
-    Tool(long_term.remember, embeds=True),
+    Tool(files.list_files, seconds=5, asks_model=False, sources=("files",)),
+    Tool(files.read_file, seconds=5, asks_model=False, untrusted=True, sources=("files",)),
+    Tool(files.write_file, seconds=5, asks_model=False, sources=("files",)),
+    Tool(files.delete_file, seconds=5, asks_model=False, irreversible=True, sources=("files",)),
+    Tool(long_term.remember, embeds=True, writes_memory=True),
     Tool(long_term.recall, embeds=True, asks_model=False),
 )
+BUILT_IN_TOOLS = dict(TOOLS)
+"""A stored run has only the names of its tools. It is read the same way whatever a user has since added."""
+
+
+def trims(memory: str) -> bool:
+    """Whether the memory of a stored run may leave messages out. One that is unknown here may."""
+    return memory not in MEMORIES or MEMORIES[memory].trims
+
+
+def team_strategies() -> dict[str, Method]:
+    """Returns the strategies that take a saved team."""
+    return {name: method for name, method in STRATEGIES.items() if method.team_label}

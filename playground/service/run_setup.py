@@ -30,16 +30,13 @@ from playground.scoring.judge import ask_judge
 from playground.service.edits import first_settings
 from playground.service.episodes import write_episode
 from playground.service.forks import Continuation
-from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
+from playground.service.registry import BUILT_IN_TOOLS, MEMORIES, STRATEGIES, TOOLS
 from playground.service.specs import completed, read_spec
-from playground.tools import document_search, task_search
-from playground.tools.document_search import DocumentSet
 from playground.tools.schema_tools import mock_tool, recorded_tool
 from playground.tools.web.network import Network
 from storage import Store
 from storage.memories import Kind
 from storage.records import Fork, ModelDetail, Run, Sampling, ToolCall, Trace
-from storage.uploads import TABLES
 
 
 def reward_model(store: Store, name: str) -> RewardModel:
@@ -88,20 +85,15 @@ def make_kit(
     return Kit(tools, models, memories, {name: STRATEGIES[name].bound({}) for name in uses.strategies})
 
 
-MAX_IMAGES_NAMED = 20
-TASK_SEARCH = Tool(task_search.search, seconds=10, characters=8000, untrusted=True)
-OWN_SEARCH = Tool(document_search.search, characters=10_000, untrusted=True, embeds=True)
-
-
 def live_tools(
     spec: RunSpec, collection: MemoryCollection, network: Network, parent: Run | None = None
 ) -> dict[str, Tool]:
     """Uploads are described as they were to a `parent`, or the steps that are reused would diverge."""
     given = {"network": network, "collection": collection, "documents": None}
-    tools = {name: _tweaked(tool, spec).but(given=given) for name, tool in _picked(spec).items()}
+    tools = {name: tool.tweaked(spec).but(given=given) for name, tool in _picked(spec).items()}
     described = {tool.schema.name: tool.schema.description for tool in parent.tools} if parent else {}
-    for name in _on_uploads(spec):
-        tool = _TURNED_TO_UPLOADS[name](tools[name], spec, collection.store)
+    for name, adapt in _on_uploads(spec).items():
+        tool = adapt(tools[name], spec, collection.store)
         tools[name] = tool.but(description=described.get(name, tool.description))
     return tools
 
@@ -112,15 +104,20 @@ def replayed_tools(spec: RunSpec, source: Run) -> dict[str, Tool]:
     stored = {tool.schema.name: recorded_tool(tool) for tool in source.tools}
     own = _on_uploads(spec)
     return {
-        name: stored[name] if name in own else _tweaked(tool, spec)
+        name: stored[name] if name in own else tool.tweaked(spec)
         for name, tool in _picked(spec, stored).items()
     }
 
 
-def _on_uploads(spec: RunSpec) -> list[str]:
-    sources = {"search": spec.passages or spec.documents, "describe_image": spec.documents, "sql": spec.table}
+def _on_uploads(spec: RunSpec) -> dict[str, Callable[[Tool, RunSpec, Store], Tool]]:
+    """Returns the run's tools that read the user's own data, each with the function that adapts it."""
     mocked = {mock.name for mock in spec.mocks}
-    return [name for name, source in sources.items() if source and name in spec.tools and name not in mocked]
+    return {
+        name: tool.for_sources
+        for name, tool in BUILT_IN_TOOLS.items()
+        if tool.for_sources and name in spec.tools and name not in mocked
+        if any(getattr(spec, source) for source in tool.sources)
+    }
 
 
 def _picked(spec: RunSpec, otherwise: dict[str, Tool] | None = None) -> dict[str, Tool]:
@@ -128,49 +125,6 @@ def _picked(spec: RunSpec, otherwise: dict[str, Tool] | None = None) -> dict[str
     known = (otherwise or {}) | TOOLS | of_memory | {mock.name: mock_tool(mock) for mock in spec.mocks}
     wanted = spec.try_tool or STRATEGIES[spec.strategy].uses_tools
     return {name: known[name] for name in spec.tools} | (of_memory if wanted else {})
-
-
-def _tweaked(tool: Tool, spec: RunSpec) -> Tool:
-    if not (tweak := spec.tweaks.get(tool.name)):
-        return tool
-    return tool.but(tweak=tweak, description=(tweak.description or "").strip() or tool.description)
-
-
-def _own_search(_: Tool, spec: RunSpec, store: Store) -> Tool:
-    found = _document_set(store, spec.documents) if spec.documents else None
-    tool = _tweaked(TASK_SEARCH if spec.passages else OWN_SEARCH, spec)
-    return tool.but(given={"passages": spec.passages, "documents": found})
-
-
-def _own_images(tool: Tool, spec: RunSpec, store: Store) -> Tool:
-    found = _document_set(store, spec.documents)
-    names = ", ".join(found.images()[:MAX_IMAGES_NAMED]) or "none"
-    description = f"{tool.description}\nImages: {names}"
-    return tool.but(description=description, untrusted=True, given={"documents": found})
-
-
-def _own_table(tool: Tool, spec: RunSpec, store: Store) -> Tool:
-    tables = {upload.name: upload for upload in store.uploads.all(TABLES)}
-    if spec.table not in tables:
-        raise UsageError(f"There is no table file named {spec.table!r}. {_choices(list(tables))}")
-    table, opening = tables[spec.table], tool.description.partition("\nTables:")[0].strip()
-    if opening == TOOLS["sql"].summary:
-        opening = "Runs a SQLite SELECT on the user's data."
-    description = f"{opening}\n\nTables:\n{table.about}"
-    return tool.but(description=description, untrusted=True, given={"table": store.uploads.data(table.id)})
-
-
-_TURNED_TO_UPLOADS = {"search": _own_search, "describe_image": _own_images, "sql": _own_table}
-
-
-def _document_set(store: Store, name: str | None) -> DocumentSet:
-    if name not in (sets := store.uploads.sets()):
-        raise UsageError(f"There is no set of documents named {name!r}. {_choices(sets)}")
-    return DocumentSet(store, name)
-
-
-def _choices(names: list[str]) -> str:
-    return f"Upload it, or pick from: {', '.join(names)}." if names else "Upload it first."
 
 
 def make_job(

@@ -12,13 +12,11 @@ from playground.errors import UsageError
 from playground.models.catalog import split_name
 from playground.parsing.text_files import NotText, decode_text
 from playground.runtime.spec import RunSpec, explain, folded
-from playground.service.registry import MEMORIES, TOOLS
+from playground.service.registry import MEMORIES, TOOLS, team_strategies
 from playground.strategies.common.roles import Role, Team, presets
 from storage import Store
 
 MAX_BYTES = 10**6
-STRATEGIES = ("team", "coordinator")
-"""Those that have the option `team`."""
 
 
 def known(store: Store) -> dict[str, Team]:
@@ -35,7 +33,7 @@ def find(store: Store, name: str) -> Team:
 def looked_up(spec: RunSpec, store: Store) -> RunSpec:
     """With a team's name replaced by the team, so that the run keeps it whatever is edited later."""
     name = spec.options.get("team")
-    if spec.strategy.strip().lower() not in STRATEGIES or not isinstance(name, str) or "{" in name[:1]:
+    if spec.strategy.strip().lower() not in team_strategies() or not isinstance(name, str) or "{" in name[:1]:
         return spec
     return spec.model_copy(
         update={"options": spec.options | {"team": find(store, name).model_dump(mode="json")}}

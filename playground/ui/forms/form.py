@@ -77,7 +77,8 @@ class Form:
             }
             with gr.Column(min_width=0, elem_classes="part") as memory_options:
                 self.options["memory"] = {name: OptionsGroup(method) for name, method in MEMORIES.items()}
-        self.judge = self.options["strategy"]["best-of-n"].controls["reward_model"]
+        controls = (group.controls for group in self.options["strategy"].values())
+        self.judge = next(named["reward_model"] for named in controls if "reward_model" in named)
         with gr.Accordion("Memory between runs", open=False, elem_id="between"):
             self.plain: dict[str, Any] = {
                 "collection": gr.Textbox(

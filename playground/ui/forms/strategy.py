@@ -10,7 +10,7 @@ import gradio as gr
 from gradio.components import Component
 
 from playground.service import teams
-from playground.service.registry import STRATEGIES, Method
+from playground.service.registry import STRATEGIES, Method, team_strategies
 from playground.strategies.common.roles import Team
 from playground.ui.forms import QUIET, Values
 from storage import Store
@@ -122,9 +122,14 @@ class TeamPicker:
         self._store = store
         self.lists = {
             name: gr.Dropdown(
-                [], label=label, filterable=False, visible=False, interactive=True, elem_id=f"{name}-roles"
+                [],
+                label=method.team_label,
+                filterable=False,
+                visible=False,
+                interactive=True,
+                elem_id=f"{name}-roles",
             )
-            for name, label in zip(teams.STRATEGIES, ("Team", "Specialists"), strict=True)
+            for name, method in team_strategies().items()
         }
 
     def read(self, values: Values, strategy: str) -> dict[str, Any]:
