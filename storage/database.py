@@ -18,11 +18,43 @@ from filelock import FileLock
 from storage import files, search, secrets
 from storage.migrations import MIGRATIONS, migrate
 
-MIN_BYTES, MAX_BYTES = 1 << 18, 1 << 23
-"""The most is twice the size at which SQLite folds its write-ahead log into the file."""
+MIN_RESERVE_BYTES, MAX_RESERVE_BYTES = 1 << 18, 1 << 23
+"""The largest reserve is twice the size at which SQLite folds its write-ahead log into the file."""
+WRITES_BETWEEN_RESERVE_CHECKS = 50
+_ELSEWHERE = "set PLAYGROUND_HOME to another folder"
+_FULL = (
+    f"Free some disk space, delete runs on the page, or {_ELSEWHERE}. "
+    "What was saved is kept, and a cut-short run can be resumed."
+)
+_READ_ONLY = f"Make its folder writable, or {_ELSEWHERE}."
+_DAMAGED = (
+    "Stop the program and put a backup in its place, or move it away to start afresh. "
+    "The command .recover of sqlite3 may save its runs."
+)
+_ADVICE_BY_SQLITE_CODE = {
+    sqlite3.SQLITE_FULL: _FULL,
+    sqlite3.SQLITE_IOERR: f"Its disk may be full. {_FULL}",
+    sqlite3.SQLITE_READONLY: _READ_ONLY,
+    sqlite3.SQLITE_CANTOPEN: _READ_ONLY,
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+    sqlite3.SQLITE_BUSY: "Another program has kept it locked for half a minute. Close that, and try again.",
+}
+_ADVICE_BY_ERRNO = {
+    errno.ENOSPC: _FULL,
+    errno.EDQUOT: _FULL,
+    errno.EROFS: _READ_ONLY,
+    errno.EACCES: _READ_ONLY,
+}
+
+
+class StoreError(Exception):
+    """The database cannot be used, or lacks what was asked for. The message says what to do."""
 
 
 class Reserve:
+    """A file that keeps some disk space back, so that runs can still be deleted when the disk is full."""
+
     def __init__(self, database: Path, folder: Path) -> None:
         self._files = (database, database.with_name(f"{database.name}-wal"))
         self._path = folder / "reserve"
@@ -30,7 +62,7 @@ class Reserve:
     def fill(self) -> None:
         """Grow with the database, while the disk has room to spare."""
         with suppress(OSError):
-            wanted = min(max(sum(map(_size, self._files)), MIN_BYTES), MAX_BYTES)
+            wanted = min(max(sum(map(_size, self._files)), MIN_RESERVE_BYTES), MAX_RESERVE_BYTES)
             missing = wanted - _size(self._path)
             if missing > wanted // 4 and shutil.disk_usage(self._path.parent).free > 2 * missing:
                 with self._path.open("ab") as file:
@@ -45,30 +77,8 @@ def _size(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
-_ELSEWHERE = "set PLAYGROUND_HOME to another folder"
-_FULL = (
-    f"Free some disk space, delete runs on the page, or {_ELSEWHERE}. "
-    "What was saved is kept, and a cut-short run can be resumed."
-)
-_READ_ONLY = f"Make its folder writable, or {_ELSEWHERE}."
-_DAMAGED = (
-    "Stop the program and put a backup in its place, or move it away to start afresh. "
-    "The command .recover of sqlite3 may save its runs."
-)
-_BY_SQLITE = {
-    sqlite3.SQLITE_FULL: _FULL,
-    sqlite3.SQLITE_IOERR: f"Its disk may be full. {_FULL}",
-    sqlite3.SQLITE_READONLY: _READ_ONLY,
-    sqlite3.SQLITE_CANTOPEN: _READ_ONLY,
-    sqlite3.SQLITE_CORRUPT: _DAMAGED,
-    sqlite3.SQLITE_NOTADB: _DAMAGED,
-    sqlite3.SQLITE_BUSY: "Another program has kept it locked for half a minute. Close that, and try again.",
-}
-_BY_SYSTEM = {errno.ENOSPC: _FULL, errno.EDQUOT: _FULL, errno.EROFS: _READ_ONLY, errno.EACCES: _READ_ONLY}
-
-
 def is_full(error: BaseException) -> bool:
-    """SQLite reports a full disk as a plain I/O error when it cannot grow a side file."""
+    """Whether the disk may be full. SQLite reports that as an I/O error if it cannot grow a side file."""
     if isinstance(error, OSError):
         return error.errno in (errno.ENOSPC, errno.EDQUOT)
     return _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
@@ -83,19 +93,12 @@ def _code(error: BaseException) -> int:
 
 
 def explained(error: BaseException, name: object = "The database") -> str | None:
-    """None for an error that is no fault of the file or its disk, and so is a bug of ours."""
+    """Say what is wrong with the file or its disk, and what to do. None if the error is a bug of ours."""
     if isinstance(error, OSError):
-        advice = _BY_SYSTEM.get(error.errno or 0, f"Choose another place: {_ELSEWHERE}.")
+        advice = _ADVICE_BY_ERRNO.get(error.errno or 0, f"Choose another place: {_ELSEWHERE}.")
         return f"{name} cannot be used: {error.strerror or error}. {advice}"
-    advice = _BY_SQLITE.get(_code(error), "")
+    advice = _ADVICE_BY_SQLITE_CODE.get(_code(error), "")
     return f"{name} cannot be used: {error}. {advice}" if advice else None
-
-
-WRITES_BETWEEN_RESERVE_CHECKS = 50
-
-
-class StoreError(Exception):
-    """The database cannot be used, or lacks what was asked for. The message says what to do."""
 
 
 @cache
@@ -105,7 +108,7 @@ def _insertion(table: str, columns: tuple[str, ...], on_conflict: str) -> str:
 
 
 def _without_secrets(values: Any) -> Any:
-    """A statement's values, or a row's. BLOBs are not looked into."""
+    """Hide the secrets in a statement's values, or a row's. BLOBs are not looked into."""
     texts = (v for v in (values.values() if isinstance(values, dict) else values) if isinstance(v, str))
     if not secrets.may_hold_secret("\n".join(texts)):
         return values
@@ -120,7 +123,7 @@ def _hidden(redactor: secrets.Redactor, values: Sequence[Any]) -> tuple[Any, ...
 
 
 class Database:
-    """Every text that an INSERT or UPDATE is given is stored without its secrets."""
+    """The SQLite file, with a connection for each thread. Inserts and updates store no secrets."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -150,7 +153,7 @@ class Database:
             self._migrate(self.path)
 
     def _open_read_only(self) -> None:
-        """In place if SQLite can. A file that needs a migration or a recovery is read from a copy."""
+        """Open the file in place if SQLite can. One that needs migration or recovery is read from a copy."""
         self.read_only = True
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.locks = Path(self._scratch.name)
@@ -212,7 +215,7 @@ class Database:
         self._connection.executescript(sql)
 
     def insert(self, table: str, row: dict[str, Any], on_conflict: str = "ABORT") -> int:
-        """Returns the rowid. sqlite-utils inspects the table at each insert, too slow for every step."""
+        """Insert a row and return its rowid. sqlite-utils inspects the table each time, which is too slow."""
         return self.execute(_insertion(table, tuple(row), on_conflict), [*row.values()]).lastrowid or 0
 
     def insert_all(
@@ -247,7 +250,7 @@ class Database:
 
     @contextmanager
     def if_writable(self) -> Iterator[None]:
-        """For a write that reading can do without, such as a cache. A full or read-only disk skips it."""
+        """Wrap a write that reading can do without, such as a cache's. A full or read-only disk skips it."""
         # The failure may have rolled back the outer work, which must know.
         nested = self.in_transaction and not self.read_only
         try:
@@ -258,7 +261,7 @@ class Database:
 
     @contextmanager
     def hiding_secrets(self, redactor: secrets.Redactor | None = None) -> Iterator[None]:
-        """For exports: what this thread reads is cleaned too, as it may be from before a key was known."""
+        """Hide secrets in what this thread reads, for an export. Rows may predate a key's being known."""
         secrets.register_environment()
         connection, redactor = self._connection, redactor or secrets.Redactor()
         before = connection.row_factory
@@ -275,7 +278,10 @@ class Database:
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[None]:
-        """A writer takes the lock at once: one that read first would fail instead of waiting its turn."""
+        """Begin a transaction, or join the one under way.
+
+        A writer takes the lock at once, because one that read first would fail instead of waiting its turn.
+        """
         connection = self._connection
         if connection.in_transaction:
             yield

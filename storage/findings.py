@@ -1,4 +1,4 @@
-"""What the rules found in a run, kept until the run or the rules change."""
+"""Caches what the rules found in a run, until the run or the rules change."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ Remedy = Literal["put-back", "resample", "edit", "resume"]
 class Evidence:
     step: int
     text: str
-    """Exactly as it stands in that step's reply, arguments or result, so that the page can mark it."""
+    """The text exactly as in that step's reply, arguments or result, so that the page can mark it."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Finding:
     recovered: bool = False
     """Whether the agent got past it."""
     put_back: tuple[int, ...] = ()
-    """For that remedy: positions in the conversation of the step, which is a model call."""
+    """For the remedy `put-back`, the positions of the messages in the step's conversation."""
 
 
 _FINDINGS = tuple[Finding, ...]

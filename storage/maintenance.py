@@ -1,4 +1,4 @@
-"""Copying the database, and clearing it of what was deleted."""
+"""Backs up the database, and clears it of what was deleted."""
 
 import sqlite3
 from collections.abc import Callable
@@ -16,7 +16,7 @@ _INDEXES = "SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL TABLE%
 
 
 def back_up(db: Database, target: Path) -> None:
-    """One moment of it, whatever is being written. The target appears only once it is whole."""
+    """Copy the database as of one moment, even during writes. The target appears only once it is whole."""
     if target.exists():
         raise StoreError(f"{target} exists already. Name a new file.")
     try:
@@ -99,7 +99,7 @@ def _sweep(db: Database) -> None:
 
 
 def _merge_indexes(execute: Callable[[str], sqlite3.Cursor]) -> None:
-    """FTS5 keeps the words of a deleted row until its index is merged."""
+    """Merge the search indexes, because FTS5 keeps the words of a deleted row until then."""
     for (name,) in execute(_INDEXES).fetchall():
         execute(f'INSERT INTO "{name}" ("{name}") VALUES (\'optimize\')')
 

@@ -13,11 +13,13 @@ from storage.vector_index import Vector, Vectors
 
 Kind = Literal["fact", "episode"]
 CAP = 50_000
-"""Of each kind in a collection. Past it, the least used gives way, and of those the longest unused."""
+"""The most entries of each kind in a collection. Past it, the least used goes, or the longest unused."""
 
 
 @dataclass(frozen=True)
 class Remembered:
+    """A fact or an episode in long-term memory."""
+
     id: int
     collection: str
     kind: Kind
@@ -51,7 +53,7 @@ class Memories:
             if older:
                 self.delete(older[0].id)
             self._make_room(collection, kind)
-            vector_id = self._vectors.add(_shelf(collection, kind), vector)
+            vector_id = self._vectors.add(_index_name(collection, kind), vector)
             uses = older[0].uses if older else 0
             self._db.insert(
                 "memories", {**row, "written": now, "last_used": now, "uses": uses, "vector_id": vector_id}
@@ -70,7 +72,7 @@ class Memories:
             self._db.execute(
                 "DELETE FROM vectors WHERE id = (SELECT vector_id FROM memories WHERE id = ?)", [id]
             )
-            vector_id = self._vectors.add(_shelf(entry.collection, entry.kind), vector)
+            vector_id = self._vectors.add(_index_name(entry.collection, entry.kind), vector)
             self._db.execute(
                 "UPDATE memories SET key = :key, text = :text, written = :now, vector_id = :vector, "
                 "folded = iif(kind = 'fact', :folded, folded) WHERE id = :id",
@@ -99,7 +101,7 @@ class Memories:
     ) -> list[tuple[Remembered, float]]:
         return [
             (entry, score)
-            for id, score in self._vectors.nearest(_shelf(collection, kind), query, count)
+            for id, score in self._vectors.nearest(_index_name(collection, kind), query, count)
             for entry in self._select("vector_id = :id", {"id": id})
         ]
 
@@ -152,10 +154,10 @@ class Memories:
         return self._select(f"{where} ORDER BY written DESC LIMIT {limit:d} OFFSET {offset:d}", values), count
 
     def _make_room(self, collection: str, kind: Kind) -> None:
-        shelf = "FROM memories WHERE collection = ? AND kind = ?"
-        (count,) = self._db.execute(f"SELECT count(*) {shelf}", [collection, kind]).fetchone()
+        rows = "FROM memories WHERE collection = ? AND kind = ?"
+        (count,) = self._db.execute(f"SELECT count(*) {rows}", [collection, kind]).fetchone()
         self._db.execute(
-            f"DELETE FROM memories WHERE id IN (SELECT id {shelf} ORDER BY uses, last_used LIMIT ?)",
+            f"DELETE FROM memories WHERE id IN (SELECT id {rows} ORDER BY uses, last_used LIMIT ?)",
             [collection, kind, max(count + 1 - self.cap, 0)],
         )
 
@@ -164,7 +166,7 @@ class Memories:
         return [Remembered(*row) for row in rows]
 
 
-def _shelf(collection: str, kind: Kind) -> str:
+def _index_name(collection: str, kind: Kind) -> str:
     return f"{kind}:{collection}"
 
 

@@ -30,7 +30,7 @@ _LIMIT_OPENINGS: dict[LimitName, str] = {
 
 
 def migrate(connection: Connection, stop_before: str | None = None) -> None:
-    """sqlite-utils imports pandas, which takes longer than most commands. So it waits until it has work."""
+    """Apply the pending migrations. sqlite-utils is imported only now, because it loads pandas, slowly."""
     from sqlite_utils import Database, Migrations
 
     known = Migrations("playground")

@@ -1,7 +1,7 @@
-"""Each imported span exactly as its source sent it.
+"""Keeps each imported span exactly as its source sent it.
 
-A model call's span repeats nearly all of the one before, so each is compressed against an earlier one
-of its kind. That keeps every attribute of any convention, in a size that grows with what was said.
+A model call's span repeats nearly all of the one before, so each is compressed against an earlier one of its
+kind. That keeps every attribute of any convention, in a size that grows with what was said.
 """
 
 import sys
@@ -17,9 +17,9 @@ else:
     from backports import zstd
 
 MAX_CHAIN_LENGTH = 64
-"""Reading one original means unpacking those that it rests on."""
+"""The most originals in a chain. Reading one means unpacking all that it was compressed against."""
 MAX_BYTES = 200_000_000
-"""Of one original, unpacked."""
+"""The largest size of one original, unpacked."""
 _MIN_BASE_LENGTH = 8
 
 
@@ -31,7 +31,7 @@ class Packed:
 
 
 class Packer:
-    """For one run. It remembers the last original of each kind."""
+    """Compresses the originals of one run, each against the last one of its kind."""
 
     def __init__(self) -> None:
         self._last: dict[str, tuple[str, bytes, int]] = {}
@@ -53,7 +53,7 @@ class Packer:
 
 
 def unpacked(rows: list[Packed]) -> Iterator[tuple[str, bytes]]:
-    """In order, with only the bases that are still needed held in memory."""
+    """Yield each step's id and original, in order. Only the bases that are still needed stay in memory."""
     needed = Counter(row.base for row in rows)
     bases: dict[str, bytes] = {}
     for row in rows:

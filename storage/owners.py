@@ -1,4 +1,4 @@
-"""Which runs still have a process behind them.
+"""Tells whether a process is still at work on a run.
 
 A process holds a file lock for each run that it is running. The system frees the lock however the process
 dies, so a lock that can be taken marks an owner that is gone.

@@ -33,19 +33,19 @@ _RECORDS: dict[str, Any] = {
     "doubts": tuple[str, ...],
     "remarks": dict[int, str],
 }
-_AT_REST = {"owner": None, "activity": None, "progress": None, "question": None, "decision": None}
+_CLEARED_AT_END = {"owner": None, "activity": None, "progress": None, "question": None, "decision": None}
 _CORRECT = "coalesce(mark, verdict)"
 _HAS_REASON = (
     "coalesce(score_note, '') != '' AND (origin != 'import' OR json_extract(spec, '$.expected') NOT NULL)"
 )
 """With no verdict, such a run is unclear, as in `Run.unclear`."""
 LISTED = "origin NOT IN ('trial', 'explanation')"
-"""The other runs only serve their parent. They are hidden until asked for, and deleted with it."""
-_KIN = "origin IN ('fork', 'resume', 'follow-up', 'recording', 'resend')"
+"""The runs that lists show. The others only serve their parent, and are deleted with it."""
+_IN_FAMILY = "origin IN ('fork', 'resume', 'follow-up', 'recording', 'resend')"
 _MATCHES = "SELECT rowid AS found FROM runs_fts WHERE runs_fts MATCH ?"
-_LATELY = "(SELECT min(created) FROM (SELECT created FROM runs ORDER BY created DESC LIMIT 1000))"
-_FIRST_LATELY = f"(SELECT min(+key) FROM runs WHERE created >= {_LATELY})"
-_FOUND = "SELECT run_id FROM diagnoses, json_each(findings)"
+_RECENT_SINCE = "(SELECT min(created) FROM (SELECT created FROM runs ORDER BY created DESC LIMIT 1000))"
+_FIRST_RECENT_KEY = f"(SELECT min(+key) FROM runs WHERE created >= {_RECENT_SINCE})"
+_WITH_FINDINGS = "SELECT run_id FROM diagnoses, json_each(findings)"
 
 OUTCOMES = {
     "right": f"{_CORRECT} = 1",
@@ -72,13 +72,15 @@ ORDERS = {
 
 @dataclass(frozen=True)
 class Query:
+    """The filters, order and page of a list of runs."""
+
     search: str = ""
     outcome: str = ""
     strategy: str = ""
     memory: str = ""
     starred: bool = False
     finding: str = ""
-    """A kind, "any" or "none", going by the stored findings."""
+    """A kind of finding, "any" or "none", going by the stored findings."""
     task_of: str = ""
     """The id of a run whose task they must have."""
     hidden: bool = False
@@ -113,7 +115,7 @@ class Runs:
         return revision
 
     def _index_row(self, run_id: str) -> tuple[int, str]:
-        """It is read back, because the stored row is the one whose secrets are hidden."""
+        """Return a run's words for the index. They are read back, since the stored row has no secrets."""
         return search.index_row(self._db.execute(f"{search.SOURCE} WHERE id = ?", [run_id]).fetchone())
 
     def _update(self, run_id: str, changes: dict[str, Any]) -> int:
@@ -129,7 +131,7 @@ class Runs:
 
     def finish(self, run_id: str, **changes: Any) -> None:
         try:
-            self.update(run_id, **_AT_REST, **changes)
+            self.update(run_id, **_CLEARED_AT_END, **changes)
         finally:
             self._owners.release(run_id)
 
@@ -139,7 +141,7 @@ class Runs:
         return self.read(run_id)
 
     def read(self, run_id: str) -> Run:
-        """As `get`, but it never writes, so it does not notice that a run's process has died."""
+        """Return a run as `get` does, but never write, and so do not notice that its process has died."""
         rows = self._db.execute(
             "SELECT * FROM runs WHERE id >= :id AND id < :id || '~' ORDER BY id LIMIT 2",
             {"id": storable(run_id)},
@@ -163,7 +165,7 @@ class Runs:
             return self._page(query, f"key IN ({_MATCHES})")
         # "+" has SQLite walk the index by date, where sorting every match would take a second.
         # A common word fills the page from the newest runs alone.
-        newest = f"created >= {_LATELY} AND +key IN ({_MATCHES} AND rowid >= {_FIRST_LATELY})"
+        newest = f"created >= {_RECENT_SINCE} AND +key IN ({_MATCHES} AND rowid >= {_FIRST_RECENT_KEY})"
         found = self._page(query, newest) if query.descending else []
         return found if len(found) == query.limit else self._page(query, f"+key IN ({_MATCHES})")
 
@@ -215,7 +217,7 @@ class Runs:
         return [(model, base_url) for model, base_url in rows]
 
     def reruns(self, run_id: str) -> list[Run]:
-        """Its forks, resumptions, replays and blame reruns, and theirs in turn. All have its task."""
+        """Return a run's forks, resumptions, replays and blame reruns, and theirs in turn."""
         self.mark_interrupted()
         rows = self._db.execute(
             """WITH RECURSIVE below (id) AS (
@@ -228,19 +230,19 @@ class Runs:
         return [_run(row) for row in rows]
 
     def family(self, run_id: str) -> list[Run]:
-        """It, and every run that forks, resumptions and follow-ups link it to. Oldest first."""
+        """Return a run and all that forks, resumptions and follow-ups link it to, oldest first."""
         rows = self._db.execute(
             f"""WITH RECURSIVE kin (id) AS (
                 SELECT ?
-                UNION SELECT runs.parent_id FROM runs JOIN kin USING (id) WHERE {_KIN}
-                UNION SELECT runs.id FROM runs JOIN kin ON parent_id = kin.id WHERE {_KIN}
+                UNION SELECT runs.parent_id FROM runs JOIN kin USING (id) WHERE {_IN_FAMILY}
+                UNION SELECT runs.id FROM runs JOIN kin ON parent_id = kin.id WHERE {_IN_FAMILY}
             ) SELECT runs.* FROM kin JOIN runs USING (id) ORDER BY key""",
             [run_id],
         )
         return [_run(row) for row in rows]
 
     def count(self, query: Query, most: int = -1) -> int:
-        """With `most`, it stops there."""
+        """Count the runs that match, and stop at `most` if that is given."""
         where, values = _where(query, "key = found")
         runs = f"({_MATCHES}) CROSS JOIN runs" if _words(query) else "runs"
         sql = f"SELECT count(*) FROM (SELECT 1 FROM {runs} WHERE {where} LIMIT ?)"
@@ -314,7 +316,7 @@ class Runs:
                     status="interrupted",
                     end_reason="interrupted",
                     error="The program ended while this run was going. Its finished steps are kept.",
-                    **_AT_REST,
+                    **_CLEARED_AT_END,
                 )
                 self._db.execute(
                     "UPDATE steps SET status = 'stopped', revision = ? "
@@ -338,7 +340,7 @@ def _words(query: Query) -> str:
 
 
 def _where(query: Query, matching: str) -> tuple[str, list[Any]]:
-    """`matching` ties a run to `_MATCHES`, whose value comes first."""
+    """Return a query's WHERE clause and values. `matching` ties a run to `_MATCHES`, whose value is first."""
     clauses: list[str] = ["1" if query.hidden else LISTED]
     values: list[Any] = []
     if words := _words(query):
@@ -352,9 +354,9 @@ def _where(query: Query, matching: str) -> tuple[str, list[Any]]:
     if query.outcome:
         clauses.append(OUTCOMES[query.outcome])
     if query.finding in ("any", "none"):
-        clauses.append(f"id {'NOT' * (query.finding == 'none')} IN ({_FOUND})")
+        clauses.append(f"id {'NOT' * (query.finding == 'none')} IN ({_WITH_FINDINGS})")
     elif query.finding:
-        clauses.append(f"id IN ({_FOUND} WHERE json_extract(value, '$.kind') = ?)")
+        clauses.append(f"id IN ({_WITH_FINDINGS} WHERE json_extract(value, '$.kind') = ?)")
         values.append(query.finding)
     if query.task_of:
         clauses.append("task = (SELECT task FROM runs WHERE id = ?)")

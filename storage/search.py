@@ -68,7 +68,7 @@ def expression(search: str) -> str:
 
 
 def holds(text: str, search: str) -> bool:
-    """Whether every word of the search is somewhere in the text. For lists that need no index."""
+    """Whether every word of the search is somewhere in the text. This serves lists that have no index."""
     text = fold(text)
     joined = _without_separators(text)
     return all(word in text or _without_separators(word) in joined for word in fold(search).split())

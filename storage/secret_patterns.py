@@ -277,6 +277,6 @@ def _moved(span: Span, offset: int) -> Span:
 
 
 def _begins_word(text: str, start: int) -> bool:
-    """False inside Base64, where any short prefix occurs by chance."""
+    """Whether a word begins here. It does not inside Base64, where any short prefix occurs by chance."""
     before = text[max(start - 8, 0) : start]
     return not re.search(r"[A-Za-z0-9_+-]\Z", before) or bool(_ESCAPE_END.search(before))

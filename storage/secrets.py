@@ -32,12 +32,12 @@ MAX_ALIASES = 500
 MAX_CLEAN = 100_000
 MAX_FOUND = 200
 END_LENGTH = 16
-"""So much of the start or the end of a held key is recognised, for a key that was cut short."""
+"""The characters at the start or the end of a held key by which one that was cut short is recognised."""
 
 
 @dataclass
 class _Registry:
-    """What this process holds. Each dict is replaced and never changed, so reading needs no lock."""
+    """The secrets that this process holds. Each dict is replaced, not changed, so reading needs no lock."""
 
     keys: dict[str, str] = field(default_factory=dict)
     """The marker for each spelling of each key."""
@@ -108,7 +108,7 @@ def register_url(url: str) -> None:
 
 
 def hide_url(url: str) -> str:
-    """A base URL as it is stored."""
+    """Return a base URL as it is stored, with a marker in place of any token."""
     return _replaced(url, [(*span, _segment_marker(url[slice(*span)])) for span in patterns.in_url(url)])
 
 
@@ -118,7 +118,7 @@ def reveal_url(url: str) -> str:
 
 
 def hide(value: T) -> T:
-    """Text, or records and containers with text in them, without secrets. With none, the same object."""
+    """Hide the secrets in text, or in records and containers of text. With none, return the same object."""
     return Redactor().hide(value)
 
 
@@ -156,7 +156,7 @@ def reveal(text: str, in_json: bool = True) -> str:
 
 
 def hide_unfinished(text: str) -> str:
-    """For a reply that is still streaming: leaves off an end that the next piece could turn into a key."""
+    """Leave off the end of a streaming reply if the next piece could turn it into a key."""
     for key in _registry.keys:
         start = text.find(key[:4], max(len(text) - END_LENGTH, 0))
         if start >= 0 and key.startswith(text[start:]):
@@ -165,7 +165,7 @@ def hide_unfinished(text: str) -> str:
 
 
 def hide_in_error(text: str, key: str | None) -> str:
-    """For a server's complaint about a key, which may quote it masked, or any part of it."""
+    """Hide a key in a server's complaint, which may quote it masked, or quote any part of it."""
     if key and len(key) < patterns.MIN_RANDOM_LENGTH:
         text = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", HIDDEN, text)
     elif key:
@@ -207,7 +207,7 @@ class Redactor:
         return any(secret.encode() in data for secret in self.found)
 
     def _walk(self, value: Any, name: str, done: dict[int, Any]) -> Any:
-        """`done` has the records seen so far, as many prompts hold the same message."""
+        """Hide the secrets in any value. `done` caches records, as many prompts hold the same message."""
         if isinstance(value, str):
             return value and self._text(value, name)
         if value is None or isinstance(value, int | float):
@@ -276,7 +276,7 @@ def _register(key: str, marker: str) -> None:
 
 
 def _spellings(key: str) -> set[str]:
-    """As it is, and in JSON, URLs, HTML, hex and Base64."""
+    """Return a key as it is, and as it is written in JSON, URLs, HTML, hex and Base64."""
     escaped = json.dumps(key)[1:-1]
     found = {key, escaped, json.dumps(escaped)[1:-1], escaped.replace("/", "\\/"), html.escape(key)}
     found |= {quote(key), quote(key, safe=""), quote_plus(key), key.encode().hex()}
@@ -298,7 +298,7 @@ def _alias(secret: str) -> str:
 
 
 def _segment_marker(token: str) -> str:
-    """It keeps the URL valid, and tells the URLs of two tokens apart."""
+    """Return a marker for a token in a URL. It keeps the URL valid, and tells two tokens apart."""
     return f"hidden-{hashlib.sha256(token.encode(errors='replace')).hexdigest()[:8]}"
 
 
@@ -315,7 +315,7 @@ def _compile() -> Any:
 
 @lru_cache(maxsize=4096)
 def _ends(key: str) -> tuple[str, str]:
-    """Its start and end. Where one is made of words, as in a pass phrase, the whole key stands for it."""
+    """Return a key's start and end. For one made of words, as in a pass phrase, the whole key stands."""
     head, tail = key[:END_LENGTH], key[-END_LENGTH:]
     return head if re.search(r"\d|[a-z][A-Z]", head) else key, tail if patterns.looks_random(tail) else key
 
@@ -344,7 +344,7 @@ def _occurrences(text: str, part: str) -> Iterator[int]:
 
 
 def _replaced(text: str, places: list[tuple[int, int, str]]) -> str:
-    """Places that overlap get one marker: that of the first, or of the longest of those."""
+    """Put markers in the text. Places that overlap get one: that of the first, or the longest of those."""
     if not places:
         return text
     parts, done = [], 0

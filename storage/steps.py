@@ -43,7 +43,7 @@ class Steps:
         self._db = db
 
     def put(self, run_id: str, steps: Sequence[Step], entries: Sequence[Entry], revision: int) -> None:
-        """New entries, and steps that are new or have changed. The caller holds a transaction."""
+        """Store new entries, and steps that are new or have changed. The caller holds a transaction."""
         ids = self._message_ids([*(e.message for e in entries), *(s.output for s in steps if s.output)])
         entry_rows = [_entry_row(run_id, entry, ids[entry.message.digest]) for entry in entries]
         self._db.insert_all("entries", _ENTRY, entry_rows)
@@ -54,7 +54,7 @@ class Steps:
         self._db.insert_all("steps", _STEP, step_rows, "REPLACE")
 
     def remove(self, run_id: str, steps: Iterable[Step], entries: Iterable[Entry]) -> list[int]:
-        """Returns the messages that they used, for `sweep`."""
+        """Delete steps and entries, and return the ids of the messages that they used, for `sweep`."""
         used = []
         for step in steps:
             sql = "DELETE FROM steps WHERE run_id = ? AND number = ? RETURNING output_id"
@@ -131,7 +131,7 @@ class Steps:
     def totals(
         self, run_id: str, conversation: str, positions: Ranges
     ) -> tuple[int, int, int | None, int | None]:
-        """Of those entries: their number, their tokens, and their first and last step."""
+        """Return the number of these entries, their tokens, and their first and last step."""
         row = self._db.execute(
             "SELECT count(*), coalesce(sum(tokens), 0), min(step), max(step) "
             "FROM json_each(?) CROSS JOIN entries WHERE run_id = ? AND conversation = ? "
@@ -154,7 +154,7 @@ class Steps:
         return [_step(row) for row in rows]
 
     def _message_ids(self, messages: list[Message]) -> dict[str, int]:
-        """By digest. Those that are not there yet are stored."""
+        """Store the messages that are new, and return the ids of all by digest."""
         if not messages:
             return {}
         unique = {message.digest: message for message in messages}

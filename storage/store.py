@@ -1,4 +1,4 @@
-"""The store as its users see it: the tables, and whole runs in and out."""
+"""`Store`, which gathers the tables, and reads and writes whole runs."""
 
 from collections.abc import Callable, Iterable
 from operator import attrgetter
@@ -22,7 +22,7 @@ R = TypeVar("R")
 
 
 class Store:
-    """Safe to share between threads, and for several processes to open at once."""
+    """The database and its tables. Threads may share it, and several processes may open it at once."""
 
     def __init__(self, path: Path) -> None:
         self.db = Database(path)
@@ -42,7 +42,7 @@ class Store:
         self.state = Settings(self.db, "state")
 
     def trace(self, run_id: str, clip: int | None = None) -> Trace:
-        """A run as of one moment. With `clip`, messages are cut short: for overviews, never for replay."""
+        """Read a whole run as of one moment. `clip` cuts messages short: for overviews, never for replay."""
         run_id = self.runs.get(run_id).id
         with self.db.transaction(write=False):
             steps = self.steps.all(run_id, clip)
@@ -76,7 +76,7 @@ class Store:
 
 
 def _differing(old: Iterable[R], new: Iterable[R], key: Callable[[R], object]) -> tuple[list[R], list[R]]:
-    """The rows that go, and those that come."""
+    """Return the rows to remove and the rows to add."""
     going, coming = {key(row): row for row in old}, []
     for row in new:
         if going.get(key(row)) == row:

@@ -29,6 +29,8 @@ class Upload:
 
 @dataclass(frozen=True)
 class Found:
+    """A passage that a search found."""
+
     file: str
     place: str
     text: str
@@ -56,7 +58,7 @@ class Uploads:
             row = {"kind": kind, "set_name": set_name, "name": name, "added": time.time(), "size": size}
             id = self._db.insert("uploads", row | {"about": storable(about), "data": data})
             for place, text, vector in passages:
-                vector_id = self._vectors.add(_shelf(set_name), vector)
+                vector_id = self._vectors.add(_index_name(set_name), vector)
                 texts = {"place": storable(place), "text": storable(text)}
                 self._db.insert("passages", {"vector_id": vector_id, "upload_id": id, **texts})
         if replaced:
@@ -83,7 +85,7 @@ class Uploads:
         maintenance.erase(self._db, lambda: self._db.execute("DELETE FROM uploads WHERE id = ?", [id]))
 
     def by_words(self, set_name: str, terms: Sequence[str], count: int) -> list[Found]:
-        """`terms` are FTS5 expressions, any of which may match."""
+        """Return the best passages that match any of `terms`, which are FTS5 expressions."""
         if not terms:
             return []
         rows = self._db.execute(
@@ -110,10 +112,10 @@ class Uploads:
         select = "SELECT name, place, text FROM passages JOIN uploads ON id = upload_id WHERE vector_id = ?"
         return [
             (Found(*row), score)
-            for id, score in self._vectors.nearest(_shelf(set_name), query, count)
+            for id, score in self._vectors.nearest(_index_name(set_name), query, count)
             for row in self._db.execute(select, [id])
         ]
 
 
-def _shelf(set_name: str) -> str:
+def _index_name(set_name: str) -> str:
     return f"passage:{set_name}"

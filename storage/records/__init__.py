@@ -1,4 +1,4 @@
-"""What is stored: frozen records, and the one JSON codec for them."""
+"""The frozen records that are stored, and the one JSON codec for them."""
 
 from storage.records.codec import Ranges, changed, decode, digest, encode, from_ranges, storable, to_ranges
 from storage.records.messages import (

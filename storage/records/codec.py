@@ -36,7 +36,7 @@ def digest(*values: object) -> str:
 
 
 def changed(record: R, **changes: Any) -> R:
-    """As dataclasses.replace but much quicker, for records with nothing derived: steps, details."""
+    """Copy a record with changes. It is much quicker than `replace`, but suits none with derived values."""
     copy = object.__new__(type(record))
     vars(copy).update(vars(record), **changes)
     return copy

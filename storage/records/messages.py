@@ -43,7 +43,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Wire:
-    """How a request went out: with the stored messages and tools, enough to rebuild its body."""
+    """How a request was sent. With the stored messages and tools, it is enough to rebuild the body."""
 
     api: str
     options: dict[str, Any] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class ModelInfo:
     """The most prompt tokens it takes, leaving room for a reply."""
     exact_counts: bool = False
     small: bool = False
-    """Small models are shown worked examples."""
+    """Whether it is small, and so is shown worked examples."""
     sees: bool = False
     """Whether it may be sent an image. A server can still refuse one."""
     corrected_counts: bool = False
@@ -120,7 +120,7 @@ class Message:
 
     @property
     def is_observation(self) -> bool:
-        """The result of a call made in plain text. With no id to answer, it is sent as a user turn."""
+        """Whether it is the result of a call made in plain text, which has no id and goes as a user turn."""
         return self.role == "tool" and not self.call_id
 
     @property

@@ -25,7 +25,7 @@ ScoreSource = Literal["", "scorer", "judge", "judge-fault", "forbidden-tool"]
 
 @dataclass(frozen=True)
 class RunTool:
-    """What of a tool shapes a prompt."""
+    """A tool as a run stores it: the parts of it that shape a prompt."""
 
     schema: ToolSchema
     untrusted: bool
@@ -45,7 +45,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Fork:
-    """Where a run parts from its parent, and how."""
+    """The step at which a run departs from its parent, and what is changed there."""
 
     cut: str
     """The path of the first step that is not reused."""
@@ -53,9 +53,9 @@ class Fork:
     """Its number in the parent."""
     about: str
     salt: str
-    """Goes into the seed of every new call."""
+    """Random text that goes into the seed of every new call."""
     inside: bool = True
-    """False where the calls that memory made for the cut are reused."""
+    """Whether the calls that memory made for the cut are made anew too."""
     output: Message | None = None
     arguments: str | None = None
     rewrites: dict[str, str] = field(default_factory=dict)
@@ -64,11 +64,11 @@ class Fork:
     """The digests of messages to send whatever memory says, by their positions."""
     settings: dict[str, Any] = field(default_factory=dict)
     replaced: dict[str, Any] = field(default_factory=dict)
-    """What those settings were. The run's spec holds the latest."""
+    """The values that `settings` replaced. The run's spec holds the latest."""
     temperature: float | None = None
-    """For calls at the cut that would be made at 0, and so would come out the same."""
+    """The temperature for calls at the cut that would be made at 0, and so would come out the same."""
     trial: bool = False
-    """For blame: later branches are made anew too, and the temperature holds to the end."""
+    """Whether it is for blame. Then later branches are made anew too, and the temperature holds on."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +82,12 @@ class Run:
     origin: Origin = "live"
     parent_id: str | None = None
     forks: tuple[Fork, ...] = ()
-    """Those that shaped it, oldest first."""
+    """The forks that shaped it, oldest first."""
     doubts: tuple[str, ...] = ()
     """Digests of irreversible calls that an ancestor began and nobody saw end."""
     models: dict[str, ModelInfo] = field(default_factory=dict)
     tools: tuple[RunTool, ...] = ()
-    """As the model was told of them, so that replay needs no server or file behind them."""
+    """Its tools as the model was told of them, so that replay needs no server or file behind them."""
     status: RunStatus = "running"
     question: Question | None = None
     activity: str | None = None
@@ -113,7 +113,7 @@ class Run:
     """What gave the verdict, or failed to. Empty if an imported file did, or if that was not recorded."""
     judge_tokens: int = 0
     judge_cost: float | None = None
-    """What a model's verdict took. Neither is part of the totals."""
+    """The cost of a model's verdict. Neither this nor `judge_tokens` is part of the totals."""
     mark: bool | None = None
     name: str = ""
     note: str = ""
@@ -166,7 +166,7 @@ class Run:
 
     @property
     def correct(self) -> bool | None:
-        """A person's mark outranks the verdict from the expected answer."""
+        """Whether the run is right: by a person's mark if there is one, and otherwise by its verdict."""
         return self.verdict if self.mark is None else self.mark
 
     @property
@@ -209,7 +209,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Trace:
-    """A whole run."""
+    """A whole run: its row, its steps, its conversations' entries and its tools' schemas."""
 
     run: Run
     steps: tuple[Step, ...]

@@ -1,4 +1,4 @@
-"""A step: at once a node of the trace, the record for replay and a row on the page."""
+"""The record of a step, and the detail of each kind. Replay and the page both read these."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -25,9 +25,9 @@ class ModelDetail:
     wire: Wire | None = None
     cut_off: bool = False
     retrieved: Ranges = ()
-    """Of those sent, the ones that memory fetched back."""
+    """The positions, among those sent, that memory fetched back."""
     agent: str | None = None
-    """In an imported run, whose steps keep their source's names: whose call it is, if there are several."""
+    """The agent that made the call, in an imported run with several. Its step keeps the source's name."""
     cause: str = ""
     """What cut the reply off, if not the limit on reply tokens. It finishes the sentence "The reply …"."""
     kind: Literal["model"] = "model"
@@ -38,7 +38,7 @@ class ToolDetail:
     arguments: str
     untrusted: bool = False
     changes: dict[str, str | None] = field(default_factory=dict)
-    """To the run's state, such as its files. None deletes."""
+    """What the call changed in the run's state, such as its files. None deletes."""
     invalid: InvalidCall | None = None
     """Why the call was turned down before any tool ran."""
     kind: Literal["tool"] = "tool"
@@ -67,7 +67,7 @@ class Decision:
     action: Literal["approve", "refuse", "skip", "next", "continue"]
     """`skip` says that a call in doubt did run. The reason is then its result."""
     arguments: str | None = None
-    """To use in place of the model's."""
+    """Arguments to use in place of the model's."""
     reason: str = ""
 
 
@@ -87,7 +87,7 @@ class SpanDetail:
     picture: str = ""
     """Where the card is drawn. A strategy inside another has its own picture, as has each follow-up."""
     isolated: bool = False
-    """What tools changed in it counts only if a later note adopts it."""
+    """Whether it has its own state. What tools changed there counts only if a later note adopts it."""
     kind: Literal["span"] = "span"
 
 
