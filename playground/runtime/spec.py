@@ -1,4 +1,4 @@
-"""Everything that decides a run."""
+"""`RunSpec`, which holds a run's task and all its settings, and the checks of names and values."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 @dataclass(frozen=True)
 class Uses:
-    """What a strategy will ask for by name, beyond the run's own model, tools and memory."""
+    """The names that a strategy will ask for, beyond the run's own model, tools and memory."""
 
     tools: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ class Options(BaseModel):
 
 
 class Limits(Options):
-    """A run that reaches one is stopped. None means no limit."""
+    """The limits at which a run is stopped. None means no limit, and the cost is in US dollars."""
 
     model_calls: Count | None = 30
     tokens: Count | None = None
@@ -110,50 +110,77 @@ class Scoring(Options):
     stub: str = Field(default="", max_length=MAX_TASK_CHARACTERS)
     """Code that comes before the answer's, ending in the function to complete."""
     model: str | None = None
-    """The judge. Unset, it is the run's own."""
+    """The model that judges. By default, it is the run's own."""
 
 
 class RunSpec(Options):
-    """Serialisable, and never holds a key."""
+    """A task and every setting of a run. Only `task` is required.
+
+    A spec is immutable, can be written as JSON, and never holds a key. An unknown field or a value out of
+    range raises pydantic's `ValidationError`, which is a `ValueError`. The names of the model, strategy,
+    memory and tools are checked when the run starts.
+    """
 
     task: str
+    """What the agent is asked to do."""
     expected: str | None = None
+    """The right answer, by which the run is scored. The agent does not see it."""
     also_accepted: tuple[str, ...] = Field(default=(), max_length=MAX_ACCEPTED)
     """Other answers that are as right as `expected`."""
     scoring: Scoring | None = None
+    """How the answer is judged. By default, its value is compared with that of `expected`."""
     forbidden: tuple[str, ...] = ()
     """Tools that make the run wrong if it tries one. The agent is not told."""
     model: str = BUILT_IN_MODEL
+    """The model, as `provider:name`. The default is the built-in one, which needs no key."""
     base_url: str | None = None
+    """The address of the model's server, if it is not the provider's own."""
     strategy: str = "react"
+    """The name of a built-in strategy, or of one from `add_strategy`."""
     options: dict[str, Any] = Field(default_factory=dict)
+    """The strategy's options, by name."""
     tools: tuple[str, ...] = ("search", "calculator")
+    """The names of the tools that the agent may call."""
     memory: str = "full"
+    """The name of the memory, which chooses what the model sees of a long history."""
     memory_options: dict[str, Any] = Field(default_factory=dict)
+    """The memory's options, by name."""
     budget: Count | None = None
+    """The largest prompt, in tokens. None leaves only the model's own limit."""
     limits: Limits = Limits()
+    """The `model_calls`, `tokens`, `cost` and `seconds` at which the run is stopped. A dict will do."""
     temperature: float = Field(default=0.0, ge=0, le=2)
+    """The sampling temperature, from 0 to 2."""
     reply_tokens: Count | None = None
+    """The most tokens of one reply. None leaves it to the model."""
     seed: int = 0
+    """The seed from which each call's seed, each shuffle and each injected fault is drawn."""
     earlier: tuple[str, ...] = ()
     """Questions that are asked before the task, in the same conversation."""
     step_mode: bool = False
+    """Whether to pause before each call. It works only on the page or in a terminal."""
     collection: str = "default"
-    """Of long-term memory, for `remember`, `recall` and the two switches below."""
+    """The collection of long-term memory that `remember`, `recall`, `recall_first` and `episodes` use."""
     recall_first: bool = False
+    """Whether facts from long-term memory are shown ahead of the task."""
     episodes: bool = False
+    """Whether similar earlier runs are shown ahead of the task, and this one is remembered."""
     documents: str | None = None
-    """An uploaded set, which takes the place of the samples."""
+    """The name of an uploaded set of documents, which tools use in place of the samples."""
     passages: tuple[tuple[str, str], ...] = Field(default=(), max_length=5000)
     """The task's own documents, as titles and texts. `search` takes them in place of any others."""
     table: str | None = None
+    """The name of an uploaded table file, which `sql` queries in place of the sample."""
     files: dict[str, str] = Field(default_factory=dict)
-    """What the workspace holds at the start."""
+    """The texts that the workspace holds at the start, by file name."""
     tweaks: dict[str, Tweak] = Field(default_factory=dict)
+    """Changes to tools for this run, by tool name: another description, or rates of injected faults."""
     mocks: tuple[Mock, ...] = ()
+    """Tools with fixed replies, defined for this run. Name them in `tools` to offer them."""
     prompt_edits: tuple[PromptEdit, ...] = ()
+    """Texts to send in place of messages that the strategy writes."""
     try_tool: str | None = None
-    """Call this tool alone, with the task as its input, in place of the strategy."""
+    """The name of a tool to call alone, in place of the strategy. The task is its input."""
 
     @property
     def scored(self) -> bool:
@@ -167,7 +194,7 @@ class RunSpec(Options):
 
     @property
     def all_limits(self) -> Limits:
-        """Each question of a conversation brings the limits once more."""
+        """The limits of the whole run: `limits`, times the number of its questions."""
         times = len(self.earlier) + 1
         return self.limits.model_copy(update={name: value * times for name, value in self.limits if value})
 
@@ -214,12 +241,12 @@ NO_CHECKS: dict[str, Any] = {"expected": None, "also_accepted": (), "scoring": N
 
 
 def folded(name: str) -> str:
-    """Equal for names that differ only in case, or in having -, _ or a space."""
+    """Normalise a name, so that case and the choice of -, _ or a space make no difference."""
     return "-".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
 
 def plain_name(name: str) -> str:
-    """A name that a person gave to a collection, a set or a file."""
+    """Tidy the name that a person gave to a collection, a set or a file. Raises `UsageError`."""
     name = " ".join(storable(name).split())
     if not 0 < len(name) <= MAX_NAME_CHARACTERS:
         raise UsageError(f"A name needs 1 to {MAX_NAME_CHARACTERS} characters.")
@@ -227,7 +254,7 @@ def plain_name(name: str) -> str:
 
 
 def explain(error: ValidationError) -> str:
-    """A validation error in plain sentences that name the field and do not repeat the input."""
+    """Put a validation error in plain sentences that name the field and do not repeat the input."""
     return explain_problems(error.errors())
 
 
