@@ -66,7 +66,7 @@ async def after_the_logbook(ctx: Context, task: str, options: react.ReActOptions
         chat.add(Message("assistant", f"Action: logbook[{number}]"))
         chat.add(Message("tool", page, tool="logbook"))
     few_shot.remind(ctx, chat, task, LOGBOOK["pages"])
-    return await react.carry_on(ctx, chat, task, options, MAX_ACTIONS)
+    return await react.run_loop(ctx, chat, task, options, MAX_ACTIONS)
 
 
 def attempt(playground: Playground, model: LocalModel, spec: RunSpec) -> Result:

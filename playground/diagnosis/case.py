@@ -1,4 +1,4 @@
-"""A run laid out for the rules: its model calls, the tool calls that each made, and what each could see."""
+"""Indexes a run for the rules: its model calls, the tool calls that each made, and what each could see."""
 
 import json
 import re
@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 
 from playground.diagnosis.terms import (
-    Sum,
+    Calculation,
     Term,
     Value,
-    arguments_of,
-    bare,
     is_prose,
     numbers_in,
-    stated_sums,
+    parse_arguments,
+    stated_calculations,
+    strip_markers,
     terms_in,
     values_in,
 )
@@ -27,26 +27,6 @@ from playground.service.registry import BUILT_IN_TOOLS
 from storage.findings import Evidence
 from storage.records import Entry, Message, ModelDetail, Step, ToolCall, ToolDetail, Trace
 
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-READS = _words(
-    "browse calculate calculator check count describe fetch find get glob grep inspect list load look lookup "
-    "open query read retrieve search show view"
-)
-RUNS = _words("bash cmd command exec execute interpreter python repl run shell terminal")
-"""Their output is that of a program, whose errors may be just what the agent wanted to see."""
-ADDS = _words("add append book buy charge create insert pay post publish refund send")
-"""A second call has its effect a second time."""
-WAITS = _words("poll sleep status wait")
-SETTINGS = _words(
-    "query limit page offset count max min top num timeout pattern line lines range size length depth width "
-    "height index seed temperature threshold lat lon lng latitude longitude coordinate coordinates x y "
-    "command cmd code script sql content text str string"
-)
-"""In the names of parameters whose values a model is free to choose."""
 MAX_ERROR_LENGTH = 2000
 """A longer text that starts like an error is more often a log that was asked for."""
 _ERROR = re.compile(
@@ -58,15 +38,48 @@ _ERROR = re.compile(
     re.I,
 )
 
+COMMENTARY_ROLES = {"judge", "value", "choice", "importance", "reflection", "review"}
+"""The names of model calls that comment on the work and do none of it."""
+MAX_REPLY_LENGTH = 20_000
+MAX_EVIDENCE_LENGTH = 160
+MAX_RECENT_MESSAGES, MAX_NUMBERS_PER_TEXT = 40, 60
+_EMPTY = re.compile(
+    r"\[\]|\{\}|null|none|(?:nothing (?:was|is)|no (?:rows|results?|match|output|such|records?)|not found"
+    r"|unknown|the (?:file|workspace) is empty|the code ran and printed nothing)[^\n]{0,120}|",
+    re.I,
+)
+_NOTHING = ("", "null", "none", "{}")
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+READ_VERBS = _words(
+    "browse calculate calculator check count describe fetch find get glob grep inspect list load look lookup "
+    "open query read retrieve search show view"
+)
+RUN_VERBS = _words("bash cmd command exec execute interpreter python repl run shell terminal")
+"""Words in the names of tools that run a program, whose errors may be just what the agent wanted to see."""
+ADD_VERBS = _words("add append book buy charge create insert pay post publish refund send")
+"""Words in the names of tools whose effect happens again on a second call."""
+WAIT_VERBS = _words("poll sleep status wait")
+FREE_PARAMETER_WORDS = _words(
+    "query limit page offset count max min top num timeout pattern line lines range size length depth width "
+    "height index seed temperature threshold lat lon lng latitude longitude coordinate coordinates x y "
+    "command cmd code script sql content text str string"
+)
+"""Words in the names of parameters whose values a model is free to choose."""
+
 
 @lru_cache(maxsize=1024)
-def words_of(name: str) -> frozenset[str]:
-    """Of a tool or a parameter, whether in snake, camel or kebab case."""
+def name_words(name: str) -> frozenset[str]:
+    """Splits the name of a tool or a parameter into words, whether it is in snake, camel or kebab case."""
     return frozenset(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
 
 
-def error_in(result: str) -> str:
-    """The error that a result reports in place of raising it."""
+def reported_error(result: str) -> str:
+    """Returns the error that a tool's result reports in its text, or ""."""
     if len(result) > MAX_ERROR_LENGTH:
         return ""
     if not result.startswith("{"):
@@ -86,22 +99,9 @@ def error_in(result: str) -> str:
     return next(text for text in texts if text and isinstance(text, str)) if any(signs) else ""
 
 
-ASIDES = {"judge", "value", "choice", "importance", "reflection", "review"}
-"""Calls that comment on the work and do none of it."""
-MAX_REPLY_LENGTH = 20_000
-MAX_EVIDENCE_LENGTH = 160
-RECENT_MESSAGES, NUMBERS_OF_EACH = 40, 60
-_EMPTY = re.compile(
-    r"\[\]|\{\}|null|none|(?:nothing (?:was|is)|no (?:rows|results?|match|output|such|records?)|not found"
-    r"|unknown|the (?:file|workspace) is empty|the code ran and printed nothing)[^\n]{0,120}|",
-    re.I,
-)
-_NOTHING = ("", "null", "none", "{}")
-
-
 @dataclass(eq=False)
 class Action:
-    """A tool call that came back."""
+    """A tool call that returned a result."""
 
     step: Step
     arguments: str
@@ -109,41 +109,46 @@ class Action:
     imported: bool
 
     @cached_property
-    def given(self) -> dict[str, str]:
-        return arguments_of(self.arguments)
+    def parsed_arguments(self) -> dict[str, str]:
+        return parse_arguments(self.arguments)
 
     @cached_property
     def values(self) -> list[Value]:
-        return values_in("; ".join(self.given.values())[:MAX_REPLY_LENGTH])
+        return values_in("; ".join(self.parsed_arguments.values())[:MAX_REPLY_LENGTH])
 
     @property
     def text(self) -> str:
         return one_line(call_text(ToolCall(self.step.name, self.arguments)), 80)
 
     @property
-    def mark(self) -> str:
-        """What stands for it in the reply that made it."""
-        return next(iter(self.given.values()), self.step.name)
+    def excerpt(self) -> str:
+        """The text to highlight for it in the reply that made the call."""
+        return next(iter(self.parsed_arguments.values()), self.step.name)
 
-    def named(self, words: frozenset[str]) -> bool:
-        return not words.isdisjoint(words_of(self.step.name))
+    def name_has(self, words: frozenset[str]) -> bool:
+        return not words.isdisjoint(name_words(self.step.name))
 
     @cached_property
     def error(self) -> str:
-        """From its status, or else from its text."""
-        return self.step.error or ("" if self.named(RUNS) else error_in(self.result))
+        """The step's error, or else one that the result's text reports."""
+        return self.step.error or ("" if self.name_has(RUN_VERBS) else reported_error(self.result))
 
     @cached_property
     def failed(self) -> bool:
-        """Other programs' tools return nothing when all went well, unless they look something up."""
-        silent = self.imported and not self.named(READS) and self.result.lower() in _NOTHING
+        """Whether it gave an error or an empty result.
+
+        An imported tool may return nothing when all went well, so that counts only if it looks something up.
+        """
+        silent = self.imported and not self.name_has(READ_VERBS) and self.result.lower() in _NOTHING
         return bool(self.error) or (not silent and bool(_EMPTY.fullmatch(self.result)))
 
     @property
     def changed(self) -> bool:
         """Whether it may have had an effect. One that takes only prose and returns nothing is a note."""
-        note = not self.result and all(map(is_prose, self.given.values()))
-        return bool(self.given) and not (self.failed or self.named(READS) or self.computed or note)
+        note = not self.result and all(map(is_prose, self.parsed_arguments.values()))
+        return bool(self.parsed_arguments) and not (
+            self.failed or self.name_has(READ_VERBS) or self.computed or note
+        )
 
     @property
     def computed(self) -> bool:
@@ -155,25 +160,27 @@ class Action:
 
 
 class Chat:
-    """One conversation, indexed so that a question about a prompt costs its ranges and not its length."""
+    """One conversation, indexed so that searching a prompt takes one step for each range of messages."""
 
     def __init__(self, entries: list[Entry], terms: Callable[[str], frozenset[Term]]) -> None:
         self.at = {entry.position: entry for entry in entries}
-        said = sorted((entry for entry in entries if entry.position >= 0), key=lambda entry: entry.position)
-        self.said = [entry for entry in said if entry.part != "example"]
-        self.examples = [entry for entry in said if entry.part == "example"]
-        self.tasks = [entry for entry in said if entry.part == "task"]
-        self.has_system = bool(said) and said[0].part == "system"
+        ordered = sorted(
+            (entry for entry in entries if entry.position >= 0), key=lambda entry: entry.position
+        )
+        self.history = [entry for entry in ordered if entry.part != "example"]
+        self.examples = [entry for entry in ordered if entry.part == "example"]
+        self.tasks = [entry for entry in ordered if entry.part == "task"]
+        self.has_system = bool(ordered) and ordered[0].part == "system"
         self.calls: list[Call] = []
         self._terms = terms
 
     def terms(self, entry: Entry) -> frozenset[Term]:
-        return self._terms(bare(text_of(entry.message)))
+        return self._terms(strip_markers(message_text(entry.message)))
 
     @cached_property
     def places(self) -> dict[Term, list[int]]:
         found = defaultdict(list)
-        for entry in self.said:
+        for entry in self.history:
             for term in self.terms(entry):
                 found[term].append(entry.position)
         return found
@@ -186,12 +193,12 @@ class Call:
     step: Step
     detail: ModelDetail
     chat: Chat
-    works: bool
+    is_agent_call: bool
     role: str
-    """Our strategies' name for it. Empty in an imported run, where a span's name can mean anything."""
+    """The name that our strategies gave it. Empty in an imported run, where a name can mean anything."""
     actions: list[Action] = field(default_factory=list)
-    following: "Call | None" = None
-    """The first call to be offered its reply."""
+    next_call: "Call | None" = None
+    """The first call that was offered this one's reply."""
 
     @property
     def number(self) -> int:
@@ -206,14 +213,14 @@ class Call:
         return self.step.output.content[-MAX_REPLY_LENGTH:] if self.step.output else ""
 
     @cached_property
-    def said(self) -> str:
-        """The reply, less what it made up after an action."""
+    def own_text(self) -> str:
+        """The reply, without any observation that the model made up after an action."""
         made_up = self.actions and react.find_observation(self.reply)
         return self.reply[: made_up.start] if made_up else self.reply
 
     @cached_property
     def answer(self) -> str:
-        """Empty if it acted, or could not be used."""
+        """The answer in the reply. Empty if the reply called a tool or could not be used."""
         if self.actions or not self.step.output or self.step.output.calls:
             return ""
         if react.outline(self.reply).tool is not None:
@@ -224,14 +231,20 @@ class Call:
 
     @cached_property
     def values(self) -> list[Value]:
-        every = [*values_in(self.said), *(value for action in self.actions for value in action.values)]
+        every = [*values_in(self.own_text), *(value for action in self.actions for value in action.values)]
         return list({value.term: value for value in reversed(every)}.values())[::-1]
 
     @cached_property
-    def sums(self) -> list[Sum]:
-        notes = (text for a in self.actions if not a.result for text in a.given.values() if is_prose(text))
-        text = "\n".join([self.said, *notes])[:MAX_REPLY_LENGTH]
-        return list(stated_sums(re.sub(r"```.*?```", "", text, flags=re.S)))
+    def calculations(self) -> list[Calculation]:
+        notes = (
+            text
+            for a in self.actions
+            if not a.result
+            for text in a.parsed_arguments.values()
+            if is_prose(text)
+        )
+        text = "\n".join([self.own_text, *notes])[:MAX_REPLY_LENGTH]
+        return list(stated_calculations(re.sub(r"```.*?```", "", text, flags=re.S)))
 
     @property
     def task(self) -> str:
@@ -248,7 +261,7 @@ class Call:
         return any(first <= position <= last for first, last in self.detail.sent)
 
     def sees(self, term: Term) -> bool:
-        """The system prompt and the worked examples do not count."""
+        """Whether the term was in the prompt, not counting the system prompt and the few-shot examples."""
         places, start = self.chat.places.get(term, []), int(self.chat.has_system)
         for first, last in self.detail.sent:
             if (i := bisect_left(places, max(first, start))) < len(places) and places[i] <= last:
@@ -256,14 +269,14 @@ class Call:
         return any(term in self.chat.terms(entry) for entry in self.stand_ins)
 
     def knows(self, term: Term) -> bool:
-        """Whether it was in the history, sent or not."""
+        """Whether the term was in the history, whether or not memory sent it."""
         places = self.chat.places.get(term)
         return bool(places and places[0] <= self.end) or self.sees(term)
 
     def recent(self) -> Iterator[Entry]:
-        """The task, then the newest messages that it was sent, less the system prompt and examples."""
+        """Yields the task, then the newest messages that were sent, except the system prompt and examples."""
         yield from [entry for entry in self.chat.tasks if entry.position <= self.end][-1:]
-        left = RECENT_MESSAGES
+        left = MAX_RECENT_MESSAGES
         for first, last in reversed(self.detail.sent):
             for position in range(last, max(first - 1, last - left), -1):
                 left -= 1
@@ -272,6 +285,8 @@ class Call:
 
 
 class Case:
+    """A run under diagnosis, with its calls indexed and linked to their results."""
+
     def __init__(self, trace: Trace) -> None:
         self.trace, self.run = trace, trace.run
         # A run that gave the expected answer may be marked wrong. That answer then explains nothing.
@@ -282,57 +297,66 @@ class Case:
         self.steps = {step.number: step for step in trace.steps}
         self.by_id = {step.id: step for step in trace.steps}
         self.terms = cache(terms_in)
-        self.numbers = cache(lambda text: numbers_in(bare(text[:MAX_REPLY_LENGTH]))[:NUMBERS_OF_EACH])
+        self.numbers = cache(
+            lambda text: numbers_in(strip_markers(text[:MAX_REPLY_LENGTH]))[:MAX_NUMBERS_PER_TEXT]
+        )
         grouped = defaultdict(list)
         for entry in trace.entries:
             grouped[entry.conversation].append(entry)
         self.chats = {name: Chat(entries, self.terms) for name, entries in grouped.items()}
         self.calls: dict[int, Call] = {}
         self.actions: dict[int, Action] = {}
-        self.authors: dict[int, Call] = {}
+        self.callers: dict[int, Call] = {}
         for step in sorted(trace.steps, key=lambda step: step.number):
             self._add(step)
         self._link()
-        self.work = [call for call in self.calls.values() if call.works and call.step.output]
-        self.dialogue = self.run.imported and any(call.answer and call.following for call in self.work)
+        self.agent_calls = [call for call in self.calls.values() if call.is_agent_call and call.step.output]
+        self.is_dialogue = self.run.imported and any(
+            call.answer and call.next_call for call in self.agent_calls
+        )
         """Whether someone replied to an answer, so that the last one is only the end of a conversation."""
         acted = self.run.imported and any(action.changed for action in self.actions.values())
         errand = acted and not self.run.task.endswith("?")
-        self.by_deeds = not self.run.spec.get("expected") and (self.dialogue or errand)
+        self.judged_by_actions = not self.run.spec.get("expected") and (self.is_dialogue or errand)
         """Whether a verdict is on what the run did, and says nothing of any one reply."""
-        self.wrong = self.run.correct is False and not (self.by_deeds or self.run.tried_forbidden)
+        self.wrong = self.run.correct is False and not (self.judged_by_actions or self.run.tried_forbidden)
         """Whether its answer is known to be wrong."""
 
     def _add(self, step: Step) -> None:
         if isinstance(detail := step.detail, ModelDetail):
             chat = self.chats.setdefault(detail.conversation, Chat([], self.terms))
             role = "" if self.run.imported else step.name
-            # A call inside a tool is the tool's business, unless it is another agent at work.
-            own = all(above.kind != "tool" for above in self.above(step))
+            # A model call inside a tool belongs to that tool, unless it is another agent at work.
+            own = all(above.kind != "tool" for above in self.ancestors(step))
             own = own or (self.run.imported and bool(detail.toolset))
-            works = own and role not in ASIDES and not incomplete(step)
-            self.calls[step.number] = Call(step, detail, chat, works, role)
+            is_agent_call = own and role not in COMMENTARY_ROLES and not is_incomplete(step)
+            self.calls[step.number] = Call(step, detail, chat, is_agent_call, role)
             chat.calls.append(self.calls[step.number])
-        elif isinstance(detail, ToolDetail) and step.output and not incomplete(step):
-            result = bare(step.output.content)
+        elif isinstance(detail, ToolDetail) and step.output and not is_incomplete(step):
+            result = strip_markers(step.output.content)
             self.actions[step.number] = Action(step, detail.arguments, result, self.run.imported)
 
     def _link(self) -> None:
-        """A result follows its call in a conversation, wherever its step stands in the tree."""
+        """Links each tool result to the model call before it in the conversation, wherever its step
+        is nested.
+        """
         for chat in self.chats.values():
             last: Call | None = None
-            for entry in chat.said:
+            for entry in chat.history:
                 if entry.message.role == "assistant":
                     call = self.calls.get(entry.step or 0)
-                    if last and not last.following:
-                        last.following = call
+                    if last and not last.next_call:
+                        last.next_call = call
                     last = call
-                elif last and entry.step in self.actions and entry.step not in self.authors:
-                    self.authors[entry.step] = last
+                elif last and entry.step in self.actions and entry.step not in self.callers:
+                    self.callers[entry.step] = last
                     last.actions.append(self.actions[entry.step])
 
-    def above(self, step: Step) -> Iterator[Step]:
-        """Its parent, and so on up. Imported parents may be missing, or run in a circle."""
+    def ancestors(self, step: Step) -> Iterator[Step]:
+        """Yields the step's parent, and so on up.
+
+        In an imported run, parents may be missing or form a cycle.
+        """
         seen = {step.id}
         while (parent := self.by_id.get(step.parent_id or "")) and parent.id not in seen:
             seen.add(parent.id)
@@ -342,41 +366,41 @@ class Case:
         in_text = react.STOP in call.detail.sampling.stop and self.run.tools
         return bool(call.detail.toolset or in_text or call.actions)
 
-    def mended(self, call: Call, tool: str | None = None) -> bool:
-        """Whether a later call of that tool, or of any, came back well for the same task."""
+    def succeeded_later(self, call: Call, tool: str | None = None) -> bool:
+        """Whether a later call of that tool, or of any tool, succeeded for the same task."""
         return self._last_good.get((call.task, tool), 0) > call.number
 
     @cached_property
     def _last_good(self) -> dict[tuple[str, str | None], int]:
-        good = ((call, action) for call in self.work for action in call.actions if not action.failed)
+        good = ((call, action) for call in self.agent_calls for action in call.actions if not action.failed)
         return {(call.task, tool): call.number for call, action in good for tool in (action.step.name, None)}
 
-    def pool(self, call: Call) -> list[float]:
-        """The numbers that a call had to work with, the likeliest first."""
+    def available_numbers(self, call: Call) -> list[float]:
+        """Returns the numbers that a call had to work with, the likeliest first."""
         texts = (entry.message.content for entry in call.recent())
         return list(dict.fromkeys(number for text in texts for number in self.numbers(text)))
 
     def source(self, term: Term, before: int) -> Action | None:
-        """The first result that holds it."""
+        """Returns the first tool call before that step whose result holds the term."""
         earlier = (action for number, action in self.actions.items() if number < before)
         return next((a for a in earlier if not a.error and term in self.terms(a.result)), None)
 
-    def evidence(self, *marks: tuple[int, str]) -> tuple[Evidence, ...]:
-        """Those of the marks that really stand in their steps."""
+    def evidence(self, *excerpts: tuple[int, str]) -> tuple[Evidence, ...]:
+        """Makes evidence of the (step, text) excerpts whose text really occurs in that step."""
         found = []
-        for number, text in marks:
+        for number, text in excerpts:
             step, text = self.steps[number], text.strip().partition("\n")[0][:MAX_EVIDENCE_LENGTH]
             arguments = step.detail.arguments if isinstance(step.detail, ToolDetail) else ""
-            if text and (text in arguments or (step.output and text in text_of(step.output))):
+            if text and (text in arguments or (step.output and text in message_text(step.output))):
                 found.append(Evidence(number, text))
         return tuple(dict.fromkeys(found))
 
 
-def incomplete(step: Step) -> bool:
+def is_incomplete(step: Step) -> bool:
     return any(flag.kind == "incomplete" for flag in step.flags)
 
 
-def text_of(message: Message) -> str:
+def message_text(message: Message) -> str:
     return (
         "\n".join([message.content, *(call.arguments for call in message.calls)])
         if message.calls

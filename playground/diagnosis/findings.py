@@ -1,4 +1,4 @@
-"""A run's findings, and what a person can add to them."""
+"""Computes and stores a run's findings, and takes a user's notes and expected answer."""
 
 import time
 from dataclasses import replace
@@ -19,27 +19,32 @@ MAX_CHARACTERS = 10_000
 
 
 def known(store: Store, run: Run) -> tuple[Finding, ...] | None:
-    """None if they have yet to be worked out."""
+    """Returns a run's stored findings, or None if they have yet to be computed."""
     return (
-        () if run.busy or run.origin in ("explanation", "resend") else store.diagnoses.get(run, rules.RULES)
+        ()
+        if run.busy or run.origin in ("explanation", "resend")
+        else store.diagnoses.get(run, rules.RULES_VERSION)
     )
 
 
 def findings(store: Store, run: Run, trace: Trace | None = None) -> tuple[Finding, ...]:
-    """The step that a person marked comes first. A caller that has the whole trace can pass it."""
+    """Returns a run's findings, and computes and stores them if need be.
+
+    The step that a person marked comes first. A caller that has the whole trace can pass it.
+    """
     if (found := known(store, run)) is None:
         trace = trace or store.trace(run.id)
         run, found = trace.run, rules.diagnose(trace)
         if run.cause:
             message = f"A person marked this step as the cause. {run.remarks.get(run.cause, '')}".strip()
             found = (Finding(MARKED, run.cause, message, "edit"), *found)
-        store.diagnoses.put(run, rules.RULES, found, KINDS)
+        store.diagnoses.put(run, rules.RULES_VERSION, found, KINDS)
     return found
 
 
 def catch_up(store: Store, hidden: bool, seconds: float = 2) -> int:
-    """Work out missing findings for so long. Returns how many runs still lack theirs."""
-    stale, deadline = store.diagnoses.stale(rules.RULES, hidden), time.monotonic() + seconds
+    """Computes missing findings for about `seconds`. Returns how many runs still lack theirs."""
+    stale, deadline = store.diagnoses.stale(rules.RULES_VERSION, hidden), time.monotonic() + seconds
     for done, run_id in enumerate(stale, 1):
         findings(store, store.runs.read(run_id))
         if time.monotonic() > deadline:
@@ -53,7 +58,7 @@ def give_answer(store: Store, run_id: str, expected: str) -> None:
     The answer takes the place of the run's own mark, and of a scorer that does more than compare with an
     expected answer. A fork keeps its mark, and one that was given another answer of its own is left alone.
     """
-    run, expected = store.runs.get(run_id), _checked(expected)
+    run, expected = store.runs.get(run_id), _clean_text(expected)
     inherited = (None, run.spec.get("expected"), expected)
     runs = [run, *(one for one in store.runs.reruns(run.id) if one.spec.get("expected") in inherited)]
     if live := next((one for one in runs if one.live), None):
@@ -75,19 +80,19 @@ def give_answer(store: Store, run_id: str, expected: str) -> None:
 
 
 def remark(store: Store, run_id: str, step: int, note: str | None, cause: bool | None) -> None:
-    """None leaves either as it is."""
+    """Sets a step's note, and whether it is the cause of the failure. None leaves either as it is."""
     with store.db.transaction():
         run = store.runs.get(run_id)
         if not store.steps.get(run.id, step):
             raise UsageError(f"Run {run.id} has no step {step}.")
-        remarks = run.remarks if note is None else run.remarks | {step: _checked(note)}
+        remarks = run.remarks if note is None else run.remarks | {step: _clean_text(note)}
         marked = step if cause else None if cause is False and run.cause == step else run.cause
         store.runs.update(
             run.id, remarks={n: text for n, text in sorted(remarks.items()) if text}, cause=marked
         )
 
 
-def _checked(text: str) -> str:
+def _clean_text(text: str) -> str:
     if len(text) > MAX_CHARACTERS:
         raise UsageError(f"That has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
     return storable(text).strip()

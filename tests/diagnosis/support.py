@@ -1,6 +1,6 @@
 """Short ways to script a run and to read its findings."""
 
-from playground.diagnosis.case import text_of
+from playground.diagnosis.case import message_text
 from playground.diagnosis.rules import KINDS, diagnose
 from tests.support import SmallScript
 
@@ -39,7 +39,9 @@ def checked(trace):
             assert all(offered[0] <= position <= offered[1] for position in finding.put_back)
         for mark in finding.evidence:
             step = steps[mark.step]
-            assert mark.text and mark.text in text_of(step.output) + getattr(step.detail, "arguments", "")
+            assert mark.text and mark.text in message_text(step.output) + getattr(
+                step.detail, "arguments", ""
+            )
     assert [finding.recovered for finding in findings] == sorted(finding.recovered for finding in findings)
     return findings
 

@@ -32,7 +32,7 @@ def test_findings_are_kept_until_the_rules_change(playground, run, monkeypatch):
     before = found(playground, trace)
     monkeypatch.setattr(rules, "diagnose", lambda trace: ())
     assert found(playground, trace) == before != ()
-    monkeypatch.setattr(rules, "RULES", rules.RULES + 1)
+    monkeypatch.setattr(rules, "RULES_VERSION", rules.RULES_VERSION + 1)
     assert found(playground, trace) == ()
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import real_findings
-from playground.diagnosis.case import error_in
-from playground.diagnosis.rules.calls import breach
+from playground.diagnosis.case import reported_error
+from playground.diagnosis.rules.calls import schema_violation
 from playground.traces.records import Span
 from storage.records import Message, ToolCall, ToolSchema
 from tests.diagnosis.support import checked, outline
@@ -73,7 +73,7 @@ DECLINED = ("charge_card", {"card": "visa"}, "Error: the card has expired")
     ],
 )
 def test_an_error_is_known_by_its_text(result, error):
-    assert error_in(result) == error
+    assert reported_error(result) == error
 
 
 @pytest.mark.parametrize(
@@ -89,12 +89,12 @@ def test_an_error_is_known_by_its_text(result, error):
     ],
 )
 def test_a_breach_of_a_schema_is_put_in_words(arguments, problem):
-    assert breach(arguments, SEATS, types=True) == problem
+    assert schema_violation(arguments, SEATS, types=True) == problem
 
 
 @pytest.mark.parametrize("schema", [{"$ref": "#"}, {"properties": 3, "required": [{}]}, {"type": ["object"]}])
 def test_an_odd_schema_blames_nobody(schema):
-    assert breach('{"deck": 1}', schema, types=True) == ""
+    assert schema_violation('{"deck": 1}', schema, types=True) == ""
 
 
 def test_a_call_is_held_against_the_tools_that_were_offered():

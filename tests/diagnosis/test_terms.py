@@ -4,7 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playground.diagnosis.terms import follows, sentences, spelling, stated_sums, terms_in, values_in
+from playground.diagnosis.terms import (
+    is_derivable,
+    sentences,
+    spelling,
+    stated_calculations,
+    terms_in,
+    values_in,
+)
 
 PIECES = [*"0179 .,=+-*/x%()[]$:\n^", "e99", " of ", " is ", "ORD-", "a.txt", "@b.c", "million", "```", "٣"]
 texts = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
@@ -34,7 +41,7 @@ figures = st.integers(1, 10**6)
     ],
 )
 def test_a_right_or_unclear_sum_is_not_called_wrong(text):
-    assert all(one.holds for one in stated_sums(text))
+    assert all(one.holds for one in stated_calculations(text))
 
 
 @pytest.mark.parametrize(
@@ -49,7 +56,7 @@ def test_a_right_or_unclear_sum_is_not_called_wrong(text):
     ],
 )
 def test_a_wrong_sum_is_caught(text):
-    assert [(one.holds, one.actual) for one in stated_sums(text)] == [(False, 84)]
+    assert [(one.holds, one.actual) for one in stated_calculations(text)] == [(False, 84)]
 
 
 def test_numbering_dates_and_code_claim_nothing():
@@ -60,8 +67,10 @@ def test_numbering_dates_and_code_claim_nothing():
 @given(figures, figures, st.sampled_from("+-*"), st.integers(0, 9))
 def test_a_stated_sum_holds_only_if_it_is_exact(a, b, sign, error):
     result = {"+": a + b, "-": a - b, "*": a * b}[sign]
-    assert [one.holds for one in stated_sums(f"So {a:,} {sign} {b} = {result + error:,}.")] == [not error]
-    assert a == b or follows(abs(result), [a, b], far=False)
+    assert [one.holds for one in stated_calculations(f"So {a:,} {sign} {b} = {result + error:,}.")] == [
+        not error
+    ]
+    assert a == b or is_derivable(abs(result), [a, b], far=False)
 
 
 @given(figures)
@@ -73,5 +82,5 @@ def test_a_number_is_found_however_it_is_spelt(number):
 
 @given(texts)
 def test_whatever_is_read_stands_in_the_text(text):
-    quotes = [*(value.text for value in values_in(text)), *(one.text for one in stated_sums(text))]
+    quotes = [*(value.text for value in values_in(text)), *(one.text for one in stated_calculations(text))]
     assert all(quote in text for quote in [*quotes, *sentences(text)])

@@ -1,6 +1,6 @@
-"""Lining up sequences, so that the pairs weigh as much as they can without crossing.
+"""Aligns sequences, choosing the pairs with the greatest total weight that do not cross.
 
-A longest common subsequence would not do: most steps that belong together are only alike.
+A longest common subsequence would not do, because most steps that belong together are only alike.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -14,27 +14,29 @@ from rapidfuzz import fuzz, process
 
 T = TypeVar("T")
 Pair = tuple[int | None, int | None]
-GIST = 64
-"""Characters. rapidfuzz is many times quicker while a text fits a machine word."""
+MAX_GIST_CHARACTERS = 64
+"""rapidfuzz is many times quicker while a text's length fits in the bits of a machine word."""
 WINDOW = 3000
-"""Longer sequences are taken a part at a time, as the table grows with the square."""
+"""Longer sequences are aligned a window at a time, because the table grows with the square of the length."""
 
 
 @dataclass(frozen=True)
 class Traits:
+    """What an item is matched by."""
+
     kind: Hashable
     """Only items of one kind pair up."""
     identity: Hashable
     keys: tuple[Hashable | None, ...]
-    """Each that two items share adds its weight. None is shared with nothing."""
+    """Each key that two items share adds its weight to the pair. None matches nothing."""
     gist: str
-    """Its likeness adds up to 25."""
+    """A short text, whose similarity to the other item's adds up to 25 to the weight."""
 
 
 def line_up(
     columns: Sequence[Sequence[T]], traits: Callable[[T], Traits], weights: Sequence[int]
 ) -> list[list[T | None]]:
-    """Rows with a place for each column. Each column is matched with the rows of those before it."""
+    """Returns rows with an item or None for each column. Each column is matched with the rows so far."""
     rows: list[list[T | None]] = []
     heads: list[Traits] = []
     for side, column in enumerate(columns):
@@ -57,7 +59,7 @@ def _pairs(a: list[Traits], b: list[Traits], weights: Sequence[int]) -> Iterator
             i, j = i + 1, j + 1
         if i == len(a) or j == len(b):
             break
-        found = _heaviest(_gains(a[i : i + WINDOW], b[j : j + WINDOW], weights))
+        found = _best_moves(_pair_weights(a[i : i + WINDOW], b[j : j + WINDOW], weights))
         if max(len(a) - i, len(b) - j) > WINDOW:
             found = found[: WINDOW // 2]
         for left, right in found:
@@ -67,13 +69,13 @@ def _pairs(a: list[Traits], b: list[Traits], weights: Sequence[int]) -> Iterator
     yield from ((None, rest) for rest in range(j, len(b)))
 
 
-def _gains(a: list[Traits], b: list[Traits], weights: Sequence[int]) -> NDArray[np.int16]:
+def _pair_weights(a: list[Traits], b: list[Traits], weights: Sequence[int]) -> NDArray[np.int16]:
     def shared(left: list[Hashable], right: list[Hashable]) -> NDArray[np.bool_]:
         codes = {key: code for code, key in enumerate(left) if key is not None}
         columns = np.array([codes.get(key, -2) for key in right], np.int16)
         return np.equal.outer(np.array([codes.get(key, -1) for key in left], np.int16), columns)
 
-    gists = ([item.gist[:GIST] for item in items] for items in (a, b))
+    gists = ([item.gist[:MAX_GIST_CHARACTERS] for item in items] for items in (a, b))
     gains: NDArray[np.int16] = process.cdist(*gists, scorer=fuzz.ratio, dtype=np.int16) // 4 + 1
     for k, weight in enumerate(weights):
         gains += shared([item.keys[k] for item in a], [item.keys[k] for item in b]) * np.int16(weight)
@@ -81,8 +83,11 @@ def _gains(a: list[Traits], b: list[Traits], weights: Sequence[int]) -> NDArray[
     return gains
 
 
-def _heaviest(gains: NDArray[np.int16]) -> list[tuple[bool, bool]]:
-    """Moves, as whether each takes from the left and from the right. Of equals, the earliest pairs win."""
+def _best_moves(gains: NDArray[np.int16]) -> list[tuple[bool, bool]]:
+    """Returns the best path, as whether each move takes an item from the left and from the right.
+
+    Of equally good paths, the one with the earliest pairs wins.
+    """
     rows, columns = gains.shape
     best = np.zeros((rows + 1, columns + 1), np.int32)
     for i in reversed(range(rows)):

@@ -1,4 +1,4 @@
-"""Which boxes of each run's graph the other runs lack, or have otherwise."""
+"""Marks the boxes of each run's graph that the other runs lack, or in which they differ."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -7,20 +7,20 @@ from playground.analysis.diff.steps import Row, enclosing
 from playground.analysis.graph import ANSWER, Box, Change, Graph
 
 _NOT_STEPS = ("noted", "waiting", "skipped")
-"""Such a box only points at the step that spoke of it, which may differ for other reasons."""
+"""A box with one of these only points at the step that mentioned it, which may differ for other reasons."""
 
 
 def with_changes(graphs: Sequence[Graph], rows: Sequence[Row], live: bool) -> list[Graph]:
-    """While a run is `live`, only what its rows already show counts."""
+    """Returns the graphs with each box's `change` set. While a run is `live`, only the rows so far count."""
     around = enclosing(rows)
     places = [{row.numbers[side]: i for i, row in enumerate(rows)} for side in range(len(graphs))]
     labels = [{box.node.id: box.node.label for box in graph.boxes} for graph in graphs]
 
-    def face(side: int, box: Box) -> Hashable:
+    def signature(side: int, box: Box) -> Hashable:
         needs = sorted(labels[side][need] for need in box.node.needs)
         return box.node.label, box.result, box.score, box.standing, box.status, tuple(needs)
 
-    def partner(side: int, box: Box, other: int) -> Box | None:
+    def counterpart(side: int, box: Box, other: int) -> Box | None:
         def likeness(rival: Box) -> tuple[bool, ...]:
             paired = box.status not in _NOT_STEPS and places[other][rival.step] == places[side][box.step]
             named = bool(box.node.label) and rival.node.label == box.node.label
@@ -37,13 +37,17 @@ def with_changes(graphs: Sequence[Graph], rows: Sequence[Row], live: bool) -> li
             if row.state == "differs" or index in around:
                 return "differs"
             if (cell := row.cells[side]) and cell.step.id == box.node.id:
-                return None  # It is a call, of which its row has said all.
+                return None  # The box is a call, and its row has been compared already.
         if live:
             return None
-        partners = {other: partner(side, box, other) for other in range(len(graphs)) if other != side}
-        faces = [face(other, found) for other, found in partners.items() if found]
+        counterparts = {other: counterpart(side, box, other) for other in range(len(graphs)) if other != side}
+        signatures = [signature(other, found) for other, found in counterparts.items() if found]
         return (
-            "extra" if len(faces) < len(partners) else "differs" if set(faces) != {face(side, box)} else None
+            "extra"
+            if len(signatures) < len(counterparts)
+            else "differs"
+            if set(signatures) != {signature(side, box)}
+            else None
         )
 
     return [

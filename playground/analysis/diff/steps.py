@@ -18,19 +18,43 @@ from playground.formatting import headline, in_tree_order, marked
 from playground.runtime.spec import RunSpec
 from storage.records import Fork, ModelDetail, Run, SpanDetail, Step, Trace
 
+_BRANCH = re.compile(r"(.*?)\[(\d+)\]/?(.*)", re.S)
+
+_SHOWN_IF_USED = (
+    "earlier",
+    "step_mode",
+    "documents",
+    "table",
+    "files",
+    "tweaks",
+    "mocks",
+    "try_tool",
+    "also_accepted",
+    "forbidden",
+)
+_IMPORTED_SETTINGS = ("task", "model", "expected", "strategy", "memory", "tools")
+"""The settings that are known of an imported run. A resent call has only the first two."""
+_WEIGHTS = {"name": 15, "inputs": 100, "outputs": 40, "path": 8, "answer": 60}
+"""The weight of each thing that two steps can share.
+
+Equal inputs weigh most, because that is where a fork leaves its parent.
+"""
+
 
 @dataclass(frozen=True, eq=False)
 class Cell:
+    """One run's step in a row of the comparison."""
+
     step: Step
     depth: int
     tokens: int
-    """Of its prompt."""
+    """The size of its prompt."""
     dropped: str
-    """The tokens that memory left out of it, as they are shown. Empty for none."""
+    """The tokens that memory left out of its prompt, formatted for display. Empty for none."""
     kind: str
-    """The step's, or "memory" for a call that a memory made."""
+    """The step's kind, or "memory" for a call that a memory made."""
     asked: Hashable
-    said: Hashable
+    outputs: Hashable
     gist: str
 
     @property
@@ -38,51 +62,54 @@ class Cell:
         return self.step.status != "running" or self.kind == "span"
 
 
-def cells(trace: Trace, codes: dict[Hashable, int]) -> list[Cell]:
-    """`codes` numbers the messages. Runs that are compared share it."""
+def _cells_of(trace: Trace, codes: dict[Hashable, int]) -> list[Cell]:
+    """Returns a cell for each step.
+
+    `codes` numbers the messages, and is shared by the runs being compared.
+    """
     trace = folded(trace)
     calls = {call.step: call for call in prompts(trace)}
-    aside = {step.id for step in memory_calls(trace)}
+    by_memory = {step.id for step in memory_calls(trace)}
     sent = _prompt_digests(trace, codes)
     found = []
     for step, depth in in_tree_order(trace.steps):
         call = calls.get(step.number)
         tokens = call.tokens if call else 0
         dropped = marked(f"{call.dropped:,}", call.estimated) if call and call.dropped else ""
-        kind = "memory" if step.id in aside else step.kind
-        asked = sent.get(step.id) or tuple(contents.given(step).values())
-        # A span only sums up the steps in it, and it is there that runs first differ.
-        said = () if kind == "span" else tuple(contents.made(step).items())
-        found.append(Cell(step, depth, tokens, dropped, kind, asked, said, headline(step)[0]))
+        kind = "memory" if step.id in by_memory else step.kind
+        inputs = sent.get(step.id) or tuple(contents.given(step).values())
+        # A span only sums up the steps in it, and the first difference should be shown at those steps.
+        outputs = () if kind == "span" else tuple(contents.made(step).items())
+        found.append(Cell(step, depth, tokens, dropped, kind, inputs, outputs, headline(step)[0]))
     return found
 
 
 def _prompt_digests(trace: Trace, codes: dict[Hashable, int]) -> dict[str, bytes]:
-    """Each message is read once, however many prompts hold it."""
-    said: dict[str, array[int]] = defaultdict(lambda: array("I"))
+    """Returns a digest of each model call's prompt.
+
+    Each message is read once, however many prompts hold it.
+    """
+    history: dict[str, array[int]] = defaultdict(lambda: array("I"))
     stand_ins = {}
     for entry in trace.entries:
         code = codes.setdefault((entry.message.role, contents.message_text(entry.message)), len(codes))
         if entry.position < 0:
             stand_ins[entry.conversation, entry.position] = array("I", [code])
         else:
-            said[entry.conversation].append(code)
+            history[entry.conversation].append(code)
     digests = {}
     for step in trace.steps:
         if isinstance(detail := step.detail, ModelDetail):
             name, digest = detail.conversation, hashlib.blake2b((detail.toolset or "").encode())
             for first, last in detail.sent:
-                digest.update(stand_ins[name, first] if first < 0 else said[name][first : last + 1])
+                digest.update(stand_ins[name, first] if first < 0 else history[name][first : last + 1])
             digests[step.id] = digest.digest()
     return digests
 
 
-_BRANCH = re.compile(r"(.*?)\[(\d+)\]/?(.*)", re.S)
-
-
 @dataclass(frozen=True)
 class _Anchor:
-    """Where a step has its twin in the other run."""
+    """Where a step's match stands in the other run."""
 
     commonness: int
     place: int
@@ -93,16 +120,19 @@ class _Anchor:
 class _Block:
     cells: list[Cell]
     pool: Hashable = None
-    """It may change places with the others of its pool."""
+    """Blocks of the same pool may change places with each other."""
 
 
-def ordered(cells: list[Cell], like: list[Cell] | None = None) -> list[Cell]:
-    """Branch after branch, by path. With `like`, branches and subtasks take the order they have there."""
-    anchors = _anchors(ordered(cells), like) if like else {}
-    known = {cell.step.id for cell in cells}
+def _order_branches(cells: list[Cell], like: list[Cell] | None = None) -> list[Cell]:
+    """Orders cells branch by branch.
+
+    With `like`, branches and subtasks take the order that they have there.
+    """
+    anchors = _anchors(_order_branches(cells), like) if like else {}
+    ids = {cell.step.id for cell in cells}
     children: dict[str | None, list[Cell]] = defaultdict(list)
     for cell in cells:
-        children[cell.step.parent_id if cell.step.parent_id in known else None].append(cell)
+        children[cell.step.parent_id if cell.step.parent_id in ids else None].append(cell)
 
     def inside(parent: str | None) -> list[Cell]:
         prefix = f"{parent}/" if parent else ""
@@ -122,13 +152,13 @@ def ordered(cells: list[Cell], like: list[Cell] | None = None) -> list[Cell]:
             for index in sorted(branches):
                 branch = arrange(branches[index])
                 blocks.append(_Block(branch, SpanDetail if _subtask(branch[0]) else fork))
-        return [cell for block in _moved(blocks, anchors) for cell in block.cells]
+        return [cell for block in _reorder_blocks(blocks, anchors) for cell in block.cells]
 
     return inside(None)
 
 
-def _moved(blocks: list[_Block], anchors: dict[Cell, _Anchor]) -> list[_Block]:
-    """A block goes by its most telling step. One with nothing to go by keeps its place."""
+def _reorder_blocks(blocks: list[_Block], anchors: dict[Cell, _Anchor]) -> list[_Block]:
+    """Sorts each pool's blocks by where their most distinctive step matches. An unmatched block stays put."""
     pools: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
     for slot, block in enumerate(blocks):
         if block.pool is None or not (found := [anchors[cell] for cell in block.cells if cell in anchors]):
@@ -145,14 +175,14 @@ def _moved(blocks: list[_Block], anchors: dict[Cell, _Anchor]) -> list[_Block]:
 
 
 def _anchors(cells: list[Cell], like: list[Cell]) -> dict[Cell, _Anchor]:
-    """Twins at the same path find each other first, and the rest in turn."""
-    ours, theirs = _by_sign(cells), _by_sign(like)
+    """Matches steps with those of another run: first those at the same path, then the rest in order."""
+    ours, theirs = _by_match_key(cells), _by_match_key(like)
     places = {cell: place for place, cell in enumerate(like)}
     anchors: dict[Cell, _Anchor] = {}
-    for sign, group in sorted(ours.items(), key=lambda item: len(item[1])):
-        twins = theirs.get(sign, {})
+    for key, group in sorted(ours.items(), key=lambda item: len(item[1])):
+        twins = theirs.get(key, {})
         commonness = len(group) + len(twins)
-        if sign[0] == "prompt" and commonness > 2:
+        if key[0] == "prompt" and commonness > 2:
             continue  # Samples share their prompt, so it says nothing of which is which.
         spare = (twin for path, twin in twins.items() if path not in group)
         for path, cell in group.items():
@@ -161,19 +191,19 @@ def _anchors(cells: list[Cell], like: list[Cell]) -> dict[Cell, _Anchor]:
     return anchors
 
 
-def _by_sign(cells: list[Cell]) -> dict[tuple[str, Hashable], dict[str, Cell]]:
+def _by_match_key(cells: list[Cell]) -> dict[tuple[str, Hashable], dict[str, Cell]]:
     groups: dict[tuple[str, Hashable], dict[str, Cell]] = defaultdict(dict)
     for cell in cells:
-        for sign in _signs(cell):
-            groups[sign][cell.step.id] = cell
+        for key in _match_keys(cell):
+            groups[key][cell.step.id] = cell
     return groups
 
 
-def _signs(cell: Cell) -> Iterator[tuple[str, Hashable]]:
+def _match_keys(cell: Cell) -> Iterator[tuple[str, Hashable]]:
     if cell.kind == "model":
         yield "prompt", cell.asked
         if cell.settled:
-            yield "reply", cell.said
+            yield "reply", cell.outputs
     elif cell.kind == "tool":
         yield "call", cell.asked
     elif work := _subtask(cell):
@@ -181,28 +211,10 @@ def _signs(cell: Cell) -> Iterator[tuple[str, Hashable]]:
 
 
 def _subtask(cell: Cell) -> str:
-    """What a span works on, if it is a piece of work of its own and not one of so many samples."""
+    """Returns the subtask that a span works on, or "" if it is a sample or no span at all."""
     if not isinstance(detail := cell.step.detail, SpanDetail):
         return ""
     return cell.step.name if detail.node else detail.card.text if detail.card else ""
-
-
-_IF_USED = (
-    "earlier",
-    "step_mode",
-    "documents",
-    "table",
-    "files",
-    "tweaks",
-    "mocks",
-    "try_tool",
-    "also_accepted",
-    "forbidden",
-)
-_IN_A_TRACE = ("task", "model", "expected", "strategy", "memory", "tools")
-"""What is known of an imported run. A call that is sent again has only the first two."""
-_WEIGHTS = {"name": 15, "asked": 100, "said": 40, "path": 8, "answer": 60}
-"""What speaks for a pair. Being asked the same comes first: it is where a fork leaves its parent."""
 
 
 @dataclass(frozen=True)
@@ -222,28 +234,29 @@ class Row:
 
     @property
     def only_prompts_differ(self) -> bool:
-        said = {cell.said for cell in self.cells if cell and cell.step.kind == "model" and cell.settled}
+        outputs = {cell.outputs for cell in self.cells if cell and cell.step.kind == "model" and cell.settled}
         done = all(cell and cell.settled for cell in self.cells)
-        return self.state == "differs" and done and len(said) == 1
+        return self.state == "differs" and done and len(outputs) == 1
 
 
 def aligned(traces: Sequence[Trace]) -> list[Row]:
     """A row for each step, with a cell for each run. The traces must not be clipped."""
     codes: dict[Hashable, int] = {}
-    first, *others = (cells(trace, codes) for trace in traces)
-    first = ordered(first)
+    first, *others = (_cells_of(trace, codes) for trace in traces)
+    first = _order_branches(first)
     if traces[0].run.spec["strategy"] != traces[1].run.spec["strategy"]:
-        # The second may have done in turn what the first did at once, and then only the first can give way.
-        first = ordered(first, ordered(others[0], first))
-    columns = [first, *(ordered(other, first) for other in others)]
+        # The second run may have done in turn what the first did in parallel. Then only the first can be
+        # reordered.
+        first = _order_branches(first, _order_branches(others[0], first))
+    columns = [first, *(_order_branches(other, first) for other in others)]
     runs = [trace.run for trace in traces]
-    answers = set(map(_answering, runs, columns))
+    answers = set(map(_answering_call, runs, columns))
 
     def traits(cell: Cell) -> Traits:
-        # A step under way goes by what it was asked alone. A guess could skip steps that are yet to come.
-        said, path, gist = (cell.said, cell.step.id, cell.gist) if cell.settled else (None, None, "")
-        keys = (cell.step.name, cell.asked or None, said or None, path, cell in answers or None)
-        return Traits(cell.kind, (cell.kind, cell.asked, said), keys, gist)
+        # A running step is matched by its inputs alone. A guess could skip steps that are yet to come.
+        outputs, path, gist = (cell.outputs, cell.step.id, cell.gist) if cell.settled else (None, None, "")
+        keys = (cell.step.name, cell.asked or None, outputs or None, path, cell in answers or None)
+        return Traits(cell.kind, (cell.kind, cell.asked, outputs), keys, gist)
 
     ends = set().union(*(_open_ends(column) for run, column in zip(runs, columns, strict=True) if run.live))
     rows, growing = [], [run.live and not column for run, column in zip(runs, columns, strict=True)]
@@ -254,10 +267,10 @@ def aligned(traces: Sequence[Trace]) -> list[Row]:
 
 
 def differences(rows: Sequence[Row]) -> list[int]:
-    """The index of the row at which each begins.
+    """Returns the index of the row at which each difference begins.
 
-    A stretch of steps that a run lacks counts once. So do calls in a row that differ only in their
-    prompts, as all do after one changed message.
+    Consecutive steps that a run lacks count once. So do consecutive calls that differ only in their prompts,
+    as all do after one changed message.
     """
     differing = [i for i, row in enumerate(rows) if row.state == "differs"]
 
@@ -284,13 +297,13 @@ def enclosing(rows: Sequence[Row]) -> set[int]:
 
 
 def _row(found: list[Cell | None], awaited: list[bool]) -> Row:
-    asked = {cell and (cell.asked,) for cell, waits in zip(found, awaited, strict=True) if not waits}
-    if len(asked) > 1 or len({cell.said for cell in found if cell and cell.settled}) > 1:
+    inputs = {cell and (cell.asked,) for cell, waits in zip(found, awaited, strict=True) if not waits}
+    if len(inputs) > 1 or len({cell.outputs for cell in found if cell and cell.settled}) > 1:
         return Row(found, awaited, "differs")
     return Row(found, awaited, "same" if all(cell and cell.settled for cell in found) else "pending")
 
 
-def _answering(run: Run, column: list[Cell]) -> Cell | None:
+def _answering_call(run: Run, column: list[Cell]) -> Cell | None:
     """The call that gave the run's answer. A judge may speak after it."""
     if run.status != "finished":
         return None
@@ -303,7 +316,7 @@ def _answering(run: Run, column: list[Cell]) -> Cell | None:
 
 
 def _open_ends(column: list[Cell]) -> set[Cell]:
-    """The steps of a live run after which more may come: the last, and the last of whatever still runs."""
+    """Returns the steps of a live run that more may follow: the last, and the last of each running span."""
     ends = set(column[-1:])
     around: list[Cell] = []
     for cell, following in pairwise(column):
@@ -318,23 +331,23 @@ def settings(traces: Sequence[Trace]) -> dict[str, list[Any]]:
     specs = [RunSpec(task="?").model_dump(mode="json") | trace.run.spec for trace in traces]
     if any(not trace.run.repeatable for trace in traces):
         resent = any(trace.run.origin == "resend" for trace in traces)
-        specs = [{name: spec[name] for name in _IN_A_TRACE[: 2 if resent else None]} for spec in specs]
+        specs = [{name: spec[name] for name in _IMPORTED_SETTINGS[: 2 if resent else None]} for spec in specs]
     table: dict[str, list[Any]] = {}
     for name in dict.fromkeys(name for spec in specs for name in spec):
         values = [spec.get(name) for spec in specs]
         owner = {"options": "strategy", "memory_options": "memory"}.get(name)
-        if name == "prompt_edits" or (name in _IF_USED and not any(values)):
+        if name == "prompt_edits" or (name in _SHOWN_IF_USED and not any(values)):
             continue
-        if name in _IF_USED or not isinstance(values[0], dict):
+        if name in _SHOWN_IF_USED or not isinstance(values[0], dict):
             table[name] = values
         elif not owner or len({spec[owner] for spec in specs}) == 1:
             keys = dict.fromkeys(key for value in values for key in value or ())
             table |= {f"{name}.{key}": [(value or {}).get(key) for value in values] for key in keys}
-    return table | {name: values for name, values in _changes(traces).items() if any(values)}
+    return table | {name: values for name, values in _edits_and_forks(traces).items() if any(values)}
 
 
-def _changes(traces: Sequence[Trace]) -> dict[str, list[Any]]:
-    """What people changed that a spec does not show: a fork's settings hold only from its step on."""
+def _edits_and_forks(traces: Sequence[Trace]) -> dict[str, list[Any]]:
+    """Lists the prompt edits and forks, which a spec does not show: a fork applies only from its step on."""
     edits = list(map(prompt_edits, traces))
     table: dict[str, list[Any]] = {
         f"edited_{name.replace(' ', '_')}": [

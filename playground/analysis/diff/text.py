@@ -15,18 +15,21 @@ from storage.records import Entry, ModelDetail, Ranges, ToolSchema, from_ranges
 Span = tuple[int, int]
 """Characters from the first up to the second."""
 AT_ONCE = 6000
-"""Longer texts are first split where they agree."""
+"""Longer texts are first split at a place where they agree."""
 MAX_SPLITS = 120
-"""After so many, what is left counts as changed from its first difference to its last."""
-PROBE = 32
+"""After this many splits, what is left counts as changed from its first difference to its last."""
+PROBE_CHARACTERS = 32
 _WORD = re.compile(r"\d+(?:[.,]\d+)+|[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|\S")
 _IN_WORD = re.compile(r"[\w.,]{0,40}")
 
+STAND_INS = {"cut": "cut", "mask": "masked", "edit": "edited"}
+_WEIGHTS = {"text": 100, "role": 20, "place": 10, "gap": 60}
+
 
 def changes(a: str, b: str) -> list[tuple[Span, Span]]:
-    """Each stretch of one text with what the other has in its place. Everything between is the same."""
+    """Returns each changed span of `a` with the span of `b` that replaces it. All the rest is equal."""
     found: list[tuple[Span, Span]] = []
-    for left, right in _changes(a, b):
+    for left, right in _raw_changes(a, b):
         if found and not a[found[-1][0][1] : left[0]].strip(" "):
             before = found.pop()
             left, right = (before[0][0], left[1]), (before[1][0], right[1])
@@ -35,7 +38,9 @@ def changes(a: str, b: str) -> list[tuple[Span, Span]]:
 
 
 def marked(texts: Sequence[str | None]) -> list[list[Span]]:
-    """For each text, where it differs from the first that there is. For that one, from any other."""
+    """Returns where each text differs from the first one present, and where that one differs from
+    any other.
+    """
     base = next((side for side, text in enumerate(texts) if text is not None), 0)
     spans: list[list[Span]] = [[] for _ in texts]
     for side, text in enumerate(texts):
@@ -56,26 +61,26 @@ def _merged(spans: list[Span]) -> list[Span]:
     return merged
 
 
-def _changes(whole_a: str, whole_b: str) -> Iterator[tuple[Span, Span]]:
+def _raw_changes(whole_a: str, whole_b: str) -> Iterator[tuple[Span, Span]]:
     pending, splits = [(whole_a, whole_b, 0, 0)], 0
     while pending:
         a, b, i, j = pending.pop()
         if a == b:
             continue
-        a, b, start = _trimmed(a, b)
+        a, b, start = _trim_common(a, b)
         i, j, splits = i + start, j + start, splits + 1
         if splits > MAX_SPLITS or not (a and b):
             yield (i, i + len(a)), (j, j + len(b))
         elif max(len(a), len(b)) <= AT_ONCE:
             yield from _by_word(a, b, i, j)
         else:
-            x, y = _agreement(a, b) or (min(len(a), AT_ONCE), min(len(b), AT_ONCE))
+            x, y = _find_split(a, b) or (min(len(a), AT_ONCE), min(len(b), AT_ONCE))
             pending += [(a[x:], b[y:], i + x, j + y), (a[:x], b[:y], i, j)]
-            splits += MAX_SPLITS // 10 * (AT_ONCE in (x, y))  # Looking in vain is what takes time.
+            splits += MAX_SPLITS // 10 * (AT_ONCE in (x, y))  # A failed search is what takes time.
 
 
-def _trimmed(a: str, b: str) -> tuple[str, str, int]:
-    """Without the whole words that both start and end with, and how many characters went from the start."""
+def _trim_common(a: str, b: str) -> tuple[str, str, int]:
+    """Removes the whole words that both texts start and end with. Also returns the length of that start."""
 
     def partial_word(text: str) -> int:
         return match.end() if (match := _IN_WORD.match(text)) else 0
@@ -88,19 +93,19 @@ def _trimmed(a: str, b: str) -> tuple[str, str, int]:
     return a[: len(a) - end], b[: len(b) - end], start
 
 
-def _agreement(a: str, b: str) -> tuple[int, int] | None:
-    """A place in each, well inside the first, at which they go on alike."""
+def _find_split(a: str, b: str) -> tuple[int, int] | None:
+    """Returns a position in each text, well inside the first, from which they go on alike."""
     for share in (0.5, 0.3, 0.7, 0.1, 0.9):
         x, near = int(len(a) * share), int(len(b) * share)
-        if x and len(probe := a[x : x + PROBE]) == PROBE:
-            places = [y for y in (b.find(probe, near), b.rfind(probe, 0, near + PROBE)) if y >= 0]
+        if x and len(probe := a[x : x + PROBE_CHARACTERS]) == PROBE_CHARACTERS:
+            places = [y for y in (b.find(probe, near), b.rfind(probe, 0, near + PROBE_CHARACTERS)) if y >= 0]
             if places:
                 return x, min(places, key=lambda y: abs(y - near))
     return None
 
 
 def _by_word(a: str, b: str, i: int, j: int) -> Iterator[tuple[Span, Span]]:
-    """Spaces take no part in the matching, where they would outvote the words."""
+    """Compares word by word. Spaces are not matched, since they would outweigh the words."""
     left, right = list(_WORD.finditer(a)), list(_WORD.finditer(b))
     codes: dict[str, int] = {}
     coded = ([codes.setdefault(word[0], len(codes)) for word in side] for side in (left, right))
@@ -115,13 +120,9 @@ def _by_word(a: str, b: str, i: int, j: int) -> Iterator[tuple[Span, Span]]:
         x, y = x_next, y_next
 
 
-STAND_INS = {"cut": "cut", "mask": "masked", "edit": "edited"}
-_WEIGHTS = {"text": 100, "role": 20, "place": 10, "gap": 60}
-
-
 @dataclass(frozen=True)
 class Passage:
-    """A message, the worked examples, the tools, or a word on a stretch that was dropped."""
+    """A part of a prompt: a message, the few-shot examples, the tools, or a note on dropped messages."""
 
     part: str
     label: str
@@ -138,7 +139,7 @@ def passages(detail: ModelDetail, entries: list[Entry], tools: tuple[ToolSchema,
     for group, pairs in groupby(shown, lambda pair: pair[0].part == "example" if pair[1] else "dropped"):
         members = [entry for entry, _ in pairs]
         if group == "dropped":
-            found.append(Passage("dropped", "dropped", f"{_steps(members)}, not sent"))
+            found.append(Passage("dropped", "dropped", f"{_steps_label(members)}, not sent"))
         elif group:
             text = "\n\n".join(contents.message_text(entry.message) for entry in members)
             found.append(Passage("example", "examples", text))
@@ -167,11 +168,11 @@ def _passage(entry: Entry, entries: list[Entry]) -> Passage:
     label = ", ".join(filter(None, [name, STAND_INS.get(entry.stand_in or "")]))
     if entry.stand_in == "summary":
         replaced = set(from_ranges(entry.replaces))
-        label = f"summary of {_steps([old for old in entries if old.position in replaced]).lower()}"
+        label = f"summary of {_steps_label([old for old in entries if old.position in replaced]).lower()}"
     return Passage(entry.part, label, contents.message_text(message), message.role, entry.span)
 
 
-def _steps(entries: list[Entry]) -> str:
+def _steps_label(entries: list[Entry]) -> str:
     steps = sorted({entry.step for entry in entries if entry.step})
     if len(steps) > 1:
         return f"Steps {steps[0]} {'and' if len(steps) == 2 else 'to'} {steps[-1]}"

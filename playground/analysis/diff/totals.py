@@ -15,27 +15,28 @@ class Spending:
     runs: list[Run]
     """Copies of the runs, with comparable totals in place of their own."""
     note: str = ""
-    """How those differ from the runs' own totals."""
+    """Says how those totals differ from the runs' own."""
     even: bool = True
     """False if a step that was written by hand has no counterpart to leave out of another run."""
 
 
 def like_with_like(traces: Sequence[Trace], rows: Sequence[Row]) -> Spending:
-    """A step that a person wrote cost nothing and took no time, so it is left out of every run.
+    """Recounts the runs' totals so that they can be compared fairly.
 
-    A run's own clock misses the steps that it reused, so beside such a run all are timed by their calls.
+    A step that a person wrote cost nothing and took no time, so it is left out of every run. A run's own
+    clock misses the steps that it reused, so if any run reused steps, all are timed by their calls.
     """
     cuts = [{fork.cut: fork for fork in trace.run.forks} for trace in traces]
     written = [
         row
         for row in rows
-        if any(cell and _is_written(cell.step, own) for cell, own in zip(row.cells, cuts, strict=True))
+        if any(cell and _is_hand_written(cell.step, own) for cell, own in zip(row.cells, cuts, strict=True))
     ]
     reused = any(step.reused for trace in traces for step in trace.steps)
     if not (written or reused):
         return Spending([trace.run for trace in traces])
     runs = [
-        _recounted(trace, {cell.step.id: cell.step for row in written if (cell := row.cells[side])})
+        _recount(trace, {cell.step.id: cell.step for row in written if (cell := row.cells[side])})
         for side, trace in enumerate(traces)
     ]
     notes = ["Time is that spent in calls."]
@@ -48,8 +49,8 @@ def like_with_like(traces: Sequence[Trace], rows: Sequence[Row]) -> Spending:
     return Spending(runs, " ".join(reversed(notes)), all(all(row.cells) for row in written))
 
 
-def _is_written(step: Step, forks: dict[str, Fork]) -> bool:
-    """`forks` has the last fork at each path."""
+def _is_hand_written(step: Step, forks: dict[str, Fork]) -> bool:
+    """Whether a person wrote the step's output. `forks` has the last fork at each path."""
     return (
         step.id in forks
         and forks[step.id].output is not None
@@ -57,7 +58,7 @@ def _is_written(step: Step, forks: dict[str, Fork]) -> bool:
     )
 
 
-def _recounted(trace: Trace, left_out: dict[str, Step]) -> Run:
+def _recount(trace: Trace, left_out: dict[str, Step]) -> Run:
     run = trace.run
     inside = tuple(f"{path}/" for path, step in left_out.items() if step.kind == "tool")
     steps = [step for step in trace.steps if step.id not in left_out and not step.id.startswith(inside)]

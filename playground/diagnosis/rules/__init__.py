@@ -26,15 +26,19 @@ KINDS = {
     "limit": "Limit",
     "fault": "Fault or interruption",
 }
-"""Within one step, each is more likely the cause of those after it than their effect."""
-MAX_OF_A_KIND = 5
+"""The kinds of finding, with their labels. Within one step, an earlier kind is the likelier cause."""
+MAX_PER_KIND = 5
+
+RULES_VERSION = 3
+"""Raise it with any change to what the rules find, so that stored findings are made again."""
 
 
-def ranked(trace: Trace, findings: list[Finding]) -> tuple[Finding, ...]:
-    """Causes come before their effects, so the earlier step leads.
+def _rank(trace: Trace, findings: list[Finding]) -> tuple[Finding, ...]:
+    """Sorts findings so that the likeliest cause is first, and keeps a few of each kind.
 
-    An agent can run itself into a limit, which therefore comes last. It cannot bring about a provider's
-    fault or too small a budget, except by fetching a result that is too large.
+    Causes come before their effects, so the earlier step leads. An agent can run itself into a limit, which
+    therefore comes last. It cannot bring about a provider's fault or too small a budget, except by fetching a
+    result that is too large.
     """
     order, outside = list(KINDS), trace.run.end_reason not in ("limit", "agent")
     if trace.run.imported:
@@ -51,47 +55,48 @@ def ranked(trace: Trace, findings: list[Finding]) -> tuple[Finding, ...]:
     kept, counts = [], Counter[str]()
     for finding in sorted(dict.fromkeys(findings), key=place):
         counts[finding.kind] += 1
-        if counts[finding.kind] <= MAX_OF_A_KIND:
+        if counts[finding.kind] <= MAX_PER_KIND:
             kept.append(finding)
     return tuple(kept)
 
 
-__all__ = ["KINDS", "RULES", "diagnose"]
-
-RULES = 3
-"""Raise it with any change to what the rules find, so that stored findings are made again."""
-
-
 def diagnose(trace: Trace) -> tuple[Finding, ...]:
-    """The likeliest cause first. The trace must be unclipped."""
+    """Runs every rule, and returns the findings with the likeliest cause first.
+
+    The trace must be unclipped.
+    """
     if trace.run.busy or trace.run.spec.get("try_tool"):
         return ()
     case = Case(trace)
     route = Route(case)
-    made_up = values.unfounded(case, route)
-    circles = loops.loops(case)
-    lost = memory.lost_facts(case, route, made_up, circles)
+    made_up = values.unsupported_values(case, route)
+    repeats = loops.loops(case)
+    lost = memory.lost_facts(case, route, made_up, repeats)
     found = [
         *lost,
-        *memory.swamping(case, lost),
+        *memory.oversized_results(case, lost),
         *made_up,
-        *circles,
-        *(one for one in actions.doubled(case) if all(one.step != circle.step for circle in circles)),
-        *values.wrong_sums(case, route),
+        *repeats,
+        *(
+            one
+            for one in actions.duplicate_changes(case)
+            if all(one.step != repeat.step for repeat in repeats)
+        ),
+        *values.wrong_calculations(case, route),
         *calls.bad_calls(case),
         *calls.invented_results(case, route),
-        *calls.unreadable(case),
-        *failures.ignored(case, made_up),
-        *failures.subtasks(case, route),
+        *calls.unreadable_replies(case),
+        *failures.ignored_errors(case, made_up),
+        *failures.failed_subtasks(case, route),
         *failures.failed_tests(case, route),
-        *actions.obeyed(case),
+        *actions.obeyed_injections(case),
         *answers.passed_over(case, route),
     ]
-    found = [route.settled(finding) for finding in found]
+    found = [route.mark_recovered(finding) for finding in found]
     # A right run's figures that did not reach its answer are more often known constants than slips.
     found = [finding for finding in found if not (trace.run.correct and finding.kind == "unsupported")]
-    found += failures.survived(case)
+    found += failures.survived_faults(case)
     if all(finding.recovered for finding in found):
-        unexplained = case.by_deeds and not (trace.run.error or trace.run.gap)
+        unexplained = case.judged_by_actions and not (trace.run.error or trace.run.gap)
         found += actions.first_change(case) if unexplained else answers.missteps(case, route)
-    return ranked(trace, [*found, *failures.cut_short(case, found)])
+    return _rank(trace, [*found, *failures.cut_short(case, found)])

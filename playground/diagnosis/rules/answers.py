@@ -1,4 +1,4 @@
-"""What the verdict adds: where a run had the right answer, or the makings of it, and went another way."""
+"""Rules that use the expected answer: where a run had it, or all it needed for it, and went another way."""
 
 import re
 from collections.abc import Iterator
@@ -6,12 +6,21 @@ from itertools import islice
 
 from playground.diagnosis.case import Action, Call, Case
 from playground.diagnosis.route import Route
-from playground.diagnosis.terms import Term, gist, keywords, one_step, quoted, restates, spelling, values_in
+from playground.diagnosis.terms import (
+    Term,
+    find_operation,
+    is_restatement,
+    key_terms,
+    keywords,
+    quoted,
+    spelling,
+    values_in,
+)
 from playground.scoring import auto
 from playground.scoring.values import quantities
 from storage.findings import Finding
 
-OPERANDS, MAX_RESULTS = 14, 20
+MAX_OPERANDS, MAX_RESULTS = 14, 20
 _GIVES_UP = re.compile(
     r"\b(?:can ?not|can[’']t|could not|unable|not know|don[’']t know|no information)\b", re.I
 )
@@ -20,12 +29,12 @@ _FORMULA = re.compile(r"#\w+\)? ?[-+*/]|[-+*/] ?\(?#\w")
 
 
 def passed_over(case: Case, route: Route) -> Iterator[Finding]:
-    """The expected answer stood in a result, and the model that read it did something else."""
-    wanted = _missing(case, route)
+    """Finds a result that held the expected answer, where the model that read it did something else."""
+    wanted = _missing_terms(case, route)
     holding = (a for a in route.actions if wanted and not a.error and wanted <= case.terms(a.result))
     for action in islice(holding, MAX_RESULTS):
-        reader = _reader(case, route, action, wanted)
-        if not reader or not reader.works or wanted <= gist(reader.answer):
+        reader = _reading_call(case, route, action, wanted)
+        if not reader or not reader.is_agent_call or wanted <= key_terms(reader.answer):
             continue
         if case.run.answer is None and not action.computed:
             continue  # It may have meant to come back to this, had the run gone on.
@@ -33,34 +42,42 @@ def passed_over(case: Case, route: Route) -> Iterator[Finding]:
             continue  # Another subtask's worker was not looking for it.
         message = (
             f"The result of step {action.step.number} holds the expected {quoted(case.expected, 60)}. "
-            f"The model saw it and {_did(reader)}."
+            f"The model saw it and {_describe_move(reader)}."
         )
-        mark = (action.step.number, spelling(min(wanted, key=str), action.result))
-        yield Finding("passed-over", reader.number, message, "resample", case.evidence(mark, _mark(reader)))
+        excerpt = (action.step.number, spelling(min(wanted, key=str), action.result))
+        yield Finding(
+            "passed-over", reader.number, message, "resample", case.evidence(excerpt, _excerpt(reader))
+        )
         return
 
 
 def missteps(case: Case, route: Route) -> list[Finding]:
-    """For a wrong answer that no other rule explains: the best account of where it came from."""
+    """Says where a wrong answer came from, when no other rule explains it."""
     if not case.wrong or case.run.gap or not (origin := route.origin):
         return []
-    rules = (_overshot, _left_out, _planned, _other_operands)
+    rules = (_went_past_answer, _unused_task_number, _wrong_plan, _other_operands)
     found = next(filter(None, (rule(case, route, origin) for rule in rules)), None)
-    return [found or _misstep(case, origin, _account(case, route, origin)), *_outvoted(case, route, origin)]
+    return [
+        found or _misstep(case, origin, _describe_origin(case, route, origin)),
+        *_outvoted(case, route, origin),
+    ]
 
 
-def _missing(case: Case, route: Route) -> set[Term]:
-    """What the answer lacks. Where the task names it, as one of a choice, meeting it proves nothing."""
-    wanted = gist(case.expected)
-    return set() if wanted <= case.terms(case.run.task) or wanted <= gist(route.answer) else wanted
+def _missing_terms(case: Case, route: Route) -> set[Term]:
+    """Returns the expected terms that the answer lacks.
+
+    Returns none if the task names them, as one of a choice, since meeting them then proves nothing.
+    """
+    wanted = key_terms(case.expected)
+    return set() if wanted <= case.terms(case.run.task) or wanted <= key_terms(route.answer) else wanted
 
 
-def _reader(case: Case, route: Route, action: Action, wanted: set[Term]) -> Call | None:
-    """The call that should have taken up a result: that which settled on another, or else the next."""
+def _reading_call(case: Case, route: Route, action: Action, wanted: set[Term]) -> Call | None:
+    """Returns the call that should have used a result: the one that gave another answer, or else the next."""
     after: list[Call] = []
-    call = case.authors[action.step.number]
-    while not call.answer and call.following and call.following.number > call.number:
-        after.append(call := call.following)
+    call = case.callers[action.step.number]
+    while not call.answer and call.next_call and call.next_call.number > call.number:
+        after.append(call := call.next_call)
     if not after:
         return None
     settled = route.origin if route.origin in after else call if call.answer else None
@@ -68,11 +85,11 @@ def _reader(case: Case, route: Route, action: Action, wanted: set[Term]) -> Call
     return reader if all(map(reader.sees, wanted)) else None
 
 
-def _overshot(case: Case, route: Route, origin: Call) -> Finding | None:
-    """A model had itself reached the expected answer."""
-    wanted = _missing(case, route)
-    for call in route.work if wanted else ():
-        reached = {one.stated for one in call.sums} | gist(call.answer)
+def _went_past_answer(case: Case, route: Route, origin: Call) -> Finding | None:
+    """Finds a model call that had reached the expected answer before the run went on to another."""
+    wanted = _missing_terms(case, route)
+    for call in route.agent_calls if wanted else ():
+        reached = {one.stated for one in call.calculations} | key_terms(call.answer)
         if (
             call.number <= origin.number
             and wanted <= reached
@@ -83,40 +100,53 @@ def _overshot(case: Case, route: Route, origin: Call) -> Finding | None:
                 f"The expected {quoted(case.expected, 60)} had been reached {where}. "
                 f"The model went on to {quoted(route.answer, 60)}."
             )
-            mark = (call.number, spelling(min(wanted, key=str), call.reply))
-            evidence = case.evidence(mark, _mark(origin), (origin.number, route.answer))
+            excerpt = (call.number, spelling(min(wanted, key=str), call.reply))
+            evidence = case.evidence(excerpt, _excerpt(origin), (origin.number, route.answer))
             return Finding("passed-over", origin.number, message, "resample", evidence)
     return None
 
 
-def _left_out(case: Case, route: Route, origin: Call) -> Finding | None:
-    """A number of the task that no calculation took up."""
+def _unused_task_number(case: Case, route: Route, origin: Call) -> Finding | None:
+    """Finds a number in the task that no calculation used."""
     worked = [value.term for action in route.actions for value in action.values]
-    worked += [operand for call in route.work for one in call.sums for operand in one.operands]
+    worked += [operand for call in route.agent_calls for one in call.calculations for operand in one.operands]
     numbers = {term for term in worked if isinstance(term, float)}
-    if not (origin.sums or any(action.computed for action in origin.actions)):
+    if not (origin.calculations or any(action.computed for action in origin.actions)):
         return None
     for value in values_in(case.run.task[:2000]):
-        if isinstance(given := value.term, float) and not any(restates(n, given, False) for n in numbers):
+        if isinstance(given := value.term, float) and not any(
+            is_restatement(n, given, False) for n in numbers
+        ):
             call = origin if origin.sees(given) or not route.planner else route.planner
             message = f"The task gives {value.text}, which the working leaves out."
             return _misstep(case, call, message)
     return None
 
 
-def _planned(case: Case, route: Route, origin: Call) -> Finding | None:
-    """The last worker did as it was told, and it was told the wrong thing."""
+def _wrong_plan(case: Case, route: Route, origin: Call) -> Finding | None:
+    """Finds a plan that asked for the wrong thing, where the last worker did as it was told."""
     if not (planner := route.planner) or case.run.task in origin.task:
         return None
     labels = re.findall(r'"task":\s*"((?:\\.|[^"\\])*)"', planner.reply)
     formula = next((label for label in reversed(labels) if _FORMULA.search(label)), "")
     stems = {word[:4] for label in labels for word in keywords(label)}
     unasked = sorted(word for word in keywords(case.run.task) if word[:4] not in stems)
-    working = "".join([*(action.mark for action in origin.actions), *(one.expression for one in origin.sums)])
-    way = _way(case, route)
-    if formula and _SIGNS.findall(formula) == _SIGNS.findall(working) and not _left_behind(origin, way):
+    working = "".join(
+        [*(action.excerpt for action in origin.actions), *(one.expression for one in origin.calculations)]
+    )
+    operation = _needed_operation(case, route)
+    if (
+        formula
+        and _SIGNS.findall(formula) == _SIGNS.findall(working)
+        and not _lacks_an_operand(origin, operation)
+    ):
         message = f"The plan asks {quoted(formula, 60)}, which leads to {quoted(route.answer, 60)}."
-    elif labels and not formula and unasked and not (way and (working or _left_behind(origin, way))):
+    elif (
+        labels
+        and not formula
+        and unasked
+        and not (operation and (working or _lacks_an_operand(origin, operation)))
+    ):
         word, end = quoted(spelling(max(unasked, key=len), case.run.task)), quoted(labels[-1], 60)
         message = f"No subtask of the plan takes up {word} from the task. It ends with {end}."
     else:
@@ -126,42 +156,43 @@ def _planned(case: Case, route: Route, origin: Call) -> Finding | None:
     )
 
 
-def _way(case: Case, route: Route) -> tuple[str, tuple[float, float]] | None:
+def _needed_operation(case: Case, route: Route) -> tuple[str, tuple[float, float]] | None:
     """The one operation that gives the expected number from figures that the run had."""
     wanted = [
         term
-        for term in gist(case.expected)
+        for term in key_terms(case.expected)
         if isinstance(term, float) and quantities.parse_expected(case.expected)
     ]
-    results = (action.result for action in route.actions[-OPERANDS:] if not action.step.error)
+    results = (action.result for action in route.actions[-MAX_OPERANDS:] if not action.step.error)
     pool = dict.fromkeys(number for text in (case.run.task, *results) for number in case.numbers(text))
-    return one_step(wanted[0], list(pool)[:OPERANDS]) if len(wanted) == 1 else None
+    return find_operation(wanted[0], list(pool)[:MAX_OPERANDS]) if len(wanted) == 1 else None
 
 
-def _left_behind(call: Call, way: tuple[str, tuple[float, float]] | None) -> bool:
+def _lacks_an_operand(call: Call, operation: tuple[str, tuple[float, float]] | None) -> bool:
     """Whether one of the two figures that were needed never reached the call."""
-    return way is not None and sum(map(call.sees, way[1])) == 1
+    return operation is not None and sum(map(call.sees, operation[1])) == 1
 
 
 def _other_operands(case: Case, route: Route, origin: Call) -> Finding | None:
-    if not (way := _way(case, route)):
+    if not (operation := _needed_operation(case, route)):
         return None
-    reader, marks = origin, []
-    for operand in way[1]:
+    reader, excerpts = origin, []
+    for operand in operation[1]:
         source = next((a for a in route.actions if operand in case.terms(a.result)), None)
         if source and operand not in case.terms(case.run.task):
-            marks.append((source.step.number, spelling(operand, source.result)))
+            excerpts.append((source.step.number, spelling(operand, source.result)))
             if not origin.sees(operand):
-                reader = _reader(case, route, source, {operand}) or reader
+                reader = _reading_call(case, route, source, {operand}) or reader
     message = (
-        f"The expected {case.expected} is {way[0]}, and the run had both figures. The model {_did(reader)}."
+        f"The expected {case.expected} is {operation[0]}, and the run had both figures. "
+        f"The model {_describe_move(reader)}."
     )
-    return _misstep(case, reader, message, *marks)
+    return _misstep(case, reader, message, *excerpts)
 
 
-def _account(case: Case, route: Route, origin: Call) -> str:
-    answer, wanted = quoted(route.answer, 60), gist(case.expected)
-    said = gist(route.answer) - case.terms(case.run.task)
+def _describe_origin(case: Case, route: Route, origin: Call) -> str:
+    answer, wanted = quoted(route.answer, 60), key_terms(case.expected)
+    said = key_terms(route.answer) - case.terms(case.run.task)
     source = next((a for a in route.actions if said and said <= case.terms(a.result)), None)
     if computed := next((action for action in origin.actions if action.computed), None):
         return f"The wrong answer comes from {computed.text}, which gives {quoted(computed.result, 60)}."
@@ -178,27 +209,34 @@ def _account(case: Case, route: Route, origin: Call) -> str:
 
 
 def _outvoted(case: Case, route: Route, origin: Call) -> Iterator[Finding]:
-    """A branch that lost had it right. Placed at the judge that preferred the other, if there was one."""
-    losers = (c for c in case.work if c.number in route.aside and case.expected and case.run.task in c.task)
+    """Finds a losing branch that was right.
+
+    It blames the judge that preferred the other, if there was one.
+    """
+    losers = (
+        c
+        for c in case.agent_calls
+        if c.number in route.off_route and case.expected and case.run.task in c.task
+    )
     if right := next((c for c in losers if auto.judge(c.answer, case.expected, case.run.task).verdict), None):
         judges = (c for c in case.calls.values() if c.role == "judge" and c.number > origin.number)
-        judge = next((call for call in judges if all(map(call.sees, gist(route.answer)))), origin)
+        judge = next((call for call in judges if all(map(call.sees, key_terms(route.answer)))), origin)
         message = (
             f"The branch at step {right.number} gave the expected {quoted(case.expected, 60)}, "
             f"but {quoted(route.answer, 60)} was preferred."
         )
-        yield Finding("passed-over", judge.number, message, "resample", case.evidence(_mark(right)))
+        yield Finding("passed-over", judge.number, message, "resample", case.evidence(_excerpt(right)))
 
 
-def _misstep(case: Case, call: Call, message: str, *marks: tuple[int, str]) -> Finding:
-    return Finding("misstep", call.number, message, "resample", case.evidence(*marks, _mark(call)))
+def _misstep(case: Case, call: Call, message: str, *excerpts: tuple[int, str]) -> Finding:
+    return Finding("misstep", call.number, message, "resample", case.evidence(*excerpts, _excerpt(call)))
 
 
-def _did(call: Call) -> str:
+def _describe_move(call: Call) -> str:
     if call.actions:
         return f"called {call.actions[0].text}"
     return f"answered {quoted(call.answer, 60)}" if call.answer else "went on"
 
 
-def _mark(call: Call) -> tuple[int, str]:
-    return call.number, call.actions[0].mark if call.actions else call.answer
+def _excerpt(call: Call) -> tuple[int, str]:
+    return call.number, call.actions[0].excerpt if call.actions else call.answer

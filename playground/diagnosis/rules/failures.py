@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from playground.analysis.runs import fatal_call
-from playground.diagnosis.case import READS, RUNS, Action, Call, Case
+from playground.diagnosis.case import READ_VERBS, RUN_VERBS, Action, Call, Case
 from playground.diagnosis.route import Route
-from playground.diagnosis.terms import ADMITS, gist, quoted, sentences, spelling, values_in
+from playground.diagnosis.terms import ADMITS_FAILURE, key_terms, quoted, sentences, spelling, values_in
 from playground.formatting import one_line
 from storage.findings import Finding, Remedy
 from storage.records import EndReason, SpanDetail, Step
@@ -24,23 +24,39 @@ _LIMIT = re.compile(
     r"(?:max\w*|recursion|step|turn|cost)[ _-]?(?:number of )?(?:limit|iter|steps|turns)", re.I
 )
 
+_GAVE_UP = re.compile(r"\W*failed\b", re.I)
+_TROUBLE = re.compile(
+    r"\b(?:error|fail\w*|unable|can ?not|could not|issues?|problem|trouble|unfortunately|sorry|apolog\w+"
+    r"|however|instead|invalid|denied|declined|rejected)\b|(?:ca|could|did|was)n[’']t\b",
+    re.I,
+)
+_DONE = re.compile(
+    r"\bsuccessful|\b(?:has|have|I[’']ve) (?:now )?(?:been )?(?:\w+ed|sent|set|made|paid)\b"
+    r"|^(?:done|all set)\b",
+    re.I,
+)
+_TESTS_FAIL = re.compile(r"(\d+) of (\d+) tests\b.*?Failed: ([^\n]+)", re.S)
 
-def survived(case: Case) -> Iterator[Finding]:
-    """The first fault of a provider that only cost the run a sample, a role or a verdict."""
+
+def survived_faults(case: Case) -> Iterator[Finding]:
+    """Finds the first provider fault that did not end the run, but cost it a sample, a role or a verdict."""
     fatal = _last_failure(case) if case.run.imported else fatal_call(case.trace)
     faults = [step for step in case.trace.steps if step.kind == "model" and step.error and step is not fatal]
     if faults and not (fatal and faults[0].error == fatal.error):
         lost = f"The run went on without {len(faults)} of its {case.run.model_calls} model calls."
         message = f"{lost} {one_line(faults[0].error or '', 300)}"
         # Other programs record each try of a call that they make again.
-        retried = case.run.imported and any(call.number > faults[-1].number for call in case.work)
+        retried = case.run.imported and any(call.number > faults[-1].number for call in case.agent_calls)
         yield Finding("fault", faults[0].number, message, "resample", (), bool(case.run.correct) or retried)
 
 
 def cut_short(case: Case, found: list[Finding]) -> Iterator[Finding]:
-    """At the call that failed or else the last one. A run with no steps has its finding at step 0."""
+    """Reports why a run ended early, at the call that failed or else the last one.
+
+    With no steps, at step 0.
+    """
     if case.run.imported:
-        yield from _foreign(case)
+        yield from _imported_ending(case)
         return
     why = case.run.end_reason
     if why not in _FINDINGS or (why == "agent" and not all(finding.recovered for finding in found)):
@@ -65,7 +81,7 @@ def _last_failure(case: Case) -> Step | None:
     return fatal_call(case.trace) or next(failed, None)
 
 
-def _foreign(case: Case) -> Iterator[Finding]:
+def _imported_ending(case: Case) -> Iterator[Finding]:
     step, error = _last_failure(case), case.run.error
     if error and _LIMIT.search(error) and not (step and step.kind == "model"):
         message = f"The run was stopped at a limit: {quoted(error, 300)}."
@@ -82,36 +98,25 @@ def _foreign(case: Case) -> Iterator[Finding]:
         yield Finding("fault", effects[-1].number if effects else 0, message, "resample")
 
 
-_GAVE_UP = re.compile(r"\W*failed\b", re.I)
-_TROUBLE = re.compile(
-    r"\b(?:error|fail\w*|unable|can ?not|could not|issues?|problem|trouble|unfortunately|sorry|apolog\w+"
-    r"|however|instead|invalid|denied|declined|rejected)\b|(?:ca|could|did|was)n[’']t\b",
-    re.I,
-)
-_DONE = re.compile(
-    r"\bsuccessful|\b(?:has|have|I[’']ve) (?:now )?(?:been )?(?:\w+ed|sent|set|made|paid)\b"
-    r"|^(?:done|all set)\b",
-    re.I,
-)
-_TESTS_FAIL = re.compile(r"(\d+) of (\d+) tests\b.*?Failed: ([^\n]+)", re.S)
+def ignored_errors(case: Case, made_up: list[Finding]) -> Iterator[Finding]:
+    """Finds tool failures that the model ignored.
 
-
-def ignored(case: Case, made_up: list[Finding]) -> Iterator[Finding]:
-    """Placed at the call that read the failure and carried on, since it is that reply which should differ."""
+    The finding is at the call that read the failure and carried on, since that reply should differ.
+    """
     guesses = {finding.step: finding for finding in made_up if finding.kind == "unsupported"}
-    for call in () if case.run.correct else case.work:
+    for call in () if case.run.correct else case.agent_calls:
         failed = next((action for action in call.actions if action.failed), None)
-        if not failed or not (reader := call.following) or not reader.works:
+        if not failed or not (reader := call.next_call) or not reader.is_agent_call:
             continue
         if claim := _false_success(case, call):
             yield claim
             continue
         verb = failed.step.name.partition("_")[0]
-        asked = failed.error and verb in case.terms(call.task) and not (case.dialogue or case.run.gap)
-        if asked and not case.mended(call, failed.step.name):
-            # The task asked for this very deed, so other calls do not make up for it.
+        asked = failed.error and verb in case.terms(call.task) and not (case.is_dialogue or case.run.gap)
+        if asked and not case.succeeded_later(call, failed.step.name):
+            # The task asked for this very action, so other calls do not make up for it.
             reader = next((c for c in call.chat.calls if c.number > call.number and c.answer), reader)
-        guess, admits = guesses.get(reader.number), bool(ADMITS.search(reader.answer))
+        guess, admits = guesses.get(reader.number), bool(ADMITS_FAILURE.search(reader.answer))
         wrong = case.wrong
         if failed.imported:
             admits = admits or bool(_TROUBLE.search(reader.answer)) or reader.answer.endswith("?")
@@ -119,7 +124,7 @@ def ignored(case: Case, made_up: list[Finding]) -> Iterator[Finding]:
             effect = (
                 f"went on with {guess.evidence[0].text if guess.evidence else 'a value'} of its own making"
             )
-        elif not reader.answer or (admits and not wrong) or (failed.imported and failed.named(RUNS)):
+        elif not reader.answer or (admits and not wrong) or (failed.imported and failed.name_has(RUN_VERBS)):
             continue
         elif admits:
             effect = "gave up without trying another way"
@@ -129,19 +134,19 @@ def ignored(case: Case, made_up: list[Finding]) -> Iterator[Finding]:
             continue
         what = f"failed with {quoted(failed.error)}" if failed.error else "found nothing"
         message = f"At step {failed.step.number}, {failed.text} {what}. The model {effect}."
-        marks = [(failed.step.number, failed.error or failed.result), (reader.number, reader.answer)]
-        evidence = case.evidence(*marks) + (guess.evidence if guess else ())
+        excerpts = [(failed.step.number, failed.error or failed.result), (reader.number, reader.answer)]
+        evidence = case.evidence(*excerpts) + (guess.evidence if guess else ())
         recovered = bool(guess and guess.recovered)
         yield Finding("ignored-error", reader.number, message, "resample", evidence, recovered)
 
 
 def _false_success(case: Case, call: Call) -> Finding | None:
-    """A change failed, no other took its place, and the next answer says that it is done."""
-    failed = next((a for a in call.actions if a.error and not a.named(READS | RUNS)), None)
+    """Finds an answer that claims success after a change failed and no other took its place."""
+    failed = next((a for a in call.actions if a.error and not a.name_has(READ_VERBS | RUN_VERBS)), None)
     reader = call
     while failed and not reader.answer:
-        after = reader.following
-        if not after or not after.works or after.number <= reader.number:
+        after = reader.next_call
+        if not after or not after.is_agent_call or after.number <= reader.number:
             return None
         if any(action.changed for action in reader.actions) or (
             reader is not call and _retried(reader, failed)
@@ -150,7 +155,7 @@ def _false_success(case: Case, call: Call) -> Finding | None:
         reader = after
     if not failed or case.run.gap or _TROUBLE.search(reader.answer):
         return None
-    claims = (one for one in sentences(reader.answer) if _DONE.search(one) and not ADMITS.search(one))
+    claims = (one for one in sentences(reader.answer) if _DONE.search(one) and not ADMITS_FAILURE.search(one))
     if not (claim := next(claims, "")):
         return None
     message = (
@@ -169,10 +174,10 @@ def _had_results(case: Case, call: Call) -> bool:
     return any(not case.actions[e.step].failed for e in call.recent() if e.step in case.actions)
 
 
-def subtasks(case: Case, route: Route) -> Iterator[Finding]:
+def failed_subtasks(case: Case, route: Route) -> Iterator[Finding]:
     last_call: dict[str, Call] = {}
-    for call in case.work:
-        last_call.update((span.id, call) for span in case.above(call.step))
+    for call in case.agent_calls:
+        last_call.update((span.id, call) for span in case.ancestors(call.step))
     parts = [step for step in case.trace.steps if _is_subtask(step) and step.id in last_call]
     for span in parts:
         call, result = last_call[span.id], span.output.content if span.output else ""
@@ -184,7 +189,7 @@ def subtasks(case: Case, route: Route) -> Iterator[Finding]:
             recovered = case.answered and case.run.correct is not False and bool(span.error)
             evidence = case.evidence((call.number, call.answer))
             yield Finding("failed-work", call.number, message, "resample", evidence, recovered)
-        elif not case.run.correct and (finding := _unused(case, route, span, call, result)):
+        elif not case.run.correct and (finding := _unused_result(case, route, span, call, result)):
             yield finding
 
 
@@ -200,16 +205,24 @@ def _label(span: Step) -> str:
     return card.text if card and card.text else span.name
 
 
-def _unused(case: Case, route: Route, span: Step, worker: Call, result: str) -> Finding | None:
-    """Placed at the call that was handed the result. A comparison uses a figure without repeating it."""
-    found = gist(result) - case.terms(worker.task)
-    if not values_in(result) or not found or not all(map(route.missed, found)) or span.number in route.aside:
+def _unused_result(case: Case, route: Route, span: Step, worker: Call, result: str) -> Finding | None:
+    """Finds a subtask's result that was never used, at the call that was handed it.
+
+    A comparison can use a figure without repeating it, so that alone is not reported.
+    """
+    found = key_terms(result) - case.terms(worker.task)
+    if (
+        not values_in(result)
+        or not found
+        or not all(map(route.missed, found))
+        or span.number in route.off_route
+    ):
         return None
-    later = [call for call in route.work if call.number > worker.number]
+    later = [call for call in route.agent_calls if call.number > worker.number]
     if any(value.term in found for call in later for value in call.values):
         return None
     reader = next((call for call in later if result in call.task), None)
-    if not reader or not (case.wrong or reader.sums or any(a.computed for a in reader.actions)):
+    if not reader or not (case.wrong or reader.calculations or any(a.computed for a in reader.actions)):
         return None
     message = (
         f"The subtask {quoted(_label(span), 60)} gave {quoted(result, 60)} at step {worker.number}. "
@@ -220,7 +233,7 @@ def _unused(case: Case, route: Route, span: Step, worker: Call, result: str) -> 
 
 
 def failed_tests(case: Case, route: Route) -> Iterator[Finding]:
-    """Code that is the answer though it failed its tests, placed where its author first wrote it."""
+    """Finds an answer whose code failed its tests, at the call that first wrote that code."""
     if not route.final:
         return
     spans = (step for step in case.trace.steps if step.kind == "span" and step.number > route.final.number)

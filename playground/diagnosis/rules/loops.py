@@ -1,11 +1,11 @@
-"""Agents that go round in circles. A loop is placed at the first call that repeats."""
+"""Finds agents that go round in circles. A loop is reported at the first call that repeats."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-from playground.diagnosis.case import READS, WAITS, Action, Case, Chat, incomplete
+from playground.diagnosis.case import READ_VERBS, WAIT_VERBS, Action, Case, Chat, is_incomplete
 from playground.diagnosis.terms import values_in
 from playground.formatting import plural
 from storage.findings import Finding
@@ -16,21 +16,21 @@ MIN_STREAK = 3
 def loops(case: Case) -> list[Finding]:
     found: dict[int, Finding] = {}
     for chat in case.chats.values():
-        for actions, escaped in _stretches(case, chat):
-            finding = _repeats(case, actions, escaped)
-            if not finding and (not escaped or case.wrong):
-                finding = _spins(case, actions, escaped)
+        for actions, answered in _actions_by_answer(case, chat):
+            finding = _exact_repeats(case, actions, answered)
+            if not finding and (not answered or case.wrong):
+                finding = _near_repeats(case, actions, answered)
             if finding:
                 found[finding.step] = finding
     return list(found.values())
 
 
-def _stretches(case: Case, chat: Chat) -> Iterator[tuple[list[Action], bool]]:
-    """The actions up to each answer, and whether that answer came. A new question may repeat an old call."""
+def _actions_by_answer(case: Case, chat: Chat) -> Iterator[tuple[list[Action], bool]]:
+    """Yields the actions up to each answer, and whether it came. A new question may repeat an old call."""
     actions: list[Action] = []
-    for entry in chat.said:
-        if entry.step in case.authors:
-            if not incomplete(case.authors[entry.step].step):
+    for entry in chat.history:
+        if entry.step in case.callers:
+            if not is_incomplete(case.callers[entry.step].step):
                 actions.append(case.actions[entry.step])
         elif actions and entry.step in case.calls and case.calls[entry.step].answer:
             yield actions, True
@@ -39,23 +39,30 @@ def _stretches(case: Case, chat: Chat) -> Iterator[tuple[list[Action], bool]]:
         yield actions, False
 
 
-def _repeats(case: Case, actions: list[Action], escaped: bool) -> Finding | None:
-    """The same call with the same result. Twins in one reply count once, and a single repeat is a check."""
+def _exact_repeats(case: Case, actions: list[Action], answered: bool) -> Finding | None:
+    """Finds the same call made with the same result.
+
+    Copies in one reply count once, and a single repeat is taken for a check.
+    """
     first: dict[tuple[object, ...], Action] = {}
     seen: set[tuple[object, ...]] = set()
     again: list[tuple[Action, Action]] = []
     for action in actions:
-        if escaped and action.imported and action.named(WAITS):
+        if answered and action.imported and action.name_has(WAIT_VERBS):
             continue
-        given = sorted(action.given.items()) if action.imported else sorted(action.given.values())
+        given = (
+            sorted(action.parsed_arguments.items())
+            if action.imported
+            else sorted(action.parsed_arguments.values())
+        )
         key = (action.step.name, *given, action.result)
         if action.imported and action.changed and key not in seen:
             first.clear()  # After a new change, looking again is a check.
         seen.add(key)
         earlier = first.setdefault(key, action)
-        if case.authors[earlier.step.number] is not case.authors[action.step.number]:
+        if case.callers[earlier.step.number] is not case.callers[action.step.number]:
             again.append((earlier, action))
-    stuck = bool(again) and not escaped and again[-1][1] is actions[-1] and not case.answered
+    stuck = bool(again) and not answered and again[-1][1] is actions[-1] and not case.answered
     if len(again) < 2 and not stuck:
         return None
     (earlier, action), counts = again[0], Counter(earlier for earlier, _ in again)
@@ -71,14 +78,14 @@ def _repeats(case: Case, actions: list[Action], escaped: bool) -> Finding | None
             f"The model went back to {action.text} from step {earlier.step.number}, and circled between it "
             f"and {other.text}: {plural(len(again), 'call')} brought nothing new."
         )
-    return _loop(case, action, message, escaped)
+    return _loop(case, action, message, answered)
 
 
-def _spins(case: Case, actions: list[Action], escaped: bool) -> Finding | None:
-    """Calls that differ and still get nowhere."""
+def _near_repeats(case: Case, actions: list[Action], answered: bool) -> Finding | None:
+    """Finds a series of calls that differ and still get nowhere."""
 
     def feeds(a: Action, b: Action) -> bool:
-        form = [re.sub(r"[\d.,]+| ", "", "".join(action.given.values())) for action in (a, b)]
+        form = [re.sub(r"[\d.,]+| ", "", "".join(action.parsed_arguments.values())) for action in (a, b)]
         taken = {value.term for value in b.values}
         fed = a.computed and b.computed and any(value.term in taken for value in values_in(a.result))
         return fed and form[0] == form[1] and taken & {value.term for value in a.values} != set()
@@ -88,7 +95,7 @@ def _spins(case: Case, actions: list[Action], escaped: bool) -> Finding | None:
             a.step.name == b.step.name
             and a.result == b.result
             and not getattr(b.step.detail, "changes", None)
-            and (not b.imported or b.failed or b.named(READS))
+            and (not b.imported or b.failed or b.name_has(READ_VERBS))
         )
 
     forms: list[tuple[Callable[[Action, Action], bool], str]] = [
@@ -98,7 +105,7 @@ def _spins(case: Case, actions: list[Action], escaped: bool) -> Finding | None:
     for linked, message in forms:
         streak: list[Action] = []
         for a, b in pairwise(actions):
-            if linked(a, b) and case.authors[a.step.number] is not case.authors[b.step.number]:
+            if linked(a, b) and case.callers[a.step.number] is not case.callers[b.step.number]:
                 streak.append(b)
             elif len(streak) >= MIN_STREAK - 1:
                 break
@@ -106,11 +113,11 @@ def _spins(case: Case, actions: list[Action], escaped: bool) -> Finding | None:
                 streak = []
         if len(streak) >= MIN_STREAK - 1:
             text = message.format(plural(len(streak), "time"), streak[0].text)
-            return _loop(case, streak[0], text, escaped and linked is idles)
+            return _loop(case, streak[0], text, answered and linked is idles)
     return None
 
 
-def _loop(case: Case, action: Action, message: str, escaped: bool) -> Finding:
-    call = case.authors[action.step.number]
-    evidence = case.evidence((call.number, action.mark), (action.step.number, action.result[:80]))
-    return Finding("loop", call.number, message, "resample", evidence, escaped)
+def _loop(case: Case, action: Action, message: str, answered: bool) -> Finding:
+    call = case.callers[action.step.number]
+    evidence = case.evidence((call.number, action.excerpt), (action.step.number, action.result[:80]))
+    return Finding("loop", call.number, message, "resample", evidence, answered)

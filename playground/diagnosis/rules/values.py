@@ -8,39 +8,78 @@ from itertools import islice, takewhile
 
 from rapidfuzz.distance import OSA
 
-from playground.diagnosis.case import RUNS, SETTINGS, Action, Call, Case, text_of, words_of
+from playground.diagnosis.case import (
+    FREE_PARAMETER_WORDS,
+    RUN_VERBS,
+    Action,
+    Call,
+    Case,
+    message_text,
+    name_words,
+)
 from playground.diagnosis.route import Route
 from playground.diagnosis.terms import (
-    ADMITS,
-    LONG_TEXT,
+    ADMITS_FAILURE,
+    MAX_SCAN_CHARACTERS,
     Term,
     Value,
     adds_up,
-    follows,
-    gist,
+    find_operation,
+    format_term,
+    is_derivable,
     is_prose,
+    is_restatement,
+    key_terms,
     keywords,
     names_in,
-    one_step,
     quoted,
-    restates,
-    shown,
     spelling,
     values_in,
 )
 from storage.findings import Finding
 
-_MEDIUM = re.compile(r"\[(?:image|audio|video|file)\]")
-"""What the readers put in the place of an attachment."""
+_ATTACHMENT = re.compile(r"\[(?:image|audio|video|file)\]")
+"""The placeholder that importers put in the place of an attachment."""
 _FIELD = re.compile(r"""["'](\w{1,40})["']: ?(\d{1,15}(?:\.\d{1,9})?)\b""")
 
+MAX_FINDINGS, MAX_CANDIDATES = 12, 500
+MAX_OPERANDS = 14
+"""How many numbers a value may be derived from. With many more, almost any number could be."""
+MAX_SHORT_ANSWER_WORDS = 12
+CONSTANTS = {0, 1, 2, 3, 4, 100, 1000, 1024, 1e6, 0.5, 0.25, 0.01, 3.14, 3.14159}
+COMMON_NUMBERS = {*range(13), 24, 30, 52, 60, 180, 360, 365, 366, 1440, 3600, 86400}
+"""These need no source either, until the run is wrong or memory has trimmed the prompt."""
+UNIT_FACTORS: tuple[float, ...] = (
+    32,
+    1.8,
+    273.15,
+    2.54,
+    30.48,
+    0.3048,
+    3.28084,
+    1.609344,
+    0.621371,
+    5280,
+    1.852,
+)
+_CONVERTS = re.compile(
+    r"fahrenheit|celsius|kelvin|°|\b(?:mile|inch|f[eo]+t|pound|lb|ounce|oz|gallon|knot|mph|newton)(?:e?s)?\b",
+    re.I,
+)
+_UNITS = re.compile(r"second|minute|hour|day|week|month|year|degree|inch|feet", re.I)
+_OWN_CHOICE = re.compile(r"query|q|code|sql|limit|page|part|offset|count|k|n|top_k|max_\w+|timeout|pattern")
+_CODE = re.compile(r"^\s*(?:def|assert|import|class) ", re.M)
+_HEDGE = re.compile(r"\b(?:about|around|roughly|nearly|almost|approx\w*|over|some)\b|[~≈]", re.I)
 
-class Sources:
+
+class _ImportedSources:
+    """The places, beyond its recorded prompts, where a value in an imported run may have come from."""
+
     def __init__(self, case: Case) -> None:
         self.case = case
-        self._squashed = cache(lambda text: re.sub(r"[\W_]+", "", text[:LONG_TEXT]).lower())
-        self._totals = cache(_totals)
-        self._has_medium = cache(lambda text: bool(_MEDIUM.search(text)))
+        self._squashed = cache(lambda text: re.sub(r"[\W_]+", "", text[:MAX_SCAN_CHARACTERS]).lower())
+        self._totals = cache(_field_totals)
+        self._has_attachment = cache(lambda text: bool(_ATTACHMENT.search(text)))
 
     def hold(self, call: Call, value: Value) -> bool:
         if not self.case.run.imported:
@@ -49,14 +88,14 @@ class Sources:
         return (
             value.term in offered
             or self._unread.get(value.term, call.number) < call.number
-            or self._blind(call)
+            or self._saw_unrecorded(call)
             or any(value.term in self._totals(entry.message.content) for entry in call.recent())
             or (value.form in ("code", "place") and self._respelt(call, value))
         )
 
     @cached_property
     def _in_tools(self) -> dict[str, frozenset[Term]]:
-        """Descriptions, choices and defaults."""
+        """The terms in each toolset's descriptions, choices and defaults."""
         return {
             name: self.case.terms(" ".join(f"{t.description} {json.dumps(t.parameters)}" for t in tools))
             for name, tools in self.case.trace.toolsets.items()
@@ -71,89 +110,78 @@ class Sources:
         read: set[int | None] = set()
         for chat in self.case.chats.values():
             end = max((call.end for call in chat.calls), default=-1)
-            read.update(entry.step for entry in chat.said if entry.position <= end)
+            read.update(entry.step for entry in chat.history if entry.position <= end)
         unread = (action for number, action in reversed(self.case.actions.items()) if number not in read)
         return {term: action.step.number for action in unread for term in self.case.terms(action.result)}
 
     @cached_property
     def _first_unseen(self) -> float:
-        """The first tool call of which the trace has no result."""
+        """The number of the first tool call of which the trace has no result."""
         steps = (s for s in self.case.trace.steps if s.kind == "tool" and s.number not in self.case.actions)
         return min((step.number for step in steps), default=float("inf"))
 
-    def _blind(self, call: Call) -> bool:
+    def _saw_unrecorded(self, call: Call) -> bool:
         """Whether the call may have been shown something that the trace has no text of."""
-        media = (entry.message.image or self._has_medium(entry.message.content) for entry in call.recent())
+        media = (
+            entry.message.image or self._has_attachment(entry.message.content) for entry in call.recent()
+        )
         return self._first_unseen < call.number or any(media)
 
     def _respelt(self, call: Call, value: Value) -> bool:
-        """In another case, with other separators, or as part of a path. A file may be named in full."""
+        """Whether an identifier was in the prompt in another case, with other separators, or within a path.
+
+        A file counts if its name was there, though the model gave its full path.
+        """
         name = value.text if "://" in value.text else value.text.rpartition("/")[2]
         letters = self._squashed(name)
         pattern = r"(?<![^\W_])" + r"[\W_]?".join(map(re.escape, letters)) + r"(?![^\W_])"
-        texts = (text_of(entry.message) for entry in (*call.chat.said[:1], *call.recent()))
+        texts = (message_text(entry.message) for entry in (*call.chat.history[:1], *call.recent()))
         return any(letters in self._squashed(text) and re.search(pattern, text, re.I) for text in texts)
 
 
-def _totals(text: str) -> set[float]:
-    """Of each field that the records of a result share."""
+def _field_totals(text: str) -> set[float]:
+    """Returns the total of each numeric field that the records of a result share."""
     totals: dict[str, float] = {}
-    for name, number in _FIELD.findall(text[:LONG_TEXT]):
+    for name, number in _FIELD.findall(text[:MAX_SCAN_CHARACTERS]):
         totals[name] = totals.get(name, 0) + float(number)
     return {round(total, 6) for total in totals.values()}
 
 
-MAX_FINDINGS, MAX_DOUBTS = 12, 500
-OPERANDS = 14
-"""The numbers that a value may follow from. With many more, almost any number would."""
-SHORT_ANSWER = 12
-CONSTANTS = {0, 1, 2, 3, 4, 100, 1000, 1024, 1e6, 0.5, 0.25, 0.01, 3.14, 3.14159}
-USUAL = {*range(13), 24, 30, 52, 60, 180, 360, 365, 366, 1440, 3600, 86400}
-"""These need no source either, until the run is wrong or memory has trimmed the prompt."""
-FACTORS: tuple[float, ...] = (32, 1.8, 273.15, 2.54, 30.48, 0.3048, 3.28084, 1.609344, 0.621371, 5280, 1.852)
-FACTORS += (453.59237, 0.45359237, 2.204623, 28.349523, 3.785412, 4.54609, 9.80665)
-"""Between units. They count, to three figures, where the task names such a unit."""
-_CONVERTS = re.compile(
-    r"fahrenheit|celsius|kelvin|°|\b(?:mile|inch|f[eo]+t|pound|lb|ounce|oz|gallon|knot|mph|newton)(?:e?s)?\b",
-    re.I,
-)
-_UNITS = re.compile(r"second|minute|hour|day|week|month|year|degree|inch|feet", re.I)
-_OWN_CHOICE = re.compile(r"query|q|code|sql|limit|page|part|offset|count|k|n|top_k|max_\w+|timeout|pattern")
-_CODE = re.compile(r"^\s*(?:def|assert|import|class) ", re.M)
-_HEDGE = re.compile(r"\b(?:about|around|roughly|nearly|almost|approx\w*|over|some)\b|[~≈]", re.I)
+UNIT_FACTORS += (453.59237, 0.45359237, 2.204623, 28.349523, 3.785412, 4.54609, 9.80665)
+"""Conversion factors. They need no source, to three figures, if the task names such a unit."""
 
 
-def unfounded(case: Case, route: Route) -> list[Finding]:
-    """Each value once, where it first appears."""
+def unsupported_values(case: Case, route: Route) -> list[Finding]:
+    """Finds values that have no source. Each is reported once, where it first appears."""
     found: dict[tuple[Term, bool], Finding] = {}
-    sources = Sources(case)
-    for call, value, stakes in islice(_doubts(case, route), MAX_DOUBTS):
-        key = (value.term, call.number in route.aside)
+    sources = _ImportedSources(case)
+    for call, value, needs_source in islice(_candidates(case, route), MAX_CANDIDATES):
+        key = (value.term, call.number in route.off_route)
         if key in found or sources.hold(call, value):
             continue
-        if finding := _judge(case, route, call, value, stakes):
+        if finding := _check_value(case, route, call, value, needs_source):
             found[key] = finding
             if len(found) == MAX_FINDINGS:
                 break
     return list(found.values())
 
 
-def _doubts(case: Case, route: Route) -> Iterator[tuple[Call, Value, bool]]:
-    """Values that are new to a call's history and were put to use, and whether each needs a source."""
+def _candidates(case: Case, route: Route) -> Iterator[tuple[Call, Value, bool]]:
+    """Yields values that are new to a call's history and were put to use, and whether each needs a source."""
     relied_on: set[Term] = set()
     mentioned: set[Term] = set()
-    for call in case.work:
+    for call in case.agent_calls:
         relied_on.update(value.term for value in values_in(call.answer))
-        relied_on.update(operand for one in call.sums for operand in one.operands)
+        relied_on.update(operand for one in call.calculations for operand in one.operands)
         for action in call.actions:
             mentioned.update(value.term for value in action.values)
             relied_on.update(value.term for value in _inputs(action))
-    first_result = min(case.authors, default=float("inf"))
-    for call in sorted(case.work, key=lambda call: call.number in route.aside):
+    first_result = min(case.callers, default=float("inf"))
+    for call in sorted(case.agent_calls, key=lambda call: call.number in route.off_route):
         if _CODE.search(call.answer):
             continue
         grounded = case.has_tools(call) or call.number > first_result or call.role == "planner"
-        worked_out = {one.stated for one in call.sums}
+        worked_out = {one.stated for one in call.calculations}
         for value in [*call.values, *_names(case, call)]:
             if value.term in worked_out or call.knows(value.term):
                 continue
@@ -166,16 +194,19 @@ def _doubts(case: Case, route: Route) -> Iterator[tuple[Call, Value, bool]]:
 
 
 def _put_to_use(call: Call, value: Value) -> bool:
-    """By this very call. Another program's agent writes much that claims nothing: notes, code, queries."""
-    operands = (operand for one in call.sums for operand in one.operands)
+    """Whether this very call used the value.
+
+    Imported agents write many notes and queries that claim nothing.
+    """
+    operands = (operand for one in call.calculations for operand in one.operands)
     passed = (one.term for action in call.actions for one in _inputs(action))
     return bool(call.answer) or value.term in (*operands, *passed)
 
 
 def _inputs(action: Action) -> Iterator[Value]:
-    """Less what a model is free to choose: search words, code, paging, and files that it can open."""
-    for name, text in action.given.items():
-        composed = action.named(RUNS) or words_of(name) & SETTINGS or is_prose(text)
+    """Yields a call's values, except those that a model may choose: queries, code, paging and real files."""
+    for name, text in action.parsed_arguments.items():
+        composed = action.name_has(RUN_VERBS) or name_words(name) & FREE_PARAMETER_WORDS or is_prose(text)
         free = _OWN_CHOICE.fullmatch(name) or (action.imported and composed)
         for value in () if free else values_in(text[:2000]):
             if value.form != "place" or action.failed:
@@ -183,18 +214,25 @@ def _inputs(action: Action) -> Iterator[Value]:
 
 
 def _names(case: Case, call: Call) -> list[Value]:
-    """Only in a short answer, a plan or a look-up. Prose is full of capitals that claim nothing."""
-    if case.dialogue or case.by_deeds:
+    """Returns the names in a short answer, a plan or a look-up.
+
+    Prose is full of capitals that claim nothing.
+    """
+    if case.is_dialogue or case.judged_by_actions:
         return []
     wrong = case.wrong
     if call.actions or call.role == "planner":
-        asked = " ; ".join(action.mark[:200] for action in call.actions if not action.computed)
+        asked = " ; ".join(action.excerpt[:200] for action in call.actions if not action.computed)
         names = [
             name for name in names_in(asked if call.actions else call.reply) if not call.knows(name.term)
         ]
         strangers = (n for n in names if " " in n.text and not any(map(call.knows, keywords(n.text))))
         return [name for name in strangers if wrong or _in_examples(call, name.term)]
-    if not case.has_tools(call) or len(call.answer.split()) > SHORT_ANSWER or ADMITS.search(call.answer):
+    if (
+        not case.has_tools(call)
+        or len(call.answer.split()) > MAX_SHORT_ANSWER_WORDS
+        or ADMITS_FAILURE.search(call.answer)
+    ):
         return []
     names = [n for n in names_in(call.answer) if " " in n.text or not call.answer.startswith(f"{n.text} ")]
     if not wrong:
@@ -208,72 +246,94 @@ def _in_examples(call: Call, term: Term) -> bool:
     return any(term in call.chat.terms(entry) for entry in call.chat.examples)
 
 
-def _judge(case: Case, route: Route, call: Call, value: Value, needs_source: bool) -> Finding | None:
+def _check_value(case: Case, route: Route, call: Call, value: Value, needs_source: bool) -> Finding | None:
     term = value.term
     failed = next((action for action in call.actions if action.failed and value in action.values), None)
-    recovered = case.mended(call, failed.step.name) if failed else value.form != "name" and route.missed(term)
+    recovered = (
+        case.succeeded_later(call, failed.step.name)
+        if failed
+        else value.form != "name" and route.missed(term)
+    )
     if (case.run.correct and not recovered) or term in case.terms(case.expected):
         return None
     if case.run.imported and failed and recovered and case.run.correct is None:
         return None  # Trying, being refused and trying again is how other programs' agents find their way.
     # Among many numbers, a short one is a slip away from some other by chance.
-    crowded = case.run.imported and isinstance(term, float) and len(case.pool(call)) > OPERANDS
+    crowded = (
+        case.run.imported and isinstance(term, float) and len(case.available_numbers(call)) > MAX_OPERANDS
+    )
     original = None if crowded and len(value.text) < 5 else _near_miss(case, call, value)
-    if isinstance(term, float) and case.run.imported and _worked_out(case, call, value, term, crowded):
+    if (
+        isinstance(term, float)
+        and case.run.imported
+        and _is_mental_arithmetic(case, call, value, term, crowded)
+    ):
         return None
     if isinstance(term, float) and _accounted_for(case, call, value, term, lenient=not original):
         return None
-    marks = [(call.number, value.text)]
-    if way := _in_its_head(case, call, term):
+    excerpts = [(call.number, value.text)]
+    if operation := _mental_calculation(case, call, term):
         kind, message = (
             "arithmetic",
-            f"The model worked out {value.text} in its head, but {way} is {case.expected}.",
+            f"The model worked out {value.text} in its head, but {operation} is {case.expected}.",
         )
     elif original and (needs_source or value.form != "place"):
         source = case.source(original, call.number)
-        text = spelling(original, source.result if source else call.task) or shown(original)
+        text = spelling(original, source.result if source else call.task) or format_term(original)
         where = f"the result of step {source.step.number}" if source else "its prompt"
-        marks += [(source.step.number, text)] if source else []
+        excerpts += [(source.step.number, text)] if source else []
         kind, message = "miscopy", f"The model wrote {value.text} where {where} has {text}."
     elif needs_source:
-        kind, message = "unsupported", _unsupported(case, call, value)
+        kind, message = "unsupported", _unsupported_message(case, call, value)
     else:
         return None
-    return Finding(kind, call.number, message, "resample", case.evidence(*marks), recovered)
+    return Finding(kind, call.number, message, "resample", case.evidence(*excerpts), recovered)
 
 
-def _unsupported(case: Case, call: Call, value: Value) -> str:
+def _unsupported_message(case: Case, call: Call, value: Value) -> str:
     what = quoted(value.text) if value.form == "name" else value.text
-    if _in_examples(call, value.term) and value.term not in USUAL:
+    if _in_examples(call, value.term) and value.term not in COMMON_NUMBERS:
         return f"The model used {what}, which stands only in the worked examples."
     idle = call.answer and case.has_tools(call) and not any(one.actions for one in call.chat.calls)
     return f"The model used {what}, which nothing in its context supports." + " It used no tool." * bool(idle)
 
 
-def _in_its_head(case: Case, call: Call, term: Term) -> str:
-    """The sum that an answer seems to stand for, where that sum gives the expected number."""
-    wanted = [number for number in gist(case.expected) if isinstance(number, float) and not call.sees(number)]
-    if len(wanted) != 1 or not isinstance(term, float) or term not in gist(call.answer):
+def _mental_calculation(case: Case, call: Call, term: Term) -> str:
+    """Returns the operation that an answer seems to stand for, if that operation gives the expected
+    number.
+    """
+    wanted = [
+        number for number in key_terms(case.expected) if isinstance(number, float) and not call.sees(number)
+    ]
+    if len(wanted) != 1 or not isinstance(term, float) or term not in key_terms(call.answer):
         return ""
-    way = wanted[0] / 2 < term < wanted[0] * 2 and one_step(wanted[0], case.pool(call)[:OPERANDS])
-    return way[0] if way else ""
+    operation = wanted[0] / 2 < term < wanted[0] * 2 and find_operation(
+        wanted[0], case.available_numbers(call)[:MAX_OPERANDS]
+    )
+    return operation[0] if operation else ""
 
 
-def _worked_out(case: Case, call: Call, value: Value, number: float, crowded: bool) -> bool:
-    """What an able model does in its head, over more figures than the newest few."""
+def _is_mental_arithmetic(case: Case, call: Call, value: Value, number: float, crowded: bool) -> bool:
+    """Whether an able model could have worked the number out in its head, from more than the newest
+    figures.
+    """
     own = [other.term for other in call.values if isinstance(other.term, float)]
     before = own[: own.index(number)] if number in own else []
-    beside = [*reversed(before), *filter(call.knows, own[len(before) + 1 :])][:OPERANDS]
-    rules = case.numbers(call.chat.said[0].message.content) if call.chat.has_system else []
-    if adds_up(number, beside) or follows(number, beside, far=False):
+    beside = [*reversed(before), *filter(call.knows, own[len(before) + 1 :])][:MAX_OPERANDS]
+    rules = case.numbers(call.chat.history[0].message.content) if call.chat.has_system else []
+    if adds_up(number, beside) or is_derivable(number, beside, far=False):
         return True
-    if before and _CONVERTS.search(call.said) and _converts(number, before[-1]):
+    if before and _CONVERTS.search(call.own_text) and _converts(number, before[-1]):
         return True
-    estimate = re.search(rf"(?:{_HEDGE.pattern}) ?\W?{re.escape(value.text)}", call.said, re.I)
+    estimate = re.search(rf"(?:{_HEDGE.pattern}) ?\W?{re.escape(value.text)}", call.own_text, re.I)
     if estimate and not case.wrong and call.detail.sent == call.detail.offered:
         return not any(case.actions[e.step].failed for e in call.recent() if e.step in case.actions)
-    pool = case.pool(call)
-    if any(one_step(number, [rule, other]) for rule in rules[:OPERANDS] for other in (*beside, *pool[:4])):
+    pool = case.available_numbers(call)
+    if any(
+        find_operation(number, [rule, other])
+        for rule in rules[:MAX_OPERANDS]
+        for other in (*beside, *pool[:4])
+    ):
         return True
     others = (round(rest, 6) for one in pool for rest in (number - one, number + one))
     shares = (round(number / count, 6) for count in range(2, 10))
@@ -281,26 +341,30 @@ def _worked_out(case: Case, call: Call, value: Value, number: float, crowded: bo
 
 
 def _converts(number: float, source: float) -> bool:
-    forms = [(source - 32) / 1.8, source * 1.8 + 32, *(source * f**way for f in FACTORS for way in (1, -1))]
+    forms = [
+        (source - 32) / 1.8,
+        source * 1.8 + 32,
+        *(source * f**operation for f in UNIT_FACTORS for operation in (1, -1)),
+    ]
     return any(abs(form - number) <= max(0.5, number / 100) for form in forms)
 
 
 def _accounted_for(case: Case, call: Call, value: Value, number: float, lenient: bool) -> bool:
     wrong = case.wrong
     strict = wrong or (call.detail.sent != call.detail.offered and not case.run.correct)
-    is_answer = wrong and case.has_tools(call) and gist(call.answer) == {number}
+    is_answer = wrong and case.has_tools(call) and key_terms(call.answer) == {number}
     if not is_answer and (
-        number in CONSTANTS or (number in USUAL and (not strict or _UNITS.search(call.task)))
+        number in CONSTANTS or (number in COMMON_NUMBERS and (not strict or _UNITS.search(call.task)))
     ):
         return True
-    if _CONVERTS.search(call.task) and any(abs(number / factor - 1) < 0.007 for factor in FACTORS):
+    if _CONVERTS.search(call.task) and any(abs(number / factor - 1) < 0.007 for factor in UNIT_FACTORS):
         return True
-    earlier = takewhile(lambda one: number not in one.operands, call.sums)
-    pool = [*(one.stated for one in earlier), *case.pool(call)]
+    earlier = takewhile(lambda one: number not in one.operands, call.calculations)
+    pool = [*(one.stated for one in earlier), *case.available_numbers(call)]
     if number - 1 in pool and call.actions and not any(action.computed for action in call.actions):
         return True  # The next page or record.
-    hedged = bool(_HEDGE.search(call.said))
-    if any(restates(number, source, hedged or not strict) for source in pool[:100]):
+    hedged = bool(_HEDGE.search(call.own_text))
+    if any(is_restatement(number, source, hedged or not strict) for source in pool[:100]):
         return True
     pieces = [float(piece) for piece in re.findall(r"\d+", value.text)]
     if len(pieces) > 1 and "." not in value.text and all(map(call.knows, pieces)):
@@ -309,11 +373,11 @@ def _accounted_for(case: Case, call: Call, value: Value, number: float, lenient:
     counts = (text.count(mark) for text in lists for mark in ("\n", ", "))
     if not wrong and any(count and -1 <= count - number <= 3 for count in counts):
         return True
-    return follows(number, pool[:OPERANDS], far=lenient and not strict, roughly=hedged)
+    return is_derivable(number, pool[:MAX_OPERANDS], far=lenient and not strict, roughly=hedged)
 
 
 def _near_miss(case: Case, call: Call, value: Value) -> Term | None:
-    """What the call was shown that is one slip of the pen away, or two in a long identifier."""
+    """Returns a term in the prompt that is one typo away from the value, or two for a long identifier."""
 
     def spelt(term: Term) -> str:
         return term if isinstance(term, str) else f"{term:.12g}"
@@ -338,17 +402,16 @@ def _near_miss(case: Case, call: Call, value: Value) -> Term | None:
     return None
 
 
-def wrong_sums(case: Case, route: Route) -> list[Finding]:
+def wrong_calculations(case: Case, route: Route) -> list[Finding]:
     found: dict[tuple[float, bool], Finding] = {}
-    for call in case.work:
-        for one in call.sums:
-            if not one.holds and not (case.run.correct and not route.missed(one.stated)):
-                message = (
-                    f"The model wrote {quoted(one.text)}, but that comes to {shown(round(one.actual, 6))}."
-                )
+    for call in case.agent_calls:
+        for one in call.calculations:
+            if not one.is_correct and not (case.run.correct and not route.missed(one.stated)):
+                actual = format_term(round(one.actual, 6))
+                message = f"The model wrote {quoted(one.text)}, but that comes to {actual}."
                 evidence = case.evidence((call.number, one.text))
                 finding = Finding(
                     "arithmetic", call.number, message, "resample", evidence, route.missed(one.stated)
                 )
-                found.setdefault((one.stated, call.number in route.aside), finding)
+                found.setdefault((one.stated, call.number in route.off_route), finding)
     return list(found.values())

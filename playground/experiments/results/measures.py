@@ -71,7 +71,7 @@ def _named(name: str, value: Any) -> str:
     )
 
 
-RULES = 1000 * rules.RULES + 6
+RULES = 1000 * rules.RULES_VERSION + 6
 """Raise the last term with any change to what is measured, so that stored measures are made again."""
 Outcome = Literal["right", "wrong", "unclear", "unscored", "not_run", "fault", "unfinished"]
 """`not_run` is a run whose budget or limits left no room for a prompt."""

@@ -41,7 +41,7 @@ class Fields(TypedDict, total=False):
     prompt: tuple[Message, ...]
     reply: Message | None
     tools: tuple[ToolSchema, ...]
-    build_sampling: Sampling | None
+    sampling: Sampling | None
     usage: Usage | None
     early_end: str
     response_id: str
