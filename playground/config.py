@@ -1,4 +1,4 @@
-"""Where things are on disk."""
+"""The folders that hold the program's assets, the user's data and downloaded models."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Runs and steps in words, for rows on the page and in a terminal."""
+"""Puts runs and steps into words, for rows on the page and in a terminal."""
 
 import json
 import re
@@ -25,7 +25,7 @@ from storage.records import (
 )
 
 CLIP = 600
-"""How much of each message these functions need."""
+"""The number of characters of each message that these functions need."""
 LOOKUPS = {
     "priority": "Memory scores the older turns",
     "retrieval": "Memory looks through the older turns",
@@ -61,7 +61,7 @@ def one_line(text: str, length: int = 200) -> str:
 
 
 def call_text(call: ToolCall) -> str:
-    """Such as search("Arden population")."""
+    """Write a call as, for example, search("Arden population")."""
     try:
         values = json.loads(call.arguments).values()
     except (ValueError, AttributeError, RecursionError):
@@ -157,7 +157,7 @@ def marks_text(marks: tuple[Mark, ...]) -> str:
 
 
 def caveats(run: Run) -> list[str]:
-    """What has to stand beside a run's answer and verdict."""
+    """Return the labels that must be shown beside a run's answer and verdict."""
     found = ["Best so far"] * run.provisional + ["Had the key"] * run.had_key
     found += ["Incomplete"] * bool(run.gap)
     if run.score is not None:
@@ -179,14 +179,14 @@ def accepted(run: Run) -> str:
 
 
 def score_note(run: Run) -> str:
-    """What the scorer said, and what a judge took to say it."""
+    """Return what the scorer said, with the tokens and cost of any judge."""
     price = f" and {money(run.judge_cost)}" if run.judge_cost else ""
     took = f"(The judge took {run.judge_tokens:,} tokens{price}, apart from the totals.)"
     return " ".join(filter(None, [run.score_note, took * bool(run.judge_tokens)]))
 
 
 def lineage(run: Run) -> str:
-    """How it carries on from its parent."""
+    """Say how a run carries on from its parent."""
     if run.forks and run.origin in ("fork", "trial", "recording", "resend"):
         return f"From step {run.forks[-1].step}: {run.forks[-1].about}"
     return {"resume": "Resumed", "follow-up": f"Follow-up: {one_line(run.task, 60)}"}.get(run.origin, "")

@@ -1,4 +1,4 @@
-"""What ships with the program: examples to run, and real recorded runs to browse."""
+"""The examples and the recorded runs that ship with the program."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -28,9 +28,9 @@ class Example(BaseModel):
     recording: str | None = None
     """The name of its file, if a recording of it ships."""
     mends: str | None = None
-    """The title of an example. This one's recording is the fork that that one's first finding offers."""
+    """The title of another example. This one's recording is the fork that its first finding offers."""
     outcome: str | None = None
-    """How its lesson needs it to end: right, wrong, finished, stopped or failed."""
+    """How it must end for its lesson to hold: right, wrong, finished, stopped or failed."""
 
 
 def examples() -> list[Example]:
@@ -43,7 +43,7 @@ def recordings() -> list[Trace]:
 
 
 def install_recordings(store: Store) -> None:
-    """Each once for a database, so that a recording someone deletes stays deleted."""
+    """Store each recording once for a database, so that one that someone deletes stays deleted."""
     with store.db.transaction():
         installed: dict[str, str] = store.state.get("recordings") or {}
         for trace in recordings():

@@ -1,1 +1,1 @@
-"""What every strategy stands on: calls, limits, recording and replay."""
+"""Executes runs: model and tool calls, limits, recording and replay. Every strategy is built on it."""

@@ -24,12 +24,12 @@ Solve = Callable[[C, str], Awaitable[str]]
 
 @dataclass(frozen=True)
 class Kit(Generic[C]):
-    """What a strategy's options name under `uses`, looked up before the run starts."""
+    """The tools, models and so on that a strategy lists under `uses`, looked up before the run starts."""
 
     tools: Mapping[str, Tool] = field(default_factory=dict)
     models: Mapping[str, Model] = field(default_factory=dict)
     memories: Mapping[str, tuple[Memory[C], tuple[Tool, ...]]] = field(default_factory=dict)
-    """Each with the tools that it adds."""
+    """Each memory, with the tools that it adds."""
     strategies: Mapping[str, Solve[C]] = field(default_factory=dict)
     rewards: Mapping[str, Callable[[str, str, str], float]] = field(default_factory=dict)
     """Reward models. Each takes a task, the work and the answer."""
@@ -37,6 +37,8 @@ class Kit(Generic[C]):
 
 @dataclass(frozen=True)
 class Agent(Generic[C]):
+    """The model, tools, memory and other settings that a `Context` works with."""
+
     model: Model
     info: ModelInfo
     tools: Mapping[str, Tool]
@@ -45,43 +47,46 @@ class Agent(Generic[C]):
     sampling: Sampling
     state: State = field(default_factory=State)
     recalled: str = ""
-    """From long-term memory. Each conversation is shown it ahead of its task."""
+    """Text from long-term memory. Each conversation is shown it ahead of its task."""
     earlier: str = ""
     """In a follow-up, the questions before it and their answers."""
     kit: Kit[C] = field(default_factory=Kit)
     memory_tools: tuple[Tool, ...] = ()
     """Those of `tools` that come with the memory."""
     key: Callable[[str], bool | None] | None = None
-    """Whether an answer is the expected one. Only a run that is marked as having had the key has this."""
+    """Says whether an answer is the expected one. A run that uses it is marked as having had the key."""
     spare: bool = False
     """Whether a fault of the model fails only this agent, and not the run."""
     token_scale: float = 1.0
     """The model's tokens for each estimated one, as last measured here. New conversations start from it."""
     picture: tuple[str, ...] = ("",)
-    """The picture that notes go to, last, and those of the strategies around this one."""
+    """The ids of the pictures of the enclosing strategies, and last the one that notes are drawn in."""
 
     @property
-    def aside(self) -> "Agent[C]":
-        """For the conversations that a memory or a tool holds."""
+    def without_recall(self) -> "Agent[C]":
+        """This agent without recalled text and earlier questions, for a memory's or a tool's own calls."""
         return replace(self, recalled="", earlier="") if self.recalled or self.earlier else self
 
-    def equipped(self, tools: Iterable[Tool | str] | None, memory: Memory[C] | str | None) -> "Agent[C]":
-        """With other tools or another memory. An agent with no tools gets none from its memory either."""
+    def with_tools_and_memory(
+        self, tools: Iterable[Tool | str] | None, memory: Memory[C] | str | None
+    ) -> "Agent[C]":
+        """Return a copy with other tools or another memory. One with no tools gets none from its memory."""
         added = self.memory_tools
         if tools is None:
             own = [tool for tool in self.tools.values() if tool not in added]
             idle = not self.tools
         else:
             known = {**self.kit.tools, **self.tools}
-            own = [named(known, tool, "tool") if isinstance(tool, str) else tool for tool in tools]
+            own = [find_named(known, tool, "tool") if isinstance(tool, str) else tool for tool in tools]
             idle = not own
         if isinstance(memory, str):
-            memory, added = named(self.kit.memories, memory, "memory")
+            memory, added = find_named(self.kit.memories, memory, "memory")
         every = {} if idle else {tool.name: tool for tool in (*own, *added)}
         return replace(self, tools=every, memory=memory or self.memory, memory_tools=added)
 
 
-def named(known: Mapping[str, T], name: str, noun: str) -> T:
+def find_named(known: Mapping[str, T], name: str, noun: str) -> T:
+    """Look up a name that a strategy asks for, however it is spelt. Raises `AgentFailure`."""
     if name in known:
         return known[name]
     for other, found in known.items():

@@ -9,9 +9,9 @@ from typing import TypeVar
 from playground.errors import EndOfRecord
 from playground.jobs.threads import in_thread
 from playground.runtime import loop_guard, model_calls
-from playground.runtime.agent import Agent, Memory, named
+from playground.runtime.agent import Agent, Memory, find_named
 from playground.runtime.conversation import Conversation
-from playground.runtime.journal import Journal, Live, flagged
+from playground.runtime.journal import Journal, LiveStep, flagged
 from playground.runtime.model import Model, Reply
 from playground.runtime.state import State
 from playground.runtime.tool import Tool
@@ -58,17 +58,17 @@ class Context:
         agent: Agent["Context"],
         path: str = "",
         parent: str | None = None,
-        within: Live | None = None,
+        tool_step: LiveStep | None = None,
     ) -> None:
         self._journal = journal
         self._agent = agent
         self._path = path
         self._parent = parent
-        self._within = within
+        self._tool_step = tool_step
         """The step of the tool that was given this context, if a tool was."""
         self.caller: Conversation | None = None
         """In a tool's context, the conversation that called the tool."""
-        self._thread: Conversation | None = None
+        self._main_chat: Conversation | None = None
         self._answered: str | None = None
         self._last_ask: str | None = None
         self._operations = 0
@@ -140,7 +140,7 @@ class Context:
         """
         recalled = Message("user", self._agent.recalled) if self._agent.recalled else None
         answered, self._answered = self._answered, None
-        if (chat := self._thread) and answered is not None:
+        if (chat := self._main_chat) and answered is not None:
             if not chat.turns or answered not in chat.turns[-1][-1].message.content:
                 chat.tell(f"The answer was: {answered}")
             if recalled:
@@ -157,7 +157,7 @@ class Context:
         if self._agent.earlier:
             chat.add(Message("user", self._agent.earlier), fixed="memory")
         chat.add(Message("user", task), fixed="task")
-        self._thread = self._thread or chat
+        self._main_chat = self._main_chat or chat
         return chat
 
     def transcript(self, said: Iterable[tuple[Message, Part]], tools: tuple[ToolSchema, ...]) -> Conversation:
@@ -174,7 +174,7 @@ class Context:
 
     def branch(self, chat: Conversation) -> Conversation:
         """Return a copy of a conversation and of its memory's state, which can go on in another way."""
-        return self._new_conversation(chat.tools).carry_on_from(chat)
+        return self._new_conversation(chat.tools).copy_from(chat)
 
     async def ask(
         self,
@@ -209,7 +209,7 @@ class Context:
         agent = course.agent_at(self._agent, path, self._journal.models)
         budget = min(filter(None, [agent.budget, agent.info.window]), default=None)
         chat.retrieved = ()
-        view = await (memory or agent.memory)(self._child(path, self._agent.aside), chat, budget)
+        view = await (memory or agent.memory)(self._child(path, self._agent.without_recall), chat, budget)
         view = course.view_at(chat, view, path)
         sampling = changed(
             agent.sampling,
@@ -219,7 +219,7 @@ class Context:
         )
         detail, request_hash = model_calls.describe(agent, chat, view, budget, sampling, (path, *course.salt))
         step = Step(path, self._parent, name, detail, request_hash)
-        step = await model_calls.send(self._journal, agent, chat, view, step, may_pause=not self._within)
+        step = await model_calls.send(self._journal, agent, chat, view, step, may_pause=not self._tool_step)
         self._last_ask = path
         if agent.info.corrected_counts:
             chat.measure(view, step)
@@ -262,7 +262,7 @@ class Context:
         results = [step.output for step in steps if step.output]
         for step, result in zip(steps, results, strict=True):
             chat.add(result, step.number)
-        loop_guard.count(chat, list(zip(calls, results, strict=True)))
+        loop_guard.check_repeats(chat, list(zip(calls, results, strict=True)))
         return [result.content for result in results]
 
     async def map(self, work: Callable[["Context", T], Awaitable[R]], items: Iterable[T]) -> list[R]:
@@ -327,9 +327,9 @@ class Context:
         Raises:
             AgentFailure: A name is not part of this run. What `work` raises passes through as well.
         """
-        path, agent = self._next_path(), self._agent.equipped(tools, memory)
+        path, agent = self._next_path(), self._agent.with_tools_and_memory(tools, memory)
         if model:
-            model = named(agent.kit.models, model, "model") if isinstance(model, str) else model
+            model = find_named(agent.kit.models, model, "model") if isinstance(model, str) else model
             agent = replace(agent, model=model, info=await self._journal.prepare(model), token_scale=1.0)
         if temperature is not None:
             agent = replace(agent, sampling=changed(agent.sampling, temperature=temperature))
@@ -339,7 +339,7 @@ class Context:
         detail = SpanDetail(None, node, agent.picture[-1]) if isinstance(node, Card) else SpanDetail(node)
         detail = changed(detail, isolated=state is not None)
         with self._journal.open(Step(path, self._parent, name, detail, digest(name, detail.node))) as live:
-            result = await work(Context(self._journal, agent, f"{path}/", path, self._within))
+            result = await work(Context(self._journal, agent, f"{path}/", path, self._tool_step))
             if isinstance(shown := getattr(result, "shown", result), str):
                 live.change(output=Message("assistant", shown))
         return result
@@ -357,7 +357,7 @@ class Context:
         Raises:
             AgentFailure: It is not listed, or it reached no answer.
         """
-        solve, path = named(self._agent.kit.strategies, strategy, "strategy"), self._next_path()
+        solve, path = find_named(self._agent.kit.strategies, strategy, "strategy"), self._next_path()
         return await solve(
             self._child(path, replace(self._agent, picture=(*self._agent.picture, path))), task
         )
@@ -426,7 +426,7 @@ class Context:
         """
 
         async def ask() -> str:
-            rate = named(self._agent.kit.rewards, name, "reward model")
+            rate = find_named(self._agent.kit.rewards, name, "reward model")
             return f"{await in_thread(lambda: rate(task, work, answer)):.4f}"
 
         return float(await self._consult(f"Asks {name}", digest(name, task, work, answer), ask))
@@ -452,7 +452,7 @@ class Context:
             The hits.
         """
 
-        async def execute(live: Live) -> None:
+        async def execute(live: LiveStep) -> None:
             hits = tuple(await in_thread(rank))
             taken = f"Took {sum(hit.taken for hit in hits)} of {len(hits)}." if hits else "Found nothing."
             live.change(detail=LookupDetail(query, hits), output=Message("tool", taken))
@@ -470,8 +470,8 @@ class Context:
             key: The name of the value.
             value: The new value, or None to delete it.
         """
-        assert self._within and isinstance(self._within.step.detail, ToolDetail)
-        self._within.change_detail(changes=self._within.step.detail.changes | {key: value})
+        assert self._tool_step and isinstance(self._tool_step.step.detail, ToolDetail)
+        self._tool_step.change_detail(changes=self._tool_step.step.detail.changes | {key: value})
         self._agent.state.apply({key: value})
 
     async def _call(self, chat: Conversation, call: ToolCall) -> Step:
@@ -480,8 +480,8 @@ class Context:
             (tool for name, tool in self.tools.items() if name.lower() == call.name.lower()), None
         )
 
-        async def execute(live: Live) -> None:
-            inner = Context(self._journal, self._agent.aside, f"{path}/", path, live)
+        async def execute(live: LiveStep) -> None:
+            inner = Context(self._journal, self._agent.without_recall, f"{path}/", path, live)
             inner.caller = chat
             caller = ToolCaller(self._journal, live, chat, self._agent.sampling.seed)
             await caller.run(inner, call, tool, self.tools)
@@ -490,19 +490,19 @@ class Context:
         step = await self._journal.effect(
             Step(path, self._parent, name, ToolDetail(call.arguments), request_hash),
             execute,
-            may_pause=not self._within,
+            may_pause=not self._tool_step,
             spare=self._agent.spare,
         )
         if step.reused and isinstance(step.detail, ToolDetail):
             self._agent.state.apply(step.detail.changes, step.ended)
-        if step.output and not self._within:
+        if step.output and not self._tool_step:
             self._agent.state.called(path, call, step.output.content)
         return step
 
     async def _consult(self, name: str, request_hash: str, source: Callable[[], Awaitable[str]]) -> str:
         """Ask a source that a replay will not have, and keep its answer in a note."""
 
-        async def execute(live: Live) -> None:
+        async def execute(live: LiveStep) -> None:
             live.change(output=Message("tool", await source()))
 
         detail = NoteDetail(picture=self._agent.picture[-1])
@@ -527,4 +527,4 @@ class Context:
         return journal.course.info_before(self._agent.info, f"{self._path}{self._operations}", journal.models)
 
     def _child(self, path: str, agent: Agent["Context"] | None = None) -> "Context":
-        return Context(self._journal, agent or self._agent, f"{path}/", self._parent, self._within)
+        return Context(self._journal, agent or self._agent, f"{path}/", self._parent, self._tool_step)

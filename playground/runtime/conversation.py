@@ -16,20 +16,24 @@ from storage.records import (
     Step,
     ToolSchema,
     changed,
-    digest,
+    toolset_digest,
 )
 
 MAX_RATIO = 8
 """A report further from the estimate than this says nothing about how the server counts text."""
 MAX_PREAMBLE, MAX_TOOL_PREAMBLE = 80, 600
 """The tokens that a server may add to a prompt unseen, without and with tools."""
+View = list[Entry]
+"""What the model sees on one call, in order."""
 
 
 class TokenCounts:
-    """What a report adds to the messages measured so far is the size of those that were sent anew.
+    """Corrects estimated message sizes by the usage that the server reports.
 
-    A message that has not been sent yet is its estimate times the ratio seen for its tool or role. Only
-    stored estimates and stored usage go in, so a replay or a fork works out the same sizes. A change to
+    What a report adds to the messages measured so far is the size of those that were sent for the first time.
+    A message that has not been sent yet is its estimate times the ratio seen for its tool or role.
+
+    Only stored estimates and stored usage go in, so a replay or a fork works out the same sizes. A change to
     this arithmetic would stop stored runs from replaying.
     """
 
@@ -54,7 +58,7 @@ class TokenCounts:
         return other
 
     def sized(self, entry: Entry) -> Entry:
-        """The entry with the best count that is known. The first count seen at a position is its estimate."""
+        """Return the entry with its best known count. The first count seen at a position is its estimate."""
         estimate = self._estimates.setdefault(entry.position, entry.tokens)
         if (tokens := self._measured.get(entry.position)) is None:
             measured, estimated = self._sums.get(_source(entry), (self.scale, 1))
@@ -112,11 +116,9 @@ def _source(entry: Entry) -> str:
     return f"{entry.message.role} {entry.message.tool}"
 
 
-View = list[Entry]
-"""What the model sees on one call, in order."""
-
-
 class Conversation:
+    """The messages of one agent: a fixed opening, then turns."""
+
     def __init__(
         self,
         id: str,
@@ -131,22 +133,20 @@ class Conversation:
         self.root = id
         """The id of the first conversation in the line of copies that led to this one."""
         self.tools = tools
-        self.toolset = (
-            digest(*((tool.name, tool.description, tool.parameters) for tool in tools)) if tools else None
-        )
+        self.toolset = toolset_digest(tools) if tools else None
         self.overhead = overhead
         self.counts = TokenCounts(overhead)
         """Entries are stored with their counts as made. Memory sees them with these corrections."""
         self.fixed: list[Entry] = []
         """The system prompt, worked examples and task, which every view holds."""
         self.turns: list[list[Entry]] = []
-        """What followed. A call and its results are one turn, and stay or go together."""
+        """The later messages. A call and its results are one turn, and are kept or dropped together."""
         self.question: Entry | None = None
         """The follow-up being worked on. It is a turn like any other, but every view holds it."""
         self.retrieved: Ranges = ()
         """Set by a memory: what it fetched back for the view that it is returning."""
         self.memory_state: object = None
-        """Memory's own. Replace it rather than change it, so that a copy of the conversation can share it."""
+        """Whatever the memory keeps. Replace it rather than change it, since copies of the chat share it."""
         self.calls_seen: Counter[str] = Counter()
         self.last_reply: Step | None = None
         self.size = 0
@@ -165,7 +165,7 @@ class Conversation:
         return (self.question or self.fixed[-1]).message.content
 
     def view(self, turns: Iterable[list[Entry]]) -> View:
-        """The fixed part, then these turns."""
+        """Return the fixed part, followed by these turns and any follow-up question."""
         entries = [entry for turn in turns for entry in turn]
         if question := self.question:
             entries = [entry for entry in entries if entry.span != question.span]
@@ -184,7 +184,7 @@ class Conversation:
         self.turns[-1] = [replace(self.question, tokens=0)]  # It is counted with the fixed part.
         self.calls_seen.clear()
 
-    def carry_on_from(self, other: "Conversation") -> "Conversation":
+    def copy_from(self, other: "Conversation") -> "Conversation":
         """Make this empty conversation a copy of another. Every message keeps its position."""
         self.root, self.size, self.question = other.root, other.size, other.question
         self.memory_state, self.last_reply = other.memory_state, other.last_reply
@@ -207,6 +207,7 @@ class Conversation:
         same_turn: bool = False,
         part: Part | None = None,
     ) -> None:
+        """Append a message, to the fixed part if `fixed` names one. A tool's result joins the last turn."""
         part = fixed or part or ("result" if message.role == "tool" else "history")
         message = self._edited(message) if fixed or part == "task" else message
         entry = Entry(self.id, self.size, part, self._count(message), message, step)

@@ -13,19 +13,22 @@ from storage.records import Fork, Message, ModelInfo, changed
 
 @dataclass(frozen=True)
 class ForkSettings:
+    """A run's forks, oldest first, and what they change at each step path."""
+
     forks: tuple[Fork, ...] = ()
     model: Model | None = None
-    """The last that a fork picked. It makes every call that is not reused."""
+    """The model that a fork picked last. It makes every call that is not reused."""
     rehearsal: bool = False
-    """Whether the run must leave no mark on the world."""
+    """Whether the run must have no outside effect, as is so for blame's reruns."""
     prompt_edits: tuple[PromptEdit, ...] = ()
-    """Those of the spec, which hold from the first step."""
+    """The spec's own prompt edits, which hold from the first step."""
 
     @property
     def salt(self) -> tuple[str, ...]:
         return tuple(fork.salt for fork in self.forks[-1:])
 
     def agent_at(self, agent: Agent[C], path: str, models: Mapping[str, ModelInfo]) -> Agent[C]:
+        """Return the agent with the model, memory, budget and temperature that are in force at a path."""
         for fork in self._governing(path):
             settings = fork.settings
             if "model" in settings:
@@ -40,25 +43,28 @@ class ForkSettings:
         return replace(agent, model=self.model) if self.model else agent
 
     def info_before(self, info: ModelInfo, path: str, models: Mapping[str, ModelInfo]) -> ModelInfo:
-        """For a strategy on its way to this path. What it makes for a span around a cut must not change."""
+        """Return the model's info as a strategy sees it before it reaches this path.
+
+        A span around a cut keeps the earlier model's, because what the strategy makes for it must not change.
+        """
         for fork in self._governing(path):
             if "model" in fork.settings and place(path, fork.cut) != "around":
                 info = models[fork.settings["model"]]
         return info
 
     def edited(self, message: Message) -> Message:
-        """The message as it enters a conversation, where memory counts it like any other."""
+        """Apply the spec's edits to a message as it enters a conversation, so that memory counts the edit."""
         texts = (edit.text for edit in self.prompt_edits if edit.replaces == message.digest)
         return message if (text := next(texts, None)) is None else replace(message, content=text)
 
     def view_at(self, chat: Conversation, view: View, path: str) -> View:
-        """Memory has had its say by now, so the result may be over the budget."""
+        """Apply the forks' edits to a view. This comes after memory, so the result may exceed the budget."""
         for fork in self._governing(path):
             view = _rewritten(chat, _put_back(chat, view, fork.put_back), fork.rewrites)
         return view
 
     def output_at(self, path: str) -> Message | None:
-        """Those of earlier forks are in the record."""
+        """Return the output that the last fork wrote for this step. Earlier forks' are in the record."""
         return next((fork.output for fork in self.forks[-1:] if fork.cut == path), None)
 
     def arguments_at(self, path: str) -> str | None:
@@ -70,7 +76,7 @@ class ForkSettings:
 
 
 def _put_back(chat: Conversation, view: View, wanted: Mapping[int, str]) -> View:
-    """Whole turns, so that a call and its results stay together."""
+    """Add dropped messages to a view as whole turns, so that a call and its results stay together."""
     for turn in chat.turns if wanted else ():
         if chat.is_question(turn) or not any(wanted.get(e.position) == e.message.digest for e in turn):
             continue

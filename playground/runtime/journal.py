@@ -1,4 +1,4 @@
-"""The one way a run's steps reach the store. Replay and limits live here, under every call."""
+"""Writes a run's steps to the store. Every call passes through here, so replay and limits do too."""
 
 import asyncio
 import time
@@ -21,6 +21,8 @@ STREAM_SECONDS = 0.1
 
 
 class Journal:
+    """Records one run, and reuses the steps of a stored `record` where it may."""
+
     def __init__(
         self,
         store: Store,
@@ -31,15 +33,15 @@ class Journal:
         step_mode: bool = False,
         attended: bool = False,
         course: ForkSettings | None = None,
-        pace: RateLimit | None = None,
+        rate_limit: RateLimit | None = None,
     ) -> None:
         self.store = store
         self.run_id = run_id
         self.limits = limits
         self.record = record
-        self.replaying = bool(record and not record.goes_on)
+        self.replaying = bool(record and not record.continues)
         self.course = course or ForkSettings()
-        self._pace = pace
+        self._rate_limit = rate_limit
         self.totals = Totals()
         self.clock = Clock()
         self.pauses = Pauses(store, run_id, self.clock, approvals, step_mode, attended)
@@ -55,10 +57,10 @@ class Journal:
         self._unsaved: list[Entry] = []
         self._last_number = record.last_kept if record else 0
         self._tokens_under_way = 0
-        self._ended: RunEnded | None = None
+        self._end_cause: RunEnded | None = None
 
     async def prepare(self, model: Model) -> ModelInfo:
-        """What the record knows of a model stands, or the prompts that are reused might change."""
+        """Get a model ready and return its info. Recorded info wins, or reused prompts might change."""
         if self.replaying or isinstance(model, AbsentModel):
             if model.name not in self.models:
                 raise EndOfRecord
@@ -91,7 +93,7 @@ class Journal:
     async def effect(
         self,
         step: Step,
-        execute: Callable[["Live"], Awaitable[None]],
+        execute: Callable[["LiveStep"], Awaitable[None]],
         prompt_tokens: int = 0,
         may_pause: bool = False,
         asked: Request | None = None,
@@ -101,17 +103,17 @@ class Journal:
         await asyncio.sleep(0)  # Lets Stop, the time limit and other runs in, however quick the model is.
         if self.record and (recorded := self.record.reusable(step, asked, spare)):
             return self._reuse(self.record, recorded)
-        if self._ended:
-            raise self._ended
+        if self._end_cause:
+            raise self._end_cause
         self._tokens_under_way += prompt_tokens
         try:
             if step.kind == "model":
-                self.totals.admit(self.limits, self._tokens_under_way)
+                self.totals.check_limits(self.limits, self._tokens_under_way)
             with self._open(step, None) as live:
                 if may_pause and await self.pauses.before(live.step.number):
                     live.waited()
-                if self._pace and step.kind == "model":
-                    await self._pace.turn()
+                if self._rate_limit and step.kind == "model":
+                    await self._rate_limit.wait()
                     live.waited()
                 await execute(live)
         except RunEnded as ended:
@@ -124,17 +126,17 @@ class Journal:
 
     def end(self, cause: RunEnded) -> None:
         """Let the calls under way finish, and end the run at its next one."""
-        self._ended = self._ended or cause
+        self._end_cause = self._end_cause or cause
 
-    def open(self, step: Step) -> AbstractContextManager["Live"]:
-        """For a span or a note, which is made again even where it is on record."""
+    def open(self, step: Step) -> AbstractContextManager["LiveStep"]:
+        """Open the step of a span or a note. These are made again even where the record has them."""
         return self._open(step, self.record.match(step) if self.record else None)
 
     @contextmanager
-    def _open(self, step: Step, recorded: Step | None) -> Iterator["Live"]:
+    def _open(self, step: Step, recorded: Step | None) -> Iterator["LiveStep"]:
         """Write a pending row now, and its outcome however the block ends."""
         started = recorded.started if recorded else time.time()
-        live = Live(self, changed(step, number=self._number(step.id), started=started))
+        live = LiveStep(self, changed(step, number=self._number(step.id), started=started))
         self.totals.start(step)
         self.save(live.step)
         try:
@@ -149,7 +151,7 @@ class Journal:
             live.change(status="failed" if live.step.error else "done", partial="")
         finally:
             live.close()
-            if recorded and self.record and not self.record.has_news(step.id):
+            if recorded and self.record and not self.record.has_new_steps(step.id):
                 live.change(ended=recorded.ended, reused=True)
             self.totals.bill(live.step)
             self.save(live.step)
@@ -187,8 +189,8 @@ class Journal:
         self.store.runs.update(self.run_id, activity=activity, progress=progress)
 
 
-class Live:
-    """A step under way. A model sees it as its Watch."""
+class LiveStep:
+    """A step that is under way. It is also the `Watch` to which a model reports."""
 
     def __init__(self, journal: Journal, step: Step) -> None:
         self.step = step

@@ -37,7 +37,7 @@ class Totals:
         self.bill(step)
 
     def start(self, step: Step) -> None:
-        """A call counts from its start, so that parallel branches cannot pass the limit together."""
+        """Count a call when it starts, so that parallel branches cannot pass the limit together."""
         self.model_calls += step.kind == "model"
         self.tool_calls += step.kind == "tool"
 
@@ -53,7 +53,7 @@ class Totals:
         if usage.cost is not None:
             self.cost = (self.cost or 0) + usage.cost
 
-    def admit(self, limits: Limits, prompt_tokens: int) -> None:
+    def check_limits(self, limits: Limits, prompt_tokens: int) -> None:
         """Refuse a model call that would pass a limit. `prompt_tokens` includes calls still under way."""
         if limits.model_calls is not None and self.model_calls >= limits.model_calls:
             calls = "1 model call" if limits.model_calls == 1 else f"{limits.model_calls:,} model calls"
@@ -73,11 +73,13 @@ class Totals:
 
 
 class RateLimit:
+    """Spaces model calls evenly, at so many a minute."""
+
     def __init__(self, per_minute: float) -> None:
         self._gap = 60 / per_minute
         self._free = 0.0
 
-    async def turn(self) -> None:
+    async def wait(self) -> None:
         now = time.monotonic()
         wait, self._free = self._free - now, max(self._free, now) + self._gap
         await asyncio.sleep(max(wait, 0))

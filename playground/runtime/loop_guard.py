@@ -13,6 +13,7 @@ WARNING = (
 
 
 def fingerprint(call: ToolCall, result: str) -> str:
+    """Return a digest of a call and its result that ignores the layout of the arguments."""
     try:
         arguments = json.loads(call.arguments)
     except (ValueError, RecursionError):
@@ -20,8 +21,11 @@ def fingerprint(call: ToolCall, result: str) -> str:
     return digest(call.name.lower(), arguments, result.removesuffix(WARNING))
 
 
-def count(chat: Conversation, results: list[tuple[ToolCall, Message]]) -> None:
-    """Twins within one reply count once: the model had no chance to be told in between."""
+def check_repeats(chat: Conversation, results: list[tuple[ToolCall, Message]]) -> None:
+    """Count the calls of one reply, and raise `Stuck` at the third repeat.
+
+    Equal calls within one reply count once, since the model could not be warned in between.
+    """
     calls = {fingerprint(call, result.content): call for call, result in results}
     chat.calls_seen.update(calls.keys())
     for seen, call in calls.items():

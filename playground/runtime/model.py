@@ -29,7 +29,7 @@ class Reply:
     message: Message
     usage: Usage | None = None
     cut_off: bool = False
-    """It ended before the model had finished: at the limit on reply tokens, unless `cause` says otherwise."""
+    """Whether it ended early: at the limit on reply tokens, unless `cause` says otherwise."""
     cause: str = ""
     """What else ended it, in words that finish the sentence "The reply …"."""
 
@@ -49,30 +49,30 @@ class Watch(Protocol):
         """Say how the request is going out. Each new attempt says so again, which clears the text so far."""
 
     def delta(self, text: str) -> None:
-        """More of the reply."""
+        """Report the next piece of the reply."""
 
     def waited(self) -> None:
         """Say that all the time so far went on waiting for a turn."""
 
     def flag(self, kind: str, message: str) -> None:
-        """Something people should see in the trace, such as a retry."""
+        """Report something that people should see in the trace, such as a retry."""
 
 
 class Model(Protocol):
-    """Made for one run, on which it may keep what it learns. Faults are raised as ModelFault."""
+    """A model as the runtime calls it. Each run has its own instance. Faults are raised as `ModelFault`."""
 
     name: str
-    """As given in the spec."""
+    """The name as the spec gives it."""
     label: str
 
     async def prepare(self, report: Report) -> ModelInfo:
         """Get ready, downloading if need be. Called once, before anything below."""
 
     def count(self, message: Message, /) -> int:
-        """The prompt tokens a message takes."""
+        """Return the prompt tokens that a message takes."""
 
     def count_overhead(self, tools: tuple[ToolSchema, ...], /) -> int:
-        """The prompt tokens a request takes apart from its messages: tool schemas, mainly."""
+        """Return the prompt tokens of a request apart from its messages, mainly those of tool schemas."""
 
     async def reply(self, request: Request, watch: Watch) -> Reply: ...
 
@@ -80,7 +80,7 @@ class Model(Protocol):
 
 
 def split_thinking(text: str) -> tuple[str, str]:
-    """Part a leading <think> block from the rest: (reasoning, text)."""
+    """Split a leading <think> block from the rest, and return (reasoning, text)."""
     match = _THINKING.match(text)
     if not match or (match[2] or "").count("```") % 2:  # A closing tag inside a code fence is only text.
         return "", text
@@ -113,7 +113,7 @@ def without_stray_calls(reply: Reply, request: Request) -> Message:
 
 @dataclass
 class AbsentModel:
-    """A name and nothing else, since a record answers for it."""
+    """Stands for a model that is never called, because a record holds all its replies."""
 
     name: str
     label: str

@@ -1,11 +1,11 @@
-"""One model call, from what memory chose to the stored reply."""
+"""Makes one model call, from the view that memory chose to the stored reply."""
 
 from typing import Any
 
 from playground.errors import AgentFailure, EndOfRecord, LimitReached, ModelFault
 from playground.runtime.agent import Agent
 from playground.runtime.conversation import Conversation, View, tokens
-from playground.runtime.journal import Journal, Live
+from playground.runtime.journal import Journal, LiveStep
 from playground.runtime.model import Request, without_stray_calls, without_thinking
 from storage.records import ModelDetail, Sampling, Step, Wire, changed, digest, encode, to_ranges
 from storage.secrets import hide_keys, hide_keys_in_prompt
@@ -19,7 +19,7 @@ def describe(
     sampling: Sampling,
     place: tuple[str, ...],
 ) -> tuple[ModelDetail, str]:
-    """The call and its hash. The seed comes from `place`, the path and any salt, and is not hashed."""
+    """Return the call's detail and hash. Its seed comes from `place` (path and salt) and is not hashed."""
     detail = ModelDetail(
         model=agent.model.label,
         conversation=chat.id,
@@ -37,10 +37,11 @@ def describe(
 async def send(
     journal: Journal, agent: Agent[Any], chat: Conversation, view: View, step: Step, may_pause: bool
 ) -> Step:
+    """Call the model, or reuse the recorded reply, and return the finished step."""
     assert isinstance(step.detail, ModelDetail)
     request = Request(tuple(entry.message for entry in view), chat.tools, step.detail.sampling)
 
-    async def execute(live: Live) -> None:
+    async def execute(live: LiveStep) -> None:
         if written := journal.course.output_at(step.id):
             live.change(output=written)
             live.flag("edited", "A person wrote this reply. The model was not called.")

@@ -1,4 +1,4 @@
-"""Waiting for a person. Question and answer go through the store, so a pause outlives the page."""
+"""Pauses a run for a person. Question and answer go through the store, so a pause outlives the page."""
 
 import asyncio
 import time
@@ -13,7 +13,7 @@ from storage.records import Decision, Question
 Approvals = Literal["ask", "allow", "refuse"]
 """What becomes of a call to an irreversible tool."""
 POLL_SECONDS = 0.05
-UNASKED = {
+_AUTOMATIC_DECISIONS = {
     "allow": Decision("approve", reason="It was allowed at launch."),
     "refuse": Decision("refuse", reason="It cannot be undone, and there is nobody to approve it."),
 }
@@ -57,7 +57,7 @@ class Clock:
 
 
 class Pauses:
-    """One question at a time: parallel branches take turns."""
+    """Asks a person for approvals and in step mode. Parallel branches take turns, one question at a time."""
 
     def __init__(
         self, store: Store, run_id: str, clock: Clock, approvals: Approvals, step_mode: bool, attended: bool
@@ -80,15 +80,15 @@ class Pauses:
         return True
 
     async def approval(self, question: Question) -> Decision:
-        """Leave given at launch does not cover a call that may have been made already."""
+        """Decide on an irreversible call. Permission given at launch does not cover one that may have run."""
         if question.doubt and not self._attended:
             raise InDoubt(
                 f"Stopped before step {question.step}: {question.tool} cannot be undone, and may have run "
                 "already. Resume on the page or in a terminal to say whether it did, or fork there "
                 "with its result."
             )
-        if self._approvals in UNASKED and not question.doubt:
-            return UNASKED[self._approvals]
+        if self._approvals in _AUTOMATIC_DECISIONS and not question.doubt:
+            return _AUTOMATIC_DECISIONS[self._approvals]
         async with self._turn:
             return await self._ask(question)
 

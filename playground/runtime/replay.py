@@ -14,7 +14,7 @@ from rapidfuzz.distance import Prefix
 from playground.errors import Diverged, EndOfRecord
 from playground.runtime.loop_guard import fingerprint
 from playground.runtime.model import Request
-from playground.runtime.step_paths import LAST_PATH, governs, place, turns
+from playground.runtime.step_paths import LAST_PATH, governs, operations_to, place
 from storage.records import (
     ApprovalDetail,
     Entry,
@@ -33,24 +33,29 @@ from storage.records import (
 )
 from storage.secrets import HIDDEN, MARKER, hide
 
-LEAD, SHOWN = 20, 70
-_SAMPLING = {"temperature": "temperature", "max_tokens": "limit on reply tokens", "stop": "stop texts"}
+_CHARACTERS_BEFORE, _CHARACTERS_QUOTED = 20, 70
+_SAMPLING_NOUNS = {"temperature": "temperature", "max_tokens": "limit on reply tokens", "stop": "stop texts"}
 
 
-def difference(trace: Trace, recorded: Step, step: Step, asked: Request | None) -> str:
+def _describe_difference(trace: Trace, recorded: Step, step: Step, asked: Request | None) -> str:
+    """Say in words how a step's request differs from the recorded one."""
     match recorded.detail, step.detail:
         case ModelDetail() as old, ModelDetail() as new if asked:
-            return _prompts(trace, old, asked) or _requests(trace, old, new, asked)
+            return _prompt_difference(trace, old, asked) or _request_difference(trace, old, new, asked)
         case ToolDetail(old_arguments), ToolDetail(arguments):
-            return _texts("the call", f"{recorded.name} {old_arguments}", f"{step.name} {arguments}")
+            return _text_difference(
+                "the call", f"{recorded.name} {old_arguments}", f"{step.name} {arguments}"
+            )
         case Plan(old_nodes), Plan(nodes):
-            return _texts("the plan", *("; ".join(node.label for node in n) for n in (old_nodes, nodes)))
+            return _text_difference(
+                "the plan", *("; ".join(node.label for node in n) for n in (old_nodes, nodes))
+            )
     if recorded.kind != step.kind:
         return f"it was a {recorded.kind} step, and is now a {step.kind} step"
-    return _texts(f"the {step.kind}", recorded.name, step.name)
+    return _text_difference(f"the {step.kind}", recorded.name, step.name)
 
 
-def _prompts(trace: Trace, old: ModelDetail, asked: Request) -> str:
+def _prompt_difference(trace: Trace, old: ModelDetail, asked: Request) -> str:
     said = {e.position: e.message for e in trace.entries if e.conversation == old.conversation}
     sent = [said[position] for position in from_ranges(old.sent)]
     for number, (before, now) in enumerate(zip_longest(sent, asked.messages), 1):
@@ -58,28 +63,29 @@ def _prompts(trace: Trace, old: ModelDetail, asked: Request) -> str:
             return f"the prompt had {len(sent)} messages, and now has {len(asked.messages)}"
         if before.digest != now.digest:
             what = "the system prompt" if now.role == "system" else f"message {number} of the prompt"
-            return _texts(what, before.text, now.text)
+            return _text_difference(what, before.text, now.text)
     return ""
 
 
-def _requests(trace: Trace, old: ModelDetail, new: ModelDetail, asked: Request) -> str:
+def _request_difference(trace: Trace, old: ModelDetail, new: ModelDetail, asked: Request) -> str:
     if old.toolset != new.toolset:
         lists = (trace.toolsets.get(old.toolset or "", ()), asked.tools)
         texts = ("; ".join(f"{t.name}: {t.description} {t.parameters}" for t in tools) for tools in lists)
-        return _texts("the list of tools", *texts)
-    for name, words in _SAMPLING.items():
+        return _text_difference("the list of tools", *texts)
+    for name, words in _SAMPLING_NOUNS.items():
         if (before := getattr(old.sampling, name)) != (now := getattr(new.sampling, name)):
             return f"the {words} changed from {before!r} to {now!r}"
     return "the form that the reply must take has changed"
 
 
-def _texts(what: str, before: str, now: str) -> str:
+def _text_difference(what: str, before: str, now: str) -> str:
     if before == now:
         return f"{what} has changed"
-    start = max(Prefix.similarity(before, now) - LEAD, 0)
+    start = max(Prefix.similarity(before, now) - _CHARACTERS_BEFORE, 0)
 
     def piece(text: str) -> str:
-        return f"“{'…' * bool(start)}{text[start : start + SHOWN]}{'…' * (len(text) > start + SHOWN)}”"
+        end = start + _CHARACTERS_QUOTED
+        return f"“{'…' * bool(start)}{text[start:end]}{'…' * (len(text) > end)}”"
 
     return f"{what} read {piece(before)}, and now reads {piece(now)}"
 
@@ -88,10 +94,10 @@ def alike(one: str | None, other: str | None) -> bool:
     """Whether two texts are equal but for secrets that are hidden in either."""
     if one == other or one is None or other is None:
         return one == other
-    return _fits(one, other) or _fits(other, one)
+    return _matches_redacted(one, other) or _matches_redacted(other, one)
 
 
-def _fits(hidden: str, text: str) -> bool:
+def _matches_redacted(hidden: str, text: str) -> bool:
     first, *rest = MARKER.split(hidden)
     if not (rest and text.startswith(first)):
         return False
@@ -103,12 +109,14 @@ def _fits(hidden: str, text: str) -> bool:
     return text.endswith(rest[-1]) and len(text) - len(rest[-1]) > position
 
 
-class HiddenRecord:
+class _RedactedRequests:
+    """Compares requests by their texts, for a stored run in which secrets were hidden."""
+
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
 
     def same_request(self, recorded: Step, step: Step, asked: Request | None) -> bool:
-        """Always False for a run in which nothing was hidden: there, only the hash counts."""
+        """Whether the two match but for secrets. If the run hides none, only hashes count, so it is False."""
         if recorded.kind != step.kind or not self._hides_secrets:
             return False
         match recorded.detail, step.detail:
@@ -153,17 +161,21 @@ def doubt_id(name: str, arguments: str) -> str:
 
 
 class Record:
-    """A replay takes every step from it. A run that `goes_on` makes those that it lacks or `fork` cuts."""
+    """A stored run whose steps a new run reuses.
+
+    A replay takes every step from it. A run that `continues` makes the steps that it lacks or that `fork`
+    cuts off.
+    """
 
     def __init__(
-        self, trace: Trace, goes_on: bool = False, fork: Fork | None = None, trims: bool = True
+        self, trace: Trace, continues: bool = False, fork: Fork | None = None, trims: bool = True
     ) -> None:
         """`trims` says whether the fork's memory ever trims, and so may make calls of its own."""
         self.trace = trace
-        self.goes_on = goes_on
+        self.continues = continues
         self._fork = fork
-        self._hidden = HiddenRecord(trace)
-        steps = [step for step in trace.steps if not (goes_on and step.id == LAST_PATH)]
+        self._redacted = _RedactedRequests(trace)
+        steps = [step for step in trace.steps if not (continues and step.id == LAST_PATH)]
         self.steps = {step.id: step for step in self._moved_to_now(steps)}
         self.tokens = {(entry.conversation, entry.message.digest): entry.tokens for entry in trace.entries}
         self.overheads = {
@@ -172,10 +184,10 @@ class Record:
             if isinstance(step.detail, ModelDetail)
         }
         self.last_kept = self._last_kept(steps, trims)
-        """Steps up to this number keep theirs."""
+        """Steps up to this number keep their numbers in the new run."""
         self._parents = {step.parent_id for step in steps}
         self._last: dict[str, float] = defaultdict(lambda: -1)
-        for context, operation in (turn for step in steps for turn in turns(step.id)):
+        for context, operation in (turn for step in steps for turn in operations_to(step.id)):
             self._last[context] = max(self._last[context], operation)
         self._first_new: dict[str, float] = {}
         """By context, its first operation that is not the record's. All that follow are new too."""
@@ -184,8 +196,8 @@ class Record:
     def reusable(self, step: Step, asked: Request | None, spare: bool) -> Step | None:
         """The recorded outcome of a call, or None if it is to be made. `spare` agents survive a fault."""
         recorded = self.match(step, asked)
-        if recorded and self.goes_on and not self._stands(recorded, spare):
-            recorded = self._new(step.id)
+        if recorded and self.continues and not self._is_reusable(recorded, spare):
+            recorded = self._mark_new(step.id)
         if not recorded:
             self._redone.add(f"{step.id}/")
         return recorded
@@ -195,33 +207,37 @@ class Record:
         path, fork = step.id, self._fork
         where = fork and place(path, fork.cut)
         if fork and governs(fork, path) and not (where == "around" and step.kind == "span"):
-            return self._new(path)
-        if any(self._first_new.get(context, operation) < operation for context, operation in turns(path)):
-            return self._new(path)
+            return self._mark_new(path)
+        if any(
+            self._first_new.get(context, operation) < operation for context, operation in operations_to(path)
+        ):
+            return self._mark_new(path)
         recorded = self.steps.get(path)
         if recorded and self._same_request(recorded, step, asked):
             return recorded
-        if where not in (None, "before") or any(context in self._redone for context, _ in turns(path)):
-            return self._new(path)
-        opening = "The run no longer follows its record" if self.goes_on else "The replay diverged"
+        if where not in (None, "before") or any(
+            context in self._redone for context, _ in operations_to(path)
+        ):
+            return self._mark_new(path)
+        opening = "The run no longer follows its record" if self.continues else "The replay diverged"
         if recorded:
-            what = difference(self.trace, recorded, step, asked)
+            what = _describe_difference(self.trace, recorded, step, asked)
             raise Diverged(f"{opening} at step {recorded.number}: {what}.")
-        skipped = any(operation < self._last[context] for context, operation in turns(path))
-        if self.goes_on and not skipped:
-            return self._new(path)
-        if not self.goes_on and self.trace.run.status != "finished":
+        skipped = any(operation < self._last[context] for context, operation in operations_to(path))
+        if self.continues and not skipped:
+            return self._mark_new(path)
+        if not self.continues and self.trace.run.status != "finished":
             raise EndOfRecord
         earlier = [other.number for other in self.steps.values() if place(other.id, path) == "before"]
         after = f"after step {max(earlier)}" if earlier else "at its start"
         raise Diverged(f"{opening} {after}: it wants a {step.kind} step, {step.name}, that was never made.")
 
-    def has_news(self, path: str) -> bool:
+    def has_new_steps(self, path: str) -> bool:
         """Whether anything in this span is not from the record."""
         return f"{path}/" in self._first_new
 
     def inside(self, step: Step) -> tuple[list[Step], list[Entry]]:
-        """What a tool did with its context. A reused tool does not run, so these are copied with it."""
+        """Return the steps and entries that a tool made. A reused tool does not run, so they are copied."""
         if step.id not in self._parents:
             return [], []
         prefix = f"{step.id}/"
@@ -271,14 +287,16 @@ class Record:
         return None if alike(arguments, call.detail.arguments) else arguments
 
     def _same_request(self, recorded: Step, step: Step, asked: Request | None) -> bool:
-        return recorded.request_hash == step.request_hash or self._hidden.same_request(recorded, step, asked)
+        return recorded.request_hash == step.request_hash or self._redacted.same_request(
+            recorded, step, asked
+        )
 
     def _approval(self, call: Step) -> ApprovalDetail | None:
         step = self.steps.get(f"{call.id}/approval")
         return step.detail if step and isinstance(step.detail, ApprovalDetail) else None
 
-    def _stands(self, recorded: Step, spare: bool) -> bool:
-        """A fault that an agent survived stands too, unless it is what a new run is there to get past."""
+    def _is_reusable(self, recorded: Step, spare: bool) -> bool:
+        """Whether a recorded outcome holds. So does a fault that was survived, unless this run retries it."""
 
         def settled(fault: Step) -> bool:
             if self._fork:
@@ -290,8 +308,9 @@ class Record:
         inner = self.inside(recorded)[0] if spare and recorded.error else []
         return recorded.kind != "approval" and all(settled(s) for s in inner if s.kind == "model" and s.error)
 
-    def _new(self, path: str) -> Step | None:
-        for context, operation in turns(path):
+    def _mark_new(self, path: str) -> Step | None:
+        """Note that the step at this path is new, and with it all that follows. Always returns None."""
+        for context, operation in operations_to(path):
             self._first_new[context] = min(self._first_new.get(context, operation), operation)
         return None
 
@@ -304,9 +323,9 @@ class Record:
         return min(within) - 1 if cut.kind == "model" and fork.settings and trims else cut.number
 
     def _moved_to_now(self, steps: list[Step]) -> list[Step]:
-        """So that the time between a run and its continuation leaves no gap on the timeline."""
+        """Shift the steps' times, so that the wait before a continuation leaves no gap on the timeline."""
         ends = [s.ended for s in steps if s.ended and not (self._fork and governs(self._fork, s.id))]
-        if not self.goes_on:
+        if not self.continues:
             return steps
         shift = time.time() - max(ends or [step.started or 0 for step in steps[:1]], default=0)
         return [

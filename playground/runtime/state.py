@@ -11,29 +11,31 @@ FILE = "file:"
 
 
 class State:
+    """The values that a run's tools have stored, and the calls that led to them."""
+
     def __init__(self, snapshot: Mapping[str, str] | None = None) -> None:
         self.snapshot: Mapping[str, str] = dict(snapshot or {})
-        """Replaced on each change, never altered, so whoever holds one keeps it as it was."""
+        """The values. Each change makes a new mapping, so one that was handed out stays as it was."""
         self._calls: dict[tuple[float, ...], tuple[ToolCall, str]] = {}
         self._written: dict[str, float] = {}
 
     @property
     def trail(self) -> list[tuple[ToolCall, str]]:
-        """In the order of their paths, which the clock has no say in."""
+        """The calls with their results, in the order of their paths, which does not depend on timing."""
         return [self._calls[path] for path in sorted(self._calls)]
 
     def called(self, path: str, call: ToolCall, result: str) -> None:
         self._calls[order(path)] = (call, result)
 
     def adopt(self, snapshot: Mapping[str, str]) -> dict[str, str | None]:
-        """Become another snapshot, and return the changes that this takes."""
+        """Replace the values with another snapshot, and return the changes that this makes."""
         before, self.snapshot = self.snapshot, dict(snapshot)
         self._written.clear()
         keys = sorted({*before, *snapshot})
         return {key: snapshot.get(key) for key in keys if snapshot.get(key) != before.get(key)}
 
     def apply(self, changes: Mapping[str, str | None], when: float | None = None) -> None:
-        """Reused calls say `when` they wrote, because parallel ones may come back in another order."""
+        """Make changes. Reused calls say `when` they wrote, since parallel ones may return in any order."""
         newer = {
             key: value for key, value in changes.items() if not when or when >= self._written.get(key, 0)
         }
@@ -43,7 +45,7 @@ class State:
 
 
 def changes(steps: Sequence[Step]) -> list[tuple[Step, dict[str, str | None]]]:
-    """Those to the run's own state, in the order in which they took effect.
+    """Return the changes to the run's own state, in the order in which they took effect.
 
     For parallel calls that is not the order of the calls.
     """

@@ -1,4 +1,4 @@
-"""Where one step stands to another, going by their paths and never by the clock."""
+"""Orders and compares steps by their paths, such as 2/[1]/0, which do not depend on timing."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -10,12 +10,13 @@ LAST_PATH = "end"
 
 
 def order(path: str) -> tuple[float, ...]:
-    """Sorts steps as if branches ran one after another. An approval opens its call."""
+    """Return a key that sorts steps as if branches ran in turn. An approval comes first in its call."""
     named = {"approval": -1.0, LAST_PATH: float("inf")}
     return tuple(named[part] if part in named else int(part.strip("[]")) for part in path.split("/"))
 
 
 def place(path: str, cut: str) -> Place:
+    """Say where the step at `path` lies in relation to the one at `cut`."""
     for part, own, other in zip(path.split("/"), order(path), order(cut), strict=False):
         if own != other and part.startswith("["):
             return "earlier branch" if own < other else "later branch"
@@ -31,8 +32,8 @@ def governs(fork: Fork, path: str) -> bool:
     return only_if.get(where, where in ("at", "after", "around"))
 
 
-def turns(path: str) -> Iterator[tuple[str, float]]:
-    """For each context on the way to a step, its path and which of its operations leads on."""
+def operations_to(path: str) -> Iterator[tuple[str, float]]:
+    """Yield the path of each context on the way to a step, and the operation in it that leads on."""
     prefix = ""
     for part, number in zip(path.split("/"), order(path), strict=True):
         if not part.startswith("["):

@@ -26,9 +26,10 @@ Given = Annotated[T, _GIVEN]
 
 
 class Tool:
-    """The docstring is what the model reads; its first line is what people read.
+    """A function that a model may call, with its limits.
 
-    A parameter named `ctx` is given the Context, and is not part of the schema.
+    The model reads the function's docstring, and people read its first line. A parameter named `ctx` is given
+    the Context, and is not part of the schema.
     """
 
     def __init__(
@@ -54,12 +55,12 @@ class Tool:
         self.seconds = seconds
         self.characters = characters
         self.irreversible = irreversible
-        """It waits for a person's approval."""
+        """Whether a call waits for a person's approval."""
         self.untrusted = untrusted
-        """A stranger may have written its output, which is therefore marked as data."""
+        """Whether a stranger may have written its output, which is then marked as data."""
         self.network = network
         self.embeds = embeds
-        """It needs the embedding model, which is then loaded before the run starts."""
+        """Whether it needs the embedding model, which is then loaded before the run starts."""
         self.sources = sources
         """The fields of a spec that hold the user's data for it to read, such as `documents`."""
         self.for_sources = for_sources
@@ -81,10 +82,10 @@ class Tool:
         self._signature = {name: p for name, p in signature.items() if name not in self._supplied}
         self.parameters = list(self._signature)
         self.asks_model = "ctx" in signature if asks_model is None else asks_model
-        """Unless it does, it can be tried with no model."""
+        """Whether it calls the model. One that does not can be tried without a model."""
 
     def but(self, **changes: Any) -> Self:
-        """A copy for one run, with other attributes."""
+        """Return a copy for one run, with these attributes changed."""
         _ = self._json_schema  # Made once, here, and not again for each copy.
         tool = copy.copy(self)
         vars(tool).update(changes)

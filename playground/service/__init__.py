@@ -1,1 +1,1 @@
-"""What the page, the command line and Python callers share."""
+"""Checks specs and edits, and starts, replays, forks and resumes runs."""

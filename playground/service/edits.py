@@ -1,4 +1,4 @@
-"""From what a person wants changed at a step to a fork. Whatever cannot be done is refused here."""
+"""Turns what a person wants changed at a step into a fork, and refuses what cannot be done."""
 
 import json
 import re
@@ -25,72 +25,10 @@ from storage.records import Entry, Fork, Message, ModelDetail, Node, NoteDetail,
 from storage.secrets import hide_url, register_url
 
 MAX_SUBTASKS = 26
-_LINE = re.compile(r"[-*\s]*(\w+)\s*[:.)]\s*(.+?)(?:\s*\(needs:?\s*([^()]*)\))?\s*", re.I)
-
-
-def planner_of(trace: Trace, step: Step) -> Step | None:
-    """The call that wrote the plan which this step shows."""
-    planners = [other for other in trace.steps if other.kind == "model" and other.name == "planner"]
-    match step.detail:
-        case Plan():
-            return next((p for p in reversed(planners) if place(p.id, step.id) == "before"), None)
-        case NoteDetail(marks=[Card(pending=True), *_], source=source):
-            return next((planner for planner in planners if planner.id == source), None)
-    return step if step in planners else None
-
-
-def as_lines(trace: Trace, step: Step) -> str | None:
-    planner = planner_of(trace, step)
-    if planner and planner.output:
-        with suppress(Unusable):
-            return plan_text(tuple(_read(trace, planner, planner.output.content, MAX_SUBTASKS)))
-    return None
-
-
-def as_reply(trace: Trace, step: Step, plan: str) -> tuple[Step, str]:
-    """`plan` is JSON as the planner writes it, or a subtask to a line: "C: Add them (needs A, B)"."""
-    if not (planner := planner_of(trace, step)):
-        raise UsageError(f"Step {step.number} ({step.kind}) holds no plan.")
-    try:
-        if not plan.lstrip().startswith(("{", "[")):
-            plan = json.dumps({"subtasks": list(map(_subtask, filter(str.strip, plan.split("\n"))))})
-        nodes = _read(trace, planner, plan, trace.run.spec["options"].get("subtasks", MAX_SUBTASKS))
-    except Unusable as error:
-        raise UsageError(
-            f"The plan for step {step.number} cannot be used: {str(error).rstrip('.')}."
-        ) from None
-    subtasks = [{"id": node.id, "task": node.label, "needs": node.needs} for node in nodes]
-    return planner, json.dumps({"subtasks": subtasks}, ensure_ascii=False)
-
-
-def _subtask(line: str) -> dict[str, object]:
-    if not (found := _LINE.fullmatch(line.strip())):
-        raise Unusable(f"the line {line.strip()[:60]!r} is not of the form 'C: Add them (needs A, B)'")
-    needs = [need for need in re.findall(r"\w+", found[3] or "") if need != "and"]
-    return {"id": found[1], "task": found[2], "needs": needs}
-
-
-def _read(trace: Trace, planner: Step, text: str, most: int) -> list[Node]:
-    """A revision may need the subtasks of earlier plans."""
-    assert isinstance(planner.detail, ModelDetail)
-    earlier: dict[str, Node] = {}
-    for step in trace.steps[: trace.steps.index(planner)]:
-        if getattr(step.detail, "conversation", None) == planner.detail.conversation and step.output:
-            with suppress(Unusable):
-                earlier |= {node.id: node for node in _revision(step.output.content, earlier, MAX_SUBTASKS)}
-    return _revision(text, earlier, most)
-
-
-def _revision(text: str, earlier: dict[str, Node], most: int) -> list[Node]:
-    defined = set(re.findall(r'"id"\s*:\s*"?(\w+)', text))
-    return read_plan(
-        text, {id: Node(id, node.label) for id, node in earlier.items() if id not in defined}, most
-    )
-
-
 MAX_CHARACTERS = 1_000_000
 RESAMPLING_TEMPERATURE = 0.7
 Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
+_SUBTASK_LINE = re.compile(r"[-*\s]*(\w+)\s*[:.)]\s*(.+?)(?:\s*\(needs:?\s*([^()]*)\))?\s*", re.I)
 
 
 class Edit(Options):
@@ -107,7 +45,7 @@ class Edit(Options):
     base_url: str | None = None
     memory: str | None = None
     budget: int | None = Field(default=None, ge=0, le=10**9)
-    """0 for none."""
+    """The new budget, or 0 for none."""
 
 
 def read_edit(values: dict[str, Any]) -> Edit:
@@ -128,7 +66,7 @@ def left_out_by(trace: Trace, number: int, sources: list[int]) -> list[int]:
 
 
 def system_position(trace: Trace, number: int) -> int:
-    """An earlier fork may have put another text in the first message's place."""
+    """Return the position of a call's system prompt, which an earlier fork may have replaced."""
     detail = step_of(trace, number).detail
     return detail.sent[0][0] if isinstance(detail, ModelDetail) else 0
 
@@ -143,6 +81,7 @@ def step_of(trace: Trace, number: int) -> Step:
 
 
 def fork_of(trace: Trace, number: int, edit: Edit) -> Fork:
+    """Return the fork that makes this edit at this step. Raises `UsageError`."""
     step = step_of(trace, number)
     if step.id == LAST_PATH:
         raise UsageError(f"Step {number} only closes the run. Fork an earlier step.")
@@ -151,22 +90,24 @@ def fork_of(trace: Trace, number: int, edit: Edit) -> Fork:
     if edit.plan is not None and edit.output is not None:
         raise UsageError("Change the plan or the reply that holds it, not both.")
     plan = edit.plan
-    if plan is None and step.kind != "model" and planner_of(trace, step):
+    if plan is None and step.kind != "model" and _planner_of(trace, step):
         plan = edit.output
     if plan is not None:
-        step, reply = as_reply(trace, step, plan)
+        step, reply = _plan_as_reply(trace, step, plan)
         edit = edit.model_copy(update={"output": reply})
-    output, arguments = _output(step, edit), _arguments(trace, step, edit)
-    rewrites, put_back = _prompt(trace, step, edit)
+    output, arguments = _edited_output(step, edit), _edited_arguments(trace, step, edit)
+    rewrites, put_back = _edited_prompt(trace, step, edit)
     edited = {
         "plan" if plan else "reply" if step.kind == "model" else "result": output,
         "arguments": arguments,
         "prompt": rewrites,
     }
     about = [f"{name} edited" for name, value in edited.items() if value] + ["put back"] * bool(put_back)
-    step = _cut(trace, step, bool(about), any(value is not None for value in _picked(edit)))
+    step = _step_to_cut_at(
+        trace, step, bool(about), any(value is not None for value in _picked_settings(edit))
+    )
     replaced = in_force(trace.run.spec, trace.run.forks, step.id)
-    settings = _settings(replaced, edit)
+    settings = _changed_settings(replaced, edit)
     about += [
         f"{name} {settings[name] or 'none'}" for name in ("model", "memory", "budget") if name in settings
     ]
@@ -186,7 +127,7 @@ def fork_of(trace: Trace, number: int, edit: Edit) -> Fork:
 
 
 def reply_text(message: Message) -> str:
-    """A reply as a person edits it."""
+    """Return a reply as text that a person can edit, with its tool calls written out."""
     calls = (f'{{"name": {json.dumps(c.name)}, "arguments": {c.arguments or "{}"}}}' for c in message.calls)
     return "\n".join(filter(None, [message.content, *(f"<tool_call>{call}</tool_call>" for call in calls)]))
 
@@ -199,6 +140,7 @@ def first_settings(spec: dict[str, Any], forks: Iterable[Fork]) -> dict[str, Any
 
 
 def in_force(spec: dict[str, Any], forks: tuple[Fork, ...], path: str) -> dict[str, Any]:
+    """Return the spec with the settings that hold at a step."""
     spec = first_settings(spec, forks)
     for fork in forks:
         if governs(fork, path) or ("model" in fork.settings and "branch" in place(path, fork.cut)):
@@ -206,12 +148,12 @@ def in_force(spec: dict[str, Any], forks: tuple[Fork, ...], path: str) -> dict[s
     return spec
 
 
-def _picked(edit: Edit) -> tuple[object, ...]:
+def _picked_settings(edit: Edit) -> tuple[object, ...]:
     return edit.model, edit.memory, edit.budget
 
 
-def _cut(trace: Trace, step: Step, edited: bool, other_settings: bool) -> Step:
-    """As far as settings go, a summary is part of the call that it serves."""
+def _step_to_cut_at(trace: Trace, step: Step, edited: bool, other_settings: bool) -> Step:
+    """Return the step, or the call that it serves if it is memory's own and the settings change."""
     around = [other for other in trace.steps if place(other.id, step.id) == "around"]
     call = next((other for other in around if other.kind == "model"), None)
     if call and other_settings and edited:
@@ -219,7 +161,7 @@ def _cut(trace: Trace, step: Step, edited: bool, other_settings: bool) -> Step:
     return call if call and other_settings else step
 
 
-def _output(step: Step, edit: Edit) -> Message | None:
+def _edited_output(step: Step, edit: Edit) -> Message | None:
     if edit.output is None:
         return None
     if step.kind == "tool":
@@ -249,7 +191,7 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _arguments(trace: Trace, step: Step, edit: Edit) -> str | None:
+def _edited_arguments(trace: Trace, step: Step, edit: Edit) -> str | None:
     if edit.arguments is None:
         return None
     if step.kind != "tool":
@@ -267,10 +209,11 @@ def _arguments(trace: Trace, step: Step, edit: Edit) -> str | None:
 
 
 def prompt_of(trace: Trace, detail: ModelDetail) -> list[tuple[Entry, bool]]:
+    """Return the entries of a call's conversation, each with whether it was sent."""
     return seen(detail, (entry for entry in trace.entries if entry.conversation == detail.conversation))
 
 
-def _prompt(trace: Trace, step: Step, edit: Edit) -> tuple[dict[str, str], dict[int, str]]:
+def _edited_prompt(trace: Trace, step: Step, edit: Edit) -> tuple[dict[str, str], dict[int, str]]:
     if not (edit.prompt or edit.put_back):
         return {}, {}
     if not isinstance(step.detail, ModelDetail):
@@ -287,8 +230,8 @@ def _prompt(trace: Trace, step: Step, edit: Edit) -> tuple[dict[str, str], dict[
     )
 
 
-def _settings(spec: dict[str, Any], edit: Edit) -> dict[str, Any]:
-    """Those that differ from the ones in force."""
+def _changed_settings(spec: dict[str, Any], edit: Edit) -> dict[str, Any]:
+    """Return the settings of an edit that differ from those in force."""
     settings: dict[str, Any] = {}
     if edit.model or edit.base_url:
         model = ":".join(split_name(edit.model or spec["model"]))
@@ -308,3 +251,67 @@ def _settings(spec: dict[str, Any], edit: Edit) -> dict[str, Any]:
     if edit.budget is not None and (edit.budget or None) != spec["budget"]:
         settings["budget"] = edit.budget or None
     return settings
+
+
+def _planner_of(trace: Trace, step: Step) -> Step | None:
+    """The call that wrote the plan which this step shows."""
+    planners = [other for other in trace.steps if other.kind == "model" and other.name == "planner"]
+    match step.detail:
+        case Plan():
+            return next((p for p in reversed(planners) if place(p.id, step.id) == "before"), None)
+        case NoteDetail(marks=[Card(pending=True), *_], source=source):
+            return next((planner for planner in planners if planner.id == source), None)
+    return step if step in planners else None
+
+
+def as_lines(trace: Trace, step: Step) -> str | None:
+    """Return the plan that a step shows as text to edit, a subtask to a line. None if it shows no plan."""
+    planner = _planner_of(trace, step)
+    if planner and planner.output:
+        with suppress(Unusable):
+            return plan_text(tuple(_read_plan(trace, planner, planner.output.content, MAX_SUBTASKS)))
+    return None
+
+
+def _plan_as_reply(trace: Trace, step: Step, plan: str) -> tuple[Step, str]:
+    """Turn an edited plan into the planner's reply, and return that with the planner's step.
+
+    `plan` is JSON as the planner writes it, or a subtask to a line: "C: Add them (needs A, B)".
+    """
+    if not (planner := _planner_of(trace, step)):
+        raise UsageError(f"Step {step.number} ({step.kind}) holds no plan.")
+    try:
+        if not plan.lstrip().startswith(("{", "[")):
+            plan = json.dumps({"subtasks": list(map(_subtask, filter(str.strip, plan.split("\n"))))})
+        nodes = _read_plan(trace, planner, plan, trace.run.spec["options"].get("subtasks", MAX_SUBTASKS))
+    except Unusable as error:
+        raise UsageError(
+            f"The plan for step {step.number} cannot be used: {str(error).rstrip('.')}."
+        ) from None
+    subtasks = [{"id": node.id, "task": node.label, "needs": node.needs} for node in nodes]
+    return planner, json.dumps({"subtasks": subtasks}, ensure_ascii=False)
+
+
+def _subtask(line: str) -> dict[str, object]:
+    if not (found := _SUBTASK_LINE.fullmatch(line.strip())):
+        raise Unusable(f"the line {line.strip()[:60]!r} is not of the form 'C: Add them (needs A, B)'")
+    needs = [need for need in re.findall(r"\w+", found[3] or "") if need != "and"]
+    return {"id": found[1], "task": found[2], "needs": needs}
+
+
+def _read_plan(trace: Trace, planner: Step, text: str, most: int) -> list[Node]:
+    """Read a planner's reply. A revision may need the subtasks of earlier plans, so those are read too."""
+    assert isinstance(planner.detail, ModelDetail)
+    earlier: dict[str, Node] = {}
+    for step in trace.steps[: trace.steps.index(planner)]:
+        if getattr(step.detail, "conversation", None) == planner.detail.conversation and step.output:
+            with suppress(Unusable):
+                earlier |= {node.id: node for node in _revision(step.output.content, earlier, MAX_SUBTASKS)}
+    return _revision(text, earlier, most)
+
+
+def _revision(text: str, earlier: dict[str, Node], most: int) -> list[Node]:
+    defined = set(re.findall(r'"id"\s*:\s*"?(\w+)', text))
+    return read_plan(
+        text, {id: Node(id, node.label) for id, node in earlier.items() if id not in defined}, most
+    )

@@ -1,4 +1,4 @@
-"""What a run leaves in long-term memory about itself."""
+"""Writes an episode: the summary of itself that a run leaves in long-term memory."""
 
 from playground.formatting import CLIP, call_text, one_line
 from playground.memory.long_term import KEY_VERDICTS, MemoryCollection
@@ -9,7 +9,7 @@ MAX_CALLS = 6
 
 
 def write_episode(store: Store, run_id: str) -> None:
-    """It never holds the expected answer, only whether the run's own was right."""
+    """Store a run's episode. It never holds the expected answer, only whether the run's own was right."""
     trace = store.trace(run_id, CLIP)
     run = trace.run
     if not (run.spec.get("episodes") and run.new_tokens) or run.spec.get("try_tool"):
@@ -25,7 +25,7 @@ def write_episode(store: Store, run_id: str) -> None:
 
 
 def revise_episode(store: Store, run_id: str) -> None:
-    """After a person's mark. An episode that they deleted stays deleted."""
+    """Write a run's episode again after a person's mark. One that they deleted stays deleted."""
     run = store.runs.get(run_id)
     if store.memories.episode_of(run.spec.get("collection", ""), run.id):
         write_episode(store, run.id)

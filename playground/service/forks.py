@@ -1,4 +1,4 @@
-"""How a fork, a resumption or a follow-up carries on from a stored run."""
+"""Works out how a fork, a resumption or a follow-up carries on from a stored run."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +18,8 @@ from storage.records import Fork, Origin, Run, Trace
 
 @dataclass(frozen=True)
 class Continuation:
+    """A run that is yet to start, with its parent and the record whose steps it reuses."""
+
     origin: Origin
     parent: Run
     spec: dict[str, Any]
@@ -26,6 +28,7 @@ class Continuation:
 
 
 def repeatable(run: Run) -> Run:
+    """Return the run, or raise `UsageError` if it is imported or only sends an imported call again."""
     if run.imported:
         raise UsageError(
             "This run comes from another program, whose code is not rerun here. "
@@ -46,6 +49,7 @@ def settings_of(store: Store, run: Run) -> dict[str, Any]:
 
 
 def ended(store: Store, run_id: str, verb: str) -> Trace:
+    """Load a run that has ended and can be rerun. Otherwise raise `UsageError`, with `verb` in the advice."""
     trace = store.trace(run_id)
     repeatable(trace.run)
     if trace.run.live:
@@ -56,12 +60,12 @@ def ended(store: Store, run_id: str, verb: str) -> Trace:
 
 
 def readable(store: Store, run_id: str, verb: str) -> Trace:
-    """As `ended`, for what only reads the run, and so works on an imported one too."""
+    """Load a run as `ended` does, but accept an imported one too. This is for work that only reads it."""
     return store.trace(run_id) if store.runs.get(run_id).imported else ended(store, run_id, verb)
 
 
 def forked(source: Trace, fork: Fork, origin: Origin = "fork") -> Continuation:
-    """The parent's own forks hold on, but for those whose cut now lies in what is made anew."""
+    """Continue from a fork. The parent's forks still hold, except those whose cut is now made anew."""
     spec, forks = first_settings(source.run.spec, source.run.forks), []
     for older in (*source.run.forks, fork):
         encloses = place(older.cut, fork.cut) in ("at", "around") and governs(older, fork.cut)
@@ -95,39 +99,39 @@ def resumed(store: Store, source: Trace, limits: dict[str, float]) -> Continuati
         raise UsageError(f"Run {run.id} would end the same way. {advice} it again. {run.error}")
     calls = [step for step in source.steps if step.kind == "model"]
     if why == "agent" and calls:  # The same steps would lead to the same end.
-        going = forked(source, fork_of(source, calls[-1].number, Edit()), "resume")
+        continuation = forked(source, fork_of(source, calls[-1].number, Edit()), "resume")
     else:
-        going = Continuation("resume", run, run.spec, run.forks, _fullest_record(store, source))
-    return replace(going, spec=going.spec | {"limits": _raised(run, limits)})
+        continuation = Continuation("resume", run, run.spec, run.forks, _fullest_record(store, source))
+    return replace(continuation, spec=continuation.spec | {"limits": _raised_limits(run, limits)})
 
 
 def check_not_resumed(store: Store, run_id: str) -> None:
-    """A second resumption would pay for the same work again, and repeat what its tools did."""
+    """Refuse a second resumption, which would pay for the same work again and repeat its tools' effects."""
     if later := store.runs.resumption(run_id):
         run = store.runs.read(later)
         advice = "Resume that one." if run.resumable else "Fork either run to go another way."
         raise UsageError(f"Run {run_id} was already resumed, as run {later} ({run.status}). {advice}")
 
 
-def check_tools(going: Continuation) -> None:
-    known = {*TOOLS, *(mock["name"] for mock in going.spec.get("mocks", ()))}
+def check_tools(continuation: Continuation) -> None:
+    known = {*TOOLS, *(mock["name"] for mock in continuation.spec.get("mocks", ()))}
     known |= {tool.name for memory in MEMORIES.values() for tool in memory.tools}
-    if missing := [name for name in going.spec["tools"] if name not in known]:
+    if missing := [name for name in continuation.spec["tools"] if name not in known]:
         raise UsageError(
-            f"Run {going.parent.id} has the tool {missing[0]!r}, which is not loaded. Start the program with "
-            "the --tools-file or --mcp-config that the run had."
+            f"Run {continuation.parent.id} has the tool {missing[0]!r}, which is not loaded. "
+            "Start the program with the --tools-file or --mcp-config that the run had."
         )
 
 
-def with_room(going: Continuation) -> Continuation:
-    """Reused steps count towards the limits, so one that the parent reached would stop its fork as well."""
-    if going.parent.limit_reached in (None, "cost"):
-        return going
-    return replace(going, spec=going.spec | {"limits": _raised(going.parent, {})})
+def with_raised_limits(continuation: Continuation) -> Continuation:
+    """Raise a limit that the parent reached. Reused steps count towards it, so it would stop the fork too."""
+    if continuation.parent.limit_reached in (None, "cost"):
+        return continuation
+    return replace(continuation, spec=continuation.spec | {"limits": _raised_limits(continuation.parent, {})})
 
 
 def suggested_limits(run: Run) -> dict[str, Any]:
-    """The one that it reached is doubled, or what the refused call needed if that is more."""
+    """Return the run's limits with the one that it reached doubled, or twice its need if that is more."""
     limits = dict(run.spec["limits"])
     if reached := run.limit_reached:
         least = run.input_tokens + run.output_tokens + run.tokens_needed if run.tokens_needed else 0
@@ -135,8 +139,8 @@ def suggested_limits(run: Run) -> dict[str, Any]:
     return limits
 
 
-def _raised(run: Run, given: dict[str, float]) -> dict[str, Any]:
-    """More money is never spent unasked."""
+def _raised_limits(run: Run, given: dict[str, float]) -> dict[str, Any]:
+    """Return the suggested limits, overridden by those given. A cost limit is never raised unasked."""
     limits = suggested_limits(run) | given
     reached = run.limit_reached
     if reached == "cost" and reached not in given:
@@ -155,7 +159,7 @@ def _raised(run: Run, given: dict[str, float]) -> dict[str, Any]:
 
 
 def _fullest_record(store: Store, trace: Trace) -> Record:
-    """A run that ended while it was still taking over its parent's steps lacks some of them."""
+    """Return the record to resume from: an ancestor's, if the run ended while still reusing its steps."""
     while trace.run.origin in ("fork", "resume", "follow-up") and not any(
         step.output and not step.reused for step in trace.steps
     ):

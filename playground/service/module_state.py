@@ -36,6 +36,14 @@ from playground.runtime.replay import alike
 from storage import secrets
 from storage.records import digest
 
+MAX_VALUES = 100_000
+"""In one variable. A larger one is saved only as its length."""
+MAX_CHARACTERS = 1_000_000
+"""Of one variable's JSON. A longer one is saved only as its hash."""
+
+_COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque)}
+_MAPPINGS = {kind.__name__: kind for kind in (dict, Counter, OrderedDict, defaultdict)}
+_FACTORIES = _COLLECTIONS | _MAPPINGS | {kind.__name__: kind for kind in (int, float, str)}
 _PREFIX = "playground_tools_"
 _numbers = itertools.count()
 _copies: "weakref.WeakValueDictionary[str, ModuleCopy]" = weakref.WeakValueDictionary()
@@ -126,16 +134,6 @@ class _Finder:
         if spec and isinstance(spec.loader, SourceFileLoader):
             spec.loader = _Loader(name, spec.loader.path)
         return spec
-
-
-MAX_VALUES = 100_000
-"""In one variable. A larger one is saved only as its length."""
-MAX_CHARACTERS = 1_000_000
-"""Of one variable's JSON. A longer one is saved only as its hash."""
-
-_COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque)}
-_MAPPINGS = {kind.__name__: kind for kind in (dict, Counter, OrderedDict, defaultdict)}
-_FACTORIES = _COLLECTIONS | _MAPPINGS | {kind.__name__: kind for kind in (int, float, str)}
 
 
 def _generator(text: str) -> random.Random:

@@ -21,7 +21,7 @@ from playground.service import forks, run_setup
 from playground.service.edits import Edit, fork_of
 from playground.service.forks import Continuation
 from playground.service.resend import Resend
-from playground.service.run_setup import Assembly
+from playground.service.run_setup import RunSetup
 from playground.service.specs import completed, read_spec, resolve, with_credentials
 from playground.tools.schema_tools import recorded_tool
 from playground.tools.web.network import Network
@@ -31,14 +31,16 @@ from storage.records import Decision, Question, Run, RunTool
 
 @dataclass(frozen=True)
 class Trial:
-    """A run that is part of an experiment, and so waits for nobody."""
+    """Marks a run as part of an experiment. Such a run never waits for a person."""
 
     link: Callable[[str], None]
     """Called with the run's id in the transaction that stores it."""
-    pace: RateLimit | None = None
+    rate_limit: RateLimit | None = None
 
 
 class Playground:
+    """The store, the runner and the local engine of one process, and the ways to start a run on them."""
+
     def __init__(
         self,
         folder: Path | None = None,
@@ -55,7 +57,7 @@ class Playground:
         self.network = Network.from_environment(allow_private)
         self._runner = Runner()
         self._keys: dict[str, str] = {}
-        """By the address that each was given for. Held in memory only."""
+        """API keys, by the address that each was given for. They are held in memory only."""
 
     def start(
         self, spec: RunSpec, key: str | None = None, model: Model | None = None, trial: Trial | None = None
@@ -91,18 +93,19 @@ class Playground:
         key: str | None = None,
         model: Model | None = None,
     ) -> str:
-        """A new run that reuses what came before a step, and goes its own way from there.
+        """Start a run that reuses what came before a step and makes the rest anew. Returns its id.
 
         Of an imported run, only that one call is sent again.
         """
+        edit = edit or Edit()
         if (run := self.store.runs.get(run_id)).imported:
-            again = Resend(self.store.trace(run.id), step, edit or Edit())
+            again = Resend(self.store.trace(run.id), step, edit)
             model = model or self.model(again.spec, again.spec.model, key)
             own = {"origin": "resend", "parent_id": run.id, "forks": (again.fork,)}
             return self.launch(run_setup.aside(self.store, again.spec, model, again.solve, **own))
         source = forks.ended(self.store, run_id, "Fork")
-        going = forks.with_room(forks.forked(source, fork_of(source, step, edit := edit or Edit())))
-        return self.carry_on(going, key, model, new_server=bool(edit.model or edit.base_url))
+        continuation = forks.with_raised_limits(forks.forked(source, fork_of(source, step, edit)))
+        return self.carry_on(continuation, key, model, new_server=bool(edit.model or edit.base_url))
 
     def resume(
         self,
@@ -111,13 +114,13 @@ class Playground:
         key: str | None = None,
         model: Model | None = None,
     ) -> str:
-        """A new run that reuses every finished step of one that did not finish."""
+        """Start a run that reuses every finished step of one that did not finish. Returns its id."""
         source = forks.ended(self.store, run_id, "Resume")
         return self.carry_on(forks.resumed(self.store, source, limits or {}), key, model)
 
     def carry_on(
         self,
-        going: Continuation,
+        continuation: Continuation,
         key: str | None = None,
         model: Model | None = None,
         new_server: bool = False,
@@ -128,13 +131,15 @@ class Playground:
         `new_server`, it is for the one that the fork picks.
         """
         if not new_server:
-            self.key_for(going.parent.spec["model"], going.parent.spec["base_url"], key)
-        forks.check_tools(going)
-        watched = going.spec.get("step_mode", False) and self._attended and going.origin != "trial"
-        spec = completed(read_spec(with_credentials(going.spec) | {"step_mode": watched}))
+            self.key_for(continuation.parent.spec["model"], continuation.parent.spec["base_url"], key)
+        forks.check_tools(continuation)
+        watched = (
+            continuation.spec.get("step_mode", False) and self._attended and continuation.origin != "trial"
+        )
+        spec = completed(read_spec(with_credentials(continuation.spec) | {"step_mode": watched}))
         if new_server:
             self.key_for(spec.model, spec.base_url, key)
-        return self.launch(run_setup.live(self.store, self.network, spec, self.model, model, going))
+        return self.launch(run_setup.live(self.store, self.network, spec, self.model, model, continuation))
 
     def decide(self, run_id: str, question: Question, decision: Decision) -> None:
         """Answer a waiting run. Arguments that the tool could not take are refused here, not in the run."""
@@ -152,12 +157,12 @@ class Playground:
         self.store.runs.decide(run.id, question, decision)
 
     def wait(self, run_id: str, seconds: float | None = None) -> Run:
-        """The run as it is when it ends, or after so many seconds."""
+        """Wait until the run ends, or for at most so many seconds, and return it as it then is."""
         self._runner.wait(run_id, seconds)
         return self.store.runs.get(run_id)
 
     def has_ended(self, run_id: str, seconds: float) -> bool:
-        """As `wait`, for a run of this process, without reading it."""
+        """Wait at most so many seconds for a run of this process, and return whether it has ended."""
         return self._runner.wait(run_id, seconds)
 
     def submit(self, work: Coroutine[Any, Any, None]) -> Future[None]:
@@ -172,7 +177,7 @@ class Playground:
         self._runner.close(self.engine.unload)
 
     def key_for(self, model: str, base_url: str | None, given: str | None) -> str | None:
-        """The key given now or earlier for this model's address."""
+        """Return the key for this model's address, and remember one that is `given` now."""
         prefix, _ = split_name(model)
         if prefix not in PRESETS:
             return None
@@ -183,24 +188,34 @@ class Playground:
         return self._keys.get(where)
 
     def model(self, spec: RunSpec, name: str, key: str | None = None) -> Model:
-        """The run's base URL also holds for other models of its provider."""
+        """Make a model for a run. The run's base URL also holds for other models of the same provider."""
         base_url = spec.base_url if split_name(name)[0] == split_name(spec.model)[0] else None
         return make_model(name, base_url, self.key_for(name, base_url, key), self.engine)
 
-    def launch(self, parts: Assembly, trial: Trial | None = None) -> str:
+    def launch(self, setup: RunSetup, trial: Trial | None = None) -> str:
+        """Store a run that has been set up, hand it to the runner, and return its id."""
         secrets.register_environment()  # A tools file may have loaded more, as from a .env file.
-        run, spec = parts.run, parts.spec
-        tools = tuple(RunTool(tool.schema, tool.untrusted) for tool in parts.job.kit.tools.values())
+        run, spec = setup.run, setup.spec
+        tools = tuple(RunTool(tool.schema, tool.untrusted) for tool in setup.job.kit.tools.values())
         with self.store.db.transaction():
             if run.origin == "resume" and run.parent_id:  # Another process may have got there first.
                 forks.check_not_resumed(self.store, run.parent_id)
             self.store.runs.add(replace(run, tools=tools, origin="trial" if trial else run.origin))
             if trial:
                 trial.link(run.id)
-        unasked = parts.course.rehearsal or (trial and self._approvals == "ask")
+        unasked = setup.course.rehearsal or (trial and self._approvals == "ask")
         approvals: Approvals = "refuse" if unasked else self._approvals
-        pausing = (approvals, spec.step_mode, self._attended)
-        pace = trial.pace if trial else None
-        journal = Journal(self.store, run.id, spec.all_limits, parts.record, *pausing, parts.course, pace)
-        self._runner.start(journal, parts.job)
+        rate_limit = trial.rate_limit if trial else None
+        journal = Journal(
+            self.store,
+            run.id,
+            spec.all_limits,
+            setup.record,
+            approvals,
+            spec.step_mode,
+            self._attended,
+            setup.course,
+            rate_limit,
+        )
+        self._runner.start(journal, setup.job)
         return run.id

@@ -1,4 +1,4 @@
-"""One model call of an imported run, edited and sent again. The program that made the run is not rerun."""
+"""Sends one model call of an imported run again, with edits. The program that made it is not rerun."""
 
 import json
 from dataclasses import asdict, replace
@@ -14,61 +14,13 @@ from playground.service.edits import Edit
 from playground.service.specs import completed, read_spec
 from storage.records import Entry, Fork, ModelDetail, Step, ToolCall, ToolSchema, Trace, changed, storable
 
+NOT_RERUN = "the agent's own code is not rerun, and no tool is called"
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 
 
-def tools_for(trace: Trace, step: Step) -> tuple[tuple[ToolSchema, ...], bool]:
-    """The call's tools, and whether any had to be inferred.
-
-    Many traces record calls to tools but not the tools' definitions. A model that was offered none could
-    only answer in words, so each tool that the same agent called is then described by those calls.
-    """
-    call = step.detail
-    assert isinstance(call, ModelDetail)
-    if recorded := trace.toolsets.get(call.toolset or ""):
-        return tuple(map(_with_properties, recorded)), False
-    if trace.toolsets and not (step.output and step.output.calls):
-        return (), False  # The source does record definitions, so this call had none.
-    own = [(s, d) for s in trace.steps if isinstance(d := s.detail, ModelDetail) and d.agent == call.agent]
-    conversations = {detail.conversation for _, detail in own}
-    messages = [entry.message for entry in trace.entries if entry.conversation in conversations]
-    by_name: dict[str, list[ToolCall]] = {}
-    for message in (*messages, *(other.output for other, _ in own if other.output)):
-        for made in message.calls:
-            by_name.setdefault(made.name, []).append(made)
-    known = {tool.schema.name: _with_properties(tool.schema) for tool in trace.run.tools}
-    tools = tuple(known.get(name) or _inferred(name, calls) for name, calls in by_name.items())
-    return tools, bool(by_name.keys() - known.keys())
-
-
-def _with_properties(tool: ToolSchema) -> ToolSchema:
-    """A tool that takes nothing may be recorded with an empty schema, which models do not accept."""
-    return ToolSchema(tool.name, tool.description, {"type": "object", "properties": {}} | tool.parameters)
-
-
-def _inferred(name: str, calls: list[ToolCall]) -> ToolSchema:
-    properties: dict[str, Any] = {}
-    for call in calls:
-        try:
-            arguments = json.loads(call.arguments)
-        except (ValueError, RecursionError):
-            continue
-        for key, value in arguments.items() if isinstance(arguments, dict) else ():
-            properties[key] = properties.get(key) or _schema(value)
-    return ToolSchema(name, "", {"type": "object", "properties": properties})
-
-
-def _schema(value: object) -> dict[str, Any]:
-    schema: dict[str, Any] = {"type": _JSON_TYPES[type(value)]} if value is not None else {}
-    if isinstance(value, list):  # Providers refuse an array that has no `items`.
-        schema["items"] = {"type": _JSON_TYPES.get(type(value[0]) if value else str, "string")}
-    return schema
-
-
-NOT_RERUN = "the agent's own code is not rerun, and no tool is called"
-
-
 class Resend:
+    """The spec, the fork and the strategy of a run that sends one imported call again."""
+
     def __init__(self, trace: Trace, number: int, edit: Edit) -> None:
         step, detail = call_for(trace, number)
         if (
@@ -106,8 +58,59 @@ class Resend:
         return "\n".join(filter(None, [reply.text.strip(), *map(formatting.call_text, reply.calls)]))
 
 
+def tools_for(trace: Trace, step: Step) -> tuple[tuple[ToolSchema, ...], bool]:
+    """The call's tools, and whether any had to be inferred.
+
+    Many traces record calls to tools but not the tools' definitions. A model that was offered none could
+    only answer in words, so each tool that the same agent called is then described by those calls.
+    """
+    call = step.detail
+    assert isinstance(call, ModelDetail)
+    if recorded := trace.toolsets.get(call.toolset or ""):
+        return tuple(map(_with_properties, recorded)), False
+    if trace.toolsets and not (step.output and step.output.calls):
+        return (), False  # The source does record definitions, so this call had none.
+    own = [(s, d) for s in trace.steps if isinstance(d := s.detail, ModelDetail) and d.agent == call.agent]
+    conversations = {detail.conversation for _, detail in own}
+    messages = [entry.message for entry in trace.entries if entry.conversation in conversations]
+    by_name: dict[str, list[ToolCall]] = {}
+    for message in (*messages, *(other.output for other, _ in own if other.output)):
+        for made in message.calls:
+            by_name.setdefault(made.name, []).append(made)
+    known = {tool.schema.name: _with_properties(tool.schema) for tool in trace.run.tools}
+    tools = tuple(known.get(name) or _inferred(name, calls) for name, calls in by_name.items())
+    return tools, bool(by_name.keys() - known.keys())
+
+
+def _with_properties(tool: ToolSchema) -> ToolSchema:
+    """Fill in the empty schema that a tool with no parameters may have, since models do not accept it."""
+    return ToolSchema(tool.name, tool.description, {"type": "object", "properties": {}} | tool.parameters)
+
+
+def _inferred(name: str, calls: list[ToolCall]) -> ToolSchema:
+    properties: dict[str, Any] = {}
+    for call in calls:
+        try:
+            arguments = json.loads(call.arguments)
+        except (ValueError, RecursionError):
+            continue
+        for key, value in arguments.items() if isinstance(arguments, dict) else ():
+            properties[key] = properties.get(key) or _schema(value)
+    return ToolSchema(name, "", {"type": "object", "properties": properties})
+
+
+def _schema(value: object) -> dict[str, Any]:
+    schema: dict[str, Any] = {"type": _JSON_TYPES[type(value)]} if value is not None else {}
+    if isinstance(value, list):  # Providers refuse an array that has no `items`.
+        schema["items"] = {"type": _JSON_TYPES.get(type(value[0]) if value else str, "string")}
+    return schema
+
+
 def call_for(trace: Trace, number: int) -> tuple[Step, ModelDetail]:
-    """The model call itself. For a tool, the first that was offered its result, or else the nearest."""
+    """Return the model call to send again for a step.
+
+    For a tool's step, that is the first call that was offered its result, or else the nearest.
+    """
     step = edits.step_of(trace, number)
     places = {entry.conversation: entry.position for entry in trace.entries if entry.step == number}
     calls = [(call, call.detail) for call in trace.steps if isinstance(call.detail, ModelDetail)]
@@ -128,7 +131,7 @@ def call_for(trace: Trace, number: int) -> tuple[Step, ModelDetail]:
 
 
 def _with_result(seen: list[tuple[Entry, bool]], tool: Step, new: str) -> dict[int, str]:
-    """By position. A result that was told in plain text keeps the words around it."""
+    """Return the texts, by position, that put a new tool result in a prompt. Words around it are kept."""
     own = [entry for entry, _ in seen if entry.step == tool.number]
     if own and own[0].message.role == "tool":
         return {own[0].position: new}
@@ -170,22 +173,20 @@ def _edited(seen: list[tuple[Entry, bool]], results: dict[int, str], edit: Edit)
 
 
 def narrowed(traces: list[Trace]) -> list[Trace]:
-    """For a comparison: where all the others send one call of a run again, that run is only this call."""
+    """Cut a run down to one call, if every other run in the comparison sends that call again."""
     cuts = {
         (t.run.parent_id, t.run.forks[-1].cut) for t in traces if t.run.origin == "resend" and t.run.forks
     }
     if len(cuts) != 1 or sum(trace.run.origin != "resend" for trace in traces) != 1:
         return traces
     ((parent, cut),) = cuts
-    return [_only(trace, cut) if trace.run.id == parent else trace for trace in traces]
+    return [_only_call(trace, cut) if trace.run.id == parent else trace for trace in traces]
 
 
-def _only(trace: Trace, cut: str) -> Trace:
+def _only_call(trace: Trace, cut: str) -> Trace:
     if not (step := next((step for step in trace.steps if step.id == cut), None)):
         return trace
-    totals = Totals()
-    totals.start(step)
-    totals.bill(step)
+    totals = Totals.of([step])
     said = step.output and [step.output.content.strip(), *map(formatting.call_text, step.output.calls)]
     ending = {
         "answer": "\n".join(filter(None, said or [])),

@@ -21,20 +21,9 @@ from storage.records import (
     Trace,
 )
 
-_PLAIN = (
-    *(
-        "id",
-        "name",
-        "task",
-        "status",
-        "error",
-        "answer",
-        "correct",
-        "model",
-        "origin",
-        "parent_id",
-        "diverged",
-    ),
+_RUN_FIELDS = (
+    *("id", "name", "task", "status", "error", "answer", "correct"),
+    *("model", "origin", "parent_id", "diverged"),
     *("model_calls", "tool_calls", "input_tokens", "output_tokens", "new_tokens", "estimated", "cost"),
     *("uncounted_calls", "unpriced_calls"),
     *("seconds", "note", "starred", "provisional", "had_key", "cause"),
@@ -51,7 +40,7 @@ def run_document(run: Run) -> dict[str, Any]:
     )
     picked |= {"created": created, "source": run.source or None, "incomplete": run.gap or None}
     picked["partial"] = bool(run.uncounted_calls or (run.cost is not None and run.unpriced_calls))
-    return {name: getattr(run, name) for name in _PLAIN} | picked | dict.fromkeys(unknown)
+    return {name: getattr(run, name) for name in _RUN_FIELDS} | picked | dict.fromkeys(unknown)
 
 
 def trace_document(trace: Trace) -> dict[str, Any]:
@@ -84,7 +73,10 @@ def trace_document(trace: Trace) -> dict[str, Any]:
 
 
 def _input(step: Step, entries: dict[tuple[str, int], Entry]) -> str | None:
-    """For a model call, what followed the last reply: whole prompts would grow with the square of the run."""
+    """Return a step's input. For a model call it is only what followed the last reply.
+
+    Whole prompts would grow with the square of the run.
+    """
     match step.detail:
         case ModelDetail(conversation=conversation, sent=sent):
             backwards = (

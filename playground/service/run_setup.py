@@ -39,6 +39,89 @@ from storage.memories import Kind
 from storage.records import Fork, ModelDetail, Run, Sampling, ToolCall, Trace
 
 
+@dataclass(frozen=True)
+class RunSetup:
+    """Everything that `Playground.launch` needs to start a run."""
+
+    run: Run
+    spec: RunSpec
+    """The resolved spec, as it was before any fork changed the model, the memory or the budget."""
+    job: Job
+    record: Record | None = None
+    course: ForkSettings = field(default_factory=ForkSettings)
+
+
+def new_run(spec: RunSpec, model: str = "") -> Run:
+    return Run(secrets.token_hex(6), time.time(), spec.task, spec.model_dump(mode="json"), model)
+
+
+def aside(store: Store, spec: RunSpec, model: Model, solve: Solve[Context], **own: Any) -> RunSetup:
+    """Set up a run in which `solve` asks a model about another run. `own` are fields of its row."""
+    run = replace(new_run(spec, model.label), **own)
+    job = _make_job(spec, model, Kit(), MemoryCollection(store, spec.collection, run.id))
+    return RunSetup(run, spec, replace(job, solve=solve))
+
+
+def replayed(store: Store, source: Trace) -> RunSetup:
+    """Set up a replay of a stored run."""
+    run, stored = source.run, [tool.schema.name for tool in source.run.tools]
+    first = completed(read_spec(first_settings(run.spec, run.forks)), stored)
+    new = replace(new_run(first, run.model), spec=run.spec, origin="replay", parent_id=run.id)
+    uses = used_by(first, stored, run.forks)
+    model, role_models = _absent_models(run, first, uses)
+    kit = _make_resources(first, uses, _replayed_tools(_with_all_tools(first, uses), run), role_models)
+    job = _make_job(first, model, kit, MemoryCollection(store, first.collection, new.id, frozen=True))
+    switched = AbsentModel(run.spec["model"], run.model) if _changes_model(run.forks) else None
+    course = ForkSettings(run.forks, switched, prompt_edits=first.prompt_edits)
+    return RunSetup(replace(new, forks=run.forks, doubts=run.doubts), first, job, Record(source), course)
+
+
+def live(
+    store: Store,
+    network: Network,
+    spec: RunSpec,
+    make_model: Callable[[RunSpec, str], Model],
+    model: Model | None = None,
+    continuation: Continuation | None = None,
+) -> RunSetup:
+    """Set up a run that calls models, from a resolved spec. `model` stands in for the one that it names."""
+    run = new_run(spec)
+    if continuation:
+        run = replace(run, origin=continuation.origin, parent_id=continuation.parent.id)
+        run = replace(run, forks=continuation.forks, doubts=continuation.record.doubts)
+    changed_midway = any(fork.replaced for fork in run.forks)
+    first = read_spec(first_settings(run.spec, run.forks)) if changed_midway else spec
+    uses = used_by(first, forks=run.forks)
+    course = ForkSettings(run.forks, rehearsal=run.origin == "trial", prompt_edits=first.prompt_edits)
+    collection = MemoryCollection(store, spec.collection, run.id, course.rehearsal)
+    tools = _live_tools(
+        _with_all_tools(first, uses), collection, network, continuation.parent if continuation else None
+    )
+    if continuation and _changes_model(run.forks):
+        course = replace(course, model=(picked := make_model(spec, spec.model)))
+        model, role_models = _absent_models(continuation.record.trace.run, first, uses)
+        label = _model_label(continuation, picked.label)
+    else:
+        alone = spec.try_tool and not tools[spec.try_tool].asks_model
+        model = model or (NoModel() if alone else make_model(spec, spec.model))
+        role_models = {name: model if name == spec.model else make_model(spec, name) for name in uses.models}
+        label = model.label
+    for called in (course.model, model, *role_models.values()) if spec.limits.cost else ():
+        if isinstance(called, RemoteModel):
+            require_price(called.name, called.address)
+    judge = None
+    if first.scoring and first.scoring.scorer == "judge":
+        # By the first settings, so that a fork to another model keeps its parent's judge.
+        name = first.scoring.model or first.model
+        judge = model if name == first.model and not course.model else make_model(first, name)
+    rewards = {name: reward_model(store, name) for name in uses.rewards}
+    kit = replace(_make_resources(first, uses, tools, role_models), rewards=rewards)
+    job = _make_job(first, model, kit, collection, judge)
+    return RunSetup(
+        replace(run, model=label), first, job, continuation.record if continuation else None, course
+    )
+
+
 def reward_model(store: Store, name: str) -> RewardModel:
     if name not in (known := store.trainings.usable("reward")):
         advice = f"Pick from: {', '.join(known)}." if known else "Train one with: learn reward"
@@ -47,7 +130,10 @@ def reward_model(store: Store, name: str) -> RewardModel:
 
 
 def used_by(spec: RunSpec, also: Collection[str] = (), forks: Iterable[Fork] = ()) -> Uses:
-    """All of it, that of the strategies named included. `also` names tools that need not be registered."""
+    """Collect what a run's strategy `uses`, and what the strategies that it names use in turn.
+
+    `also` names tools that need not be registered.
+    """
     found = [] if spec.try_tool else [STRATEGIES[spec.strategy].uses(spec.options)]
     found.append(Uses(memories=tuple(f.settings["memory"] for f in forks if "memory" in f.settings)))
     strategies: list[str] = []
@@ -70,12 +156,12 @@ def used_by(spec: RunSpec, also: Collection[str] = (), forks: Iterable[Fork] = (
     )
 
 
-def widened(spec: RunSpec, uses: Uses) -> RunSpec:
-    """With every tool that any agent of the run may get."""
+def _with_all_tools(spec: RunSpec, uses: Uses) -> RunSpec:
+    """Return the spec with every tool that any agent of the run may get."""
     return spec.model_copy(update={"tools": tuple(dict.fromkeys([*spec.tools, *uses.tools]))})
 
 
-def make_kit(
+def _make_resources(
     spec: RunSpec, uses: Uses, tools: Mapping[str, Tool], models: Mapping[str, Model]
 ) -> Kit[Context]:
     memories = {
@@ -85,31 +171,34 @@ def make_kit(
     return Kit(tools, models, memories, {name: STRATEGIES[name].bound({}) for name in uses.strategies})
 
 
-def live_tools(
+def _live_tools(
     spec: RunSpec, collection: MemoryCollection, network: Network, parent: Run | None = None
 ) -> dict[str, Tool]:
-    """Uploads are described as they were to a `parent`, or the steps that are reused would diverge."""
+    """Make a run's tools. Uploads are described as they were to a `parent`, so that its steps match."""
     given = {"network": network, "collection": collection, "documents": None}
-    tools = {name: tool.tweaked(spec).but(given=given) for name, tool in _picked(spec).items()}
+    tools = {name: tool.tweaked(spec).but(given=given) for name, tool in _picked_tools(spec).items()}
     described = {tool.schema.name: tool.schema.description for tool in parent.tools} if parent else {}
-    for name, adapt in _on_uploads(spec).items():
+    for name, adapt in _tools_on_uploads(spec).items():
         tool = adapt(tools[name], spec, collection.store)
         tools[name] = tool.but(description=described.get(name, tool.description))
     return tools
 
 
-def replayed_tools(spec: RunSpec, source: Run) -> dict[str, Tool]:
-    """A tool that this program defines is taken as it is today, so that a change to it shows as a
-    divergence. One that rests on a file or a server is taken as the run stored it."""
+def _replayed_tools(spec: RunSpec, source: Run) -> dict[str, Tool]:
+    """Make the tools for a replay.
+
+    A tool that this program defines is taken as it is today, so that a change to it shows as a divergence.
+    One that rests on a file or a server is taken as the run stored it.
+    """
     stored = {tool.schema.name: recorded_tool(tool) for tool in source.tools}
-    own = _on_uploads(spec)
+    own = _tools_on_uploads(spec)
     return {
         name: stored[name] if name in own else tool.tweaked(spec)
-        for name, tool in _picked(spec, stored).items()
+        for name, tool in _picked_tools(spec, stored).items()
     }
 
 
-def _on_uploads(spec: RunSpec) -> dict[str, Callable[[Tool, RunSpec, Store], Tool]]:
+def _tools_on_uploads(spec: RunSpec) -> dict[str, Callable[[Tool, RunSpec, Store], Tool]]:
     """Returns the run's tools that read the user's own data, each with the function that adapts it."""
     mocked = {mock.name for mock in spec.mocks}
     return {
@@ -120,14 +209,14 @@ def _on_uploads(spec: RunSpec) -> dict[str, Callable[[Tool, RunSpec, Store], Too
     }
 
 
-def _picked(spec: RunSpec, otherwise: dict[str, Tool] | None = None) -> dict[str, Tool]:
+def _picked_tools(spec: RunSpec, otherwise: dict[str, Tool] | None = None) -> dict[str, Tool]:
     of_memory = {tool.name: tool for tool in MEMORIES[spec.memory].tools}
     known = (otherwise or {}) | TOOLS | of_memory | {mock.name: mock_tool(mock) for mock in spec.mocks}
     wanted = spec.try_tool or STRATEGIES[spec.strategy].uses_tools
     return {name: known[name] for name in spec.tools} | (of_memory if wanted else {})
 
 
-def make_job(
+def _make_job(
     spec: RunSpec, model: Model, kit: Kit[Context], collection: MemoryCollection, judge: Model | None = None
 ) -> Job:
     memory = MEMORIES[spec.memory]
@@ -159,7 +248,7 @@ def make_job(
 
     return Job(
         tasks=(*spec.earlier, spec.task),
-        solve=partial(_try, spec.try_tool)
+        solve=partial(_try_tool, spec.try_tool)
         if spec.try_tool
         else STRATEGIES[spec.strategy].bound(spec.options),
         model=model,
@@ -180,7 +269,7 @@ def make_job(
     )
 
 
-async def _try(name: str, ctx: Context, text: str) -> str:
+async def _try_tool(name: str, ctx: Context, text: str) -> str:
     """Call one tool, with its input written as in a ReAct action."""
     try:
         call = ToolCall(name, bind(text, ctx.tools[name], labelled=False))
@@ -190,88 +279,12 @@ async def _try(name: str, ctx: Context, text: str) -> str:
     return result
 
 
-@dataclass(frozen=True)
-class Assembly:
-    run: Run
-    spec: RunSpec
-    """Resolved, and as it was before any fork changed the model, the memory or the budget."""
-    job: Job
-    record: Record | None = None
-    course: ForkSettings = field(default_factory=ForkSettings)
-
-
-def new_run(spec: RunSpec, model: str = "") -> Run:
-    return Run(secrets.token_hex(6), time.time(), spec.task, spec.model_dump(mode="json"), model)
-
-
-def aside(store: Store, spec: RunSpec, model: Model, solve: Solve[Context], **own: Any) -> Assembly:
-    """A run that asks a model about another run, in place of a strategy. `own` are fields of its row."""
-    run = replace(new_run(spec, model.label), **own)
-    job = make_job(spec, model, Kit(), MemoryCollection(store, spec.collection, run.id))
-    return Assembly(run, spec, replace(job, solve=solve))
-
-
-def replayed(store: Store, source: Trace) -> Assembly:
-    run, stored = source.run, [tool.schema.name for tool in source.run.tools]
-    first = completed(read_spec(first_settings(run.spec, run.forks)), stored)
-    new = replace(new_run(first, run.model), spec=run.spec, origin="replay", parent_id=run.id)
-    uses = used_by(first, stored, run.forks)
-    model, guests = _absent(run, first, uses)
-    kit = make_kit(first, uses, replayed_tools(widened(first, uses), run), guests)
-    job = make_job(first, model, kit, MemoryCollection(store, first.collection, new.id, frozen=True))
-    switched = AbsentModel(run.spec["model"], run.model) if _switched(run.forks) else None
-    course = ForkSettings(run.forks, switched, prompt_edits=first.prompt_edits)
-    return Assembly(replace(new, forks=run.forks, doubts=run.doubts), first, job, Record(source), course)
-
-
-def live(
-    store: Store,
-    network: Network,
-    spec: RunSpec,
-    make_model: Callable[[RunSpec, str], Model],
-    model: Model | None = None,
-    going: Continuation | None = None,
-) -> Assembly:
-    """`model` stands in for the one that the spec names."""
-    run = new_run(spec)
-    if going:
-        run = replace(run, origin=going.origin, parent_id=going.parent.id)
-        run = replace(run, forks=going.forks, doubts=going.record.doubts)
-    changed_midway = any(fork.replaced for fork in run.forks)
-    first = read_spec(first_settings(run.spec, run.forks)) if changed_midway else spec
-    uses = used_by(first, forks=run.forks)
-    course = ForkSettings(run.forks, rehearsal=run.origin == "trial", prompt_edits=first.prompt_edits)
-    collection = MemoryCollection(store, spec.collection, run.id, course.rehearsal)
-    tools = live_tools(widened(first, uses), collection, network, going.parent if going else None)
-    if going and _switched(run.forks):
-        course = replace(course, model=(picked := make_model(spec, spec.model)))
-        model, guests = _absent(going.record.trace.run, first, uses)
-        label = _labels(going, picked.label)
-    else:
-        alone = spec.try_tool and not tools[spec.try_tool].asks_model
-        model = model or (NoModel() if alone else make_model(spec, spec.model))
-        guests = {name: model if name == spec.model else make_model(spec, name) for name in uses.models}
-        label = model.label
-    for called in (course.model, model, *guests.values()) if spec.limits.cost else ():
-        if isinstance(called, RemoteModel):
-            require_price(called.name, called.address)
-    judge = None
-    if first.scoring and first.scoring.scorer == "judge":
-        # By the first settings, so that a fork to another model keeps its parent's judge.
-        name = first.scoring.model or first.model
-        judge = model if name == first.model and not course.model else make_model(first, name)
-    rewards = {name: reward_model(store, name) for name in uses.rewards}
-    kit = replace(make_kit(first, uses, tools, guests), rewards=rewards)
-    job = make_job(first, model, kit, collection, judge)
-    return Assembly(replace(run, model=label), first, job, going.record if going else None, course)
-
-
-def _switched(forks: tuple[Fork, ...]) -> bool:
+def _changes_model(forks: tuple[Fork, ...]) -> bool:
     return any("model" in fork.settings for fork in forks)
 
 
-def _absent(run: Run, spec: RunSpec, uses: Uses) -> tuple[Model, dict[str, Model]]:
-    """A run's first model and those that its roles name, where the record answers for all of them."""
+def _absent_models(run: Run, spec: RunSpec, uses: Uses) -> tuple[Model, dict[str, Model]]:
+    """Return stand-ins for a run's first model and its roles' models, for which the record answers."""
     model = AbsentModel(next(iter(run.models), ""), run.model)
     return model, {
         name: model if name == spec.model else AbsentModel(":".join(split_name(name)), name)
@@ -279,8 +292,8 @@ def _absent(run: Run, spec: RunSpec, uses: Uses) -> tuple[Model, dict[str, Model
     }
 
 
-def _labels(going: Continuation, last: str) -> str:
-    """Names the model behind the reused steps too."""
-    kept = (step for step in going.record.trace.steps if not governs(going.forks[-1], step.id))
+def _model_label(continuation: Continuation, last: str) -> str:
+    """Name a fork's model, after the one behind its reused steps if that differs."""
+    kept = (step for step in continuation.record.trace.steps if not governs(continuation.forks[-1], step.id))
     first = next((step.detail.model for step in kept if isinstance(step.detail, ModelDetail)), last)
     return last if first == last else f"{first} → {last}"

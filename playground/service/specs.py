@@ -1,4 +1,4 @@
-"""Checking a spec before anything is stored."""
+"""Checks and completes a spec before anything is stored."""
 
 import json
 from collections.abc import Collection
@@ -17,6 +17,7 @@ from storage.records import digest
 
 
 def read_spec(values: dict[str, Any]) -> RunSpec:
+    """Validate a spec's values. Raises `UsageError`."""
     try:
         return RunSpec.model_validate(values)
     except ValidationError as error:
@@ -24,7 +25,7 @@ def read_spec(values: dict[str, Any]) -> RunSpec:
 
 
 def with_credentials(values: dict[str, Any]) -> dict[str, Any]:
-    """Stored settings as they were written, as far as this process still knows their credentials."""
+    """Put the credentials back into stored settings, as far as this process still knows them."""
     revealed: dict[str, Any] = json.loads(secrets.reveal(json.dumps(values)))
     return revealed
 
@@ -55,7 +56,7 @@ def prompt_settings(spec: RunSpec) -> str:
 
 
 def check_prompt_edits(spec: RunSpec) -> None:
-    """Other settings make another system prompt, and the run would go ahead without the edit."""
+    """Refuse an edit of a system prompt that was made under other settings, since it would be ignored."""
     edits = (edit for edit in spec.prompt_edits if edit.part == "system" and edit.made_for)
     if not spec.try_tool and any(edit.made_for != prompt_settings(spec) for edit in edits):
         raise UsageError(
@@ -65,10 +66,10 @@ def check_prompt_edits(spec: RunSpec) -> None:
 
 
 def completed(spec: RunSpec, also: Collection[str] = ()) -> RunSpec:
-    """With names as the registries spell them and every option filled in.
+    """Return the spec with names as the registries spell them and every option filled in.
 
-    A run stores this, so it keeps the prompts it ran with when the defaults change. `also` names
-    tools that need not be in the registry.
+    A run stores this, so it keeps the prompts it ran with when the defaults change. `also` names tools that
+    need not be in the registry. Raises `UsageError`.
     """
     strategy, memory = STRATEGIES.find(spec.strategy), MEMORIES.find(spec.memory)
     own = {*also, *(mock.name for mock in spec.mocks), *(tool.name for tool in memory.tools)}

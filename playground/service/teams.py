@@ -1,4 +1,4 @@
-"""The presets, the teams that people save, and team files."""
+"""Finds, reads and saves teams: the presets, those that people save, and team files."""
 
 import json
 import re
@@ -31,7 +31,7 @@ def find(store: Store, name: str) -> Team:
 
 
 def looked_up(spec: RunSpec, store: Store) -> RunSpec:
-    """With a team's name replaced by the team, so that the run keeps it whatever is edited later."""
+    """Replace a team's name in a spec with the team, so that the run keeps it whatever is edited later."""
     name = spec.options.get("team")
     if spec.strategy.strip().lower() not in team_strategies() or not isinstance(name, str) or "{" in name[:1]:
         return spec
@@ -41,16 +41,18 @@ def looked_up(spec: RunSpec, store: Store) -> RunSpec:
 
 
 def read_team(values: Any, mocks: Collection[str] = ()) -> Team:
-    """Checked against what this program has, apart from the `mocks` of the run that it is for."""
+    """Validate a team. Its tools must be registered, or be among the `mocks` of the run that it is for."""
     try:
         team = Team.model_validate(values)
     except ValidationError as error:
         message = re.sub(r"'roles\.(\d+)\.", lambda place: f"In role {int(place[1]) + 1}, '", explain(error))
         raise UsageError(message) from None
-    return team.model_copy(update={"roles": tuple(_spelt(role, mocks) for role in team.roles)})
+    return team.model_copy(
+        update={"roles": tuple(_with_registered_names(role, mocks) for role in team.roles)}
+    )
 
 
-def _spelt(role: Role, mocks: Collection[str]) -> Role:
+def _with_registered_names(role: Role, mocks: Collection[str]) -> Role:
     try:
         if role.model:
             split_name(role.model)
@@ -96,7 +98,7 @@ def save(store: Store, team: Team, replacing: str | None = None) -> None:
 
 
 def _follow_rename(store: Store, old: str, new: str) -> None:
-    """Saved settings and the remembered form refer to a team by its name."""
+    """Rename a team in the saved settings and the remembered form, which refer to it by name."""
     places = [(store.saved, name) for name in store.saved.names()]
     for table, name in (*places, (store.state, "form")):
         if (settings := table.get(name)) and settings.get("options", {}).get("team") == old:

@@ -1,4 +1,4 @@
-"""Taking in a person's file: read, embedded and stored, or refused by name."""
+"""Reads, embeds and stores a person's file, or refuses it with a message that names it."""
 
 import io
 import os
@@ -36,7 +36,7 @@ class Unconfirmed(UsageError):
 
 
 def check_size(name: str, size: int) -> None:
-    """Before the file is read."""
+    """Refuse a file that is too large. Call this before reading it."""
     if size > MAX_BYTES:
         raise UsageError(f"{name} has {size / 10**6:,.0f} MB, and the limit is {MAX_BYTES / 10**6:,.0f} MB.")
 

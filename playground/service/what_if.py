@@ -1,4 +1,4 @@
-"""What another memory or budget would have sent, over a run's recorded history. No model is called."""
+"""Estimates what another memory or budget would have sent over a run's history. No model is called."""
 
 import asyncio
 from collections import defaultdict
@@ -53,6 +53,7 @@ class Estimate:
     cost: float | None
 
     def beside(self, run: Run) -> str:
+        """Put the estimate in words, beside the run's own figures."""
         change = round(self.input_tokens / run.input_tokens - 1, 2) if run.input_tokens else 0
         partial = run.uncounted_calls > 0
         parts = [
@@ -84,7 +85,7 @@ async def _estimate(store: Store, trace: Trace, memory: str, budget: int | None)
     choose = method.bound(spec["memory_options"] if memory == spec["memory"] else {})
     info = next(iter(trace.run.models.values()), ModelInfo())
     budget = min(filter(None, [budget, info.window]), default=None)
-    model, journal = _Guesser(trace), _Unstored(store)
+    model, journal = _EstimatingModel(trace), _UnstoredJournal(store)
     agent = Agent(model, info, {tool.name: tool for tool in method.tools}, choose, budget, Sampling())
     more_tools = _tool_tokens(memory) - _tool_tokens(spec["memory"])
     said: dict[str, list[Entry]] = defaultdict(list)
@@ -94,7 +95,7 @@ async def _estimate(store: Store, trace: Trace, memory: str, budget: int | None)
     apart = _with_own_memory(trace)
     own = {step.id for step, _ in agent_calls(trace) if not step.id.startswith(apart)}
     chats: dict[str, Conversation] = {}
-    server = _Server(trace)
+    billing = _Billing(trace)
     edits = ForkSettings(tuple(replace(fork, put_back={}) for fork in trace.run.forks))
     steps = []
     for step in trace.steps:
@@ -107,14 +108,14 @@ async def _estimate(store: Store, trace: Trace, memory: str, budget: int | None)
             chats[name] = Conversation(name, (), detail.tool_tokens + more_tools, model.count, journal.keep)
         chat = chats[name]
         for entry in said[name][chat.size : detail.offered[-1][1] + 1]:
-            _add(chat, entry)
+            _restore_entry(chat, entry)
         chat.retrieved, made = (), len(journal.calls)
         context = Context(journal, replace(agent, token_scale=chat.counts.scale), f"{step.id}/")
         # An edited system prompt goes in first, so that memory counts it, as it would in a new run.
         chat.fixed = edits.view_at(chat, chat.fixed, step.id)
         view = edits.view_at(chat, await choose(context, chat, budget), step.id)
         sent = to_ranges(entry.position for entry in view)
-        usage = server.usage(step, detail, view, more_tools, model.count)
+        usage = billing.usage(step, detail, view, more_tools, model.count)
         detail = replace(
             detail, sent=sent, budget=budget, retrieved=chat.retrieved, tool_tokens=chat.overhead
         )
@@ -122,7 +123,7 @@ async def _estimate(store: Store, trace: Trace, memory: str, budget: int | None)
         if info.corrected_counts and usage and step.usage:
             chat.measure(view, replace(step, usage=replace(usage, estimated=step.usage.estimated)))
         journal.calls[made:] = [
-            _scaled(call, server.counts[name].scale, detail) for call in journal.calls[made:]
+            _scaled(call, billing.counts[name].scale, detail) for call in journal.calls[made:]
         ]
 
     replaced = own | {step.id for step in memory_calls(trace) if not step.id.startswith(apart)}
@@ -137,14 +138,14 @@ async def _estimate(store: Store, trace: Trace, memory: str, budget: int | None)
 
 
 def _scaled(call: Step, scale: float, served: ModelDetail) -> Step:
-    """A call by memory, as the model that it serves would bill it."""
+    """Return a call by memory with its usage as the model that it serves would bill it."""
     assert call.usage
     usage = replace(call.usage, input_tokens=round(call.usage.input_tokens * scale))
     return replace(call, usage=usage, detail=changed(call.detail, model=served.model))
 
 
 def _cost(trace: Trace, steps: list[Step]) -> float | None:
-    """An unchanged call keeps its cost. A changed one can be priced only if it went to the run's model."""
+    """Estimate the cost. An unchanged call keeps its own; a changed one needs the run's model's price."""
     run, recorded = trace.run, {step.id: step.usage for step in trace.steps}
     new = [step for step in steps if step.usage and step.usage is not recorded.get(step.id)]
     if run.imported or not run.cost or any(getattr(step.detail, "model", "") != run.model for step in new):
@@ -165,8 +166,8 @@ def _with_own_memory(trace: Trace) -> tuple[str, ...]:
     return tuple(f"{path}/" for path, card in spans if card and card.lane in roles)
 
 
-def _add(chat: Conversation, entry: Entry) -> None:
-    """Put a recorded message back as it first went in."""
+def _restore_entry(chat: Conversation, entry: Entry) -> None:
+    """Add a recorded message to a conversation in the way that it first went in."""
     started = bool(chat.fixed) and chat.fixed[-1].part == "task"
     if started and entry.part == "task":
         chat.follow_up(entry.message.content)
@@ -182,7 +183,7 @@ def _tool_tokens(memory: str) -> int:
     )
 
 
-class _Server:
+class _Billing:
     """Bills a prompt by the sizes that the run's own reports give its messages."""
 
     def __init__(self, trace: Trace) -> None:
@@ -197,7 +198,7 @@ class _Server:
     def usage(
         self, step: Step, detail: ModelDetail, view: View, more_tools: int, count: Callable[[Message], int]
     ) -> Usage | None:
-        """For a recorded call, had it sent this view. Only the start that has not changed can be cached."""
+        """Return the usage of a recorded call, had it sent this view. Only an unchanged start is cached."""
         digests = [entry.message.digest for entry in view]
         before, self._last_sent[detail.conversation] = self._last_sent.get(detail.conversation, []), digests
         if not (usage := step.usage) or (
@@ -218,7 +219,7 @@ class _Server:
         return [self._entries[detail.conversation, position] for position in from_ranges(detail.sent)]
 
 
-class _Unstored(Journal):
+class _UnstoredJournal(Journal):
     def __init__(self, store: Store) -> None:
         super().__init__(store, "", Limits(model_calls=None))
         self.entries: list[Entry] = []
@@ -229,7 +230,7 @@ class _Unstored(Journal):
         self.calls += [step for step in steps if step.usage]
 
 
-class _Guesser:
+class _EstimatingModel:
     """Counts as the run did, and answers a memory with filler of a likely length."""
 
     name = label = "estimate"
