@@ -97,7 +97,7 @@ Scorer = Literal["auto", "exact", "number", "date", "contains", "pattern", "f1",
 
 
 class Scoring(Options):
-    """How the answer is judged. None of it reaches the agent. See docs/tasks.md."""
+    """How the answer is judged. None of it reaches the agent. See docs/reference/scorers.md."""
 
     scorer: Scorer = "auto"
     tolerance: float | None = Field(default=None, ge=0, allow_inf_nan=False)

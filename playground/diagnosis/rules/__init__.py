@@ -1,4 +1,4 @@
-"""Rules that read a stored run and say where it went wrong. See docs/findings.md."""
+"""Rules that read a stored run and say where it went wrong. See docs/reference/findings.md."""
 
 from collections import Counter
 
