@@ -1,4 +1,4 @@
-"""A run told in order and in plain sentences, for people who have never seen a trace."""
+"""Tells a run step by step in plain sentences, for people who have never seen a trace."""
 
 import re
 from dataclasses import replace
@@ -22,14 +22,14 @@ from storage.records import (
     storable,
 )
 
-QUOTE_CHARACTERS = 420
-_TOOLS = {
+MAX_QUOTE_CHARACTERS = 420
+_TOOL_CAPTIONS = {
     "search": "It searches for “{}”.",
     "calculator": "The calculator works out {}.",
     "python": "It runs its Python code.",
     "sql": "It asks the database: {}",
 }
-_PARTS = {
+_ROLE_CAPTIONS = {
     "answer": "The model puts the answer together.",
     "choice": "The model picks who does the work.",
     "importance": "Memory rates how much a step matters.",
@@ -40,7 +40,25 @@ _PARTS = {
     "summary": "Memory shortens the earlier steps to a summary.",
     "value": "The model rates how promising this way is.",
 }
-"""For calls that a strategy or a memory names after their purpose."""
+"""Captions for the model calls that a strategy or a memory names after their purpose."""
+
+MAX_SOURCES, MAX_SOURCES_PER_STEP = 6, 3
+MAX_READ_CHARACTERS = 20_000
+_WORD = re.compile(r"[^\W\d_]{4,}")
+_PASSAGE_END = re.compile(r"\n|(?<=[^\W\d][.!?]) (?=[A-Z])")
+_STOP_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        "about also been does found from have into more most other over than that their them then there "
+        "they this those were what when where which will with words would",
+    )
+)
+
+_UNFINISHED = {
+    "failed": "The run failed",
+    "stopped": "The run was stopped",
+    "interrupted": "The run was interrupted",
+}
 
 
 class Caption(NamedTuple):
@@ -52,7 +70,9 @@ class Caption(NamedTuple):
 def caption(step: Step, nested: bool = False) -> Caption:
     sentence, quote = _caption(step, nested)
     quote = (step.error or quote).strip()
-    return Caption(sentence, quote if len(quote) <= QUOTE_CHARACTERS else f"{quote[:QUOTE_CHARACTERS]}…")
+    return Caption(
+        sentence, quote if len(quote) <= MAX_QUOTE_CHARACTERS else f"{quote[:MAX_QUOTE_CHARACTERS]}…"
+    )
 
 
 def result_text(step: Step) -> str:
@@ -66,9 +86,9 @@ def _caption(step: Step, nested: bool) -> tuple[str, str]:
     result = result_text(step)
     match step.detail:
         case ModelDetail(agent=agent):
-            return _reply(step, _speaker(step.name, agent), nested)
+            return _reply_caption(step, _speaker(step.name, agent), nested)
         case ToolDetail(arguments):
-            return _tool(step, arguments), result
+            return _tool_caption(step, arguments), result
         case Plan(nodes, reason):
             made = "It changes the plan, which now has" if reason else "The plan has"
             return f"{made} {plural(len(nodes), 'part')}.", f"{reason}\n{formatting.plan_text(nodes)}"
@@ -86,10 +106,12 @@ def _caption(step: Step, nested: bool) -> tuple[str, str]:
 def _speaker(name: str, agent: str | None) -> str:
     if agent is not None:
         return f"The agent “{one_line(agent, 40)}”" if agent else "The model"
-    return "The model" if name in ("agent", "planner", *_PARTS) else f"The model ({one_line(name, 40)})"
+    return (
+        "The model" if name in ("agent", "planner", *_ROLE_CAPTIONS) else f"The model ({one_line(name, 40)})"
+    )
 
 
-def _reply(step: Step, who: str, nested: bool) -> tuple[str, str]:
+def _reply_caption(step: Step, who: str, nested: bool) -> tuple[str, str]:
     text = step.output.content if step.output else step.partial
     if step.status == "running":
         return f"{who} is {'writing' if text else 'reading'}…", react.without_thought_label(text)
@@ -97,8 +119,8 @@ def _reply(step: Step, who: str, nested: bool) -> tuple[str, str]:
         return f"{who} {'fails to reply' if step.status == 'failed' else 'is stopped'}.", text
     if not step.output:
         return f"{who} replies, but its words were not recorded.", ""
-    if step.name in _PARTS and not step.output.calls:
-        return _PARTS[step.name], text
+    if step.name in _ROLE_CAPTIONS and not step.output.calls:
+        return _ROLE_CAPTIONS[step.name], text
     if step.output.calls:
         tools = " and ".join(dict.fromkeys(one_line(call.name, 40) for call in step.output.calls))
         return f"{who} decides to use {tools}.", text or step.output.reasoning
@@ -108,41 +130,30 @@ def _reply(step: Step, who: str, nested: bool) -> tuple[str, str]:
     if reply.answer is not None:
         return f"{who} reaches {'a result' if nested else 'its answer'}.", text
     if isinstance(form := loose_json.parse(text), dict):
-        return (f"{who} drafts a plan.", "") if "subtasks" in form else (f"{who} replies.", _fields(form))
+        return (
+            (f"{who} drafts a plan.", "") if "subtasks" in form else (f"{who} replies.", _fields_text(form))
+        )
     return f"{who} {'replies' if text.strip() else 'says nothing'}.", text
 
 
-def _tool(step: Step, arguments: str) -> str:
+def _tool_caption(step: Step, arguments: str) -> str:
     given = loose_json.parse(arguments)
     values = list(given.values()) if isinstance(given, dict) else [arguments]
     name, first = one_line(step.name, 40), one_line(storable(str(values[0])), 110) if values else ""
     if step.error:
         return f"It tries {name}{f' with “{first}”' * bool(first)}, which fails."
-    if name in _TOOLS and first:
-        return _TOOLS[name].format(first)
+    if name in _TOOL_CAPTIONS and first:
+        return _TOOL_CAPTIONS[name].format(first)
     return f"It uses {name}{f' with “{first}”' * bool(first)}."
 
 
-def _fields(form: dict[str, Any]) -> str:
+def _fields_text(form: dict[str, Any]) -> str:
     return storable("\n".join(f"{name}: {value}" for name, value in form.items() if value))
 
 
 def _sentence(text: str) -> str:
     line = one_line(text, 160)
     return line[:1].upper() + line[1:] + "." * (not line.endswith((".", "!", "?", "…")))
-
-
-MAX_SOURCES, MAX_OF_A_STEP = 6, 3
-READ_CHARACTERS = 20_000
-_WORD = re.compile(r"[^\W\d_]{4,}")
-_PASSAGE_END = re.compile(r"\n|(?<=[^\W\d][.!?]) (?=[A-Z])")
-_COMMON = frozenset(
-    re.findall(
-        r"\w+",
-        "about also been does found from have into more most other over than that their them then there "
-        "they this those were what when where which will with words would",
-    )
-)
 
 
 class Source(NamedTuple):
@@ -152,10 +163,13 @@ class Source(NamedTuple):
 
 
 def sources(trace: Trace) -> list[Source]:
-    """Working back from the answer and the figures of the last reply: a passage counts if it brought
-    something that those, or the call of a later source, hold. If none did, it counts if it shares any
-    of the answer's words."""
-    answer, asked = _terms(trace.run.answer or ""), _terms(trace.run.task)
+    """Returns the passages of tool results that the answer seems to rest on.
+
+    It works back from the answer and the figures of the last reply. A passage counts if it brought in a term
+    that those hold, or that the call of a later source holds. If no passage did, one counts if it shares any
+    of the answer's words.
+    """
+    answer, task_terms = _terms(trace.run.answer or ""), _terms(trace.run.task)
     if not answer:
         return []
     replies = [result_text(step) for step in trace.steps if step.kind == "model"]
@@ -165,32 +179,27 @@ def sources(trace: Trace) -> list[Source]:
     for step in reversed(trace.steps):
         if not isinstance(step.detail, ToolDetail) or step.error:
             continue
-        given = _terms(step.detail.arguments)
-        news = wanted - asked - given
-        passages = [(text, _terms(text)) for text in _PASSAGE_END.split(result_text(step)[:READ_CHARACTERS])]
-        passages.sort(key=lambda pair: (-len(pair[1] & news), -len(pair[1] & (asked | given))))
-        for place, (text, terms) in enumerate(passages[:MAX_OF_A_STEP]):
+        call_terms = _terms(step.detail.arguments)
+        new_terms = wanted - task_terms - call_terms
+        passages = [
+            (text, _terms(text)) for text in _PASSAGE_END.split(result_text(step)[:MAX_READ_CHARACTERS])
+        ]
+        passages.sort(key=lambda pair: (-len(pair[1] & new_terms), -len(pair[1] & (task_terms | call_terms))))
+        for place, (text, terms) in enumerate(passages[:MAX_SOURCES_PER_STEP]):
             source = Source(step.number, headline(step)[0], one_line(text, 240))
-            if terms & news:
+            if terms & new_terms:
                 used[source.passage] = source
-                news -= terms
-                wanted |= given
+                new_terms -= terms
+                wanted |= call_terms
             elif terms & answer and not place:
                 related[source.passage] = source
     return sorted(list((used or related).values())[:MAX_SOURCES])
 
 
 def _terms(text: str) -> set[str]:
-    text = text[:READ_CHARACTERS]
+    text = text[:MAX_READ_CHARACTERS]
     figures = {str(abs(number).normalize()) for number in numbers.values(text)}
-    return figures | set(_WORD.findall(text.lower())) - _COMMON
-
-
-_UNFINISHED = {
-    "failed": "The run failed",
-    "stopped": "The run was stopped",
-    "interrupted": "The run was interrupted",
-}
+    return figures | set(_WORD.findall(text.lower())) - _STOP_WORDS
 
 
 def outcome(run: Run) -> str:
@@ -230,9 +239,10 @@ def qualifier(estimated: bool, partial: bool) -> str:
 
 
 class Playback:
-    """A step is told only after all that is nested in it, since its result would give those away.
+    """The order in which a run's steps are presented.
 
-    A branch is not told at all, unless it is empty or fails: it closes with its last step.
+    A step comes after everything nested in it, since its result would give those away. A branch is shown only
+    if it is empty or fails. Otherwise it closes with its last step.
     """
 
     def __init__(self, trace: Trace) -> None:
@@ -258,25 +268,27 @@ class Playback:
         return [self._order[place] for place in self._places]
 
     def around(self, step: Step) -> list[Step]:
-        """The steps that it is nested in, innermost first."""
+        """Returns the steps that this one is nested in, innermost first."""
         found = []
         while parent := self._by_id.get(step.parent_id or ""):
             found.append(step := parent)
         return found
 
     def after(self, count: int) -> Trace:
-        """The run once so many steps are told. It is still running, so it has no answer and no verdict."""
+        """Returns the run as it stood after `count` steps were shown: still running, with no answer
+        or verdict.
+        """
         if count < len(self._places):
             end = self._places[count] if count else 0
         else:
             end = self._places[-1] + 1 if self._places else 0
-        known = {step.id: step for step in self._order[:end]}
+        visible = {step.id: step for step in self._order[:end]}
         for step in self._order[:end]:
-            while (parent := self._by_id.get(step.parent_id or "")) and parent.id not in known:
-                step = known[parent.id] = changed(
+            while (parent := self._by_id.get(step.parent_id or "")) and parent.id not in visible:
+                step = visible[parent.id] = changed(
                     parent, status="running", output=None, partial="", error=None, usage=None, ended=None
                 )
         run = replace(self.trace.run, status="running", answer=None, error=None, verdict=None, mark=None)
         run = replace(run, score=None, score_note=None, score_source="")
-        steps = tuple(known[step.id] for step in self.trace.steps if step.id in known)
+        steps = tuple(visible[step.id] for step in self.trace.steps if step.id in visible)
         return replace(self.trace, run=run, steps=steps)

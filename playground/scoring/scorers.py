@@ -53,7 +53,7 @@ def parse_python(code: str) -> ast.Module | None:
     return None
 
 
-def fits(answer: str, pattern: str) -> Scored:
+def matches_pattern(answer: str, pattern: str) -> Scored:
     found = _run_in_sandbox(
         "import re\nbool(re.search(pattern, text, re.I))", pattern=pattern, text=answer.strip()
     )
@@ -62,7 +62,7 @@ def fits(answer: str, pattern: str) -> Scored:
     return Scored(found is True)
 
 
-def passes(answer: str, tests: str, stub: str) -> Scored:
+def passes_tests(answer: str, tests: str, stub: str) -> Scored:
     if (code := _solution_code(answer, stub)) is None:
         return Scored(False, "The answer is not valid Python.")
     # The sandbox lets a stray `return` end a program quietly, so getting to the end must be shown.
@@ -153,7 +153,7 @@ def _normalise(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
-def exact(answer: str, expected: str) -> bool:
+def exact_match(answer: str, expected: str) -> bool:
     """Whether the two are equal, ignoring case, spacing, outer quotes or emphasis, and a full stop.
 
     Numbers are compared by value.
@@ -177,7 +177,7 @@ def contains(answer: str, expected: str) -> bool:
     return bool(re.search(before + re.escape(wanted) + after, _normalise(answer)))
 
 
-def f1(answer: str, expected: str) -> float:
+def token_f1(answer: str, expected: str) -> float:
     """Computes token F1 as HotpotQA does.
 
     It ignores case, punctuation and articles, and gives no partial credit for yes or no.
@@ -187,7 +187,7 @@ def f1(answer: str, expected: str) -> float:
         for text in (answer, expected)
     )
     if not wanted:
-        return float(exact(answer, expected))
+        return float(exact_match(answer, expected))
     if {" ".join(given), " ".join(wanted)} & {"yes", "no", "noanswer"}:
         return float(given == wanted)
     return 2 * (Counter(given) & Counter(wanted)).total() / (len(given) + len(wanted))

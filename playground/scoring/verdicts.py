@@ -16,40 +16,45 @@ from storage.records import Step
 
 
 async def score(spec: RunSpec, answer: str) -> Scored:
-    """`compare`, in a thread."""
+    """Runs `compare` in a thread. A spec with nothing to score by gets no verdict."""
     return await in_thread(lambda: compare(spec, answer)) if spec.scored else Scored()
 
 
 def compare(spec: RunSpec, answer: str) -> Scored:
-    """For every scorer but the judge. Those of `choices.SLOW` may block for seconds."""
-    results = [_compare(spec, answer, expected) for expected in (spec.expected or "", *spec.also_accepted)]
+    """Scores an answer against every accepted one, and returns the best result.
+
+    It serves every scorer but the judge. Those in `settings.SLOW_SCORERS` may block for seconds.
+    """
+    results = [
+        _compare_one(spec, answer, expected) for expected in (spec.expected or "", *spec.also_accepted)
+    ]
     best = max(results, key=lambda one: (one.verdict is True, one.verdict is None, one.score or 0))
     if best.verdict is None and spec.expected and spec.also_accepted:
         # "UK or Britain" is no hedge where both are accepted.
         aliases = "|".join(map(re.escape, sorted(spec.also_accepted, key=len, reverse=True)))
         unified = re.sub(rf"(?i)(?<![\w.])(?:{aliases})(?!\w|\.\d)", lambda _: spec.expected or "", answer)
-        if unified != answer and (again := _compare(spec, unified, spec.expected)).verdict:
+        if unified != answer and (again := _compare_one(spec, unified, spec.expected)).verdict:
             return again
     return best
 
 
-def _compare(spec: RunSpec, answer: str, expected: str) -> Scored:
+def _compare_one(spec: RunSpec, answer: str, expected: str) -> Scored:
     scoring = spec.scoring or Scoring()
     match scoring.scorer:
         case "tests":
-            return scorers.passes(answer, scoring.rule, scoring.stub)
+            return scorers.passes_tests(answer, scoring.rule, scoring.stub)
         case "pattern":
-            return scorers.fits(answer, scoring.rule)
+            return scorers.matches_pattern(answer, scoring.rule)
         case "24":
             return makes_24(answer, [int(number) for number in scoring.rule.split()])
         case "f1":
-            figure = scorers.f1(answer, expected)
+            figure = scorers.token_f1(answer, expected)
             note = f"Its token F1 is {figure:.2f}; {scoring.threshold:g} or more is right."
             return Scored(round(figure, 9) >= scoring.threshold, note, figure)
         case "number":
             return auto.judge(answer, expected, spec.task, scoring.tolerance, scoring.relative)
         case "exact":
-            return Scored(scorers.exact(answer, expected))
+            return Scored(scorers.exact_match(answer, expected))
         case "contains":
             return Scored(scorers.contains(answer, expected))
     return auto.judge(answer, expected, spec.task)
@@ -77,11 +82,11 @@ def forbidden_calls(forbidden: Collection[str], steps: Sequence[Step]) -> list[t
     """
     names = {folded(name): name for name in forbidden}
     # Some models write a tool's name with the namespace that their prompt puts it in.
-    called = ((step.number, folded(_tool_of(step).removeprefix("functions."))) for step in steps if names)
+    called = ((step.number, folded(_tool_tried(step).removeprefix("functions."))) for step in steps if names)
     return sorted((number, names[name]) for number, name in called if name and name in names)
 
 
-def _tool_of(step: Step) -> str:
+def _tool_tried(step: Step) -> str:
     """The tool that a step tried, or "". A ReAct action with bad arguments never becomes a tool step."""
     if step.kind == "tool":
         return step.name

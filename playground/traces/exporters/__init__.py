@@ -33,7 +33,7 @@ EXPORTS = {
         ".sft.jsonl",
         "application/jsonl",
         training.sft,
-        training.to_imitate,
+        training.runs_to_imitate,
     ),
     "sft-all": Export(
         "Fine-tuning data from every run, right or not", ".sft.jsonl", "application/jsonl", training.sft

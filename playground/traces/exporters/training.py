@@ -1,4 +1,4 @@
-"""Runs as training data, in JSON Lines: conversations to imitate, and pairs to prefer between."""
+"""Exports runs as training data in JSON Lines: conversations to imitate, and preference pairs."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,8 +19,8 @@ NO_PAIRS = (
 )
 
 
-def to_imitate(store: Store, run_ids: Sequence[str]) -> list[str]:
-    """The right runs. Where none of the runs was judged or meant to be, those that finished."""
+def runs_to_imitate(store: Store, run_ids: Sequence[str]) -> list[str]:
+    """Returns the right runs. If none of the runs was judged or meant to be, returns those that finished."""
     runs = [store.runs.get(run_id) for run_id in run_ids]
     judged = any(map(_is_judged, runs))
     if kept := [run.id for run in runs if run.correct or (not judged and run.status == "finished")]:
@@ -36,7 +36,7 @@ def _is_judged(run: Run) -> bool:
 
 
 def sft(store: Store, run_ids: Sequence[str]) -> bytes:
-    """OpenAI's chat form, which TRL reads too. A reply that is not the model's own has the weight 0."""
+    """Writes OpenAI's chat format, which TRL reads too. A reply that is not the model's own has weight 0."""
     lines = []
     for dialogue in (one for attempt in _attempts(store, run_ids) for one in attempt.dialogues):
         messages, tools = _as_sent(dialogue)
@@ -44,32 +44,34 @@ def sft(store: Store, run_ids: Sequence[str]) -> bytes:
             if message["role"] == "assistant" and index not in dialogue.own:
                 message["weight"] = 0
         lines.append({"messages": messages} | tools)
-    return _written(lines, "These runs hold no reply of a model to learn from.")
+    return _to_jsonl(lines, "These runs hold no reply of a model to learn from.")
 
 
 def trl_pairs(store: Store, run_ids: Sequence[str]) -> bytes:
-    """TRL wants a call's arguments as an object."""
+    """Writes preference pairs for TRL, which wants a call's arguments as an object."""
     lines = []
-    for prompt, chosen, rejected, tools in _parted(store, run_ids):
+    for prompt, chosen, rejected, tools in _diverging_pairs(store, run_ids):
         for message in (*prompt, *chosen, *rejected):
             message["content"] = message["content"] or ""
             for call in message.get("tool_calls", ()):
                 call["function"]["arguments"] = json.loads(call["function"]["arguments"])
         lines.append({"prompt": prompt, "chosen": chosen, "rejected": rejected} | tools)
-    return _written(lines, NO_PAIRS)
+    return _to_jsonl(lines, NO_PAIRS)
 
 
 def openai_pairs(store: Store, run_ids: Sequence[str]) -> bytes:
-    """OpenAI takes one reply for each side, so this is the first at which the runs part."""
+    """Writes preference pairs for OpenAI, which takes one reply a side: the first at which the runs
+    differ.
+    """
     lines = [
         {
             "input": {"messages": prompt} | tools,
             "preferred_output": chosen[:1],
             "non_preferred_output": rejected[:1],
         }
-        for prompt, chosen, rejected, tools in _parted(store, run_ids)
+        for prompt, chosen, rejected, tools in _diverging_pairs(store, run_ids)
     ]
-    return _written(lines, NO_PAIRS)
+    return _to_jsonl(lines, NO_PAIRS)
 
 
 class _Reply(NamedTuple):
@@ -80,7 +82,7 @@ class _Reply(NamedTuple):
     tools: Json
 
 
-def _parted(
+def _diverging_pairs(
     store: Store, run_ids: Sequence[str]
 ) -> Iterator[tuple[list[Json], list[Json], list[Json], Json]]:
     """For each pair, the first prompt to which its runs gave different replies, and how each goes on.
@@ -93,15 +95,17 @@ def _parted(
         if not good.keys() & bad.keys():
             good, bad = _replies(pair.better, True), _replies(pair.worse, True)
         for prompt, ours in good.items():
-            said = [_said(reply.messages[reply.place]) for reply in ours]
-            if others := [one for one in bad.get(prompt, ()) if _said(one.messages[one.place]) not in said]:
+            said = [_comparable(reply.messages[reply.place]) for reply in ours]
+            if others := [
+                one for one in bad.get(prompt, ()) if _comparable(one.messages[one.place]) not in said
+            ]:
                 (chosen, place, tools), (rejected, start, more_tools) = ours[0], others[0]
                 yield chosen[:place], chosen[place:], rejected[start:], tools or more_tools
                 break
 
 
 def _replies(attempt: Attempt, from_task: bool) -> dict[str, list[_Reply]]:
-    """In order, by the digest of what each was a reply to."""
+    """Returns an attempt's own replies in order, by the digest of the prompt that each answered."""
     found: dict[str, list[_Reply]] = {}
     for dialogue in attempt.dialogues:
         messages, tools = _as_sent(dialogue)
@@ -110,12 +114,12 @@ def _replies(attempt: Attempt, from_task: bool) -> dict[str, list[_Reply]]:
         for place in range(first, len(messages)):
             if place in own:
                 found.setdefault(prompt, []).append(_Reply(messages, place, tools))
-            prompt = digest(prompt, _said(messages[place]))
+            prompt = digest(prompt, _comparable(messages[place]))
     return found
 
 
-def _said(message: Json) -> object:
-    """Without the ids of calls, which differ from run to run."""
+def _comparable(message: Json) -> object:
+    """Returns a message without the ids of its calls, which differ from run to run."""
     return message["role"], message["content"], [call["function"] for call in message.get("tool_calls", ())]
 
 
@@ -129,7 +133,7 @@ def _as_sent(dialogue: Dialogue) -> tuple[list[Json], Json]:
     return body["messages"], {"tools": body["tools"]} if dialogue.tools else {}
 
 
-def _written(lines: Iterable[Json], if_none: str) -> bytes:
+def _to_jsonl(lines: Iterable[Json], if_none: str) -> bytes:
     if not (text := "".join(f"{json.dumps(line)}\n" for line in lines)):
         raise UsageError(if_none)
     return text.encode()
