@@ -15,13 +15,13 @@ import numpy as np
 from playground.memory.long_term import MemoryCollection
 from playground.models.embeddings import embed
 from storage import Store
-from storage.memories import CAP
+from storage.memories import MAX_ENTRIES
 
 QUERIES = 50
 
 
 def fill(store: Store) -> None:
-    vectors = np.random.default_rng(0).standard_normal((CAP, len(embed(""))), np.float32)
+    vectors = np.random.default_rng(0).standard_normal((MAX_ENTRIES, len(embed(""))), np.float32)
     with store.db.transaction():
         for number, vector in enumerate(vectors / np.linalg.norm(vectors, axis=1, keepdims=True)):
             key = f"fact {number}"
@@ -40,7 +40,8 @@ def main() -> None:
             collection.find("fact", f"Where is the locker with the number {number}?")
             times.append((time.perf_counter() - started) * 1000)
     first, *rest = times
-    print(f"{CAP:,} entries: median {median(rest):.0f} ms, slowest {max(rest):.0f} ms, first {first:.0f} ms")
+    timings = f"median {median(rest):.0f} ms, slowest {max(rest):.0f} ms, first {first:.0f} ms"
+    print(f"{MAX_ENTRIES:,} entries: {timings}")
 
 
 if __name__ == "__main__":

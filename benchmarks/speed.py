@@ -113,7 +113,7 @@ def fill(few: Path, many: Path) -> None:
                 run = trace.run
                 copy = replace(run, id=f"{run.id[:-4]}{day:04x}", created=run.created - day * 86_400)
                 target.add_trace(replace(trace, run=copy))
-    target.db.tidy()
+    target.db.checkpoint()
 
 
 def list_figures(browser: Browser, folder: Path, repeats: int) -> dict[str, float]:

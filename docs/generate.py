@@ -91,7 +91,11 @@ LIMITS = {
         ),
         ("a result of `sql`", "tools.sql:MAX_ROWS", "rows"),
         ("an MCP server", "tools.mcp:MAX_TOOLS", "tools"),
-        ("a collection's facts, or episodes; the least used expires", "storage.memories:CAP", "entries"),
+        (
+            "a collection's facts, or episodes; the least used expires",
+            "storage.memories:MAX_ENTRIES",
+            "entries",
+        ),
     ],
 }
 """For each heading: what is limited, the constant (under `playground` or in `storage`) and the unit."""

@@ -231,7 +231,7 @@ class Database:
     def in_transaction(self) -> bool:
         return self._connection.in_transaction
 
-    def tidy(self, seconds: float = 0) -> None:
+    def checkpoint(self, seconds: float = 0) -> None:
         """Fold the write-ahead log into the file and empty it, waiting at most so long for other users."""
         if not self.in_transaction:
             with self.if_writable(), closing(self._connect(seconds)) as connection:

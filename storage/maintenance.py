@@ -60,7 +60,7 @@ def delete_even_if_full(db: Database, delete: Callable[[], object]) -> None:
     except sqlite3.OperationalError as error:
         if nested or not is_full(error):
             raise
-        db.tidy(SECONDS_FOR_READERS)
+        db.checkpoint(SECONDS_FOR_READERS)
         db.reserve.release()
         # Overwriting the freed pages would take as much room again. They are cut off the file instead.
         db.execute("PRAGMA secure_delete = FAST")
@@ -82,7 +82,7 @@ def reclaim(db: Database, indexes: bool = True) -> None:
         if indexes:
             db.with_reserve(lambda: _sweep(db))
             _shrink(db)
-    db.tidy(SECONDS_FOR_READERS)
+    db.checkpoint(SECONDS_FOR_READERS)
 
 
 def _sweep(db: Database) -> None:
@@ -111,5 +111,5 @@ def _shrink(db: Database) -> None:
         if not is_full(error):
             raise
         for _ in range(0, db.execute("PRAGMA freelist_count").fetchone()[0], PAGES_AT_ONCE):
-            db.tidy(SECONDS_FOR_READERS)
+            db.checkpoint(SECONDS_FOR_READERS)
             db.with_reserve(lambda: db.script(f"PRAGMA incremental_vacuum({PAGES_AT_ONCE})"))

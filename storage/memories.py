@@ -12,12 +12,12 @@ from storage.secrets import hide_reversibly
 from storage.vector_index import Vector, Vectors
 
 Kind = Literal["fact", "episode"]
-CAP = 50_000
+MAX_ENTRIES = 50_000
 """The most entries of each kind in a collection. Past it, the least used goes, or the longest unused."""
 
 
 @dataclass(frozen=True)
-class Remembered:
+class MemoryEntry:
     """A fact or an episode in long-term memory."""
 
     id: int
@@ -30,18 +30,18 @@ class Remembered:
     uses: int
 
 
-_COLUMNS = ", ".join(field.name for field in fields(Remembered))
+_COLUMNS = ", ".join(field.name for field in fields(MemoryEntry))
 
 
 class Memories:
     def __init__(self, db: Database, vectors: Vectors) -> None:
         self._db = db
         self._vectors = vectors
-        self.cap = CAP
+        self.cap = MAX_ENTRIES
 
     def put(
         self, collection: str, kind: Kind, key: str, text: str, vector: Vector, source_run: str | None
-    ) -> Remembered | None:
+    ) -> MemoryEntry | None:
         """Store an entry, and return the one it replaces: a fact with this key, or this run's episode."""
         key = hide_reversibly(key)  # Before it is folded, which would disguise a secret.
         folded = _folded(key) if kind == "fact" else source_run or _folded(key)
@@ -81,7 +81,7 @@ class Memories:
             )
         maintenance.reclaim(self._db, indexes=False)
 
-    def get(self, id: int) -> Remembered:
+    def get(self, id: int) -> MemoryEntry:
         if not (found := self._select("id = :id", {"id": id})):
             raise StoreError("That entry has been deleted or replaced.")
         return found[0]
@@ -98,7 +98,7 @@ class Memories:
 
     def nearest(
         self, collection: str, kind: Kind, query: Vector, count: int
-    ) -> list[tuple[Remembered, float]]:
+    ) -> list[tuple[MemoryEntry, float]]:
         return [
             (entry, score)
             for id, score in self._vectors.nearest(_index_name(collection, kind), query, count)
@@ -126,11 +126,11 @@ class Memories:
         )
         return [run_id for (run_id,) in rows]
 
-    def fact(self, collection: str, key: str) -> Remembered | None:
+    def fact(self, collection: str, key: str) -> MemoryEntry | None:
         where = "collection = :collection AND kind = 'fact' AND folded = :key"
         return next(iter(self._select(where, {"collection": collection, "key": _folded(key)})), None)
 
-    def episode_of(self, collection: str, run_id: str) -> Remembered | None:
+    def episode_of(self, collection: str, run_id: str) -> MemoryEntry | None:
         where = "collection = :collection AND kind = 'episode' AND folded = :run"
         return next(iter(self._select(where, {"collection": collection, "run": run_id})), None)
 
@@ -139,7 +139,7 @@ class Memories:
 
     def browse(
         self, collection: str, kind: str, search: str, limit: int, offset: int
-    ) -> tuple[list[Remembered], int]:
+    ) -> tuple[list[MemoryEntry], int]:
         """A page of the entries that hold every word, newest first, and how many there are."""
         where = (
             "collection = :collection AND :kind IN ('', kind) "
@@ -161,9 +161,9 @@ class Memories:
             [collection, kind, max(count + 1 - self.cap, 0)],
         )
 
-    def _select(self, where: str, values: Mapping[str, object]) -> list[Remembered]:
+    def _select(self, where: str, values: Mapping[str, object]) -> list[MemoryEntry]:
         rows = self._db.execute(f"SELECT {_COLUMNS} FROM memories WHERE {where}", dict(values))
-        return [Remembered(*row) for row in rows]
+        return [MemoryEntry(*row) for row in rows]
 
 
 def _index_name(collection: str, kind: Kind) -> str:

@@ -28,7 +28,7 @@ class Upload:
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundPassage:
     """A passage that a search found."""
 
     file: str
@@ -84,7 +84,7 @@ class Uploads:
     def delete(self, id: int) -> None:
         maintenance.erase(self._db, lambda: self._db.execute("DELETE FROM uploads WHERE id = ?", [id]))
 
-    def by_words(self, set_name: str, terms: Sequence[str], count: int) -> list[Found]:
+    def by_words(self, set_name: str, terms: Sequence[str], count: int) -> list[FoundPassage]:
         """Return the best passages that match any of `terms`, which are FTS5 expressions."""
         if not terms:
             return []
@@ -94,9 +94,9 @@ class Uploads:
             "WHERE set_name = ? ORDER BY rank LIMIT ?",
             [" OR ".join(terms), set_name, count],
         )
-        return [Found(*row) for row in rows]
+        return [FoundPassage(*row) for row in rows]
 
-    def by_fragments(self, set_name: str, fragments: Sequence[str], count: int) -> list[Found]:
+    def by_fragments(self, set_name: str, fragments: Sequence[str], count: int) -> list[FoundPassage]:
         """The passages that hold most of these pieces of text, anywhere in a word."""
         if not fragments:
             return []
@@ -106,12 +106,12 @@ class Uploads:
             "WHERE set_name = ? AND held ORDER BY held DESC, vector_id LIMIT ?",
             [*fragments, set_name, count],
         )
-        return [Found(*row[:3]) for row in rows]
+        return [FoundPassage(*row[:3]) for row in rows]
 
-    def by_meaning(self, set_name: str, query: Vector, count: int) -> list[tuple[Found, float]]:
+    def by_meaning(self, set_name: str, query: Vector, count: int) -> list[tuple[FoundPassage, float]]:
         select = "SELECT name, place, text FROM passages JOIN uploads ON id = upload_id WHERE vector_id = ?"
         return [
-            (Found(*row), score)
+            (FoundPassage(*row), score)
             for id, score in self._vectors.nearest(_index_name(set_name), query, count)
             for row in self._db.execute(select, [id])
         ]

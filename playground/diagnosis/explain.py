@@ -15,7 +15,7 @@ from playground.runtime.model import Model
 from playground.runtime.spec import BUILT_IN_MODEL
 from playground.service import forks
 from playground.service.playground import Playground
-from playground.service.run_setup import aside
+from playground.service.run_setup import side_run
 from playground.service.specs import completed, read_spec
 from storage.records import Shape, Step, Trace
 
@@ -59,7 +59,7 @@ def explain(
     spec = completed(read_spec(picked | asked))
     model = model or playground.model(spec, spec.model, key)
     read = partial(_review_in_parts, trace)
-    return playground.launch(aside(store, spec, model, read, origin="explanation", parent_id=run.id))
+    return playground.launch(side_run(store, spec, model, read, origin="explanation", parent_id=run.id))
 
 
 def pieces(opinion: str, steps: Collection[int]) -> list[Piece]:

@@ -13,7 +13,7 @@ from playground.models.embeddings import embed
 from playground.runtime.context import Context
 from playground.runtime.tool import Given
 from storage import Store
-from storage.memories import Kind, Remembered
+from storage.memories import Kind, MemoryEntry
 from storage.records import Hit
 
 MAX_CHARACTERS = 2000
@@ -37,7 +37,7 @@ class MemoryCollection:
     frozen: bool = False
     """If set, writes are checked but not stored."""
 
-    def write(self, kind: Kind, key: str, text: str) -> Remembered | None:
+    def write(self, kind: Kind, key: str, text: str) -> MemoryEntry | None:
         """Stores an entry, and returns the one that it replaces, if any."""
         key, text = _checked(key, text)
         if self.frozen:
@@ -101,7 +101,7 @@ def _embedded_text(kind: Kind, key: str, text: str) -> str:
     return f"{key}: {text}" if kind == "fact" else key
 
 
-def _line(entry: Remembered) -> str:
+def _line(entry: MemoryEntry) -> str:
     if entry.kind == "episode":
         return f"- {entry.key} {entry.text}"
     return f"- {entry.key}: {entry.text} (stored {datetime.fromtimestamp(entry.written):%Y-%m-%d})"

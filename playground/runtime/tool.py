@@ -84,7 +84,7 @@ class Tool:
         self.asks_model = "ctx" in signature if asks_model is None else asks_model
         """Whether it calls the model. One that does not can be tried without a model."""
 
-    def but(self, **changes: Any) -> Self:
+    def copy_with(self, **changes: Any) -> Self:
         """Return a copy for one run, with these attributes changed."""
         _ = self._json_schema  # Made once, here, and not again for each copy.
         tool = copy.copy(self)
@@ -95,7 +95,7 @@ class Tool:
         """Returns the tool with the changes that a spec makes to it, if any."""
         if not (tweak := spec.tweaks.get(self.name)):
             return self
-        return self.but(tweak=tweak, description=(tweak.description or "").strip() or self.description)
+        return self.copy_with(tweak=tweak, description=(tweak.description or "").strip() or self.description)
 
     @property
     def summary(self) -> str:

@@ -55,14 +55,14 @@ def new_run(spec: RunSpec, model: str = "") -> Run:
     return Run(secrets.token_hex(6), time.time(), spec.task, spec.model_dump(mode="json"), model)
 
 
-def aside(store: Store, spec: RunSpec, model: Model, solve: Solve[Context], **own: Any) -> RunSetup:
+def side_run(store: Store, spec: RunSpec, model: Model, solve: Solve[Context], **own: Any) -> RunSetup:
     """Set up a run in which `solve` asks a model about another run. `own` are fields of its row."""
     run = replace(new_run(spec, model.label), **own)
     job = _make_job(spec, model, Kit(), MemoryCollection(store, spec.collection, run.id))
     return RunSetup(run, spec, replace(job, solve=solve))
 
 
-def replayed(store: Store, source: Trace) -> RunSetup:
+def replay_run(store: Store, source: Trace) -> RunSetup:
     """Set up a replay of a stored run."""
     run, stored = source.run, [tool.schema.name for tool in source.run.tools]
     first = completed(read_spec(first_settings(run.spec, run.forks)), stored)
@@ -176,11 +176,11 @@ def _live_tools(
 ) -> dict[str, Tool]:
     """Make a run's tools. Uploads are described as they were to a `parent`, so that its steps match."""
     given = {"network": network, "collection": collection, "documents": None}
-    tools = {name: tool.tweaked(spec).but(given=given) for name, tool in _picked_tools(spec).items()}
+    tools = {name: tool.tweaked(spec).copy_with(given=given) for name, tool in _picked_tools(spec).items()}
     described = {tool.schema.name: tool.schema.description for tool in parent.tools} if parent else {}
     for name, adapt in _tools_on_uploads(spec).items():
         tool = adapt(tools[name], spec, collection.store)
-        tools[name] = tool.but(description=described.get(name, tool.description))
+        tools[name] = tool.copy_with(description=described.get(name, tool.description))
     return tools
 
 

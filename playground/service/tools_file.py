@@ -102,7 +102,7 @@ class FileTool(Tool):
     """Describes a tool as the first import defined it, and runs it in the run's own copy."""
 
     def __init__(self, file: ToolsFile, tool: Tool) -> None:
-        vars(self).update(vars(tool.but()))  # A type that has no schema is reported now, not mid-run.
+        vars(self).update(vars(tool.copy_with()))  # A type that has no schema is reported now, not mid-run.
         self.file = file
 
     async def run(self, ctx: object, arguments: str) -> str:

@@ -11,7 +11,7 @@ from playground.models.embeddings import embed
 from playground.runtime.tool import Given
 from playground.tools.search import NOTHING, fragments, terms
 from storage import Store
-from storage.uploads import Found
+from storage.uploads import FoundPassage
 
 CANDIDATES = 20
 MIN_SIMILARITY = 0.25
@@ -39,7 +39,7 @@ def search(query: str, documents: Given[DocumentSet], limit: Annotated[int, Fiel
     """Looks up passages in the user's documents."""
     uploads = documents.store.uploads
     near = uploads.by_meaning(documents.name, embed(query), CANDIDATES)
-    scores: dict[Found, float] = defaultdict(float)
+    scores: dict[FoundPassage, float] = defaultdict(float)
     for ranked in (
         uploads.by_words(documents.name, terms(query), CANDIDATES),
         # The embedding model knows English. To it, all passages in a script without spaces are alike.

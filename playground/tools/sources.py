@@ -18,7 +18,7 @@ def with_documents(_: Tool, spec: RunSpec, store: Store) -> Tool:
     """Returns a search of the task's passages or, if it has none, of the uploaded documents."""
     found = _document_set(store, spec.documents) if spec.documents else None
     tool = (TASK_SEARCH if spec.passages else DOCUMENT_SEARCH).tweaked(spec)
-    return tool.but(given={"passages": spec.passages, "documents": found})
+    return tool.copy_with(given={"passages": spec.passages, "documents": found})
 
 
 def with_images(tool: Tool, spec: RunSpec, store: Store) -> Tool:
@@ -26,7 +26,7 @@ def with_images(tool: Tool, spec: RunSpec, store: Store) -> Tool:
     found = _document_set(store, spec.documents)
     names = ", ".join(found.images()[:MAX_IMAGES_NAMED]) or "none"
     description = f"{tool.description}\nImages: {names}"
-    return tool.but(description=description, untrusted=True, given={"documents": found})
+    return tool.copy_with(description=description, untrusted=True, given={"documents": found})
 
 
 def with_table(tool: Tool, spec: RunSpec, store: Store) -> Tool:
@@ -38,7 +38,9 @@ def with_table(tool: Tool, spec: RunSpec, store: Store) -> Tool:
     if opening == Tool(sql).summary:
         opening = "Runs a SQLite SELECT on the user's data."
     description = f"{opening}\n\nTables:\n{table.about}"
-    return tool.but(description=description, untrusted=True, given={"table": store.uploads.data(table.id)})
+    return tool.copy_with(
+        description=description, untrusted=True, given={"table": store.uploads.data(table.id)}
+    )
 
 
 def _document_set(store: Store, name: str | None) -> DocumentSet:

@@ -224,7 +224,7 @@ def _write(store: Store, batch: _Batch) -> list[str]:
             reached = Receiver(store).receive(batch.spans)
             batch.count += len(reached)
             stored += [id for id, grew in reached.items() if grew]
-    store.db.tidy()
+    store.db.checkpoint()
     return stored
 
 

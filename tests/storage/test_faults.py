@@ -53,7 +53,7 @@ def test_a_damaged_file_says_what_to_do_and_gives_no_backup(cli, run, playground
     run(SUM)
     db = playground.store.db
     (root,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'runs'").fetchone()
-    db.tidy()
+    db.checkpoint()
     with db.path.open("r+b") as file:
         file.seek((root - 1) * 4096)
         file.write(b"\xff" * 4096)
@@ -94,7 +94,7 @@ def test_deleting_a_run_removes_its_text_from_the_file_and_frees_the_space(run, 
         store.db.execute("VACUUM")
     kept = run(SUM)
     gone = run(lambda _: f"Thought: {'zebrafinch ' * 50_000}\nFinal Answer: zebrafinch", "Name a zebrafinch.")
-    store.db.tidy()
+    store.db.checkpoint()
     before = store.db.path.stat().st_size
     store.runs.delete(gone.run.id)
     maintenance.reclaim(store.db)

@@ -234,7 +234,7 @@ class Receiver:
             made = {id: change for plan in plans.values() for id, change in plan.changes.items()}
             self._hold(made)
         if any(not change.trace.run.live for change in made.values()):
-            self._store.db.tidy()
+            self._store.db.checkpoint()
         return {id: id in made for plan in plans.values() for id in plan.reached}
 
     def _is_stale(self, run_id: str, spans: int) -> bool:

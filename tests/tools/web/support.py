@@ -14,7 +14,7 @@ from tests.loopback import Loopback, Response
 
 
 def use(function, network, **arguments):
-    return asyncio.run(Tool(function).but(given={"network": network}).run(None, json.dumps(arguments)))
+    return asyncio.run(Tool(function).copy_with(given={"network": network}).run(None, json.dumps(arguments)))
 
 
 def refusal(function, network, **arguments):
