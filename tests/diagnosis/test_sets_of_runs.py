@@ -8,7 +8,6 @@ from benchmarks.planted.runs import outcomes, play
 from playground import add_tool
 from playground.config import ASSETS
 from playground.diagnosis.rules import KINDS
-from playground.errors import ON_REQUEST
 from playground.service.registry import STRATEGIES
 from storage.records import Trace, decode
 from tests.diagnosis.support import act, answer, checked, outline, says
@@ -47,7 +46,7 @@ def test_planted_faults_are_named_first_and_sound_runs_left_alone(playground):
 def test_live_and_tried_and_stopped_runs_have_no_finding(run):
     trace = run(says(act("search[cargo]")), limits={"model_calls": 1})
     assert outline(trace) == [("limit", 2)]
-    for change in ({"status": "running"}, {"spec": {"try_tool": "search"}}, {"error": ON_REQUEST}):
+    for change in ({"status": "running"}, {"spec": {"try_tool": "search"}}, {"end_reason": "request"}):
         assert outline(replace(trace, run=replace(trace.run, **change))) == []
 
 
