@@ -2,10 +2,10 @@
 
 import sqlite3
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from pkgutil import resolve_name
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -56,20 +56,50 @@ class _LazyCommands(Mapping[str, Any]):
 
 
 def _load(name: str, location: str) -> Any:
-    group = target = resolve_name(f"playground.cli.{location}")
-    if not isinstance(target, typer.Typer):
-        group = typer.Typer(add_completion=False, rich_markup_mode=None)
-        group.command(name)(target)
-    command = typer.main.get_command(group)
+    target = resolve_name(f"playground.cli.{location}")
+    command = typer.main.get_command(target) if isinstance(target, typer.Typer) else _command(name, target)
     if windows.WINDOWS:
         windows.expand_paths(command)
+    for one in (command, *getattr(command, "commands", {}).values()):
+        one.params.append(_verbose_option())
     return command
+
+
+def _command(name: str, function: Callable[..., None]) -> Any:
+    single = typer.Typer(add_completion=False, rich_markup_mode=None)
+    single.command(name)(function)
+    return typer.main.get_command(single)
+
+
+def _verbose_option() -> Any:
+    """Makes the flag that every command and group has, so that it can stand anywhere on the line."""
+    option = typer.Option(
+        "--verbose",
+        is_eager=True,
+        expose_value=False,
+        callback=_start_logging,
+        help="Log to stderr, for a report of a fault. Secrets are hidden.",
+    )
+
+    def holder(verbose: Annotated[bool, option] = False) -> None:
+        """Typer builds an option only from a function's parameter."""
+
+    return _command("holder", holder).params[0]
+
+
+def _start_logging(context: typer.Context, verbose: bool) -> None:
+    if verbose and not context.meta.get("verbose"):
+        from playground.logs import logging_to_stderr
+
+        context.meta["verbose"] = True
+        context.find_root().with_resource(logging_to_stderr())
 
 
 class _LazyGroup(TyperGroup):
     def __init__(self, **settings: Any) -> None:
         settings["commands"] = _LazyCommands()
         super().__init__(**settings)
+        self.params.append(_verbose_option())
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         # Not Mapping.get, which would take a KeyError in a module's import for an unknown command.
@@ -92,10 +122,15 @@ def main() -> None:
     """Runs the command in `sys.argv`, and exits. Bad input exits with 2, and a fault with 1."""
     if windows.WINDOWS:
         windows.write_utf8()
+    arguments = sys.argv[1:]
+    if arguments in ([], ["--verbose"]):
+        arguments.append("serve")
     try:
-        typer.main.get_command(app)(sys.argv[1:] or ["serve"], prog_name="agent-playground")
+        typer.main.get_command(app)(arguments, prog_name="agent-playground")
     except Exception as error:
+        # Imported here, so that --help does not load the store.
         from playground.errors import UsageError
+        from playground.logs import safe_traceback
         from storage import StoreError
         from storage.database import explained
 
@@ -103,6 +138,7 @@ def main() -> None:
             print(f"Error: {advice}", file=sys.stderr)
             sys.exit(1)
         if not isinstance(error, UsageError | StoreError):
-            raise
+            print(safe_traceback(error), file=sys.stderr)  # Python's own could show a key.
+            sys.exit(1)
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -236,6 +236,7 @@ WITH_RESUME = {
     "against",
     "out",
     "as_json",
+    "verbose",
 }
 WITH_RESUME |= {"key_env", "tools_file", "mcp_config", "allow_irreversible", "allow_private"}
 

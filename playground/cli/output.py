@@ -1,7 +1,6 @@
 """Prints runs in a terminal, and follows a live one: its steps as they end, and its questions."""
 
 import json
-import re
 import sys
 from contextlib import suppress
 from dataclasses import asdict
@@ -13,6 +12,7 @@ import typer
 from playground import formatting
 from playground.analysis.runs import folded
 from playground.errors import UsageError
+from playground.logs import printable
 from playground.service.run_json import run_document, trace_document
 from storage import Store, StoreError
 from storage.records import Decision, Question, Run, Step
@@ -23,13 +23,10 @@ if TYPE_CHECKING:
     from playground.service.what_if import Estimate
 
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
 def say(text: str = "", file: TextIO | None = None) -> None:
-    """Control characters from a model or tool are spelt out, so they cannot drive the terminal."""
+    """Prints a line that may hold text from a model or a tool, in any terminal's encoding."""
     file = file or sys.stdout
-    text = _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+    text = printable(text)
     print(text.encode(file.encoding, "replace").decode(file.encoding), file=file, flush=True)
 
 
