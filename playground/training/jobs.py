@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from playground.errors import ON_REQUEST, UsageError
+from playground.jobs.processes import WorkerProcess
 from playground.models.local.weights import Weights
 from playground.service.run_setup import reward_model
 from playground.training import data, evaluation, job_config, process
@@ -21,7 +22,6 @@ from playground.training.data import Pool
 from playground.training.evaluation import Evaluation
 from playground.training.job_config import Finetune, Order, Reward, Settings, Toolformer, ToolformerConfig
 from playground.training.lab import Lab
-from playground.training.process import Child
 from storage import Store, StoreError
 from storage.files import make_private_folder
 from storage.records import RunStatus, decode, encode
@@ -151,17 +151,17 @@ class _Job:
         (self._work / job_config.FILE).write_text(encode(prepared.order), encoding="utf-8")
         if prepared.exam:
             (self._work / evaluation.FILE).write_text(encode(prepared.exam), encoding="utf-8")
-        child = Child("train", self._work)
+        worker = process.start_worker("train", self._work)
         try:
-            self._follow(child)
+            self._follow(worker)
         finally:
-            child.kill()
+            worker.kill()
         evaluation.write_record(self._trainings.get(self._id), self._work)
         self._work.rename(self._folder)
 
-    def _follow(self, child: Child) -> None:
+    def _follow(self, worker: WorkerProcess) -> None:
         losses: dict[str, list[float]] = {}
-        while "result" not in (message := child.receive(POLL_SECONDS)):
+        while "result" not in (message := worker.receive(POLL_SECONDS)):
             self._check_stop()
             if "loss" in message:
                 curve, loss = message["loss"]

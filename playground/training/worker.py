@@ -7,6 +7,7 @@ import json
 import os
 import queue
 import sys
+import traceback
 from importlib import import_module
 from pathlib import Path
 
@@ -45,7 +46,8 @@ def main() -> None:
     except ImportError as error:
         send(error=f"The libraries for training do not load: {error}. Install them again with: make learn")
     except Exception as error:
-        send(error=f"The model's process failed with {type(error).__name__}: {error}")
+        cause = f"The model's process failed with {type(error).__name__}: {error}"
+        send(error=cause, traceback=traceback.format_exc())
     os._exit(0)
 
 
