@@ -1,4 +1,4 @@
-"""The commands `diagnose`, `fork` and `resume`."""
+"""The commands that examine or rerun a saved run: `diagnose`, `fork`, `resume`, `replay` and `what-if`."""
 
 import json
 from dataclasses import asdict, replace
@@ -20,62 +20,59 @@ from playground.cli.options import (
     opened,
 )
 from playground.cli.output import (
-    follow,
     follow_and_exit,
+    follow_job,
+    follow_run,
     print_estimate,
     print_trace,
     progress,
     say,
 )
 from playground.cli.windows import input_is_terminal
-from playground.diagnosis import blame as diagnosis_blame
-from playground.diagnosis import explain as diagnosis_explain
-from playground.diagnosis.blame import Blame
+from playground.diagnosis import blame, explain
+from playground.diagnosis.blame import Blame, Search
 from playground.diagnosis.findings import findings, give_answer
+from playground.errors import UsageError
 from playground.service import edits, forks
 from playground.service.playground import Playground
 from playground.service.what_if import what_if as estimate
+from storage import StoreError
 from storage.findings import Finding
 from storage.records import Run, Trace
 from storage.secrets import register_url
 
-BAR = 20
+BAR_WIDTH = 20
+BaseUrl = Annotated[str | None, Option(help="The address of that model's server.")]
 
 
 def run_blame(playground: Playground, trace: Trace, repeats: int, key: str | None) -> Blame:
-    diagnosis_blame.check(trace, repeats)
-    progress(diagnosis_blame.forecast(trace, repeats))
+    blame.check(trace, repeats)
+    progress(blame.forecast(trace, repeats))
     if input_is_terminal():
         typer.confirm("Start?", default=True, abort=True, err=True)
-    error = None
-    try:
-        for activity in diagnosis_blame.search(playground, trace, repeats, key):
-            progress(activity)
-    except KeyboardInterrupt:
-        error = "Stopped. The reruns so far are kept, and the same command carries on."
-    except diagnosis_blame.Unjudged as fault:
-        error = str(fault)
-    if error:
-        progress(error)
+    search = Search(playground, trace, repeats, key)
+    search.stopped_message = "Stopped. The reruns so far are kept, and the same command carries on."
+    follow_job(search.start())
+    if isinstance(search.exception, UsageError | StoreError):
+        raise search.exception
+    if search.error:
+        progress(search.error)
     return replace(
-        diagnosis_blame.blame(trace, diagnosis_blame.scored(playground.store, trace.run.id), repeats),
-        error=error,
+        blame.blame(trace, blame.scored(playground.store, trace.run.id), repeats), error=search.error
     )
 
 
 def ask_opinion(
     playground: Playground, trace: Trace, model: str | None, base_url: str | None, key: str | None
 ) -> Run:
-    return follow(playground, diagnosis_explain.explain(playground, trace.run.id, model, base_url, key))
+    return follow_run(playground, explain.explain(playground, trace.run.id, model, base_url, key))
 
 
-def report(
+def print_diagnosis(
     trace: Trace, findings: tuple[Finding, ...], blamed: Blame | None, opinion: Run | None, as_json: bool
 ) -> None:
     run = trace.run
-    pieces = diagnosis_explain.pieces(
-        (opinion and opinion.answer) or "", {step.number for step in trace.steps}
-    )
+    pieces = explain.pieces((opinion and opinion.answer) or "", {step.number for step in trace.steps})
     if as_json:
         document: dict[str, Any] = {
             "id": run.id,
@@ -96,7 +93,7 @@ def report(
         where = f"Step {finding.step} · " * bool(finding.step)
         say(f"{where}{finding.kind}{' · recovered' * finding.recovered}\n  {finding.message}")
         if finding.step or finding.remedy == "resume":
-            say(f"  Next: {_next(trace, finding)}")
+            say(f"  Next: {_next_command(trace, finding)}")
     if not findings:
         say(
             "No findings."
@@ -106,15 +103,15 @@ def report(
     if blamed:
         say(f"\n{blamed.message}")
         for point in blamed.points:
-            bar, (low, high) = "█" * round(BAR * point.right / point.runs), point.interval
+            bar, (low, high) = "█" * round(BAR_WIDTH * point.right / point.runs), point.interval
             share = f"{point.right}/{point.runs} right ({low:.0%} to {high:.0%})"
-            say(f"  from step {point.step:<4} {bar:·<{BAR}} {share}")
+            say(f"  from step {point.step:<4} {bar:·<{BAR_WIDTH}} {share}")
     if opinion:
         text = "".join(piece.text + " [no such step]" * (not piece.exists) for piece in pieces)
         say(f"\nAn opinion, from {opinion.model}:\n  {opinion.error or text}")
 
 
-def _next(trace: Trace, finding: Finding) -> str:
+def _next_command(trace: Trace, finding: Finding) -> str:
     fork = f"agent-playground fork {trace.run.id} --step {finding.step}"
     if finding.remedy == "put-back":
         step = next(step for step in trace.steps if step.number == finding.step)
@@ -130,9 +127,6 @@ def _next(trace: Trace, finding: Finding) -> str:
         "resume": f"agent-playground resume {trace.run.id}",
     }
     return commands[finding.remedy]
-
-
-BaseUrl = Annotated[str | None, Option(help="The address of that model's server.")]
 
 
 def fork(
@@ -199,9 +193,11 @@ def resume(
 def diagnose(
     run_id: RunId,
     expect: Annotated[str | None, Option(help="Give the run its right answer first.")] = None,
-    blame: Annotated[bool, Option("--blame", help="Rerun it from several steps. Calls its model.")] = False,
+    with_blame: Annotated[
+        bool, Option("--blame", help="Rerun it from several steps. Calls its model.")
+    ] = False,
     repeats: Annotated[int, Option(min=2, max=100, help="For --blame: the reruns in a batch.")] = 6,
-    explain: Annotated[bool, Option("--explain", help="Ask a model for its opinion.")] = False,
+    with_opinion: Annotated[bool, Option("--explain", help="Ask a model for its opinion.")] = False,
     model: Annotated[str | None, Option(help="For --explain. Unset, the run's own.")] = None,
     base_url: BaseUrl = None,
     key_env: KeyEnv = None,
@@ -211,7 +207,7 @@ def diagnose(
     as_json: Json = False,
 ) -> None:
     """List what went wrong in a run, likeliest cause first."""
-    if (model or base_url) and not explain:
+    if (model or base_url) and not with_opinion:
         raise typer.BadParameter(
             "It picks the model for --explain, which is not given.", param_hint="--model"
         )
@@ -221,9 +217,9 @@ def diagnose(
             give_answer(playground.store, run_id, expect)
         trace, key = forks.readable(playground.store, run_id, "Diagnose"), key_in(key_env)
         own_key = None if model or base_url else key
-        blamed = run_blame(playground, trace, repeats, own_key) if blame else None
-        opinion = ask_opinion(playground, trace, model, base_url, key) if explain else None
-        report(trace, findings(playground.store, trace.run), blamed, opinion, as_json)
+        blamed = run_blame(playground, trace, repeats, own_key) if with_blame else None
+        opinion = ask_opinion(playground, trace, model, base_url, key) if with_opinion else None
+        print_diagnosis(trace, findings(playground.store, trace.run), blamed, opinion, as_json)
     raise typer.Exit(bool((opinion and opinion.error) or (blamed and blamed.error)))
 
 

@@ -25,13 +25,13 @@ from playground.cli.options import (
     opened,
 )
 from playground.cli.output import (
+    follow_job,
     progress,
     say,
 )
 from playground.cli.windows import input_is_terminal
 from playground.errors import UsageError
 from playground.experiments import cluster, results, runner
-from playground.experiments.cluster import Launch
 from playground.experiments.grid import design_of, only_server, read_grid, with_limits
 from playground.experiments.preflight import forecast, problems
 from playground.formatting import plural
@@ -41,11 +41,37 @@ from playground.service.playground import Playground
 from storage import Store
 from storage.files import write_file
 
-REPORT_SECONDS = 1.0
+Several = Annotated[list[str] | None, Option(metavar="A,B", help="One or several.")]
+Out = Annotated[Path | None, Option(dir_okay=False, help="Also write the results, as .csv, .xlsx or .json.")]
+Against = Annotated[
+    str | None, Option(metavar="ID", help="An earlier experiment: what was mended, what broke.")
+]
+MinSuccess = Annotated[
+    float | None,
+    Option(
+        min=0, max=1, help="Exit 1 if any setting's share of right runs is below this. Unclear is not right."
+    ),
+]
+RESUME_PARAMETERS = {
+    "resume",
+    "at_once",
+    "per_minute",
+    "cap",
+    "scheduler",
+    "min_success",
+    "against",
+    "out",
+    "as_json",
+    "verbose",
+}
+RESUME_PARAMETERS |= {"key_env", "tools_file", "mcp_config", "allow_irreversible", "allow_private"}
+"""The parameters that may be given with --resume."""
 
 
 @dataclass(frozen=True)
-class Source:
+class TaskSource:
+    """Where the tasks come from: a file or set, with how to read it, or an experiment to resume."""
+
     tasks: str
     columns: dict[str, str | None]
     scorer: str | None
@@ -54,13 +80,14 @@ class Source:
     assume: list[str]
 
 
-def conduct(
+def run_experiment(
     playground: Playground,
-    source: Source,
+    source: TaskSource,
     values: dict[str, Any],
     scheduler: str | None,
-    flags: cluster.Launch,
+    flags: cluster.WorkerFlags,
 ) -> str:
+    """Starts or resumes an experiment, follows it to its end, and returns its id."""
     store, asked = playground.store, read_grid(values)
     review = Review(parse_answers(source.assume))
     task_set = (
@@ -73,7 +100,7 @@ def conduct(
     with ExitStack() as stack:
         client = stack.enter_context(cluster.connected(scheduler)) if scheduler else None
         if client and not asked.at_once:
-            asked = asked.model_copy(update={"at_once": cluster.threads(client)})
+            asked = asked.model_copy(update={"at_once": cluster.thread_count(client)})
         id = store.experiments.get(source.resume).id if source.resume else ""
         design = (
             design_of(store, asked, task_set)
@@ -83,50 +110,40 @@ def conduct(
         ahead = forecast(store, design)
         if not client and flags.key_env and (server := only_server(design)):
             playground.key_for(*server, key_in(flags.key_env))
-        worker = cluster.worker(client, store, design, flags) if client else runner.here(playground, design)
+        worker = (
+            cluster.cluster_worker(client, store, design, flags)
+            if client
+            else runner.local_worker(playground, design)
+        )
         if id:
-            runner.take_up(store, id, design)
+            runner.reopen(store, id, design)
         else:
             _warn(problems(store, design))
             id = runner.create(store, design, source.name)
             progress(f"Experiment {id}. {ahead}")
-        _follow(store, id, runner.ExperimentRunner(store, id, worker), design.at_once)
+        follow_job(runner.ExperimentJob(store, id, worker).start())
     return id
 
 
 def _warn(found: tuple[str, ...]) -> None:
-    """In a terminal, the person decides whether to run settings that will show nothing."""
+    """Prints why settings would show nothing and, in a terminal, asks whether to go on."""
     for problem in found:
         progress(problem)
     if found and input_is_terminal():
         typer.confirm("Run it anyway?", abort=True, err=True)
 
 
-def _follow(store: Store, id: str, work: runner.ExperimentRunner, at_once: int) -> None:
-    """Ctrl-C stops it."""
-    shown = None
-    while True:
-        try:
-            ended = work.ended.wait(REPORT_SECONDS)
-            text, share = runner.progress_text(store, store.experiments.get(id), at_once)
-            if share != shown:
-                progress(text)
-            if ended:
-                return
-            shown = share
-        except KeyboardInterrupt:
-            store.experiments.request_stop(id)
-
-
 @dataclass(frozen=True)
-class Wanted:
+class ReportOptions:
+    """The flags that say how to report an experiment's results."""
+
     against: str | None
     out: Path | None
     min_success: float | None
     as_json: bool
 
     def checked(self, store: Store, task_file: str = "") -> Self:
-        """Before anything runs."""
+        """Refuses flags that cannot work, before anything runs."""
         if self.against:
             store.experiments.get(self.against)
         if self.out and not (
@@ -203,7 +220,7 @@ class Wanted:
             raise UsageError(f"Cannot write {path}: {error.strerror}. The experiment is saved.") from None
 
 
-def listing(store: Store, as_json: bool) -> None:
+def print_experiments(store: Store, as_json: bool) -> None:
     found = store.experiments.all()
     if as_json:
         print(json.dumps(list(map(asdict, found)), indent=2))
@@ -213,32 +230,6 @@ def listing(store: Store, as_json: bool) -> None:
     for one in found:
         when = datetime.fromtimestamp(one.created).strftime("%Y-%m-%d %H:%M")
         say(f"{one.id}  {when}  {one.status:11} {one.size:6,} runs  {one.name}")
-
-
-Several = Annotated[list[str] | None, Option(metavar="A,B", help="One or several.")]
-Out = Annotated[Path | None, Option(dir_okay=False, help="Also write the results, as .csv, .xlsx or .json.")]
-Against = Annotated[
-    str | None, Option(metavar="ID", help="An earlier experiment: what was mended, what broke.")
-]
-MinSuccess = Annotated[
-    float | None,
-    Option(
-        min=0, max=1, help="Exit 1 if any setting's share of right runs is below this. Unclear is not right."
-    ),
-]
-WITH_RESUME = {
-    "resume",
-    "at_once",
-    "per_minute",
-    "cap",
-    "scheduler",
-    "min_success",
-    "against",
-    "out",
-    "as_json",
-    "verbose",
-}
-WITH_RESUME |= {"key_env", "tools_file", "mcp_config", "allow_irreversible", "allow_private"}
 
 
 def experiment(
@@ -305,7 +296,7 @@ def experiment(
         raise typer.BadParameter("Give either the tasks or --resume.", param_hint="TASKS")
     for flag in context.command.params if resume else ():
         source = context.get_parameter_source(flag.name or "")
-        if flag.name not in WITH_RESUME and source and source.name == "COMMANDLINE":
+        if flag.name not in RESUME_PARAMETERS and source and source.name == "COMMANDLINE":
             raise typer.BadParameter(
                 "An experiment resumes with the settings that it had.", param_hint=flag.opts[0]
             )
@@ -336,15 +327,15 @@ def experiment(
         for part, column in (("task", task_column), ("expected", expected_column))
         if column is not None
     }
-    flags = Launch(
+    flags = cluster.WorkerFlags(
         tuple(map(Path.absolute, tools_file or ())), mcp_config, key_env, allow_irreversible, allow_private
     )
     with opened(
         attended=False, allow_irreversible=allow_irreversible, allow_private=allow_private
     ) as playground:
-        wanted = Wanted(against, out, min_success, as_json).checked(playground.store, tasks or "")
-        given = Source(tasks or "", columns, scorer, resume, name, assume or [])
-        wanted.report(playground.store, conduct(playground, given, grid, scheduler, flags))
+        reporting = ReportOptions(against, out, min_success, as_json).checked(playground.store, tasks or "")
+        given = TaskSource(tasks or "", columns, scorer, resume, name, assume or [])
+        reporting.report(playground.store, run_experiment(playground, given, grid, scheduler, flags))
 
 
 def experiments(
@@ -357,8 +348,10 @@ def experiments(
     """List saved experiments, or show one's results."""
     with opened() as playground:
         if id:
-            Wanted(against, out, min_success, as_json).checked(playground.store).report(playground.store, id)
-        listing(playground.store, as_json)
+            ReportOptions(against, out, min_success, as_json).checked(playground.store).report(
+                playground.store, id
+            )
+        print_experiments(playground.store, as_json)
 
 
 def _split(texts: list[str] | None) -> list[str]:

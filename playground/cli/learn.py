@@ -1,8 +1,6 @@
 """The `learn` commands, which train a model and show the result."""
 
 import json
-import time
-from collections.abc import Callable
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +11,7 @@ from typer import Argument, Option
 
 from playground.cli.options import Json, KeyEnv, McpConfig, ToolsFiles, add_tools, key_in, opened
 from playground.cli.output import (
+    follow_job,
     progress,
     say,
 )
@@ -20,41 +19,61 @@ from playground.parsing.text_files import read_text
 from playground.service.playground import Playground
 from playground.training import evaluation, jobs, results
 from playground.training.job_config import read_settings
-from playground.training.lab import ExperimentLab
 from playground.training.process import ToolformerSession
 from playground.training.texts import MAX_BYTES
 from storage import Store
 from storage.trainings import Training
 
-POLL_SECONDS, REPORT_SECONDS = 0.2, 10
+QUIET_SECONDS = 10
+
+app = typer.Typer(
+    name="learn",
+    help="Train on text or on runs, and measure the result. Needs: make learn",
+    add_completion=False,
+    rich_markup_mode=None,
+)
+
+Seed = Annotated[int, Option(help="Decides the split, the samples and the order of training.")]
+Tuning = Annotated[
+    bool,
+    Option("--tuning", help="Measure on a part of the training data, and leave the held-out part unseen."),
+]
+Base = Annotated[str | None, Option(metavar="HUB_ID_OR_FOLDER", help="Unset, SmolLM2-135M.")]
+Count = Annotated[int | None, Option(min=1)]
+Steps = Annotated[int | None, Option(min=1, help="The most steps of training.")]
+HeldOut = Annotated[int | None, Option(min=1, help="The most held-out texts or tasks to measure on.")]
+Runs = Annotated[
+    list[str] | None, Argument(metavar="[RUN]...", help="With no runs and no other source, the bundled runs.")
+]
+Experiment = Annotated[str | None, Option(metavar="ID", help="Learn from this experiment's runs.")]
+Saved = Annotated[bool, Option("--saved", help="Learn from all saved runs.")]
+Tasks = Annotated[
+    str | None,
+    Option(metavar="SET|FILE", help="Sample runs on these tasks, or on the generated word-problems."),
+]
+Samples = Annotated[int | None, Option(min=1, help="With --tasks: runs for each task.")]
+Sampling = Annotated[str | None, Option(help="With --tasks: as for run.")]
 
 
-def teach(
+def train(
     playground: Playground, kind: str, values: dict[str, Any], as_json: bool, file: Path | None = None
 ) -> NoReturn:
-    store, lab = playground.store, ExperimentLab(playground, reads_files=True)
-    id = jobs.start(store, lab, read_settings(kind, values), read_text(file, MAX_BYTES) if file else None)
-    told = set()
+    """Runs a training and, for a fine-tuned model, its test. Then it prints the result and exits."""
+    store, settings = playground.store, read_settings(kind, values)
+    job = jobs.start(playground, settings, read_text(file, MAX_BYTES) if file else None, reads_files=True)
+    id, described = job.id, False
 
-    def training_state() -> str | None:
-        if (training := store.trainings.get(id)).data and training.data not in told:
-            told.add(training.data)
-            progress(f"{id}. {training.data}")
-        losses = (
-            [curve[-1] for curve in training.losses.values()] if training.stage.startswith("Training") else []
-        )
-        loss = f" · loss {losses[-1]:.3f}" if losses else ""
-        return results.progress(training) + loss if training.status == "running" else None
+    def describe() -> str:
+        nonlocal described
+        if not described and (data := store.trainings.get(id).data):
+            described = True
+            progress(f"{id}. {data}")
+        return job.progress()
 
-    _follow(training_state, lambda: store.trainings.request_stop(id))
+    follow_job(job, QUIET_SECONDS, describe)
     if id in store.trainings.usable("finetune") and evaluation.evaluation_of(store, id).tasks:
-        experiment = evaluation.start(store, lab, id)
-
-        def exam_state() -> str | None:
-            running = store.experiments.get(experiment).status == "running"
-            return f"Testing against the base: {lab.progress(experiment)[0]}" if running else None
-
-        _follow(exam_state, lambda: store.experiments.request_stop(experiment))
+        test = evaluation.start(playground, id)
+        follow_job(test, QUIET_SECONDS, lambda: f"Testing against the base: {test.progress()}")
     report(store, id, as_json)
 
 
@@ -70,7 +89,7 @@ def report(store: Store, id: str, as_json: bool) -> NoReturn:
     raise typer.Exit(training.status != "finished" or bool(document["error"]))
 
 
-def listing(store: Store, as_json: bool) -> None:
+def print_trainings(store: Store, as_json: bool) -> None:
     found = [evaluation.settled(store, training) for training in store.trainings.all()]
     if as_json:
         print(json.dumps([_document(store, training) for training in found], indent=2))
@@ -81,26 +100,10 @@ def listing(store: Store, as_json: bool) -> None:
         say(f"{one.id:17}  {datetime.fromtimestamp(one.created):%Y-%m-%d %H:%M}  {one.status:11} {one.data}")
 
 
-def write(store: Store, id: str, text: str, as_json: bool) -> None:
-    with closing(ToolformerSession(store)) as trying:
-        prompt, more = trying.complete(id, text)
+def print_completion(store: Store, id: str, text: str, as_json: bool) -> None:
+    with closing(ToolformerSession(store)) as session:
+        prompt, more = session.complete(id, text)
     print(json.dumps({"prompt": prompt, "text": more})) if as_json else say(prompt + more)
-
-
-def _follow(state: Callable[[], str | None], stop: Callable[[], None]) -> None:
-    """Prints each new stage at once, and its progress now and then. Ctrl-C stops the work."""
-    stage, shown = "", 0.0
-    while True:
-        try:
-            if (text := state()) is None:
-                return
-            now = text.replace(" · ", ":").partition(":")[0]
-            if now != stage or time.monotonic() - shown > REPORT_SECONDS:
-                progress(text)
-                stage, shown = now, time.monotonic()
-            time.sleep(POLL_SECONDS)
-        except KeyboardInterrupt:
-            stop()
 
 
 def _document(store: Store, training: Training) -> dict[str, Any]:
@@ -143,35 +146,6 @@ def _lines(training: Training, document: dict[str, Any]) -> list[str]:
     return [*lines, *[f"Use it with: agent-playground {uses[training.kind]}"] * ("folder" in document)]
 
 
-app = typer.Typer(
-    name="learn",
-    help="Train on text or on runs, and measure the result. Needs: make learn",
-    add_completion=False,
-    rich_markup_mode=None,
-)
-
-Seed = Annotated[int, Option(help="Decides the split, the samples and the order of training.")]
-Tuning = Annotated[
-    bool,
-    Option("--tuning", help="Measure on a part of the training data, and leave the held-out part unseen."),
-]
-Base = Annotated[str | None, Option(metavar="HUB_ID_OR_FOLDER", help="Unset, SmolLM2-135M.")]
-Count = Annotated[int | None, Option(min=1)]
-Steps = Annotated[int | None, Option(min=1, help="The most steps of training.")]
-HeldOut = Annotated[int | None, Option(min=1, help="The most held-out texts or tasks to measure on.")]
-Runs = Annotated[
-    list[str] | None, Argument(metavar="[RUN]...", help="With no runs and no other source, the bundled runs.")
-]
-Experiment = Annotated[str | None, Option(metavar="ID", help="Learn from this experiment's runs.")]
-Saved = Annotated[bool, Option("--saved", help="Learn from all saved runs.")]
-Tasks = Annotated[
-    str | None,
-    Option(metavar="SET|FILE", help="Sample runs on these tasks, or on the generated word-problems."),
-]
-Samples = Annotated[int | None, Option(min=1, help="With --tasks: runs for each task.")]
-Sampling = Annotated[str | None, Option(help="With --tasks: as for run.")]
-
-
 @app.command()
 def toolformer(
     text: Annotated[
@@ -203,12 +177,12 @@ def toolformer(
         "samples": samples,
         "calls_of": calls_of,
     }
-    adapting = {"base": base, "epochs": epochs, "steps": steps, "batch": batch, "rank": rank, "seed": seed}
+    adapter = {"base": base, "epochs": epochs, "steps": steps, "batch": batch, "rank": rank, "seed": seed}
     rest = {"learning_rate": learning_rate, "held_out": held_out, "tuning": tuning}
     if text and calls_of:
         raise typer.BadParameter("Those calls come with their own text.", param_hint="--calls-of")
     with opened(attended=False) as playground:
-        teach(playground, "toolformer", values | adapting | rest, as_json, text)
+        train(playground, "toolformer", values | adapter | rest, as_json, text)
 
 
 @app.command()
@@ -243,9 +217,9 @@ def finetune(
     """Train a LoRA adapter on successful runs, and test it against its base on held-out tasks."""
     add_tools(tools_file, mcp_config)
     source = {"runs": runs, "experiment": experiment, "saved": saved, "tasks": tasks, "samples": samples}
-    adapting = {"base": base, "epochs": epochs, "steps": steps, "batch": batch, "rank": rank, "seed": seed}
+    adapter = {"base": base, "epochs": epochs, "steps": steps, "batch": batch, "rank": rank, "seed": seed}
     rest = {"learning_rate": learning_rate, "held_out": held_out, "tuning": tuning, "keep": keep}
-    values = source | adapting | rest | {"reward_model": reward_model}
+    values = source | adapter | rest | {"reward_model": reward_model}
     _from_runs("finetune", values, model, base_url, strategy, tools, key_env, as_json)
 
 
@@ -285,7 +259,7 @@ def show(
 ) -> None:
     """List the trainings, or show one's result."""
     with opened() as playground:
-        report(playground.store, name, as_json) if name else listing(playground.store, as_json)
+        report(playground.store, name, as_json) if name else print_trainings(playground.store, as_json)
 
 
 @app.command("try")
@@ -296,7 +270,7 @@ def try_(
 ) -> None:
     """Have a trained Toolformer go on from the start of a text."""
     with opened() as playground:
-        write(playground.store, name, text, as_json)
+        print_completion(playground.store, name, text, as_json)
 
 
 @app.command()
@@ -304,7 +278,7 @@ def delete(name: Annotated[str, Argument(metavar="NAME")], as_json: Json = False
     """Delete a training and its model."""
     with opened() as playground:
         jobs.delete(playground.store, name)
-        listing(playground.store, as_json)
+        print_trainings(playground.store, as_json)
 
 
 def _from_runs(
@@ -329,4 +303,4 @@ def _from_runs(
     with opened(attended=False) as playground:
         if model and key_env:
             playground.key_for(model, base_url, key_in(key_env))
-        teach(playground, kind, values | {"sampler": sampler}, as_json)
+        train(playground, kind, values | {"sampler": sampler}, as_json)

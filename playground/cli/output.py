@@ -2,6 +2,8 @@
 
 import json
 import sys
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
@@ -19,8 +21,11 @@ from storage.records import Decision, Question, Run, Step
 from storage.uploads import Upload
 
 if TYPE_CHECKING:
+    from playground.jobs.lifecycle import BackgroundJob
     from playground.service.playground import Playground
     from playground.service.what_if import Estimate
+
+REPORT_SECONDS = 1.0
 
 
 def say(text: str = "", file: TextIO | None = None) -> None:
@@ -129,7 +134,35 @@ def step_line(step: Step, depth: int) -> str:
     return f"{step.number:4} {step.kind:6} {indent}{did}{f' → {result}' if result else ''}{flags}"
 
 
-def follow(playground: "Playground", run_id: str) -> Run:
+def follow_job(
+    job: "BackgroundJob", quiet_seconds: float = 0, describe: Callable[[], str] | None = None
+) -> None:
+    """Prints a job's progress, or what `describe` says, until the job ends. Ctrl-C stops it.
+
+    A new stage, which is the text before a colon or a dot, is printed at once. Within a stage, lines are
+    at least `quiet_seconds` apart.
+    """
+    shown, shown_stage, shown_at = "", "", 0.0
+    while True:
+        try:
+            ended = job.wait(REPORT_SECONDS)
+            text = (describe or job.progress)()
+            stage = text.replace(" · ", ":").partition(":")[0]
+            if (
+                text
+                and text != shown
+                and (stage != shown_stage or time.monotonic() - shown_at >= quiet_seconds)
+            ):
+                progress(text)
+                shown, shown_stage, shown_at = text, stage, time.monotonic()
+            if ended:
+                return
+        except KeyboardInterrupt:
+            job.request_stop()
+
+
+def follow_run(playground: "Playground", run_id: str) -> Run:
+    """Prints a live run's steps as they end, asks its questions, and returns the run once it has ended."""
     revision, stage, answered = -1, None, None
     shown: set[int] = set()
     while True:
@@ -194,7 +227,7 @@ def _ask(question: Question, step: Step | None) -> Decision:
 def follow_and_exit(playground: "Playground", run_id: str, as_json: bool) -> None:
     """Follows a run to its end, prints it, and exits. Ctrl-C stops it."""
     try:
-        ended = follow(playground, run_id)
+        ended = follow_run(playground, run_id)
     except (KeyboardInterrupt, EOFError):
         playground.stop(run_id)
         ended = playground.wait(run_id)

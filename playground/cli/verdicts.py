@@ -1,4 +1,4 @@
-"""The commands that change stored verdicts."""
+"""The commands `rescore` and `judge`, which change stored verdicts."""
 
 import json
 from dataclasses import asdict
@@ -9,17 +9,16 @@ from typer import Argument, Option
 
 from playground.cli.options import Json, KeyEnv, key_in, opened
 from playground.cli.output import (
+    follow_job,
     progress,
     say,
 )
 from playground.experiments.results import study_of
 from playground.formatting import one_line
-from playground.service import verdicts
 from playground.service.specs import read_spec
-from playground.service.verdicts import Review
+from playground.service.verdicts import JudgeJob, RescoreJob, Review
 from storage import Store
 
-REPORT_SECONDS = 1.0
 RunIds = Annotated[list[str] | None, Argument(metavar="[RUN]...", help="Runs' ids, or the starts of them.")]
 Experiment = Annotated[str | None, Option(metavar="ID", help="Take the runs of this experiment.")]
 
@@ -27,7 +26,7 @@ Experiment = Annotated[str | None, Option(metavar="ID", help="Take the runs of t
 def rescore(run_ids: RunIds = None, experiment: Experiment = None, as_json: Json = False) -> None:
     """Score saved runs again by today's rules, with no model, and say what changed."""
     with opened() as playground:
-        _report(verdicts.rescore(playground, _picked(playground.store, run_ids, experiment)), as_json)
+        _report(RescoreJob(playground.store, _picked(playground.store, run_ids, experiment)), as_json)
 
 
 def judge(
@@ -42,7 +41,7 @@ def judge(
     with opened() as playground:
         picked = _picked(playground.store, run_ids, experiment, only_unclear=True)
         spec = read_spec({"task": "?", "model": model, "base_url": base_url})
-        _report(verdicts.settle(playground, picked, playground.model(spec, model, key_in(key_env))), as_json)
+        _report(JudgeJob(playground, picked, playground.model(spec, model, key_in(key_env))), as_json)
 
 
 def _picked(
@@ -55,14 +54,8 @@ def _picked(
 
 
 def _report(review: Review, as_json: bool) -> NoReturn:
-    """Follows a review to its end, prints it, and exits. Ctrl-C stops it."""
-    shown = ""
-    while not review.ended.is_set():
-        try:
-            if not review.ended.wait(REPORT_SECONDS) and review.progress != shown:
-                progress(shown := review.progress)
-        except KeyboardInterrupt:
-            review.stop.set()
+    """Runs a review, prints what it changed, and exits. Ctrl-C stops it."""
+    follow_job(review.start())
     if as_json:
         document = {"runs": review.total, "changes": list(map(asdict, review.changes))}
         figures = {name: getattr(review, name) for name in ("judge_tokens", "judge_cost", "error")}
@@ -72,7 +65,7 @@ def _report(review: Review, as_json: bool) -> NoReturn:
             say(f"{change.run}  {change.before} → {change.after}  {one_line(change.task, 60)}")
             if change.reason:
                 say(f"{'':14}{one_line(change.reason)}")
-        say(review.summary)
+        say(review.summary())
     if review.error:
         progress(review.error)
     raise typer.Exit(bool(review.error))

@@ -1,36 +1,41 @@
 """Blame and credit: reruns a run from its steps to find where the chance of a right answer falls.
 
-Points are numbered from 0. One more lies past the last, where the chance is known to be none.
+The search is a noisy bisection. Its points are the run's calls, numbered from 0. One more point lies past
+the last call, where the outcome can no longer change.
 """
 
 import math
-import threading
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from playground.analysis.statistics import Interval, Tally, difference_interval
 from playground.errors import UsageError
 from playground.formatting import plural
+from playground.jobs.lifecycle import POLL_SECONDS, BackgroundJob, JobFailed
 from playground.runtime.model import Model
 from playground.runtime.step_paths import order
 from playground.service import forks
 from playground.service.edits import RESAMPLING_TEMPERATURE, Edit, fork_of
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
-from storage import Store, StoreError
+from storage import Store
 from storage.records import Run, Step, Trace, digest
 
+REPEATS, MAX_REPEATS = 6, 100
+AGENT_END_REASONS = (None, "agent", "limit", "budget")
+"""The reasons for a run's end that the agent answers for, unlike a provider's fault or a Stop."""
+MAX_AT_ONCE = 8
 SPARE_BATCHES = 5
-"""Beyond those of a bisection: to find a start, to confirm, and to mend a wrong turn."""
+"""Batches allowed beyond those of a bisection: to find a start, to confirm, and to mend a wrong turn."""
 
 
-def most_batches(points: int) -> int:
+def max_batches(points: int) -> int:
     return min(math.ceil(math.log2(points)) + SPARE_BATCHES, 2 * points)
 
 
 def split(tallies: Mapping[int, Tally], points: int, batch: int) -> tuple[int, int] | None:
-    """The measured neighbours between which one step down fits all tallies best."""
+    """Returns the two neighbouring measured points between which a single drop best fits all tallies."""
     known = {**tallies, points: Tally(0, batch)}
     best, found = -math.inf, None
     for left, right in pairwise(sorted(known)):
@@ -42,10 +47,10 @@ def split(tallies: Mapping[int, Tally], points: int, batch: int) -> tuple[int, i
 
 
 def next_point(tallies: Mapping[int, Tally], points: int, batch: int) -> int | None:
-    """Where to measure now. None once the fall lies between neighbours that were each measured twice."""
+    """Returns the point to measure next, or None once the drop lies between neighbours measured twice."""
     if short := [point for point, tally in tallies.items() if tally.runs < batch]:
         return short[0]
-    if sum(tally.runs for tally in tallies.values()) >= most_batches(points) * batch:
+    if sum(tally.runs for tally in tallies.values()) >= max_batches(points) * batch:
         return None
     if not (found := split(tallies, points, batch)):
         return next((point for point in (0, points // 2, points - 1) if point not in tallies), None)
@@ -61,13 +66,10 @@ def _likelihood(tally: Tally) -> float:
     )
 
 
-REPEATS, MAX_REPEATS = 6, 100
-OWN_DOING = (None, "agent", "limit", "budget")
-"""The endings that say something of the agent."""
-
-
 @dataclass(frozen=True)
 class Point:
+    """The reruns from one step, and how many of them were right."""
+
     step: int
     right: int
     runs: int
@@ -88,7 +90,7 @@ class Credit:
 @dataclass(frozen=True)
 class Blame:
     step: int | None
-    """The one that decided the outcome, or None if the evidence is too thin."""
+    """The step that decided the outcome, or None if the evidence is too thin."""
     message: str
     points: tuple[Point, ...]
     credits: tuple[Credit, ...]
@@ -97,13 +99,17 @@ class Blame:
 
 
 def cuts(trace: Trace) -> list[Step]:
-    """The calls, as if branches ran one after another. Memory's own come before the call that they serve."""
+    """Returns the calls that a rerun can start from, ordered as if branches ran one after another.
+
+    A memory's own calls come before the call that they serve.
+    """
     tools = tuple(f"{step.id}/" for step in trace.steps if step.kind == "tool")
     calls = (step for step in trace.steps if step.kind in ("model", "tool") and not step.id.startswith(tools))
     return sorted(calls, key=lambda step: (*order(step.id), math.inf))
 
 
 def check(trace: Trace, repeats: int) -> None:
+    """Raises `UsageError`, with the reason, if this run cannot be searched."""
     run = forks.repeatable(trace.run)
     if not 2 <= repeats <= MAX_REPEATS:
         raise UsageError(f"Blame takes 2 to {MAX_REPEATS} reruns a step, not {repeats}.")
@@ -115,7 +121,7 @@ def check(trace: Trace, repeats: int) -> None:
             f"Reruns cannot be judged by a mark, and run {run.id} is {'right' if run.mark else 'wrong'} only "
             "by its mark. Give it its right answer first, or take the mark off."
         )
-    if run.answer is None and not run.tried_forbidden and run.end_reason not in OWN_DOING:
+    if run.answer is None and not run.tried_forbidden and run.end_reason not in AGENT_END_REASONS:
         raise UsageError(
             f"No step is to blame, because the agent did not end run {run.id}. Resume it first. {run.error}"
         )
@@ -128,9 +134,9 @@ def check(trace: Trace, repeats: int) -> None:
 
 
 def forecast(trace: Trace, repeats: int) -> str:
-    """A rerun from the middle stands for them all."""
+    """Says how many reruns and model calls a search may take, going by a rerun from the middle."""
     steps = cuts(trace)
-    reruns = most_batches(len(steps)) * repeats
+    reruns = max_batches(len(steps)) * repeats
     each = (sum(step.kind == "model" for step in steps) + 1) / 2
     limit = trace.run.spec["limits"]["model_calls"]
     most = (
@@ -147,7 +153,7 @@ def is_complete(trace: Trace, trials: list[Run], repeats: int) -> bool:
 
 
 def other_outcomes(trace: Trace, trials: list[Run]) -> dict[int, Tally]:
-    """By index into `cuts`, how many reruns ended otherwise than the run did."""
+    """Counts, for each index into `cuts`, the reruns whose verdict differs from the run's."""
     right = bool(trace.run.correct)
     return {
         index: Tally(sum(bool(run.correct) != right for run in runs), len(runs))
@@ -156,6 +162,7 @@ def other_outcomes(trace: Trace, trials: list[Run]) -> dict[int, Tally]:
 
 
 def blame(trace: Trace, trials: list[Run], repeats: int = REPEATS) -> Blame:
+    """Works out, from the reruns so far, which step decided the outcome."""
     steps, right = cuts(trace), bool(trace.run.correct)
     runs = _by_cut(trace, trials)
     tallies = {
@@ -207,26 +214,22 @@ def _verdict(credit: Credit | None, right: bool, reruns: int) -> tuple[int | Non
     return credit.first, f"Step {credit.first} gets the {'credit' if right else 'blame'}: there {moves}."
 
 
-MAX_AT_ONCE = 8
-POLL_SECONDS = 0.2
-
-
-class Unjudged(Exception):
+class Unjudged(JobFailed):
     """A rerun ended in a way that says nothing of the agent."""
 
 
 def scored(store: Store, run_id: str) -> list[Run]:
-    """A run's reruns that count as right or wrong."""
+    """Returns those reruns of a run that count as right or wrong."""
     return [run for run in store.runs.children(run_id, "trial") if counts(run)]
 
 
 def counts(run: Run) -> bool:
-    """A rerun that met a provider's fault, was stopped or is unclear says nothing of the agent."""
+    """Whether a rerun is evidence. It is not if it met a provider's fault, was stopped or is unclear."""
     if run.live or run.unclear:
         return False
     if run.tried_forbidden or not run.error:
         return run.correct is not None
-    return run.end_reason in OWN_DOING
+    return run.end_reason in AGENT_END_REASONS
 
 
 def search(
@@ -235,15 +238,18 @@ def search(
     repeats: int,
     key: str | None = None,
     model: Model | None = None,
-    stop: threading.Event | None = None,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> Iterator[str]:
-    """Says what it is about to do, batch by batch."""
-    store, run_id, steps, stop = playground.store, trace.run.id, cuts(trace), stop or threading.Event()
+    """Makes the reruns that are still missing, and yields a line of progress before each batch.
+
+    Raises `Unjudged` if reruns cannot be judged.
+    """
+    store, run_id, steps = playground.store, trace.run.id, cuts(trace)
     # The local engine takes one call at a time, and waiting for it would count against a time limit.
     at_once = 1 if trace.run.spec["model"].startswith("local:") and not model else MAX_AT_ONCE
     # Unclear reruns are made again, but never beyond the number of reruns that was forecast.
-    left, unclear_in_a_row = most_batches(len(steps)) * repeats, 0
-    while not stop.is_set():
+    left, unclear_in_a_row = max_batches(len(steps)) * repeats, 0
+    while not should_stop():
         tallies = other_outcomes(trace, before := scored(store, run_id))
         if (index := next_point(tallies, len(steps), repeats)) is None:
             return
@@ -255,8 +261,8 @@ def search(
                 return
             count, left = min(count, left), max(left - count, 0)
             started = [_rerun(playground, trace, steps[index], key, model) for _ in range(count)]
-            ended = _wait(playground, started, stop)
-            if stop.is_set():
+            ended = _wait(playground, started, should_stop)
+            if should_stop():
                 return
             for run in ended:
                 unclear = run.unclear and run.score_source != "judge-fault"
@@ -278,10 +284,10 @@ def _rerun(playground: Playground, trace: Trace, step: Step, key: str | None, mo
     return playground.carry_on(forks.forked(trace, fork, "trial"), key, model)
 
 
-def _wait(playground: Playground, run_ids: list[str], stop: threading.Event) -> list[Run]:
+def _wait(playground: Playground, run_ids: list[str], should_stop: Callable[[], bool]) -> list[Run]:
     try:
         for run_id in run_ids:
-            while playground.wait(run_id, POLL_SECONDS).live and not stop.is_set():
+            while playground.wait(run_id, POLL_SECONDS).live and not should_stop():
                 pass
     finally:
         for run_id in run_ids:
@@ -289,24 +295,17 @@ def _wait(playground: Playground, run_ids: list[str], stop: threading.Event) -> 
     return [playground.wait(run_id) for run_id in run_ids]
 
 
-@dataclass
-class Search:
-    """One that goes on in a thread, for the page to look in on."""
+class Search(BackgroundJob):
+    """Runs `search` in the background. The job's id is that of the run."""
 
-    activity: str | None = "Starting."
-    error: str | None = None
-    stop: threading.Event = field(default_factory=threading.Event)
+    kind = "blame search"
+    stopped_message = "Stopped. Press Blame to carry on."
 
-    def start(self, playground: Playground, trace: Trace, repeats: int) -> "Search":
-        def work() -> None:
-            try:
-                for activity in search(playground, trace, repeats, stop=self.stop):
-                    self.activity = activity
-                self.error = "Stopped. Press Blame to carry on." if self.stop.is_set() else None
-            except (Unjudged, UsageError, StoreError) as error:
-                self.error = str(error)
-            finally:
-                self.activity = None
+    def __init__(self, playground: Playground, trace: Trace, repeats: int, key: str | None = None) -> None:
+        super().__init__(trace.run.id)
+        self.activity = "Starting."
+        self._batches = search(playground, trace, repeats, key, should_stop=self.should_stop)
 
-        threading.Thread(target=work, name="blame", daemon=True).start()
-        return self
+    def work(self) -> None:
+        for activity in self._batches:
+            self.activity = activity

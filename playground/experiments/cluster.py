@@ -1,4 +1,4 @@
-"""Trials on a Dask cluster. A worker sends back its run, and only this process writes the database."""
+"""Runs trials on a Dask cluster. A worker sends back its run, and only this process writes the database."""
 
 import os
 import tempfile
@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 
 from playground.errors import UsageError
 from playground.experiments import grid
-from playground.experiments.runner import POLL_SECONDS, Link, Worker
+from playground.experiments.runner import Link, Worker
+from playground.jobs.lifecycle import POLL_SECONDS
 from playground.runtime.limits import RateLimit
 from playground.runtime.spec import RunSpec
 from playground.service import tools_file
@@ -29,7 +30,7 @@ _opening = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Launch:
+class WorkerFlags:
     """The flags that a worker starts its playground with. Files are read on the worker."""
 
     tools_files: tuple[Path, ...] = ()
@@ -52,18 +53,18 @@ def connected(address: str) -> Iterator["Client"]:
     except (OSError, ValueError) as error:
         raise UsageError(f"No Dask scheduler answers at {address}: {error}") from None
     with closing(client):
-        if not threads(client):
+        if not thread_count(client):
             raise UsageError(
                 f"The scheduler at {address} has no workers. Start one with: dask worker {address}"
             )
         yield client
 
 
-def threads(client: "Client") -> int:
+def thread_count(client: "Client") -> int:
     return sum(client.nthreads().values())
 
 
-def worker(client: "Client", store: Store, design: Design, flags: Launch) -> Worker:
+def cluster_worker(client: "Client", store: Store, design: Design, flags: WorkerFlags) -> Worker:
     for setting in design.settings:
         if grid.remembers(setting) or setting.spec["documents"] or setting.spec["table"]:
             raise UsageError(
@@ -71,7 +72,7 @@ def worker(client: "Client", store: Store, design: Design, flags: Launch) -> Wor
                 "database. Run it without --scheduler."
             )
     rate = design.per_minute and design.per_minute / design.at_once
-    task = partial(_trial, flags, rate, grid.only_server(design) if flags.key_env else None)
+    task = partial(_run_trial, flags, rate, grid.only_server(design) if flags.key_env else None)
 
     def work(spec: RunSpec, link: Link, stop: threading.Event) -> str | None:
         future = client.submit(task, spec.model_dump_json(), pure=False, key=f"trial-{os.urandom(8).hex()}")
@@ -94,14 +95,14 @@ def worker(client: "Client", store: Store, design: Design, flags: Launch) -> Wor
     return work
 
 
-def _trial(flags: Launch, per_minute: float | None, server: grid.Named | None, spec: str) -> str:
+def _run_trial(flags: WorkerFlags, per_minute: float | None, server: grid.Named | None, spec: str) -> str:
     with _opening:
         playground, _ = _playground(flags)
     if server and flags.key_env:
         playground.key_for(*server, os.environ.get(flags.key_env))
-    pace = _pace(per_minute, threading.get_ident()) if per_minute else None
+    rate_limit = _rate_limit(per_minute, threading.get_ident()) if per_minute else None
     asked = RunSpec.model_validate_json(spec)
-    run = playground.wait(playground.start(asked, trial=Trial(lambda _: None, pace)))
+    run = playground.wait(playground.start(asked, trial=Trial(lambda _: None, rate_limit)))
     trace = playground.store.trace(run.id)
     playground.store.runs.delete(run.id)
     playground.store.memories.clear(asked.collection, whole_name=True)
@@ -109,13 +110,14 @@ def _trial(flags: Launch, per_minute: float | None, server: grid.Named | None, s
 
 
 @cache
-def _pace(per_minute: float, thread: int) -> RateLimit:
+def _rate_limit(per_minute: float, thread: int) -> RateLimit:
+    """Each thread has a limit of its own, because `per_minute` is one thread's share."""
     return RateLimit(per_minute)
 
 
 @cache
-def _playground(flags: Launch) -> tuple[Playground, tempfile.TemporaryDirectory[str]]:
-    """With its folder, which goes when the process ends."""
+def _playground(flags: WorkerFlags) -> tuple[Playground, tempfile.TemporaryDirectory[str]]:
+    """Returns a worker's playground with its folder, which the cache keeps until the process ends."""
     for file in flags.tools_files:
         tools_file.add_tools_file(file)
     if flags.mcp_config:

@@ -32,7 +32,7 @@ def shipped() -> Recording:
 
 
 def install(store: Store) -> None:
-    """Once for a database, so that it stays deleted."""
+    """Adds the example to a database, only once, so that it stays deleted if the user deletes it."""
     with store.db.transaction():
         if store.state.get("recorded experiment"):
             return
@@ -45,15 +45,15 @@ def install(store: Store) -> None:
 
 
 def record(playground: Playground, folder: Path) -> Experiment:
-    """Only one that finished is written."""
+    """Runs the example again, and writes it to the folder if it finished."""
     store = playground.store
     design = grid.design_of(store, GRID, datasets.find(store, "arithmetic"))
-    id = runner.create(store, design, TITLE)
-    work = runner.ExperimentRunner(store, id, runner.here(playground, design))
-    while not work.ended.wait(runner.POLL_SECONDS):  # On Windows, Ctrl-C cannot end one long wait.
-        pass
-    if (experiment := store.experiments.get(id)).status == "finished":
-        trials = tuple((trial.cell, store.trace(trial.run_id)) for trial in store.experiments.trials(id, 0))
+    job = runner.start(playground, design, TITLE)
+    job.wait()
+    if (experiment := store.experiments.get(job.id)).status == "finished":
+        trials = tuple(
+            (trial.cell, store.trace(trial.run_id)) for trial in store.experiments.trials(job.id, 0)
+        )
         text = encode(Recording(replace(experiment, recording=True), design, trials))
         folder.mkdir(parents=True, exist_ok=True)
         write_file(folder / FILE, gzip.compress(text.encode(), mtime=0))

@@ -1,4 +1,4 @@
-"""Carrying out an experiment: the cells that have no result yet, so many at a time."""
+"""Creates, runs, resumes and deletes experiments. A cell is one task under one setting, in one repeat."""
 
 import itertools
 import secrets
@@ -10,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from playground.errors import ON_REQUEST, UsageError
+from playground.errors import UsageError
 from playground.experiments import grid
 from playground.experiments.results import measure, study_of
 from playground.formatting import duration, marked, money, plural
+from playground.jobs.lifecycle import POLL_SECONDS, BackgroundJob
 from playground.runtime.limits import RateLimit
 from playground.runtime.spec import RunSpec
 from playground.service import run_setup
@@ -23,25 +24,31 @@ from storage import Store, StoreError, maintenance
 from storage.experiments import Cell, Design, Experiment
 from storage.records import RunStatus
 
-POLL_SECONDS = 0.1
 MAX_FAULTS_IN_A_ROW = 5
 
 Link = Callable[[str], None]
+"""Records a run's id as the result of a cell."""
 Worker = Callable[[RunSpec, Link, threading.Event], str | None]
-"""Makes one run, calls the link in the transaction that stores it, and returns its id once it has ended."""
+"""Makes one run, calls the link in the transaction that stores it, and returns its id once it has ended.
+
+When the event is set, it stops the run. It returns None if no run was stored.
+"""
 
 
-def here(playground: Playground, design: Design) -> Worker:
-    """A model or an upload that cannot be had is refused now, before anything is stored."""
+def local_worker(playground: Playground, design: Design) -> Worker:
+    """Returns a worker that makes runs in this process.
+
+    A missing model or upload is refused now, before anything is stored.
+    """
     for name, base_url in grid.models(design):
         playground.model(RunSpec(task="?", model=name, base_url=base_url), name)
     for setting in range(len(design.settings)):
         spec = completed(grid.spec_of(design, Cell(setting, 0, 0), "check"))
         run_setup.live(playground.store, playground.network, spec, playground.model)
-    pace = RateLimit(design.per_minute) if design.per_minute else None
+    rate_limit = RateLimit(design.per_minute) if design.per_minute else None
 
     def work(spec: RunSpec, link: Link, stop: threading.Event) -> str:
-        run_id = playground.start(spec, trial=Trial(link, pace))
+        run_id = playground.start(spec, trial=Trial(link, rate_limit))
         while not playground.has_ended(run_id, POLL_SECONDS):
             if stop.is_set():
                 playground.stop(run_id)
@@ -51,6 +58,7 @@ def here(playground: Playground, design: Design) -> Worker:
 
 
 def create(store: Store, design: Design, name: str = "") -> str:
+    """Stores a new experiment, owned by this process, and returns its id."""
     labels = [setting.label for setting in design.settings]
     about = ", ".join(labels) if len(labels) <= 3 else f"{len(labels)} settings"
     experiment = Experiment(
@@ -60,8 +68,17 @@ def create(store: Store, design: Design, name: str = "") -> str:
     return experiment.id
 
 
-def take_up(store: Store, id: str, design: Design) -> None:
-    """Free the cells of trials that met a fault or were cut short. What they cost still counts."""
+def start(playground: Playground, design: Design, name: str = "") -> "ExperimentJob":
+    """Creates an experiment and runs it in the background, in this process."""
+    worker = local_worker(playground, design)
+    return ExperimentJob(playground.store, create(playground.store, design, name), worker).start()
+
+
+def reopen(store: Store, id: str, design: Design) -> None:
+    """Readies an ended experiment to be resumed, by deleting the runs that met a fault or were cut short.
+
+    What they cost still counts against the cap.
+    """
     store.experiments.take_up(id, design)
     store.runs.mark_interrupted()
     again = [
@@ -88,72 +105,76 @@ def _delete(store: Store, id: str) -> None:
         store.experiments.delete(experiment.id)
 
 
-class ExperimentRunner:
-    """Whatever happens, it leaves the experiment ended, with the cause."""
+class ExperimentJob(BackgroundJob):
+    """Runs the cells of a stored experiment that have no run yet, several at a time."""
+
+    kind = "experiment"
 
     def __init__(self, store: Store, id: str, worker: Worker, then_measure: bool = False) -> None:
-        """`then_measure` has the results ready for someone who is not waiting for them."""
-        self._then_measure = then_measure
-        self._store, self._id, self._worker = store, id, worker
+        """With `then_measure`, it computes the results at the end, so that the page opens them quickly."""
+        super().__init__(id, store.experiments)
+        self._store, self._worker, self._then_measure = store, worker, then_measure
         self._design = store.experiments.design(id)
-        self._stop = threading.Event()
-        self._ending: tuple[RunStatus, str | None] | None = None
+        self._stop_runs = threading.Event()
         self._faults: Counter[grid.Named] = Counter()
-        """In a row, by model, so that one that works does not hide another that is down."""
+        """Faults in a row, by model, so that a model that works does not hide another that is down."""
         self._last_fault = ""
         self._admitting = threading.Lock()
         self._under_way: set[int] = set()
-        self.ended = threading.Event()
-        threading.Thread(target=self._run, name="experiment", daemon=True).start()
 
-    def _run(self) -> None:
-        try:
-            with self._ending_on_error(), ThreadPoolExecutor(self._design.at_once, "trial") as pool:
-                lines = iter(self._lines())
-                workers = [pool.submit(self._work, lines) for _ in range(self._design.at_once)]
-                while wait(workers, POLL_SECONDS).not_done:
-                    if self._store.experiments.stop_requested(self._id):
-                        self._end("stopped", ON_REQUEST)
+    def run(self) -> None:
+        super().run()
+        if self._then_measure:
+            with suppress(StoreError):  # It may have been deleted.
+                study_of(self._store, self.id)
+
+    def work(self) -> None:
+        with ThreadPoolExecutor(self._design.at_once, "trial") as pool, self.failing_on_error():
+            sequences = iter(self._sequences())
+            threads = [pool.submit(self._run_cells, sequences) for _ in range(self._design.at_once)]
+            while wait(threads, POLL_SECONDS).not_done:
+                if not self.should_stop():
                     self._check_cap()
-                if self._last_fault and not self._store.experiments.progress(self._id)["done"]:
-                    self._end("failed", f"Every run met a fault. {self._last_fault}")
-        finally:
-            self._store.experiments.finish(self._id, *(self._ending or ("finished", None)))
-            self.ended.set()
-        with suppress(StoreError):  # It may have been deleted.
-            if self._then_measure:
-                study_of(self._store, self._id)
+        if self._last_fault and not self._store.experiments.progress(self.id)["done"]:
+            self.end("failed", f"Every run met a fault. {self._last_fault}")
 
-    def _lines(self) -> list[list[Cell]]:
-        """The cells of a line go one after another.
+    def end(self, status: RunStatus, error: str | None, exception: BaseException | None = None) -> None:
+        super().end(status, error, exception)
+        self._stop_runs.set()
 
-        Task by task, so that the settings can be compared however early it stops. A local model goes
-        setting by setting, because it reads each new system prompt slowly.
+    def progress(self) -> str:
+        return progress_text(self._store, self._store.experiments.get(self.id), self._design.at_once)[0]
+
+    def _sequences(self) -> list[list[Cell]]:
+        """Groups the missing cells. Those that share long-term memory are one sequence, and run in turn.
+
+        The order is task by task, so that the settings can be compared however early it stops. A local
+        model goes setting by setting, because it reads each new system prompt slowly.
         """
-        design, done = self._design, {trial.cell for trial in self._store.experiments.trials(self._id, 0)}
+        design, done = self._design, {trial.cell for trial in self._store.experiments.trials(self.id, 0)}
         sizes = (design.repeats, len(design.tasks.tasks), len(design.settings))
         cells = [Cell(s, t, r) for r, t, s in itertools.product(*map(range, sizes))]
         if any(setting.spec["model"].startswith("local:") for setting in design.settings):
             cells.sort(key=lambda cell: cell.setting)
-        lines: dict[tuple[int, ...], list[Cell]] = {}
+        sequences: dict[tuple[int, ...], list[Cell]] = {}
         for cell in cells:
             if cell not in done:
                 shared = grid.remembers(design.settings[cell.setting])
-                lines.setdefault((cell.setting, cell.repeat) if shared else cell, []).append(cell)
-        return list(lines.values())
+                sequences.setdefault((cell.setting, cell.repeat) if shared else cell, []).append(cell)
+        return list(sequences.values())
 
-    def _work(self, lines: Iterator[list[Cell]]) -> None:
-        with self._ending_on_error():
-            for cell in (cell for line in lines for cell in line):
-                with self._afforded():
-                    if self._ending:
+    def _run_cells(self, sequences: Iterator[list[Cell]]) -> None:
+        with self.failing_on_error():
+            for cell in (cell for sequence in sequences for cell in sequence):
+                with self._within_cap():
+                    if self.status != "running":
                         return
-                    self._try(cell)
+                    self._run_cell(cell)
 
-    def _try(self, cell: Cell) -> None:
+    def _run_cell(self, cell: Cell) -> None:
         store, design = self._store, self._design
-        spec = grid.spec_of(design, cell, self._id)
-        run_id = self._worker(spec, partial(store.experiments.add_trial, self._id, cell), self._stop)
+        spec = grid.spec_of(design, cell, self.id)
+        run_id = self._worker(spec, partial(store.experiments.add_trial, self.id, cell), self._stop_runs)
         if "remember" in spec.tools and not grid.remembers(design.settings[cell.setting]):
             store.memories.clear(spec.collection, whole_name=True)
         if not run_id:
@@ -167,28 +188,19 @@ class ExperimentRunner:
         self._faults[model] += 1
         self._last_fault = cause
         if measures.refused:
-            self._end("failed", f"It ended early, because a server refused access. {cause}")
+            self.end("failed", f"It ended early, because a server refused access. {cause}")
         elif self._faults[model] >= MAX_FAULTS_IN_A_ROW:
-            self._end("failed", f"{self._faults[model]} runs in a row met a fault. {cause}")
+            self.end("failed", f"{self._faults[model]} runs in a row met a fault. {cause}")
 
     @contextmanager
-    def _ending_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except (UsageError, StoreError) as error:
-            self._end("failed", str(error))
-        except Exception as error:
-            self._end("failed", f"The experiment hit a bug: {type(error).__name__}: {error}")
+    def _within_cap(self) -> Iterator[None]:
+        """Holds a run back while those under way may, at the mean cost so far, use up the cap.
 
-    @contextmanager
-    def _afforded(self) -> Iterator[None]:
-        """Waits while the runs under way may, at the mean cost so far, use up what is left.
-
-        So under a cap the first run goes alone.
+        Under a cap the first run therefore goes alone.
         """
         with self._admitting:
-            while (cap := self._design.cap) and self._under_way and not self._ending:
-                progress = self._store.experiments.progress(self._id)
+            while (cap := self._design.cap) and self._under_way and self.status == "running":
+                progress = self._store.experiments.progress(self.id)
                 if (
                     progress["ended"]
                     and progress["cost"] * (1 + len(self._under_way) / progress["ended"]) < cap
@@ -204,24 +216,19 @@ class ExperimentRunner:
 
     def _check_cap(self) -> None:
         if cap := self._design.cap:
-            progress = self._store.experiments.progress(self._id)
+            progress = self._store.experiments.progress(self.id)
             if (spent := progress["cost"]) >= cap and progress["ended"] < self._design.size:
-                self._end(
-                    "stopped", f"Stopped at the spending cap of {money(cap)}: {money(spent)} was spent."
-                )
-
-    def _end(self, status: RunStatus, error: str) -> None:
-        self._ending = self._ending or (status, error)
-        self._stop.set()
+                self.end("stopped", f"Stopped at the spending cap of {money(cap)}: {money(spent)} was spent.")
 
 
 def fault_of(store: Store, run_id: str) -> str:
+    """Returns the error of a run or of its judge, or "" if there is none."""
     run = store.runs.read(run_id)
     return run.error or (run.score_source == "judge-fault" and run.score_note) or ""
 
 
 def progress_text(store: Store, experiment: Experiment, at_once: int) -> tuple[str, float]:
-    """In words, and as a share. A run that met a fault or was cut short is no progress."""
+    """Returns the progress in words and as a share. Runs that met a fault or were cut short do not count."""
     progress = store.experiments.progress(experiment.id)
     parts = [
         f"{progress['done']:,} of {experiment.size:,} runs",

@@ -107,6 +107,11 @@ class BackgroundJob(ABC):
             self.end("stopped", self.stopped_message)
         return self.status != "running"
 
+    def raise_if_stopped(self) -> None:
+        """Leaves the work at once if it must end. The cause that was decided stays."""
+        if self.should_stop():
+            raise JobFailed(self.error)
+
     def end(self, status: RunStatus, error: str | None, exception: BaseException | None = None) -> None:
         """Decides how the job ends, from any of its threads. The first cause stays."""
         with self._ending:

@@ -1,25 +1,25 @@
-"""Changing stored verdicts, which happens only on request: scoring runs again, and asking a judge."""
+"""Changes stored verdicts, only on request: scores runs again, or has a model judge the unclear ones."""
 
 import asyncio
-import threading
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Coroutine, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from secrets import token_hex
 from typing import Any
 
-from playground.errors import ModelFault, UsageError
+from playground.errors import UsageError
 from playground.formatting import money, plural
-from playground.jobs.threads import in_thread
+from playground.jobs.lifecycle import BackgroundJob, cancel_on_stop
 from playground.models.catalog import split_name
 from playground.runtime.model import Model
-from playground.runtime.runner import STOP_POLL_SECONDS, Scored
+from playground.runtime.runner import Scored
 from playground.scoring import verdicts
 from playground.scoring.judge import ask_judge
 from playground.service.episodes import revise_episode
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
-from storage import Store, StoreError, secrets
+from storage import Store, secrets
 from storage.records import Run
 
 MAX_JUDGE_CALLS_AT_ONCE = 4
@@ -41,55 +41,129 @@ class Change:
     reason: str | None
 
 
-@dataclass
-class Review:
-    """The progress and the outcome of scoring some runs again, or of having a judge settle them."""
+class Review(BackgroundJob):
+    """A job that goes through some runs' verdicts, and lists those that it changed."""
 
-    total: int
-    judge: str = ""
-    """The judge's label, or "" if the runs are scored again."""
-    done: int = 0
-    changes: list[Change] = field(default_factory=list)
-    kept: int = 0
-    """The runs whose verdict is a person's, a judge's or an imported file's, and so stays."""
-    judge_tokens: int = 0
-    judge_cost: float | None = 0.0
-    """None if the price of some call is unknown."""
-    activity: str = ""
-    """What the judge waits for, such as its download."""
-    error: str | None = None
-    stop: threading.Event = field(default_factory=threading.Event)
-    ended: threading.Event = field(default_factory=threading.Event)
+    stopped_message = "Stopped. The verdicts so far are kept."
+    verb: str
 
-    @property
-    def progress(self) -> str:
-        verb = "Judging" if self.judge else "Scoring again"
-        return self.activity or f"{verb}: {self.done:,} of {plural(self.total, 'run')}"
+    def __init__(self, store: Store, run_ids: list[str], id: str) -> None:
+        super().__init__(id or token_hex(6))
+        self._store, self._run_ids = store, run_ids
+        self.total, self.done = len(run_ids), 0
+        self.changes: list[Change] = []
+        self.judge_tokens = 0
+        self.judge_cost: float | None = 0.0
+        """None if the price of some call is unknown."""
 
-    @property
+    @abstractmethod
     def summary(self) -> str:
-        if self.judge:
-            counts = Counter(change.after for change in self.changes)
-            head = f"{self.judge} settled {len(self.changes):,} of {plural(self.total, 'unclear run')}"
-            price = "" if self.judge_cost is None else f" and {money(self.judge_cost)}"
-            tail = f" It took {self.judge_tokens:,} tokens{price}." * bool(self.judge_tokens)
-        else:
-            counts = Counter(f"from {change.before} to {change.after}" for change in self.changes)
-            changed = plural(len(self.changes), "verdict") if self.changes else "no verdict"
-            head = f"Scored {plural(self.done, 'run')} again, and {changed} changed"
-            tail = f" {self.kept:,} kept a verdict from a person, a judge or an imported file." * bool(
-                self.kept
-            )
-        listed = ", ".join(f"{count:,} {words}" for words, count in counts.most_common())
-        return f"{head}{f': {listed}' * bool(listed)}.{tail}"
+        """Says in words what the review changed."""
 
-    def record(self, before: Run, after: Run) -> None:
+    def progress(self) -> str:
+        counted = f"{self.verb}: {self.done:,} of {plural(self.total, 'run')}"
+        return (self.activity or counted) if self.live else ""
+
+    def _record(self, before: Run, after: Run) -> None:
         if (words := (verdict_word(before), verdict_word(after)))[0] != words[1]:
             self.changes.append(Change(after.id, after.task, *words, after.score_note))
 
 
+class RescoreJob(Review):
+    """Scores runs again by today's rules. Making one raises `UsageError` if a run is still running."""
+
+    kind, verb = "rescoring", "Scoring again"
+
+    def __init__(self, store: Store, run_ids: Iterable[str], id: str = "") -> None:
+        super().__init__(store, [run.id for run in _ended(store, run_ids)], id)
+        self.kept = 0
+        """The runs whose verdict is a person's, a judge's or an imported file's, and so stays."""
+
+    def work(self) -> None:
+        for run_id in self._run_ids:
+            self.raise_if_stopped()
+            run = new = self._store.runs.read(run_id)
+            from_file = run.imported and not run.score_source and (run.verdict is not None or run.score_note)
+            if not from_file:
+                new = _save(self._store, run, rescored(self._store, run))
+            self._record(run, new)
+            self.kept += bool(from_file or new.mark is not None or new.judged_by_model)
+            self.done += 1
+
+    def summary(self) -> str:
+        changed = plural(len(self.changes), "verdict") if self.changes else "no verdict"
+        listed = _counted(f"from {change.before} to {change.after}" for change in self.changes)
+        kept = f" {self.kept:,} kept a verdict from a person, a judge or an imported file." * bool(self.kept)
+        return f"Scored {plural(self.done, 'run')} again, and {changed} changed{listed}.{kept}"
+
+
+class JudgeJob(Review):
+    """Has a model judge the unclear ones among some runs, and stores each verdict as it comes.
+
+    A run that the judge fails on stays unclear, and `error` gives the reason.
+    """
+
+    kind, verb = "judging", "Judging"
+
+    def __init__(self, playground: Playground, run_ids: Iterable[str], model: Model, id: str = "") -> None:
+        runs = _ended(playground.store, run_ids)
+        super().__init__(
+            playground.store, [run.id for run in runs if run.unclear and run.answer is not None], id
+        )
+        self._playground, self._model = playground, model
+        self._faults_in_a_row = 0
+
+    def work(self) -> None:
+        if self._run_ids:  # On the loop of the runs, to which the local engine is bound.
+            self._playground.submit(cancel_on_stop(self._judge_all(), self.should_stop)).result()
+
+    def summary(self) -> str:
+        settled = f"{self._model.label} settled {len(self.changes):,} of {plural(self.total, 'unclear run')}"
+        price = "" if self.judge_cost is None else f" and {money(self.judge_cost)}"
+        spent = f" It took {self.judge_tokens:,} tokens{price}." * bool(self.judge_tokens)
+        return f"{settled}{_counted(change.after for change in self.changes)}.{spent}"
+
+    async def _judge_all(self) -> None:
+        waiting, local = iter(self._run_ids), split_name(self._model.name)[0] == "local"
+        try:
+            await self._model.prepare(self._report)
+            self.activity = None
+            async with asyncio.TaskGroup() as group:
+                for _ in range(1 if local else MAX_JUDGE_CALLS_AT_ONCE):
+                    group.create_task(self._judge(waiting))
+        finally:
+            await self._model.close()
+
+    def _report(self, activity: str, share: float | None) -> None:
+        self.activity = activity + ("" if share is None else f" {share:.0%}")
+
+    async def _judge(self, waiting: Iterator[str]) -> None:
+        for run_id in waiting:
+            if self._faults_in_a_row >= MAX_JUDGE_FAULTS_IN_A_ROW:
+                return
+            if (run := self._store.runs.read(run_id)).unclear:  # A person may have settled it meanwhile.
+                scored = await ask_judge(self._model, True, read_spec(run.spec), run.answer or "")
+                self._faults_in_a_row = self._faults_in_a_row + 1 if scored.verdict is None else 0
+                self._keep(run, scored)
+            self.done += 1
+
+    def _keep(self, run: Run, scored: Scored) -> None:
+        """Stores a judgement. Its tokens and cost are added to the run's even if it gave no verdict."""
+        columns: dict[str, Any] = {}
+        if scored.judge_tokens:
+            self.judge_tokens += scored.judge_tokens
+            self.judge_cost = _sum(self.judge_cost, scored.judge_cost)
+            columns["judge_tokens"] = run.judge_tokens + scored.judge_tokens
+            columns["judge_cost"] = _sum(run.judge_cost if run.judge_tokens else 0, scored.judge_cost)
+        if scored.verdict is not None:
+            columns |= _columns(self._store, run, scored)
+        elif self.status == "running":
+            self.error = scored.score_note
+        self._record(run, _save(self._store, run, columns))
+
+
 def rescored(store: Store, run: Run) -> dict[str, Any]:
-    """The columns of a run's verdict by today's rules. No model is called.
+    """Returns the columns of a run's verdict by today's rules. No model is called.
 
     A judge's verdict on the answer stays if the task asks for a judge, or if the rules still cannot tell.
     """
@@ -103,81 +177,10 @@ def rescored(store: Store, run: Run) -> dict[str, Any]:
     return _columns(store, run, answer)
 
 
-def rescore(playground: Playground, run_ids: Iterable[str]) -> Review:
-    """Starts to score runs again in the background. Raises UsageError if one is still running."""
-    store, ids = playground.store, [run.id for run in _ended(playground.store, run_ids)]
-    review = Review(len(ids))
-
-    def score(run_id: str) -> None:
-        run = new = store.runs.read(run_id)
-        from_file = run.imported and not run.score_source and (run.verdict is not None or run.score_note)
-        if not from_file:
-            new = _save(store, run, rescored(store, run))
-        review.record(run, new)
-        review.kept += bool(from_file or new.mark is not None or new.judged_by_model)
-        review.done += 1
-
-    async def work() -> None:
-        for run_id in ids:
-            await in_thread(partial(score, run_id))
-
-    playground.submit(_supervised(review, work()))
-    return review
-
-
-def settle(playground: Playground, run_ids: Iterable[str], model: Model) -> Review:
-    """Starts to have a model judge the unclear ones among these runs, in the background.
-
-    Each verdict is stored as it comes. A run that the judge fails on stays unclear, with its reason.
-    """
-    store = playground.store
-    ids = [run.id for run in _ended(store, run_ids) if run.unclear and run.answer is not None]
-    review, faults = Review(len(ids), model.label), 0
-
-    async def judge(waiting: Iterator[str]) -> None:
-        nonlocal faults
-        for run_id in waiting:
-            if faults >= MAX_JUDGE_FAULTS_IN_A_ROW:
-                return
-            if (run := store.runs.read(run_id)).unclear:  # A person may have settled it meanwhile.
-                scored = await ask_judge(model, True, read_spec(run.spec), run.answer or "")
-                faults = faults + 1 if scored.verdict is None else 0
-                _keep_judgement(store, review, run, scored)
-            review.done += 1
-
-    def report(activity: str, progress: float | None) -> None:
-        review.activity = activity + ("" if progress is None else f" {progress:.0%}")
-
-    async def work() -> None:
-        if not ids:
-            return
-        waiting, at_once = iter(ids), 1 if split_name(model.name)[0] == "local" else MAX_JUDGE_CALLS_AT_ONCE
-        try:
-            await model.prepare(report)
-            review.activity = ""
-            async with asyncio.TaskGroup() as group:
-                for _ in range(at_once):
-                    group.create_task(judge(waiting))
-        finally:
-            await model.close()
-
-    playground.submit(_supervised(review, work()))
-    return review
-
-
-def _keep_judgement(store: Store, review: Review, run: Run, scored: Scored) -> None:
-    """What the judge took is added to the run's own count of that, even if it gave no verdict."""
-    columns: dict[str, Any] = {}
-    if scored.judge_tokens:
-        review.judge_tokens += scored.judge_tokens
-        review.judge_cost = _sum(review.judge_cost, scored.judge_cost)
-        columns["judge_tokens"] = run.judge_tokens + scored.judge_tokens
-        columns["judge_cost"] = _sum(run.judge_cost if run.judge_tokens else 0, scored.judge_cost)
-    if scored.verdict is None:
-        review.error = scored.score_note
-    else:
-        columns |= _columns(store, run, scored)
-    review.record(run, _save(store, run, columns))
+def _counted(kinds: Iterable[str]) -> str:
+    """Returns text such as ": 2 right, 1 wrong", or "" if there is nothing to count."""
+    listed = ", ".join(f"{count:,} {kind}" for kind, count in Counter(kinds).most_common())
+    return f": {listed}" * bool(listed)
 
 
 def _sum(first: float | None, second: float | None) -> float | None:
@@ -212,18 +215,3 @@ def _save(store: Store, run: Run, columns: dict[str, Any]) -> Run:
     if new.correct != now.correct:
         revise_episode(store, run.id)
     return new
-
-
-async def _supervised(review: Review, work: Coroutine[Any, Any, None]) -> None:
-    """Whatever happens, the review ends, with the cause."""
-    task = asyncio.create_task(work)
-    while not (await asyncio.wait([task], timeout=STOP_POLL_SECONDS))[0]:
-        if review.stop.is_set() and not task.cancelling():
-            task.cancel()
-    if task.cancelled():
-        review.error = "Stopped. The verdicts so far are kept."
-    elif error := task.exception():
-        error = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error
-        known = isinstance(error, ModelFault | UsageError | StoreError)
-        review.error = str(error) if known else f"It hit a bug: {type(error).__name__}: {error}"
-    review.ended.set()

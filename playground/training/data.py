@@ -3,7 +3,6 @@
 import gzip
 import json
 import re
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +10,14 @@ from math import ceil
 from random import Random
 from typing import Any, TypeVar
 
+from playground import datasets
 from playground.analysis.attempts import Attempt, attempt_of, pairs, task_key
 from playground.config import ASSETS
 from playground.errors import UsageError
+from playground.experiments import grid, runner
 from playground.formatting import plural
 from playground.runtime.spec import RunSpec, folded
+from playground.service.playground import Playground
 from playground.training import texts
 from playground.training.job_config import (
     SMALLEST,
@@ -29,7 +31,6 @@ from playground.training.job_config import (
     Toolformer,
     ToolformerConfig,
 )
-from playground.training.lab import Lab
 from playground.training.toolformer_calls import AnnotatedText
 from storage import Store
 from storage.experiments import TASK_FIELDS, Task, TaskSet
@@ -138,9 +139,10 @@ SAMPLER = {"temperature": 0.7, "limits": {"model_calls": 6}}
 OF_WORD_PROBLEMS = {"tools": ["calculator"], "limits": {"model_calls": 3}, "reply_tokens": 64}
 
 
-def tasks_of(lab: Lab, settings: Finetune | Reward) -> TaskSet:
-    name = settings.tasks or ""
-    found = texts.tasks(1, settings.seed) if folded(name) == texts.TASKS else lab.tasks(name)
+def tasks_of(store: Store, settings: Finetune | Reward, reads_files: bool) -> TaskSet:
+    """Returns the tasks to sample runs on. With `reads_files`, their name may be a file's."""
+    name, find = settings.tasks or "", datasets.load if reads_files else datasets.find
+    found = texts.tasks(1, settings.seed) if folded(name) == texts.TASKS else find(store, name)
     if (count := len({texts.family_of(task) for task in found.tasks})) < MIN_SAMPLED_TASKS:
         raise UsageError(
             f"{found.name} has {count} different tasks. Training needs at least {MIN_SAMPLED_TASKS}."
@@ -155,28 +157,30 @@ def sampler_of(settings: Finetune | Reward, tasks: TaskSet) -> dict[str, Any]:
 
 
 def sampled(
-    store: Store, lab: Lab, settings: Finetune | Reward, tasks: TaskSet, tell: Callable[[str, float], None]
+    playground: Playground, settings: Finetune | Reward, tasks: TaskSet, report: Callable[[str, float], None]
 ) -> Pool:
-    """`tell` hears of the progress, and may raise to end it. Fine-tuning has no use for held-out samples."""
+    """Samples runs on the tasks, as an experiment. For fine-tuning it skips the held-out tasks.
+
+    `report` is told the progress, and may raise to stop the sampling.
+    """
+    store = playground.store
     families = {task.id: texts.family_of(task) for task in tasks.tasks}
     wanted, sampler = set(families.values()), sampler_of(settings, tasks)
     if isinstance(settings, Finetune):
         wanted = set(split(wanted, settings.seed, settings.tuning).train)
     some = replace(tasks, tasks=tuple(task for task in tasks.tasks if families[task.id] in wanted))
-    id = lab.start(
-        some, {"base": sampler, "repeats": settings.samples}, f"{tasks.name}: samples to learn from"
-    )
+    design = grid.design_of(store, grid.read_grid({"base": sampler, "repeats": settings.samples}), some)
+    job = runner.start(playground, design, f"{tasks.name}: samples to learn from")
     try:
-        while (experiment := store.experiments.get(id)).status == "running":
-            tell(*lab.progress(id))
-            time.sleep(POLL_SECONDS)
+        while job.live:
+            report(*runner.progress_text(store, store.experiments.get(job.id), design.at_once))
+            job.wait(POLL_SECONDS)
     finally:
-        store.experiments.request_stop(id)
-        while store.experiments.get(id).status == "running":
-            time.sleep(POLL_SECONDS)
-    if experiment.status != "finished":
-        raise UsageError(f"The sampling did not finish. {experiment.error or ''}".strip())
-    pool = of_experiment(store, id)
+        job.request_stop()
+        job.wait()
+    if job.status != "finished":
+        raise UsageError(f"The sampling did not finish. {job.error or ''}".strip())
+    pool = of_experiment(store, job.id)
     tools = list(sampler.get("tools", RunSpec.model_fields["tools"].default))
     every = {task_key(task.text): (families[task.id], task) for task in tasks.tasks}
     about = f"{pool.about} The tasks are generated." if tasks.name == texts.TASKS else pool.about

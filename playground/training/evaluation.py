@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from playground.errors import UsageError
+from playground.experiments import grid, runner
 from playground.formatting import plural
+from playground.service.playground import Playground
 from playground.training.data import Tasks
-from playground.training.lab import Lab
 from playground.training.results import Result, compared
 from storage import Store
 from storage.experiments import TaskSet
@@ -79,7 +80,9 @@ def under_way(store: Store, training: Training) -> bool:
     )
 
 
-def start(store: Store, lab: Lab, id: str) -> str:
+def start(playground: Playground, id: str) -> runner.ExperimentJob:
+    """Starts the experiment that compares a fine-tuned model with its base."""
+    store = playground.store
     training, exam = store.trainings.get(id), evaluation_of(store, id)
     if not exam.tasks:
         raise UsageError(NO_TASKS)
@@ -87,9 +90,10 @@ def start(store: Store, lab: Lab, id: str) -> str:
         raise UsageError(f"{id} is being tested already.")
     models = [(f"local:{training.settings['base']}", None), (model_name(store, id), None)]
     tasks = TaskSet(f"held out from {id}", tuple(task for _, task in exam.tasks))
-    experiment = lab.start(tasks, {"base": exam.spec, "model": models}, f"{id} against its base")
-    store.trainings.update(id, experiment_id=experiment)
-    return experiment
+    design = grid.design_of(store, grid.read_grid({"base": exam.spec, "model": models}), tasks)
+    job = runner.start(playground, design, f"{id} against its base")
+    store.trainings.update(id, experiment_id=job.id)
+    return job
 
 
 def settled(store: Store, training: Training) -> Training:

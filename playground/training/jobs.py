@@ -1,64 +1,68 @@
-"""Starting, following and deleting trainings.
+"""Starts, runs and deletes trainings.
 
 A model's folder appears by one rename, once all of it is written. Until then it is a `.partial` one,
-which goes when the training ends in any other way.
+which is deleted when the training ends in any other way.
 """
 
 import secrets
 import shutil
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from playground.errors import ON_REQUEST, UsageError
+from playground.errors import UsageError
+from playground.jobs.lifecycle import POLL_SECONDS, BackgroundJob, JobFailed
 from playground.jobs.processes import WorkerProcess
 from playground.models.local.weights import Weights
+from playground.service.playground import Playground
 from playground.service.run_setup import reward_model
-from playground.training import data, evaluation, job_config, process
+from playground.training import data, evaluation, job_config, process, results
 from playground.training.data import Pool
 from playground.training.evaluation import Evaluation
 from playground.training.job_config import Finetune, Order, Reward, Settings, Toolformer, ToolformerConfig
-from playground.training.lab import Lab
-from storage import Store, StoreError
+from storage import Store
 from storage.files import make_private_folder
-from storage.records import RunStatus, decode, encode
+from storage.records import decode, encode
 from storage.trainings import Training
 
-POLL_SECONDS = 0.2
-OF_THE_CALLS = ("base", "seed", "tuning", "texts", "places", "samples", "held_out")
+SETTINGS_OF_CALLS = ("base", "seed", "tuning", "texts", "places", "samples", "held_out")
 """Settings that come with calls which are used again, since they decided the texts and the split."""
-Tell = Callable[[str, float], None]
+Report = Callable[[str, float], None]
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """What the worker trains on, a description of it, and the tasks to test the model on."""
+
     order: Order
     about: str
     exam: Evaluation | None = None
 
 
-class Stopped(Exception):
-    pass
+def start(
+    playground: Playground, settings: Settings, document: str | None = None, reads_files: bool = False
+) -> "TrainingJob":
+    """Starts a training. Too little data is refused now, unless it is yet to be sampled.
 
-
-def start(store: Store, lab: Lab, settings: Settings, document: str | None = None) -> str:
-    """Train in the background. Too little data is refused now, unless it is yet to be sampled."""
+    `document` is a Toolformer's text. With `reads_files`, the settings may name a file of tasks.
+    """
+    store = playground.store
     process.require()
     if isinstance(settings, Toolformer) and settings.calls_of:
         source = store.trainings.get(settings.calls_of).settings
-        settings = settings.model_copy(update={name: source[name] for name in OF_THE_CALLS if name in source})
-    prepare = _preparing(store, lab, settings, document)
+        settings = settings.model_copy(
+            update={name: source[name] for name in SETTINGS_OF_CALLS if name in source}
+        )
+    prepare = _prepare(playground, settings, document, reads_files)
     id = f"{settings.kind}-{secrets.token_hex(3)}"
     store.trainings.add(
         Training(id, time.time(), settings.kind, settings.model_dump(mode="json"), stage="Starting")
     )
     for leftover in store.trainings.root.glob("*.partial"):
         shutil.rmtree(leftover, ignore_errors=True)
-    threading.Thread(target=_Job(store, id).run, args=[prepare], name="training", daemon=True).start()
-    return id
+    return TrainingJob(store, id, prepare).start()
 
 
 def delete(store: Store, id: str) -> None:
@@ -74,17 +78,19 @@ def delete(store: Store, id: str) -> None:
 
 
 def annotated(store: Store, id: str) -> ToolformerConfig | None:
-    """A Toolformer's texts and weighed calls. They are kept even if it went no further."""
+    """Returns a Toolformer's texts and weighed calls. They are kept even if the training then failed."""
     stored = store.trainings.calls(id)
     return decode(stored, ToolformerConfig) if stored else None
 
 
-def _preparing(
-    store: Store, lab: Lab, settings: Settings, document: str | None
-) -> Callable[[Tell], Prepared]:
+def _prepare(
+    playground: Playground, settings: Settings, document: str | None, reads_files: bool
+) -> Callable[[Report], Prepared]:
+    """Prepares and checks what it can now. The function that it returns does the rest, in the job."""
+    store = playground.store
     if isinstance(settings, Toolformer):
         ready = (
-            _again(store, settings)
+            _with_earlier_calls(store, settings)
             if settings.calls_of
             else Prepared(*data.for_toolformer(settings, document))
         )
@@ -92,13 +98,13 @@ def _preparing(
     if not settings.tasks:
         ready = _from_runs(store, settings, data.gathered(store, settings))
         return lambda _: ready
-    tasks = data.tasks_of(lab, settings)
+    tasks = data.tasks_of(store, settings, reads_files)
     if isinstance(settings, Finetune) and settings.reward_model:
         reward_model(store, settings.reward_model)
-    return lambda tell: _from_runs(store, settings, data.sampled(store, lab, settings, tasks, tell))
+    return lambda report: _from_runs(store, settings, data.sampled(playground, settings, tasks, report))
 
 
-def _again(store: Store, settings: Toolformer) -> Prepared:
+def _with_earlier_calls(store: Store, settings: Toolformer) -> Prepared:
     source = store.trainings.get(settings.calls_of or "")
     if not (order := annotated(store, source.id)):
         raise UsageError(f"{source.id} has no weighed calls to use again.")
@@ -118,61 +124,59 @@ def _partial(folder: Path) -> Path:
     return folder.with_name(f"{folder.name}.partial")
 
 
-class _Job:
-    """Whatever happens, it leaves the training ended, with the cause."""
+class TrainingJob(BackgroundJob):
+    """Prepares a training's data, has a worker process train on it, and stores what the worker reports."""
 
-    def __init__(self, store: Store, id: str) -> None:
-        self._store, self._trainings, self._id = store, store.trainings, id
+    kind = "training"
+
+    def __init__(self, store: Store, id: str, prepare: Callable[[Report], Prepared]) -> None:
+        super().__init__(id, store.trainings)
+        self._trainings, self._prepare = store.trainings, prepare
         self._folder = store.trainings.folder(id)
-        self._work = _partial(self._folder)
+        self._partial_folder = _partial(self._folder)
 
-    def run(self, prepare: Callable[[Tell], Prepared]) -> None:
-        ending: tuple[RunStatus, str | None] = ("finished", None)
+    def work(self) -> None:
         try:
-            self._train(prepare(self._sampling))
-        except Stopped:
-            ending = ("stopped", ON_REQUEST)
-        except (UsageError, StoreError) as error:
-            ending = ("failed", str(error))
+            self._train(self._prepare(self._report_sampling))
         except OSError as error:
-            ending = ("failed", f"Cannot write to {self._trainings.root}: {error.strerror}.")
-        except Exception as error:
-            ending = ("failed", f"The training hit a bug: {type(error).__name__}: {error}")
-        shutil.rmtree(self._work, ignore_errors=True)
-        self._trainings.finish(self._id, *ending)
+            raise JobFailed(f"Cannot write to {self._trainings.root}: {error.strerror}.") from error
+        finally:
+            shutil.rmtree(self._partial_folder, ignore_errors=True)
 
-    def _sampling(self, text: str, share: float) -> None:
-        self._check_stop()
-        self._trainings.update(self._id, stage=f"Sampling: {text}", share=share)
+    def progress(self) -> str:
+        if (training := self._trainings.get(self.id)).status != "running":
+            return ""
+        losses = [curve[-1] for curve in training.losses.values() if training.stage.startswith("Training")]
+        return results.progress(training) + (f" · loss {losses[-1]:.3f}" if losses else "")
+
+    def _report_sampling(self, text: str, share: float) -> None:
+        self.raise_if_stopped()
+        self._trainings.update(self.id, stage=f"Sampling: {text}", share=share)
 
     def _train(self, prepared: Prepared) -> None:
-        self._trainings.update(self._id, data=prepared.about, stage="Loading PyTorch", share=None)
-        make_private_folder(self._work)  # It will hold the data, and a model that has learnt it.
-        (self._work / job_config.FILE).write_text(encode(prepared.order), encoding="utf-8")
+        self._trainings.update(self.id, data=prepared.about, stage="Loading PyTorch", share=None)
+        make_private_folder(self._partial_folder)  # It will hold the data, and a model that has learnt it.
+        (self._partial_folder / job_config.FILE).write_text(encode(prepared.order), encoding="utf-8")
         if prepared.exam:
-            (self._work / evaluation.FILE).write_text(encode(prepared.exam), encoding="utf-8")
-        worker = process.start_worker("train", self._work)
+            (self._partial_folder / evaluation.FILE).write_text(encode(prepared.exam), encoding="utf-8")
+        worker = process.start_worker("train", self._partial_folder)
         try:
             self._follow(worker)
         finally:
             worker.kill()
-        evaluation.write_record(self._trainings.get(self._id), self._work)
-        self._work.rename(self._folder)
+        evaluation.write_record(self._trainings.get(self.id), self._partial_folder)
+        self._partial_folder.rename(self._folder)
 
     def _follow(self, worker: WorkerProcess) -> None:
         losses: dict[str, list[float]] = {}
         while "result" not in (message := worker.receive(POLL_SECONDS)):
-            self._check_stop()
+            self.raise_if_stopped()
             if "loss" in message:
                 curve, loss = message["loss"]
                 losses.setdefault(curve, []).append(loss)
-                self._trainings.update(self._id, losses=losses)
+                self._trainings.update(self.id, losses=losses)
             elif "calls" in message:
-                self._trainings.update(self._id, calls=message["calls"])
+                self._trainings.update(self.id, calls=message["calls"])
             elif "progress" in message:
-                self._trainings.update(self._id, **message["progress"])
-        self._trainings.update(self._id, result=message["result"])
-
-    def _check_stop(self) -> None:
-        if self._trainings.stop_requested(self._id):
-            raise Stopped
+                self._trainings.update(self.id, **message["progress"])
+        self._trainings.update(self.id, result=message["result"])

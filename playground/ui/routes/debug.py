@@ -1,7 +1,5 @@
 """The routes that find a cause and test it, score runs again, and have a judge settle the unclear ones."""
 
-import secrets
-import threading
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypedDict
 
@@ -14,6 +12,7 @@ from playground.diagnosis.blame import Search
 from playground.errors import UsageError
 from playground.experiments.results import study_of
 from playground.formatting import CLIP, one_line
+from playground.jobs.lifecycle import JobRegistry
 from playground.models.catalog import split_name
 from playground.runtime.spec import Limits
 from playground.service import edits, forks, verdicts
@@ -107,8 +106,7 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     """`launch` holds settings given on the command line. Every dialog offers the model among them."""
     router = inspector_router()
     store = playground.store
-    searches: dict[str, Search] = {}
-    starting = threading.Lock()
+    searches = JobRegistry[Search]()
     launched = [launch] if launch.get("model") else []
 
     def check_model(run_id: str, name: str | None) -> None:
@@ -171,15 +169,12 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     def start_blame(id: str, repeats: Number = blame.REPEATS) -> Empty:
         trace = forks.ended(store, id, "Blame")
         blame.check(trace, repeats)
-        with starting:
-            if not (trace.run.id in searches and searches[trace.run.id].activity):
-                searches[trace.run.id] = Search().start(playground, trace, repeats)
+        searches.start(Search(playground, trace, repeats))
         return {}
 
     @router.post("/stop-blame")
     def stop_blame(id: str) -> Empty:
-        if id in searches:
-            searches[id].stop.set()
+        searches.request_stop(id)
         return {}
 
     return router
@@ -188,9 +183,8 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
 def verdict_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     router = inspector_router()
     store = playground.store
-    reviews: dict[str, verdicts.Review] = {}
+    reviews = JobRegistry[verdicts.Review]()
     """By experiment, so that a page that is reloaded finds the one under way."""
-    starting = threading.Lock()
 
     @router.get("/judges")
     def judges() -> ModelsView:
@@ -198,35 +192,34 @@ def verdict_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
 
     @router.post("/review")
     def start(body: ReviewRequest) -> Started:
-        id, run_ids = body.experiment or secrets.token_hex(6), body.runs
+        run_ids = body.runs
         if is_script(body.model) and body.model != launch.get("model"):
             raise UsageError("A script is a file on this computer, so only the command line can name one.")
         if body.experiment:
             run_ids = study_of(store, body.experiment).run_ids("unclear" if body.model else None)
-        with starting:
-            if id in reviews and not reviews[id].ended.is_set():
-                raise UsageError("These runs are being scored already. Wait for that to end, or stop it.")
-            if body.model:
-                spec = read_spec({"task": "?", "model": body.model, "base_url": body.base_url})
-                judge = playground.model(spec, spec.model, body.key)
-                reviews[id] = verdicts.settle(playground, run_ids, judge)
-            else:
-                reviews[id] = verdicts.rescore(playground, run_ids)
-        return {"id": id}
+        review: verdicts.Review
+        if body.model:
+            spec = read_spec({"task": "?", "model": body.model, "base_url": body.base_url})
+            judge = playground.model(spec, spec.model, body.key)
+            review = verdicts.JudgeJob(playground, run_ids, judge, body.experiment)
+        else:
+            review = verdicts.RescoreJob(store, run_ids, body.experiment)
+        if not reviews.start(review):
+            raise UsageError("These runs are being scored already. Wait for that to end, or stop it.")
+        return {"id": review.id}
 
     @router.get("/review")
     def progress(id: str) -> ReviewProgress | ReviewResult | Empty:
         if not (review := reviews.get(id)):
             return {}
-        if not review.ended.is_set():
-            return {"live": True, "text": review.progress, "share": review.done / (review.total or 1)}
+        if review.live:
+            return {"live": True, "text": review.progress(), "share": review.done / (review.total or 1)}
         changes = [replace(one, task=one_line(one.task)) for one in review.changes[:MAX_CHANGES_LISTED]]
-        return {"live": False, "text": review.summary, "error": review.error, "changes": changes}
+        return {"live": False, "text": review.summary(), "error": review.error, "changes": changes}
 
     @router.post("/stop-review")
     def stop(id: str) -> Empty:
-        if id in reviews:
-            reviews[id].stop.set()
+        reviews.request_stop(id)
         return {}
 
     return router

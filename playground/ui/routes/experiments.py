@@ -142,7 +142,7 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
         forecast(store, made)
         for model, base_url, key in keys:
             playground.key_for(model, base_url, key)
-        return runner.here(playground, made)
+        return runner.local_worker(playground, made)
 
     @router.post("/experiment-choices")
     def choices(body: FormModelRequest) -> ExperimentChoicesView:
@@ -181,7 +181,7 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
     def start(task_set: str, body: ExperimentRequest) -> Started:
         made = design(task_set, body.values)
         worker = worker_for(made, body.keys)
-        runner.ExperimentRunner(store, id := runner.create(store, made), worker, then_measure=True)
+        runner.ExperimentJob(store, id := runner.create(store, made), worker, then_measure=True).start()
         return {"id": id}
 
     @router.get("/experiments")
@@ -226,8 +226,8 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
     def resume(id: str, body: ExperimentRequest) -> Empty:
         made = grid.with_limits(store.experiments.design(id), body.values)
         worker = worker_for(made, body.keys)
-        runner.take_up(store, id, made)
-        runner.ExperimentRunner(store, id, worker, then_measure=True)
+        runner.reopen(store, id, made)
+        runner.ExperimentJob(store, id, worker, then_measure=True).start()
         return {}
 
     @router.post("/delete-experiment")

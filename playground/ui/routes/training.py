@@ -12,7 +12,6 @@ from playground.models.catalog import split_name
 from playground.service.playground import Playground
 from playground.training import evaluation, jobs, process, texts
 from playground.training.job_config import KINDS, SMALLEST, FromRuns, Settings, read_settings
-from playground.training.lab import ExperimentLab
 from playground.training.process import ToolformerSession
 from playground.ui.routes import Empty, Started, inspector_router
 from playground.ui.views.debug import ModelChoice, model_choices
@@ -77,7 +76,7 @@ class PreferenceView(TypedDict):
 
 def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     router = inspector_router()
-    store, lab = playground.store, ExperimentLab(playground, reads_files=False)
+    store = playground.store
     trying = ToolformerSession(store)
 
     @router.get("/training-choices")
@@ -102,7 +101,7 @@ def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter
         if model and split_name(model)[0] == "script" and model != launch.get("model"):
             raise UsageError("A script is a file on this computer, so only the command line can name one.")
         document = None if body.text is None else texts.decoded(storable(body.text).encode())
-        return {"id": jobs.start(store, lab, body.values, document)}
+        return {"id": jobs.start(playground, body.values, document).id}
 
     @router.get("/trainings")
     def listing(id: str = "") -> TrainingListView:
@@ -110,7 +109,7 @@ def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter
         shown = store.trainings.get(id) if id else next(iter(found), None)
         return {
             "all": [{"id": one.id, "created": one.created} for one in found],
-            "shown": training_view(store, lab, shown) if shown else None,
+            "shown": training_view(store, shown) if shown else None,
         }
 
     @router.get("/training-calls")
@@ -126,7 +125,7 @@ def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter
 
     @router.post("/test-training")
     def test(id: str) -> StartedTest:
-        return {"experiment": evaluation.start(store, lab, id)}
+        return {"experiment": evaluation.start(playground, id).id}
 
     @router.post("/try-training")
     def complete(id: str, body: CompletionRequest) -> Completion:

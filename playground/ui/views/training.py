@@ -4,10 +4,10 @@ from typing import NotRequired, TypedDict
 
 from pydantic import JsonValue
 
+from playground.experiments.runner import progress_text
 from playground.formatting import plural
 from playground.training import evaluation, results
 from playground.training.job_config import ToolformerConfig
-from playground.training.lab import Lab
 from playground.training.toolformer_calls import AnnotatedText, Call
 from playground.ui.figures import Figure
 from playground.ui.figures.loss import loss_figure
@@ -51,7 +51,7 @@ class CallsView(TypedDict):
     texts: list[AnnotatedTextView]
 
 
-def training_view(store: Store, lab: Lab, training: Training) -> TrainingView:
+def training_view(store: Store, training: Training) -> TrainingView:
     training = evaluation.settled(store, training)
     result, usable = training.result or {}, training.id in store.trainings.usable(training.kind)
     running, gone = training.status == "running", training.status == "finished" and not usable
@@ -76,16 +76,16 @@ def training_view(store: Store, lab: Lab, training: Training) -> TrainingView:
     }
     view["notes"] += result.get("notes", ())
     if training.kind == "finetune" and usable:
-        _add_evaluation(view, store, lab, training)
+        _add_evaluation(view, store, training)
     return view
 
 
-def _add_evaluation(view: TrainingView, store: Store, lab: Lab, training: Training) -> None:
+def _add_evaluation(view: TrainingView, store: Store, training: Training) -> None:
     """Add a fine-tuned model's name, and how its test against the base model stands."""
     view["model"] = evaluation.model_name(store, training.id)
     if id := training.experiment_id:
         if (experiment := store.experiments.get(id)).status == "running":
-            text, share = lab.progress(id)
+            text, share = progress_text(store, experiment, store.experiments.design(id).at_once)
             view |= {"live": True, "progress": f"Testing against its base · {text}", "share": share}
             return
         if experiment.status != "finished":
