@@ -172,10 +172,9 @@ def prepare_experiment(playground: Playground, trials: int) -> Work:
 
     def work() -> None:
         design = grid.design_of(store, settings, sums(trials // 2))
-        runner.ExperimentRunner(
-            store, id := runner.create(store, design), runner.here(playground, design)
-        ).ended.wait()
-        assert store.experiments.get(id).status == "finished"
+        job = runner.start(playground, design)
+        job.wait()
+        assert store.experiments.get(job.id).status == "finished"
 
     return work
 

@@ -29,12 +29,11 @@ def share_of_ideal(playground: Playground, folder: Path, calls: int) -> tuple[fl
     asked = grid.Grid(model=((f"script:{script}", None),), at_once=AT_ONCE)
     store, design = playground.store, grid.design_of(playground.store, asked, TaskSet("sums", tasks))
     began = time.perf_counter()
-    runner.ExperimentRunner(
-        store, id := runner.create(store, design), runner.here(playground, design)
-    ).ended.wait()
+    job = runner.start(playground, design)
+    job.wait()
     seconds = time.perf_counter() - began
-    assert store.experiments.progress(id)["ended"] == RUNS, store.experiments.get(id).error
-    study_of(store, id)
+    assert store.experiments.progress(job.id)["ended"] == RUNS, store.experiments.get(job.id).error
+    study_of(store, job.id)
     ideal = RUNS * calls * DELAY / AT_ONCE
     return ideal / seconds, ideal / (time.perf_counter() - began)
 

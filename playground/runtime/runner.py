@@ -7,10 +7,13 @@ import traceback
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from playground.errors import ON_REQUEST, AgentFailure, Diverged, EndOfRecord, LimitReached, RunEnded
+from playground.jobs.lifecycle import cancel_on_stop, report_bug
 from playground.jobs.threads import in_thread, wait_for
+from playground.logs import get_logger
 from playground.runtime.agent import Agent, Kit, Memory, Solve
 from playground.runtime.context import Context
 from playground.runtime.journal import Journal
@@ -24,8 +27,9 @@ from storage.database import explained
 from storage.records import Detail, ModelInfo, NoteDetail, Run, Sampling, Step
 from storage.records.runs import ScoreSource
 
-STOP_POLL_SECONDS = 0.1
 _ENDING_COLUMNS = ("status", "error", "end_reason", "limit_reached", "tokens_needed")
+
+log = get_logger(__name__)
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,7 @@ class Job:
 
 async def execute(journal: Journal, job: Job) -> None:
     """Run to the end and store how it ended. Cancelling this is Stop."""
+    log.info("Started run %s on %s, with tools %s", journal.run_id, job.model.label, list(job.tools))
     outcome: dict[str, Any]
     stopped, state, checked = False, State(job.state), Scored()
 
@@ -117,6 +122,9 @@ async def execute(journal: Journal, job: Job) -> None:
     outcome |= vars(checked)
     if not (stopped or outcome.get("diverged")) and (difference := _difference(journal, outcome)):
         outcome = _ended_by(Diverged(f"The replay diverged: {difference}"), journal)
+    log.info(
+        "Ended run %s: %s (%s)", journal.run_id, outcome["status"], outcome.get("end_reason") or "answer"
+    )
     try:
         journal.save()
     finally:
@@ -143,7 +151,7 @@ def _crashed_by(error: Exception) -> dict[str, Any]:
     """The columns of a run that met a full disk, a damaged database or a bug."""
     if isinstance(error, sqlite3.Error) and (advice := explained(error)):
         return {"status": "interrupted", "error": advice, "end_reason": "interrupted"}
-    cause = f"The run hit a bug: {type(error).__name__}: {error}"
+    cause = report_bug("run", error)
     return {"status": "failed", "error": cause, "end_reason": "bug", "traceback": traceback.format_exc()}
 
 
@@ -155,7 +163,7 @@ async def _scored(job: Job, answer: str, stopped: bool) -> Scored:
     except asyncio.CancelledError:
         pass
     except Exception as error:
-        return Scored(None, f"The scorer hit a bug: {type(error).__name__}: {error}")
+        return Scored(None, report_bug("scorer", error))
     return Scored(None, "It was stopped before it had a verdict.")
 
 
@@ -252,8 +260,10 @@ class Runner:
     @staticmethod
     async def _supervise(journal: Journal, job: Job) -> None:
         """Stop comes through the store, so it works from any process."""
-        task = asyncio.create_task(execute(journal, job))
-        while not (await asyncio.wait([task], timeout=STOP_POLL_SECONDS))[0]:
-            if not task.cancelling() and journal.store.runs.stop_requested(journal.run_id):
-                task.cancel()
-        task.result()
+        try:
+            await cancel_on_stop(
+                execute(journal, job), partial(journal.store.runs.stop_requested, journal.run_id)
+            )
+        except Exception:
+            log.exception("Could not complete run %s", journal.run_id)  # Nobody reads the future's result.
+            raise

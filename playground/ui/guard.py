@@ -12,6 +12,7 @@ from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from playground.errors import UsageError
+from playground.logs import get_logger
 from storage.secrets import register
 
 # Gradio needs inline and evaluated scripts. What the policy stops is loading from, or sending to, elsewhere.
@@ -22,6 +23,8 @@ POLICY = (
 )
 READING = {"runs", "results", "results-runs", "results-export", "exchange/export", "report"}
 """The routes under /inspector that take a body and change nothing. Read-only, no other takes a POST."""
+
+log = get_logger(__name__)
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,10 @@ class Guard:
                 headers = MutableHeaders(scope=message)
                 headers["Content-Security-Policy"] = POLICY
                 headers["X-Content-Type-Options"] = "nosniff"
+                if message["status"] >= 400:  # Without the query, which may hold a person's text.
+                    log.warning(
+                        "%s %s failed: status %d", scope.get("method"), scope["path"], message["status"]
+                    )
             await send(message)
 
         refusal = (

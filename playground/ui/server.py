@@ -21,6 +21,7 @@ from starlette.types import ASGIApp
 from playground.config import ASSETS
 from playground.errors import UsageError
 from playground.experiments import example
+from playground.logs import get_logger
 from playground.models.catalog import split_name
 from playground.runtime.spec import explain_problems
 from playground.samples import install_recordings
@@ -176,5 +177,6 @@ def serve(
         threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
     # An open tab holds a stream open, which would otherwise keep the server from ending.
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)
+    get_logger("uvicorn.error")  # It prints the traceback of a failed request, which must hide secrets too.
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

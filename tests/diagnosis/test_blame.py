@@ -54,8 +54,8 @@ def test_blame_finds_the_step_at_which_the_model_slips(playground, run, blamed, 
     assert "falls by" in found.message and "95% interval" in found.message
     assert len(found.points) < len(trace.steps) * 0.6
     reruns_made = playground.store.runs.count(Query(hidden=True)) - 1
-    assert f"Up to {blame.most_batches(13) * 6} reruns" in blame.forecast(trace, 6)
-    assert reruns_made <= blame.most_batches(13) * 6
+    assert f"Up to {blame.max_batches(13) * 6} reruns" in blame.forecast(trace, 6)
+    assert reruns_made <= blame.max_batches(13) * 6
     assert blamed(trace, None) == found, "a search that has ended makes no more calls"
     assert playground.store.runs.count(Query()) == 1
     playground.store.runs.delete(trace.run.id)
@@ -131,7 +131,7 @@ def test_an_interim_result_never_looks_final(playground, run, monkeypatch):
     next(batches), next(batches)
     assert "has not ended" in blame_view(store, trace, 6, None)["error"]
 
-    search, interim = blame.Search(), blame.scored(store, trace.run.id)
+    search, interim = blame.Search(playground, trace, 6), blame.scored(store, trace.run.id)
     list(batches)
 
     def read_just_before_the_end(*_):

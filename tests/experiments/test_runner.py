@@ -51,9 +51,9 @@ def design_for(playground, task_set=SUMS, **values):
 
 
 def conduct(playground, design):
-    id = runner.create(playground.store, design)
-    assert runner.ExperimentRunner(playground.store, id, runner.here(playground, design)).ended.wait(120)
-    return playground.store.experiments.get(id)
+    job = runner.start(playground, design)
+    assert job.wait(120)
+    return playground.store.experiments.get(job.id)
 
 
 def test_a_grid_is_run_scored_exported_and_held_to_a_threshold(cli, tasks, tmp_path):
@@ -159,12 +159,13 @@ def test_a_server_that_is_down_ends_the_experiment_early(cli, tasks):
 
 def test_stop_leaves_no_run_going(playground, tmp_path):
     store, design = playground.store, design_for(playground, model=[[adding(tmp_path, 600), None]])
-    work = runner.ExperimentRunner(store, id := runner.create(store, design), runner.here(playground, design))
+    job = runner.start(playground, design)
+    id = job.id
     until(lambda: store.experiments.progress(id)["live"] == 3)
     with pytest.raises(UsageError, match="still running"):
         runner.delete(store, id)
     store.experiments.request_stop(id)
-    assert work.ended.wait(60)
+    assert job.wait(60)
     assert {trial.measures.outcome for trial in study_of(store, id).trials} == {"unfinished"}
     runner.delete(store, id)
     assert store.runs.count(Query(hidden=True)) == 0
@@ -199,10 +200,12 @@ def test_the_cap_stops_it_and_a_higher_one_carries_on(playground, monkeypatch):
         stopped = conduct(playground, design)
         assert (stopped.status, "spending cap of $4.50" in stopped.error) == ("stopped", True)
         assert len(server.bodies) <= 5
-        runner.take_up(playground.store, stopped.id, design := grid.with_limits(design, grid.Grid(cap=50)))
-        assert runner.ExperimentRunner(
-            playground.store, stopped.id, runner.here(playground, design)
-        ).ended.wait(120)
+        runner.reopen(playground.store, stopped.id, design := grid.with_limits(design, grid.Grid(cap=50)))
+        assert (
+            runner.ExperimentJob(playground.store, stopped.id, runner.local_worker(playground, design))
+            .start()
+            .wait(120)
+        )
     assert [trial.measures.complete for trial in study_of(playground.store, stopped.id).trials] == [True] * 12
 
 

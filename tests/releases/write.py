@@ -114,10 +114,9 @@ def add_experiment(playground):
     )
     base = {"model": MODEL, "tools": ["calculator"]}
     design = grid.design_of(store, grid.Grid(base=base, memory=("full", "window")), sums)
-    runner.ExperimentRunner(
-        store, id := runner.create(store, design), runner.here(playground, design)
-    ).ended.wait()
-    results.results(results.study_of(store, id))
+    job = runner.start(playground, design)
+    job.wait()
+    results.results(results.study_of(store, job.id))
 
 
 def add_settings(playground):

@@ -24,7 +24,7 @@ def answers(text):
 
 
 def ended(review):
-    assert review.ended.wait(120)
+    assert review.wait(120)
     return review
 
 
@@ -76,10 +76,10 @@ def test_a_judge_settles_an_experiment_and_one_that_fails_loses_nothing(cli, tmp
 def test_a_judge_is_given_every_accepted_answer_and_can_be_stopped(playground, run):
     unclear = run(answers(HEDGE), expected="4", also_accepted=("a quartet",)).run
     judge = Script(lambda _: asyncio.sleep(600))
-    review = verdicts.settle(playground, [unclear.id], judge)
+    review = verdicts.JudgeJob(playground, [unclear.id], judge).start()
     assert "a quartet" in text_of(until(lambda: judge.requests)[0])
     assert formatting.accepted(unclear) == "4 or a quartet"
-    review.stop.set()
+    review.request_stop()
     assert "Stopped" in ended(review).error and playground.store.runs.get(unclear.id) == unclear
 
 

@@ -12,7 +12,6 @@ import pytest
 from playground.models.local.weights import engine_missing
 from playground.training import jobs, texts
 from playground.training.job_config import Finetune
-from playground.training.lab import ExperimentLab
 from storage import StoreError
 from tests.support import APP, script_file, until
 from tests.training.support import careful, guessing, needs_extra, product, tiny_model
@@ -110,11 +109,11 @@ def endless(playground, tmp_path):
 
 
 def test_stop_leaves_no_model_and_no_process(playground, endless):
-    store, lab = playground.store, ExperimentLab(playground, False)
-    id = jobs.start(store, lab, endless)
+    store = playground.store
+    id = jobs.start(playground, endless).id
     until(lambda: store.trainings.get(id).losses and store.trainings.get(id).seconds_left, 300)
     with pytest.raises(StoreError, match="still training"):
-        jobs.start(store, lab, endless)
+        jobs.start(playground, endless)
     store.trainings.request_stop(id)
     until(lambda: store.trainings.get(id).status == "stopped")
     assert not list(store.trainings.root.iterdir()) and not store.trainings.usable("finetune")

@@ -16,7 +16,8 @@ from os.path import commonprefix
 from typing import Any
 
 from playground.errors import ModelFault
-from playground.models.local.process import Child, WorkerError
+from playground.jobs.processes import WorkerError
+from playground.models.local.process import EngineProcess
 from playground.models.local.weights import BUILT_IN, Weights
 
 WORTH_CACHING = 1600
@@ -90,7 +91,7 @@ class Engine:
         self.growth_bytes = growth_bytes
         self.loads = 0
         self._turn = asyncio.Lock()
-        self._child: Child | None = None
+        self._process: EngineProcess | None = None
         self._weights: Weights | None = None
         self._loaded_bytes = self._grown_bytes = 0
         self._sampled = False
@@ -113,21 +114,23 @@ class Engine:
     ) -> dict[str, Any]:
         """Answer a request whose key-value cache takes `cache_bytes`, and say how the reply ended."""
         self._recent.append(prompt := prompt_of(request))
-        async with self._using(weights, cache_bytes, prompt) as child:
+        async with self._using(weights, cache_bytes, prompt) as process:
             on_turn()
             if request["temperature"] > 0 and not self._sampled:
-                await self._skip_ahead(child, weights)
+                await self._skip_ahead(process, weights)
             if weights.source not in BUILT_IN:
                 self._cached.append(prompt)
-                return await self._exchange(child, request, on_delta)
+                return await self._exchange(process, request, on_delta)
             others = [other for other in self._recent if other is not prompt]
             if not adds_little(prompt, self._cached) or recurs(prompt, others, self._cached):
-                await self._exchange(child, primer(request), lambda _: None)
+                await self._exchange(process, primer(request), lambda _: None)
                 self._cached.append(prompt)
-            return await self._exchange(child, padded(request, BUILT_IN_END_OF_TURN), on_delta)
+            return await self._exchange(process, padded(request, BUILT_IN_END_OF_TURN), on_delta)
 
     @asynccontextmanager
-    async def _using(self, weights: Weights, cache_bytes: int, prompt: str = "") -> AsyncIterator[Child]:
+    async def _using(
+        self, weights: Weights, cache_bytes: int, prompt: str = ""
+    ) -> AsyncIterator[EngineProcess]:
         async with self._turn:
             try:
                 new = share_new(prompt, self._cached)
@@ -143,28 +146,28 @@ class Engine:
                 raise
 
     async def unload(self) -> None:
-        child, self._child = self._child, None
-        if child:
-            await child.kill()
+        process, self._process = self._process, None
+        if process:
+            await process.close()
 
-    async def _worker(self, weights: Weights, needed_bytes: float) -> Child:
+    async def _worker(self, weights: Weights, needed_bytes: float) -> EngineProcess:
         same = self._weights is not None and self._weights.folder == weights.folder
         full = self._grown_bytes > 0 and self._grown_bytes + needed_bytes > self.growth_bytes
-        if self._child and self._child.alive and same and not full:
-            return self._child
+        if self._process and self._process.alive and same and not full:
+            return self._process
         await self.unload()
         if not same:
             weights.check_memory(
                 int(2.5 * sum(file.stat().st_size for file in weights.folder.glob("*.uqff")))
             )
-        self._child = await Child.start("serve", weights.folder)
-        self._loaded_bytes = (await self._child.receive())["memory"]
+        self._process = EngineProcess("serve", weights.folder)
+        self._loaded_bytes = (await self._process.reply())["memory"]
         self._weights, self._grown_bytes, self._sampled = weights, 0, False
         self._cached = []
         self.loads += 1
-        return self._child
+        return self._process
 
-    async def _skip_ahead(self, child: Child, weights: Weights) -> None:
+    async def _skip_ahead(self, process: EngineProcess, weights: Weights) -> None:
         """Every new worker draws the same random numbers, and no seed changes that. So use some up.
 
         The count is kept on disk, which makes it differ from one launch to the next.
@@ -175,14 +178,14 @@ class Engine:
         with suppress(OSError):
             counter.write_text(str(skip))
         request = {"messages": [{"role": "user", "content": "Hi"}], "temperature": 1.0, "ignore_eos": True}
-        await self._exchange(child, request | {"max_tokens": skip}, lambda _: None)
+        await self._exchange(process, request | {"max_tokens": skip}, lambda _: None)
         self._sampled = True
 
     async def _exchange(
-        self, child: Child, request: dict[str, Any], on_delta: Callable[[str], None]
+        self, process: EngineProcess, request: dict[str, Any], on_delta: Callable[[str], None]
     ) -> dict[str, Any]:
-        child.send(request)
-        while "delta" in (message := await child.receive()):
+        process.send(request)
+        while "delta" in (message := await process.reply()):
             on_delta(message["delta"])
         self._grown_bytes = message["memory"] - self._loaded_bytes
         return message

@@ -19,7 +19,8 @@ from filelock import FileLock, Timeout
 
 from playground.config import models_folder
 from playground.errors import ModelFault, UsageError
-from playground.models.local.process import Child, WorkerError
+from playground.jobs.processes import WorkerError
+from playground.models.local.process import EngineProcess
 from playground.runtime.model import Report
 from storage.records import digest
 
@@ -132,7 +133,7 @@ class Weights:
         converted = Path(tempfile.mkdtemp(prefix="converted", dir=self._work))
         try:
             # The widths of small models do not suit Q4K, which is then several times slower.
-            await Child.run("convert", original, converted, "Q4K" if count > 2 * GB else "Q8_0")
+            await EngineProcess.run("convert", original, converted, "Q4K" if count > 2 * GB else "Q8_0")
         except WorkerError as error:
             raise ModelFault(
                 f"The engine could not load {self.source}: {error}. Instead, {self.alternatives()}."
@@ -148,14 +149,14 @@ class Weights:
             stale.unlink()
         report(f"Looking up {self.source} on Hugging Face.", None)
         try:
-            files = (await Child.run("survey", self.source))["files"]
+            files = (await EngineProcess.run("survey", self.source))["files"]
             if not any(name.endswith(".safetensors") for name in files):
                 raise ModelFault(f"{self.source} has no model.safetensors, which the engine needs.")
             total = sum(files.values())
             self.check_memory(memory_needed(total))
             self._check_disk(disk_needed(total) - _bytes_in(target))
             async with _progress(target, total, report):
-                await Child.run("download", self.source, target)
+                await EngineProcess.run("download", self.source, target)
         except WorkerError as error:
             raise ModelFault(self._download_failure(error)) from None
         complete.touch()

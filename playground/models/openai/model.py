@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from playground.errors import NO_ACCESS, ModelFault, ToolError, UsageError
+from playground.logs import get_logger
 from playground.models import finish_reasons, prices, token_counts
 from playground.models.openai import errors, requests, usage
 from playground.models.openai.endpoints import PRESETS, Endpoint, resolve
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from playground.models.openai.transport import Transport
 
 MALFORMED = "malformed_function_call"
+
+log = get_logger(__name__)
 
 
 class RemoteModel:
@@ -68,6 +71,8 @@ class RemoteModel:
                 draft, message = await self._attempt(transport, wire, request, watch)
             except Fault as error:
                 fault = error
+                # Without the server's own words, which may quote the prompt.
+                log.warning("A request to %s failed: %s, status %s", self.label, fault.kind, fault.status)
             else:
                 return self._finish(draft, message, request, watch)
             if change := requests.change_for(fault, wire, request):
@@ -84,6 +89,7 @@ class RemoteModel:
             seconds = errors.backoff_seconds(fault, retry, request.sampling.seed)
             cause = errors.cause(fault, endpoint, self._model)
             watch.flag("retry", f"{cause} Retry {retry} of {allowed} in {seconds:.1f} s.")
+            log.info("Retry %d of %d to %s in %.1f s", retry, allowed, self.label, seconds)
             await errors.pause(seconds, endpoint.address if fault.kind == "rate" else None)
 
     async def close(self) -> None:

@@ -113,7 +113,7 @@ def test_an_interrupted_download_and_conversion_recover_and_then_it_works_offlin
     tiny.stall = True
     assert "of 16 MB" in stop_at(lambda run: (run.progress or 0) > 0.5).activity
     tiny.stall = False
-    run_child = weights.Child.run
+    run_child = weights.EngineProcess.run
 
     async def never_done_converting(command, *arguments):
         await run_child(command, *arguments)
@@ -122,7 +122,9 @@ def test_an_interrupted_download_and_conversion_recover_and_then_it_works_offlin
 
     with monkeypatch.context() as patch:
         patch.setattr(
-            weights.Child, "run", lambda *c: (never_done_converting if c[0] == "convert" else run_child)(*c)
+            weights.EngineProcess,
+            "run",
+            lambda *c: (never_done_converting if c[0] == "convert" else run_child)(*c),
         )
         stop_at(lambda _: list(models_folder().glob("*.partial/converted*/*.uqff")))
     assert not weights.Weights("test/tiny").ready
