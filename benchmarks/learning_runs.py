@@ -91,7 +91,7 @@ class Batched(ScriptedModel):
 def recorded(
     playground: Playground, model: Batched, tasks: Sequence[Task], samples: int
 ) -> Iterator[Attempt]:
-    spec = data.SAMPLER | data.OF_WORD_PROBLEMS | SHORT
+    spec = data.SAMPLER | data.WORD_PROBLEM_SAMPLER | SHORT
     cells = [(task, seed) for task in tasks for seed in range(samples)]
     for first in range(0, len(cells), RUNS_AT_ONCE):
         wave = cells[first : first + RUNS_AT_ONCE]
@@ -115,7 +115,7 @@ def main() -> None:
     fresh = tuple((family_of(task), task) for task in word_problems(FRESH_TASKS, seed=1).tasks)
     models = f"SmolLM2 {' and '.join(SAMPLES)}"
     about = f"Bundled runs: {len(attempts):,} real runs of {models} on generated word problems."
-    pool = data.Pool(about, tuple(attempts), fresh, data.OF_WORD_PROBLEMS)
+    pool = data.Pool(about, tuple(attempts), fresh, data.WORD_PROBLEM_SAMPLER)
     out.write_bytes(gzip.compress(encode(pool).encode(), mtime=0))
 
 

@@ -23,7 +23,7 @@ from playground.service.resend import narrowed
 from playground.service.run_json import run_document
 from storage.records import ModelDetail, Step, Trace
 
-AROUND, MAX_CHARACTERS, MAX_CHANGES, MAX_MESSAGES = 40, 160, 6, 6
+CONTEXT_CHARACTERS, MAX_CHARACTERS, MAX_CHANGES, MAX_MESSAGES = 40, 160, 6, 6
 
 
 def print_diff(traces: Sequence[Trace], as_json: bool) -> None:
@@ -72,7 +72,7 @@ def _sides(pair: Sequence[Any]) -> dict[str, Any]:
 
 
 def _texts(row: Row) -> dict[str, tuple[str, str]]:
-    """Those that differ, where both runs have the step."""
+    """Returns the texts of a step that differ, if both runs have the step."""
     a, b = row.cells
     if not (a and b and row.state == "differs"):
         return {}
@@ -90,7 +90,7 @@ def _parts(row: Row) -> list[str]:
 
 
 def _lines(traces: Sequence[Trace], row: Row, first: bool) -> Iterator[str]:
-    """Only the first difference spells out its prompts: later ones mostly inherit theirs."""
+    """Yields a row's lines. Only the first difference spells out its prompts, as later ones inherit them."""
     sign = "≠" if all(row.cells) else "-" if row.cells[0] else "+"
     for letter, cell in zip("AB", row.cells, strict=True):
         if cell:
@@ -128,13 +128,17 @@ def _prompt(traces: Sequence[Trace], steps: list[Step]) -> Iterator[str]:
 
 
 def _words(a: str, b: str) -> str:
-    """As git shows them: [-only in A-]{+only in B+}."""
+    """Shows the changed words as git does: [-only in A-]{+only in B+}."""
     changes, parts, place = diff_text.changes(a, b), [], 0
     for (start, end), (other_start, other_end) in changes[:MAX_CHANGES]:
         gone, added = _clipped(a[start:end]), _clipped(b[other_start:other_end])
-        parts += [_clipped(a[place:start], 2 * AROUND), gone and f"[-{gone}-]", added and f"{{+{added}+}}"]
+        parts += [
+            _clipped(a[place:start], 2 * CONTEXT_CHARACTERS),
+            gone and f"[-{gone}-]",
+            added and f"{{+{added}+}}",
+        ]
         place = end
-    parts.append(" …" if changes[MAX_CHANGES:] else _clipped(a[place:], 2 * AROUND))
+    parts.append(" …" if changes[MAX_CHANGES:] else _clipped(a[place:], 2 * CONTEXT_CHARACTERS))
     return re.sub(r"\r?\n", "↵", "".join(parts))
 
 

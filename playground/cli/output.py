@@ -190,7 +190,7 @@ def follow_run(playground: "Playground", run_id: str) -> Run:
 
 
 def _discard_typing() -> None:
-    """Keys that were pressed before a question is shown, such as a held Enter, must not answer it."""
+    """Drops the keys pressed before a question is shown, such as a held Enter, lest they answer it."""
     if sys.platform == "win32":
         import msvcrt
 

@@ -25,10 +25,13 @@ ResultsOnly = Annotated[bool, Option("--results-only", help="For html: leave out
 Disagreeing = Annotated[
     bool, Option("--disagreeing", help="For an experiment's html: add the runs that disagree.")
 ]
+QUIET_SECONDS = 1.0
 
 
-def html(store: Store, names: list[str], results_only: bool, disagreeing: bool) -> tuple[list[str], bytes]:
-    """The runs reported on, and the file. A single name that is no run's may be an experiment's."""
+def _html_report(
+    store: Store, names: list[str], results_only: bool, disagreeing: bool
+) -> tuple[list[str], bytes]:
+    """Returns the ids of the runs and their HTML report. A single name may also be an experiment's."""
     # Only a report needs these, and they load plotly.
     from playground.experiments.results import study_of
     from playground.ui import report
@@ -42,9 +45,6 @@ def html(store: Store, names: list[str], results_only: bool, disagreeing: bool) 
         wanted.experiment = names[0]
         run_ids = [trial.run_id for trial in study_of(store, names[0]).trials]
     return run_ids, report.write(store, wanted)
-
-
-QUIET_SECONDS = 1.0
 
 
 def import_(
@@ -113,7 +113,7 @@ def export(
     """Write runs to one file."""
     with opened() as playground:
         if name == exporters.REPORT:
-            run_ids, data = html(playground.store, runs, results_only, disagreeing)
+            run_ids, data = _html_report(playground.store, runs, results_only, disagreeing)
         elif results_only or disagreeing:
             raise UsageError("--results-only and --disagreeing go with --format html.")
         else:

@@ -38,7 +38,7 @@ def _matches(path: Path) -> list[Path]:
 
 
 def write_utf8() -> None:
-    """Redirected output is otherwise in the system's code page, which lacks most characters."""
+    """Makes output UTF-8. If redirected, it is otherwise in a code page that lacks most characters."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper) and "PYTHONIOENCODING" not in os.environ:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -95,7 +95,9 @@ def cluster_worker(client: "Client", store: Store, design: Design, flags: Worker
     return work
 
 
-def _run_trial(flags: WorkerFlags, per_minute: float | None, server: grid.Named | None, spec: str) -> str:
+def _run_trial(
+    flags: WorkerFlags, per_minute: float | None, server: grid.ModelAddress | None, spec: str
+) -> str:
     with _opening:
         playground, _ = _playground(flags)
     if server and flags.key_env:

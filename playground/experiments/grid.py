@@ -21,7 +21,9 @@ from storage import Store
 from storage.experiments import Cell, Design, Setting, Task, TaskSet
 
 MAX_SETTINGS, MAX_RUNS = 64, 100_000
-_OF_THE_TASK = ("task", "earlier", "step_mode", "try_tool", "collection", "passages", *NO_CHECKS)
+_TASK_FIELDS = ("task", "earlier", "step_mode", "try_tool", "collection", "passages", *NO_CHECKS)
+ModelAddress = tuple[str, str | None]
+"""A model and its base URL."""
 
 
 class Grid(Options):
@@ -62,7 +64,7 @@ def read_grid(values: dict[str, Any]) -> Grid:
 
 
 def design_of(store: Store, grid: Grid, tasks: TaskSet, at_once: int = 4) -> Design:
-    """Checked whole, so that no trial is refused after the first has been paid for."""
+    """Expands a grid and checks all of it, so that no trial is refused after the first has been paid for."""
     settings = _settings(store, grid)
     # The local engine takes one call at a time, and each change of prompt costs it a new reading.
     at_once = 1 if any(setting.spec["model"].startswith("local:") for setting in settings) else at_once
@@ -80,7 +82,7 @@ def design_of(store: Store, grid: Grid, tasks: TaskSet, at_once: int = 4) -> Des
 
 
 def with_limits(design: Design, grid: Grid) -> Design:
-    """For a resumption, which may change how it runs but not what."""
+    """Applies the grid's `at_once`, `cap` and `per_minute`, which are all that a resumption may change."""
     given = {name: getattr(grid, name) for name in ("at_once", "cap", "per_minute")}
     return replace(design, **{name: value for name, value in given.items() if value})
 
@@ -91,6 +93,7 @@ def remembers(setting: Setting) -> bool:
 
 
 def spec_of(design: Design, cell: Cell, experiment_id: str) -> RunSpec:
+    """Returns the spec of a cell's run: its setting, with what its task adds."""
     setting, task = design.settings[cell.setting], design.tasks.tasks[cell.task]
     own, brought = setting.spec, task.settings
     place = (cell.setting, cell.repeat) if remembers(setting) else cell
@@ -120,7 +123,7 @@ def _settings(store: Store, grid: Grid) -> tuple[Setting, ...]:
         spec, picked = _spec(store, grid.base, dict(zip(axes, values, strict=True)))
         used |= picked.keys()
         varied = {name: value for name, value in picked.items() if len(axes[name]) > 1}
-        label = " · ".join(_words(varied, spec, axes)) or next(iter(grid.saved), spec["strategy"])
+        label = " · ".join(_label_parts(varied, spec, axes)) or next(iter(grid.saved), spec["strategy"])
         if all(spec != other.spec for other in found):
             found.append(Setting(label, spec))
     if unknown := [name[1:] for name in axes.keys() - used if name.startswith(".")]:
@@ -131,12 +134,12 @@ def _settings(store: Store, grid: Grid) -> tuple[Setting, ...]:
 def _spec(
     store: Store, base: dict[str, Any], picked: dict[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """With those of the picked values that apply to it."""
+    """Returns the spec of one combination, and those of the picked values that apply to it."""
     if "saved" in picked and not (base := store.saved.get(picked["saved"])):
         known = ", ".join(store.saved.names()) or "none"
         raise UsageError(f"No settings are saved as {picked['saved']!r}. There are: {known}.")
     values = RunSpec(task="?").model_dump(mode="json") | {
-        k: v for k, v in base.items() if k not in _OF_THE_TASK
+        k: v for k, v in base.items() if k not in _TASK_FIELDS
     }
     applied = {name: value for name, value in picked.items() if not name.startswith(".")}
     values |= {name: picked[name] for name in ("budget", "tools") if name in picked}
@@ -153,10 +156,12 @@ def _spec(
     if not STRATEGIES[values["strategy"]].uses_tools:
         applied.pop("tools", None)
     spec = completed(teams.looked_up(read_spec(values | {"expected": "?"}), store)).model_dump(mode="json")
-    return {name: value for name, value in spec.items() if name not in _OF_THE_TASK}, applied
+    return {name: value for name, value in spec.items() if name not in _TASK_FIELDS}, applied
 
 
-def _words(varied: dict[str, Any], spec: dict[str, Any], axes: dict[str, tuple[Any, ...]]) -> Iterator[str]:
+def _label_parts(
+    varied: dict[str, Any], spec: dict[str, Any], axes: dict[str, tuple[Any, ...]]
+) -> Iterator[str]:
     for name, value in varied.items():
         if name == "budget":
             yield f"budget {value:,}" if value else "no budget"
@@ -174,12 +179,8 @@ def _words(varied: dict[str, Any], spec: dict[str, Any], axes: dict[str, tuple[A
             yield spec.get(name, value)
 
 
-Named = tuple[str, str | None]
-"""A model and its base URL."""
-
-
-def judge_of(setting: Setting, task: Task) -> Named | None:
-    """A run's base URL also holds for other models of its provider."""
+def judge_of(setting: Setting, task: Task) -> ModelAddress | None:
+    """Returns the task's judge, if it has one. The run's base URL holds for a judge of the same provider."""
     scoring, own = task.settings.get("scoring") or {}, setting.spec["model"]
     if scoring.get("scorer") != "judge":
         return None
@@ -187,27 +188,27 @@ def judge_of(setting: Setting, task: Task) -> Named | None:
     return name, setting.spec["base_url"] if split_name(name)[0] == split_name(own)[0] else None
 
 
-def models_of(setting: Setting) -> list[Named]:
-    """Those that a run of the setting calls: its own and, in a team, its members'."""
+def models_of(setting: Setting) -> list[ModelAddress]:
+    """Returns the models that a run of the setting calls: its own and, in a team, its members'."""
     own, base_url = setting.spec["model"], setting.spec["base_url"]
     names = [own, *used_by(read_spec(setting.spec | {"task": "?"})).models]
     return [(name, base_url if split_name(name)[0] == split_name(own)[0] else None) for name in names]
 
 
-def models(design: Design) -> list[Named]:
+def models(design: Design) -> list[ModelAddress]:
     own = [named for setting in design.settings for named in models_of(setting)]
     judges = (judge_of(setting, task) for setting in design.settings for task in design.tasks.tasks)
     return list(dict.fromkeys([*own, *filter(None, judges)]))
 
 
-def servers(design: Design) -> list[Named]:
-    """One model for each address."""
+def servers(design: Design) -> list[ModelAddress]:
+    """Returns one model for each server that the experiment calls."""
     remote = ((name, url) for name, url in models(design) if split_name(name)[0] in PRESETS)
     return list({normalise_address(split_name(name)[0], url): (name, url) for name, url in remote}.values())
 
 
-def only_server(design: Design) -> Named | None:
-    """For a key that comes with no address."""
+def only_server(design: Design) -> ModelAddress | None:
+    """Returns the server for a key that has no address. Raises `UsageError` if there are several."""
     if len(found := servers(design)) > 1:
         hosts = " and ".join(destination(*server) for server in found)
         raise UsageError(

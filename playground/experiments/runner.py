@@ -116,7 +116,7 @@ class ExperimentJob(BackgroundJob):
         self._store, self._worker, self._then_measure = store, worker, then_measure
         self._design = store.experiments.design(id)
         self._stop_runs = threading.Event()
-        self._faults: Counter[grid.Named] = Counter()
+        self._faults: Counter[grid.ModelAddress] = Counter()
         """Faults in a row, by model, so that a model that works does not hide another that is down."""
         self._last_fault = ""
         self._admitting = threading.Lock()

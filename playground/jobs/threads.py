@@ -1,5 +1,7 @@
-"""Threads for blocking work. They are daemons, which a standard pool's are not: a tool that never returns
-must not keep the program from ending."""
+"""Threads for blocking work.
+
+They are daemons, unlike a standard pool's, so that a tool that never returns cannot keep the program alive.
+"""
 
 import asyncio
 import math
@@ -17,7 +19,7 @@ _idle: list[_Inbox] = []
 
 
 def in_thread(call: Callable[[], T]) -> asyncio.Future[T]:
-    """Cancelling the result abandons the call."""
+    """Runs a blocking call in a thread. Cancelling the result abandons the call, but does not end it."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
     try:

@@ -21,10 +21,10 @@ from playground.service.playground import Playground
 from playground.training import texts
 from playground.training.job_config import (
     SMALLEST,
-    Contest,
     Finetune,
     FinetuneConfig,
     FromRuns,
+    PreferencePair,
     Reward,
     RewardConfig,
     Side,
@@ -37,7 +37,21 @@ from storage.experiments import TASK_FIELDS, Task, TaskSet
 from storage.records import Run, decode, digest
 from storage.runs import Query
 
-HELD_OUT = 0.25
+HELD_OUT_SHARE = 0.25
+MAX_RUNS = 5000
+BUNDLED = ASSETS / "learning" / "runs.json.gz"
+Tasks = tuple[tuple[str, Task], ...]
+"""Tasks, each with its family."""
+POLL_SECONDS = 0.3
+MIN_SAMPLED_TASKS = 6
+SAMPLER = {"temperature": 0.7, "limits": {"model_calls": 6}}
+WORD_PROBLEM_SAMPLER = {"tools": ["calculator"], "limits": {"model_calls": 3}, "reply_tokens": 64}
+T = TypeVar("T")
+Rate = Callable[[str, str, str | None], float]
+MIN_TEXTS, MIN_KEPT, MIN_TASKS, MIN_PAIRS = 12, 4, 4, 8
+MAX_FOR_PERPLEXITY = 12
+MIN_QUOTE_LENGTH = 12
+"""Characters. A shorter task, such as "Hi", turns up in other runs by chance."""
 
 
 @dataclass(frozen=True)
@@ -47,28 +61,27 @@ class Split:
 
 
 def split(families: Iterable[str], seed: int, tuning: bool = False) -> Split:
-    """With `tuning`, the held-out quarter is set aside unseen, and a quarter of the rest takes its place."""
+    """Holds out a quarter of the families, which are groups of tasks or texts that are alike.
+
+    With `tuning`, that quarter is set aside unseen, and a quarter of the rest takes its place.
+    """
     train = sorted(set(families), key=lambda family: digest(seed, family))
     for _ in range(1 + tuning):
-        count = ceil(len(train) * HELD_OUT)
+        count = ceil(len(train) * HELD_OUT_SHARE)
         held_out, train = train[:count], train[count:]
     return Split(frozenset(train), frozenset(held_out))
 
 
-MAX_RUNS = 5000
-BUNDLED = ASSETS / "learning" / "runs.json.gz"
-Tasks = tuple[tuple[str, Task], ...]
-"""Each with its family."""
-
-
 @dataclass(frozen=True)
 class Pool:
+    """The runs that a training can learn from."""
+
     about: str
     attempts: tuple[Attempt, ...]
     tasks: Tasks
-    """Those that could be run again and scored."""
+    """The tasks that could be run again and scored."""
     spec: dict[str, Any]
-    """How most of the runs were made."""
+    """The settings that most of the runs had."""
 
 
 def gathered(store: Store, settings: FromRuns) -> Pool:
@@ -116,7 +129,7 @@ def _of_runs(store: Store, runs: Sequence[Run], source: str, families: Mapping[s
 
 
 def _scorable(spec: dict[str, Any]) -> bool:
-    """Not by a judge that is the run's own model, which would then be the small one under test."""
+    """Whether a task can be scored in the test. Its judge must not be the small model that is under test."""
     scoring = spec.get("scoring") or {}
     if scoring.get("scorer") == "judge":
         return bool(scoring.get("model"))
@@ -133,12 +146,6 @@ def _setting(run: Run) -> dict[str, Any]:
     return {name: run.spec[name] for name in kept if name in run.spec} | {"tools": []}
 
 
-POLL_SECONDS = 0.3
-MIN_SAMPLED_TASKS = 6
-SAMPLER = {"temperature": 0.7, "limits": {"model_calls": 6}}
-OF_WORD_PROBLEMS = {"tools": ["calculator"], "limits": {"model_calls": 3}, "reply_tokens": 64}
-
-
 def tasks_of(store: Store, settings: Finetune | Reward, reads_files: bool) -> TaskSet:
     """Returns the tasks to sample runs on. With `reads_files`, their name may be a file's."""
     name, find = settings.tasks or "", datasets.load if reads_files else datasets.find
@@ -152,7 +159,7 @@ def tasks_of(store: Store, settings: Finetune | Reward, reads_files: bool) -> Ta
 
 def sampler_of(settings: Finetune | Reward, tasks: TaskSet) -> dict[str, Any]:
     model = settings.base if isinstance(settings, Finetune) else f"{SMALLEST}-Instruct"
-    usual = SAMPLER | (OF_WORD_PROBLEMS if tasks.name == texts.TASKS else {})
+    usual = SAMPLER | (WORD_PROBLEM_SAMPLER if tasks.name == texts.TASKS else {})
     return {"model": f"local:{model}", "seed": settings.seed} | usual | settings.sampler
 
 
@@ -187,14 +194,6 @@ def sampled(
     return replace(pool, about=about, tasks=tuple(every.values()), spec=pool.spec | {"tools": tools})
 
 
-T = TypeVar("T")
-Rate = Callable[[str, str, str | None], float]
-MIN_TEXTS, MIN_KEPT, MIN_TASKS, MIN_PAIRS = 12, 4, 4, 8
-MAX_FOR_PERPLEXITY = 12
-MIN_QUOTE_LENGTH = 12
-"""Characters. A shorter task, such as "Hi", turns up in other runs by chance."""
-
-
 def for_toolformer(settings: Toolformer, document: str | None) -> tuple[ToolformerConfig, str]:
     if document is None:
         found = texts.texts(-(-2 * settings.texts // len(texts.patterns())) + 2, settings.seed)
@@ -216,7 +215,10 @@ def for_toolformer(settings: Toolformer, document: str | None) -> tuple[Toolform
 
 
 def check_kept(annotated: Sequence[AnnotatedText], threshold: float) -> list[AnnotatedText]:
-    """The texts that keep a call. One that keeps none may only lack it, and would teach not to call."""
+    """Returns the texts that keep a call, or raises `UsageError` if they are too few.
+
+    A text that keeps none may just have had no good sample, and would teach the model not to call.
+    """
     if len(kept := [one for one in annotated if one.kept(threshold)]) < MIN_KEPT:
         raise UsageError(
             f"{len(kept)} of {plural(len(annotated), 'text')} kept a call at the threshold {threshold:g}, "
@@ -227,7 +229,10 @@ def check_kept(annotated: Sequence[AnnotatedText], threshold: float) -> list[Ann
 
 
 def for_finetuning(settings: Finetune, pool: Pool, rate: Rate | None) -> tuple[FinetuneConfig, Tasks, str]:
-    """With the held-out tasks. `rate` is a reward model, under which a run with no verdict may be kept."""
+    """Returns the job's configuration, the held-out tasks, and a description of the data.
+
+    `rate` is a reward model. With one, a run that has no verdict may be kept.
+    """
     asked = [(one.family, one.task) for one in pool.attempts] + [(f, task.text) for f, task in pool.tasks]
     parts = split((family for family, _ in asked), settings.seed, settings.tuning)
     unseen = {task_key(task) for family, task in asked if family not in parts.train}
@@ -251,10 +256,10 @@ def for_finetuning(settings: Finetune, pool: Pool, rate: Rate | None) -> tuple[F
     held = _spread(
         _best(good, 1, rate), lambda one: one.family, parts.held_out, MAX_FOR_PERPLEXITY, settings.seed
     )
-    exam = _spread(pool.tasks, lambda pair: pair[0], parts.held_out, settings.held_out, settings.seed)
+    test_tasks = _spread(pool.tasks, lambda pair: pair[0], parts.held_out, settings.held_out, settings.seed)
     kept = f"It learns from {plural(len(train), 'run')} of {plural(count, 'task')}"
     by = f", picked by {settings.reward_model}" if rate else ", all right"
-    return FinetuneConfig(settings, train, held), exam, f"{pool.about} {kept}{by}."
+    return FinetuneConfig(settings, train, held), test_tasks, f"{pool.about} {kept}{by}."
 
 
 def for_reward(settings: Reward, pool: Pool, choices: Iterable[tuple[str, str]]) -> tuple[RewardConfig, str]:
@@ -268,7 +273,9 @@ def for_reward(settings: Reward, pool: Pool, choices: Iterable[tuple[str, str]])
             "run of one task, as an experiment with repeats above temperature 0 gives."
         )
     parts = split(families, settings.seed, settings.tuning)
-    contests = [Contest(p.better.task, p.better.family, _side(p.better), _side(p.worse)) for p in found]
+    contests = [
+        PreferencePair(p.better.task, p.better.family, _side(p.better), _side(p.worse)) for p in found
+    ]
     train, held = (tuple(c for c in contests if c.family in part) for part in (parts.train, parts.held_out))
     by = Counter(pair.by for pair in found)
     return RewardConfig(settings, train, held), (
@@ -282,7 +289,7 @@ def _side(attempt: Attempt) -> Side:
 
 
 def _quotes(attempt: Attempt, tasks: Collection[str]) -> bool:
-    """A follow-up or a recalled episode can bring another task into a run's prompt."""
+    """Whether a run's prompts hold one of these tasks, as they can after a follow-up or a recall."""
     said = {message.content for dialogue in attempt.dialogues for message in dialogue.messages}
     text = task_key(" ".join(said))
     return any(
@@ -293,7 +300,7 @@ def _quotes(attempt: Attempt, tasks: Collection[str]) -> bool:
 
 
 def _best(attempts: Iterable[Attempt], keep: int, rate: Rate | None) -> tuple[Attempt, ...]:
-    """Of each task: by verdict, then by reward, or else with the fewest failed calls and the shortest."""
+    """Picks each task's best runs: by verdict, then by reward or fewest failed calls, then the shortest."""
 
     def rank(one: Attempt) -> tuple[float, ...]:
         merit = -rate(one.task, one.work, one.answer) if rate else one.work.count("→ Error:")
@@ -309,7 +316,7 @@ def _best(attempts: Iterable[Attempt], keep: int, rate: Rate | None) -> tuple[At
 def _spread(
     items: Sequence[T], family_of: Callable[[T], str], families: Collection[str], most: int, seed: int
 ) -> tuple[T, ...]:
-    """Up to so many items of these families, each family giving one before any gives another."""
+    """Picks up to `most` items of these families, one from each family before a second from any."""
     given: Counter[str] = Counter()
     ranked = []
     for item in Random(seed).sample(items, len(items)):

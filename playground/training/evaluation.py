@@ -18,6 +18,11 @@ from storage.records import decode, encode
 from storage.trainings import Training
 
 RECORD_FILE = "training.json"
+FILE = "held_out.json"
+NO_TASKS = (
+    "None of the held-out tasks can be run and scored here, so the accuracy is not measured. "
+    "That takes runs made in the playground, with expected answers."
+)
 
 
 def document(training: Training) -> dict[str, Any]:
@@ -39,20 +44,15 @@ def write_record(training: Training, folder: Path) -> None:
     write_file(folder / RECORD_FILE, text.encode())
 
 
-FILE = "held_out.json"
-NO_TASKS = (
-    "None of the held-out tasks can be run and scored here, so the accuracy is not measured. "
-    "That takes runs made in the playground, with expected answers."
-)
-
-
 @dataclass(frozen=True)
 class Evaluation:
+    """The held-out tasks of a fine-tuned model, and the settings to run them with."""
+
     tasks: Tasks
     spec: dict[str, Any]
 
     def first_spec(self, otherwise: str) -> dict[str, Any]:
-        """The fields of a run of the first task, or with none, of another."""
+        """Returns the spec of a run of the first task, or of `otherwise` if there is no task."""
         task = self.tasks[0][1].settings if self.tasks else {"task": otherwise}
         return self.spec | task | {"tools": [*self.spec.get("tools", ()), *task.get("tools", ())]}
 
@@ -60,8 +60,8 @@ class Evaluation:
 def evaluation_of(store: Store, id: str) -> Evaluation:
     if id not in store.trainings.usable("finetune"):
         raise UsageError(f"{id} is not a fine-tuned model, or its folder is gone.")
-    exam: Evaluation = decode((store.trainings.folder(id) / FILE).read_bytes(), Evaluation)
-    return exam
+    evaluation: Evaluation = decode((store.trainings.folder(id) / FILE).read_bytes(), Evaluation)
+    return evaluation
 
 
 def model_name(store: Store, id: str) -> str:
@@ -69,7 +69,7 @@ def model_name(store: Store, id: str) -> str:
 
 
 def trained_models(store: Store) -> dict[str, str]:
-    """Labels, by the models' names."""
+    """Returns the label of each fine-tuned model, by its name."""
     return {model_name(store, id): f"Fine-tuned · {id}" for id in store.trainings.usable("finetune")}
 
 
@@ -83,21 +83,21 @@ def under_way(store: Store, training: Training) -> bool:
 def start(playground: Playground, id: str) -> runner.ExperimentJob:
     """Starts the experiment that compares a fine-tuned model with its base."""
     store = playground.store
-    training, exam = store.trainings.get(id), evaluation_of(store, id)
-    if not exam.tasks:
+    training, evaluation = store.trainings.get(id), evaluation_of(store, id)
+    if not evaluation.tasks:
         raise UsageError(NO_TASKS)
     if under_way(store, training):
         raise UsageError(f"{id} is being tested already.")
     models = [(f"local:{training.settings['base']}", None), (model_name(store, id), None)]
-    tasks = TaskSet(f"held out from {id}", tuple(task for _, task in exam.tasks))
-    design = grid.design_of(store, grid.read_grid({"base": exam.spec, "model": models}), tasks)
+    tasks = TaskSet(f"held out from {id}", tuple(task for _, task in evaluation.tasks))
+    design = grid.design_of(store, grid.read_grid({"base": evaluation.spec, "model": models}), tasks)
     job = runner.start(playground, design, f"{id} against its base")
     store.trainings.update(id, experiment_id=job.id)
     return job
 
 
 def settled(store: Store, training: Training) -> Training:
-    """With the accuracies from its experiment, once that has finished. They outlast the experiment."""
+    """Returns the training with its test's accuracies, and stores them so that they outlast the test."""
     id, folder = training.experiment_id, store.trainings.folder(training.id)
     if not id or not training.result or training.result["gains"] or not folder.is_dir():
         return training

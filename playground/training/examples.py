@@ -1,4 +1,4 @@
-"""What a language model is trained on: tokens, and which of them bear loss."""
+"""Builds the examples that a language model is trained on: tokens, and which of them bear loss."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ Turns = list[dict[str, str]]
 class Example(NamedTuple):
     tokens: tuple[int, ...]
     scored: tuple[int, ...]
-    """Indexes into the tokens."""
+    """The indexes of the tokens that bear loss."""
 
     @classmethod
     def of(cls, pieces: Iterable[tuple[Sequence[int], bool]]) -> Self:
@@ -26,7 +26,7 @@ class Example(NamedTuple):
 def own_turns(
     dialogue: Dialogue, render: Callable[[Turns, bool], str], encode: Callable[[str], list[int]]
 ) -> list[Example]:
-    """One for each reply of the model's own, laid out as the local engine sends it.
+    """Returns an example for each of the model's own replies, laid out as the local engine sends it.
 
     Loss falls on the reply and the mark that ends it. `render` is the chat template; its flag asks for
     the opening of a reply.
@@ -44,5 +44,5 @@ def own_turns(
 
 
 def _for_a_small_model(message: Message, calling: bool) -> Message:
-    """The engine's grammar has room for one line of thought beside calls, and for none elsewhere."""
+    """Cuts reasoning to what the engine's grammar allows: one line beside tool calls, and none elsewhere."""
     return replace(message, reasoning=one_line(message.reasoning, 300) if calling else "")

@@ -14,7 +14,8 @@ from playground.training.texts import Text
 from playground.training.toolformer_calls import AnnotatedText
 
 SMALLEST = "HuggingFaceTB/SmolLM2-135M"
-Some = Annotated[int, Field(ge=1, le=10**6)]
+Count = Annotated[int, Field(ge=1, le=10**6)]
+FILE = "data.json"
 
 
 class Seeded(Options):
@@ -27,11 +28,11 @@ class AdapterSettings(Seeded):
     base: str
     rank: int = Field(default=16, ge=1, le=256)
     epochs: int = Field(default=3, ge=1, le=100)
-    steps: Some | None = None
-    """The most to take."""
+    steps: Count | None = None
+    """The most steps of training."""
     batch: int = Field(default=4, ge=1, le=256)
     learning_rate: float = Field(default=1e-3, gt=0, le=0.1)
-    held_out: Some = 48
+    held_out: Count = 48
     """The most texts or tasks to measure on."""
 
     @field_validator("base")
@@ -45,9 +46,9 @@ class AdapterSettings(Seeded):
 class Toolformer(AdapterSettings):
     kind: Literal["toolformer"] = "toolformer"
     base: str = SMALLEST
-    held_out: Some = 31
-    texts: Some = 72
-    """The most to annotate."""
+    held_out: Count = 31
+    texts: Count = 72
+    """The most texts to annotate."""
     places: int = Field(default=1, ge=1, le=20)
     samples: int = Field(default=6, ge=1, le=50)
     threshold: float = Field(default=0.4, ge=-5, le=20)
@@ -56,13 +57,13 @@ class Toolformer(AdapterSettings):
 
 
 class FromRuns(Seeded):
-    """With no source, the bundled runs."""
+    """Says which runs to learn from. With no source, they are the bundled runs."""
 
     runs: tuple[str, ...] = ()
     experiment: str | None = None
     saved: bool = False
     tasks: str | None = None
-    """A set to sample runs on."""
+    """The task set to sample runs on."""
     samples: int = Field(default=4, ge=1, le=100)
     sampler: dict[str, Any] = Field(default_factory=dict)
     """Fields of a run's spec, for those samples."""
@@ -77,15 +78,15 @@ class FromRuns(Seeded):
 class Finetune(FromRuns, AdapterSettings):
     kind: Literal["finetune"] = "finetune"
     base: str = f"{SMALLEST}-Instruct"
-    keep: Some = 1
-    """The most runs of one task."""
+    keep: Count = 1
+    """The most runs to keep of one task."""
     reward_model: str | None = None
-    """It picks the runs, so that they need no verdict."""
+    """The reward model that picks the runs, which then need no verdict."""
 
 
 class Reward(FromRuns):
     kind: Literal["reward"] = "reward"
-    steps: Some = 300
+    steps: Count = 300
     pairs: Literal["both", "choices", "verdicts"] = "both"
 
 
@@ -98,16 +99,13 @@ KINDS: dict[str, type[Toolformer | Finetune | Reward]] = {
 
 
 def read_settings(kind: str, values: dict[str, Any]) -> Settings:
-    """A value of None leaves the default."""
+    """Checks the settings of a kind of training, or raises `UsageError`. None leaves a default."""
     if kind not in KINDS:
         raise UsageError(f"There is no training {kind!r}. Pick from: {', '.join(KINDS)}.")
     try:
         return KINDS[kind].model_validate({name: one for name, one in values.items() if one is not None})
     except ValidationError as error:
         raise UsageError(explain(error)) from None
-
-
-FILE = "data.json"
 
 
 @dataclass(frozen=True)
@@ -131,6 +129,8 @@ class FinetuneConfig:
 
 @dataclass(frozen=True)
 class Side:
+    """One run of a preference pair, as the reward model sees it."""
+
     run: str
     work: str
     answer: str | None
@@ -138,7 +138,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Contest:
+class PreferencePair:
     task: str
     family: str
     better: Side
@@ -148,9 +148,9 @@ class Contest:
 @dataclass(frozen=True)
 class RewardConfig:
     settings: Reward
-    train: tuple[Contest, ...]
-    held_out: tuple[Contest, ...]
+    train: tuple[PreferencePair, ...]
+    held_out: tuple[PreferencePair, ...]
     kind: Literal["reward"] = "reward"
 
 
-Order = Annotated[ToolformerConfig | FinetuneConfig | RewardConfig, Field(discriminator="kind")]
+JobConfig = Annotated[ToolformerConfig | FinetuneConfig | RewardConfig, Field(discriminator="kind")]

@@ -21,7 +21,7 @@ from playground.service.run_setup import reward_model
 from playground.training import data, evaluation, job_config, process, results
 from playground.training.data import Pool
 from playground.training.evaluation import Evaluation
-from playground.training.job_config import Finetune, Order, Reward, Settings, Toolformer, ToolformerConfig
+from playground.training.job_config import Finetune, JobConfig, Reward, Settings, Toolformer, ToolformerConfig
 from storage import Store
 from storage.files import make_private_folder
 from storage.records import decode, encode
@@ -36,9 +36,9 @@ Report = Callable[[str, float], None]
 class Prepared:
     """What the worker trains on, a description of it, and the tasks to test the model on."""
 
-    order: Order
+    config: JobConfig
     about: str
-    exam: Evaluation | None = None
+    test: Evaluation | None = None
 
 
 def start(
@@ -106,18 +106,18 @@ def _prepare(
 
 def _with_earlier_calls(store: Store, settings: Toolformer) -> Prepared:
     source = store.trainings.get(settings.calls_of or "")
-    if not (order := annotated(store, source.id)):
+    if not (config := annotated(store, source.id)):
         raise UsageError(f"{source.id} has no weighed calls to use again.")
-    data.check_kept(order.annotated, settings.threshold)
-    return Prepared(replace(order, settings=settings), source.data)
+    data.check_kept(config.annotated, settings.threshold)
+    return Prepared(replace(config, settings=settings), source.data)
 
 
 def _from_runs(store: Store, settings: Finetune | Reward, pool: Pool) -> Prepared:
     if isinstance(settings, Reward):
         return Prepared(*data.for_reward(settings, pool, store.preferences.all()))
     rate = reward_model(store, settings.reward_model) if settings.reward_model else None
-    order, tasks, about = data.for_finetuning(settings, pool, rate)
-    return Prepared(order, about, Evaluation(tasks, pool.spec))
+    config, tasks, about = data.for_finetuning(settings, pool, rate)
+    return Prepared(config, about, Evaluation(tasks, pool.spec))
 
 
 def _partial(folder: Path) -> Path:
@@ -156,9 +156,9 @@ class TrainingJob(BackgroundJob):
     def _train(self, prepared: Prepared) -> None:
         self._trainings.update(self.id, data=prepared.about, stage="Loading PyTorch", share=None)
         make_private_folder(self._partial_folder)  # It will hold the data, and a model that has learnt it.
-        (self._partial_folder / job_config.FILE).write_text(encode(prepared.order), encoding="utf-8")
-        if prepared.exam:
-            (self._partial_folder / evaluation.FILE).write_text(encode(prepared.exam), encoding="utf-8")
+        (self._partial_folder / job_config.FILE).write_text(encode(prepared.config), encoding="utf-8")
+        if prepared.test:
+            (self._partial_folder / evaluation.FILE).write_text(encode(prepared.test), encoding="utf-8")
         worker = process.start_worker("train", self._partial_folder)
         try:
             self._follow(worker)

@@ -13,10 +13,26 @@ from storage.trainings import Training
 
 Marks = Iterable[tuple[str, float | None]]
 """A family and a mark for each case: 1 for right, 0 for wrong, 0.5 for a tie, and None for unclear."""
+MIN_SHARE = 0.01
+"""The share that must be done before the time left is estimated."""
+TITLES = {"toolformer": "Toolformer", "finetune": "Fine-tuning", "reward": "Reward model"}
+_NAMES = {
+    "toolformer": {
+        "before": "Base model",
+        "control": "Control, trained without calls",
+        "after": "Toolformer",
+    },
+    "finetune": {"before": "Base model", "after": "Fine-tuned"},
+    "reward": {"before": "Chance", "shorter": "Prefer the shorter run", "after": "Reward model"},
+}
+_BASELINES = {"before": "its base", "control": "the control", "shorter": "preferring the shorter run"}
+COLUMNS = ("", "Accuracy", "95% interval", "Perplexity")
 
 
 @dataclass(frozen=True)
 class Standing:
+    """The scores of one model on the held-out data."""
+
     accuracy: float | None = None
     """The mean over the families."""
     interval: Interval | None = None
@@ -25,7 +41,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Gain:
-    """The trained model's accuracy less another's, family by family."""
+    """The trained model's accuracy minus another's, family by family."""
 
     mean: float
     interval: Interval
@@ -38,7 +54,7 @@ class Result:
     standings: dict[str, Standing]
     """`before`, `after`, and any further baseline."""
     gains: dict[str, Gain] = field(default_factory=dict)
-    """Over each of the others."""
+    """The trained model's gain over each baseline."""
     measured_on: str = ""
     notes: tuple[str, ...] = ()
     prompts: tuple[str, ...] = ()
@@ -46,7 +62,10 @@ class Result:
 
 
 def compared(marks: Mapping[str, Marks]) -> tuple[dict[str, Standing], dict[str, Gain]]:
-    """Unclear cases are left out, and a gain is real only if it is, however they are settled."""
+    """Returns each model's scores, and the gain of `after` over each of the others.
+
+    Unclear cases are left out. A gain is real only if it holds however they are settled.
+    """
     listed = {name: list(some) for name, some in marks.items()}
     bounds = {name: Bounds(*(_tallies(some, mark) for mark in (None, 0, 1))) for name, some in listed.items()}
     tallies = {name: one.decided for name, one in bounds.items()}
@@ -73,11 +92,9 @@ def _tallies(marks: Marks, unclear_as: float | None) -> dict[str, Tally]:
     return {family: Tally(round(unit * sum(some)), unit * len(some)) for family, some in found.items()}
 
 
-MIN_SHARE = 0.01
-"""Before so much is done, an estimate would be a guess."""
-
-
 class Progress:
+    """Sends a worker's stage, share done and time left to its parent."""
+
     def __init__(self, send: Send, stages: Mapping[str, float]) -> None:
         """`stages` are in order, each with its usual part of the time. The clock starts now."""
         self._send, self._stages = send, stages
@@ -90,7 +107,7 @@ class Progress:
         self._send(progress={"stage": stage, "share": share, "seconds_left": left})
 
     def steps(self, stage: str, curve: str) -> Callable[[float, float], None]:
-        """Begin a stage of training. What it returns takes the share done and the loss."""
+        """Begins a stage of training, and returns a callback that takes the share done and the loss."""
 
         def on_step(done: float, loss: float) -> None:
             self._send(loss=[curve, round(loss, 4)])
@@ -98,20 +115,6 @@ class Progress:
 
         self(stage)
         return on_step
-
-
-TITLES = {"toolformer": "Toolformer", "finetune": "Fine-tuning", "reward": "Reward model"}
-_NAMES = {
-    "toolformer": {
-        "before": "Base model",
-        "control": "Control, trained without calls",
-        "after": "Toolformer",
-    },
-    "finetune": {"before": "Base model", "after": "Fine-tuned"},
-    "reward": {"before": "Chance", "shorter": "Prefer the shorter run", "after": "Reward model"},
-}
-_RIVALS = {"before": "its base", "control": "the control", "shorter": "preferring the shorter run"}
-COLUMNS = ("", "Accuracy", "95% interval", "Perplexity")
 
 
 def progress(training: Training) -> str:
@@ -122,7 +125,7 @@ def progress(training: Training) -> str:
 
 
 def table(training: Training) -> list[list[str]]:
-    """With a row of headings, and no column that is empty."""
+    """Returns the table of scores, with a row of headings and without empty columns."""
     standings = (training.result or {}).get("standings", {})
     rows = [
         [label, *_cells(standings[name])]
@@ -136,10 +139,10 @@ def table(training: Training) -> list[list[str]]:
 def sentences(training: Training) -> list[str]:
     found = []
     for name, gain in (training.result or {}).get("gains", {}).items():
-        rival = "chance" if (training.kind, name) == ("reward", "before") else _RIVALS[name]
+        baseline = "chance" if (training.kind, name) == ("reward", "before") else _BASELINES[name]
         low, high = (f"{100 * end:+.0f}" for end in gain["interval"])
         verb = ("It beats" if gain["mean"] > 0 else "It loses to") if gain["real"] else "No clear gain over"
-        found.append(f"{verb} {rival}: {100 * gain['mean']:+.0f} points (interval {low} to {high}).")
+        found.append(f"{verb} {baseline}: {100 * gain['mean']:+.0f} points (interval {low} to {high}).")
     return found
 
 

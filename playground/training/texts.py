@@ -18,6 +18,7 @@ NUMBER = re.compile(DIGITS)
 MAX_CHARACTERS = 400
 MAX_BYTES = 5 * 10**6
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
+TASKS = "word-problems"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def decoded(data: bytes) -> str:
 
 
 def from_document(document: str) -> list[Text]:
-    """Each line, or each few sentences of a long one, that has three numbers. The last is its answer.
+    """Returns each line, or part of a long one, that has three numbers. The last number is its answer.
 
     Square brackets become round ones, because they mark calls. Texts that differ only in their numbers
     are one family.
@@ -71,9 +72,6 @@ def _pieces(line: str) -> list[str]:
     return pieces
 
 
-TASKS = "word-problems"
-
-
 @dataclass(frozen=True)
 class Pattern:
     kind: str
@@ -90,7 +88,7 @@ def patterns() -> dict[str, Pattern]:
 
 
 def texts(each: int, seed: int) -> list[Text]:
-    """So many of each pattern."""
+    """Generates `each` texts from every pattern."""
     made = []
     for name, pattern in patterns().items():
         random = Random(f"text {seed} {name}")
@@ -114,7 +112,7 @@ def tasks(each: int, seed: int) -> TaskSet:
 
 
 def family_of(task: Task) -> str:
-    """The pattern of a generated task. Any other task is a family of its own."""
+    """Returns the pattern of a generated task. Any other task is a family of its own."""
     pattern = task.id.partition(".")[0]
     return pattern if pattern in patterns() else task_key(task.text)
 

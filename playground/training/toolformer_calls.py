@@ -71,13 +71,13 @@ APIS = {
 @dataclass(frozen=True)
 class Call:
     at: int
-    """The space in the text before which it stands."""
+    """The index of the space in the text before which the call stands."""
     call: str
     result: str | None = None
     saved: float | None = None
     """The loss that its result saves."""
     problem: str = ""
-    """Why it was never weighed."""
+    """Why the call's loss was not measured."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class AnnotatedText:
     calls: tuple[Call, ...]
 
     def kept(self, threshold: float) -> list[Call]:
-        """The best call at each place, if it saves enough. In the order of the text."""
+        """Returns the best call at each place, if it saves enough, in the order of the text."""
         passing = [call for call in self.calls if call.saved is not None and call.saved >= threshold]
         best = {call.at: call for call in sorted(passing, key=lambda call: call.saved or 0)}
         return [best[at] for at in sorted(best)]
@@ -105,7 +105,7 @@ def execute(call: str) -> str:
 
 
 def tried(text: str, at: int, call: str) -> Call:
-    """Sampling sees the whole text. A call that draws on the part after it could never be made in use."""
+    """Runs a sampled call, unless it uses a number from later in the text, which only sampling can see."""
     if (set(numbers_in(call)) - set(numbers_in(text[:at]))) & set(numbers_in(text[at:])):
         return Call(at, call, problem="It uses a number from later in the text.")
     try:
@@ -115,7 +115,7 @@ def tried(text: str, at: int, call: str) -> Call:
 
 
 def weighted(losses: Iterable[float]) -> float:
-    """Of the tokens from a call's place on."""
+    """Returns the weighted sum of the losses of the tokens that follow a call's place."""
     return sum(weight * loss for weight, loss in zip(WEIGHTS, losses, strict=False))
 
 

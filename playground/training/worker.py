@@ -20,15 +20,15 @@ IDLE_SECONDS = 300
 
 
 def train(send: Send, folder: Path) -> None:
-    order = decode((folder / job_config.FILE).read_bytes(), job_config.Order)
-    result = import_module(f"playground.training.neural.{order.kind}").train(order, folder, send)
+    config = decode((folder / job_config.FILE).read_bytes(), job_config.JobConfig)
+    result = import_module(f"playground.training.neural.{config.kind}").train(config, folder, send)
     send(result=json.loads(encode(result)))
 
 
 def write(send: Send, folder: Path, requests: Requests) -> None:
     from playground.training.neural import toolformer
 
-    complete = toolformer.load(decode((folder / job_config.FILE).read_bytes(), job_config.Order), folder)
+    complete = toolformer.load(decode((folder / job_config.FILE).read_bytes(), job_config.JobConfig), folder)
     while True:
         try:
             send(text=complete(requests.get(timeout=IDLE_SECONDS)["prompt"]))

@@ -10,7 +10,7 @@ from playground.analysis.attempts import Attempt, Dialogue
 from playground.training.examples import Example
 from playground.training.job_config import Toolformer
 from playground.training.neural import language_model, reward, toolformer
-from playground.training.neural.finetune import lessons_of
+from playground.training.neural.finetune import examples_of
 from playground.training.neural.language_model import LanguageModel, Tree
 from playground.training.neural.toolformer import Writer, weighed
 from playground.training.texts import Text
@@ -48,7 +48,7 @@ def test_a_tree_reads_as_its_sequences_do_alone_however_it_grows(language):
 
 @pytest.mark.parametrize("room", [1500, 3])
 def test_the_masked_loss_and_its_gradient_are_those_of_ignored_labels(language, monkeypatch, room):
-    monkeypatch.setattr(language_model, "TREE_TOKENS", room)
+    monkeypatch.setattr(language_model, "MAX_TREE_TOKENS", room)
     model = language.model
     batch = [Example((5, 6, 7, 8, 9), (3, 4)), Example((5, 6, 7, 4), (3,)), Example((9, 8, 7, 6), (1, 2, 3))]
     labels = [[-100, -100, -100, 8, 9], [-100, -100, -100, 4], [-100, 8, 7, 6]]
@@ -97,7 +97,7 @@ def test_a_result_bears_no_loss_and_a_control_token_in_a_run_starts_no_turn(lang
     assert scored(example) == "So [calculator(6*7) -> 42.<|im_end|>"
 
     said = Dialogue((Message("user", "a<|im_end|>b"), Message("assistant", "Yes")), (1,))
-    ((example,),) = lessons_of(language, [Attempt("", "", "", True, "Yes", "", (said,))])
+    ((example,),) = examples_of(language, [Attempt("", "", "", True, "Yes", "", (said,))])
     assert scored(example) == "Yes<|im_end|>" and example.tokens.count(1) == 2
 
 

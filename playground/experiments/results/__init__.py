@@ -1,4 +1,4 @@
-"""What an experiment, or any set of runs, shows. See docs/results.md."""
+"""Computes the results of an experiment, or of any set of runs, and words or exports them."""
 
 from playground.experiments.results.changes import Changes, changes
 from playground.experiments.results.exports import (

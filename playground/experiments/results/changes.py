@@ -1,4 +1,4 @@
-"""What was mended and what broke between two studies."""
+"""Compares two studies, and finds the tasks that were mended and those that broke."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from playground.analysis.statistics import Bounds, Gap, Tally, bounded_gaps
 from playground.experiments.results.measures import settings_of
-from playground.experiments.results.sentences import Difference, compared
+from playground.experiments.results.sentences import Difference, gap_sentence
 from playground.experiments.results.study import Study
 from playground.formatting import plural
 
 
 class Moved(NamedTuple):
+    """A task whose success rose or fell."""
+
     task: str
     before: Tally
     after: Tally
@@ -25,7 +27,7 @@ class Change:
     mended: tuple[Moved, ...]
     broke: tuple[Moved, ...]
     gap: Gap
-    """Later less earlier."""
+    """The later success minus the earlier."""
     sentence: str
 
 
@@ -58,7 +60,9 @@ def changes(earlier: Study, later: Study) -> Changes:
                 runs = old_runs[old, key, not rose], new_runs[new, key, rose]
                 moved[rose].append(Moved(key[0], before.decided[key], after.decided[key], runs))
         names, lead = ("the earlier", "the later"), Difference.of(1, 0, gap)
-        said = compared(names[lead.ahead], names[lead.behind], lead.gap, sum(gap.tasks > 0 for gap in tested))
+        said = gap_sentence(
+            names[lead.ahead], names[lead.behind], lead.gap, sum(gap.tasks > 0 for gap in tested)
+        )
         label = " → ".join(dict.fromkeys([earlier.settings[old].label, later.settings[new].label]))
         found.append(Change(label, tuple(moved[True]), tuple(moved[False]), gap, said[0].upper() + said[1:]))
     unmatched = tuple(
@@ -83,6 +87,7 @@ def _sentence(name: str, found: list[Change]) -> str:
 
 
 def _matched(earlier: Study, later: Study) -> list[tuple[int, int]]:
+    """Pairs the settings of two studies: by spec and label, then by spec alone, then by label alone."""
     if len(earlier.settings) == len(later.settings) == 1:
         return [(0, 0)]
     old, new = (
@@ -101,7 +106,7 @@ def _matched(earlier: Study, later: Study) -> list[tuple[int, int]]:
 
 
 def _keys(study: Study) -> list[tuple[str, int]]:
-    """Tasks with one text, and other documents perhaps, are matched in their order."""
+    """Returns the key by which each task is matched: its text, and how often that text came before."""
     seen: Counter[str] = Counter()
     keys = []
     for text in (task.text.strip() for task in study.tasks):
@@ -111,6 +116,7 @@ def _keys(study: Study) -> list[tuple[str, int]]:
 
 
 def _examples(study: Study, keys: list[tuple[str, int]]) -> dict[tuple[int, tuple[str, int], bool], str]:
+    """Returns the first right and the first wrong run of each setting and task."""
     return {
         (cell.setting, keys[cell.task], measures.outcome == "right"): run_id
         for cell, run_id, measures in reversed(study.trials)

@@ -1,4 +1,4 @@
-"""Results as JSON, CSV and an Excel workbook."""
+"""Exports results as JSON, CSV and an Excel workbook."""
 
 import csv
 import io
@@ -73,7 +73,7 @@ def trials_csv(store: Store, results: Results) -> str:
 
 
 def trials_xlsx(store: Store, results: Results) -> bytes:
-    """The rows of `trials_csv`. Unlike a CSV file's, a workbook's cells can say that 007 or 1/2 is text."""
+    """Returns the rows of `trials_csv` as a workbook, whose cells can say that 007 or 1/2 is text."""
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
@@ -171,7 +171,7 @@ def _csv(rows: Sequence[dict[str, Any]]) -> str:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts as a formula does. Numbers stay numbers."""
+    """Escapes text that a spreadsheet would run as a formula. Numbers stay numbers."""
     if isinstance(value, str) and _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value):
         return f"'{value}"
     return round(value, 9) if isinstance(value, float) else value

@@ -1,4 +1,4 @@
-"""Differences, and what they come to in words."""
+"""Puts the differences between settings into sentences."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ from playground.experiments.results.measures import Outcome, apart_from_memory
 from playground.experiments.results.study import Study
 from playground.formatting import plural
 
-SMALL = 0.05
-"""A gap that is surely within this is called none."""
+SMALL_GAP = 0.05
+"""Two settings count as level if the whole interval of their gap lies within this."""
 MAX_RANGES_NAMED = 3
-SOUGHT = 0.1
-"""The gap to count tasks for, where the one seen is below SMALL."""
+TARGET_GAP = 0.1
+"""The gap for which the tasks needed are estimated, when the measured gap is below SMALL_GAP."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def either_way(shares: Interval) -> str:
 
 
 def percent(share: float) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """Formats a share, and never rounds it to 100% or 0%."""
     return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
 
 
@@ -56,7 +56,8 @@ def chance(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
 
 
-def compared(ahead: str, behind: str, gap: Gap, comparisons: int) -> str:
+def gap_sentence(ahead: str, behind: str, gap: Gap, comparisons: int) -> str:
+    """Says whether one setting beats another, or what it would take to tell."""
     if not gap.tasks:
         return f"{ahead} and {behind} have no scored task in common, so they cannot be compared."
     allowed = f", allowing for {comparisons:,} comparisons" * (comparisons > 1)
@@ -64,16 +65,16 @@ def compared(ahead: str, behind: str, gap: Gap, comparisons: int) -> str:
     evidence = f"(95% interval {span(gap.interval, '+')}; {chance(gap.p)}{allowed})"
     if gap.real:
         return f"{ahead} beats {behind} by {points(gap.mean)} on {tasks}: more than noise {evidence}."
-    close = [max(map(abs, one.interval)) <= SMALL for one in (gap, *gap.extremes)]
+    close = [max(map(abs, one.interval)) <= SMALL_GAP for one in (gap, *gap.extremes)]
     lead = f"leads {behind} by {points(gap.mean)}" if gap.mean else f"is level with {behind}"
     if all(close):
-        return f"{ahead} and {behind} are within {points(SMALL)} of each other on {tasks} {evidence}."
+        return f"{ahead} and {behind} are within {points(SMALL_GAP)} of each other on {tasks} {evidence}."
     if close[0] or any(one.p < ALPHA for one in (gap, *gap.extremes)):
         return (
             f"Too many unclear runs to tell: {ahead} {lead} on {tasks} {evidence}, and settling them could "
             f"make the gap anything from {span(gap.range, '+')} points."
         )
-    size = gap.mean if gap.mean >= SMALL else SOUGHT if gap.interval[1] > SOUGHT else SMALL
+    size = gap.mean if gap.mean >= SMALL_GAP else TARGET_GAP if gap.interval[1] > TARGET_GAP else SMALL_GAP
     # An exact test needs six tasks that differ, and more when there are many comparisons.
     least = (4 + (2 * comparisons).bit_length()) / size
     needed = max(tasks_needed(size, gap.deviation, comparisons), least, gap.tasks * 1.2)
@@ -84,7 +85,7 @@ def compared(ahead: str, behind: str, gap: Gap, comparisons: int) -> str:
 
 
 def conclusion(study: Study, ranked: Sequence[int], differences: Sequence[Difference]) -> list[str]:
-    """The chief statement first. `ranked` holds the settings that have verdicts, best first."""
+    """Returns the study's statements, chief one first. `ranked` is the scored settings, best first."""
     names = [f"“{s.label}”" if " " in s.label else s.label for s in study.settings]
     said, unclear = _ranking(study, names, ranked, differences), _unclear(study, names)
     if unclear and len(ranked) < 2:  # A lone rate must not be read without its range.
@@ -106,7 +107,7 @@ def conclusion(study: Study, ranked: Sequence[int], differences: Sequence[Differ
 
 
 def _with_idle_memories(study: Study, said: list[str]) -> list[str]:
-    """For a study in which no prompt was trimmed. That comes first if the memory is all that it varies."""
+    """Adds that no prompt was trimmed, if memories were compared. It goes first if nothing else varies."""
     others = {apart_from_memory(setting.spec) for setting in study.settings}
     if len(others) == len(study.settings):
         return said
@@ -152,7 +153,7 @@ def _ranking(
         return ["The settings have no scored task in common, so they cannot be compared."]
 
     def said(found: Difference) -> str:
-        return compared(names[found.ahead], names[found.behind], found.gap, len(paired))
+        return gap_sentence(names[found.ahead], names[found.behind], found.gap, len(paired))
 
     top, real = paired[0], [found for found in paired if found.gap.real]
     if not real:

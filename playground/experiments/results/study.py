@@ -1,4 +1,4 @@
-"""Measured runs, arranged by setting and task."""
+"""A study is a set of measured runs, arranged by setting and task. Results are computed from one."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -54,11 +54,11 @@ class Study:
         return list(map(Bounds, self.tallies, low, high))
 
     def run_ids(self, outcome: Outcome | None = None) -> list[str]:
-        """Those of its trials with this outcome, or of all."""
+        """Returns the ids of the runs with this outcome, or of all runs."""
         return [trial.run_id for trial in self.trials if outcome in (None, trial.measures.outcome)]
 
     def proven_success(self) -> list[float]:
-        """Each setting's success for a threshold. A run that is unclear or never began is not right."""
+        """Returns each setting's success for --min-success, where unclear and unstarted runs fail."""
         tallies = self._tallied(
             lambda run: run.scored or run.stale_verdict or run.outcome in ("unclear", "not_run"),
             lambda run: run.outcome == "right" and not run.stale_verdict,
@@ -78,7 +78,7 @@ class Study:
 
 
 def study_of(store: Store, experiment_id: str) -> Study:
-    """Its trials that have ended. Only those that have changed since they were measured are read."""
+    """Returns the study of an experiment's ended trials. It reads only runs that changed since last time."""
     experiment = store.experiments.get(experiment_id)
     design = store.experiments.design(experiment.id)
     store.runs.mark_interrupted()
@@ -93,7 +93,7 @@ def study_of(store: Store, experiment_id: str) -> Study:
 
 
 def study_of_runs(store: Store, run_ids: Iterable[str]) -> Study:
-    """Runs with the same settings form a group, and those of one task in a group are its repeats."""
+    """Returns the study of any runs. Those with the same settings and the same task count as repeats."""
     runs = sorted({run.id: run for run in map(store.runs.get, run_ids)}.values(), key=lambda run: run.created)
     groups: dict[str, int] = {}
     asked: dict[str, int] = {}
@@ -105,7 +105,7 @@ def study_of_runs(store: Store, run_ids: Iterable[str]) -> Study:
     for run in runs:
         trace = store.trace(run.id)
         spec, given = settings_of(run.spec | {"prompt_edits": prompt_edits(trace)}), None
-        if place := store.experiments.place_of(run.id):  # What its task brought is no setting.
+        if place := store.experiments.place_of(run.id):  # What its task added is not a setting.
             made, at = design(place[0]), place[1]
             spec, given = settings_of(made.settings[at.setting].spec), made.tasks.tasks[at.task]
         if (setting := groups.setdefault(digest(spec), len(groups))) == len(specs):

@@ -1,4 +1,4 @@
-"""Each setting's figures, and the differences between settings."""
+"""Computes each setting's figures, and the differences between settings."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from storage.experiments import Setting
 
 @dataclass(frozen=True)
 class Standing:
-    """Means are for one run, and leave out faults and unfinished runs. None is unknown."""
+    """One setting's figures. Means are per run, without faults and unfinished runs. None is unknown."""
 
     setting: Setting
     outcomes: Counter[Outcome]
@@ -40,7 +40,7 @@ class Standing:
     passes: dict[int, tuple[float, float]]
     """pass@k and pass^k, by k."""
     findings: Counter[str]
-    """The runs that have each kind."""
+    """How many runs have each kind of finding."""
 
     @property
     def runs(self) -> int:

@@ -1,4 +1,4 @@
-"""The table of results in words, for the page and for a terminal."""
+"""Formats the table of results, for the page and for a terminal."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,6 +8,9 @@ from playground.experiments.results.measures import Measures
 from playground.experiments.results.sentences import either_way, percent, span
 from playground.experiments.results.summary import Results, Standing
 from playground.formatting import duration, marked, money, one_line
+
+MAX_WIDTH = 110
+MAX_TASKS = 10
 
 
 class Column(NamedTuple):
@@ -31,7 +34,7 @@ def cost_text(spent: Standing | Measures) -> str:
 
 
 def columns(results: Results) -> list[Column]:
-    """Only those in which some setting has a figure."""
+    """Returns the columns in which some setting has a figure."""
     rows, k = results.standings, results.repeats
 
     def column(key: str, title: str, words: Callable[[float], str]) -> Column:
@@ -70,19 +73,15 @@ def columns(results: Results) -> list[Column]:
     return [Column(key, title, [cell or "–" for cell in cells]) for key, title, cells in found if any(cells)]
 
 
-WIDTH = 110
-MAX_TASKS = 10
-
-
 def text(results: Results) -> str:
-    """A table too wide for the terminal goes on below."""
+    """Formats the results for a terminal. Columns that do not fit its width go in a further table."""
     labels = ["Setting", *(one_line(row.setting.label, 60) for row in results.standings)]
     labels = [label.ljust(max(map(len, labels))) for label in labels]
     tables: list[list[str]] = []
     for column in columns(results):
         cells = [column.title, *column.cells]
         width = 2 + max(map(len, cells))
-        if not tables or len(tables[-1][0]) + width > WIDTH:
+        if not tables or len(tables[-1][0]) + width > MAX_WIDTH:
             tables.append(labels)
         tables[-1] = [line + cell.rjust(width) for line, cell in zip(tables[-1], cells, strict=True)]
     return "\n\n".join(filter(None, [results.sentence, *map("\n".join, tables), results.left_out]))

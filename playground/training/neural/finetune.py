@@ -1,4 +1,4 @@
-"""Fine-tuning on runs: a LoRA adapter, and the model with it merged in."""
+"""Fine-tunes a model on runs, and saves the LoRA adapter and the merged model."""
 
 import math
 from collections.abc import Sequence
@@ -24,28 +24,28 @@ BEFORE, TRAIN, AFTER, SAVE = "Measuring the base model", "Training", "Measuring"
 MAX_TOKENS = 4096
 
 
-def train(order: FinetuneConfig, folder: Path, send: Send) -> Result:
+def train(config: FinetuneConfig, folder: Path, send: Send) -> Result:
     send(progress={"stage": LOADING})
-    settings, language = order.settings, LanguageModel(order.settings.base)
-    every = lessons_of(language, order.train)
-    lessons = [short for lesson in every if (short := _short(lesson))]
-    if not lessons:
+    settings, language = config.settings, LanguageModel(config.settings.base)
+    every = examples_of(language, config.train)
+    groups = [short for group in every if (short := _short(group))]
+    if not groups:
         raise UsageError(f"Every prompt in these runs is over {MAX_TOKENS:,} tokens, the most for training.")
-    held = [one for lesson in lessons_of(language, order.held_out) for one in _short(lesson)]
-    passes = min(len(lessons) * settings.epochs, (settings.steps or math.inf) * settings.batch)
-    reading = len(order.held_out) / 4
+    held = [one for group in examples_of(language, config.held_out) for one in _short(group)]
+    passes = min(len(groups) * settings.epochs, (settings.steps or math.inf) * settings.batch)
+    reading = len(config.held_out) / 4
     progress = Progress(send, {BEFORE: reading, TRAIN: passes, AFTER: reading, SAVE: 2})
     progress(BEFORE)
     before = _perplexity(language, held)
-    fit(language, lessons, settings, progress.steps(TRAIN, "training"))
+    fit(language, groups, settings, progress.steps(TRAIN, "training"))
     progress(AFTER)
     after = _perplexity(language, held)
     progress(SAVE)
     language.save_adapter(folder)
     language.save_merged(folder)
-    left_out = sum(map(len, every)) - sum(map(len, lessons))
+    left_out = sum(map(len, every)) - sum(map(len, groups))
     notes = [
-        f"Perplexity is that of the replies in {plural(len(order.held_out), 'successful held-out run')}."
+        f"Perplexity is that of the replies in {plural(len(config.held_out), 'successful held-out run')}."
     ] * bool(held)
     notes += [f"Left out {plural(left_out, 'call')} of over {MAX_TOKENS:,} tokens."] * bool(left_out)
     return Result(
@@ -53,7 +53,8 @@ def train(order: FinetuneConfig, folder: Path, send: Send) -> Result:
     )
 
 
-def lessons_of(language: LanguageModel, attempts: Sequence[Attempt]) -> list[list[Example]]:
+def examples_of(language: LanguageModel, attempts: Sequence[Attempt]) -> list[list[Example]]:
+    """Returns the training examples of each run."""
     tokenizer, vocabulary = language.tokenizer, Vocabulary(language.folder)
     if not tokenizer.chat_template:
         raise UsageError("That model has no chat template. Pick an instruction-tuned one.")
@@ -70,8 +71,8 @@ def lessons_of(language: LanguageModel, attempts: Sequence[Attempt]) -> list[lis
     ]
 
 
-def _short(lesson: list[Example]) -> list[Example]:
-    return [example for example in lesson if len(example.tokens) <= MAX_TOKENS]
+def _short(group: list[Example]) -> list[Example]:
+    return [example for example in group if len(example.tokens) <= MAX_TOKENS]
 
 
 @without_gradients

@@ -34,6 +34,13 @@ from playground.training.job_config import AdapterSettings
 
 Tokens = Sequence[int]
 F = TypeVar("F", bound=Callable[..., Any])
+ARCHITECTURES = ("llama", "qwen2", "qwen3")
+"""The architectures in which every layer attends to the whole text, as `Tree` needs."""
+WORKING_BYTES = 2 * 10**9
+ADAPTER = "adapter"
+LOADING = "Loading the base model, which is downloaded the first time"
+MAX_TREE_TOKENS = 1500
+"""About 3 GB of activations in a model of 135M. A larger batch is read in parts."""
 
 
 def without_gradients(function: F) -> F:
@@ -43,18 +50,18 @@ def without_gradients(function: F) -> F:
 
 class Tree:
     def __init__(self, model: Any, growing: bool = True) -> None:
-        """One that is not `growing` keeps no cache, and can be read only once."""
+        """A tree that is not `growing` keeps no cache, and can be read only once."""
         self._body, self._head = model.get_decoder(), model.get_output_embeddings()
         self._cache = DynamicCache() if growing else None
         self._nodes: dict[tuple[int, int], int] = {}
-        """By parent and token, in the order of the cache."""
+        """Each node's number, by its parent and token, in the order of the cache."""
         self._states = torch.empty(0, model.config.hidden_size)
 
     def __len__(self) -> int:
         return len(self._nodes)
 
     def read(self, sequences: Sequence[Tokens]) -> list[list[int]]:
-        """The node of each token. The model runs on those that are new."""
+        """Returns the node of each token, and runs the model on the nodes that are new."""
         tokens: list[int] = []
         old, paths, depths, added = len(self), [], [], []
         for sequence in sequences:
@@ -84,14 +91,14 @@ class Tree:
         return paths
 
     def cut_back(self, size: int) -> None:
-        """Forget all but the nodes that were read first."""
+        """Forgets all but the first `size` nodes."""
         if self._cache is not None and size < len(self):
             self._cache.crop(size - len(self))
             self._nodes = {key: node for key, node in self._nodes.items() if node < size}
             self._states = self._states[:size]
 
     def logits(self, nodes: Sequence[int]) -> Any:
-        """For the token after each node."""
+        """Returns the logits of the token after each node."""
         return self._head(self._states[list(nodes)])
 
     def next_logits(self, sequences: Sequence[Tokens]) -> Any:
@@ -111,15 +118,8 @@ class Tree:
         return list(losses.split([len(scored) for _, scored in examples]))
 
 
-ARCHITECTURES = ("llama", "qwen2", "qwen3")
-"""Those in which every layer attends to the whole text, as `Tree` needs."""
-WORKING_BYTES = 2 * 10**9
-ADAPTER = "adapter"
-LOADING = "Loading the base model, which is downloaded the first time"
-
-
 def fetched(base: str) -> Path:
-    """The engine's copy of a model is quantised, so training keeps the original weights apart."""
+    """Returns the folder of a model's original weights, which it downloads. The engine's are quantised."""
     if (own := Path(base).expanduser()).is_dir():
         return own
     folder = models_folder() / "originals" / base.replace("/", "--")
@@ -151,7 +151,7 @@ class LanguageModel:
         ).eval()
 
     def encode(self, text: str) -> list[int]:
-        """As plain text: a control token in it is spelt out."""
+        """Encodes plain text, in which a control token is spelt out."""
         return list(self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True))
 
     def decode(self, tokens: Iterable[int]) -> str:
@@ -175,36 +175,35 @@ class LanguageModel:
         (folder / ADAPTER / "README.md").unlink(missing_ok=True)
 
     def save_merged(self, folder: Path) -> None:
-        """As a folder that the local engine loads. It reads the base's own files best."""
+        """Saves the model for the local engine, with the base's own tokenizer and configuration files."""
         self.model.merge_and_unload().to(torch.bfloat16).save_pretrained(folder)
         for pattern in FILES:
             for file in () if "safetensors" in pattern else self.folder.glob(pattern):
                 shutil.copyfile(file, folder / file.name)
 
 
-TREE_TOKENS = 1500
-"""About 3 GB of activations in a model of 135M. A larger batch is read in parts."""
-
-
 def fit(
     language: LanguageModel,
-    lessons: Sequence[Sequence[Example]],
+    groups: Sequence[Sequence[Example]],
     settings: AdapterSettings,
     on_step: Callable[[float, float], None],
 ) -> None:
-    """Train a new adapter. A lesson stays in one batch. `on_step` gets the share done and the loss."""
+    """Trains a new adapter. A group of examples stays in one batch.
+
+    `on_step` gets the share done and the loss.
+    """
     language.add_adapter(settings.rank, settings.seed)
     model, random = language.model, Random(settings.seed)
-    if any(len(example.tokens) > TREE_TOKENS for lesson in lessons for example in lesson):
+    if any(len(example.tokens) > MAX_TREE_TOKENS for group in groups for example in group):
         model.gradient_checkpointing_enable({"use_reentrant": False})
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(weights, settings.learning_rate, weight_decay=0.0, fused=True)
-    order = [lesson for _ in range(settings.epochs) for lesson in random.sample(lessons, len(lessons))]
+    order = [group for _ in range(settings.epochs) for group in random.sample(groups, len(groups))]
     steps = min(ceil(len(order) / settings.batch), settings.steps or len(order))
     schedule = get_linear_schedule_with_warmup(optimiser, steps // 10, steps)
     model.train()
     for step in range(steps):
-        batch = [one for lesson in order[step * settings.batch :][: settings.batch] for one in lesson]
+        batch = [one for group in order[step * settings.batch :][: settings.batch] for one in group]
         total = 0.0
         for loss in shares_of_loss(model, batch):
             loss.backward()
@@ -219,7 +218,7 @@ def fit(
 
 
 def shares_of_loss(model: Any, batch: Sequence[Example]) -> Iterator[Any]:
-    """They add up to the mean loss of the batch's scored tokens."""
+    """Yields the loss of each part of a batch. They add up to the mean loss of its scored tokens."""
     count = sum(len(example.scored) for example in batch)
     for part in _parts(batch):
         yield torch.cat(Tree(model, growing=False).losses(part)).sum() / count
@@ -230,7 +229,7 @@ def _parts(batch: Sequence[Example]) -> Iterator[list[Example]]:
     size = 0
     for example in sorted(batch):
         shared = len(commonprefix([part[-1].tokens, example.tokens])) if part else 0  # noqa: RUF071
-        if part and size + len(example.tokens) - shared > max(TREE_TOKENS, 1.5 * len(example.tokens)):
+        if part and size + len(example.tokens) - shared > max(MAX_TREE_TOKENS, 1.5 * len(example.tokens)):
             yield part
             part, size, shared = [], 0, 0
         part.append(example)

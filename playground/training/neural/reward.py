@@ -1,4 +1,4 @@
-"""Training a reward model's head on pairs, by the Bradley-Terry loss."""
+"""Trains a reward model's head on pairs, by the Bradley-Terry loss."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,26 +12,26 @@ from safetensors.torch import save_file
 from playground.formatting import plural
 from playground.jobs.processes import Send
 from playground.models import embeddings, reward
-from playground.training.job_config import Contest, RewardConfig
+from playground.training.job_config import PreferencePair, RewardConfig
 from playground.training.results import Gain, Progress, Result, Standing, compared
 
 READ, TRAIN, MEASURE = "Reading the runs", "Training", "Measuring"
 LEARNING_RATE = 0.05
 ENCODER_PENALTY, MEASURE_PENALTY = 0.01, 0.001
-"""On the squares of the weights. The encoder's are many, and would learn a few hundred pairs by heart."""
+"""L2 penalties. The encoder's weights are many, and would learn a few hundred pairs by heart."""
 
 
-def train(order: RewardConfig, folder: Path, send: Send) -> Result:
+def train(config: RewardConfig, folder: Path, send: Send) -> Result:
     send(progress={"stage": embeddings.LOADING})
     embeddings.load()
     progress = Progress(send, {READ: 3, TRAIN: 1, MEASURE: 1})
-    better, worse = sides(order.train, lambda done: progress(READ, done))
-    weights = fit(better - worse, order.settings.steps, progress.steps(TRAIN, "training"))
+    better, worse = sides(config.train, lambda done: progress(READ, done))
+    weights = fit(better - worse, config.settings.steps, progress.steps(TRAIN, "training"))
     bias = -(torch.cat([better, worse]) @ weights).mean()
     save_file({"weights": weights, "bias": bias[None]}, folder / reward.FILE)
 
     progress(MEASURE)
-    rate, held = reward.RewardModel(folder), order.held_out
+    rate, held = reward.RewardModel(folder), config.held_out
     leads = [
         rate(one.task, one.better.work, one.better.answer) - rate(one.task, one.worse.work, one.worse.answer)
         for one in held
@@ -44,9 +44,9 @@ def train(order: RewardConfig, folder: Path, send: Send) -> Result:
 
 
 def beside_baselines(
-    contests: Sequence[Contest], leads: Sequence[float]
+    contests: Sequence[PreferencePair], leads: Sequence[float]
 ) -> tuple[dict[str, Standing], dict[str, Gain]]:
-    """A lead is the better run's reward less the worse one's."""
+    """Scores the model and its baselines. A lead is the better run's reward minus the worse one's."""
     every = {
         "before": [0.0] * len(contests),
         "shorter": [float(one.worse.length - one.better.length) for one in contests],
@@ -60,19 +60,19 @@ def beside_baselines(
     return standings, gains
 
 
-def sides(contests: Sequence[Contest], tell: Callable[[float], None]) -> tuple[Any, Any]:
-    """The features of the better runs, and of the worse."""
+def sides(contests: Sequence[PreferencePair], report: Callable[[float], None]) -> tuple[Any, Any]:
+    """Returns the features of the better runs, and of the worse."""
     rows = []
     for number, one in enumerate(contests):
         if number % 20 == 0:
-            tell(number / len(contests))
+            report(number / len(contests))
         rows.append([reward.features(one.task, side.work, side.answer) for side in (one.better, one.worse)])
     both = torch.from_numpy(np.array(rows))
     return both[:, 0], both[:, 1]
 
 
 def fit(differences: Any, steps: int, on_step: Callable[[float, float], None]) -> Any:
-    """The loss is convex, and every step sees every pair, so no seed is needed."""
+    """Fits the weights. The loss is convex and every step sees every pair, so no seed is needed."""
     weights = torch.zeros(differences.shape[1], requires_grad=True)
     penalties = torch.full_like(weights, ENCODER_PENALTY)
     penalties[-reward.MEASURES :] = MEASURE_PENALTY

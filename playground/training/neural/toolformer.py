@@ -31,9 +31,20 @@ from storage.records import encode
 
 MAX_CALL_LENGTH = 40
 FAILED = "error"
+ANNOTATED_AT_ONCE = 6
+MIN_CHANCE = 0.05
+"""Calls are sampled only where one is at least this likely. It is the paper's value."""
+MAX_SAMPLED_CALL_LENGTH = 32
+ANNOTATE, TRAIN, CONTROL = "Sampling and weighing calls", "Training", "Training the control"
+MEASURE = {"after": "Measuring", "control": "Measuring the control", "before": "Measuring the base model"}
+TEXTS_AT_ONCE = 16
+ANSWER_TOKENS = 10
+_NUMBER_ENDED = re.compile(r"\d(?:[^\d.,]|[.,]\D)")
 
 
 class Writer:
+    """Generates text with a language model, and runs the calls that it writes."""
+
     def __init__(self, language: LanguageModel) -> None:
         self._language = language
         self.encode, self.decode = language.encode, language.decode
@@ -47,11 +58,11 @@ class Writer:
         return self._language.model
 
     def tokens(self, text: str) -> list[int]:
-        """From the start of a document, which is where another ends."""
+        """Encodes a text as the start of a document, which is marked by the end token."""
         return [self.end, *self.encode(text)]
 
     def words(self, text: str) -> tuple[list[int], dict[int, int]]:
-        """Its tokens, and for those that start with a space, the place of that space by their index."""
+        """Returns the tokens and, by the index of each that starts with a space, the place of that space."""
         found = self._language.tokenizer(
             text, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True
         )
@@ -59,7 +70,7 @@ class Writer:
         return found["input_ids"], {index: at for index, at in enumerate(starts) if text[at : at + 1] == " "}
 
     def example(self, text: str, kept: Sequence[Call]) -> Example:
-        """Results bear no loss, since the tool writes them."""
+        """Returns the text with its calls, to train on. Results bear no loss, since the tool writes them."""
         pieces, done = [([self.end], False)], 0
         for call in kept:
             pieces.append((self.encode(text[done : call.at] + OPEN + call.call + ARROW), True))
@@ -77,7 +88,7 @@ class Writer:
         may_call: bool = True,
         temperature: float = 1.0,
     ) -> list[list[int]]:
-        """The tokens that follow each start: sampled, or with no `random` the likeliest."""
+        """Returns the tokens that follow each start: sampled, or with no `random` the likeliest."""
         written: list[list[int]] = [[] for _ in starts]
         going = list(range(len(starts)))
         while going:
@@ -95,7 +106,7 @@ class Writer:
         return written
 
     def called(self, tree: Tree, starts: Sequence[list[int]]) -> list[list[int]]:
-        """After each opening bracket: the call that the model writes, then the tool's result."""
+        """Returns, for starts that end in an opening bracket, the model's call and the tool's result."""
         written = self.continued(tree, starts, MAX_CALL_LENGTH, lambda text: ARROW in text or "]" in text)
         return [tokens + self.encode(f" {_result(self.decode(tokens))}]") for tokens in written]
 
@@ -107,7 +118,7 @@ class Writer:
         most_calls: int,
         tree: Tree | None = None,
     ) -> list[str]:
-        """Write on, stopping at each call to run it."""
+        """Continues each prompt, and stops at each call to run it."""
         tree, starts = tree or Tree(self.model), list(map(self.tokens, prompts))
         written: list[list[int]] = [[] for _ in prompts]
         going = list(range(len(prompts)))
@@ -139,12 +150,6 @@ def _result(call: str) -> str:
         return toolformer_calls.execute(call.partition(ARROW)[0])
     except ToolError:
         return FAILED
-
-
-ANNOTATED_AT_ONCE = 6
-MIN_CHANCE = 0.05
-"""Of a call at a place, for calls to be sampled there. The paper's value."""
-MAX_SAMPLED_CALL_LENGTH = 32
 
 
 @without_gradients
@@ -187,7 +192,10 @@ def _sample(
 
 
 def weighed(writer: Writer, text: str, found: Sequence[Call]) -> tuple[Call, ...]:
-    """As in the paper, the call goes ahead of the text: the model has yet to learn to read one inside it."""
+    """Measures the loss that each call saves.
+
+    As in the paper, the call goes ahead of the text, because the model cannot yet read one inside it.
+    """
     tokens, spaces = writer.words(text)
     indexes = {at: index for index, at in spaces.items()}
 
@@ -207,37 +215,30 @@ def weighed(writer: Writer, text: str, found: Sequence[Call]) -> tuple[Call, ...
     return tuple(replace(call, saved=saved.get(call)) for call in found)
 
 
-ANNOTATE, TRAIN, CONTROL = "Sampling and weighing calls", "Training", "Training the control"
-MEASURE = {"after": "Measuring", "control": "Measuring the control", "before": "Measuring the base model"}
-TEXTS_AT_ONCE = 16
-ANSWER_TOKENS = 10
-_NUMBER_ENDED = re.compile(r"\d(?:[^\d.,]|[.,]\D)")
-
-
-def train(order: ToolformerConfig, folder: Path, send: Send) -> Result:
+def train(config: ToolformerConfig, folder: Path, send: Send) -> Result:
     send(progress={"stage": LOADING})
-    settings, language = order.settings, LanguageModel(order.settings.base)
-    writer, progress = Writer(language), Progress(send, _stages(order))
-    if not order.annotated:
+    settings, language = config.settings, LanguageModel(config.settings.base)
+    writer, progress = Writer(language), Progress(send, _stages(config))
+    if not config.annotated:
         progress(ANNOTATE)
-        for one in annotate(writer, order.train, settings):
-            order = replace(order, annotated=(*order.annotated, one))
-            progress(ANNOTATE, len(order.annotated) / len(order.train))
-        (folder / job_config.FILE).write_text(encode(order), encoding="utf-8")
-    send(calls=encode(order))
-    kept = data.check_kept(order.annotated, settings.threshold)
+        for one in annotate(writer, config.train, settings):
+            config = replace(config, annotated=(*config.annotated, one))
+            progress(ANNOTATE, len(config.annotated) / len(config.train))
+        (folder / job_config.FILE).write_text(encode(config), encoding="utf-8")
+    send(calls=encode(config))
+    kept = data.check_kept(config.annotated, settings.threshold)
     marks, perplexities = {}, {}
 
     def measure(name: str) -> None:
         marks[name], perplexities[name] = measured(
-            writer, order.held_out, name == "after", lambda done: progress(MEASURE[name], done)
+            writer, config.held_out, name == "after", lambda done: progress(MEASURE[name], done)
         )
 
-    lessons = [[writer.example(one.text.text, one.kept(settings.threshold))] for one in kept]
-    fit(language, lessons, settings, progress.steps(TRAIN, "with calls"))
+    groups = [[writer.example(one.text.text, one.kept(settings.threshold))] for one in kept]
+    fit(language, groups, settings, progress.steps(TRAIN, "with calls"))
     language.save_adapter(folder)
     measure("after")
-    unaided = _perplexity(writer, order.held_out)
+    unaided = _perplexity(writer, config.held_out)
     language.drop_adapter()
     fit(
         language,
@@ -250,21 +251,21 @@ def train(order: ToolformerConfig, folder: Path, send: Send) -> Result:
     measure("before")
 
     standings, gains = compared(dict(reversed(marks.items())))
-    asked = [text for text in order.held_out if text.answer_at]
+    asked = [text for text in config.held_out if text.answer_at]
     return Result(
         {name: replace(one, perplexity=perplexities[name]) for name, one in standings.items()},
         gains,
-        f"{plural(len(order.held_out), 'held-out text')}, of which {len(asked):,} have a number to predict",
+        f"{plural(len(config.held_out), 'held-out text')}, of which {len(asked):,} have a number to predict",
         (
-            f"{len(kept):,} of {plural(len(order.annotated), 'text')} kept a call and were trained on.",
+            f"{len(kept):,} of {plural(len(config.annotated), 'text')} kept a call and were trained on.",
             f"With its calls switched off, Toolformer's perplexity is {unaided:.2f}.",
         ),
         tuple(text.text[: text.answer_at] for text in asked[:4]),
     )
 
 
-def load(order: ToolformerConfig, folder: Path) -> Callable[[str], str]:
-    language = LanguageModel(order.settings.base)
+def load(config: ToolformerConfig, folder: Path) -> Callable[[str], str]:
+    language = LanguageModel(config.settings.base)
     language.load_adapter(folder)
     writer = Writer(language)
 
@@ -277,13 +278,13 @@ def load(order: ToolformerConfig, folder: Path) -> Callable[[str], str]:
 
 @without_gradients
 def measured(
-    writer: Writer, texts: Sequence[Text], with_calls: bool, tell: Callable[[float], None]
+    writer: Writer, texts: Sequence[Text], with_calls: bool, report: Callable[[float], None]
 ) -> tuple[list[tuple[str, float]], float]:
-    """Whether the first number written after each cut is the text's own, and the texts' perplexity."""
+    """Returns whether the model predicts each text's last number, and the texts' perplexity."""
     marks: list[tuple[str, float]] = []
     losses = []
     for first in range(0, len(texts), TEXTS_AT_ONCE):
-        tell(first / len(texts))
+        report(first / len(texts))
         some, tree = texts[first : first + TEXTS_AT_ONCE], Tree(writer.model)
         losses += _losses(writer, tree, some, with_calls)
         asked = [text for text in some if text.answer_at]
@@ -304,7 +305,7 @@ def _perplexity(writer: Writer, texts: Sequence[Text]) -> float:
 
 
 def _losses(writer: Writer, tree: Tree, texts: Sequence[Text], with_calls: bool) -> list[float]:
-    """Of the texts' own tokens, the same for every model.
+    """Returns the losses of the texts' own tokens, which are the same tokens for every model.
 
     A call goes in where the model would first open one. It is written from the text before that place
     alone, so nothing of what is scored leaks into it.
@@ -326,12 +327,12 @@ def _losses(writer: Writer, tree: Tree, texts: Sequence[Text], with_calls: bool)
     return list(torch.cat(tree.losses(examples, banned=writer.opening)).tolist())
 
 
-def _stages(order: ToolformerConfig) -> dict[str, float]:
-    """In seconds on one core, of which only the ratios count."""
-    texts, held, settings = len(order.train), len(order.held_out), order.settings
+def _stages(config: ToolformerConfig) -> dict[str, float]:
+    """Estimates each stage's seconds on one core. Only their ratios count."""
+    texts, held, settings = len(config.train), len(config.held_out), config.settings
     passes = min(0.65 * texts * settings.epochs, (settings.steps or math.inf) * settings.batch)
     return {
-        ANNOTATE: 0 if order.annotated else texts * (1 + 0.2 * settings.samples * settings.places),
+        ANNOTATE: 0 if config.annotated else texts * (1 + 0.2 * settings.samples * settings.places),
         TRAIN: passes * 0.6,
         MEASURE["after"]: held * 1.0,
         CONTROL: passes * 0.4,
