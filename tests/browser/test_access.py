@@ -98,5 +98,3 @@ def test_a_form_filled_by_keyboard_is_acted_on_and_remembered(visit, server, pla
     expect(strategy).to_have_value(picked)
     page.get_by_text("More: prompts").click()
     expect(page.get_by_label("Most calls")).to_have_value("7")
-    page.close()
-    playground.store.state.put("form", {})
