@@ -210,7 +210,7 @@ def attempt_of(trace: Trace) -> Attempt:
     )
 
 
-def pairs(
+def preference_pairs(
     attempts: Sequence[Attempt], choices: Iterable[tuple[str, str]], verdicts: bool = True
 ) -> list[Pair]:
     """Returns pairs of a better and a worse attempt.

@@ -86,7 +86,7 @@ def _texts(row: Row) -> dict[str, tuple[str, str]]:
 
 def _parts(row: Row) -> list[str]:
     a, b = row.cells
-    return ["prompt"] * bool(a and b and a.step.kind == "model" and a.asked != b.asked) + list(_texts(row))
+    return ["prompt"] * bool(a and b and a.step.kind == "model" and a.inputs != b.inputs) + list(_texts(row))
 
 
 def _lines(traces: Sequence[Trace], row: Row, first: bool) -> Iterator[str]:

@@ -77,7 +77,7 @@ def import_(
 
 def _import(store: Store, file: Path) -> tuple[str, ...]:
 
-    if (data := atif.packed(file)) is None:
+    if (data := atif.zip_trials(file)) is None:
         limits.check_size(str(file), file.stat().st_size)
         with file.open("rb") as stream:
             data = stream.read(limits.MAX_BYTES + 1)  # A pipe has no size.
@@ -118,7 +118,7 @@ def export(
             raise UsageError("--results-only and --disagreeing go with --format html.")
         else:
             named = list(dict.fromkeys(playground.store.runs.get(run).id for run in runs))
-            run_ids = list(exporters.included(playground.store, name, named))
+            run_ids = list(exporters.runs_to_export(playground.store, name, named))
             if len(run_ids) < len(named):
                 progress(
                     f"Left out {len(named) - len(run_ids):,} of {len(named):,} runs that are not known to be "

@@ -11,7 +11,7 @@ from random import Random
 from typing import Any, TypeVar
 
 from playground import datasets
-from playground.analysis.attempts import Attempt, attempt_of, pairs, task_key
+from playground.analysis.attempts import Attempt, attempt_of, preference_pairs, task_key
 from playground.config import ASSETS
 from playground.errors import UsageError
 from playground.experiments import grid, runner
@@ -263,7 +263,9 @@ def for_finetuning(settings: Finetune, pool: Pool, rate: Rate | None) -> tuple[F
 
 
 def for_reward(settings: Reward, pool: Pool, choices: Iterable[tuple[str, str]]) -> tuple[RewardConfig, str]:
-    found = pairs(pool.attempts, () if settings.pairs == "verdicts" else choices, settings.pairs != "choices")
+    found = preference_pairs(
+        pool.attempts, () if settings.pairs == "verdicts" else choices, settings.pairs != "choices"
+    )
     families = {pair.better.family for pair in found}
     if len(found) < MIN_PAIRS or len(families) < MIN_TASKS:
         raise UsageError(

@@ -72,9 +72,9 @@ def test_any_path_of_a_trial_finds_the_rest_and_judges_a_stored_trajectory(store
     (job / "t/result.json").write_text(json.dumps(outcome(reward=1)))
     (job / "t/agent/trajectory.json").write_text(json.dumps(ATIF))
     (alone,) = take(store, ATIF).stored
-    assert take(store, atif.packed(job / path)).stored == (alone,)
+    assert take(store, atif.zip_trials(job / path)).stored == (alone,)
     assert store.runs.get(alone).verdict is True
-    assert take(store, atif.packed(job / path)).stored == ()
+    assert take(store, atif.zip_trials(job / path)).stored == ()
 
 
 def test_a_result_alone_is_refused_with_what_to_do(store):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from playground.analysis.attempts import Dialogue, attempt_of, dialogues, pairs, task_key
+from playground.analysis.attempts import Dialogue, attempt_of, dialogues, preference_pairs, task_key
 from playground.errors import UsageError
 from playground.tools.calculator import calculator
 from playground.training import data, process, texts
@@ -109,7 +109,10 @@ def test_a_choice_outranks_verdicts_and_goes_with_its_run(playground):
     attempts = [attempt_of(store.trace(id)) for id in (right, wrong, twin, other_task)]
 
     def found():
-        return [(pair.better.id, pair.worse.id, pair.by) for pair in pairs(attempts, store.preferences.all())]
+        return [
+            (pair.better.id, pair.worse.id, pair.by)
+            for pair in preference_pairs(attempts, store.preferences.all())
+        ]
 
     assert found() == [(right, wrong, "verdict")]
     store.preferences.choose([right, twin], right)
@@ -329,5 +332,5 @@ def test_the_same_words_about_other_files_are_another_task(run):
         for right in "12"
         for said in "12"
     ]
-    found = pairs(list(map(attempt_of, traces)), [])
+    found = preference_pairs(list(map(attempt_of, traces)), [])
     assert [(pair.better.answer, pair.worse.answer) for pair in found] == [("1", "2"), ("2", "1")]

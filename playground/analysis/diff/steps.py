@@ -53,7 +53,7 @@ class Cell:
     """The tokens that memory left out of its prompt, formatted for display. Empty for none."""
     kind: str
     """The step's kind, or "memory" for a call that a memory made."""
-    asked: Hashable
+    inputs: Hashable
     outputs: Hashable
     gist: str
 
@@ -201,11 +201,11 @@ def _by_match_key(cells: list[Cell]) -> dict[tuple[str, Hashable], dict[str, Cel
 
 def _match_keys(cell: Cell) -> Iterator[tuple[str, Hashable]]:
     if cell.kind == "model":
-        yield "prompt", cell.asked
+        yield "prompt", cell.inputs
         if cell.settled:
             yield "reply", cell.outputs
     elif cell.kind == "tool":
-        yield "call", cell.asked
+        yield "call", cell.inputs
     elif work := _subtask(cell):
         yield "subtask", work
 
@@ -255,8 +255,8 @@ def aligned(traces: Sequence[Trace]) -> list[Row]:
     def traits(cell: Cell) -> Traits:
         # A running step is matched by its inputs alone. A guess could skip steps that are yet to come.
         outputs, path, gist = (cell.outputs, cell.step.id, cell.gist) if cell.settled else (None, None, "")
-        keys = (cell.step.name, cell.asked or None, outputs or None, path, cell in answers or None)
-        return Traits(cell.kind, (cell.kind, cell.asked, outputs), keys, gist)
+        keys = (cell.step.name, cell.inputs or None, outputs or None, path, cell in answers or None)
+        return Traits(cell.kind, (cell.kind, cell.inputs, outputs), keys, gist)
 
     ends = set().union(*(_open_ends(column) for run, column in zip(runs, columns, strict=True) if run.live))
     rows, growing = [], [run.live and not column for run, column in zip(runs, columns, strict=True)]
@@ -297,7 +297,7 @@ def enclosing(rows: Sequence[Row]) -> set[int]:
 
 
 def _row(found: list[Cell | None], awaited: list[bool]) -> Row:
-    inputs = {cell and (cell.asked,) for cell, waits in zip(found, awaited, strict=True) if not waits}
+    inputs = {cell and (cell.inputs,) for cell, waits in zip(found, awaited, strict=True) if not waits}
     if len(inputs) > 1 or len({cell.outputs for cell in found if cell and cell.settled}) > 1:
         return Row(found, awaited, "differs")
     return Row(found, awaited, "same" if all(cell and cell.settled for cell in found) else "pending")

@@ -51,11 +51,11 @@ def export(store: Store, name: str, run_ids: Sequence[str]) -> bytes:
     Secrets that were stored before they were known are hidden in it.
     """
     with store.db.hiding_secrets(redactor_for(store, run_ids)):
-        run_ids = included(store, name, run_ids)
+        run_ids = runs_to_export(store, name, run_ids)
         return EXPORTS[name].write(store, run_ids)
 
 
-def included(store: Store, name: str, run_ids: Sequence[str]) -> Sequence[str]:
+def runs_to_export(store: Store, name: str, run_ids: Sequence[str]) -> Sequence[str]:
     """Returns those of the runs that the format takes. Raises UsageError for an unknown format."""
     if name not in EXPORTS:
         raise UsageError(f"There is no format {name!r}. Choose from {', '.join([*EXPORTS, REPORT])}.")

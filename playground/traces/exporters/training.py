@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from playground.analysis.attempts import Attempt, Dialogue, attempt_of, pairs
+from playground.analysis.attempts import Attempt, Dialogue, attempt_of, preference_pairs
 from playground.errors import UsageError
 from playground.models.openai import requests
 from playground.runtime.model import Request
@@ -90,7 +90,7 @@ def _diverging_pairs(
     Runs that never saw the same prompt, as their instructions differ, are compared from the task on, and
     both get the better one's instructions. A reply is never put after a history that it did not follow.
     """
-    for pair in pairs(_attempts(store, run_ids), store.preferences.all()):
+    for pair in preference_pairs(_attempts(store, run_ids), store.preferences.all()):
         good, bad = _replies(pair.better, False), _replies(pair.worse, False)
         if not good.keys() & bad.keys():
             good, bad = _replies(pair.better, True), _replies(pair.worse, True)

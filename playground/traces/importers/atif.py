@@ -70,7 +70,7 @@ def wanted_members(
         yield str(folder), json.dumps(empty | {"steps": []}).encode(), result
 
 
-def packed(path: Path) -> bytes | None:
+def zip_trials(path: Path) -> bytes | None:
     """Returns a zip of the trials at this path, or None if it is no trial's or job's.
 
     The path is the folder of a job or a trial, or a trial's result or trajectory.
