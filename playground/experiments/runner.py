@@ -19,6 +19,7 @@ from playground.runtime.limits import RateLimit
 from playground.runtime.spec import RunSpec
 from playground.service import run_setup
 from playground.service.playground import Playground, Trial
+from playground.service.registry import BUILT_IN_TOOLS
 from playground.service.specs import completed
 from storage import Store, StoreError, maintenance
 from storage.experiments import Cell, Design, Experiment
@@ -175,7 +176,8 @@ class ExperimentJob(BackgroundJob):
         store, design = self._store, self._design
         spec = grid.spec_of(design, cell, self.id)
         run_id = self._worker(spec, partial(store.experiments.add_trial, self.id, cell), self._stop_runs)
-        if "remember" in spec.tools and not grid.remembers(design.settings[cell.setting]):
+        wrote = any(tool.writes_memory for name, tool in BUILT_IN_TOOLS.items() if name in spec.tools)
+        if wrote and not grid.remembers(design.settings[cell.setting]):
             store.memories.clear(spec.collection, whole_name=True)
         if not run_id:
             return
