@@ -115,7 +115,9 @@ def prepare_export(name: str, playground: Playground, calls: int) -> Work:
 
 
 def prepare_report(playground: Playground, calls: int) -> Work:
-    return partial(report.write, playground.store, report.Wanted(runs=[stored_run(playground, calls)]))
+    return partial(
+        report.build_report, playground.store, report.ReportRequest(runs=[stored_run(playground, calls)])
+    )
 
 
 @cache

@@ -36,7 +36,7 @@ def _html_report(
     from playground.experiments.results import study_of
     from playground.ui import report
 
-    wanted = report.Wanted(results_only=results_only, disagreeing=disagreeing)
+    wanted = report.ReportRequest(results_only=results_only, disagreeing=disagreeing)
     try:
         run_ids = wanted.runs = list(dict.fromkeys(store.runs.get(name).id for name in names))
     except StoreError:
@@ -44,7 +44,7 @@ def _html_report(
             raise
         wanted.experiment = names[0]
         run_ids = [trial.run_id for trial in study_of(store, names[0]).trials]
-    return run_ids, report.write(store, wanted)
+    return run_ids, report.build_report(store, wanted)
 
 
 def import_(

@@ -1,4 +1,4 @@
-"""The model that is chosen in the form, for the form itself and for what other tabs start."""
+"""Reads the model that is chosen in the form, for the form itself and for what other tabs start."""
 
 from typing import Any
 
@@ -18,12 +18,15 @@ class ChosenModel(BaseModel):
     """The values of the model picker's controls."""
 
     choice: str
-    """A whole model name, or what goes before the colon of one."""
+    """A full model name, or only its prefix, such as `openai`."""
     name: str = ""
     url: str = ""
 
     def spec_fields(self, launched_with: str | None) -> dict[str, Any]:
-        """`launched_with` is the model given on the command line, which alone may be a script."""
+        """Return a spec's `model` and `base_url`.
+
+        `launched_with` is the model given on the command line, which is the only script that is allowed.
+        """
         if self.choice == SERVER and not self.url.strip():
             raise UsageError("Give the server's base URL, such as http://localhost:8000/v1.")
         if ":" in self.choice:
@@ -31,8 +34,7 @@ class ChosenModel(BaseModel):
         else:
             model = f"{'openai' if self.choice == SERVER else self.choice}:{self.name.strip()}"
             url = None if self.choice == LOCAL else self.url
-        if is_script(model) and model != launched_with:
-            raise UsageError("A script is a file on this computer, so only the command line can name one.")
+        refuse_script(model, launched_with)
         return read_spec({"task": "?", "model": model, "base_url": url}).model_dump(include={*MODEL_FIELDS})
 
 
@@ -46,8 +48,14 @@ def is_script(model: str) -> bool:
     return model.partition(":")[0].strip().lower() == "script"
 
 
+def refuse_script(model: str | None, *allowed: str | None) -> None:
+    """Raise `UsageError` if a request names a scripted model other than the `allowed` ones."""
+    if model and is_script(model) and model not in allowed:
+        raise UsageError("A script is a file on this computer, so only the command line can name one.")
+
+
 def form_model(store: Store, launch: dict[str, Any], chosen: ChosenModel | None) -> dict[str, Any]:
-    """The model's fields of a spec. With no `chosen`, they are those that the form opens with."""
+    """Return a spec's `model` and `base_url`: those `chosen`, or else those that the form opens with."""
     if chosen:
         return chosen.spec_fields(launch.get("model"))
     default = RunSpec(task="?").model_dump()
@@ -57,5 +65,5 @@ def form_model(store: Store, launch: dict[str, Any], chosen: ChosenModel | None)
 
 
 def model_for(run: Run, store: Store, launch: dict[str, Any], chosen: ChosenModel | None) -> dict[str, Any]:
-    """What to change in a run's spec to run it again: a recording is run on the model in the form."""
+    """Return the changes to a run's spec for running it again. A recording uses the form's model."""
     return form_model(store, launch, chosen) if run.origin == "recording" else {}

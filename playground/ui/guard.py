@@ -1,4 +1,7 @@
-"""One middleware around every route, Gradio's too: Host, Origin, password, read-only and content policy."""
+"""The middleware around every route, Gradio's too.
+
+It checks Host, Origin, the password and read-only mode.
+"""
 
 import base64
 import ipaddress
@@ -16,19 +19,21 @@ from playground.logs import get_logger
 from storage.secrets import register
 
 # Gradio needs inline and evaluated scripts. What the policy stops is loading from, or sending to, elsewhere.
-POLICY = (
+CONTENT_POLICY = (
     "default-src 'self'; script-src 'self' 'unsafe-inline' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; "
     "img-src 'self' data: blob:; font-src 'self' data:; object-src 'none'; base-uri 'self'; "
     "form-action 'self'; frame-ancestors 'none'"
 )
-READING = {"runs", "results", "results-runs", "results-export", "exchange/export", "report"}
-"""The routes under /inspector that take a body and change nothing. Read-only, no other takes a POST."""
+READ_ONLY_POSTS = {"runs", "results", "results-runs", "results-export", "exchange/export", "report"}
+"""The routes under /inspector that take a POST and change nothing. A read-only server refuses all others."""
 
 log = get_logger(__name__)
 
 
 @dataclass(frozen=True)
 class Access:
+    """Who may use the server, and under which host names. Anything but loopback needs a password."""
+
     host: str = "127.0.0.1"
     password: str | None = field(default=None, repr=False)
     names: tuple[str, ...] = ()
@@ -37,7 +42,7 @@ class Access:
     def __post_init__(self) -> None:
         register(self.password)
         if not self.password and (
-            outside := [name for name in (self.host, *self.names) if not _loopback(name)]
+            outside := [name for name in (self.host, *self.names) if not _is_loopback(name)]
         ):
             raise UsageError(
                 f"Serving as {outside[0] or 'every address'} would let others use your models and read "
@@ -45,14 +50,17 @@ class Access:
             )
 
     def knows(self, name: str) -> bool:
-        """Another site can point a name of its own at this machine, but not a bare address."""
-        if _loopback(name):
+        """Tell whether the page is served under this host name.
+
+        Any IP address is accepted with a password, because DNS rebinding needs a name.
+        """
+        if _is_loopback(name):
             return True
         own = {known.lower() for known in (self.host, socket.gethostname(), *self.names)}
-        return bool(self.password) and (name in own or _address(name) is not None)
+        return bool(self.password) and (name in own or _ip_address(name) is not None)
 
     def admits(self, authorization: str) -> bool:
-        """The password by Basic authentication, under any user name, or as a Bearer token."""
+        """Check the password, sent by Basic authentication under any user name or as a Bearer token."""
         if not self.password:
             return True
         scheme, _, value = authorization.partition(" ")
@@ -66,6 +74,8 @@ class Access:
 
 
 class Guard:
+    """Refuses the requests that `access` does not allow, and adds the content policy to every reply."""
+
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access
@@ -74,7 +84,7 @@ class Guard:
         async def send_with_policy(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                headers["Content-Security-Policy"] = POLICY
+                headers["Content-Security-Policy"] = CONTENT_POLICY
                 headers["X-Content-Type-Options"] = "nosniff"
                 if message["status"] >= 400:  # Without the query, which may hold a person's text.
                     log.warning(
@@ -85,19 +95,22 @@ class Guard:
         refusal = (
             None
             if scope["type"] == "lifespan"
-            else self._refusal(Headers(scope=scope)) or self._change(scope)
+            else self._access_refusal(Headers(scope=scope)) or self._read_only_refusal(scope)
         )
         await (refusal or self._app)(scope, receive, send_with_policy)
 
-    def _change(self, scope: Scope) -> JSONResponse | None:
-        reads = scope.get("method") in ("GET", "HEAD") or scope["path"].removeprefix("/inspector/") in READING
+    def _read_only_refusal(self, scope: Scope) -> JSONResponse | None:
+        reads = (
+            scope.get("method") in ("GET", "HEAD")
+            or scope["path"].removeprefix("/inspector/") in READ_ONLY_POSTS
+        )
         if self._access.read_only and not reads:
             return JSONResponse(
                 {"error": "This page is read-only: it changes nothing and calls no model."}, 403
             )
         return None
 
-    def _refusal(self, headers: Headers) -> PlainTextResponse | None:
+    def _access_refusal(self, headers: Headers) -> PlainTextResponse | None:
         host = headers.get("host", "").lower()
         try:
             name, origin = (
@@ -116,13 +129,13 @@ class Guard:
         return None
 
 
-def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def _ip_address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(name)
     except ValueError:
         return None
 
 
-def _loopback(name: str) -> bool:
-    address = _address(name)
+def _is_loopback(name: str) -> bool:
+    address = _ip_address(name)
     return address.is_loopback if address else name.lower() == "localhost"

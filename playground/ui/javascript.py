@@ -1,4 +1,4 @@
-"""The page's JavaScript modules."""
+"""Reads the page's JavaScript modules, and writes the snippets with which Gradio calls them."""
 
 import re
 
@@ -7,8 +7,8 @@ from playground.config import ASSETS
 IMPORT = re.compile(r'^(import .* from )"\./(\w+\.js)";$', re.M)
 
 
-def needed_by(first: str) -> dict[str, str]:
-    """Its code and that of all that it imports, by file name."""
+def module_sources(first: str) -> dict[str, str]:
+    """Return the code of a module and of all that it imports, by file name."""
     found: dict[str, str] = {}
     pending = [first]
     while pending:
@@ -18,12 +18,15 @@ def needed_by(first: str) -> dict[str, str]:
     return found
 
 
-def calling(module: str, call: str) -> str:
-    """JavaScript for Gradio. It names the origin, or Chromium may reuse that of an earlier server."""
+def call_script(module: str, call: str) -> str:
+    """Return JavaScript that imports a module and makes a call on it.
+
+    The URL names the origin, or Chromium may reuse the module of an earlier server.
+    """
     return f"import(location.origin + '/inspector/js/{module}.js').then(module => {{ module.{call} }})"
 
 
-def function(module: str, name: str) -> str:
-    """An exported function, as the `js` of a Gradio event."""
+def event_script(module: str, name: str) -> str:
+    """Return JavaScript that calls an exported function, for the `js` of a Gradio event."""
     loaded = f"(await import(location.origin + '/inspector/js/{module}.js'))"
     return f"async (...values) => {loaded}.{name}(...values)"

@@ -7,7 +7,7 @@ import gradio as gr
 from playground.service.playground import Playground
 from playground.ui.forms.form import Form
 from playground.ui.forms.listeners import connect
-from playground.ui.javascript import calling
+from playground.ui.javascript import call_script
 
 THEME = gr.themes.Base(
     primary_hue="indigo",
@@ -64,7 +64,7 @@ def build_page(playground: Playground, launch: dict[str, Any]) -> gr.Blocks:
     return page
 
 
-def build_reading_page() -> gr.Blocks:
+def build_read_only_page() -> gr.Blocks:
     """Build the read-only page. It has no form, and so no event that Gradio could run."""
     page = QueuelessBlocks(title="Agent Playground", analytics_enabled=False, fill_width=True)
     with page, gr.Tabs(elem_id="tabs"):
@@ -83,6 +83,6 @@ def _inspector(module: str, mode: str = "") -> gr.HTML:
     """
     return gr.HTML(
         html_template=f'<div class="pg pg-{module} {mode}"></div>',
-        js_on_load=calling(module, "mount(element.querySelector('.pg'), trigger)"),
+        js_on_load=call_script(module, "mount(element.querySelector('.pg'), trigger)"),
         apply_default_css=False,
     )

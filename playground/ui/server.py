@@ -10,7 +10,6 @@ from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
-import gradio as gr
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -27,18 +26,16 @@ from playground.runtime.spec import explain_problems
 from playground.samples import install_recordings
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
-from playground.ui.forms import strategy
 from playground.ui.guard import Access, Guard
-from playground.ui.javascript import needed_by
-from playground.ui.page import THEME, build_page, build_reading_page
+from playground.ui.javascript import module_sources
 from playground.ui.routes.compare import compare_routes
 from playground.ui.routes.debug import debug_routes, verdict_routes
 from playground.ui.routes.experiments import experiment_routes, result_routes
 from playground.ui.routes.memory import memory_routes
-from playground.ui.routes.runs import follow_routes, present_routes, routes
+from playground.ui.routes.runs import run_routes
 from playground.ui.routes.tasks import task_routes
 from playground.ui.routes.teams import team_routes
-from playground.ui.routes.traces import exchange_routes, otlp_routes
+from playground.ui.routes.traces import import_export_routes, otlp_routes
 from playground.ui.routes.training import training_routes
 from playground.ui.routes.uploads import upload_routes
 from storage import StoreError
@@ -61,11 +58,9 @@ STYLE_SHEETS = (
 def api_routers(playground: Playground, access: Access, launch: dict[str, Any]) -> list[APIRouter]:
     store = playground.store
     return [
-        routes(playground, launch),
+        run_routes(playground, launch),
         compare_routes(store),
         debug_routes(playground, launch),
-        present_routes(playground, launch),
-        follow_routes(store),
         experiment_routes(playground, launch),
         memory_routes(store),
         task_routes(store),
@@ -75,7 +70,7 @@ def api_routers(playground: Playground, access: Access, launch: dict[str, Any]) 
         upload_routes(store),
         verdict_routes(playground, launch),
         otlp_routes(store),
-        exchange_routes(store, bool(access.password)),
+        import_export_routes(store, bool(access.password)),
     ]
 
 
@@ -115,15 +110,21 @@ def build_api(playground: Playground, access: Access, launch: dict[str, Any]) ->
 
 def build_app(playground: Playground, access: Access, launch: dict[str, Any]) -> ASGIApp:
     """Build the whole application. `launch` holds the command line's settings, which the form starts with."""
+    # Gradio takes seconds to import, so `serve` reports a mistake before it gets here.
+    import gradio as gr
+
+    from playground.ui.forms.strategy import strategy_list_css
+    from playground.ui.page import THEME, build_page, build_read_only_page
+
     app = build_api(playground, access, launch)
     sheets = [(ASSETS / "css" / f"{name}.css").read_text(encoding="utf-8") for name in STYLE_SHEETS]
-    styles = "".join([*sheets, strategy.styles()])
+    styles = "".join([*sheets, strategy_list_css()])
     # Fetched while Gradio starts, and all at once, not one import after another.
-    early = [f'<link rel="modulepreload" href="/inspector/js/{name}">' for name in needed_by("run.js")]
+    early = [f'<link rel="modulepreload" href="/inspector/js/{name}">' for name in module_sources("run.js")]
     early.append('<script type="module" src="/inspector/js/run.js"></script>')
     gr.mount_gradio_app(
         app,
-        build_reading_page() if access.read_only else build_page(playground, launch),
+        build_read_only_page() if access.read_only else build_page(playground, launch),
         "/",
         theme=THEME,
         css_paths=ASSETS / "css" / "shell.css",
@@ -142,6 +143,7 @@ def build_app(playground: Playground, access: Access, launch: dict[str, Any]) ->
 def serve(
     playground: Playground, access: Access, port: int, model: str | None, base_url: str | None, browse: bool
 ) -> None:
+    """Serve the page until Ctrl-C. Raises `UsageError` for a bad model, or a port that cannot be used."""
     if model or base_url:
         read_spec({"task": "?", "base_url": base_url})
         split_name(model or "")
@@ -160,10 +162,8 @@ def serve(
             example.install(playground.store)
 
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    # Or the collector walks all of Gradio again and again: as it loads, and as batches of spans are read.
+    # The garbage collector would walk all of Gradio again and again, as it loads and as spans arrive.
     gc.disable()
-    # Gradio takes seconds to import, so mistakes are reported first.
-
     app = build_app(playground, access, {"model": model, "base_url": base_url} if model else {})
     gc.freeze()
     gc.set_threshold(20_000)

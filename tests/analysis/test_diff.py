@@ -12,7 +12,7 @@ from playground import add_tool
 from playground.analysis.diff import alignment
 from playground.analysis.diff import text as diff_text
 from playground.analysis.diff.steps import aligned, differences
-from playground.ui.views.compare import compare_view, plots_view, step_view
+from playground.ui.views.compare import compare_view, plots_view, step_diff_view
 from storage import StoreError
 from storage.records import Message, ToolCall, changed
 from tests.support import AWKWARD, calls, in_turn, is_planner, is_worker, plan, results, task_of
@@ -196,7 +196,7 @@ def test_a_difference_deep_in_a_huge_result_is_found_and_shown_folded(playground
         pages["a"] = f"{text[:2_000_000]} rate {rate} {text[2_000_000:]} rate {rate} in all"
         traces.append(run(reading("a"), tools=["page"]))
     assert first(*traces) == [2, 2]
-    view = step_view(playground.store, [trace.run.id for trace in traces], [2, 2])
+    view = step_diff_view(playground.store, [trace.run.id for trace in traces], [2, 2])
     assert marks(view)[2:] == [("result", ["12", "12"]), ("result", ["15", "15"])]
     assert len(json.dumps(view)) < 5000
 
@@ -208,14 +208,14 @@ def test_steps_that_differ_only_in_their_prompt_show_what_each_saw(playground, r
     rows = aligned([window, summary])
     row = next(row for row in rows if row.only_prompts_differ)
     assert rows[differences(rows)[0]].numbers == [None, row.numbers[1] - 1]
-    view = step_view(playground.store, [window.run.id, summary.run.id], row.numbers)
+    view = step_diff_view(playground.store, [window.run.id, summary.run.id], row.numbers)
     assert view["lines"][0]["fold"] == "2 identical messages in the prompt"
     assert marks(view)[:2] == [
         ("dropped", []),
         ("summary of steps 1 to 4", ["Summary of your earlier steps: Notes."]),
     ]
     with pytest.raises(StoreError, match="no step 99"):
-        step_view(playground.store, [window.run.id, summary.run.id], [1, 99])
+        step_diff_view(playground.store, [window.run.id, summary.run.id], [1, 99])
 
 
 def test_calls_that_only_inherit_a_changed_message_count_as_one_difference(run, pages):

@@ -13,7 +13,7 @@ from playground.samples import recordings
 from playground.service.registry import STRATEGIES
 from playground.traces.import_file import import_file
 from playground.ui.views.playback import playback_view, scene_view
-from playground.ui.views.text import formatted
+from playground.ui.views.text import markdown_pieces
 from tests.strategies.support import OPTIONS, reader
 from tests.support import AWKWARD, in_turn, is_worker, part_of
 from tests.traces.support import forgetful_run, request_of
@@ -105,7 +105,7 @@ def test_sources_are_the_passages_that_the_answer_was_worked_out_from(name, figu
 
 
 def test_an_answer_has_lists_tables_and_emphasis():
-    pieces = formatted("**A** and *b*\n\n3. x\n4. y\n\n| h |\n|---|\n| `c` |")
+    pieces = markdown_pieces("**A** and *b*\n\n3. x\n4. y\n\n| h |\n|---|\n| `c` |")
     tags = "p strong em ol li li table thead tr th tbody tr td code"
     assert [piece["open"] for piece in pieces if "open" in piece] == tags.split()
     assert {"open": "ol", "start": 3} in pieces
@@ -121,6 +121,6 @@ def test_an_answer_has_lists_tables_and_emphasis():
     ],
 )
 def test_tags_links_images_and_sums_stay_as_they_were_written(text):
-    pieces = formatted(text)
+    pieces = markdown_pieces(text)
     assert {piece["open"] for piece in pieces if "open" in piece} <= {"p"}
     assert "".join(piece.get("text", "") for piece in pieces) == text

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from playground.runtime.spec import RunSpec
-from playground.ui.report import Wanted, write
+from playground.ui.report import ReportRequest, build_report
 from tests.browser.driving import detail, press, step
 from tests.experiments.support import experiment, sums
 from tests.support import AWKWARD, in_turn, script_file
@@ -128,7 +128,7 @@ def test_an_experiments_report_leads_to_the_runs_that_disagree(playground, opene
         return f"Final Answer: {2 * cell.task + 95 * cell.setting * cell.task}"
 
     id = experiment(playground, sums(2), {"good": {}, "bad": {"budget": 9000}}, script)
-    page = opened(write(playground.store, Wanted(experiment=id, disagreeing=True)))
+    page = opened(build_report(playground.store, ReportRequest(experiment=id, disagreeing=True)))
     expect(page.locator(".lead")).to_contain_text("“bad” was right in 1 of 2 runs.")
     press(page, "Tasks")
     expect(page.locator(".views .plot")).to_contain_text("What is 1 + 1?")

@@ -49,7 +49,10 @@ def exported(store, run_id):
     files = [export(store, name, [run_id]) for name in FORMATS]
     (kept,) = json.loads(files[0])["runs"]
     originals = unpacked([Packed(id, base, b64decode(data)) for id, base, data in kept["originals"]])
-    files += [report.write(store, report.Wanted(runs=[run_id])), *(data for _, data in originals)]
+    files += [
+        report.build_report(store, report.ReportRequest(runs=[run_id])),
+        *(data for _, data in originals),
+    ]
     return b"".join(files).decode(errors="replace")
 
 

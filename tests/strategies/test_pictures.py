@@ -43,7 +43,7 @@ def test_no_layout_puts_one_box_over_another(graph):
     for places in (
         graph_layout.layered(graph),
         graph_layout.in_lanes(graph)[0],
-        graph_layout.winding(graph, 3),
+        graph_layout.snake(graph, 3),
     ):
         assert len(places) == len(graph.boxes)
         for (x0, y0), (x1, y1) in itertools.combinations(places.values(), 2):

@@ -6,7 +6,7 @@ from fastapi.openapi.utils import get_openapi
 from fastapi.testclient import TestClient
 
 from playground.errors import UsageError
-from playground.ui.guard import READING, Access
+from playground.ui.guard import READ_ONLY_POSTS, Access
 from playground.ui.server import build_app
 from tests.support import serving
 
@@ -79,7 +79,7 @@ def test_read_only_refuses_every_route_that_could_change_something(playground, r
         for path, ways in get_openapi(title="x", version="1", routes=guard._app.routes)["paths"].items()
         if "post" in ways
     }
-    changing = paths - {f"/inspector/{name}" for name in READING}
+    changing = paths - {f"/inspector/{name}" for name in READ_ONLY_POSTS}
     assert {"/v1/traces", "/inspector/fork", "/inspector/delete"} < changing
     with TestClient(guard, "http://127.0.0.1") as client:
         for path in (*changing, "/gradio_api/run/predict", "/gradio_api/upload"):

@@ -12,7 +12,7 @@ from playground.service import what_if
 from playground.traces.otlp.receiver import Receiver
 from playground.ui import report
 from playground.ui.figures.budget import MAX_BARS, budget_figures
-from playground.ui.views.run import REACH, glimpse_view, run_view
+from playground.ui.views.run import PARTIAL_RADIUS, partial_run_view, run_view
 from playground.ui.views.step import detail_view
 from storage.runs import Query
 from tests.traces.support import long_run
@@ -28,8 +28,8 @@ def trace(playground):
 
 @pytest.mark.parametrize(("step", "near"), [(0, 2 * CALLS + 1), (300, 300), (10**6, 2 * CALLS + 1)])
 def test_a_glimpse_has_the_rows_near_the_step_that_the_run_opens_on(playground, trace, step, near):
-    glimpse, whole = glimpse_view(playground.store, trace.run, step), run_view(trace, 500)
-    expected = [row for row in whole["rows"] if abs(row["number"] - near) <= REACH]
+    glimpse, whole = partial_run_view(playground.store, trace.run, step), run_view(trace, 500)
+    expected = [row for row in whole["rows"] if abs(row["number"] - near) <= PARTIAL_RADIUS]
     assert [row["did"] for row in glimpse["rows"]] == [row["did"] for row in expected]
     assert glimpse["run"]["totals"] == whole["run"]["totals"] and "budget" not in glimpse
 
@@ -56,13 +56,13 @@ def test_plots_keep_the_largest_prompt_and_the_last_call(trace):
 
 
 def test_work_that_grows_with_the_square_is_refused_past_its_limit(playground, trace, monkeypatch):
-    for module in (what_if, report.runs):
+    for module in (what_if, report.contents):
         monkeypatch.setattr(module, "MOST_CALLS", CALLS - 1)
     with pytest.raises(UsageError, match="limit for What if is 319"):
         what_if.what_if(playground.store, trace, "window", 1000)
     with pytest.raises(UsageError, match="results only"):
-        report.write(playground.store, report.Wanted(runs=[trace.run.id]))
-    assert report.write(playground.store, report.Wanted(runs=[trace.run.id], results_only=True))
+        report.build_report(playground.store, report.ReportRequest(runs=[trace.run.id]))
+    assert report.build_report(playground.store, report.ReportRequest(runs=[trace.run.id], results_only=True))
 
 
 def test_missing_findings_are_made_up_for_a_little_at_a_time_and_counting_can_stop(playground):

@@ -9,8 +9,8 @@ import pytest
 
 from playground import add_tool
 from playground.service.edits import Edit
-from playground.ui.report import Wanted, write
-from playground.ui.report.contents import Answers
+from playground.ui.report import ReportRequest, build_report
+from playground.ui.report.contents import ResponsePool
 from tests.experiments.support import experiment, sums
 from tests.support import Script, cast, in_turn, plan
 
@@ -40,7 +40,7 @@ def views(file, route):
 
 def test_packing_loses_nothing_and_keeps_equal_looking_values_apart():
     value = {"a": [1, 1.0, True, "1", None, [], {}, ["+"]], "long": list(range(5000)), "flat": [0] * 5000}
-    answers = Answers()
+    answers = ResponsePool()
     index = answers.share(value).index
     assert json.dumps(unpacked(answers.packed()["pool"], index)) == json.dumps(value)
 
@@ -56,8 +56,10 @@ def test_results_only_does_not_quote_a_short_prompt_in_a_label(playground, run):
         lambda _, request: answer(request),
     )
     for subject in ({"runs": runs[:2]}, {"runs": runs}, {"experiment": tried}):
-        assert "zq" not in data_of(write(playground.store, Wanted(**subject, results_only=True)))
-    assert "zqbrief" in data_of(write(playground.store, Wanted(runs=runs)))
+        assert "zq" not in data_of(
+            build_report(playground.store, ReportRequest(**subject, results_only=True))
+        )
+    assert "zqbrief" in data_of(build_report(playground.store, ReportRequest(runs=runs)))
 
 
 def test_results_only_does_not_quote_a_forks_edited_prompt(playground, run):
@@ -67,7 +69,9 @@ def test_results_only_does_not_quote_a_forks_edited_prompt(playground, run):
         forked = playground.fork(runs[0], 1, Edit(prompt={0: f"zq{number}"}), model=Script(answer))
         runs.append(playground.wait(forked, 60).id)
     for chosen in (runs[1:2], runs[:2], runs):
-        assert "zq" not in data_of(write(playground.store, Wanted(runs=chosen, results_only=True)))
+        assert "zq" not in data_of(
+            build_report(playground.store, ReportRequest(runs=chosen, results_only=True))
+        )
 
 
 def test_results_only_holds_no_text_of_any_step(playground, run):
@@ -97,7 +101,9 @@ def test_results_only_holds_no_text_of_any_step(playground, run):
         {"runs": [planned, looping]},
         {"experiment": tried},
     ):
-        whole, only = (write(store, Wanted(**subject, results_only=flag)) for flag in (False, True))
+        whole, only = (
+            build_report(store, ReportRequest(**subject, results_only=flag)) for flag in (False, True)
+        )
         found = set(re.findall(r"zq[a-z]+", data_of(whole)))
         assert found
         assert "zq" not in data_of(only)
@@ -105,7 +111,7 @@ def test_results_only_holds_no_text_of_any_step(playground, run):
         planted |= found
     words = "result thought argument last id subtask tool error remark"
     assert planted >= {f"zq{word}" for word in words.split()}
-    (lead,) = views(write(store, Wanted(runs=[planned], results_only=True)), "lead").values()
+    (lead,) = views(build_report(store, ReportRequest(runs=[planned], results_only=True)), "lead").values()
     assert (lead["title"], lead["runs"][0]["ending"]["sentence"]) == (
         "The task.",
         "The agent's answer is wrong.",
@@ -128,7 +134,7 @@ def test_size_grows_with_what_was_said_and_not_with_its_square(playground, run, 
         }
         trace = run(in_turn(*replies, "Final Answer: 1"), tools=["read"], **settings)
         assert trace.run.tool_calls == pages
-        return data_of(write(playground.store, Wanted(runs=[trace.run.id])))
+        return data_of(build_report(playground.store, ReportRequest(runs=[trace.run.id])))
 
     short, long = report(15), report(60)
     assert len(long) < 4 * len(short)
@@ -137,7 +143,9 @@ def test_size_grows_with_what_was_said_and_not_with_its_square(playground, run, 
 
 def test_text_cannot_end_its_element(playground, run):
     text = "</script><!--<script></title><img src=x>"
-    file = write(playground.store, Wanted(runs=[run(in_turn(f"Final Answer: {text}"), text).run.id]))
+    file = build_report(
+        playground.store, ReportRequest(runs=[run(in_turn(f"Final Answer: {text}"), text).run.id])
+    )
     assert b"<img src=x>" not in file
     assert views(file, "lead")[""]["title"] == text
     assert b"content=\"default-src 'none';" in file

@@ -18,7 +18,7 @@ from playground.ui.report import contents
 from playground.ui.views.panels import shares_view
 from playground.ui.views.playback import playback_view
 from playground.ui.views.results import Pick, picked_view
-from playground.ui.views.run import run_view, summary
+from playground.ui.views.run import run_summary, run_view
 from storage.records import Flag, Message, ModelDetail, Sampling, Step, Usage, Wire
 from tests.support import Script, in_turn
 
@@ -50,7 +50,7 @@ class Billed(Script):
 )
 def test_every_view_of_a_run_shows_the_same_marked_totals(playground, run, second, tokens, cost, in_words):
     trace = run(Billed(PAID, second), expected="42")
-    view, brief = run_view(trace, 500), summary(trace.run)
+    view, brief = run_view(trace, 500), run_summary(trace.run)
     header = view["run"]["totals"]
     assert header[2].startswith(f"{tokens} tokens") and header[3].split()[0] == cost
     assert (
@@ -69,7 +69,7 @@ def test_every_view_of_a_run_shows_the_same_marked_totals(playground, run, secon
         picked = picked_view(playground.store, found.study, Pick(setting=0, column=column), found.weights)
         assert picked["runs"][0]["figure"] == text
     assert cost_figure(found)["data"][1]["hovertext"][0].endswith(f">{cost} a run")
-    assert contents.of_results(found, [], False)["lines"][1].endswith(in_words.replace("It", "They"))
+    assert contents.results_cover(found, [], False)["lines"][1].endswith(in_words.replace("It", "They"))
     exported = results.document(found)
     for row in (*exported["configs"], *exported["trials"]):
         assert (row["partial_tokens"], row["partial_cost"]) == ("+" in tokens, "+" in cost)

@@ -1,4 +1,4 @@
-"""Plotly figures. Their colours suit both themes; the page sets those of text and grid."""
+"""Builds plotly figures. Their colours suit both themes; the page sets those of text and grid."""
 
 import html
 import textwrap
@@ -14,15 +14,16 @@ class Figure(TypedDict):
     layout: dict[str, Any]
 
 
-def label(text: str, width: int = 60, lines: int = 8) -> str:
-    """Wrapped and escaped: plotly reads tags and links in every label."""
+def plot_label(text: str, width: int = 60, lines: int = 8) -> str:
+    """Wrap and escape a text, because plotly reads tags and links in every label."""
     wrapped = textwrap.wrap(text[: width * lines * 2], width)
     if len(wrapped) > lines:
         wrapped[lines - 1 :] = [f"{wrapped[lines - 1][: width - 1]}…"]
     return "<br>".join(html.escape(line, quote=False) for line in wrapped)
 
 
-def finish(traces: list[Any], **layout: Any) -> Figure:
+def build_figure(traces: list[Any], **layout: Any) -> Figure:
+    """Build a figure from its traces, with `layout` laid over the defaults that all plots share."""
     figure = go.Figure(
         traces,
         {

@@ -1,15 +1,15 @@
-"""The chance of a right answer against the step that a rerun starts from."""
+"""Plots the chance of a right answer against the step that a rerun starts from."""
 
 import plotly.graph_objects as go
 
 from playground.diagnosis.blame import Blame
-from playground.ui.figures import Figure, finish
+from playground.ui.figures import Figure, build_figure
 
 LINE, DECIDING = "#6d64f0", "rgba(217,119,6,.18)"
 
 
 def blame_figure(found: Blame, steps: list[int], right: bool) -> Figure:
-    """`steps` are all that could be tried, in order. The run's own outcome closes the line."""
+    """Plot the reruns. `steps` are all that could be tried, in order; the run's own outcome comes last."""
     places = [steps.index(point.step) for point in found.points]
     shares = [point.right / point.runs for point in found.points]
     hints = [
@@ -42,7 +42,7 @@ def blame_figure(found: Blame, steps: list[int], right: bool) -> Figure:
     ticks = range(len(steps)) if len(steps) <= 12 else places
     start = steps.index(found.step) if found.step else None
     band = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "fillcolor": DECIDING, "line": {"width": 0}}
-    return finish(
+    return build_figure(
         [line],
         showlegend=False,
         xaxis={

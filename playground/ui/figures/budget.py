@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 from playground.analysis.budget import Prompt, Share
 from playground.analysis.diff.steps import Row
 from playground.formatting import marked, plural, token_total
-from playground.ui.figures import Figure, finish, label
+from playground.ui.figures import Figure, build_figure, plot_label
 from playground.ui.figures.graph import GREY
 from storage.records import Part
 
@@ -28,25 +28,27 @@ BudgetFigures = dict[str, list[Figure | None]]
 """A figure for each run under "whole" and, where worked examples crowd the prompts, under "lean"."""
 DROPPED, LIMIT = "#d97706", "#e5484d"
 MAX_BARS = 150
-"""More would be under three pixels wide, and plotly draws every one anew for each click."""
-MAX_OVER_SENT = 4
-"""What was dropped runs off the axis at so many times the largest prompt, which it would flatten."""
+"""More bars would be under three pixels wide, and plotly redraws every one at each click."""
+MAX_AXIS_RATIO = 4
+"""The axis reaches at most this many times the largest prompt, or dropped tokens would flatten it."""
 HEADROOM = 1.25
-"""Of the axis over the tallest bar, where the budget's caption goes."""
+"""The axis is this much taller than the tallest bar, which leaves room for the budget's caption."""
+RUN_LINES = [("#c2620c", "dot"), ("#6d64f0", "solid"), ("#14a394", "dash"), ("#db2777", "dashdot")]
+BAR_PIXELS = 22
 
 
 def budget_figures(runs: Sequence[Sequence[Prompt]]) -> BudgetFigures:
-    """A figure for each run, on one scale.
+    """Plot the prompts of each run by part, all on one scale.
 
-    Worked examples can take most of every prompt and flatten the parts that memory works on. Then a
-    second set of figures leaves them out, of the bars and of the budget alike.
+    Worked examples can take most of every prompt and flatten the parts that memory works on. Then a second
+    set of figures leaves them out, of the bars and of the budget alike.
     """
     calls = [call for run in runs for call in run]
     crowded = 2 * sum(call.parts.get("example", 0) for call in calls) > sum(call.tokens for call in calls)
     variants: dict[str, Hidden] = {"whole": (), "lean": ("example",)} if crowded else {"whole": ()}
     figures = {}
     for name, hidden in variants.items():
-        top = _ceiling(calls, hidden)
+        top = _axis_top(calls, hidden)
         figures[name] = [_budget_figure(run, top, hidden) if run else None for run in runs]
     return figures
 
@@ -55,11 +57,11 @@ def _hidden_tokens(call: Prompt, hidden: Hidden) -> int:
     return sum(call.parts.get(part, 0) for part in hidden)
 
 
-def _ceiling(calls: Sequence[Prompt], hidden: Hidden) -> float:
-    """The top of the axis. A budget far above its prompt is left off it, or the bars would vanish."""
+def _axis_top(calls: Sequence[Prompt], hidden: Hidden) -> float:
+    """Choose the top of the axis. A budget far above the prompts is left off, or the bars would vanish."""
     sent = [call.tokens - _hidden_tokens(call, hidden) for call in calls]
     whole = max((tokens + call.dropped for tokens, call in zip(sent, calls, strict=True)), default=1)
-    tallest = min(whole, MAX_OVER_SENT * max(sent, default=0)) or whole
+    tallest = min(whole, MAX_AXIS_RATIO * max(sent, default=0)) or whole
     # Each budget counts by its tightest call: a summariser has far more room than the agent it serves.
     rooms = [
         budget - max(_hidden_tokens(call, hidden) for call in calls if call.budget == budget)
@@ -99,7 +101,7 @@ def _budget_figure(calls: Sequence[Prompt], top: float, hidden: Hidden) -> Figur
         for name, counts, marker in stacks
         if any(counts)
     ]
-    return finish(
+    return build_figure(
         bars,
         barmode="stack",
         showlegend=False,
@@ -118,7 +120,7 @@ def _budget_figure(calls: Sequence[Prompt], top: float, hidden: Hidden) -> Figur
 
 
 def _budget_line(calls: Sequence[Prompt], top: float, hidden: Hidden) -> dict[str, Any]:
-    """A dashed line over each stretch of calls with the same room, and a caption for the tightest."""
+    """Draw a dashed line over each series of calls with the same budget, and caption the tightest."""
     rooms = [(call.budget, _hidden_tokens(call, hidden)) if call.budget else None for call in calls]
     if not any(rooms):
         return {}
@@ -136,11 +138,8 @@ def _budget_line(calls: Sequence[Prompt], top: float, hidden: Hidden) -> dict[st
     return {"shapes": lines, "annotations": [caption | place]}
 
 
-RUN_LINES = [("#c2620c", "dot"), ("#6d64f0", "solid"), ("#14a394", "dash"), ("#db2777", "dashdot")]
-
-
 def growth_figure(rows: Sequence[Row], letters: str) -> Figure:
-    """A line stays level where only another run made a call."""
+    """Plot each run's running total of tokens. A line stays level where only another run made a call."""
     places = [i for i, row in enumerate(rows) if any(c and c.step.kind == "model" for c in row.cells)]
     traces = []
     for side, (letter, (colour, dash)) in enumerate(zip(letters, RUN_LINES, strict=False)):
@@ -159,8 +158,8 @@ def growth_figure(rows: Sequence[Row], letters: str) -> Figure:
                 hovertemplate=f"{letter}: %{{y:,}} so far<extra></extra>",
             )
         )
-    parting = next((i for i, row in enumerate(rows) if row.state == "differs"), None)
-    return finish(
+    first_difference = next((i for i, row in enumerate(rows) if row.state == "differs"), None)
+    return build_figure(
         traces,
         legend={"x": 1, "y": 1, "font": {"size": 11}},
         xaxis={
@@ -170,11 +169,15 @@ def growth_figure(rows: Sequence[Row], letters: str) -> Figure:
             "dtick": 1 if len(places) < 12 else None,
         },
         yaxis={"title": {"text": "so far", "font": {"size": 11}}, "rangemode": "tozero", "automargin": True},
-        **({} if parting is None else _parting(sum(i < parting for i in places), len(places))),
+        **(
+            {}
+            if first_difference is None
+            else _divergence_line(sum(i < first_difference for i in places), len(places))
+        ),
     )
 
 
-def _parting(x: int, calls: int) -> dict[str, Any]:
+def _divergence_line(x: int, calls: int) -> dict[str, Any]:
     line = {"color": GREY, "dash": "dash", "width": 1.2}
     side = {"xanchor": "right", "xshift": -3} if x > calls / 4 else {"xanchor": "left", "xshift": 3}
     caption = {"text": "runs part here", "showarrow": False, **side}
@@ -184,10 +187,8 @@ def _parting(x: int, calls: int) -> dict[str, Any]:
     }
 
 
-BAR_PIXELS = 22
-
-
 def shares_figure(shares: list[Share]) -> Figure:
+    """Plot the prompt and reply tokens of each agent or branch."""
     rows = list(range(len(shares)))
     hovers = list(map(_hover, shares))
     common = {"y": rows, "orientation": "h", "customdata": [s.step for s in shares], "hoverinfo": "text"}
@@ -211,8 +212,12 @@ def shares_figure(shares: list[Share]) -> Figure:
     bars[1].update(
         text=totals, textposition="outside", textfont={"size": 11}, cliponaxis=False, constraintext="none"
     )
-    names = {"tickvals": rows, "ticktext": [f"{label(s.name, 44, 1)} " for s in shares], "automargin": True}
-    return finish(
+    names = {
+        "tickvals": rows,
+        "ticktext": [f"{plot_label(s.name, 44, 1)} " for s in shares],
+        "automargin": True,
+    }
+    return build_figure(
         bars,
         barmode="stack",
         height=max(len(shares) * BAR_PIXELS, 90) + 70,
@@ -227,4 +232,4 @@ def _hover(share: Share) -> str:
         marked(f"{count:,}", share.estimated, share.uncounted_calls > 0)
         for count in (share.input_tokens, share.output_tokens)
     )
-    return f"<b>{label(share.name)}</b><br>{plural(share.calls, 'call')}, {read} in, {written} out"
+    return f"<b>{plot_label(share.name)}</b><br>{plural(share.calls, 'call')}, {read} in, {written} out"

@@ -1,4 +1,4 @@
-"""Messages against model calls."""
+"""Plots the context map: what became of each message at each model call."""
 
 from typing import TypedDict
 
@@ -6,9 +6,9 @@ import numpy as np
 import plotly.graph_objects as go
 
 from playground.analysis.context_map import FATES, ContextMap
-from playground.ui.figures import Figure, finish, label
+from playground.ui.figures import Figure, build_figure, plot_label
 
-_LOOKS = {
+_STYLES = {
     "not yet said": ("", "rgba(0,0,0,0)"),
     "sent": ("·", "#7dd3c7"),
     "retrieved": ("↩", "#4d8ef7"),
@@ -27,15 +27,15 @@ class LegendEntry(TypedDict):
     colour: str
 
 
-KEY = [LegendEntry(name=fate, sign=_LOOKS[fate][0], colour=_LOOKS[fate][1]) for fate in FATES]
+LEGEND = [LegendEntry(name=fate, sign=_STYLES[fate][0], colour=_STYLES[fate][1]) for fate in FATES]
 
 
-def context_figure(found: ContextMap, labels: list[str], most_labels: int) -> Figure:
-    """Signs and gaps while the cells are large enough; beyond that, bands of colour that can be zoomed."""
+def context_figure(found: ContextMap, labels: list[str], max_labels: int) -> Figure:
+    """Draw cells with signs and gaps while they are large enough, and else bands of colour to zoom into."""
     rows, calls = found.cells.shape
-    roomy = rows <= 1.5 * most_labels and calls <= MAX_SIGNED_CALLS
-    scale = [((i + end) / len(FATES), look["colour"]) for i, look in enumerate(KEY) for end in (0, 1)]
-    signs = np.array([look["sign"] for look in KEY])[found.cells].tolist() if roomy else None
+    roomy = rows <= 1.5 * max_labels and calls <= MAX_SIGNED_CALLS
+    scale = [((i + end) / len(FATES), entry["colour"]) for i, entry in enumerate(LEGEND) for end in (0, 1)]
+    signs = np.array([entry["sign"] for entry in LEGEND])[found.cells].tolist() if roomy else None
     cells = go.Heatmap(
         z=found.cells,
         zmin=-0.5,
@@ -49,10 +49,10 @@ def context_figure(found: ContextMap, labels: list[str], most_labels: int) -> Fi
         texttemplate="%{text}" if roomy else None,
         textfont={"size": 11, "color": "#1a2133"},
     )
-    down, across = range(0, rows, -(-rows // most_labels)), range(0, calls, -(-calls // MAX_TICKS))
+    down, across = range(0, rows, -(-rows // max_labels)), range(0, calls, -(-calls // MAX_TICKS))
     title = f"one model call in {found.stride:,}, at step" if found.stride > 1 else "model call at step"
     plain = {"showgrid": False, "zeroline": False, "fixedrange": roomy}
-    return finish(
+    return build_figure(
         [cells],
         xaxis=plain
         | {
@@ -65,7 +65,7 @@ def context_figure(found: ContextMap, labels: list[str], most_labels: int) -> Fi
         | {
             "range": [max(rows, 8) - 0.5, -0.5],
             "tickvals": list(down),
-            "ticktext": [label(labels[row][:33] + "…" * (len(labels[row]) > 33), 40, 1) for row in down],
+            "ticktext": [plot_label(labels[row][:33] + "…" * (len(labels[row]) > 33), 40, 1) for row in down],
             "automargin": True,
             "ticklabelstandoff": 4,
         },

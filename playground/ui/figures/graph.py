@@ -6,18 +6,30 @@ from typing import Any
 import plotly.graph_objects as go
 
 from playground.analysis.graph import Box, Graph
-from playground.ui.figures import Figure, finish, graph_layout, label
+from playground.ui.figures import Figure, build_figure, graph_layout, plot_label
 from playground.ui.figures.graph_layout import Places, Point
 
 BLANK = " "
-"""For a point with no text. Once that has been empty, plotly draws no later text for the point."""
+"""The text of a point that has none.
+
+Once a point's text has been empty, plotly draws no later text for it.
+"""
 MAX_LINKS = 100
-"""Among dots, more dotted lines would hide all else."""
+"""A graph of dots with more dotted links than this shows none, as they would hide all else."""
 GREY, GREEN, RED, AMBER, INDIGO = "#8492a8", "#22a05f", "#dc3d32", "#d97706", "#6d64f0"
+MAX_NAMED_DOTS = 6
+MIN_COLUMN_PIXELS, SCROLLING_COLUMN_PIXELS, MAX_COLUMN_PIXELS = 94, 150, 300
+CHARACTER_PIXELS = 6.1
+LINE_PIXELS, GAP_PIXELS, HEADING_PIXELS = 14.4, 20, 20
+MAX_BOXES = 30
+"""A larger graph opens as dots."""
+_HIDDEN = {"visible": False, "fixedrange": True}
 
 
 @dataclass(frozen=True)
-class Look:
+class Style:
+    """How a box or a dot is drawn."""
+
     sign: str
     name: str
     colour: str
@@ -26,49 +38,51 @@ class Look:
     faint: bool = False
 
 
-LOOKS = {
-    "noted": Look("", "", GREY, "circle", 0.08),
-    "done": Look("✓", "done", "#5dbb88", "circle"),
-    "running": Look("● running", "running", INDIGO, "circle-open-dot"),
-    "paused": Look("● waiting for you", "waiting for you", AMBER, "circle-open-dot"),
-    "failed": Look("✕ failed", "failed", RED, "x"),
-    "stopped": Look("■ stopped", "stopped", AMBER, "square"),
-    "waiting": Look("○ waiting", "waiting", GREY, "circle-open", 0.06, True),
-    "skipped": Look("– not run", "not run", GREY, "circle-open", 0.06, True),
+STATUS_STYLES = {
+    "noted": Style("", "", GREY, "circle", 0.08),
+    "done": Style("✓", "done", "#5dbb88", "circle"),
+    "running": Style("● running", "running", INDIGO, "circle-open-dot"),
+    "paused": Style("● waiting for you", "waiting for you", AMBER, "circle-open-dot"),
+    "failed": Style("✕ failed", "failed", RED, "x"),
+    "stopped": Style("■ stopped", "stopped", AMBER, "square"),
+    "waiting": Style("○ waiting", "waiting", GREY, "circle-open", 0.06, True),
+    "skipped": Style("– not run", "not run", GREY, "circle-open", 0.06, True),
 }
-STANDINGS = {
-    "chosen": Look("★", "chosen", GREEN, "star", 0.2),
-    "pruned": Look("✂", "pruned", GREY, "circle-open", 0.02, True),
-    "passed": Look("✓", "passed", GREEN, "diamond"),
-    "failed": Look("✕", "failed", RED, "x"),
-    "changed": Look("Δ", "changed", AMBER, "triangle-up"),
+STANDING_STYLES = {
+    "chosen": Style("★", "chosen", GREEN, "star", 0.2),
+    "pruned": Style("✂", "pruned", GREY, "circle-open", 0.02, True),
+    "passed": Style("✓", "passed", GREEN, "diamond"),
+    "failed": Style("✕", "failed", RED, "x"),
+    "changed": Style("Δ", "changed", AMBER, "triangle-up"),
 }
-CHANGES = {
-    "differs": Look("≠", "≠ differs", AMBER, "square-open"),
-    "extra": Look("+", "+ not in all", AMBER, "diamond-open"),
+CHANGE_STYLES = {
+    "differs": Style("≠", "≠ differs", AMBER, "square-open"),
+    "extra": Style("+", "+ not in all", AMBER, "diamond-open"),
 }
 
 
-def is_judged(graph: Graph) -> bool:
-    """Where boxes are scored, a green tick for merely having run would read as a verdict."""
+def _is_judged(graph: Graph) -> bool:
+    """Tell whether boxes are scored. If so, a green tick for merely having run would read as a verdict."""
     return any(box.standing or box.score or box.status == "noted" for box in graph.boxes)
 
 
-def look_of(box: Box, judged: bool) -> Look:
+def _style(box: Box, judged: bool) -> Style:
     if box.standing and box.status not in ("running", "paused"):
-        return STANDINGS[box.standing]
-    return LOOKS["noted" if judged and box.status == "done" else box.status]
+        return STANDING_STYLES[box.standing]
+    return STATUS_STYLES["noted" if judged and box.status == "done" else box.status]
 
 
-def points(boxes: list[Box], places: Places) -> dict[str, Any]:
+def _points(boxes: list[Box], places: Places) -> dict[str, Any]:
+    """Return the positions, hover texts and step numbers of a scatter trace."""
+
     def hover(box: Box) -> str:
-        change = box.change and CHANGES[box.change].name
+        change = box.change and CHANGE_STYLES[box.change].name
         title = " · ".join(filter(None, dict.fromkeys([box.title, box.score, box.standing, change])))
         parts = [
-            f"<b>{label(title)}</b>" * bool(title),
-            label(box.node.label),
-            label(box.result and f"→ {box.result}"),
-            label(reason_of(box)),
+            f"<b>{plot_label(title)}</b>" * bool(title),
+            plot_label(box.node.label),
+            plot_label(box.result and f"→ {box.result}"),
+            plot_label(_reason(box)),
         ]
         return "<br>".join(filter(None, parts))
 
@@ -81,12 +95,17 @@ def points(boxes: list[Box], places: Places) -> dict[str, Any]:
     }
 
 
-def reason_of(box: Box) -> str:
+def _reason(box: Box) -> str:
+    """Return the reason for a box's score, unless its result already says it."""
     return "" if " ".join(box.reason.split())[:100] in box.result else box.reason
 
 
-def edges(graph: Graph, places: Places, half: Point | None) -> list[go.Scatter]:
-    """A trace for each style of line: an annotation each would take seconds to draw in a large graph."""
+def _edges(graph: Graph, places: Places, half: Point | None) -> list[go.Scatter]:
+    """Draw the arrows, with one trace for each style of line.
+
+    An annotation each would take seconds in a large graph. `half` is half the size of a box, or None for
+    dots.
+    """
     chosen = {box.node.id for box in graph.boxes if box.standing == "chosen"}
     styles: dict[tuple[str, float, str], list[tuple[str, str]]] = {}
     for link in graph.links if half or len(graph.links) <= MAX_LINKS else ():
@@ -101,13 +120,13 @@ def edges(graph: Graph, places: Places, half: Point | None) -> list[go.Scatter]:
     upright = graph.wraps or any(box.lane for box in graph.boxes)
     traces, taken = [], set(places.values())
     for (colour, width, dash), pairs in styles.items():
-        ways = [
-            _way(places[a], places[b], half, upright, taken) if half else [places[a], places[b]]
+        paths = [
+            _arrow_path(places[a], places[b], half, upright, taken) if half else [places[a], places[b]]
             for a, b in pairs
         ]
-        x, y = ([value for way in ways for value in (*(point[i] for point in way), None)] for i in (0, 1))
+        x, y = ([value for path in paths for value in (*(point[i] for point in path), None)] for i in (0, 1))
         head = 7 if half and dash == "solid" else 0
-        heads = [size for way in ways for size in (*[0] * (len(way) - 1), head, 0)]
+        heads = [size for path in paths for size in (*[0] * (len(path) - 1), head, 0)]
         marker = {
             "symbol": "arrow",
             "angleref": "previous",
@@ -125,8 +144,8 @@ def edges(graph: Graph, places: Places, half: Point | None) -> list[go.Scatter]:
     return traces
 
 
-def _way(start: Point, end: Point, half: Point, upright: bool, taken: set[Point]) -> list[Point]:
-    """An arrow that would cross a box on its way down goes along the side of its column."""
+def _arrow_path(start: Point, end: Point, half: Point, upright: bool, taken: set[Point]) -> list[Point]:
+    """Route an arrow. One that would cross a box on its way down goes along the side of its column."""
     (x0, y0), (x1, y1) = start, end
     first, last = _trimmed(start, end, half, upright)
     if not (upright and any((x0, y0 + down) in taken for down in range(1, int(y1 - y0)))):
@@ -136,7 +155,7 @@ def _way(start: Point, end: Point, half: Point, upright: bool, taken: set[Point]
 
 
 def _trimmed(start: Point, end: Point, half: Point, upright: bool) -> tuple[Point, Point]:
-    """From the edge of one box to the edge of the other."""
+    """Shorten a line between two centres, so that it runs from the edge of one box to the other's."""
     (x0, y0), (x1, y1), (dx, dy) = start, end, half
     if x0 == x1 or (upright and y1 - y0 >= 1):
         lean = max(-0.25, min(0.25, (x1 - x0) / 4))
@@ -145,116 +164,113 @@ def _trimmed(start: Point, end: Point, half: Point, upright: bool) -> tuple[Poin
     return (x0 + side, y0 + lean), (x1 - side, y1 - lean)
 
 
-MAX_NAMED = 6
-
-
-def dots_figure(graph: Graph, places: Places, lanes: list[str]) -> Figure:
-    """Turned on its side if it is taller than wide, since the pane is wide. Dragging zooms."""
+def _dots_figure(graph: Graph, places: Places, lanes: list[str]) -> Figure:
+    """Draw dots that dragging zooms into. A tall graph is turned on its side, since the pane is wide."""
     columns, rows = (max(point[axis] for point in places.values()) for axis in (0, 1))
-    named_dots = {box.node.id for box in _ends(graph)} if not (lanes or graph.wraps) else set()
+    named_dots = {box.node.id for box in _named_boxes(graph)} if not (lanes or graph.wraps) else set()
     turned = rows > columns
     if turned:
         places = {id: (y, x) for id, (x, y) in places.items()}
-    judged = is_judged(graph)
-    groups: dict[Look, list[Box]] = {}
+    judged = _is_judged(graph)
+    groups: dict[Style, list[Box]] = {}
     for box in graph.boxes:
-        groups.setdefault(look_of(box, judged), []).append(box)
+        groups.setdefault(_style(box, judged), []).append(box)
     size = max(5, min(10, 300 / (max(rows, columns) + 1)))
     dots = [
         go.Scatter(
-            **points(boxes, places),
+            **_points(boxes, places),
             mode="markers+text",
             text=[_name(box) if box.node.id in named_dots else BLANK for box in boxes],
             textposition="bottom center",
             textfont={"size": 11},
             cliponaxis=False,
-            marker={"symbol": look.dot, "color": look.colour, "size": size + 5 * (look.name == "chosen")},
-            name=look.name,
-            showlegend=bool(look.name),
+            marker={"symbol": style.dot, "color": style.colour, "size": size + 5 * (style.name == "chosen")},
+            name=style.name,
+            showlegend=bool(style.name),
             meta="dots",
         )
-        for look, boxes in sorted(groups.items(), key=lambda group: group[0].name == "chosen")
+        for style, boxes in sorted(groups.items(), key=lambda group: group[0].name == "chosen")
     ]
     dots += [
         go.Scatter(
-            **points(boxes, places),
+            **_points(boxes, places),
             mode="markers",
             cliponaxis=False,
-            marker={"symbol": look.dot, "color": look.colour, "size": size + 5, "line": {"width": 1.5}},
-            name=look.name,
+            marker={"symbol": style.dot, "color": style.colour, "size": size + 5, "line": {"width": 1.5}},
+            name=style.name,
         )
-        for change, look in CHANGES.items()
+        for change, style in CHANGE_STYLES.items()
         if (boxes := [box for box in graph.boxes if box.change == change])
     ]
     named = {
         "tickvals": list(range(len(lanes))),
-        "ticktext": [label(lane, 16, 1) for lane in lanes],
+        "ticktext": [plot_label(lane, 16, 1) for lane in lanes],
         "automargin": True,
     }
     across, along = (named if lanes else {"visible": False}) | {"zeroline": False}, {"visible": False}
-    return finish(
-        [*edges(graph, places, None), *dots],
+    return build_figure(
+        [*_edges(graph, places, None), *dots],
         margin={"l": 4, "r": 4, "t": 24, "b": 26 if named_dots else 4},
         xaxis=along if turned else across,
         yaxis=(across if turned else along) | {"autorange": "reversed"},
     )
 
 
-def _ends(graph: Graph) -> list[Box]:
-    """The last level, if it is small enough for its dots to be named, as a tally is."""
+def _named_boxes(graph: Graph) -> list[Box]:
+    """Return the last level if it is small enough for its dots to be named, as a tally of votes is."""
     last = graph.levels[-1]
-    return last if len(last) <= MAX_NAMED else []
+    return last if len(last) <= MAX_NAMED_DOTS else []
 
 
 def _name(box: Box) -> str:
-    return f"<b>{label(box.node.label or box.result, 12, 1)}</b><br>{label(box.title, 12, 1)}"
-
-
-MIN_COLUMN_PIXELS, SCROLLING_COLUMN_PIXELS, MAX_COLUMN_PIXELS = 94, 150, 300
-CHARACTER_PIXELS = 6.1
-LINE_PIXELS, GAP_PIXELS, HEADING_PIXELS = 14.4, 20, 20
-MAX_BOXES = 30
-"""A larger graph opens as dots."""
-_HIDDEN = {"visible": False, "fixedrange": True}
+    return f"<b>{plot_label(box.node.label or box.result, 12, 1)}</b><br>{plot_label(box.title, 12, 1)}"
 
 
 def graph_figure(graph: Graph, pixels: int, whole: bool | None = None) -> Figure:
-    """Fit a pane so wide. Boxes that need more room scroll; dots, for the `whole` of it, never do."""
+    """Draw a graph for a pane `pixels` wide.
+
+    Boxes scroll if they need more room. With `whole`, the default for a large graph, it is drawn as dots that
+    always fit.
+    """
     whole = is_large(graph) if whole is None else whole
     lanes: list[str] = []
     headings: dict[float, str] = {}
     if any(box.lane for box in graph.boxes):
         places, lanes, headings = graph_layout.in_lanes(graph)
     elif graph.wraps:
-        places = graph_layout.winding(graph, max(2, pixels // 140))
+        places = graph_layout.snake(graph, max(2, pixels // 140))
     else:
-        places = graph_layout.layered(graph, airy=whole)
+        places = graph_layout.layered(graph, spread_out=whole)
     if whole:
-        return dots_figure(graph, places, lanes)
-    return _boxes(graph, places, lanes, headings, pixels)
+        return _dots_figure(graph, places, lanes)
+    return _boxes_figure(graph, places, lanes, headings, pixels)
 
 
 def is_large(graph: Graph) -> bool:
     return len(graph.boxes) > MAX_BOXES
 
 
-def _boxes(graph: Graph, places: Places, lanes: list[str], headings: dict[float, str], pixels: int) -> Figure:
+def _boxes_figure(
+    graph: Graph, places: Places, lanes: list[str], headings: dict[float, str], pixels: int
+) -> Figure:
     columns, rows = (max(point[axis] for point in places.values()) + 1 for axis in (0, 1))
     left, top = HEADING_PIXELS * bool(headings), HEADING_PIXELS * bool(lanes)
     column_pixels = min((pixels - left) / columns, MAX_COLUMN_PIXELS)
     if column_pixels < MIN_COLUMN_PIXELS:
         column_pixels = SCROLLING_COLUMN_PIXELS
     box_pixels = column_pixels - (14 if lanes else max(18, column_pixels * 0.16))
-    judged = is_judged(graph)
+    judged = _is_judged(graph)
     texts = [
-        _text(box, judged, int((box_pixels - 4) / CHARACTER_PIXELS), 5 if rows <= 2 or pixels > 700 else 4)
+        _box_text(
+            box, judged, int((box_pixels - 4) / CHARACTER_PIXELS), 5 if rows <= 2 or pixels > 700 else 4
+        )
         for box in graph.boxes
     ]
     box_height = max(text.count("<br>") + 1 for text in texts) * LINE_PIXELS + 8
     row_pixels = box_height + (GAP_PIXELS if lanes or graph.wraps else 7)
     half = (box_pixels / column_pixels / 2, box_height / row_pixels / 2)
     words = go.Scatter(
-        **points(graph.boxes, places),
+        **_points(graph.boxes, places),
         mode="markers+text",
         marker={"symbol": "square", "size": min(box_height, box_pixels), "opacity": 0},
         text=texts,
@@ -262,7 +278,7 @@ def _boxes(graph: Graph, places: Places, lanes: list[str], headings: dict[float,
     )
     notes = [
         {
-            "text": f"<b>{label(lane, int(column_pixels / 7), 1)}</b>",
+            "text": f"<b>{plot_label(lane, int(column_pixels / 7), 1)}</b>",
             "x": x,
             "y": 1,
             "yref": "paper",
@@ -271,7 +287,14 @@ def _boxes(graph: Graph, places: Places, lanes: list[str], headings: dict[float,
         for x, lane in enumerate(lanes)
     ]
     notes += [
-        {"text": label(text, 12, 1), "x": 0, "xref": "paper", "xanchor": "right", "y": y, "textangle": -90}
+        {
+            "text": plot_label(text, 12, 1),
+            "x": 0,
+            "xref": "paper",
+            "xanchor": "right",
+            "y": y,
+            "textangle": -90,
+        }
         for y, text in headings.items()
     ]
     rules = [
@@ -287,8 +310,8 @@ def _boxes(graph: Graph, places: Places, lanes: list[str], headings: dict[float,
         }
         for y in headings
     ]
-    figure = finish(
-        [words, *edges(graph, places, half)],
+    figure = build_figure(
+        [words, *_edges(graph, places, half)],
         width=max(int(column_pixels * columns) + left, 10),
         height=max(int(rows * row_pixels) + top, 10),
         margin={"l": left, "r": 0, "t": top, "b": 0},
@@ -301,55 +324,57 @@ def _boxes(graph: Graph, places: Places, lanes: list[str], headings: dict[float,
     # Added afterwards: plotly takes most of a second to check a few hundred shapes.
     figure["layout"]["shapes"] = [
         *rules,
-        *(_frame(box, look_of(box, judged), places[box.node.id], half) for box in graph.boxes),
+        *(_frame(box, _style(box, judged), places[box.node.id], half) for box in graph.boxes),
     ]
     if changed := [i for i, box in enumerate(graph.boxes) if box.change]:
         figure["layout"]["meta"] = {"changed": len(rules) + changed[0]}  # The shape to scroll to.
     return figure
 
 
-def _text(box: Box, judged: bool, characters: int, lines: int) -> str:
-    """The heading, then the lines shared out among the text, the result and the reason."""
-    sign, title = look_of(box, judged).sign, box.title
+def _box_text(box: Box, judged: bool, characters: int, lines: int) -> str:
+    """Write a box's heading, and share the remaining lines among its text, result and reason."""
+    sign, title = _style(box, judged).sign, box.title
     result = box.result.removeprefix(f"{box.score}.").strip() if box.score else box.result
     if result != box.result and box.node.label:
         result = ""  # It is only the reason for the score, and the text needs the room.
-    change = f"<b>{CHANGES[box.change].sign}</b>" if box.change else ""
+    change = f"<b>{CHANGE_STYLES[box.change].sign}</b>" if box.change else ""
     room = characters - len(sign) - 1 - 2 * bool(change)
     apart = len(title) + len(box.score) + 1 > room and bool(title and box.score)
     heading = [
         change,
-        f"<b>{label(title, room, 1)}</b>" * bool(title),
-        "" if apart else label(box.score, room, 1),
+        f"<b>{plot_label(title, room, 1)}</b>" * bool(title),
+        "" if apart else plot_label(box.score, room, 1),
         sign,
     ]
-    shown = list(filter(None, [" ".join(filter(None, heading)), label(box.score, characters, 1) * apart]))
+    shown = list(
+        filter(None, [" ".join(filter(None, heading)), plot_label(box.score, characters, 1) * apart])
+    )
     short = len(result) <= characters
     parts = [(box.node.label, "{}"), (result, "<b>{}</b>" if short or box.node.label else "{}")]
     parts = [part for part in parts if part[0]]
-    parts += [(reason_of(box), "<i>{}</i>")] * bool(reason_of(box) and not box.node.label)
+    parts += [(_reason(box), "<i>{}</i>")] * bool(_reason(box) and not box.node.label)
     left = lines - len(shown)
     for i, (text, form) in enumerate(parts[:left]):
-        wrapped = label(text, characters - (form != "{}"), max(left - (len(parts) - i - 1), 1))
+        wrapped = plot_label(text, characters - (form != "{}"), max(left - (len(parts) - i - 1), 1))
         left -= wrapped.count("<br>") + 1
         shown += [form.format(line) for line in wrapped.split("<br>")]
     return "<br>".join(shown) or BLANK
 
 
-def _frame(box: Box, look: Look, place: Point, half: Point) -> dict[str, Any]:
+def _frame(box: Box, style: Style, place: Point, half: Point) -> dict[str, Any]:
     (x, y), (dx, dy) = place, half
-    red, green, blue = bytes.fromhex(look.colour[1:])
+    red, green, blue = bytes.fromhex(style.colour[1:])
     idle = box.status in ("waiting", "skipped")
     line = (
-        {"color": CHANGES[box.change].colour, "width": 2.5}
+        {"color": CHANGE_STYLES[box.change].colour, "width": 2.5}
         if box.change
-        else {"color": look.colour, "width": 1}
+        else {"color": style.colour, "width": 1}
     )
     return {
         "type": "rect",
         "name": "" if idle else str(box.step),  # The page outlines the boxes named after the selected step.
         **{"x0": x - dx, "x1": x + dx, "y0": y - dy, "y1": y + dy},
-        "fillcolor": f"rgba({red},{green},{blue},{look.fill})",
-        "line": line | {"dash": "dot" if look.faint else "solid"},
+        "fillcolor": f"rgba({red},{green},{blue},{style.fill})",
+        "line": line | {"dash": "dot" if style.faint else "solid"},
         "layer": "below",
     }

@@ -1,4 +1,4 @@
-"""Where a graph's boxes go, as a column and a row each."""
+"""Places the boxes of a graph, giving each a column and a row."""
 
 from statistics import fmean
 
@@ -6,11 +6,11 @@ from playground.analysis.graph import Graph
 
 Point = tuple[float, float]
 Places = dict[str, Point]
-MAX_TO_MAKE_WAY = 30
+MAX_BOXES_TO_ADJUST = 30
 
 
-def winding(graph: Graph, columns: int) -> Places:
-    """Level after level to the end of the row, and then back along the next."""
+def snake(graph: Graph, columns: int) -> Places:
+    """Place the levels from left to right, and then back along the next row."""
     places: Places = {}
     top, every = 0.0, graph.levels
     for band, start in enumerate(range(0, len(every), columns)):
@@ -24,10 +24,11 @@ def winding(graph: Graph, columns: int) -> Places:
     return places
 
 
-def layered(graph: Graph, airy: bool = False) -> Places:
-    """A column for each level, with every box as near the middle of what leads to it as there is room.
+def layered(graph: Graph, spread_out: bool = False) -> Places:
+    """Give each level a column, with every box as near the middle of its predecessors as there is room.
 
-    First boxes that lead to the same one stand together. `airy` spreads out the smaller levels.
+    Boxes of the first level that lead to the same box stand together. `spread_out` widens the gaps in the
+    smaller levels.
     """
     places: Places = {}
     levels = graph.levels
@@ -37,19 +38,19 @@ def layered(graph: Graph, airy: bool = False) -> Places:
             key=lambda box: leads_to.get(box.node.id, len(levels[1])) if len(leads_to) > len(levels[1]) else 0
         )
     for x, level in enumerate(levels):
-        gap = max(1, max(map(len, levels)) / (len(level) + 1) * 0.8) if airy else 1
+        gap = max(1, max(map(len, levels)) / (len(level) + 1) * 0.8) if spread_out else 1
         wanted = {box.node.id: fmean([places[need][1] for need in box.node.needs] or [0]) for box in level}
         order = sorted(wanted, key=wanted.__getitem__)
         spread = _spread([wanted[id] / gap for id in order])
         places |= {id: (x, y * gap) for id, y in zip(order, spread, strict=True)}
-    if len(places) <= MAX_TO_MAKE_WAY:
-        _make_way(graph, places)
+    if len(places) <= MAX_BOXES_TO_ADJUST:
+        _avoid_arrows(graph, places)
     top = min(y for _, y in places.values())
     return {id: (x, y - top) for id, (x, y) in places.items()}
 
 
 def in_lanes(graph: Graph) -> tuple[Places, list[str], dict[float, str]]:
-    """A column for each lane, and time running down. Also returns the lanes, and the headings by row.
+    """Give each lane a column, with time running down. Returns the places, the lanes and the row headings.
 
     A hand-over to the right stays in its row if nothing is in the way. Boxes in no lane are centred.
     """
@@ -79,7 +80,10 @@ def in_lanes(graph: Graph) -> tuple[Places, list[str], dict[float, str]]:
 
 
 def _spread(wanted: list[float]) -> list[float]:
-    """The nearest places in this order that are 1 apart: neighbours that collide move as one block."""
+    """Find the nearest positions that keep this order and are 1 apart.
+
+    Neighbours that collide move as one block.
+    """
     blocks: list[list[float]] = []
     for i, y in enumerate(wanted):
         blocks.append([y - i])
@@ -88,7 +92,7 @@ def _spread(wanted: list[float]) -> list[float]:
     return [y + i for i, y in enumerate(fmean(block) for block in blocks for _ in block)]
 
 
-def _make_way(graph: Graph, places: Places) -> None:
+def _avoid_arrows(graph: Graph, places: Places) -> None:
     """Lower a level if an arrow that skips it would pass behind one of its boxes."""
     edges = [(need, box.node.id) for box in graph.boxes for need in box.node.needs]
     for x, level in enumerate(graph.levels):

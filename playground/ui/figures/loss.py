@@ -1,10 +1,10 @@
-"""A training's loss at each step."""
+"""Plots a training job's loss at each step."""
 
 from collections.abc import Mapping, Sequence
 
 import plotly.graph_objects as go
 
-from playground.ui.figures import Figure, finish
+from playground.ui.figures import Figure, build_figure
 
 LINES = [("#6d64f0", "solid"), ("#c2620c", "dot")]
 MAX_POINTS = 500
@@ -25,7 +25,7 @@ def loss_figure(curves: Mapping[str, Sequence[float]]) -> Figure:
             )
         )
     short = max(map(len, curves.values())) < 12
-    return finish(
+    return build_figure(
         traces,
         showlegend=len(curves) > 1,
         xaxis={"title": {"text": "step", "standoff": 4}, "showgrid": False, "dtick": 1 if short else None},

@@ -15,25 +15,44 @@ from playground.experiments.results.sentences import either_way, percent, span
 from playground.experiments.results.summary import Standing
 from playground.experiments.results.table import cost_text, tokens_text
 from playground.formatting import plural
-from playground.ui.figures import Figure, finish, label
+from playground.ui.figures import Figure, build_figure, plot_label
 from storage.records import digest
 
 COLOURS = ("#6d64f0", "#c2620c", "#14a394", "#db2777", "#3b82f6", "#65a30d", "#8894a8")
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "star")
 DASHES = ("solid", "dash", "dot", "dashdot")
 MAX_NAMES = 8
-"""With more settings than this, they go by their numbers in the table."""
+"""With more settings than this, plots show their numbers in the table in place of their names."""
 _SHARE = {"tickformat": ".0%", "fixedrange": True, "tick0": 0, "dtick": 0.25}
 _SUCCESS = _SHARE | {"range": [-0.14, 1.08], "title": {"text": "success"}}
 _MARGIN = {"l": 56, "r": 16, "t": 10, "b": 42}
-Numbered = Sequence[tuple[int, Standing]]
+NumberedRows = Sequence[tuple[int, Standing]]
+SIGNS = {
+    "right": "✓",
+    "wrong": "✕",
+    "unclear": "?",
+    "unscored": "○",
+    "not_run": "∅",
+    "fault": "▲",
+    "unfinished": "■",
+}
+_NONE = "rgba(136,148,168,.12)"
+_VERDICTS = [
+    [0, _NONE],
+    [0.49, _NONE],
+    [0.5, "rgba(225,70,60,.38)"],
+    [0.75, "rgba(230,170,40,.38)"],
+    [1, "rgba(34,170,100,.38)"],
+]
+"""A colour scale from -1, which means no verdict, through 0 for all wrong to 1 for all right."""
+_SHARES = [[0, _NONE], [0.001, "rgba(217,119,6,.16)"], [1, "rgba(217,119,6,.7)"]]
 
 
-def names(results: Results, width: int, lines: int) -> list[str]:
+def _setting_names(results: Results, width: int, lines: int) -> list[str]:
     settings = results.study.settings
     if len(settings) > MAX_NAMES:
         return [str(i + 1) for i in range(len(settings))]
-    return [label(setting.label, width, lines) for setting in settings]
+    return [plot_label(setting.label, width, lines) for setting in settings]
 
 
 def success_figure(results: Results) -> Figure | None:
@@ -49,12 +68,12 @@ def success_figure(results: Results) -> Figure | None:
         textfont={"size": 11},
         marker={"color": COLOURS[0], "size": 10},
     )
-    return finish(
+    return build_figure(
         [dots],
         xaxis=_SHARE | {"range": [-0.03, 1.03], "title": {"text": "success, with its 95% interval"}},
         yaxis={
             "tickvals": places,
-            "ticktext": [label(row.setting.label, 40, 2) for _, row in rows],
+            "ticktext": [plot_label(row.setting.label, 40, 2) for _, row in rows],
             "range": [len(rows) - 0.5, -0.7],
             "ticklabelstandoff": 8,
             "automargin": True,
@@ -66,13 +85,13 @@ def success_figure(results: Results) -> Figure | None:
     )
 
 
-def priced(results: Results) -> bool:
+def is_priced(results: Results) -> bool:
     costs = [row.cost if cost_text(row) else None for _, row in _scored(results)]
     return any(costs) and None not in costs
 
 
 def frontier(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
-    """Of (cost, success), those that nothing as cheap does better than."""
+    """Return the (cost, success) points that no point at the same or a lower cost beats."""
     best: list[tuple[float, float]] = []
     for point in sorted(points, key=lambda point: (point[0], -point[1])):
         if not best or point[1] > best[-1][1]:
@@ -83,7 +102,7 @@ def frontier(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]
 def cost_figure(results: Results) -> Figure | None:
     if not (rows := _scored(results)):
         return None
-    dollars, short = priced(results), names(results, 24, 2)
+    dollars, short = is_priced(results), _setting_names(results, 24, 2)
     points = [((row.cost if dollars else row.tokens) or 0, row.success or 0) for _, row in rows]
     best, most = frontier(points), max(x for x, _ in points) or 1
     line = go.Scatter(
@@ -111,7 +130,7 @@ def cost_figure(results: Results) -> Figure | None:
         },
     )
     title = "cost of a run" if dollars else "tokens in a run"
-    return finish(
+    return build_figure(
         [line, dots],
         showlegend=False,
         xaxis={"title": {"text": title}, "range": [0, most * 1.25], "tickprefix": "$" * dollars},
@@ -121,7 +140,7 @@ def cost_figure(results: Results) -> Figure | None:
 
 
 def _uncrowded(texts: list[str], points: list[tuple[float, float]], most: float) -> list[str]:
-    """A name that would run into another point leaves its place to the hover text."""
+    """Blank each name that would run into another point. The hover text still has it."""
     shown = []
     for i, (text, (x, y)) in enumerate(zip(texts, points, strict=True)):
         room = most * 0.009 * (2 + max(map(len, text.split("<br>"))))
@@ -138,21 +157,21 @@ def budgets(results: Results) -> list[int | None]:
 
 
 def budget_figure(results: Results) -> Figure | None:
-    """A line for each group of settings that differ only in their budgets."""
+    """Plot success against budget, with a line for each group of settings that differ only in budget."""
     order, groups, specs = budgets(results), dict[str, list[tuple[int, Standing]]](), {}
     for i, row in sorted(_scored(results), key=lambda row: order.index(row[1].setting.spec.get("budget"))):
         spec = settings_of(row.setting.spec) | {"budget": None}
         groups.setdefault(key := digest(spec), []).append((i, row))
         specs[key] = spec
-    looks = zip(labels(list(specs.values())), cycle(COLOURS), cycle(SYMBOLS), cycle(DASHES))
+    styles = zip(labels(list(specs.values())), cycle(COLOURS), cycle(SYMBOLS), cycle(DASHES))
     lines = []
-    for n, (rows, (name, colour, symbol, dash)) in enumerate(zip(groups.values(), looks, strict=True)):
+    for n, (rows, (name, colour, symbol, dash)) in enumerate(zip(groups.values(), styles, strict=True)):
         aside = (n - (len(groups) - 1) / 2) * min(0.03, 0.3 / len(groups))
         lines.append(
             go.Scatter(
                 **_dots(rows, "y"),
                 x=[order.index(row.setting.spec.get("budget")) + aside for _, row in rows],
-                name=label(name, 30, 2),
+                name=plot_label(name, 30, 2),
                 mode="lines+markers",
                 line={"color": colour, "dash": dash},
                 marker={"symbol": symbol, "size": 9},
@@ -165,14 +184,16 @@ def budget_figure(results: Results) -> Figure | None:
         "fixedrange": True,
         "zeroline": False,
     }
-    return finish(lines, xaxis=xaxis, yaxis=_SUCCESS, margin=_MARGIN, legend={"y": 0.5}) if lines else None
+    return (
+        build_figure(lines, xaxis=xaxis, yaxis=_SUCCESS, margin=_MARGIN, legend={"y": 0.5}) if lines else None
+    )
 
 
-def _scored(results: Results) -> Numbered:
+def _scored(results: Results) -> NumberedRows:
     return [(i, row) for i, row in enumerate(results.standings) if row.success is not None]
 
 
-def _dots(rows: Numbered, axis: str) -> dict[str, Any]:
+def _dots(rows: NumberedRows, axis: str) -> dict[str, Any]:
     shares = [row.success or 0 for _, row in rows]
     return {
         axis: shares,
@@ -184,7 +205,7 @@ def _dots(rows: Numbered, axis: str) -> dict[str, Any]:
         "customdata": [json.dumps({"setting": i}) for i, _ in rows],
         "hoverinfo": "text",
         "hovertext": [
-            f"{label(row.setting.label)}<br>{percent(share)} ({span(row.interval)}%), "
+            f"{plot_label(row.setting.label)}<br>{percent(share)} ({span(row.interval)}%), "
             f"{row.correct:,} of {row.scored:,} right"
             + (
                 f"<br>{row.outcomes['unclear']:,} unclear: could be {either_way(row.success_range)}"
@@ -196,28 +217,7 @@ def _dots(rows: Numbered, axis: str) -> dict[str, Any]:
     }
 
 
-SIGNS = {
-    "right": "✓",
-    "wrong": "✕",
-    "unclear": "?",
-    "unscored": "○",
-    "not_run": "∅",
-    "fault": "▲",
-    "unfinished": "■",
-}
-_NONE = "rgba(136,148,168,.12)"
-_VERDICTS = [
-    [0, _NONE],
-    [0.49, _NONE],
-    [0.5, "rgba(225,70,60,.38)"],
-    [0.75, "rgba(230,170,40,.38)"],
-    [1, "rgba(34,170,100,.38)"],
-]
-"""From -1, which is no verdict, to 1."""
-_SHARES = [[0, _NONE], [0.001, "rgba(217,119,6,.16)"], [1, "rgba(217,119,6,.7)"]]
-
-
-class Square(NamedTuple):
+class HeatCell(NamedTuple):
     value: float
     text: str
     hint: str
@@ -225,7 +225,7 @@ class Square(NamedTuple):
 
 
 def task_order(study: Study) -> list[int]:
-    """Those on which settings disagree most come first, then the hardest."""
+    """Order the tasks: those on which settings disagree most come first, then the hardest."""
 
     def rank(task: int) -> tuple[float, float]:
         shares = [tasks[task].share for tasks in study.tallies if task in tasks]
@@ -241,7 +241,7 @@ def tasks_figure(results: Results, tasks: Sequence[int]) -> Figure | None:
         if cell.task in shown:
             outcomes.setdefault((cell.setting, cell.task), []).append(measures.outcome)
 
-    def square(setting: int, task: int) -> Square:
+    def heat_cell(setting: int, task: int) -> HeatCell:
         found, tally = outcomes.get((setting, task), []), study.tallies[setting].get(task)
         text = " ".join(SIGNS[outcome] for outcome in found)
         if len(found) > 1 and (len(found) > 5 or len(study.settings) > 8):
@@ -250,40 +250,42 @@ def tasks_figure(results: Results, tasks: Sequence[int]) -> Figure | None:
             ", ".join(f"{count} {outcome.replace('_', ' ')}" for outcome, count in Counter(found).items())
             or "no run"
         )
-        hint = f"{label(study.tasks[task].text)}<br><b>{label(study.settings[setting].label)}</b>: {counts}"
-        return Square(tally.share if tally else -1, text, hint, {"setting": setting, "task": task})
+        name = plot_label(study.settings[setting].label)
+        hint = f"{plot_label(study.tasks[task].text)}<br><b>{name}</b>: {counts}"
+        return HeatCell(tally.share if tally else -1, text, hint, {"setting": setting, "task": task})
 
-    rows = [(study.tasks[t].text, [square(s, t) for s in range(len(study.settings))]) for t in tasks]
-    return _map(results, rows, colorscale=_VERDICTS, zmin=-1, zmax=1)
+    rows = [(study.tasks[t].text, [heat_cell(s, t) for s in range(len(study.settings))]) for t in tasks]
+    return _heat_map(results, rows, colorscale=_VERDICTS, zmin=-1, zmax=1)
 
 
 def findings_figure(results: Results) -> Figure | None:
-    def square(setting: int, kind: str) -> Square:
+    def heat_cell(setting: int, kind: str) -> HeatCell:
         row = results.standings[setting]
         count, runs = row.findings[kind], row.outcomes.total()
-        hint = f"<b>{label(row.setting.label)}</b>: {count:,} of {plural(runs, 'run')}"
-        return Square(
+        hint = f"<b>{plot_label(row.setting.label)}</b>: {count:,} of {plural(runs, 'run')}"
+        return HeatCell(
             count / (runs or 1), f"{count:,}" * bool(count), hint, {"setting": setting, "finding": kind}
         )
 
     kinds = sum((row.findings for row in results.standings), Counter[str]()).most_common()
     rows = [
-        (KINDS.get(kind, kind), [square(s, kind) for s in range(len(results.standings))]) for kind, _ in kinds
+        (KINDS.get(kind, kind), [heat_cell(s, kind) for s in range(len(results.standings))])
+        for kind, _ in kinds
     ]
-    return _map(results, rows, colorscale=_SHARES, zmin=0)
+    return _heat_map(results, rows, colorscale=_SHARES, zmin=0)
 
 
-def _map(results: Results, rows: list[tuple[str, list[Square]]], **colours: Any) -> Figure | None:
+def _heat_map(results: Results, rows: list[tuple[str, list[HeatCell]]], **colours: Any) -> Figure | None:
     if not rows:
         return None
-    count, grid = len(results.standings), [squares for _, squares in rows]
-    heads = names(results, max(10, 84 // count), 3)
+    count, grid = len(results.standings), [cells for _, cells in rows]
+    heads = _setting_names(results, max(10, 84 // count), 3)
     top = 14 + 14 * max(head.count("<br>") + 1 for head in heads)
     heat = go.Heatmap(
-        z=[[square.value for square in row] for row in grid],
-        text=[[square.text for square in row] for row in grid],
-        hovertext=[[square.hint for square in row] for row in grid],
-        customdata=[[json.dumps(square.pick) for square in row] for row in grid],
+        z=[[cell.value for cell in row] for row in grid],
+        text=[[cell.text for cell in row] for row in grid],
+        hovertext=[[cell.hint for cell in row] for row in grid],
+        customdata=[[json.dumps(cell.pick) for cell in row] for row in grid],
         texttemplate="%{text}",
         textfont={"size": 12 if count <= 16 else 9},
         hoverinfo="text",
@@ -293,13 +295,13 @@ def _map(results: Results, rows: list[tuple[str, list[Square]]], **colours: Any)
         **colours,
     )
     axis = {"fixedrange": True, "showgrid": False, "zeroline": False, "ticks": ""}
-    return finish(
+    return build_figure(
         [heat],
         xaxis=axis | {"side": "top", "tickvals": list(range(count)), "ticktext": heads, "tickangle": 0},
         yaxis=axis
         | {
             "tickvals": list(range(len(rows))),
-            "ticktext": [label(name, 52, 1) for name, _ in rows],
+            "ticktext": [plot_label(name, 52, 1) for name, _ in rows],
             "autorange": "reversed",
             "ticklabelstandoff": 8,
             "automargin": True,

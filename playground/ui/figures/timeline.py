@@ -1,4 +1,4 @@
-"""When each step ran."""
+"""Plots when each step of a run waited and worked."""
 
 from typing import Any
 
@@ -6,9 +6,9 @@ import plotly.graph_objects as go
 
 from playground.analysis.timeline import KINDS, Bar
 from playground.formatting import duration, headline
-from playground.ui.figures import Figure, finish, label
+from playground.ui.figures import Figure, build_figure, plot_label
 
-LOOKS = {
+STYLES = {
     "span": ("Branches", "#94a3b8"),
     "model": ("Model", "#8b7cf0"),
     "tool": ("Tools", "#14a394"),
@@ -20,14 +20,14 @@ WAITING = {
     "pattern": {"shape": "/", "fgcolor": "#d97706", "bgcolor": "rgba(0,0,0,0)", "size": 6, "solidity": 0.25},
     "line": {"color": "#d97706", "width": 1},
 }
-THINNEST = 0.002
-"""Of the whole run, so that a quick step can still be seen and clicked."""
+MIN_BAR_SHARE = 0.002
+"""The shortest bar, as a share of the whole run, so that a quick step can still be seen and clicked."""
 
 
-def timeline_figure(stretches: list[Bar]) -> Figure:
-    lanes = sorted({(KINDS.index(one.step.kind), one.lane) for one in stretches})
+def timeline_figure(timeline: list[Bar]) -> Figure:
+    lanes = sorted({(KINDS.index(one.step.kind), one.lane) for one in timeline})
     rows = {(KINDS[kind], lane): row for row, (kind, lane) in enumerate(lanes)}
-    length = max(one.start + one.waited + one.worked for one in stretches) or 1
+    length = max(one.start + one.waited + one.worked for one in timeline) or 1
 
     def bars(name: str, marker: dict[str, Any], pieces: list[tuple[Bar, float, float]]) -> Any:
         return go.Bar(
@@ -35,33 +35,35 @@ def timeline_figure(stretches: list[Bar]) -> Figure:
             orientation="h",
             y=[rows[one.step.kind, one.lane] for one, _, _ in pieces],
             base=[start for _, start, _ in pieces],
-            x=[max(seconds, length * THINNEST) for _, _, seconds in pieces],
+            x=[max(seconds, length * MIN_BAR_SHARE) for _, _, seconds in pieces],
             width=0.7,
             marker=marker,
             customdata=[one.step.number for one, _, _ in pieces],
             hovertext=[
                 f"Step {one.step.number} · {name}: {duration(seconds) if one.timed else 'time unknown'}<br>"
-                + label(headline(one.step)[0], 60, 2)
+                + plot_label(headline(one.step)[0], 60, 2)
                 for one, _, seconds in pieces
             ],
             hoverinfo="text",
             unselected={"marker": {"opacity": 0.55}},
         )
 
-    seams = {"color": "rgba(15,23,42,.55)", "width": 1 if len(stretches) < 200 else 0}
+    outline = {"color": "rgba(15,23,42,.55)", "width": 1 if len(timeline) < 200 else 0}
     groups: list[tuple[str, dict[str, Any], list[tuple[Bar, float, float]]]] = [
         (
             name,
-            {"color": colour, "line": seams},
-            [(s, s.start + s.waited, s.worked) for s in stretches if s.step.kind == kind],
+            {"color": colour, "line": outline},
+            [(s, s.start + s.waited, s.worked) for s in timeline if s.step.kind == kind],
         )
-        for kind, (name, colour) in LOOKS.items()
+        for kind, (name, colour) in STYLES.items()
         if kind != "approval"
     ]
     waits = [
-        (s, s.start, s.waited) for s in stretches if s.waited > length * THINNEST or s.step.kind == "approval"
+        (s, s.start, s.waited)
+        for s in timeline
+        if s.waited > length * MIN_BAR_SHARE or s.step.kind == "approval"
     ]
-    return finish(
+    return build_figure(
         [bars(*group) for group in (*groups, ("Waiting", WAITING, waits)) if group[2]],
         barmode="overlay",
         showlegend=True,
@@ -69,7 +71,7 @@ def timeline_figure(stretches: list[Bar]) -> Figure:
         yaxis={
             "range": [max(len(rows), 4) - 0.5, -0.5],
             "tickvals": list(rows.values()),
-            "ticktext": [LOOKS[kind][0] + f" {lane + 1}" * bool(lane) for kind, lane in rows],
+            "ticktext": [STYLES[kind][0] + f" {lane + 1}" * bool(lane) for kind, lane in rows],
             "showgrid": False,
             "zeroline": False,
             "fixedrange": True,

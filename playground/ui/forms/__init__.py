@@ -5,24 +5,25 @@ from typing import Any
 import gradio as gr
 
 Values = dict[Any, Any]
-"""By control."""
+"""Values or updates, keyed by their control."""
 
-QUIET: dict[str, Any] = {
+EVENT_OPTIONS: dict[str, Any] = {
     "show_progress": "hidden",
     "show_progress_on": [],
     "api_visibility": "private",
     "queue": False,
     "preprocess": False,
 }
-"""For every event. Gradio's page revisits each control that has ever had progress, twice an event.
+"""The options of every event.
 
+Progress is hidden because Gradio's page revisits each control that has ever had any, twice an event.
 Preprocessing would check each choice against the lists of the page's session, which a restart of the server
 forgets, and would then refuse every event of an open page. The form checks its values itself.
 """
 
 
-def news(updates: Values) -> Values:
-    """For a page that has just loaded: without what its controls were built with.
+def changed_only(updates: Values) -> Values:
+    """Drop the updates that equal what their controls were built with, for a page that has just loaded.
 
     Gradio's page searches its whole tree for each property that is set, which adds up to seconds.
     """

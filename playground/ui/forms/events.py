@@ -1,4 +1,4 @@
-"""What the form does when it is used."""
+"""The handlers of the form's events. Each takes the controls' values and returns updates to them."""
 
 from contextlib import suppress
 from typing import Any
@@ -14,21 +14,28 @@ from playground.service.registry import TOOLS
 from playground.service.specs import completed, read_spec
 from playground.training import evaluation
 from playground.ui.chosen_model import MODEL_FIELDS
-from playground.ui.forms import Values, news
+from playground.ui.forms import Values, changed_only
 from playground.ui.forms.form import Form
 from playground.ui.forms.task import EXTRAS
 from storage import StoreError
 
-_OF_AN_AGENT = {
+_WITHOUT_AGENT = {
     **NO_CHECKS,
     "step_mode": False,
     "recall_first": False,
     "episodes": False,
     "memory": "full",
 }
+"""The settings that are switched off when a tool is tried alone."""
+_QUESTIONS = {
+    "Replace": "Settings are saved under that name already, and would be lost.",
+    "Delete": "This cannot be undone.",
+}
 
 
 class ToolEvents:
+    """The handlers that pick, try, reword and mock tools."""
+
     def __init__(self, form: Form, playground: Playground) -> None:
         self.form = form
         self.picker = form.tools
@@ -37,28 +44,28 @@ class ToolEvents:
 
     def add(self, values: Values) -> Values:
         names = [*values[self.picker.picked], values[self.picker.more]]
-        return self.picker.show_picked(names, self.bench.mock_names(values[self.bench.held]))
+        return self.picker.show_picked(names, self.bench.mock_names(values[self.bench.state]))
 
     def show_sources(self, values: Values) -> Values:
         model = self.form.model
         destination = model.destination(values[model.choice], values[model.url])
         return self.picker.show_sources(self.picker.read(values), destination)
 
-    def turn_to(self, values: Values, reply: Any) -> Values:
+    def select_tool(self, values: Values, reply: Any) -> Values:
         try:
             spec, name = self.bench.read(values), values[self.bench.tool]
             shown = self.bench.show(spec, name)
-            another_mock = name in self.bench.mock_names(spec) and name != values[self.bench.held]["tool"]
+            another_mock = name in self.bench.mock_names(spec) and name != values[self.bench.state]["tool"]
             return shown if another_mock else self.bench.keeping_draft(shown, values)
         except UsageError as error:
-            return {self.bench.tool: values[self.bench.held]["tool"], reply: {"error": str(error)}}
+            return {self.bench.tool: values[self.bench.state]["tool"], reply: {"error": str(error)}}
 
     def try_alone(self, values: Values, reply: Any) -> Values:
         trial = {
-            "try_tool": values[self.bench.held]["tool"],
+            "try_tool": values[self.bench.state]["tool"],
             "task": (values[self.bench.input] or "").strip() or "{}",
         }
-        spec = read_spec(self.form.read(values) | _OF_AN_AGENT | {"memory_options": {}} | trial)
+        spec = read_spec(self.form.read(values) | _WITHOUT_AGENT | {"memory_options": {}} | trial)
         return {reply: {"run": self.playground.start(spec, values[self.form.model.key])}}
 
     def save_mock(self, values: Values) -> Values:
@@ -80,38 +87,34 @@ class ToolEvents:
         return self.bench.show(spec) | self.picker.show_picked(picked, self.bench.mock_names(spec))
 
 
-_QUESTIONS = {
-    "Replace": "Settings are saved under that name already, and would be lost.",
-    "Delete": "This cannot be undone.",
-}
-
-
 class Events:
+    """The handlers that start a run, and that load and save settings."""
+
     def __init__(self, form: Form, playground: Playground, launch: dict[str, Any]) -> None:
         self.form = form
         self.playground = playground
         self.store = playground.store
         self.launch = launch
         self.reply = gr.JSON(visible=False)
-        """For `assets/js/form_replies.js`. Gradio's toasts would read a message as HTML."""
+        """A message for `assets/js/form_replies.js` to show. Gradio's toasts would read it as HTML."""
         self.history = gr.JSON(visible=False)
-        """The settings last `loaded`, the `example` that they are, and the person's `own` that gave way."""
+        """The settings last `loaded`, the `example` they came from, and the user's `own`, for Undo."""
 
     def open(self) -> Values:
         example = self._example_spec(next(iter(self.form.examples)))
         settings = (self.store.state.get("form") or example) | self.launch
-        shown = self.form.show(settings) | self._saved_names() | self._lacking(settings)
+        shown = self.form.show(settings) | self._saved_names() | self._missing_warning(settings)
         history = {"loaded": example, "example": shown[self.form.example]["value"], "own": None}
-        return news(shown | {self.history: history})
+        return changed_only(shown | {self.history: history})
 
     def pick_example(self, values: Values) -> Values:
-        """An example sets every control but the model, and leaves the person's mocks on the list.
+        """Set every control but the model from an example, and leave the user's mocks on the list.
 
-        Picking the one that is in the form already only opens its recording.
+        Picking the example that is in the form already only opens its recording.
         """
         example = self.form.examples[values[self.form.example]]
         shown: Values = {self.form.example: gr.update(value=example.title, info=example.lesson)}
-        now, spec = self._readable(values), self._example_spec(example.title)
+        now, spec = self._best_settings(values), self._example_spec(example.title)
         if not (
             self.form.fits(example, now) and (values[self.history] or {}).get("example") == example.title
         ):
@@ -128,7 +131,7 @@ class Events:
         return shown | sources | {self.form.budget: self.form.show_budget(choice, values[self.form.budget])}
 
     def use_settings(self, values: Values, event: gr.EventData) -> Values:
-        """Those of a run, a team from the Teams tab, or a model from the Training tab."""
+        """Load the settings of a run, a team from the Teams tab, or a model from the Training tab."""
         if renamed := getattr(event, "renamed", None):
             return self.form.teams.follow_rename(values, *map(str, renamed))
         if trained := getattr(event, "trained", None):
@@ -152,25 +155,28 @@ class Events:
 
     def _load(self, spec: dict[str, Any], values: Values, is_own: bool = False) -> Values:
         """Show other settings. If the person had changed the present ones, a button brings them back."""
-        history, now = values[self.history] or {}, self._readable(values)
-        edited = _essence(now) not in (_essence(history.get("loaded")), _essence(spec))
+        history, now = values[self.history] or {}, self._best_settings(values)
+        edited = _comparable(now) not in (_comparable(history.get("loaded")), _comparable(spec))
         own = (now if "model" in spec else _without_model(now)) if edited else None
         own = own if own or is_own else history.get("own")
         return {
             **self.form.show(spec, values),
-            **self._lacking(spec),
+            **self._missing_warning(spec),
             self.history: {"loaded": None if is_own else spec, "own": own},
             self.form.undo: gr.update(visible=bool(own)),
         }
 
-    def _lacking(self, spec: dict[str, Any]) -> Values:
-        missing = ", ".join(self.form.lacking(spec))
+    def _missing_warning(self, spec: dict[str, Any]) -> Values:
+        missing = ", ".join(self.form.missing(spec))
         warning = f"This server does not have {missing}, so the form differs from those settings."
         return {self.reply: {"error": warning} if missing else {}}
 
     def _with_trained(self, values: Values, model: str, reward: str) -> dict[str, Any]:
-        """A fine-tuned model comes with a held-out task, and the settings of the runs that it learnt from."""
-        spec = self._readable(values)
+        """Put a trained model into the settings.
+
+        A fine-tuned model comes with a held-out task, and the settings of the runs that it learnt from.
+        """
+        spec = self._best_settings(values)
         if reward:
             spec |= {"strategy": "best-of-n", "options": {"reward_model": reward}}
         for id in self.store.trainings.usable("finetune"):
@@ -179,7 +185,7 @@ class Events:
         return spec
 
     def remember(self, values: Values) -> None:
-        self.store.state.put("form", self._readable(values))
+        self.store.state.put("form", self._best_settings(values))
         self.launch = {}  # From now on the stored settings hold the person's choice.
 
     def run(self, values: Values) -> Values:
@@ -216,7 +222,7 @@ class Events:
         return self._ask("Delete", name)
 
     def confirm(self, values: Values, event: gr.EventData) -> Values:
-        """The person has said yes to a question of `_ask`."""
+        """Carry out what the user has agreed to in a question from `_ask`."""
         name = str(event.name)
         if event.action == "Replace":
             return self._save(name, self._settings(values))
@@ -236,8 +242,8 @@ class Events:
         self.store.saved.put(name, settings)
         return self._saved_names(name) | {self.reply: {"done": f"Saved as “{name}”."}}
 
-    def _readable(self, values: Values) -> dict[str, Any]:
-        """The settings, in which the last good ones stand in for a part of the form that has a mistake."""
+    def _best_settings(self, values: Values) -> dict[str, Any]:
+        """Read the settings, using the last good ones for any part of the form that has a mistake."""
         with suppress(UsageError):
             return self._settings(values)
         last = (self.store.state.get("form") or {}) | self.launch
@@ -251,13 +257,16 @@ class Events:
         return kept | self.form.task.read(values)
 
     def _settings(self, values: Values, model: dict[str, Any] | None = None) -> dict[str, Any]:
-        """Checked like a spec, so that a key typed into the URL is not stored. The task may be empty."""
+        """Read and check the settings, so that a key typed into the URL is not stored.
+
+        The task may be empty.
+        """
         fields = self.form.read(values, model)
         spec = read_spec(fields | {"task": fields["task"].strip() or "?"})
         return spec.model_dump(mode="json") | {"task": fields["task"]}
 
     def _recording(self, title: str) -> str | None:
-        """The example's recorded run, if it has one that has not been deleted."""
+        """Return the id of the example's recorded run, if it has one that has not been deleted."""
         title = self.form.examples[title].mends or title
         if run_id := (self.store.state.get("recordings") or {}).get(title):
             with suppress(StoreError):
@@ -275,8 +284,8 @@ def _without_model(spec: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in spec.items() if name not in MODEL_FIELDS}
 
 
-def _essence(spec: dict[str, Any] | None) -> dict[str, Any] | None:
-    """Equal for settings that differ only in their model, or in spelling out defaults."""
+def _comparable(spec: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Normalise settings, so that a different model or a default spelt out makes no difference."""
     with suppress(UsageError):
         return spec and _without_model(completed(read_spec(spec)).model_dump(mode="json"))
     return spec and _without_model(spec)

@@ -1,4 +1,4 @@
-"""The form's controls, and the way between their values and a spec."""
+"""Lays out the form's controls, and converts between their values and a spec."""
 
 from typing import Any
 
@@ -10,10 +10,10 @@ from playground.samples import Example, examples
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.ui.forms import Values
 from playground.ui.forms.model import ModelPicker
-from playground.ui.forms.strategy import OPTION, OptionsGroup, TeamPicker, judges
+from playground.ui.forms.strategy import TEAM_OPTION, OptionsGroup, TeamPicker, judge_choices
 from playground.ui.forms.task import TaskFields
 from playground.ui.forms.tools import ToolBench, ToolPicker
-from playground.ui.javascript import calling
+from playground.ui.javascript import call_script
 from storage import Store
 
 _LIMITS = {
@@ -55,8 +55,8 @@ class Form:
             self.run = gr.Button("Run", variant="primary", elem_id="run")
             self.message = gr.HTML(
                 html_template='<p id="form-message" role="alert"></p>',
-                js_on_load=calling("form", "mount(element.closest('#form'), () => trigger('input'))")
-                + f";{calling('form_replies', 'mount(trigger)')}",
+                js_on_load=call_script("form", "mount(element.closest('#form'), () => trigger('input'))")
+                + f";{call_script('form_replies', 'mount(trigger)')}",
                 apply_default_css=False,
             )
         with gr.Accordion("More: prompts and limits", open=False, elem_id="more"):
@@ -71,7 +71,7 @@ class Form:
                 }
             self.options = {
                 "strategy": {
-                    name: OptionsGroup(method, [OPTION] * (name in self.teams.lists))
+                    name: OptionsGroup(method, [TEAM_OPTION] * (name in self.teams.lists))
                     for name, method in STRATEGIES.items()
                 }
             }
@@ -121,7 +121,7 @@ class Form:
         ]
 
     def read(self, values: Values, model: dict[str, Any] | None = None) -> dict[str, Any]:
-        """The fields of a spec, not yet checked in full. `model` stands in for the model picker's."""
+        """Read the fields of a spec, not yet checked in full. `model` replaces the model picker's."""
         self._check_limits(values)
         fields = {
             **self.task.read(values),
@@ -143,8 +143,8 @@ class Form:
             fields |= {"memory": "full", "memory_options": {}, "budget": None}
         return fields
 
-    def _check_limits(self, values: dict[Any, Any]) -> None:
-        """The spec checks these too, but under names that the page does not show."""
+    def _check_limits(self, values: Values) -> None:
+        """Check the limits. The spec does too, but its errors use names that the page does not show."""
         counts = [self.limits["model_calls"], self.limits["tokens"], self.sampling["reply_tokens"]]
         for box in (*self.limits.values(), self.sampling["reply_tokens"]):
             if (value := values[box]) is not None and (value <= 0 or (box in counts and value % 1)):
@@ -152,7 +152,7 @@ class Form:
                 raise UsageError(f"“{box.label}”, under More, must be {kind} above 0, or empty for no limit.")
 
     def show(self, stored: dict[str, Any], values: Values | None = None) -> Values:
-        """Set the controls from a stored spec. What `lacking` names is left out.
+        """Set the controls from a stored spec. What `missing` names is left out.
 
         `values` are the controls as they are now, or None on a page that has just loaded. With them, the
         model stays unless `stored` names one, and so do an unsaved mock and the options of other methods.
@@ -187,11 +187,11 @@ class Form:
                 if name == spec[key] or not values:
                     updates |= group.show(spec[options] if name == spec[key] else {})
         if self.judge in updates:
-            updates[self.judge] |= judges(self._store, updates[self.judge]["value"])
+            updates[self.judge] |= judge_choices(self._store, updates[self.judge]["value"])
         return updates | self.teams.show(spec["strategy"], spec["options"])
 
-    def lacking(self, stored: dict[str, Any]) -> list[str]:
-        """What a stored spec names that this server does not have."""
+    def missing(self, stored: dict[str, Any]) -> list[str]:
+        """List what a stored spec names that this server does not have."""
         tools = {*TOOLS, *self.bench.mock_names(stored)}
         missing = [f"the tool {name}" for name in stored.get("tools", ()) if name not in tools]
         for key, (registry, _) in _METHODS.items():
@@ -201,15 +201,15 @@ class Form:
             missing.append(f"the model {stored['model']}")
         return missing
 
-    def refresh_trained(self, values: dict[Any, Any]) -> dict[Any, Any]:
-        """The lists, but not the choices, which may be newer by now."""
+    def refresh_trained(self, values: Values) -> Values:
+        """Refresh the lists of trained models, but not the choices, which may have changed since."""
         return {
             self.model.choice: gr.update(choices=self.model.options(values[self.model.choice])),
-            self.judge: judges(self._store, values[self.judge]),
+            self.judge: judge_choices(self._store, values[self.judge]),
         }
 
     def example_of(self, spec: dict[str, Any]) -> Example | None:
-        """The example that these settings are, if they are one. Of several that fit, it is the closest."""
+        """Return the example that these settings match, or the closest of several."""
 
         def likeness(example: Example) -> int:
             return sum(
@@ -229,7 +229,7 @@ class Form:
             return gr.update(value=example.title, info=example.lesson)
         return gr.update(value=None, info="Each sets the controls to show one thing.")
 
-    def show_method(self, key: str, picked: str) -> dict[Any, Any]:
+    def show_method(self, key: str, picked: str) -> Values:
         method = _METHODS[key][0][picked]
         shown: dict[Any, bool] = {group.box: name == picked for name, group in self.options[key].items()}
         if key == "strategy":

@@ -1,4 +1,4 @@
-"""Which of Gradio's events calls which of the form's handlers."""
+"""Connects Gradio's events to the form's handlers."""
 
 import inspect
 import sqlite3
@@ -10,10 +10,10 @@ import gradio as gr
 
 from playground.errors import UsageError
 from playground.service.playground import Playground
-from playground.ui.forms import QUIET, Values
+from playground.ui.forms import EVENT_OPTIONS, Values
 from playground.ui.forms.events import Events, ToolEvents
 from playground.ui.forms.form import Form
-from playground.ui.javascript import function
+from playground.ui.javascript import event_script
 from storage import StoreError
 from storage.database import explained
 
@@ -29,20 +29,24 @@ def connect(
     events = Events(form, playground, launch)
     outputs = [*form.outputs, form.saved, form.save_name, events.reply, events.history]
     model = form.model
-    tell: dict[str, Any] = {"fn": None, "inputs": events.reply, "js": function("form_replies", "replied")}
-    failed: dict[str, Any] = {"fn": None, "js": function("form_replies", "failed")}
+    show_reply: dict[str, Any] = {
+        "fn": None,
+        "inputs": events.reply,
+        "js": event_script("form_replies", "replied"),
+    }
+    failed: dict[str, Any] = {"fn": None, "js": event_script("form_replies", "failed")}
     show_key: dict[str, Any] = {
         "fn": None,
         "inputs": model.inputs,
         "outputs": model.key,
-        "js": function("form_model", "modelChanged"),
+        "js": event_script("form_model", "modelChanged"),
     }
 
     def on(trigger: Any, handler: Callable[..., Any], *inputs: Any) -> Any:
         """Run a handler on the form's values, and show what it has to say under the Run button."""
         takes_event = "event" in inspect.signature(handler).parameters
 
-        async def replying(values: Values, event: gr.EventData) -> Values:
+        async def handle(values: Values, event: gr.EventData) -> Values:
             try:
                 updates = handler(values, event) if takes_event else handler(values)
                 return {events.reply: {}, **(await updates if inspect.isawaitable(updates) else updates)}
@@ -51,29 +55,31 @@ def connect(
             except sqlite3.Error as error:
                 return {events.reply: {"error": explained(error) or str(error)}}
 
-        listener = trigger(replying, {*form.inputs, *inputs}, outputs, **QUIET)
+        listener = trigger(handle, {*form.inputs, *inputs}, outputs, **EVENT_OPTIONS)
         listener.failure(**failed)
-        listener.success(**tell)
+        listener.success(**show_reply)
         return listener
 
-    opened = page.load(events.open, None, outputs, **QUIET)
-    opened.then(**tell)
+    opened = page.load(events.open, None, outputs, **EVENT_OPTIONS)
+    opened.then(**show_reply)
     opened.then(**show_key)
     on(form.run.click, events.run, model.key)
     on(model.list_button.click, events.list_models, model.key)
     on(form.save.click, events.save, form.save_name)
     on(form.forget.click, events.forget, form.saved)
-    tooling = ToolEvents(form, playground)
+    tool_events = ToolEvents(form, playground)
     on(
         form.bench.try_button.click,
-        partial(tooling.try_alone, reply=events.reply),
+        partial(tool_events.try_alone, reply=events.reply),
         form.bench.input,
         model.key,
     )
     for trigger in (tab.select, model.url.blur, *(box.select for box in form.tools.sources.values())):
-        trigger(tooling.show_sources, {*model.inputs, *form.tools.inputs}, form.tools.inputs, **QUIET)
+        trigger(
+            tool_events.show_sources, {*model.inputs, *form.tools.inputs}, form.tools.inputs, **EVENT_OPTIONS
+        )
     on(form.message.submit, events.confirm)
-    replaced = (events.history, model.typed, *form.bench.mocking)
+    replaced = (events.history, model.typed, *form.bench.mock_fields)
     loads = [
         on(form.example.select, events.pick_example, form.example, *replaced),
         on(form.saved.select, events.load, form.saved, *replaced),
@@ -82,17 +88,17 @@ def connect(
         on(model.choice.select, events.pick_model, model.typed),
     ]
     changes = [
-        on(form.tools.more.select, tooling.add, form.tools.more),
+        on(form.tools.more.select, tool_events.add, form.tools.more),
         on(
             form.bench.tool.select,
-            partial(tooling.turn_to, reply=events.reply),
+            partial(tool_events.select_tool, reply=events.reply),
             form.bench.tool,
-            *form.bench.mocking,
+            *form.bench.mock_fields,
         ),
-        on(form.bench.add_mock.click, tooling.save_mock, *form.bench.mocking),
-        on(form.bench.remove_mock.click, tooling.delete_mock, *form.bench.mocking),
+        on(form.bench.add_mock.click, tool_events.save_mock, *form.bench.mock_fields),
+        on(form.bench.remove_mock.click, tool_events.delete_mock, *form.bench.mock_fields),
     ]
-    remember: dict[str, Any] = {"fn": events.remember, "inputs": set(form.inputs), **QUIET}
+    remember: dict[str, Any] = {"fn": events.remember, "inputs": set(form.inputs), **EVENT_OPTIONS}
     lists = [control for control in form.inputs if isinstance(control, gr.Dropdown)]
     picks = [control.select for control in lists if control is not model.choice]
     typing = gr.on([form.message.input, *picks], trigger_mode="always_last", **remember)
@@ -103,15 +109,15 @@ def connect(
         load.success(**show_key)
     for key, picker in form.methods.items():
         shown = list(form.show_method(key, str(picker.choices[0][1])))
-        picker.select(partial(form.show_method, key), picker, shown, **QUIET).failure(**failed)
+        picker.select(partial(form.show_method, key), picker, shown, **EVENT_OPTIONS).failure(**failed)
     lists = list(form.teams.lists.values())
     for trigger in (tab.select, *(box.select for box in lists)):
-        trigger(form.teams.refresh, set(lists), lists, **QUIET)
+        trigger(form.teams.refresh, set(lists), lists, **EVENT_OPTIONS)
     trained = [model.choice, form.judge]
-    tab.select(form.refresh_trained, set(trained), trained, **QUIET)
+    tab.select(form.refresh_trained, set(trained), trained, **EVENT_OPTIONS)
     model.listed.select(None, model.listed, model.name, js="name => name").then(**remember)
     gr.on([box.change for box in model.inputs], **show_key)
     task = form.task
     cleared = [task.expected, task.extras, task.loaded, form.example]
     edits = [task.text.change, task.expected.change]
-    gr.on(edits, None, task.controls, cleared, js=function("form_task", "afterEdit"))
+    gr.on(edits, None, task.controls, cleared, js=event_script("form_task", "afterEdit"))

@@ -18,7 +18,7 @@ from storage import Store
 
 
 class ModelPicker:
-    """A choice is a whole model name, or what goes before the colon of one."""
+    """The controls that pick a model. A choice is a full model name, or only its prefix."""
 
     def __init__(self, store: Store, launched_with: str | None) -> None:
         self._store = store
@@ -59,7 +59,7 @@ class ModelPicker:
         gone = {picked: "A deleted model"} if picked and picked not in self._choices else {}
         return [(label, value) for value, label in (self._choices | gone).items()]
 
-    def read(self, values: dict[Any, Any]) -> dict[str, Any]:
+    def read(self, values: Values) -> dict[str, Any]:
         choice, name, url = (values[control] or "" for control in self.inputs)
         return ChosenModel(choice=choice, name=name, url=url).spec_fields(self._launched_with)
 
@@ -71,7 +71,7 @@ class ModelPicker:
         return "the server that you name"
 
     def choice_for(self, model: str, base_url: str | None) -> str | None:
-        """None for a model that the page cannot offer."""
+        """Return the list's entry for a model, or None if the page cannot offer it."""
         if model in self._choices:
             return model
         prefix = model.partition(":")[0]
@@ -91,7 +91,7 @@ class ModelPicker:
         return dict(typed["earlier"], **{typed["choice"]: [values[self.name], values[self.url]]})
 
     def show(self, choice: str, name: str, url: str | None, values: Values | None) -> Values:
-        """`values` are the controls as they are now, or None on a page that has just loaded."""
+        """Show a choice and its fields. `values` are the present ones, or None on a page that just loaded."""
         preset, remote = PRESETS.get(choice), choice == SERVER or choice in PRESETS
         example = preset.example_model if preset else "a hub id or a folder" if choice == LOCAL else ""
         variable = preset.key_env if preset else None

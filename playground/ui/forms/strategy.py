@@ -12,13 +12,17 @@ from gradio.components import Component
 from playground.service import teams
 from playground.service.registry import STRATEGIES, Method, team_strategies
 from playground.strategies.common.roles import Team
-from playground.ui.forms import QUIET, Values
+from playground.ui.forms import EVENT_OPTIONS, Values
 from storage import Store
+
+TEAM_OPTION = "team"
 
 
 class OptionsGroup:
+    """The controls for the options of one strategy or memory, made from their schema."""
+
     def __init__(self, method: Method, elsewhere: Collection[str] = ()) -> None:
-        """Prompts come last. `elsewhere` names options that have a control of their own."""
+        """Add the controls, with prompts last. `elsewhere` names options that have a control already."""
         schema = method.options.model_json_schema()["properties"]
         self._fields = method.options.model_fields
         self._defaults = {
@@ -36,21 +40,21 @@ class OptionsGroup:
         self._conditions = {name: field["only_if"] for name, field in schema.items() if "only_if" in field}
         for switch in {switch for switch, _ in self._conditions.values()}:
             self.controls[switch].change(  # type: ignore[attr-defined]
-                partial(self._applying, switch),
+                partial(self._show_dependents, switch),
                 self.controls[switch],
                 [self.controls[name] for name in self._conditions],
-                **QUIET,
+                **EVENT_OPTIONS,
             )
 
-    def _applying(self, switch: str, now: Any) -> dict[Any, Any]:
+    def _show_dependents(self, switch: str, now: Any) -> Values:
         return {
             self.controls[name]: gr.update(visible=now == value)
             for name, (other, value) in self._conditions.items()
             if other == switch
         }
 
-    def read(self, values: dict[Any, Any]) -> dict[str, Any]:
-        """Only what differs from the defaults, so that saved settings gain from better prompts later."""
+    def read(self, values: Values) -> dict[str, Any]:
+        """Read only what differs from the defaults, so that saved settings gain from better prompts later."""
         given = {name: values[control] for name, control in self.controls.items()}
         return {
             name: value
@@ -58,7 +62,7 @@ class OptionsGroup:
             if value is not None and value != self._defaults[name]
         }
 
-    def show(self, options: dict[str, Any]) -> dict[Any, Any]:
+    def show(self, options: dict[str, Any]) -> Values:
         values = self._defaults | options
         shown = {control: gr.update(value=values[name]) for name, control in self.controls.items()}
         for name, (switch, value) in self._conditions.items():
@@ -89,12 +93,13 @@ def _control(field: dict[str, Any], default: Any) -> Component:
     return gr.Textbox(lines=4 if len(str(default)) > 80 else 2, max_lines=12, **common)
 
 
-def hint(method: Method) -> str:
+def _hint(method: Method) -> str:
     calls = f"About {method.calls} call{'s' * (method.calls != '1')}." if method.calls else ""
     return f"{method.when} {calls}".strip()
 
 
-def styles() -> str:
+def strategy_list_css() -> str:
+    """Return the CSS that adds group headings and hints to the list of strategies."""
     rules, group = [], None
     for method in STRATEGIES.values():
         option = f'#strategy [role="option"][aria-label={_quoted(method.label)}]'
@@ -102,7 +107,7 @@ def styles() -> str:
             rules.append(
                 f"{option} {{ margin-top: 19px; }} {option}::before {{ content: {_quoted(method.group)}; }}"
             )
-        if text := hint(method):
+        if text := _hint(method):
             rules.append(f"{option}::after {{ content: {_quoted(text)}; }}")
         group = method.group
     return "\n".join(rules)
@@ -112,11 +117,8 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("<", r"\3c ")
 
 
-OPTION = "team"
-
-
 class TeamPicker:
-    """A list's value is a team's name or, for one that only a stored run has, the team as JSON."""
+    """The lists of teams. A value is a team's name or, for a team that only a stored run has, its JSON."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -134,18 +136,18 @@ class TeamPicker:
 
     def read(self, values: Values, strategy: str) -> dict[str, Any]:
         picked = strategy in self.lists and values[self.lists[strategy]]
-        return {OPTION: picked} if picked else {}
+        return {TEAM_OPTION: picked} if picked else {}
 
     def show(self, strategy: str, options: dict[str, Any]) -> Values:
         updates = {}
         for name, box in self.lists.items():
-            default = STRATEGIES[name].options.model_fields[OPTION].default
-            update, value = self._choices(options.get(OPTION, default) if name == strategy else default)
+            default = STRATEGIES[name].options.model_fields[TEAM_OPTION].default
+            update, value = self._choices(options.get(TEAM_OPTION, default) if name == strategy else default)
             updates[box] = gr.update(value=value, visible=name == strategy, **update)
         return updates
 
     def refresh(self, values: Values) -> Values:
-        """The lists and what they say of the team, but not the choice, which may be newer by now."""
+        """Refresh the lists and their hints, but not the choice, which the user may have changed since."""
         return {
             box: gr.update(**self._choices(values[box])[0] if values[box] else {})
             for box in self.lists.values()
@@ -172,11 +174,11 @@ class TeamPicker:
                 value = team.name
             else:
                 choices.append((f"{team.name if team else 'A team'} (as it ran)", value))
-        return {"choices": choices, "info": _about(team)}, value
+        return {"choices": choices, "info": _team_hint(team)}, value
 
 
-def _about(team: Team | None) -> str:
-    """Gradio reads this as Markdown, so it holds no name that a person gave."""
+def _team_hint(team: Team | None) -> str:
+    """Describe a team. Gradio reads this as Markdown, so it holds no name that a user gave."""
     if not team:
         return ""
     uses = team.uses
@@ -185,7 +187,7 @@ def _about(team: Team | None) -> str:
     return f"{', '.join(parts)}. Edit under Teams."
 
 
-def judges(store: Store, picked: str | None) -> dict[str, Any]:
+def judge_choices(store: Store, picked: str | None) -> dict[str, Any]:
     known = store.trainings.usable("reward")
     gone = [(f"{picked} (deleted)", picked)] if picked and picked not in known else []
     return gr.update(choices=[("The model itself", ""), *((id, id) for id in known), *gone])

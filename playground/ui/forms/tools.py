@@ -17,10 +17,12 @@ from storage.uploads import TABLES
 
 ALWAYS_SHOWN = ("search", "calculator", "python", "sql")
 SAMPLES = ""
+RATES = {"fail": "Fails", "stall": "Stalls", "empty": "Is empty"}
+ARROW = "=>"
 
 
 class ToolPicker:
-    """Four tools are always in view. Any other joins them once it is picked from the list."""
+    """The controls that pick tools. Four are always in view; any other joins them once it is picked."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -40,10 +42,10 @@ class ToolPicker:
         self.inputs: list[Any] = [self.picked, *self.sources.values()]
         self.outputs = [*self.inputs, self.more]
 
-    def read(self, values: dict[Any, Any]) -> dict[str, Any]:
+    def read(self, values: Values) -> dict[str, Any]:
         return {"tools": values[self.picked], **{name: values[box] for name, box in self.sources.items()}}
 
-    def show_picked(self, names: Iterable[str], mocks: list[str]) -> dict[Any, Any]:
+    def show_picked(self, names: Iterable[str], mocks: list[str]) -> Values:
         picked = [name for name in dict.fromkeys(names) if name in TOOLS or name in mocks]
         shown = dict.fromkeys([*ALWAYS_SHOWN, *picked, *mocks])
         choices = [
@@ -52,8 +54,11 @@ class ToolPicker:
         ]
         return {self.picked: gr.update(choices=choices, value=picked), self.more: ""}
 
-    def show_sources(self, spec: dict[str, Any], destination: str) -> dict[Any, Any]:
-        """One that has been deleted stays picked, so that Run says so and does not use the samples."""
+    def show_sources(self, spec: dict[str, Any], destination: str) -> Values:
+        """Refresh the lists of documents and tables.
+
+        A deleted one stays picked, so that Run says so and does not use the samples.
+        """
         uploads = self._store.uploads
         known = {"documents": uploads.sets(), "table": [table.name for table in uploads.all(TABLES)]}
         updates = {}
@@ -66,17 +71,18 @@ class ToolPicker:
             )
         return updates
 
-    def set_sources(self, spec: dict[str, Any], destination: str) -> dict[Any, Any]:
-        """Apart from showing them, so that a late refresh of the lists cannot undo a newer choice."""
+    def set_sources(self, spec: dict[str, Any], destination: str) -> Values:
+        """Refresh the lists and pick from them.
+
+        `show_sources` picks nothing, so that a late refresh cannot undo a newer choice.
+        """
         shown = self.show_sources(spec, destination)
         return {box: shown[box] | {"value": spec[name] or SAMPLES} for name, box in self.sources.items()}
 
 
-RATES = {"fail": "Fails", "stall": "Stalls", "empty": "Is empty"}
-ARROW = "=>"
-
-
 class ToolBench:
+    """The controls that try a tool alone, reword it, make it fail, or mock one."""
+
     def __init__(self) -> None:
         with gr.Accordion("Try, change or mock a tool", open=False, elem_id="bench"):
             self.tool = gr.Dropdown([*TOOLS], label="Tool", filterable=False, interactive=True)
@@ -100,30 +106,30 @@ class ToolBench:
             with gr.Row():
                 self.add_mock = gr.Button("Save mock", size="sm", min_width=60)
                 self.remove_mock = gr.Button("Delete mock", size="sm", min_width=60)
-        self.held = gr.JSON(visible=False)
+        self.state = gr.JSON(visible=False)
         """The spec's tweaks, mocks and files, and the tool whose tweak is in the controls."""
-        self.tweaking: list[Any] = [self.description, *self.rates.values()]
-        self.mocking = [self.mock_name, self.mock_parameters, self.mock_replies]
-        self.inputs = [self.held, self.files, *self.tweaking]
-        self.outputs = [*self.inputs, self.tool, self.input, *self.mocking]
+        self.tweak_fields: list[Any] = [self.description, *self.rates.values()]
+        self.mock_fields = [self.mock_name, self.mock_parameters, self.mock_replies]
+        self.inputs = [self.state, self.files, *self.tweak_fields]
+        self.outputs = [*self.inputs, self.tool, self.input, *self.mock_fields]
 
     def read(self, values: Values) -> dict[str, Any]:
-        if not (held := values[self.held]):
+        if not (state := values[self.state]):
             return {}
-        name, percents = held["tool"], [values[box] or 0 for box in self.rates.values()]
+        name, percents = state["tool"], [values[box] or 0 for box in self.rates.values()]
         if min(percents) < 0 or sum(percents) > 100:
             raise UsageError(f"The rates at which {name} goes wrong must add up to between 0 and 100%.")
         description = (values[self.description] or "").strip()
         tweak = {rate: percent / 100 for rate, percent in zip(RATES, percents, strict=True)}
         tweak["description"] = (
-            description if description not in ("", _tools(held)[name].description) else None
+            description if description not in ("", _tools(state)[name].description) else None
         )
         return {
             "tweaks": {
-                tool: one for tool, one in (held["tweaks"] | {name: tweak}).items() if any(one.values())
+                tool: one for tool, one in (state["tweaks"] | {name: tweak}).items() if any(one.values())
             },
-            "mocks": held["mocks"],
-            "files": {file: text for file, text in held["files"].items() if file in values[self.files]},
+            "mocks": state["mocks"],
+            "files": {file: text for file, text in state["files"].items() if file in values[self.files]},
         }
 
     def show(self, spec: dict[str, Any], name: str | None = None) -> Values:
@@ -133,7 +139,7 @@ class ToolBench:
         tool, tweak = tools[name], Tweak(**tweaks.get(name, {}))
         mock = next((Mock(**mock) for mock in spec["mocks"] if mock["name"] == name), None)
         return {
-            self.held: {"tool": name, "tweaks": tweaks, "mocks": spec["mocks"], "files": spec["files"]},
+            self.state: {"tool": name, "tweaks": tweaks, "mocks": spec["mocks"], "files": spec["files"]},
             self.tool: gr.update(choices=[*tools], value=name),
             self.input: gr.update(placeholder=", ".join(tool.parameters) or "It takes none."),
             self.description: tweak.description or tool.description,
@@ -141,19 +147,19 @@ class ToolBench:
             self.files: gr.update(
                 choices=[*spec["files"]], value=[*spec["files"]], visible=bool(spec["files"])
             ),
-            **dict(zip(self.mocking, _texts(mock), strict=True)),
+            **dict(zip(self.mock_fields, _mock_texts(mock), strict=True)),
         }
 
     def keeping_draft(self, shown: Values, values: Values) -> Values:
-        """The updates, without any to a mock that has been typed and not yet saved."""
-        typed = [values[box] or "" for box in self.mocking]
-        saved = (_texts(Mock(**mock)) for mock in (values[self.held] or {}).get("mocks", ()))
+        """Drop the updates that would overwrite a mock that has been typed and not yet saved."""
+        typed = [values[box] or "" for box in self.mock_fields]
+        saved = (_mock_texts(Mock(**mock)) for mock in (values[self.state] or {}).get("mocks", ()))
         if not any(typed) or typed in saved:
             return shown
-        return {control: update for control, update in shown.items() if control not in self.mocking}
+        return {control: update for control, update in shown.items() if control not in self.mock_fields}
 
     def mock(self, values: Values) -> dict[str, Any]:
-        name, parameters, replies = ((values[box] or "").strip() for box in self.mocking)
+        name, parameters, replies = ((values[box] or "").strip() for box in self.mock_fields)
         if not (name and replies):
             raise UsageError("A mock tool needs a name and at least one reply.")
         parts = (line.partition(ARROW) for line in replies.splitlines() if line.strip())
@@ -169,7 +175,7 @@ class ToolBench:
         return [mock["name"] for mock in spec.get("mocks", ())]
 
 
-def _texts(mock: Mock | None) -> list[str]:
+def _mock_texts(mock: Mock | None) -> list[str]:
     if not mock:
         return ["", "", ""]
     replies = (f"{match} {ARROW} {reply}" if match else reply for match, reply in mock.replies)

@@ -1,6 +1,6 @@
-"""What a report holds of runs and experiments: a summary, and the views that the server would give.
+"""Collects what a report holds of runs and experiments: a cover, and the views that the server would give.
 
-With results only, this is all that a report says of a run. So nothing comes here but what is picked by name.
+With results only, the cover is all that a report says of a run. So each of its fields is picked by name.
 """
 
 from collections import defaultdict
@@ -26,7 +26,7 @@ from playground.service.resend import narrowed
 from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.results import task_order
 from playground.ui.views import panels
-from playground.ui.views.compare import LETTERS, compare_view, plots_view, step_view
+from playground.ui.views.compare import LETTERS, compare_view, plots_view, step_diff_view
 from playground.ui.views.playback import (
     ExplainedResult,
     ending_view,
@@ -36,8 +36,8 @@ from playground.ui.views.playback import (
     setting_text,
 )
 from playground.ui.views.results import Pick, picked_view, results_view
-from playground.ui.views.run import drawn, run_view
-from playground.ui.views.step import message_item, own_texts, own_view, prompt_view
+from playground.ui.views.run import draw_sheet, run_view
+from playground.ui.views.step import message_view, prompt_view, step_texts, step_view
 from storage import Store
 from storage.records import Entry, ModelDetail, Trace, Wire
 
@@ -45,11 +45,11 @@ MIN_PART, USUAL_PART, MAX_PART = 4, 8, 32
 PIXELS = 540
 """The width that pictures are laid out for: that of their pane in a window of 1280."""
 MAX_CALLS = 2000
-"""Each step lists its whole history, so the work grows with their square."""
+"""The most model calls in a run with steps. Each lists its whole history, so the work is quadratic."""
 MAX_SCENES = 100
 """In a longer run, the plots of Present move on every few steps."""
-MAX_OPENED = 200
-"""Rows of a comparison that open on their words, those that differ first."""
+MAX_OPENED_ROWS = 200
+"""The most rows of a comparison that can be opened. Those that differ come first."""
 MAX_PAIRS = 12
 
 
@@ -83,29 +83,30 @@ class Cover(TypedDict):
     pairs: NotRequired[list[CoverPair]]
 
 
-class Answers:
-    """Every distinct value is one item of a pool, and lists and objects hold the indices of theirs.
+class ResponsePool:
+    """The replies to the page's requests, packed so that each distinct value is stored once.
 
-    A long list is cut into parts where its content says, not at fixed places. So two prompts that differ
-    by a few messages share all their other parts, and a run's prompts take far less than its square.
+    Lists and objects hold the indices of their values. A long list is cut into parts by its content, not at
+    fixed places. So two prompts that differ by a few messages share all their other parts, and the size of a
+    run's prompts does not grow with its square.
     """
 
     def __init__(self) -> None:
-        self._pool: list[Any] = []
+        self._items: list[Any] = []
         self._indices: dict[object, int] = {}
         self._routes: dict[str, dict[str, Any]] = {}
 
     def add(self, route: str, view: object, **query: object) -> None:
-        """The answer to a request. The page's other parameters, such as its width, are not looked at."""
+        """Store the reply to a request. Parameters other than `query`, such as the width, will be ignored."""
         known = self._routes.setdefault(route, {"by": list(query), "views": {}})
         known["views"][" ".join(map(_as_in_javascript, query.values()))] = self.share(view).index
 
     def share(self, value: object) -> "Shared":
-        """A value to put into many views, which is then packed only once."""
+        """Pack a value once, and return a reference to put into many views."""
         return Shared(self._index(value))
 
     def packed(self) -> dict[str, Any]:
-        return {"routes": self._routes, "pool": self._pool}
+        return {"routes": self._routes, "pool": self._items}
 
     def _index(self, value: object) -> int:
         if isinstance(value, Shared):
@@ -120,7 +121,7 @@ class Answers:
         return self._put((type(value), value), value)
 
     def _list(self, items: list[int], mark: tuple[str, ...] = ()) -> int:
-        """With the mark "+", the items are lists to be joined."""
+        """Pack a list of indices. With the mark "+", they are those of lists that the reader joins."""
         if len(items) <= MAX_PART:
             return self._put((list, *mark, *items), [*mark, *items])
         parts: list[list[int]] = [[]]
@@ -132,12 +133,14 @@ class Answers:
         return self._list([self._list(part, mark) for part in parts], ("+",))
 
     def _put(self, key: object, item: object) -> int:
-        if (index := self._indices.setdefault(key, len(self._pool))) == len(self._pool):
-            self._pool.append(item)
+        if (index := self._indices.setdefault(key, len(self._items))) == len(self._items):
+            self._items.append(item)
         return index
 
 
 class Shared:
+    """A reference to a value in the pool."""
+
     def __init__(self, index: int) -> None:
         self.index = index
 
@@ -148,7 +151,7 @@ def _as_in_javascript(value: object) -> str:
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def add_run(store: Store, answers: Answers, whole: Trace) -> None:
+def add_run(store: Store, pool: ResponsePool, whole: Trace) -> None:
     if (calls := whole.run.model_calls) > MAX_CALLS:
         raise UsageError(
             f"Run {whole.run.id} has {calls:,} model calls, and the limit for a report with steps is "
@@ -158,35 +161,35 @@ def add_run(store: Store, answers: Answers, whole: Trace) -> None:
     whole = replace(whole, run=replace(whole.run, traceback=None))
     trace, id, found = folded(whole), whole.run.id, findings(store, whole.run)
     view = run_view(whole, PIXELS, findings=found)
-    answers.add("run", view, id=id, unfolded=False)
+    pool.add("run", view, id=id, unfolded=False)
     if view["others"]:
-        answers.add("run", run_view(whole, PIXELS, findings=found, unfolded=True), id=id, unfolded=True)
+        pool.add("run", run_view(whole, PIXELS, findings=found, unfolded=True), id=id, unfolded=True)
     for index, sheet in enumerate(sheets(trace)):
-        ways = {dots: drawn(sheet, PIXELS, dots) for dots in (False, True)}
+        ways = {dots: draw_sheet(sheet, PIXELS, dots) for dots in (False, True)}
         for dots, way in (*ways.items(), (None, ways[ways[True]["large"]])):
-            answers.add("sheet", way, id=id, index=index, whole=dots)
+            pool.add("sheet", way, id=id, index=index, whole=dots)
     context = panels.context_view(whole)
     if context["figure"]:  # Its cells are messages times calls, and only as lists do they share their parts.
         context["figure"]["data"][0]["z"] = context_map(whole).cells.tolist()
-    answers.add("context", context, id=id)
-    answers.add("timeline", panels.timeline_view(whole), id=id)
-    answers.add("shares", panels.shares_view(whole), id=id)
-    answers.add("files", panels.files_view(whole), id=id)
-    answers.add("diagnosis", {"opinion": None, "blame": {}})
-    _add_steps(answers, whole)
+    pool.add("context", context, id=id)
+    pool.add("timeline", panels.timeline_view(whole), id=id)
+    pool.add("shares", panels.shares_view(whole), id=id)
+    pool.add("files", panels.files_view(whole), id=id)
+    pool.add("diagnosis", {"opinion": None, "blame": {}})
+    _add_steps(pool, whole)
 
     playback = Playback(trace)
-    answers.add("playback", playback_view(playback, found), id=id)
+    pool.add("playback", playback_view(playback, found), id=id)
     end = len(playback.told) + 1
     stride = -(-end // MAX_SCENES)
     for index in range(end + 1):
         if index % stride == 0 or index == end:
-            scene = answers.share(scene_view(playback, index))
-        answers.add("scene", scene, id=id, index=index)
+            scene = pool.share(scene_view(playback, index))
+        pool.add("scene", scene, id=id, index=index)
 
 
-def _add_steps(answers: Answers, trace: Trace) -> None:
-    """Raw requests and imported originals stay out: each repeats its whole prompt."""
+def _add_steps(pool: ResponsePool, trace: Trace) -> None:
+    """Add each step's detail. Raw requests and imported originals stay out, as each repeats its prompt."""
     conversations: dict[str, list[Entry]] = defaultdict(list)
     for entry in trace.entries:
         conversations[entry.conversation].append(entry)
@@ -195,42 +198,40 @@ def _add_steps(answers: Answers, trace: Trace) -> None:
 
     def item(entry: Entry, wire: Wire | None, retrieved: bool) -> Shared:
         if (key := (entry.conversation, entry.position, wire and wire.api, retrieved)) not in items:
-            items[key] = answers.share(message_item(entry, wire, retrieved))
+            items[key] = pool.share(message_view(entry, wire, retrieved))
         return items[key]
 
     for step in trace.steps:
-        view, texts, said = dict(own_view(step)), own_texts(step), None
+        view, texts, said = dict(step_view(step)), step_texts(step), None
         if isinstance(call := step.detail, ModelDetail) and call.sent:
             entries, tools = conversations[call.conversation], trace.toolsets.get(call.toolset or "", ())
             view |= {**prompt_view(step, call, entries, tools, item), "raw": False}
             texts["tools"] = tools_text(call.wire, tools)
             if (key := (call.conversation, call.wire and call.wire.api)) not in messages:
-                messages[key] = answers.share(
-                    {e.position: message_text(call.wire, e.message) for e in entries}
-                )
+                messages[key] = pool.share({e.position: message_text(call.wire, e.message) for e in entries})
             said = messages[key]
-        answers.add("step", view, id=trace.run.id, number=step.number)
-        answers.add("text", {"own": texts, "messages": said}, id=trace.run.id, number=step.number)
+        pool.add("step", view, id=trace.run.id, number=step.number)
+        pool.add("text", {"own": texts, "messages": said}, id=trace.run.id, number=step.number)
 
 
-def add_comparison(store: Store, answers: Answers, whole: list[Trace]) -> None:
+def add_comparison(store: Store, pool: ResponsePool, whole: list[Trace]) -> None:
     traces, ids = narrowed(whole), [trace.run.id for trace in whole]
     resent = any(trace.run.origin == "resend" for trace in traces)
     view = compare_view(traces) if resent else compare_view(traces, partial(findings, store))
-    answers.add("compare", view, ids=ids)
-    answers.add("runs", {"runs": []})
-    answers.add(
+    pool.add("compare", view, ids=ids)
+    pool.add("runs", {"runs": []})
+    pool.add(
         "compare-plots", plots_view(traces, "budgets", PIXELS, None), ids=ids, kind="budgets", whole=None
     )
     for dots in (None, False, True):
         plans = plots_view(traces, "graphs", max(PIXELS // len(ids), 280), dots)
-        answers.add("compare-plots", plans, ids=ids, kind="graphs", whole=dots)
-    for row in sorted(view["rows"], key=lambda row: row["state"] == "same")[:MAX_OPENED]:
+        pool.add("compare-plots", plans, ids=ids, kind="graphs", whole=dots)
+    for row in sorted(view["rows"], key=lambda row: row["state"] == "same")[:MAX_OPENED_ROWS]:
         numbers = [cell["number"] if cell else 0 for cell in row["cells"]]
-        answers.add("compare-step", step_view(store, ids, numbers), ids=ids, numbers=numbers)
+        pool.add("compare-step", step_diff_view(store, ids, numbers), ids=ids, numbers=numbers)
 
 
-def add_results(store: Store, answers: Answers, results: Results, results_only: bool) -> None:
+def add_results(store: Store, pool: ResponsePool, results: Results, results_only: bool) -> None:
     study, first = results.study, results_view(results, "success", 0)
     tabs = {name: title for name, title in first["tabs"].items() if name != "earlier"}
     paging = results_view(results, "tasks", 0)["panel"]["pages"]
@@ -239,15 +240,15 @@ def add_results(store: Store, answers: Answers, results: Results, results_only: 
         for page in range(pages):
             if tab == "tasks" or not page:
                 view = {**results_view(results, tab, page), "tabs": tabs, "version": tab}
-                shared = answers.share(view)
-            answers.add("results", shared, tab=tab, page=page)
+                shared = pool.share(view)
+            pool.add("results", shared, tab=tab, page=page)
 
     def add(among: Study, pick: Pick) -> None:
         found = picked_view(store, among, pick, results.weights)
         if results_only:  # With no answer a row gives the run's error, which can quote a step.
             for row in found["runs"]:
                 row["answer"] *= store.runs.read(row["id"]).answer is not None
-        answers.add("results-runs", found, **pick.model_dump(exclude={"run", "offset"}))
+        pool.add("results-runs", found, **pick.model_dump(exclude={"run", "offset"}))
 
     settings = range(len(study.settings))
     for setting, column in product(settings, ["", *(column["key"] for column in first["columns"])]):
@@ -264,7 +265,7 @@ def add_results(store: Store, answers: Answers, results: Results, results_only: 
 
 
 def disagreements(study: Study) -> list[tuple[Trial, Trial]]:
-    """For each task that has both, a wrong run and a right one, of different settings where it can be."""
+    """Pair a wrong run with a right one for each task that has both, from different settings if possible."""
     by_task, pairs = _by_task(study), []
     for task in task_order(study):
         wrong, right = (
@@ -287,7 +288,7 @@ def _by_task(study: Study) -> dict[int, list[Trial]]:
     return found
 
 
-def of_runs(store: Store, traces: list[Trace], results_only: bool) -> Cover:
+def runs_cover(store: Store, traces: list[Trace], results_only: bool) -> Cover:
     tasks = {trace.run.task for trace in traces}
     runs: list[CoverRun] = []
     for trace, letter in zip(traces, LETTERS, strict=False):
@@ -305,13 +306,13 @@ def of_runs(store: Store, traces: list[Trace], results_only: bool) -> Cover:
     return {
         "kind": "A run" if len(traces) == 1 else f"A comparison of {len(traces)} runs",
         "title": traces[0].run.task if len(tasks) == 1 else "Runs of different tasks",
-        "lines": [_parting(traces)] if len(traces) > 1 else [],
+        "lines": [_first_difference(traces)] if len(traces) > 1 else [],
         "runs": runs,
         "budgets": budget_figures([budget.prompts(trace) for trace in traces]) if results_only else None,
     }
 
 
-def _parting(traces: list[Trace]) -> str:
+def _first_difference(traces: list[Trace]) -> str:
     rows = steps.aligned(traces)
     if not (differences := steps.differences(rows)):
         return "The runs take the same steps."
@@ -319,7 +320,7 @@ def _parting(traces: list[Trace]) -> str:
     return f"The runs first differ at step {first.step.number}."
 
 
-def of_results(results: Results, pairs: Sequence[tuple[Trial, Trial]], disagreeing: bool) -> Cover:
+def results_cover(results: Results, pairs: Sequence[tuple[Trial, Trial]], disagreeing: bool) -> Cover:
     study = results.study
     tried = f"{plural(len(study.settings), 'setting')} on {plural(len(study.tasks), 'task')}"
     carried = f"The first {MAX_PAIRS} of {len(pairs):,} tasks" if pairs[MAX_PAIRS:] else "The tasks"
@@ -329,7 +330,7 @@ def of_results(results: Results, pairs: Sequence[tuple[Trial, Trial]], disagreei
     return {
         "kind": "An experiment" if study.experiment_id else "Results of chosen runs",
         "title": study.name,
-        "headline": _extremes(results),
+        "headline": _best_and_worst(results),
         "lines": [
             " ".join([*results.statements, results.left_out]).strip(),
             f"It tried {tried}, in {plural(len(study.trials), 'run')}. {_spent(study.trials)}",
@@ -346,7 +347,7 @@ def of_results(results: Results, pairs: Sequence[tuple[Trial, Trial]], disagreei
     }
 
 
-def _extremes(results: Results) -> str:
+def _best_and_worst(results: Results) -> str:
     judged = [(row, runs) for row in results.standings if (runs := row.scored + row.outcomes["unclear"])]
     judged.sort(key=lambda pair: -pair[0].correct / pair[1])
     said = (

@@ -1,4 +1,4 @@
-"""Names for settings in a report of results only, where a label must not quote a prompt."""
+"""Renames settings for a report of results only, where a label must not quote a prompt."""
 
 import json
 from dataclasses import replace
@@ -10,7 +10,7 @@ from playground.service.registry import MEMORIES, STRATEGIES
 
 
 def without_texts(study: Study) -> Study:
-    """Settings that differ in a text are named anew, with a number in place of each text."""
+    """Rename the settings that differ in a text, with a number in place of each text."""
     numbers: dict[str, dict[str, int]] = {}
     specs = [_numbered(settings_of(setting.spec), numbers) for setting in study.settings]
     # Where no text tells the settings apart, the labels stay, as they may be the names of saved settings.

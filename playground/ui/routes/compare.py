@@ -1,4 +1,4 @@
-"""What the Compare tab asks for."""
+"""The routes of the Compare tab."""
 
 from functools import partial
 from typing import Annotated
@@ -16,10 +16,10 @@ from playground.ui.views.compare import (
     GraphPlotsView,
     Plots,
     StepDiffView,
+    compare_version,
     compare_view,
     plots_view,
-    step_view,
-    version,
+    step_diff_view,
 )
 from storage import Store
 from storage.records import Run, Trace
@@ -28,7 +28,7 @@ from storage.records import Run, Trace
 def compare_routes(store: Store) -> APIRouter:
     router = inspector_router()
 
-    def named(ids: str) -> list[Run]:
+    def find_runs(ids: str) -> list[Run]:
         names = list(dict.fromkeys(filter(None, map(str.strip, ids.split(",")))))
         if not 2 <= len(names) <= len(LETTERS):
             raise UsageError(f"A comparison takes two to four different runs, not {len(names)}.")
@@ -39,12 +39,13 @@ def compare_routes(store: Store) -> APIRouter:
 
     @router.get("/compare")
     def compare(ids: str, known: str = "") -> CompareView | Empty:
-        runs = named(ids)
-        if version(runs) == known:
+        """Compare the runs, unless `known` shows that the page is up to date."""
+        runs = find_runs(ids)
+        if compare_version(runs) == known:
             return {}
         if any(run.origin == "resend" for run in runs):  # Findings are of whole runs.
             view = compare_view(traces(runs))
-            view["version"] = version(runs)
+            view["version"] = compare_version(runs)
             return view
         return compare_view(traces(runs), partial(findings, store))
 
@@ -52,13 +53,13 @@ def compare_routes(store: Store) -> APIRouter:
     def plots(
         ids: str, kind: Plots, pixels: Pixels = 500, whole: bool | None = None
     ) -> BudgetPlotsView | GraphPlotsView:
-        return plots_view(traces(named(ids)), kind, pixels, whole)
+        return plots_view(traces(find_runs(ids)), kind, pixels, whole)
 
     @router.get("/compare-step")
     def step(ids: str, numbers: Annotated[str, Query(pattern=r"^[0-9]{1,9}(,[0-9]{1,9})*$")]) -> StepDiffView:
-        runs, steps = named(ids), list(map(int, numbers.split(",")))
+        runs, steps = find_runs(ids), list(map(int, numbers.split(",")))
         if len(steps) != len(runs):
             raise UsageError("Give one step number for each run, or 0 for none.")
-        return step_view(store, [run.id for run in runs], steps)
+        return step_diff_view(store, [run.id for run in runs], steps)
 
     return router

@@ -6,19 +6,17 @@ from typing import Annotated, Any, Literal, TypedDict
 from fastapi import APIRouter
 from pydantic import BaseModel, BeforeValidator
 
-from playground.diagnosis import blame, findings
-from playground.diagnosis import explain as diagnosis_explain
+from playground.diagnosis import blame, explain, findings
 from playground.diagnosis.blame import Search
 from playground.errors import UsageError
 from playground.experiments.results import study_of
 from playground.formatting import CLIP, one_line
 from playground.jobs.lifecycle import JobRegistry
-from playground.models.catalog import split_name
 from playground.runtime.spec import Limits
 from playground.service import edits, forks, verdicts
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
-from playground.ui.chosen_model import form_model, is_script
+from playground.ui.chosen_model import form_model, refuse_script
 from playground.ui.routes import Empty, Number, Started, inspector_router
 from playground.ui.views.debug import (
     BlameRefusal,
@@ -111,9 +109,7 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
 
     def check_model(run_id: str, name: str | None) -> None:
         run = store.runs.get(run_id)
-        allowed = (launch.get("model"), None if run.imported else run.spec["model"])
-        if name and split_name(name)[0] == "script" and name not in allowed:
-            raise UsageError("A script is a file on this computer, so only the command line can name one.")
+        refuse_script(name, launch.get("model"), None if run.imported else run.spec["model"])
 
     @router.get("/editor")
     def editor(id: str, number: Number) -> ForkEditorView | ResendEditorView:
@@ -161,9 +157,9 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         return {"models": model_choices(store, None if run.imported else run.spec, *launched)}
 
     @router.post("/explain")
-    def explain(id: str, body: ExplainRequest) -> Started:
+    def start_explanation(id: str, body: ExplainRequest) -> Started:
         check_model(id, body.model)
-        return {"id": diagnosis_explain.explain(playground, id, body.model, body.base_url, body.key)}
+        return {"id": explain.explain(playground, id, body.model, body.base_url, body.key)}
 
     @router.post("/blame")
     def start_blame(id: str, repeats: Number = blame.REPEATS) -> Empty:
@@ -184,7 +180,7 @@ def verdict_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     router = inspector_router()
     store = playground.store
     reviews = JobRegistry[verdicts.Review]()
-    """By experiment, so that a page that is reloaded finds the one under way."""
+    """Keyed by experiment, so that a page that is reloaded finds the one under way."""
 
     @router.get("/judges")
     def judges() -> ModelsView:
@@ -193,8 +189,7 @@ def verdict_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     @router.post("/review")
     def start(body: ReviewRequest) -> Started:
         run_ids = body.runs
-        if is_script(body.model) and body.model != launch.get("model"):
-            raise UsageError("A script is a file on this computer, so only the command line can name one.")
+        refuse_script(body.model, launch.get("model"))
         if body.experiment:
             run_ids = study_of(store, body.experiment).run_ids("unclear" if body.model else None)
         review: verdicts.Review

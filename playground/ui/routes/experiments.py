@@ -10,14 +10,13 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from playground import datasets
 from playground.errors import UsageError
-from playground.experiments import grid, runner
-from playground.experiments import results as found
+from playground.experiments import grid, results, runner
 from playground.experiments.preflight import forecast, problems
 from playground.experiments.results import study_of
 from playground.models.catalog import destination, split_name
 from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
-from playground.ui.chosen_model import FormModelRequest, form_model
+from playground.ui.chosen_model import FormModelRequest, form_model, refuse_script
 from playground.ui.routes import Empty, Started, inspector_router
 from playground.ui.views.debug import ModelChoice, model_choices
 from playground.ui.views.results import (
@@ -64,7 +63,7 @@ class ResultsRequest(BaseModel):
 
     experiment: str = ""
     runs: list[str] = []
-    weights: found.Weights = found.Weights()
+    weights: results.Weights = results.Weights()
     tab: Tab = "success"
     page: int = Field(0, ge=0)
     earlier: str = ""
@@ -131,11 +130,8 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
 
     def design(task_set: str, values: grid.Grid) -> Design:
         made = grid.design_of(store, values, datasets.find(store, task_set))
-        for name in {setting.spec["model"] for setting in made.settings} - {launch.get("model")}:
-            if split_name(name)[0] == "script":
-                raise UsageError(
-                    "A script is a file on this computer, so only the command line can name one."
-                )
+        for setting in made.settings:
+            refuse_script(setting.spec["model"], launch.get("model"))
         return made
 
     def worker_for(made: Design, keys: list[tuple[str, str | None, str]]) -> runner.Worker:
@@ -146,7 +142,7 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
 
     @router.post("/experiment-choices")
     def choices(body: FormModelRequest) -> ExperimentChoicesView:
-        """The first model is the Playground form's, unless that is not filled in and `usual` is false."""
+        """List what the form offers. If `usual` is true, the first model is the Playground form's."""
         try:
             usual = form_model(store, launch, body.chosen)
             split_name(usual["model"])
@@ -164,12 +160,12 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
         }
 
     @router.post("/experiment-draft")
-    def remember(draft: ExperimentDraft) -> Empty:
+    def save_draft(draft: ExperimentDraft) -> Empty:
         store.state.put("experiment form", draft.model_dump())
         return {}
 
     @router.post("/forecast")
-    def look_ahead(task_set: str, values: grid.Grid) -> ForecastView:
+    def show_forecast(task_set: str, values: grid.Grid) -> ForecastView:
         made = design(task_set, values)
         return {
             "text": str(forecast(store, made)),
@@ -185,7 +181,7 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
         return {"id": id}
 
     @router.get("/experiments")
-    def listing(id: str = "") -> ExperimentListView:
+    def list_experiments(id: str = "") -> ExperimentListView:
         found = store.experiments.all()
         if not (shown := store.experiments.get(id) if id else next(iter(found), None)):
             return {"all": [], "shown": None}
@@ -242,32 +238,32 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
 def result_routes(store: Store) -> APIRouter:
     router = inspector_router()
 
-    def studied(asked: ResultsRequest) -> found.Study:
+    def read_study(asked: ResultsRequest) -> results.Study:
         if not all(0 <= weight <= MAX_WEIGHT for weight in vars(asked.weights).values()):
             raise UsageError(f"A weight is a number from 0 to {MAX_WEIGHT:,.0f}.")
         if asked.experiment:
-            return found.study_of(store, asked.experiment)
+            return study_of(store, asked.experiment)
         if not asked.runs:
             raise UsageError("Choose an experiment, or tick some runs on the Runs tab.")
-        return found.study_of_runs(store, asked.runs)
+        return results.study_of_runs(store, asked.runs)
 
-    def earlier_panel(study: found.Study, chosen: str) -> Panel:
+    def earlier_panel(study: results.Study, chosen: str) -> Panel:
         others = [other for other in store.experiments.all() if other.id != study.experiment_id]
-        earlier = found.study_of(store, chosen) if chosen in {other.id for other in others} else None
+        earlier = study_of(store, chosen) if chosen in {other.id for other in others} else None
         return {
             "experiments": [
                 {"id": other.id, "name": other.name, "created": other.created} for other in others
             ],
-            "changes": changes_view(found.changes(earlier, study)) if earlier else None,
+            "changes": changes_view(results.changes(earlier, study)) if earlier else None,
         }
 
     @router.post("/results")
-    def results(asked: ResultsRequest, known: str = "") -> ResultsView | Empty:
-        study = studied(asked)
+    def show(asked: ResultsRequest, known: str = "") -> ResultsView | Empty:
+        study = read_study(asked)
         version = str(hash((study.trials, asked.model_dump_json())))
         if version == known and asked.tab != "earlier":
             return {}
-        view = results_view(found.results(study, asked.weights), asked.tab, asked.page)
+        view = results_view(results.results(study, asked.weights), asked.tab, asked.page)
         view["version"] = version
         if asked.tab == "earlier":
             view["panel"] = earlier_panel(study, asked.earlier)
@@ -275,24 +271,24 @@ def result_routes(store: Store) -> APIRouter:
 
     @router.post("/results-runs")
     def runs(body: PickRequest) -> PickedView:
-        return picked_view(store, studied(body.asked), body.pick, body.asked.weights)
+        return picked_view(store, read_study(body.asked), body.pick, body.asked.weights)
 
     @router.post("/results-export")
     @store.db.hiding_secrets()
     def export(asked: ResultsRequest, kind: Literal["trials", "settings", "json", "xlsx"]) -> ExportedFile:
-        shown = found.results(studied(asked), asked.weights)
+        shown = results.results(read_study(asked), asked.weights)
         name = re.sub(r"\W+", "-", shown.study.name).strip("-").lower()[:60] or "results"
         if kind == "json":
             return {
                 "name": f"{name}.json",
-                "text": json.dumps(found.document(shown), indent=1, ensure_ascii=False),
+                "text": json.dumps(results.document(shown), indent=1, ensure_ascii=False),
             }
         if kind == "xlsx":
             return {
                 "name": f"{name}-trials.xlsx",
-                "base64": base64.b64encode(found.trials_xlsx(store, shown)).decode(),
+                "base64": base64.b64encode(results.trials_xlsx(store, shown)).decode(),
             }
-        table = found.trials_csv(store, shown) if kind == "trials" else found.settings_csv(shown)
+        table = results.trials_csv(store, shown) if kind == "trials" else results.settings_csv(shown)
         # Excel reads a file as UTF-8 only if it begins with this mark.
         return {"name": f"{name}-{kind}.csv", "text": f"\ufeff{table}"}
 

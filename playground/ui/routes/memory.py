@@ -10,7 +10,7 @@ from playground.runtime.spec import plain_name
 from playground.ui.routes import Empty, Number, inspector_router
 from storage import Store
 
-PAGE = 50
+PAGE_SIZE = 50
 MAX_LINKS = 5
 
 
@@ -58,7 +58,7 @@ def memory_routes(store: Store) -> APIRouter:
     def browse(collection: str = "", kind: str = "", search: str = "", offset: Number = 0) -> MemoriesView:
         collections = store.memories.collections()
         collection = collection if collection in collections else next(iter(collections), "default")
-        entries, count = store.memories.browse(collection, kind, search, PAGE, offset)
+        entries, count = store.memories.browse(collection, kind, search, PAGE_SIZE, offset)
         return {
             "collections": collections,
             "collection": collection,
@@ -77,13 +77,13 @@ def memory_routes(store: Store) -> APIRouter:
                 for entry in entries
             ],
             "count": count,
-            "page": PAGE,
+            "page": PAGE_SIZE,
             "cap": store.memories.cap,
         }
 
     @router.post("/add")
     def add(body: FactRequest, replace: bool = False) -> AddedFact:
-        """If a fact has this key, nothing is stored without `replace`, and `taken` is that fact's text."""
+        """Store a fact. If its key is taken and `replace` is false, return that fact's text as `taken`."""
         name = plain_name(body.collection)
         if not replace and (older := store.memories.fact(name, body.key)):
             return {"collection": name, "taken": older.text}

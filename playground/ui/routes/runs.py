@@ -1,4 +1,4 @@
-"""The routes for one run: its views, its controls, Present and the report."""
+"""The routes for runs: the list, one run's views and controls, Present and the report."""
 
 from dataclasses import replace
 from typing import Annotated, Any, TypedDict
@@ -8,8 +8,7 @@ from pydantic import BaseModel, Field
 
 from playground.analysis.playback import Playback
 from playground.analysis.runs import folded
-from playground.diagnosis import findings as diagnosis_findings
-from playground.diagnosis.findings import findings
+from playground.diagnosis.findings import KINDS, catch_up, findings, known
 from playground.errors import UsageError
 from playground.formatting import CLIP
 from playground.runtime.spec import NO_CHECKS
@@ -19,8 +18,8 @@ from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.specs import read_spec
 from playground.traces.reconstruct import UNKNOWN
-from playground.ui import report
 from playground.ui.chosen_model import FormModelRequest, model_for
+from playground.ui.report import ReportRequest, build_report
 from playground.ui.routes import Empty, Number, Pixels, Started, inspector_router
 from playground.ui.views.panels import (
     ContextView,
@@ -37,24 +36,25 @@ from playground.ui.views.panels import (
 )
 from playground.ui.views.playback import PlaybackView, SceneView, playback_view, scene_view
 from playground.ui.views.run import (
-    LONG_RUN,
+    MAX_CALLS_AT_ONCE,
     RunSummary,
     RunView,
     SheetView,
-    glimpse_view,
+    partial_run_view,
+    run_summary,
     run_view,
     sheet_view,
-    summary,
 )
 from playground.ui.views.step import ModelStepView, StepView, TextPiece, detail_view, text_piece
-from storage import Store, maintenance
+from storage import maintenance
 from storage import runs as table
 from storage.records import Decision, Question
 
 MAX_COUNTED = 1000
-"""Of the runs that a search finds, beyond the page that is shown."""
+"""A search stops counting its matches at this many beyond the page that is shown."""
 MAX_VALUE_LENGTH = 300
-OF_THE_OLD_TASK = (*NO_CHECKS, "earlier", "step_mode")
+TASK_FIELDS = (*NO_CHECKS, "earlier", "step_mode")
+"""The fields of a spec that belong to its task, and that a new task does not inherit."""
 
 
 class KeyRequest(BaseModel):
@@ -102,13 +102,13 @@ class RunChanges(BaseModel):
     mark: bool | None = None
 
 
-def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
+def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     router = inspector_router()
     store = playground.store
 
     @router.get("/opening")
     def opening() -> FoundRun:
-        """The run to show when the address names none: the newest, or at first launch the first recording."""
+        """Pick the run to show when the address names none: the newest, or at first launch a recording."""
         newest = store.runs.find(table.Query(limit=20))
         shipped = list((store.state.get("recordings") or {}).values())
         own = [run.id for run in newest if run.id not in shipped]
@@ -123,16 +123,19 @@ def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         unfolded: bool = False,
         opening: Number | None = None,
     ) -> RunView | Empty:
-        """`opening` is the step that the page is about to open on, or 0 for the run's own focus."""
+        """Show a run, unless the page has this `revision`.
+
+        `opening` is the step that the page is about to open on, or 0 for the run's own focus.
+        """
         run = store.runs.get(id)
         if run.revision == revision:
             return {}
-        if opening is not None and run.model_calls + run.tool_calls > LONG_RUN:
-            return glimpse_view(store, run, opening)
+        if opening is not None and run.model_calls + run.tool_calls > MAX_CALLS_AT_ONCE:
+            return partial_run_view(store, run, opening)
         # Findings need the whole texts, and then one reading serves both.
-        whole = store.trace(id) if diagnosis_findings.known(store, run) is None else None
+        whole = store.trace(id) if known(store, run) is None else None
         trace = whole or store.trace(id, CLIP)
-        return run_view(trace, pixels, plots, diagnosis_findings.findings(store, trace.run, whole), unfolded)
+        return run_view(trace, pixels, plots, findings(store, trace.run, whole), unfolded)
 
     @router.get("/sheet")
     def sheet(id: str, index: Number, pixels: Pixels = 500, whole: bool | None = None) -> SheetView:
@@ -168,18 +171,18 @@ def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
 
     @router.post("/runs")
     def runs(query: table.Query, quick: bool = False) -> RunListView:
-        """A `quick` search makes do with the findings that have been worked out so far."""
+        """List runs. A `quick` search uses only the findings that have been worked out so far."""
         if query.order not in table.ORDERS or (query.outcome and query.outcome not in table.OUTCOMES):
             raise UsageError("The runs cannot be sorted or filtered in that way.")
         needs_findings = query.finding or (query.search and not quick)
-        unread = diagnosis_findings.catch_up(store, query.hidden) if needs_findings else 0
-        most = query.offset + MAX_COUNTED + 1 if query.search else -1
+        unread = catch_up(store, query.hidden) if needs_findings else 0
+        max_count = query.offset + MAX_COUNTED + 1 if query.search else -1
         found = store.runs.find(replace(query, limit=min(query.limit, 200)))
         return {
-            "runs": [summary(run, findings=diagnosis_findings.findings(store, run)) for run in found],
-            "findings": {"any": "With findings", "none": "No findings", **diagnosis_findings.KINDS},
-            "count": (count := store.runs.count(query, most)),
-            "more": count == most,
+            "runs": [run_summary(run, findings=findings(store, run)) for run in found],
+            "findings": {"any": "With findings", "none": "No findings", **KINDS},
+            "count": (count := store.runs.count(query, max_count)),
+            "more": count == max_count,
             "unread": unread,
             "strategies": {name: method.label for name, method in STRATEGIES.items()} | {UNKNOWN: "Imported"},
             "own": store.runs.any_own(),
@@ -211,7 +214,7 @@ def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
 
     @router.post("/again")
     def again(id: str, body: FormModelRequest, memory: str | None = None, budget: Number = 0) -> Started:
-        """With a memory, under that and the budget in place of the run's own."""
+        """Run the same task again. If `memory` is given, it and `budget` replace the run's own."""
         run = forks.repeatable(store.runs.get(id))
         spec = forks.settings_of(store, run) | model_for(run, store, launch, body.chosen)
         if memory:
@@ -234,24 +237,11 @@ def routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         maintenance.reclaim(store.db)
         return {}
 
-    return router
-
-
-def follow_routes(store: Store) -> APIRouter:
-    router = inspector_router()
-
     @router.get("/follow")
     def follow(id: str, value: str) -> FollowView:
         if not 0 < len(value.strip()) <= MAX_VALUE_LENGTH:
             raise UsageError(f"A value to follow has 1 to {MAX_VALUE_LENGTH} characters.")
         return follow_view(store.trace(id), value)
-
-    return router
-
-
-def present_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
-    router = inspector_router()
-    store = playground.store
 
     @router.get("/playback")
     def playback(id: str, revision: int = -1) -> PlaybackView | Empty:
@@ -266,15 +256,15 @@ def present_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
 
     @router.post("/ask")
     def ask(id: str, body: AskRequest) -> Started:
-        """A new task, with this run's settings."""
+        """Start a new task with this run's settings."""
         run = forks.repeatable(store.runs.get(id))
         spec = forks.settings_of(store, run) | model_for(run, store, launch, body.chosen)
-        settings = {name: value for name, value in spec.items() if name not in OF_THE_OLD_TASK}
+        settings = {name: value for name, value in spec.items() if name not in TASK_FIELDS}
         edits = [edit for edit in spec.get("prompt_edits", ()) if edit["part"] != "task"]
         return {"id": playground.start(read_spec(settings | {"task": body.task, "prompt_edits": edits}))}
 
     @router.post("/report")
-    def write(wanted: report.Wanted) -> Response:
-        return Response(report.write(store, wanted), media_type="application/octet-stream")
+    def report(body: ReportRequest) -> Response:
+        return Response(build_report(store, body), media_type="application/octet-stream")
 
     return router

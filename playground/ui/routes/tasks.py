@@ -17,7 +17,7 @@ from playground.ui.routes.uploads import ReviewView, review_view
 from storage import Store
 from storage.experiments import Task, TaskSet
 
-PREVIEWED, PAGE = 5, 100
+PREVIEW_SIZE, PAGE_SIZE = 5, 100
 
 
 class AddRunsRequest(BaseModel):
@@ -65,7 +65,9 @@ class TasksPreview(ReviewView, TaskSetSummary, TasksView):
     columns: Sequence[str]
 
 
-class Reading(BaseModel):
+class FileOptions(BaseModel):
+    """The query parameters that say how to read a file of tasks."""
+
     file: str
     task: str | None = None
     expected: str | None = None
@@ -74,7 +76,7 @@ class Reading(BaseModel):
     """Answers to the reader's questions, such as "dates=day-first header=no"."""
 
     def checked(self) -> tuple[dict[str, str | None], str | None, Review]:
-        """The columns, the scorer, and a review that holds the answers."""
+        """Return the columns, the scorer, and a review that holds the answers."""
         if self.scorer and settings.without_script(scoring := settings.parse_scorer(self.scorer)) != scoring:
             raise UsageError("A script cannot be named from the page. Name a model as the judge.")
         review = Review(parse_answers(self.assume.split()))
@@ -90,7 +92,7 @@ async def _body(request: Request, content_length: Annotated[int, Header()]) -> b
 
 
 File = Annotated[bytes, Depends(_body)]
-How = Annotated[Reading, Depends()]
+Options = Annotated[FileOptions, Depends()]
 
 
 def task_routes(store: Store) -> APIRouter:
@@ -106,17 +108,19 @@ def task_routes(store: Store) -> APIRouter:
         }
 
     @router.get("/list")
-    def listed(name: str, offset: Number = 0) -> TasksView:
-        return {"tasks": [_row(task) for task in datasets.find(store, name).tasks[offset : offset + PAGE]]}
+    def list_tasks(name: str, offset: Number = 0) -> TasksView:
+        return {
+            "tasks": [_row(task) for task in datasets.find(store, name).tasks[offset : offset + PAGE_SIZE]]
+        }
 
     @router.post("/preview")
-    def preview(data: File, how: How) -> TasksPreview | UnreadPreview | ReviewView:
-        """A fault in the columns or a row comes with the columns, since choosing others may mend it."""
-        columns, scorer, review = how.checked()
+    def preview(data: File, options: Options) -> TasksPreview | UnreadPreview | ReviewView:
+        """Show a file's first tasks. An error comes with the columns, since choosing others may mend it."""
+        columns, scorer, review = options.checked()
         sheet = None
         try:
-            sheet = open_task_file(how.file, data, columns, review)
-            found = build_task_set(how.file, sheet, columns, scorer, review)
+            sheet = open_task_file(options.file, data, columns, review)
+            found = build_task_set(options.file, sheet, columns, scorer, review)
         except UsageError as error:
             if sheet is None:
                 return review_view(review, error)
@@ -126,15 +130,15 @@ def task_routes(store: Store) -> APIRouter:
             **review_view(review),
             **_summary(found),
             "columns": sheet.labels,
-            "tasks": [_row(task) for task in found.tasks[:PREVIEWED]],
+            "tasks": [_row(task) for task in found.tasks[:PREVIEW_SIZE]],
         }
         return view
 
     @router.post("/save")
-    def save(data: File, how: How, name: str) -> TaskSetSummary:
-        columns, scorer, review = how.checked()
+    def save(data: File, options: Options, name: str) -> TaskSetSummary:
+        columns, scorer, review = options.checked()
         try:
-            found = datasets.read(how.file, data, columns, scorer, review)
+            found = datasets.read(options.file, data, columns, scorer, review)
         except UsageError as error:
             raise UsageError(review_view(review, error)["problem"]) from None
         return _summary(datasets.save(store, found, name))

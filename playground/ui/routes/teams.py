@@ -52,7 +52,7 @@ def team_routes(store: Store) -> APIRouter:
 
     @router.post("/read")
     async def read(request: Request, content_length: Annotated[int, Header()], name: str) -> TeamView:
-        """The body is a team's file. Nothing is stored until it is saved."""
+        """Parse the team file that is the request's body. Nothing is stored until it is saved."""
         teams.check_size(name, content_length)
         return {"team": teams.read_file(name, await request.body(), mocks())}
 

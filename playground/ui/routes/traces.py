@@ -21,14 +21,14 @@ from playground.traces.import_file import SOURCES, import_file
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
 from playground.ui.routes import Empty, inspector_router
-from playground.ui.routes.uploads import Stage, staged
+from playground.ui.routes.uploads import Stage, stream_stages
 from storage import Store, StoreError
 from storage.database import explained
 from storage.records import storable
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
 MAX_BYTES = 64_000_000
-"""Of one request, unpacked."""
+"""The largest OTLP request, after decompression."""
 _RPC_CODES = {400: 3, 413: 8, 415: 3, 503: 14}
 
 
@@ -49,7 +49,7 @@ class FormatsView(TypedDict):
     password: bool
 
 
-def exchange_routes(store: Store, password: bool) -> APIRouter:
+def import_export_routes(store: Store, password: bool) -> APIRouter:
     router = inspector_router("/exchange")
 
     @router.get("")
@@ -68,7 +68,7 @@ def exchange_routes(store: Store, password: bool) -> APIRouter:
         return {}
 
     @router.post("/import")
-    async def take(
+    async def import_runs(
         request: Request, content_length: Annotated[int, Header()], name: str
     ) -> StreamingResponse:
         limits.check_size(name, content_length)
@@ -79,16 +79,18 @@ def exchange_routes(store: Store, password: bool) -> APIRouter:
                 stage: Stage = {"activity": progress.phrase, "progress": progress.share}
                 yield {**stage, "done": True, "runs": progress.result.stored} if progress.result else stage
 
-        return staged(stages())
+        return stream_stages(stages())
 
     @router.post("/export")
-    def give(format: str, ids: Annotated[list[str], Body(min_length=1)]) -> Response:
+    def export_runs(format: str, ids: Annotated[list[str], Body(min_length=1)]) -> Response:
         return Response(export(store, format, ids), media_type="application/octet-stream")
 
     return router
 
 
 class _Refusal(Exception):
+    """An OTLP request that is answered with this HTTP status and message."""
+
     def __init__(self, status: int, message: str) -> None:
         self.status, self.message = status, message
 
@@ -99,14 +101,18 @@ def otlp_routes(store: Store) -> APIRouter:
 
     @router.post("/v1/traces")
     async def traces(request: Request) -> Response:
-        form = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         try:
-            if form not in (PROTOBUF, JSON):
+            if media_type not in (PROTOBUF, JSON):
                 raise _Refusal(415, f"The Content-Type must be {PROTOBUF} or {JSON}.")
-            return _reply(200, await run_in_threadpool(_take, receiver, form, await _body(request)), form)
+            return _reply(
+                200,
+                await run_in_threadpool(_store_spans, receiver, media_type, await _body(request)),
+                media_type,
+            )
         except _Refusal as refusal:
             status = Status(code=_RPC_CODES[refusal.status], message=storable(refusal.message))
-            return _reply(refusal.status, status, form)
+            return _reply(refusal.status, status, media_type)
 
     return router
 
@@ -140,7 +146,7 @@ async def _body(request: Request) -> bytes:
     return unpacked
 
 
-def _take(receiver: Receiver, form: str, body: bytes) -> ExportTraceServiceResponse:
+def _store_spans(receiver: Receiver, media_type: str, body: bytes) -> ExportTraceServiceResponse:
     response = ExportTraceServiceResponse()
 
     def refuse(count: int, cause: str) -> None:
@@ -148,7 +154,9 @@ def _take(receiver: Receiver, form: str, body: bytes) -> ExportTraceServiceRespo
         response.partial_success.error_message = cause
 
     try:
-        receiver.take(wire.from_protobuf(body) if form == PROTOBUF else wire.from_json(_parsed(body)), refuse)
+        receiver.take(
+            wire.from_protobuf(body) if media_type == PROTOBUF else wire.from_json(_parse_json(body)), refuse
+        )
     except UsageError as error:
         raise _Refusal(400, str(error)) from None
     except (sqlite3.DatabaseError, StoreError) as error:
@@ -156,14 +164,14 @@ def _take(receiver: Receiver, form: str, body: bytes) -> ExportTraceServiceRespo
     return response
 
 
-def _parsed(body: bytes) -> object:
+def _parse_json(body: bytes) -> object:
     try:
         return json.loads(body)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"The body is not JSON: {error}.") from None
 
 
-def _reply(status: int, message: Message, form: str) -> Response:
-    if form == PROTOBUF:
+def _reply(status: int, message: Message, media_type: str) -> Response:
+    if media_type == PROTOBUF:
         return Response(message.SerializeToString(), status, media_type=PROTOBUF)
     return Response(json.dumps(MessageToDict(message)), status, media_type=JSON)

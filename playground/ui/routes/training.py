@@ -1,4 +1,4 @@
-"""What the Training tab asks for, and the choice between runs on Compare."""
+"""The routes of the Training tab, and those that record which of the compared runs the user prefers."""
 
 from typing import Any, TypedDict
 
@@ -8,11 +8,11 @@ from pydantic import BaseModel, field_validator
 from playground import datasets
 from playground.analysis.attempts import task_key
 from playground.errors import UsageError
-from playground.models.catalog import split_name
 from playground.service.playground import Playground
 from playground.training import evaluation, jobs, process, texts
 from playground.training.job_config import KINDS, SMALLEST, FromRuns, Settings, read_settings
 from playground.training.process import ToolformerSession
+from playground.ui.chosen_model import refuse_script
 from playground.ui.routes import Empty, Started, inspector_router
 from playground.ui.views.debug import ModelChoice, model_choices
 from playground.ui.views.training import CallsView, TrainingView, calls_view, training_view
@@ -77,7 +77,7 @@ class PreferenceView(TypedDict):
 def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     router = inspector_router()
     store = playground.store
-    trying = ToolformerSession(store)
+    toolformer = ToolformerSession(store)
 
     @router.get("/training-choices")
     def choices() -> TrainingChoicesView:
@@ -97,14 +97,13 @@ def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter
 
     @router.post("/train")
     def start(body: TrainRequest) -> Started:
-        model = str(body.values.sampler.get("model", "")) if isinstance(body.values, FromRuns) else ""
-        if model and split_name(model)[0] == "script" and model != launch.get("model"):
-            raise UsageError("A script is a file on this computer, so only the command line can name one.")
+        if isinstance(body.values, FromRuns):
+            refuse_script(str(body.values.sampler.get("model", "")), launch.get("model"))
         document = None if body.text is None else texts.decoded(storable(body.text).encode())
         return {"id": jobs.start(playground, body.values, document).id}
 
     @router.get("/trainings")
-    def listing(id: str = "") -> TrainingListView:
+    def list_trainings(id: str = "") -> TrainingListView:
         found = store.trainings.all()
         shown = store.trainings.get(id) if id else next(iter(found), None)
         return {
@@ -114,7 +113,7 @@ def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter
 
     @router.get("/training-calls")
     def calls(id: str) -> CallsView:
-        return calls_view(order) if (order := jobs.annotated(store, id)) else {"texts": []}
+        return calls_view(config) if (config := jobs.annotated(store, id)) else {"texts": []}
 
     @router.post("/stop-training")
     def stop(id: str) -> Empty:
@@ -129,7 +128,7 @@ def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter
 
     @router.post("/try-training")
     def complete(id: str, body: CompletionRequest) -> Completion:
-        prompt, text = trying.complete(id, body.text)
+        prompt, text = toolformer.complete(id, body.text)
         return {"prompt": prompt, "text": text}
 
     @router.post("/delete-training")
@@ -143,7 +142,7 @@ def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter
 
     @router.post("/prefer")
     def prefer(ids: str, best: str = "") -> PreferenceView:
-        """With no `best`, the choice is taken back."""
+        """Record the preferred run. Without `best`, the choice is taken back."""
         runs = list({run.id: run for run in map(store.runs.get, ids.split(","))}.values())
         if len({task_key(run.task) for run in runs}) > 1 or any(run.live for run in runs):
             raise UsageError("Only ended runs of one task can be weighed against each other.")

@@ -51,15 +51,15 @@ class FileText(TypedDict):
 
 
 def review_view(review: Review, error: UsageError | None = None) -> ReviewView:
-    """An open question stands in for its error, and the page has controls in place of flags."""
+    """Show a review. If a question is open, the page points to it and not to the command line's flag."""
     view: ReviewView = {"questions": list(review.questions.values()), "notes": review.notes}
     if error:
         view["problem"] = "Answer the question above." if review.waits else str(error)
     return view
 
 
-def staged(stages: Iterator[Stage]) -> StreamingResponse:
-    """A line of JSON for each stage. The last has `done` or an `error`."""
+def stream_stages(stages: Iterator[Stage]) -> StreamingResponse:
+    """Reply with a line of JSON for each stage. The last line has `done` or an `error`."""
 
     def lines() -> Iterator[str]:
         try:
@@ -81,7 +81,7 @@ def upload_routes(store: Store) -> APIRouter:
 
     @router.get("/check")
     def check(name: str, size: int) -> Empty:
-        """Asked first, because a browser reads no refusal until it has sent the whole file."""
+        """Check a file's size first, because a browser reads no refusal until it has sent the whole file."""
         uploads.check_size(name, size)
         return {}
 
@@ -94,7 +94,7 @@ def upload_routes(store: Store) -> APIRouter:
         assume: str = "",
         preview: bool = False,
     ) -> StreamingResponse:
-        """The last stage has `review` if the file is not stored because of its questions."""
+        """Store a file. If its questions must be answered first, the last stage has `review`."""
         uploads.check_size(name, content_length)
         review = Review(parse_answers(assume.split()))
         data = await request.body()
@@ -114,7 +114,7 @@ def upload_routes(store: Store) -> APIRouter:
             else:
                 yield {"done": True}
 
-        return staged(stages())
+        return stream_stages(stages())
 
     @router.post("/text")
     async def text(request: Request, content_length: Annotated[int, Header()], name: str) -> FileText:

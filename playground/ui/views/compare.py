@@ -6,9 +6,8 @@ from typing import Any, Literal, NotRequired, TypedDict, cast
 
 from playground import formatting
 from playground.analysis import budget, contents
-from playground.analysis.diff import steps as diff_steps
 from playground.analysis.diff.graphs import with_changes
-from playground.analysis.diff.steps import Row
+from playground.analysis.diff.steps import Row, aligned, differences, enclosing, settings
 from playground.analysis.diff.text import Passage, Span, marked, passages, side_by_side
 from playground.analysis.diff.totals import Spending, like_with_like
 from playground.analysis.graph import Graph, main_sheet, sheets
@@ -17,21 +16,20 @@ from playground.service.registry import MEMORIES, STRATEGIES
 from playground.ui.figures import Figure
 from playground.ui.figures.budget import BudgetFigures, budget_figures, growth_figure
 from playground.ui.figures.graph import graph_figure, is_large
-from playground.ui.views.run import RunSummary, StepRow, flags, label, summary
-from playground.ui.views.run import row as step_row
-from playground.ui.views.text import Fold, Piece, folded, pieces
+from playground.ui.views.run import RunSummary, StepRow, finding_labels, method_label, run_summary, step_row
+from playground.ui.views.text import Fold, Piece, folded_pieces, marked_pieces
 from storage import Store, StoreError
 from storage.findings import Finding
 from storage.records import ModelDetail, Question, Run, Step, Trace, digest
 
-BEFORE, AFTER = 2, 1
-"""Identical rows that stay in view around a difference."""
+ROWS_BEFORE, ROWS_AFTER = 2, 1
+"""The number of identical rows that stay in view before and after a difference."""
 MIN_FOLD = 2
-LEAD = 44
-"""The characters that may come before a row's first mark, which would otherwise be out of sight."""
+MAX_LEAD = 44
+"""The most characters before a row's first mark. More would push the mark out of sight."""
 Line = Sequence[Passage | None]
 MAX_LINES = 40
-"""Of a prompt's lines that differ, and of those in one fold."""
+"""The most differing lines of a prompt that are shown, and the most lines inside one fold."""
 LETTERS = "ABCD"
 Plots = Literal["budgets", "graphs"]
 
@@ -128,25 +126,25 @@ class StepDiffView(TypedDict):
     lines: list[DiffLine | DiffFold]
 
 
-def rows_view(rows: Sequence[Row], flags: Sequence[dict[int, str]]) -> list[ComparedRow]:
-    """`flags` are each run's findings, by step."""
+def rows_view(rows: Sequence[Row], labels: Sequence[dict[int, str]]) -> list[ComparedRow]:
+    """Build the aligned rows. `labels` holds each run's findings, by step."""
     return [
         {
             "state": row.state,
             "awaited": row.awaited,
             "folds": folds,
-            "cells": _cells(row, flags),
+            "cells": _cells(row, labels),
             **_sign(row),
         }
-        for row, folds in zip(rows, _folding(rows), strict=True)
+        for row, folds in zip(rows, _folded_rows(rows), strict=True)
     ]
 
 
-def _folding(rows: Sequence[Row]) -> list[bool]:
-    shown = diff_steps.enclosing(rows)
+def _folded_rows(rows: Sequence[Row]) -> list[bool]:
+    shown = enclosing(rows)
     for i, row in enumerate(rows):
         if row.state != "same":
-            shown.update(range(i - BEFORE, i + AFTER + 1))
+            shown.update(range(i - ROWS_BEFORE, i + ROWS_AFTER + 1))
     stretches = [(kept, len(list(group))) for kept, group in groupby(i in shown for i in range(len(rows)))]
     return [not kept and length >= MIN_FOLD for kept, length in stretches for _ in range(length)]
 
@@ -166,12 +164,12 @@ def _sign(row: Row) -> RowSign:
     return {"sign": "≠", "meaning": "The steps differ"}
 
 
-def _cells(row: Row, flags: Sequence[dict[int, str]]) -> list[ComparedStep | None]:
+def _cells(row: Row, labels: Sequence[dict[int, str]]) -> list[ComparedStep | None]:
     cells = [
         cast(ComparedStep, step_row(cell.step, cell.depth, cell.dropped, found.get(cell.step.number)))
         if cell
         else None
-        for cell, found in zip(row.cells, flags, strict=True)
+        for cell, found in zip(row.cells, labels, strict=True)
     ]
     ended = [cell if cell and cell["status"] != "running" else None for cell in cells]
     did = _marked_lines([cell["did"] if cell else None for cell in ended])
@@ -189,7 +187,7 @@ def _marked_lines(texts: list[str | None]) -> list[list[Piece] | None]:
     marks = marked(texts)
     length, changed = sum(map(len, filter(None, texts))), sum(b - a for spans in marks for a, b in spans)
     # Marks over nearly all of a sentence would say no more than the row's sign.
-    useful = length < 2 * LEAD or changed < 0.7 * length
+    useful = length < 2 * MAX_LEAD or changed < 0.7 * length
     return [
         _row_line(text, spans) if useful and text is not None and spans else None
         for text, spans in zip(texts, marks, strict=True)
@@ -197,15 +195,15 @@ def _marked_lines(texts: list[str | None]) -> list[list[Piece] | None]:
 
 
 def _row_line(text: str, spans: list[Span]) -> list[Piece]:
-    found = pieces(text, spans)
-    if spans[0][0] > LEAD + 10:
+    found = marked_pieces(text, spans)
+    if spans[0][0] > MAX_LEAD + 10:
         lead = found[0]["text"]
-        found[0]["text"] = f"{lead[: LEAD // 2]}…{lead[-LEAD // 2 :]}"
+        found[0]["text"] = f"{lead[: MAX_LEAD // 2]}…{lead[-MAX_LEAD // 2 :]}"
     return found
 
 
-def step_view(store: Store, ids: list[str], numbers: list[int]) -> StepDiffView:
-    """A run with no step in the row has the number 0."""
+def step_diff_view(store: Store, ids: list[str], numbers: list[int]) -> StepDiffView:
+    """Compare one step of each run. A run that has no step in the row has the number 0."""
     steps = [_step(store, id, number) for id, number in zip(ids, numbers, strict=True)]
     texts = [contents.given(step) | contents.made(step) if step else {} for step in steps]
     own = [
@@ -264,7 +262,10 @@ def _same(line: Line, sides: list[int]) -> bool:
 
 
 def _line(line: Line, sides: list[int]) -> DiffLine:
-    """Only the `sides` are compared. What one of them lacks is marked whole in the others."""
+    """Mark the differences in a line. Only the `sides` are compared.
+
+    What one of them lacks is marked whole in the others.
+    """
     texts = [
         None if side not in sides else passage.text if passage and passage.part != "dropped" else ""
         for side, passage in enumerate(line)
@@ -274,7 +275,7 @@ def _line(line: Line, sides: list[int]) -> DiffLine:
             {
                 "part": passage.part,
                 "label": passage.label,
-                "pieces": folded(passage.text, spans if text else []),
+                "pieces": folded_pieces(passage.text, spans if text else []),
             }
             if passage
             else None
@@ -287,12 +288,12 @@ def compare_view(
     traces: list[Trace], findings: Callable[[Run], Sequence[Finding]] = lambda _: ()
 ) -> CompareView:
     runs = [trace.run for trace in traces]
-    settings = diff_steps.settings(traces) | {"model": [run.model for run in runs]}
-    shown = [_setting(name, values) for name, values in settings.items()]
-    rows, found = diff_steps.aligned(traces), list(map(findings, runs))
+    by_name = settings(traces) | {"model": [run.model for run in runs]}
+    shown = [_setting(name, values) for name, values in by_name.items()]
+    rows, found = aligned(traces), list(map(findings, runs))
     spending = like_with_like(traces, rows)
     return {
-        "version": version(runs),
+        "version": compare_version(runs),
         "plots": digest([(t.run.id, t.run.status, [step.status for step in t.steps]) for t in traces]),
         "live": any(run.live for run in runs),
         "runs": [_run(*parts) for parts in zip(runs, LETTERS, found, strict=False)],
@@ -301,13 +302,13 @@ def compare_view(
         "totals": _totals(spending),
         "totals_note": spending.note,
         "growth": growth_figure(rows, LETTERS[: len(runs)]),
-        "rows": rows_view(rows, list(map(flags, found))),
-        "differences": diff_steps.differences(rows),
+        "rows": rows_view(rows, list(map(finding_labels, found))),
+        "differences": differences(rows),
     }
 
 
-def version(runs: list[Run]) -> str:
-    """It changes whenever the comparison would."""
+def compare_version(runs: list[Run]) -> str:
+    """Return a hash that changes whenever the comparison would."""
     return digest([(run.revision, _run(run)) for run in runs])
 
 
@@ -318,7 +319,7 @@ def plots_view(
         return {"budgets": budget_figures([budget.prompts(trace) for trace in traces])}
     mains = [found[main_sheet(found) or 0] if (found := sheets(trace)) else None for trace in traces]
     graphs = [sheet.draw() if sheet else Graph([]) for sheet in mains]
-    graphs = with_changes(graphs, diff_steps.aligned(traces), any(trace.run.live for trace in traces))
+    graphs = with_changes(graphs, aligned(traces), any(trace.run.live for trace in traces))
     whole = any(map(is_large, graphs)) if whole is None else whole
     return {
         "whole": whole,
@@ -329,7 +330,7 @@ def plots_view(
 
 def _run(run: Run, letter: str = "", findings: Sequence[Finding] = ()) -> ComparedRun:
     return {
-        **summary(run, 2000, findings),
+        **run_summary(run, 2000, findings),
         "activity": run.activity,
         "progress": run.progress,
         "question": run.question,
@@ -343,23 +344,26 @@ def _setting(name: str, values: list[Any]) -> ComparedSetting:
     registry = {"strategy": STRATEGIES, "memory": MEMORIES}.get(name)
     return {
         "name": title.replace("_", " ").capitalize().replace("url", "URL"),
-        "values": [label(registry, value) if registry else _shown(value) for value in values],
+        "values": [method_label(registry, value) if registry else _setting_text(value) for value in values],
         "differs": any(value != values[0] for value in values),
     }
 
 
-def _shown(value: Any) -> str:
+def _setting_text(value: Any) -> str:
     if isinstance(value, list):
-        return ", ".join(map(_shown, value)) or "none"
+        return ", ".join(map(_setting_text, value)) or "none"
     if isinstance(value, dict):
-        return "; ".join(f"{key}: {_shown(item)}" for key, item in value.items() if item) or "none"
+        return "; ".join(f"{key}: {_setting_text(item)}" for key, item in value.items() if item) or "none"
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "none" if value is None else str(value)
 
 
 def _totals(spending: Spending) -> list[ComparedTotal]:
-    """No share is worked out from a partial sum, or from sums over different steps."""
+    """Compare the runs' totals.
+
+    No percentage is given for a partial sum, or for sums over different steps.
+    """
     runs = spending.runs
 
     def tokens(run: Run) -> int | None:
@@ -388,7 +392,7 @@ def _total(
     show: Callable[[Run], str],
     relative: bool = True,
 ) -> ComparedTotal:
-    """Each run's figure, and how far it is from the first run's once both have ended."""
+    """Show each run's figure and, once both have ended, how far it is from the first run's."""
     base = None if runs[0].live else amount(runs[0])
 
     def change(value: float | None) -> str:

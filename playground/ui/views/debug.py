@@ -23,7 +23,7 @@ ACTIONS = {
     "resume": "Resume",
 }
 MAX_MESSAGES, MAX_CHARACTERS = 60, 100_000
-"""Of those sent and of those left out, the last so many are offered."""
+"""The editor offers this many of the last messages, both sent and left out, and texts up to this length."""
 
 
 class FindingView(TypedDict):
@@ -191,7 +191,7 @@ def blame_view(
 
 
 def family_view(store: Store, run_id: str) -> list[FamilyRow]:
-    """Children after their parent."""
+    """List the tree of forks that a run belongs to, with children after their parent."""
     runs = store.runs.family(run_id)
     known = {run.id for run in runs}
     rows: list[FamilyRow] = []
@@ -222,7 +222,7 @@ def _about(run: Run) -> str:
 def editor_view(
     store: Store, trace: Trace, number: int, *chosen: dict[str, Any]
 ) -> ForkEditorView | ResendEditorView:
-    """`chosen` are the specs of models to offer ahead of those of other runs."""
+    """Build the dialog that edits a step. `chosen` are specs whose models are offered first."""
     if trace.run.imported:
         step, call = resend.call_for(trace, number)
         tools, inferred = tools_for(trace, step)
@@ -270,7 +270,7 @@ def resume_view(store: Store, trace: Trace) -> ResumeView:
 
 
 def model_choices(store: Store, *chosen: dict[str, Any] | None) -> list[ModelChoice]:
-    """The models of these specs, then those of all runs, then the built-in and fine-tuned ones."""
+    """List the models of these specs, then those of all runs, then the built-in and fine-tuned ones."""
     first = [(spec["model"], spec.get("base_url")) for spec in chosen if spec]
     used = [pair for pair in store.runs.models() if not pair[0].startswith("script:")]
     at_hand = {f"local:{hub_id}": f"Built-in · {label}" for hub_id, (label, _) in BUILT_IN.items()}

@@ -17,16 +17,16 @@ from playground.service.registry import MEMORIES
 from playground.service.what_if import what_if
 from playground.ui.figures import Figure
 from playground.ui.figures.budget import BudgetFigures, budget_figures, shares_figure
-from playground.ui.figures.context_map import KEY, LegendEntry, context_figure
+from playground.ui.figures.context_map import LEGEND, LegendEntry, context_figure
 from playground.ui.figures.timeline import timeline_figure
-from playground.ui.views.text import Piece, pieces
+from playground.ui.views.text import Piece, marked_pieces
 from storage import Store
 from storage.records import Entry, Trace
 
 MIN_SLIDER = 2000
-BEFORE, AFTER = 36, 120
+SNIPPET_BEFORE, SNIPPET_AFTER = 36, 120
 MAX_SPELLINGS = 50
-_WORDS = {
+_EVENT_TEXTS = {
     "appeared": ("●", "In {where}"),
     "used": ("→", "Used in {where}"),
     "seen": ("◆", "Seen{by} in {where}"),
@@ -101,12 +101,12 @@ class FollowView(TypedDict):
     spellings: list[str]
 
 
-def context_view(trace: Trace, most_labels: int = 20) -> ContextView:
+def context_view(trace: Trace, max_labels: int = 20) -> ContextView:
     found = context_map(trace)
     labels = list(map(_label, found.rows))
     return {
-        "figure": context_figure(found, labels, most_labels) if found.steps else None,
-        "key": KEY,
+        "figure": context_figure(found, labels, max_labels) if found.steps else None,
+        "key": LEGEND,
         "inferred": trace.run.imported,
         "steps": found.steps,
         "rows": [
@@ -116,8 +116,8 @@ def context_view(trace: Trace, most_labels: int = 20) -> ContextView:
 
 
 def timeline_view(trace: Trace) -> PlotView:
-    stretches = timeline(trace)
-    return {"figure": timeline_figure(stretches) if stretches else None}
+    bars = timeline(trace)
+    return {"figure": timeline_figure(bars) if bars else None}
 
 
 def shares_view(trace: Trace) -> PlotView:
@@ -126,7 +126,7 @@ def shares_view(trace: Trace) -> PlotView:
 
 
 def what_if_view(store: Store, trace: Trace, memory: str | None, size: int) -> WhatIfView:
-    """With no memory named, under the run's own settings."""
+    """Estimate a run under another memory and budget or, if `memory` is None, under its own."""
     spec = trace.run.spec
     if not memory:
         memory, size = spec["memory"] if spec["memory"] in MEMORIES else "full", spec["budget"] or 0
@@ -182,7 +182,7 @@ def follow_view(trace: Trace, value: str) -> FollowView:
 
 def _row(events: list[Event], finder: Finder) -> FollowRow:
     first, steps = events[0], [event.step for event in events]
-    sign, words = _WORDS[first.kind]
+    sign, words = _EVENT_TEXTS[first.kind]
     numbers = ", ".join(map(str, steps)) if len(steps) <= 3 else f"{steps[0]} to {steps[-1]}"
     return {
         "steps": steps,
@@ -197,8 +197,8 @@ def _row(events: list[Event], finder: Finder) -> FollowRow:
 
 def _snippet(text: str, finder: Finder) -> list[Piece]:
     spans = finder.find(text)
-    start, end = max(spans[0][0] - BEFORE, 0), spans[0][1] + AFTER
-    found = pieces(text[start:end], [(a - start, b - start) for a, b in spans if b <= end])
+    start, end = max(spans[0][0] - SNIPPET_BEFORE, 0), spans[0][1] + SNIPPET_AFTER
+    found = marked_pieces(text[start:end], [(a - start, b - start) for a, b in spans if b <= end])
     for piece in found:
         piece["text"] = re.sub(r"\s+", " ", piece["text"])
     ellipsis = [Piece(text="…")]

@@ -1,4 +1,4 @@
-"""Present: a run as moments. The first is its task, then comes one for each step told, and last its end."""
+"""The views of Present, which plays a run as moments: its task, each of its main steps, and its end."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -6,16 +6,15 @@ from typing import Literal, NotRequired, TypedDict
 
 from playground import formatting
 from playground.analysis import budget
-from playground.analysis import playback as analysis_playback
 from playground.analysis.graph import main_sheet, sheets
-from playground.analysis.playback import Playback, caption, sources
+from playground.analysis.playback import Playback, caption, cost, outcome, qualifier, sources
 from playground.formatting import one_line, plural
 from playground.runtime.limits import Totals
 from playground.ui.figures import Figure
 from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.graph import graph_figure
-from playground.ui.views.run import summary
-from playground.ui.views.text import MarkdownPiece, formatted
+from playground.ui.views.run import run_summary
+from playground.ui.views.text import MarkdownPiece, markdown_pieces
 from storage.findings import Finding
 from storage.records import Question, Run, Trace, digest
 
@@ -112,23 +111,23 @@ def playback_view(playback: Playback, findings: Sequence[Finding] = ()) -> Playb
 
 
 def setting_text(run: Run) -> str:
-    """What tells one run from another without giving away its end, as its name might."""
-    brief = summary(run)
+    """Describe a run by its settings. Its name is not used, as that might give away the end."""
+    brief = run_summary(run)
     forked = f"forked at step {run.forks[-1].step}" if run.forks else ""
     return " · ".join(filter(None, [brief["strategy"], brief["memory"], run.model, forked]))
 
 
 def result_view(run: Run) -> ResultView:
-    """It holds no text of any step but the answer."""
-    outcome, badge = formatting.outcome(run)
+    """Show how a run ended. A report of results only relies on this to quote no step but the answer."""
+    kind, badge = formatting.outcome(run)
     length = len(run.answer or "")
     return {
-        "outcome": outcome,
+        "outcome": kind,
         "badge": badge,
         "mark": run.mark,
-        "sentence": analysis_playback.outcome(run),
-        "cost": analysis_playback.cost(run),
-        "answer": formatted(run.answer or ""),
+        "sentence": outcome(run),
+        "cost": cost(run),
+        "answer": markdown_pieces(run.answer or ""),
         "size": "short" if length <= 24 else "brief" if length <= 140 else "long",
         "expected": one_line(formatting.accepted(run)) * (run.correct is False or run.unclear),
     }
@@ -151,7 +150,7 @@ def ending_view(trace: Trace, findings: Sequence[Finding]) -> EndingView:
 
 def _moments(playback: Playback) -> Iterator[Moment]:
     dropped = {
-        call.step: f"{analysis_playback.qualifier(call.estimated, False)}{call.dropped:,}"
+        call.step: f"{qualifier(call.estimated, False)}{call.dropped:,}"
         for call in budget.prompts(playback.trace)
         if call.dropped
     }
@@ -182,7 +181,7 @@ def _moments(playback: Playback) -> Iterator[Moment]:
 
 
 def scene_view(playback: Playback, index: int) -> SceneView:
-    """The plots at a moment. They are drawn from what was known then, so even an axis gives nothing away."""
+    """Draw the plots at a moment, from what was known then, so that even an axis gives nothing away."""
     told = playback.told
     trace = playback.after(index) if index <= len(told) else playback.trace
     found = sheets(trace)
@@ -191,15 +190,15 @@ def scene_view(playback: Playback, index: int) -> SceneView:
     graph = (inner[-1] if inner else found[main_sheet(found) or 0]).draw() if found else None
     budgets = budget_figures([budget.prompts(trace)])
     for figure in filter(None, chain(*budgets.values())):
-        _flatten(figure)
+        _compact(figure)
     return {
         "picture": graph_figure(graph, PICTURE_PIXELS) if graph and graph.boxes else None,
         "budget": budgets,
     }
 
 
-def _flatten(figure: Figure) -> None:
-    """For a pane that is only a few lines of its large type high."""
+def _compact(figure: Figure) -> None:
+    """Adjust a plot for a pane that is only a few lines of large type high."""
     layout = figure["layout"]
     layout["margin"] |= {"t": 20, "b": 20}
     layout["xaxis"] |= {"title": None, "tickprefix": "step ", "nticks": 7}

@@ -17,8 +17,8 @@ from playground.ui.figures import results as figures
 from playground.ui.figures.results import SIGNS
 from storage import Store
 
-RUNS_A_PAGE = 30
-_FIGURES: dict[str, tuple[str, Callable[[Measures, Weights], float | None], Callable[[float], str]]] = {
+RUNS_PER_PAGE = 30
+_COLUMN_ORDERS: dict[str, tuple[str, Callable[[Measures, Weights], float | None], Callable[[float], str]]] = {
     "steps": ("most steps first", lambda run, _: run.steps, "{:,} steps".format),
     "tokens": ("most tokens first", lambda run, _: run.tokens, str),
     "cost": ("dearest first", lambda run, _: run.cost, str),
@@ -40,17 +40,17 @@ _FIGURES: dict[str, tuple[str, Callable[[Measures, Weights], float | None], Call
         lambda loss: f"reward {-loss:z.2f}",
     ),
 }
-"""For a column: the order in words, a run's value with the worst highest, and that value in words."""
-_APART = {
+"""For each column: how its order is described, a run's value (highest is worst), and how to write it."""
+_UNSCORED_OUTCOMES = {
     "unclear": "unclear",
     "unscored": "unscored",
     "not_run": "with no room for a prompt",
     "fault": "ended by a fault",
     "unfinished": "unfinished",
 }
-_ORDER = ("unclear", "wrong", "right", *_APART)
+_OUTCOME_ORDER = ("unclear", "wrong", "right", *_UNSCORED_OUTCOMES)
 Tab = Literal["success", "cost", "budget", "tasks", "findings", "differences", "earlier"]
-TASKS_A_PAGE = 25
+TASKS_PER_PAGE = 25
 MAX_ROWS = 200
 HINTS = {
     "success": "The mean, over tasks, of the share of a task's runs that are right",
@@ -193,25 +193,27 @@ class ResultsView(TypedDict):
 
 
 class Pick(BaseModel):
+    """The cell, point or square that was clicked, which selects the runs behind it."""
+
     setting: int = Field(ge=0)
     task: int | None = None
     against: int | None = None
-    """Only the tasks on which this other setting scored differently."""
+    """Selects only the tasks on which this other setting scored differently."""
     finding: str = ""
     column: str = ""
     run: str = ""
-    """Only this one, whatever has become of it."""
+    """Selects only this run, even if its verdict has changed since it was listed."""
     offset: int = Field(default=0, ge=0)
 
 
 def picked_view(store: Store, study: Study, pick: Pick, weights: Weights) -> PickedView:
-    order, value, words = _FIGURES.get(pick.column, ("", None, str))
-    trials = sorted(_picked(study, pick), key=lambda trial: _ORDER.index(trial.measures.outcome))
+    order, value, words = _COLUMN_ORDERS.get(pick.column, ("", None, str))
+    trials = sorted(_picked(study, pick), key=lambda trial: _OUTCOME_ORDER.index(trial.measures.outcome))
     values = {trial.run_id: value(trial.measures, weights) for trial in trials} if value else {}
     if value and not pick.run:
         trials = [trial for trial in trials if values[trial.run_id] is not None]
         trials.sort(key=lambda trial: -(values[trial.run_id] or 0))
-    shown = trials[pick.offset : pick.offset + RUNS_A_PAGE]
+    shown = trials[pick.offset : pick.offset + RUNS_PER_PAGE]
     rivals: dict[int, list[Trial]] = {trial.cell.task: [] for trial in shown}
     for trial in study.trials:
         if trial.measures.scored and trial.cell.task in rivals and pick.against in (None, trial.cell.setting):
@@ -243,7 +245,7 @@ def picked_view(store: Store, study: Study, pick: Pick, weights: Weights) -> Pic
 
     labels = {i: setting.label for i, setting in enumerate(study.settings)}
     about = [
-        order or _APART.get(pick.column),
+        order or _UNSCORED_OUTCOMES.get(pick.column),
         KINDS.get(pick.finding),
         pick.against is not None and f"where it differs from {labels.get(pick.against)}",
     ]
@@ -268,14 +270,14 @@ def _picked(study: Study, pick: Pick) -> list[Trial]:
         and pick.task in (None, trial.cell.task)
         and (pick.against is None or trial.cell.task in differing)
         and (not pick.finding or pick.finding in trial.measures.findings)
-        and (outcome not in _APART or trial.measures.outcome == outcome)
+        and (outcome not in _UNSCORED_OUTCOMES or trial.measures.outcome == outcome)
     ]
 
 
 def results_view(results: Results, tab: Tab, page: int) -> ResultsView:
     tabs: dict[Tab, str] = {
         "success": "Success",
-        "cost": "Against cost" if figures.priced(results) else "Against tokens",
+        "cost": "Against cost" if figures.is_priced(results) else "Against tokens",
         "budget": "Against budget" * (len(figures.budgets(results)) > 1),
         "tasks": "Tasks",
         "findings": "Findings",
@@ -316,9 +318,9 @@ def _panel(results: Results, tab: Tab, page: int) -> Panel:
             }
         case "tasks":
             order = figures.task_order(results.study)
-            last = max(0, len(order) - 1) // TASKS_A_PAGE
-            first = min(page, last) * TASKS_A_PAGE
-            shown = order[first : first + TASKS_A_PAGE]
+            last = max(0, len(order) - 1) // TASKS_PER_PAGE
+            first = min(page, last) * TASKS_PER_PAGE
+            shown = order[first : first + TASKS_PER_PAGE]
             signs = "  ".join(f"{sign} {word.replace('_', ' ')}" for word, sign in SIGNS.items())
             place = f"{first + 1:,} to {first + len(shown):,} of {len(order):,}"
             return {

@@ -22,9 +22,10 @@ from storage import Store
 from storage.findings import Finding
 from storage.records import Question, Run, Step, ToolDetail, Trace, digest
 
-LONG_RUN = 400
-"""In calls. Such a run opens on a glimpse."""
-REACH = 100
+MAX_CALLS_AT_ONCE = 400
+"""A run with more calls than this opens on a partial view, while the rest is read."""
+PARTIAL_RADIUS = 100
+"""The number of steps on either side of the open one that a partial view holds."""
 
 
 class RunSummary(TypedDict):
@@ -155,36 +156,36 @@ class RunView(TypedDict):
 
 
 def sheets_view(trace: Trace, pixels: int) -> SheetsView:
-    """All of them in brief, and the main one drawn."""
+    """List the pictures of the plan pane, and draw the main one."""
     found = sheets(trace)
     main = main_sheet(found)
     return {
         "all": [{"caption": sheet.caption, "step": sheet.step, "within": sheet.within} for sheet in found],
         "main": main,
-        "drawn": None if main is None else drawn(found[main], pixels, None),
+        "drawn": None if main is None else draw_sheet(found[main], pixels, None),
     }
 
 
 def sheet_view(trace: Trace, index: int, pixels: int, whole: bool | None) -> SheetView:
     if index >= len(found := sheets(trace)):
         raise UsageError("This run has no such picture.")
-    return drawn(found[index], pixels, whole)
+    return draw_sheet(found[index], pixels, whole)
 
 
-def drawn(sheet: Sheet, pixels: int, whole: bool | None) -> SheetView:
+def draw_sheet(sheet: Sheet, pixels: int, whole: bool | None) -> SheetView:
     graph = sheet.draw()
     return {"figure": graph_figure(graph, pixels, whole), "large": is_large(graph), "boxes": len(graph.boxes)}
 
 
-def label(registry: Registry[Method], name: str) -> str:
-    """A stored run may name a method that this process does not have."""
+def method_label(registry: Registry[Method], name: str) -> str:
+    """Return a strategy's or memory's label, or its name if this process does not have it."""
     return registry[name].label if name in registry else name
 
 
-def summary(run: Run, length: int = 300, findings: Sequence[Finding] = ()) -> RunSummary:
-    """What every list, header and table shows of a run."""
+def run_summary(run: Run, length: int = 300, findings: Sequence[Finding] = ()) -> RunSummary:
+    """Summarise a run, with its texts cut to `length` characters."""
     outcome, badge = formatting.outcome(run)
-    memory = label(MEMORIES, run.spec["memory"])
+    memory = method_label(MEMORIES, run.spec["memory"])
     return {
         "id": run.id,
         "created": run.created,
@@ -201,10 +202,10 @@ def summary(run: Run, length: int = 300, findings: Sequence[Finding] = ()) -> Ru
         "error": _clipped(run.error or "", length),
         "origin": run.origin,
         "lineage": formatting.lineage(run),
-        "finding": _in_brief(findings),
+        "finding": _first_finding(findings),
         "caveats": formatting.caveats(run),
         "model": run.model,
-        "strategy": _strategy(run),
+        "strategy": _strategy_label(run),
         "memory": (f"{memory}, {run.spec['budget']:,}" if run.spec["budget"] else memory) * run.repeatable,
         "repeatable": run.repeatable,
         "calls": run.model_calls,
@@ -214,26 +215,28 @@ def summary(run: Run, length: int = 300, findings: Sequence[Finding] = ()) -> Ru
     }
 
 
-def flags(findings: Sequence[Finding]) -> dict[int, str]:
-    """The first kind at each step."""
+def finding_labels(findings: Sequence[Finding]) -> dict[int, str]:
+    """Map each step that has findings to the label of its first."""
     return {finding.step: KINDS[finding.kind] for finding in reversed(findings)}
 
 
-def _in_brief(findings: Sequence[Finding]) -> str:
+def _first_finding(findings: Sequence[Finding]) -> str:
     if not findings:
         return ""
     first, more = findings[0], len(findings) - 1
     return f"Step {first.step}: " * bool(first.step) + KINDS[first.kind] + f", and {more} more" * bool(more)
 
 
-def _strategy(run: Run) -> str:
+def _strategy_label(run: Run) -> str:
     if not run.repeatable:
         return run.source or ("One call" if run.origin == "resend" else "An opinion")
-    return "A tool alone" if run.spec.get("try_tool") else label(STRATEGIES, run.spec["strategy"])
+    return "A tool alone" if run.spec.get("try_tool") else method_label(STRATEGIES, run.spec["strategy"])
 
 
-def row(step: Step, depth: int, dropped: str, finding: str | None, inside: Totals | None = None) -> StepRow:
-    """`inside` holds the totals of the calls nested in it."""
+def step_row(
+    step: Step, depth: int, dropped: str, finding: str | None, inside: Totals | None = None
+) -> StepRow:
+    """Build a step's row. `inside` holds the totals of the calls that are nested in it."""
     did, result = formatting.headline(step)
     warnings = [flag.message for flag in step.flags if flag.kind != "edited"] + (
         [f"{dropped} tokens were left out."] if dropped else []
@@ -264,7 +267,11 @@ def run_view(
     findings: Sequence[Finding] = (),
     unfolded: bool = False,
 ) -> RunView:
-    """Plots are left out with no `pixels`, or if the page has them, as it does while a reply streams."""
+    """Build the view of an open run.
+
+    The plots are left out if `pixels` is None, or if `known_plots` shows that the page has them already, as
+    it does while a reply streams.
+    """
     trace = folded(whole)
     listed = (
         sorted(whole.steps, key=lambda step: step.started or 0)
@@ -276,12 +283,12 @@ def run_view(
         call.step: formatting.marked(f"{call.dropped:,}", call.estimated) for call in calls if call.dropped
     }
     inside = span_totals(trace)
-    marks = flags(findings)
+    marks = finding_labels(findings)
     plots = digest(run.status, pixels, [(step.number, step.status, step.id) for step in trace.steps])
     view: RunView = {
         "revision": run.revision,
         "run": {
-            **summary(run, 100_000),
+            **run_summary(run, 100_000),
             "expected": run.spec["expected"],
             "accepted": formatting.accepted(run),
             "totals": formatting.totals(run),
@@ -307,7 +314,7 @@ def run_view(
         "focus": run.question.step if run.question else focus(trace, findings),
         "rows": [
             {
-                **row(
+                **step_row(
                     step, depth, dropped.get(step.number, ""), marks.get(step.number), inside.get(step.number)
                 ),
                 "remark": run.remarks.get(step.number),
@@ -325,17 +332,19 @@ def run_view(
     return view
 
 
-def glimpse_view(store: Store, run: Run, step: int) -> RunView:
-    """What a long run opens on while the rest is read: the rows near a step, or near its focus."""
+def partial_run_view(store: Store, run: Run, step: int) -> RunView:
+    """Build the view that a long run opens on: only the rows near `step`, or near its focus if that is 0."""
     found = known(store, run) or ()
-    steps = store.steps.around(run.id, step or focus(Trace(run, (), (), {}), found) or 0, REACH, CLIP)
+    steps = store.steps.around(
+        run.id, step or focus(Trace(run, (), (), {}), found) or 0, PARTIAL_RADIUS, CLIP
+    )
     calls = f"{run.model_calls + run.tool_calls:,} calls"
     view = run_view(Trace(run, tuple(steps), (), {}), None, findings=found)
     return {**view, "revision": -1, "others": 0, "loading": f"Loading all {calls}…"}
 
 
 def _meters(run: Run) -> list[Meter]:
-    """The run's totals against its limits."""
+    """Measure the run's totals against its limits."""
     limits = read_spec(run.spec).all_limits.model_dump()
     meters: list[tuple[str, float, str, float | None, Callable[[float], str]]] = [
         ("calls", run.model_calls, str(run.model_calls), limits["model_calls"], "{:,}".format),

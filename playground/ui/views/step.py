@@ -1,4 +1,4 @@
-"""One step in full. Long texts come folded, and the page asks for the rest a piece at a time."""
+"""Shows one step in full. Long texts come folded, and the page asks for the rest a piece at a time."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -40,8 +40,8 @@ M = TypeVar("M")
 MessageBuilder = Callable[[Entry, Wire | None, bool], M]
 """Makes that from a message, the format in which it was sent, and whether memory retrieved it."""
 MAX_LEFT_OUT, NEWEST_LEFT_OUT = 100, 20
-_STAND_INS = {"cut": "cut", "mask": "masked", "edit": "edited"}
-OWN_CHARACTERS = 4000
+_REPLACEMENTS = {"cut": "cut", "mask": "masked", "edit": "edited"}
+BLOCK_CHARACTERS = 4000
 PIECE_CHARACTERS = 50_000
 _KINDS = {
     "model": "model call",
@@ -123,18 +123,21 @@ class ModelStepView(StepView, PromptView[MessageView]):
 def stored_prompt_view(
     store: Store, run_id: str, step: Step, detail: ModelDetail, whole: bool
 ) -> PromptView[MessageView]:
-    """Of many messages that were left out, the older ones are only counted, unless `whole` is set."""
+    """Read a call's prompt from the store.
+
+    If many messages were left out, the older ones are only counted, unless `whole` is set.
+    """
     sent = set(from_ranges(detail.sent))
     left_out = [position for position in from_ranges(detail.offered) if position not in sent]
     split = 0 if whole or len(left_out) <= MAX_LEFT_OUT else len(left_out) - NEWEST_LEFT_OUT
     listed = [*sent, *left_out[split:]]
     entries = store.steps.entries(run_id, CLIP + 1, detail.conversation, listed)
     shown = changed(detail, offered=to_ranges(left_out[split:]))
-    view = prompt_view(step, shown, entries, tools_of(store, detail), message_item)
+    view = prompt_view(step, shown, entries, tools_of(store, detail), message_view)
     if split:
         count, tokens, *steps = store.steps.totals(run_id, detail.conversation, to_ranges(left_out[:split]))
         place = next((i for i, item in enumerate(view["seen"]) if item["part"] == "dropped"), 0)
-        counted: MessageGroup[MessageView] = _dropped(detail, count, tokens, steps, [])
+        counted: MessageGroup[MessageView] = _dropped_group(detail, count, tokens, steps, [])
         counted["unlisted"] = True
         view["seen"].insert(place, counted)
     return view
@@ -157,18 +160,18 @@ def prompt_view(
         # The page multiplies each message's count by it, as the plot does, so that they add up to the size.
         "scale": billed / size if size else 1,
         "estimated": not (detail.wire and detail.wire.api == "local"),
-        "seen": _seen(seen, detail, tools, item),
+        "seen": _prompt_items(seen, detail, tools, item),
         "raw": detail.wire is not None,
     }
 
 
-def _seen(
+def _prompt_items(
     seen: list[tuple[Entry, bool]],
     detail: ModelDetail,
     tools: tuple[ToolSchema, ...],
     item: MessageBuilder[M],
 ) -> list[M | PromptText | MessageGroup[M]]:
-    """Messages in order. Worked examples fold into one group, and so does each stretch that was left out."""
+    """List the messages in order. Worked examples form one group, as does each series that was left out."""
     items: list[M | PromptText | MessageGroup[M]] = []
     retrieved = set(from_ranges(detail.retrieved))
     for group, pairs in groupby(seen, lambda pair: "dropped" if not pair[1] else pair[0].part == "example"):
@@ -179,7 +182,7 @@ def _seen(
             continue
         count, tokens = len(entries), sum(entry.tokens for entry in entries)
         if group == "dropped":
-            items.append(_dropped(detail, count, tokens, (entry.step for entry in entries), messages))
+            items.append(_dropped_group(detail, count, tokens, (entry.step for entry in entries), messages))
         else:
             text = f"Worked examples, {formatting.plural(count, 'message')}"
             items.append(
@@ -196,7 +199,7 @@ def _seen(
     return items
 
 
-def _dropped(
+def _dropped_group(
     detail: ModelDetail, count: int, tokens: int, numbers: Iterable[int | None], items: list[M]
 ) -> MessageGroup[M]:
     steps = sorted(set(filter(None, numbers)))
@@ -206,10 +209,10 @@ def _dropped(
     return {"part": "dropped", "label": "dropped", "text": text, "tokens": tokens, "items": items}
 
 
-def message_item(entry: Entry, wire: Wire | None, retrieved: bool) -> MessageView:
+def message_view(entry: Entry, wire: Wire | None, retrieved: bool) -> MessageView:
     message = entry.message
     name = entry.part if entry.part in ("task", "summary", "memory") else message.tool or message.role
-    how = "retrieved" if retrieved else _STAND_INS.get(entry.stand_in or "")
+    how = "retrieved" if retrieved else _REPLACEMENTS.get(entry.stand_in or "")
     return {
         "part": entry.part,
         "label": f"{name}, {how}" if how else name,
@@ -230,8 +233,9 @@ def folded_text(text: str, length: int, source: str) -> FoldedText:
 
 
 def detail_view(store: Store, run_id: str, number: int, whole: bool = False) -> StepView | ModelStepView:
+    """Read a step from the store, with its prompt if it is a model call."""
     step = _step(store, run_id, number)
-    view = own_view(step, step.status == "running" and number in _awaiting_person(store, run_id))
+    view = step_view(step, step.status == "running" and number in _awaiting_person(store, run_id))
     if store.originals.has(run_id, step.id):
         view["original"] = True
     if isinstance(detail := step.detail, ModelDetail) and detail.sent:
@@ -245,18 +249,18 @@ def _awaiting_person(store: Store, run_id: str) -> set[int]:
     return waiting_steps(run, store.steps.all(run.id, formatting.CLIP)) if run.question else set()
 
 
-def own_view(step: Step, waiting: bool = False) -> StepView:
-    """All but its prompt. `waiting` says that the step waits for a person."""
-    texts = own_texts(step)
+def step_view(step: Step, waiting: bool = False) -> StepView:
+    """Show a step without its prompt. `waiting` says that it waits for a person."""
+    texts = step_texts(step)
     view: StepView = {
         "number": step.number,
         "kind": step.kind,
         "title": f"Step {step.number} · {_KINDS.get(step.kind, step.kind)}",
         "facts": "waiting for you" if waiting else _facts(step),
-        "waiting": "" if texts or step.status != "running" else _waiting(step),
+        "waiting": "" if texts or step.status != "running" else _waiting_text(step),
         "flags": [flag.message for flag in step.flags],
         "blocks": [
-            {"title": title, **folded_text(text, OWN_CHARACTERS, title)} for title, text in texts.items()
+            {"title": title, **folded_text(text, BLOCK_CHARACTERS, title)} for title, text in texts.items()
         ],
     }
     if isinstance(step.detail, LookupDetail):
@@ -264,7 +268,7 @@ def own_view(step: Step, waiting: bool = False) -> StepView:
     return view
 
 
-def _waiting(step: Step) -> str:
+def _waiting_text(step: Step) -> str:
     if isinstance(step.detail, ModelDetail) and step.detail.wire and step.detail.wire.api == "local":
         return "The model is reading. A prompt that is new to it can take a minute or more on a slow CPU."
     sent = isinstance(step.detail, ModelDetail) and step.detail.wire
@@ -272,9 +276,12 @@ def _waiting(step: Step) -> str:
 
 
 def text_piece(store: Store, run_id: str, number: int, source: str, offset: int) -> TextPiece:
-    """More of a text. `source` is a block's title, a message's position, "tools", "raw" or "original"."""
+    """Read more of a text.
+
+    `source` is a block's title, a message's position, "tools", "raw" or "original".
+    """
     step = _step(store, run_id, number)
-    text = own_texts(step).get(source)
+    text = step_texts(step).get(source)
     if source == "original" and (original := store.originals.get(run_id, step.id)):
         text = original_text(store.runs.read(run_id), original)
     if text is None and isinstance(detail := step.detail, ModelDetail):
@@ -305,7 +312,8 @@ def _step(store: Store, run_id: str, number: int) -> Step:
     return step
 
 
-def own_texts(step: Step) -> dict[str, str]:
+def step_texts(step: Step) -> dict[str, str]:
+    """Return a step's own texts, such as its reply or its result, by title."""
     output = step.output or Message("assistant", step.partial)
     match step.detail:
         case ModelDetail():
@@ -344,7 +352,7 @@ def own_texts(step: Step) -> dict[str, str]:
 
 
 def _arguments(text: str) -> str:
-    """One to a line, with text as text: code is hard to read inside a JSON string."""
+    """Show arguments one to a line and strings unquoted, because code is hard to read inside JSON."""
     try:
         pairs = json.loads(text).items()
     except (ValueError, AttributeError, RecursionError):

@@ -10,11 +10,11 @@ from markdown_it.token import Token
 
 from playground.analysis.diff.text import Span
 
-AROUND, MARKED = 70, 400
-"""Characters shown at either end of a plain stretch, and of a marked one."""
+CONTEXT_CHARACTERS, MARKED_CHARACTERS = 70, 400
+"""The characters that stay in view at either end of a plain segment, and of a marked one."""
 MAX_SHOWN, MAX_HELD = 3000, 20_000
-"""What is folded comes along, to be unfolded in place, until the text has sent the larger number."""
-MAX_CHARACTERS = 50_000
+"""The most characters of one text that are shown, and the most that are sent along inside its folds."""
+MAX_MARKDOWN = 50_000
 """The rest of a longer answer follows as plain text."""
 _PRODUCT = re.compile(r"(?<=[\d)])\*+(?=[\d(])")
 
@@ -43,20 +43,22 @@ class MarkdownPiece(TypedDict, total=False):
     close: bool
 
 
-def pieces(text: str, spans: list[Span]) -> list[Piece]:
-    return [{"text": text[start:end], "marked": marked} for start, end, marked in _stretches(text, spans)]
+def marked_pieces(text: str, spans: list[Span]) -> list[Piece]:
+    """Cut a text into pieces at the edges of its marked spans."""
+    return [{"text": text[start:end], "marked": marked} for start, end, marked in _segments(text, spans)]
 
 
-def folded(text: str, spans: list[Span]) -> list[Piece | Fold]:
+def folded_pieces(text: str, spans: list[Span]) -> list[Piece | Fold]:
+    """Cut a text at its marked spans, and fold the middle of each long piece."""
     found: list[Piece | Fold] = []
     shown, held = 0, 0
-    for start, end, marked in _stretches(text, spans):
+    for start, end, marked in _segments(text, spans):
         if shown > MAX_SHOWN:
             rest = [(a - start, b - start) for a, b in spans if a >= start]
-            inside = pieces(text[start:], rest) if held + len(text) - start <= MAX_HELD else None
+            inside = marked_pieces(text[start:], rest) if held + len(text) - start <= MAX_HELD else None
             return [*found, {"folded": len(text) - start, "inside": inside}]
-        keep = MARKED if marked else AROUND if spans else 2 * AROUND
-        if (hidden := end - start - 2 * keep) < AROUND:
+        keep = MARKED_CHARACTERS if marked else CONTEXT_CHARACTERS if spans else 2 * CONTEXT_CHARACTERS
+        if (hidden := end - start - 2 * keep) < CONTEXT_CHARACTERS:
             found.append({"text": text[start:end], "marked": marked})
         else:
             fits = held + hidden <= MAX_HELD
@@ -71,8 +73,11 @@ def folded(text: str, spans: list[Span]) -> list[Piece | Fold]:
     return found
 
 
-def _stretches(text: str, spans: list[Span]) -> Iterator[tuple[int, int, bool]]:
-    """An empty span, where only another text has something, still ends a stretch: its surroundings show."""
+def _segments(text: str, spans: list[Span]) -> Iterator[tuple[int, int, bool]]:
+    """Yield (start, end, marked) for each segment of a text.
+
+    An empty span, where only another text has something, still ends a segment, so that its surroundings show.
+    """
     place = 0
     for start, end in [*spans, (len(text), len(text))]:
         if place < start:
@@ -82,19 +87,19 @@ def _stretches(text: str, spans: list[Span]) -> Iterator[tuple[int, int, bool]]:
         place = end
 
 
-def formatted(text: str) -> list[MarkdownPiece]:
-    """Tags, links, images and entities stay as they were written."""
+def markdown_pieces(text: str) -> list[MarkdownPiece]:
+    """Parse an answer's Markdown. Tags, links, images and entities stay as they were written."""
     parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
     parser.disable(["link", "image", "autolink", "reference", "entity"])
     parser.inline.ruler.before("emphasis", "product", _product)
-    head, rest = text[:MAX_CHARACTERS], text[MAX_CHARACTERS:]
+    head, rest = text[:MAX_MARKDOWN], text[MAX_MARKDOWN:]
     # Alone on its line, "1987." is a year and "- 4" a number: neither starts a list.
     tokens = parser.parse(head) if "\n" in head.strip() else parser.parseInline(head)
     return [*_pieces(tokens), *[MarkdownPiece(text=rest)] * bool(rest)]
 
 
 def _product(state: StateInline, silent: bool) -> bool:
-    """The stars of 2*3*4 are no emphasis: without them it would read 234."""
+    """Keep the stars of 2*3*4 as text. Read as emphasis, it would show as 234."""
     if not (stars := _PRODUCT.match(state.src, state.pos)):
         return False
     if not silent:

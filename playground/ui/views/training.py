@@ -1,4 +1,4 @@
-"""One training, as the Training tab shows it."""
+"""Shows one training job on the Training tab."""
 
 from typing import NotRequired, TypedDict
 
@@ -99,8 +99,8 @@ def _add_evaluation(view: TrainingView, store: Store, training: Training) -> Non
     view["untested"] = "" if tested else plural(count, "task")
 
 
-def calls_view(order: ToolformerConfig) -> CallsView:
-    return {"texts": list(map(_text, order.annotated))}
+def calls_view(config: ToolformerConfig) -> CallsView:
+    return {"texts": list(map(_text, config.annotated))}
 
 
 def _text(annotated: AnnotatedText) -> AnnotatedTextView:
