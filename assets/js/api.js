@@ -1,4 +1,4 @@
-// The routes of playground/ui/routes/runs.py. A failure is thrown as an Error whose message is fit to show.
+// The routes of playground/ui/routes. A failure is thrown as an Error whose message is fit to show.
 
 import { disconnected, GATEWAY_ERRORS } from "./connection.js";
 import { typedKey } from "./form_model.js";
@@ -33,7 +33,7 @@ async function request(route, query, options, asFile = false) {
   const body = await response.json().catch(() => null);
   if (!body && (response.ok || GATEWAY_ERRORS.includes(response.status))) throw disconnected();
   if (response.ok) return body;
-  throw new Error(body?.error ?? body?.detail?.[0]?.msg ?? `The server answered with status ${response.status}.`);
+  throw new Error(body?.error ?? `The server answered with status ${response.status}.`);
 }
 
 /** @type {(route: string, query?: Query) => Promise<View>} */
