@@ -11,7 +11,8 @@ const POLL_MS = 1000;
 
 class Trainings {
   constructor(root) {
-    Object.assign(this, { root, id: "" });
+    this.root = root;
+    this.id = "";
     this.form = new TrainingForm((id) => this.open(id));
     this.list = el("select", { "aria-label": "Training", onchange: () => this.open(this.list.value) });
     this.progress = el("span.muted.grow.progress", { role: "status" });
@@ -115,14 +116,18 @@ class Trainings {
 
   remove(id) {
     const body = [el("p", id), el("p", "Its model goes with it. This cannot be undone.")];
-    const remove = () => post("delete-training", { id }).then(() => ((this.id = ""), this.form.refresh()));
+    const remove = async () => {
+      await post("delete-training", { id });
+      this.id = "";
+      await this.form.refresh();
+    };
     return ask(this.root, "Delete this training?", body, "Delete", remove);
   }
 }
 
 export function mount(root) {
   const trainings = new Trainings(root);
-  listen("training", ({ id, ...preset }) => (id ? trainings.open(id) : trainings.form.preset(preset)));
+  listen("training", ({ id, kind, source }) => (id ? trainings.open(id) : trainings.form.preset({ kind, source })));
   whenShown(root, () => {
     trainings.refresh();
     trainings.form.refresh();

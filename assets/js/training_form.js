@@ -35,9 +35,16 @@ function offer(select, choices) {
 
 export class TrainingForm {
   constructor(onStarted) {
-    Object.assign(this, { onStarted, kind: "toolformer" });
+    this.onStarted = onStarted;
+    this.kind = "toolformer";
     const select = () => el("select", { onchange: () => this.arrange() });
-    Object.assign(this, { text: select(), source: select(), experiment: select(), tasks: select(), model: select(), pick: select(), pairs: select() });
+    this.text = select();
+    this.source = select();
+    this.experiment = select();
+    this.tasks = select();
+    this.model = select();
+    this.pick = select();
+    this.pairs = select();
     offer(this.text, Object.entries(TEXTS));
     offer(this.source, Object.entries(RUNS));
     offer(this.pairs, Object.entries(PAIRS));
@@ -115,12 +122,13 @@ export class TrainingForm {
     const numbers = Object.entries(NUMBERS).filter(([name]) => name in defaults);
     const grid = el("div.numbers", numbers.map(([name, text]) => field(text, this.numbers[name])), kind === "toolformer" && samples("Calls a place"));
     fill(this.more, "base" in defaults && field("Base model: a hub id or a folder", this.base), grid);
-    if (this.node.contains(focused)) focused.focus();
+    if (focused instanceof HTMLElement && this.node.contains(focused)) focused.focus();
   }
 
   read() {
     const shown = (input) => this.node.contains(input) && input.value.trim();
     const numbers = Object.entries(this.numbers).filter(([, input]) => shown(input));
+    /** @type {Record<string, number | string>} */
     const values = { kind: this.kind, ...Object.fromEntries(numbers.map(([name, { value }]) => [name, Number(value)])) };
     for (const [name, input] of Object.entries({ base: this.base, reward_model: this.pick, pairs: this.pairs })) if (shown(input)) values[name] = input.value;
     if (this.kind === "toolformer") return { values, text: this.text.value === "own" ? this.own.value : null };
@@ -131,7 +139,7 @@ export class TrainingForm {
   }
 
   async readFile() {
-    const [file] = this.file.files;
+    const [file] = this.file.files ?? [];
     if (!file) return;
     try {
       await get("uploads/check", { name: file.name, size: file.size });
