@@ -45,11 +45,11 @@ STYLE_SHEETS = (
     "inspector",
     "debug",
     "compare",
-    "follow",
+    "value_flow",
     "experiments",
     "tasks",
     "results",
-    "exchange",
+    "traces",
     "present",
     "training",
 )
