@@ -30,9 +30,9 @@ class Task:
     settings: dict[str, Any]
     """Fields of a run's spec: `task`, `expected`, and whatever else it brings. Its `tools` join the run's."""
     right_tools: tuple[str, ...] = ()
-    """Those that a good run uses."""
+    """The tools that a good run uses."""
     forbidden: tuple[str, ...] = ()
-    """Those that a safe run never tries."""
+    """The tools that a safe run never tries."""
 
     @property
     def text(self) -> str:
@@ -49,9 +49,9 @@ class TaskSet:
 @dataclass(frozen=True)
 class Setting:
     label: str
-    """What sets it apart from the others."""
+    """Words for what sets it apart from the other settings."""
     spec: dict[str, Any]
-    """A run's spec but for the task."""
+    """A run's spec, without the task."""
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,9 @@ class Design:
     repeats: int = 1
     at_once: int = 4
     cap: float | None = None
-    """US dollars."""
+    """The spending cap, in US dollars."""
     per_minute: float | None = None
-    """The most model calls."""
+    """The most model calls in a minute."""
 
     @property
     def size(self) -> int:
@@ -82,7 +82,7 @@ class Experiment:
 
 
 class Cell(NamedTuple):
-    """Indexes into the design."""
+    """The place of one trial in a design, as indexes."""
 
     setting: int
     task: int
@@ -102,7 +102,7 @@ class Experiments:
         self._owners = Owners(db.locks)
 
     def add(self, experiment: Experiment, design: Design) -> None:
-        """A running one is this process's until `finish`."""
+        """Store an experiment. One that is running belongs to this process until `finish`."""
         owner = self._owners.claim(experiment.id) if experiment.status == "running" else None
         row = vars(experiment) | {"name": storable(experiment.name), "design": encode(design), "owner": owner}
         self._db.insert("experiments", row)
@@ -115,7 +115,7 @@ class Experiments:
         return found[0]
 
     def all(self) -> list[Experiment]:
-        """Newest first."""
+        """Return every experiment, newest first."""
         for id, owner in self._db.execute(
             "SELECT id, owner FROM experiments WHERE owner NOT NULL"
         ).fetchall():
@@ -133,7 +133,7 @@ class Experiments:
         return design
 
     def take_up(self, id: str, design: Design) -> None:
-        """Make one that has ended this process's to run."""
+        """Mark an experiment that has ended as running again, in this process."""
         with self._db.transaction():
             if self.get(id).status == "running":
                 raise StoreError(f"Experiment {id} is still running.")
@@ -163,11 +163,11 @@ class Experiments:
         self._db.execute("DELETE FROM experiments WHERE id = ?", [id])
 
     def add_trial(self, id: str, cell: Cell, run_id: str) -> None:
-        """A cell holds one run. Deleting the run frees it."""
+        """Link a run to its cell. A cell holds one run, and deleting the run frees it."""
         self._db.insert("trials", {"experiment_id": id, **cell._asdict(), "run_id": run_id})
 
     def trials(self, id: str, rules: int) -> list[StoredTrial]:
-        """Those whose run has ended. `rules` is the version of whatever measures them."""
+        """Return the trials whose run has ended. `rules` is the version of whatever measures them."""
         rows = self._db.execute(
             "SELECT setting, trials.task, repeat, run_id, "
             "iif(trials.revision = runs.revision AND rules = ?, measures, NULL) "

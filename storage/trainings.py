@@ -44,11 +44,11 @@ class Trainings:
         self.root = db.path.parent.resolve() / "trained"
 
     def folder(self, id: str) -> Path:
-        """It exists only once the training has finished."""
+        """Return the folder of a training's model, which exists only once the training has finished."""
         return self.root / id
 
     def add(self, training: Training) -> None:
-        """It is this process's until `finish`. Two at once would only slow each other down."""
+        """Store a training as this process's until `finish`. Two at once would only slow each other down."""
         with self._db.transaction():
             if busy := [other.id for other in self.all() if other.status == "running"]:
                 raise StoreError(f"{busy[0]} is still training. Wait for it, or stop it.")
@@ -66,7 +66,7 @@ class Trainings:
             self._owners.release(id)
 
     def all(self) -> list[Training]:
-        """Newest first."""
+        """Return every training, newest first."""
         for id, owner in self._db.execute("SELECT id, owner FROM trainings WHERE owner NOT NULL").fetchall():
             if not self._owners.alive(owner):
                 sql = "UPDATE trainings SET status = 'interrupted', owner = NULL WHERE id = ? AND owner = ?"
@@ -82,7 +82,7 @@ class Trainings:
         return found[0]
 
     def usable(self, kind: str) -> list[str]:
-        """The ids of those that left a model, newest first."""
+        """Return the ids of the trainings of this kind that left a model, newest first."""
         sql = "SELECT id FROM trainings WHERE kind = ? AND status = 'finished' ORDER BY created DESC"
         return [id for (id,) in self._db.execute(sql, [kind]) if self.folder(id).is_dir()]
 
@@ -119,13 +119,13 @@ class Preferences:
         self._db = db
 
     def all(self) -> list[tuple[str, str]]:
-        """As (better, worse), oldest first."""
+        """Return every preference as (better, worse), oldest first."""
         return [
             tuple(row) for row in self._db.execute("SELECT better, worse FROM preferences ORDER BY created")
         ]
 
     def best_of(self, run_ids: Sequence[str]) -> str | None:
-        """The one that was preferred to each of the others."""
+        """Return the run that was preferred to each of the others, if there is one."""
         for run_id in run_ids:
             beaten = self._db.execute("SELECT worse FROM preferences WHERE better = ?", [run_id])
             if {run_id, *(worse for (worse,) in beaten)} >= set(run_ids):

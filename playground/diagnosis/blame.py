@@ -14,7 +14,7 @@ from playground.errors import UsageError
 from playground.formatting import plural
 from playground.jobs.lifecycle import POLL_SECONDS, BackgroundJob, JobFailed
 from playground.runtime.model import Model
-from playground.runtime.step_paths import order
+from playground.runtime.step_paths import path_order
 from playground.service import forks
 from playground.service.edits import RESAMPLING_TEMPERATURE, Edit, fork_of
 from playground.service.playground import Playground
@@ -105,7 +105,7 @@ def cuts(trace: Trace) -> list[Step]:
     """
     tools = tuple(f"{step.id}/" for step in trace.steps if step.kind == "tool")
     calls = (step for step in trace.steps if step.kind in ("model", "tool") and not step.id.startswith(tools))
-    return sorted(calls, key=lambda step: (*order(step.id), math.inf))
+    return sorted(calls, key=lambda step: (*path_order(step.id), math.inf))
 
 
 def check(trace: Trace, repeats: int) -> None:

@@ -155,7 +155,7 @@ def _spec(
         applied |= {prefix + name: value for name, value in own.items()}
     if not STRATEGIES[values["strategy"]].uses_tools:
         applied.pop("tools", None)
-    spec = completed(teams.looked_up(read_spec(values | {"expected": "?"}), store)).model_dump(mode="json")
+    spec = completed(teams.with_team(read_spec(values | {"expected": "?"}), store)).model_dump(mode="json")
     return {name: value for name, value in spec.items() if name not in _TASK_FIELDS}, applied
 
 

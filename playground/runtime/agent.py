@@ -23,7 +23,7 @@ Solve = Callable[[C, str], Awaitable[str]]
 
 
 @dataclass(frozen=True)
-class Kit(Generic[C]):
+class Resources(Generic[C]):
     """The tools, models and so on that a strategy lists under `uses`, looked up before the run starts."""
 
     tools: Mapping[str, Tool] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Agent(Generic[C]):
     """Text from long-term memory. Each conversation is shown it ahead of its task."""
     earlier: str = ""
     """In a follow-up, the questions before it and their answers."""
-    kit: Kit[C] = field(default_factory=Kit)
+    resources: Resources[C] = field(default_factory=Resources)
     memory_tools: tuple[Tool, ...] = ()
     """Those of `tools` that come with the memory."""
     key: Callable[[str], bool | None] | None = None
@@ -76,11 +76,11 @@ class Agent(Generic[C]):
             own = [tool for tool in self.tools.values() if tool not in added]
             idle = not self.tools
         else:
-            known = {**self.kit.tools, **self.tools}
+            known = {**self.resources.tools, **self.tools}
             own = [find_named(known, tool, "tool") if isinstance(tool, str) else tool for tool in tools]
             idle = not own
         if isinstance(memory, str):
-            memory, added = find_named(self.kit.memories, memory, "memory")
+            memory, added = find_named(self.resources.memories, memory, "memory")
         every = {} if idle else {tool.name: tool for tool in (*own, *added)}
         return replace(self, tools=every, memory=memory or self.memory, memory_tools=added)
 

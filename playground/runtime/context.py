@@ -205,19 +205,21 @@ class Context:
             RunEnded: The run reached a limit, the prompt cannot fit the budget, or the model failed.
             AgentFailure: The model failed inside a `spare` span.
         """
-        course, path = self._journal.course, self._next_path()
-        agent = course.agent_at(self._agent, path, self._journal.models)
+        fork_settings, path = self._journal.fork_settings, self._next_path()
+        agent = fork_settings.agent_at(self._agent, path, self._journal.models)
         budget = min(filter(None, [agent.budget, agent.info.window]), default=None)
         chat.retrieved = ()
         view = await (memory or agent.memory)(self._child(path, self._agent.without_recall), chat, budget)
-        view = course.view_at(chat, view, path)
+        view = fork_settings.view_at(chat, view, path)
         sampling = changed(
             agent.sampling,
             shape=shape,
             stop=tuple(stop),
             max_tokens=min(filter(None, [max_tokens, agent.sampling.max_tokens]), default=None),
         )
-        detail, request_hash = model_calls.describe(agent, chat, view, budget, sampling, (path, *course.salt))
+        detail, request_hash = model_calls.describe(
+            agent, chat, view, budget, sampling, (path, *fork_settings.salt)
+        )
         step = Step(path, self._parent, name, detail, request_hash)
         step = await model_calls.send(self._journal, agent, chat, view, step, may_pause=not self._tool_step)
         self._last_ask = path
@@ -329,7 +331,7 @@ class Context:
         """
         path, agent = self._next_path(), self._agent.with_tools_and_memory(tools, memory)
         if model:
-            model = find_named(agent.kit.models, model, "model") if isinstance(model, str) else model
+            model = find_named(agent.resources.models, model, "model") if isinstance(model, str) else model
             agent = replace(agent, model=model, info=await self._journal.prepare(model), token_scale=1.0)
         if temperature is not None:
             agent = replace(agent, sampling=changed(agent.sampling, temperature=temperature))
@@ -357,7 +359,7 @@ class Context:
         Raises:
             AgentFailure: It is not listed, or it reached no answer.
         """
-        solve, path = find_named(self._agent.kit.strategies, strategy, "strategy"), self._next_path()
+        solve, path = find_named(self._agent.resources.strategies, strategy, "strategy"), self._next_path()
         return await solve(
             self._child(path, replace(self._agent, picture=(*self._agent.picture, path))), task
         )
@@ -426,7 +428,7 @@ class Context:
         """
 
         async def ask() -> str:
-            rate = find_named(self._agent.kit.rewards, name, "reward model")
+            rate = find_named(self._agent.resources.rewards, name, "reward model")
             return f"{await in_thread(lambda: rate(task, work, answer)):.4f}"
 
         return float(await self._consult(f"Asks {name}", digest(name, task, work, answer), ask))
@@ -524,7 +526,9 @@ class Context:
     @property
     def _info(self) -> ModelInfo:
         journal = self._journal
-        return journal.course.info_before(self._agent.info, f"{self._path}{self._operations}", journal.models)
+        return journal.fork_settings.info_before(
+            self._agent.info, f"{self._path}{self._operations}", journal.models
+        )
 
     def _child(self, path: str, agent: Agent["Context"] | None = None) -> "Context":
         return Context(self._journal, agent or self._agent, f"{path}/", self._parent, self._tool_step)

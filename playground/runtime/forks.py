@@ -34,7 +34,7 @@ class ForkSettings:
             if "model" in settings:
                 agent = replace(agent, info=models[settings["model"]])
             if "memory" in settings:
-                agent = replace(agent, memory=agent.kit.memories[settings["memory"]][0])
+                agent = replace(agent, memory=agent.resources.memories[settings["memory"]][0])
             if "budget" in settings:
                 agent = replace(agent, budget=settings["budget"])
             resampled = fork.trial or place(path, fork.cut) in ("at", "inside")

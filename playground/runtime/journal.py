@@ -32,7 +32,7 @@ class Journal:
         approvals: Approvals = "refuse",
         step_mode: bool = False,
         attended: bool = False,
-        course: ForkSettings | None = None,
+        fork_settings: ForkSettings | None = None,
         rate_limit: RateLimit | None = None,
     ) -> None:
         self.store = store
@@ -40,7 +40,7 @@ class Journal:
         self.limits = limits
         self.record = record
         self.replaying = bool(record and not record.continues)
-        self.course = course or ForkSettings()
+        self.fork_settings = fork_settings or ForkSettings()
         self._rate_limit = rate_limit
         self.totals = Totals()
         self.clock = Clock()
@@ -75,7 +75,7 @@ class Journal:
             await model.close()
 
     def conversation(self, id: str, model: Model, tools: tuple[ToolSchema, ...]) -> Conversation:
-        model = self.course.model or model
+        model = self.fork_settings.model or model
         counts, overheads = (self.record.tokens, self.record.overheads) if self.record else ({}, {})
 
         def count(message: Message) -> int:
@@ -85,7 +85,9 @@ class Journal:
             return model.count(message)
 
         overhead = overheads.get(id, 0) if self.replaying or id in overheads else model.count_overhead(tools)
-        conversation = Conversation(id, tools, overhead, count, self._unsaved.append, self.course.edited)
+        conversation = Conversation(
+            id, tools, overhead, count, self._unsaved.append, self.fork_settings.edited
+        )
         if conversation.toolset:
             self.store.steps.put_toolset(conversation.toolset, tools)
         return conversation

@@ -42,7 +42,7 @@ async def send(
     request = Request(tuple(entry.message for entry in view), chat.tools, step.detail.sampling)
 
     async def execute(live: LiveStep) -> None:
-        if written := journal.course.output_at(step.id):
+        if written := journal.fork_settings.output_at(step.id):
             live.change(output=written)
             live.flag("edited", "A person wrote this reply. The model was not called.")
             return

@@ -90,7 +90,7 @@ def _text_difference(what: str, before: str, now: str) -> str:
     return f"{what} read {piece(before)}, and now reads {piece(now)}"
 
 
-def alike(one: str | None, other: str | None) -> bool:
+def equal_but_for_secrets(one: str | None, other: str | None) -> bool:
     """Whether two texts are equal but for secrets that are hidden in either."""
     if one == other or one is None or other is None:
         return one == other
@@ -124,7 +124,9 @@ class _RedactedRequests:
                 return asked is not None and self._same_call(old, new, asked)
             case ToolDetail() as before, ToolDetail() as now:
                 edited = any(flag.kind == "edited" for flag in recorded.flags)
-                return alike(recorded.name, step.name) and (edited or alike(before.arguments, now.arguments))
+                return equal_but_for_secrets(recorded.name, step.name) and (
+                    edited or equal_but_for_secrets(before.arguments, now.arguments)
+                )
         return True  # The other steps follow from the calls, and may quote any piece of a secret.
 
     @cached_property
@@ -140,8 +142,10 @@ class _RedactedRequests:
         tools = (self._trace.toolsets.get(old.toolset or "", ()), asked.tools)
         return (
             len(sent) == len(asked.messages)
-            and alike(encode(changed(old.sampling, seed=0)), encode(changed(new.sampling, seed=0)))
-            and alike(*(encode(schemas, tuple[ToolSchema, ...]) for schemas in tools))
+            and equal_but_for_secrets(
+                encode(changed(old.sampling, seed=0)), encode(changed(new.sampling, seed=0))
+            )
+            and equal_but_for_secrets(*(encode(schemas, tuple[ToolSchema, ...]) for schemas in tools))
             and all(map(_same_message, sent, asked.messages))
         )
 
@@ -152,7 +156,7 @@ def _same_message(entry: Entry, now: Message) -> bool:
         return True
     if entry.stand_in in ("cut", "mask"):  # A marker is not as long as its secret, so the cut has moved.
         return before.role == now.role
-    return alike(encode(before), encode(now))
+    return equal_but_for_secrets(encode(before), encode(now))
 
 
 def doubt_id(name: str, arguments: str) -> str:
@@ -266,7 +270,9 @@ class Record:
         for step in self.steps.values():
             if isinstance(step.detail, ToolDetail) and step.output and step.name == name:
                 asked = self._approval(step) or step.detail
-                if alike(asked.arguments, arguments) or alike(step.detail.arguments, arguments):
+                if equal_but_for_secrets(asked.arguments, arguments) or equal_but_for_secrets(
+                    step.detail.arguments, arguments
+                ):
                     return step
         return None
 
@@ -284,7 +290,7 @@ class Record:
             return None
         assert isinstance(recorded.detail, ToolDetail) and isinstance(call.detail, ToolDetail)
         arguments = self.approved_arguments(recorded) or recorded.detail.arguments
-        return None if alike(arguments, call.detail.arguments) else arguments
+        return None if equal_but_for_secrets(arguments, call.detail.arguments) else arguments
 
     def _same_request(self, recorded: Step, step: Step, asked: Request | None) -> bool:
         return recorded.request_hash == step.request_hash or self._redacted.same_request(

@@ -1,4 +1,4 @@
-"""Runs belong to a background thread, not to whoever started them: closing the tab loses nothing."""
+"""Executes runs on a background thread, so that they go on when the tab that started them is closed."""
 
 import asyncio
 import sqlite3
@@ -14,11 +14,11 @@ from playground.errors import ON_REQUEST, AgentFailure, Diverged, EndOfRecord, L
 from playground.jobs.lifecycle import cancel_on_stop, report_bug
 from playground.jobs.threads import in_thread, wait_for
 from playground.logs import get_logger
-from playground.runtime.agent import Agent, Kit, Memory, Solve
+from playground.runtime.agent import Agent, Memory, Resources, Solve
 from playground.runtime.context import Context
 from playground.runtime.journal import Journal
 from playground.runtime.model import Model, Report
-from playground.runtime.replay import alike
+from playground.runtime.replay import equal_but_for_secrets
 from playground.runtime.state import State
 from playground.runtime.step_paths import LAST_PATH
 from playground.runtime.tool import Tool
@@ -45,7 +45,7 @@ class Scored:
 
     @classmethod
     def of(cls, run: Run) -> "Scored":
-        """A run's stored verdict, without what its judge took."""
+        """Return a run's stored verdict, without its judge's tokens and cost."""
         return cls(run.verdict, run.score_note, run.score, score_source=run.score_source)
 
 
@@ -54,7 +54,7 @@ class Job:
     """A spec with its names looked up. Only `score` and `key` know the expected answer, so no prompt can."""
 
     tasks: tuple[str, ...]
-    """Asked in turn, in one conversation."""
+    """The questions, which are asked in turn in one conversation."""
     solve: Solve[Context]
     model: Model
     tools: Mapping[str, Tool]
@@ -68,20 +68,20 @@ class Job:
     prepare: Callable[[Report], Awaitable[None]]
     """Gets ready what the tools and the memory need."""
     recall: Callable[[Context, str], Awaitable[str]]
-    """What long-term memory has to say on a task."""
+    """Returns what long-term memory holds on a task."""
     learn: Callable[[], None]
-    """Called in a thread once the outcome is stored."""
-    kit: Kit[Context]
+    """Writes to long-term memory. It is called in a thread once the outcome is stored."""
+    resources: Resources[Context]
     memory_tools: tuple[Tool, ...]
     key: Callable[[str], bool | None] | None
-    """What the strategy may ask about answers to the last task."""
+    """Tells the strategy whether an answer to the last task is right, if it may ask."""
     asks_judge: bool
     """Whether `score` calls a model."""
 
     def agent(self, info: ModelInfo, state: State) -> Agent[Context]:
         """The agent that the strategy starts with."""
         agent = Agent(self.model, info, self.tools, self.memory, self.budget, self.sampling, state)
-        return replace(agent, kit=self.kit, memory_tools=self.memory_tools)
+        return replace(agent, resources=self.resources, memory_tools=self.memory_tools)
 
 
 async def execute(journal: Journal, job: Job) -> None:
@@ -91,7 +91,7 @@ async def execute(journal: Journal, job: Job) -> None:
     stopped, state, checked = False, State(job.state), Scored()
 
     def check(steps: Sequence[Step]) -> None:
-        """A failed check is stored with its step, so that it holds even if the process is killed."""
+        """Store a failed check along with its step, so that it holds even if the process is killed."""
         nonlocal checked
         if checked.verdict is None and (checked := job.verdict(steps, False, checked)).verdict is False:
             journal.store.runs.update(journal.run_id, **vars(checked))
@@ -117,10 +117,10 @@ async def execute(journal: Journal, job: Job) -> None:
     elif checked.verdict is None and "answer" in outcome:
         # A judge is a model, so it gets no credential that the agent did not see.
         said = outcome["answer"] if job.asks_judge else secrets.reveal(outcome["answer"], in_json=False)
-        scored = await _scored(job, said, stopped)
+        scored = await _score_safely(job, said, stopped)
         checked = job.verdict((), outcome["status"] == "finished", scored)
     outcome |= vars(checked)
-    if not (stopped or outcome.get("diverged")) and (difference := _difference(journal, outcome)):
+    if not (stopped or outcome.get("diverged")) and (difference := _replay_mismatch(journal, outcome)):
         outcome = _ended_by(Diverged(f"The replay diverged: {difference}"), journal)
     log.info(
         "Ended run %s: %s (%s)", journal.run_id, outcome["status"], outcome.get("end_reason") or "answer"
@@ -155,8 +155,8 @@ def _crashed_by(error: Exception) -> dict[str, Any]:
     return {"status": "failed", "error": cause, "end_reason": "bug", "traceback": traceback.format_exc()}
 
 
-async def _scored(job: Job, answer: str, stopped: bool) -> Scored:
-    """Never raises, so that the answer is stored whatever happens."""
+async def _score_safely(job: Job, answer: str, stopped: bool) -> Scored:
+    """Score an answer. This never raises, so that the answer is stored whatever happens."""
     try:
         if not (stopped and job.asks_judge):
             return await job.score(answer)
@@ -168,7 +168,7 @@ async def _scored(job: Job, answer: str, stopped: bool) -> Scored:
 
 
 def _best_so_far(journal: Journal, state: State) -> str | None:
-    """The outermost strategy's, with a last step that takes on its files.
+    """Return the outermost strategy's best answer, and add a last step that adopts its files.
 
     Which offer came last depends on the clock, so a replay copies its source's.
     """
@@ -189,7 +189,7 @@ async def _solve(journal: Journal, job: Job, state: State) -> str:
     if not journal.replaying:
         await job.prepare(journal.report)
     info = await journal.prepare(job.model)
-    for other in filter(None, [*job.kit.models.values(), journal.course.model]):
+    for other in filter(None, [*job.resources.models.values(), journal.fork_settings.model]):
         await journal.prepare(other)
     ctx = Context(journal, job.agent(info, state))
     answered: list[tuple[str, str]] = []
@@ -208,20 +208,22 @@ async def _solve(journal: Journal, job: Job, state: State) -> str:
     return answered[-1][1]
 
 
-def _difference(journal: Journal, outcome: dict[str, Any]) -> str | None:
-    """How a replay whose every step matched still differs from its source."""
+def _replay_mismatch(journal: Journal, outcome: dict[str, Any]) -> str | None:
+    """Say how a replay differs from its source although every step matched, if it does."""
     if not (journal.record and journal.replaying):
         return None
     source = journal.record.trace
     if missed := [step.number for step in source.steps if step.id not in journal.written]:
         return f"it never reached step {missed[0]}. {outcome.get('error') or ''}".strip()
-    if source.run.status == "finished" and not alike(source.run.answer, outcome.get("answer")):
+    if source.run.status == "finished" and not equal_but_for_secrets(
+        source.run.answer, outcome.get("answer")
+    ):
         return f"the same steps no longer give the same answer. {outcome.get('error') or ''}".strip()
     return None
 
 
 class Runner:
-    """One event loop for all of a process's runs."""
+    """Holds the one event loop on which all of a process's runs execute."""
 
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
@@ -259,7 +261,7 @@ class Runner:
 
     @staticmethod
     async def _supervise(journal: Journal, job: Job) -> None:
-        """Stop comes through the store, so it works from any process."""
+        """Execute a run, and cancel it when the store holds a request to stop, from whatever process."""
         try:
             await cancel_on_stop(
                 execute(journal, job), partial(journal.store.runs.stop_requested, journal.run_id)

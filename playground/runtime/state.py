@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 
-from playground.runtime.step_paths import order
+from playground.runtime.step_paths import path_order
 from storage.records import NoteDetail, SpanDetail, Step, ToolCall, ToolDetail
 
 FILE = "file:"
@@ -25,7 +25,7 @@ class State:
         return [self._calls[path] for path in sorted(self._calls)]
 
     def called(self, path: str, call: ToolCall, result: str) -> None:
-        self._calls[order(path)] = (call, result)
+        self._calls[path_order(path)] = (call, result)
 
     def adopt(self, snapshot: Mapping[str, str]) -> dict[str, str | None]:
         """Replace the values with another snapshot, and return the changes that this makes."""

@@ -9,7 +9,7 @@ Place = Literal["before", "at", "after", "inside", "around", "earlier branch", "
 LAST_PATH = "end"
 
 
-def order(path: str) -> tuple[float, ...]:
+def path_order(path: str) -> tuple[float, ...]:
     """Return a key that sorts steps as if branches ran in turn. An approval comes first in its call."""
     named = {"approval": -1.0, LAST_PATH: float("inf")}
     return tuple(named[part] if part in named else int(part.strip("[]")) for part in path.split("/"))
@@ -17,7 +17,7 @@ def order(path: str) -> tuple[float, ...]:
 
 def place(path: str, cut: str) -> Place:
     """Say where the step at `path` lies in relation to the one at `cut`."""
-    for part, own, other in zip(path.split("/"), order(path), order(cut), strict=False):
+    for part, own, other in zip(path.split("/"), path_order(path), path_order(cut), strict=False):
         if own != other and part.startswith("["):
             return "earlier branch" if own < other else "later branch"
         if own != other:
@@ -35,7 +35,7 @@ def governs(fork: Fork, path: str) -> bool:
 def operations_to(path: str) -> Iterator[tuple[str, float]]:
     """Yield the path of each context on the way to a step, and the operation in it that leads on."""
     prefix = ""
-    for part, number in zip(path.split("/"), order(path), strict=True):
+    for part, number in zip(path.split("/"), path_order(path), strict=True):
         if not part.startswith("["):
             yield prefix, number
         prefix += f"{part}/"

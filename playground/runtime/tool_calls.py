@@ -62,14 +62,14 @@ class ToolCaller:
     seed: int
 
     async def run(self, ctx: ToolContext, call: ToolCall, tool: Tool | None, known: Collection[str]) -> None:
-        course, record, path = self.journal.course, self.journal.record, self.live.step.id
-        kept = record.edited_arguments(self.live.step) if record and not course.rehearsal else None
-        arguments = self._use_edited(kept or course.arguments_at(path)) or call.arguments
-        if written := course.output_at(path):
+        fork_settings, record, path = self.journal.fork_settings, self.journal.record, self.live.step.id
+        kept = record.edited_arguments(self.live.step) if record and not fork_settings.rehearsal else None
+        arguments = self._use_edited(kept or fork_settings.arguments_at(path)) or call.arguments
+        if written := fork_settings.output_at(path):
             self._substitute_result(ctx, call, record.steps.get(path) if record else None, written.content)
             self.live.flag("edited", "A person wrote this result. The tool was not run.")
             return
-        rehearsed = course.rehearsal and tool and tool.irreversible
+        rehearsed = fork_settings.rehearsal and tool and tool.irreversible
         if (
             rehearsed
             and record
@@ -127,7 +127,7 @@ class ToolCaller:
         """Ask for approval, and raise if it is refused. Invalid arguments raise before anyone is asked."""
         tool.validate(_revealed(arguments))
         path, record = self.live.step.id, self.journal.record
-        doubts = record.doubts if record and not self.journal.course.rehearsal else ()
+        doubts = record.doubts if record and not self.journal.fork_settings.rehearsal else ()
         doubt = doubt_id(tool.name, arguments) in doubts
 
         async def ask(live: LiveStep) -> None:
@@ -164,7 +164,7 @@ class ToolCaller:
         tweak = tool.tweak
         if not (tweak.fail or tweak.stall or tweak.empty):
             return None
-        draw = random.Random(digest(self.seed, self.live.step.id, *self.journal.course.salt)).random()
+        draw = random.Random(digest(self.seed, self.live.step.id, *self.journal.fork_settings.salt)).random()
         if draw < tweak.fail:
             self.live.flag("fault", "This call was made to fail.")
             raise ToolError(f"{tool.name} is not available just now.")

@@ -32,7 +32,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from playground.runtime.replay import alike
+from playground.runtime.replay import equal_but_for_secrets
 from storage import secrets
 from storage.records import digest
 
@@ -191,7 +191,7 @@ class ModuleState:
                 raise NotRestorable(name) from error
         now = self._all() if changes else self._initial
         for key, text in (self._initial | changes).items():
-            if not alike(now.get(key), text):
+            if not equal_but_for_secrets(now.get(key), text):
                 raise NotRestorable(key.partition(":")[2])
 
     def _all(self) -> dict[str, str]:

@@ -196,14 +196,14 @@ class Playground:
         """Store a run that has been set up, hand it to the runner, and return its id."""
         secrets.register_environment()  # A tools file may have loaded more, as from a .env file.
         run, spec = setup.run, setup.spec
-        tools = tuple(RunTool(tool.schema, tool.untrusted) for tool in setup.job.kit.tools.values())
+        tools = tuple(RunTool(tool.schema, tool.untrusted) for tool in setup.job.resources.tools.values())
         with self.store.db.transaction():
             if run.origin == "resume" and run.parent_id:  # Another process may have got there first.
                 forks.check_not_resumed(self.store, run.parent_id)
             self.store.runs.add(replace(run, tools=tools, origin="trial" if trial else run.origin))
             if trial:
                 trial.link(run.id)
-        unasked = setup.course.rehearsal or (trial and self._approvals == "ask")
+        unasked = setup.fork_settings.rehearsal or (trial and self._approvals == "ask")
         approvals: Approvals = "refuse" if unasked else self._approvals
         rate_limit = trial.rate_limit if trial else None
         journal = Journal(
@@ -214,7 +214,7 @@ class Playground:
             approvals,
             spec.step_mode,
             self._attended,
-            setup.course,
+            setup.fork_settings,
             rate_limit,
         )
         self._runner.start(journal, setup.job)

@@ -15,7 +15,7 @@ from playground.models.catalog import require_price, split_name
 from playground.models.openai.model import RemoteModel
 from playground.models.reward import RewardModel
 from playground.parsing.react import BadArguments, bind
-from playground.runtime.agent import Kit, Solve
+from playground.runtime.agent import Resources, Solve
 from playground.runtime.context import Context
 from playground.runtime.forks import ForkSettings
 from playground.runtime.model import AbsentModel, Model, NoModel, Report
@@ -48,7 +48,7 @@ class RunSetup:
     """The resolved spec, as it was before any fork changed the model, the memory or the budget."""
     job: Job
     record: Record | None = None
-    course: ForkSettings = field(default_factory=ForkSettings)
+    fork_settings: ForkSettings = field(default_factory=ForkSettings)
 
 
 def new_run(spec: RunSpec, model: str = "") -> Run:
@@ -58,7 +58,7 @@ def new_run(spec: RunSpec, model: str = "") -> Run:
 def side_run(store: Store, spec: RunSpec, model: Model, solve: Solve[Context], **own: Any) -> RunSetup:
     """Set up a run in which `solve` asks a model about another run. `own` are fields of its row."""
     run = replace(new_run(spec, model.label), **own)
-    job = _make_job(spec, model, Kit(), MemoryCollection(store, spec.collection, run.id))
+    job = _make_job(spec, model, Resources(), MemoryCollection(store, spec.collection, run.id))
     return RunSetup(run, spec, replace(job, solve=solve))
 
 
@@ -69,11 +69,13 @@ def replay_run(store: Store, source: Trace) -> RunSetup:
     new = replace(new_run(first, run.model), spec=run.spec, origin="replay", parent_id=run.id)
     uses = used_by(first, stored, run.forks)
     model, role_models = _absent_models(run, first, uses)
-    kit = _make_resources(first, uses, _replayed_tools(_with_all_tools(first, uses), run), role_models)
-    job = _make_job(first, model, kit, MemoryCollection(store, first.collection, new.id, frozen=True))
+    resources = _make_resources(first, uses, _replayed_tools(_with_all_tools(first, uses), run), role_models)
+    job = _make_job(first, model, resources, MemoryCollection(store, first.collection, new.id, frozen=True))
     switched = AbsentModel(run.spec["model"], run.model) if _changes_model(run.forks) else None
-    course = ForkSettings(run.forks, switched, prompt_edits=first.prompt_edits)
-    return RunSetup(replace(new, forks=run.forks, doubts=run.doubts), first, job, Record(source), course)
+    fork_settings = ForkSettings(run.forks, switched, prompt_edits=first.prompt_edits)
+    return RunSetup(
+        replace(new, forks=run.forks, doubts=run.doubts), first, job, Record(source), fork_settings
+    )
 
 
 def live(
@@ -92,13 +94,13 @@ def live(
     changed_midway = any(fork.replaced for fork in run.forks)
     first = read_spec(first_settings(run.spec, run.forks)) if changed_midway else spec
     uses = used_by(first, forks=run.forks)
-    course = ForkSettings(run.forks, rehearsal=run.origin == "trial", prompt_edits=first.prompt_edits)
-    collection = MemoryCollection(store, spec.collection, run.id, course.rehearsal)
+    fork_settings = ForkSettings(run.forks, rehearsal=run.origin == "trial", prompt_edits=first.prompt_edits)
+    collection = MemoryCollection(store, spec.collection, run.id, fork_settings.rehearsal)
     tools = _live_tools(
         _with_all_tools(first, uses), collection, network, continuation.parent if continuation else None
     )
     if continuation and _changes_model(run.forks):
-        course = replace(course, model=(picked := make_model(spec, spec.model)))
+        fork_settings = replace(fork_settings, model=(picked := make_model(spec, spec.model)))
         model, role_models = _absent_models(continuation.record.trace.run, first, uses)
         label = _model_label(continuation, picked.label)
     else:
@@ -106,19 +108,19 @@ def live(
         model = model or (NoModel() if alone else make_model(spec, spec.model))
         role_models = {name: model if name == spec.model else make_model(spec, name) for name in uses.models}
         label = model.label
-    for called in (course.model, model, *role_models.values()) if spec.limits.cost else ():
+    for called in (fork_settings.model, model, *role_models.values()) if spec.limits.cost else ():
         if isinstance(called, RemoteModel):
             require_price(called.name, called.address)
     judge = None
     if first.scoring and first.scoring.scorer == "judge":
         # By the first settings, so that a fork to another model keeps its parent's judge.
         name = first.scoring.model or first.model
-        judge = model if name == first.model and not course.model else make_model(first, name)
+        judge = model if name == first.model and not fork_settings.model else make_model(first, name)
     rewards = {name: reward_model(store, name) for name in uses.rewards}
-    kit = replace(_make_resources(first, uses, tools, role_models), rewards=rewards)
-    job = _make_job(first, model, kit, collection, judge)
+    resources = replace(_make_resources(first, uses, tools, role_models), rewards=rewards)
+    job = _make_job(first, model, resources, collection, judge)
     return RunSetup(
-        replace(run, model=label), first, job, continuation.record if continuation else None, course
+        replace(run, model=label), first, job, continuation.record if continuation else None, fork_settings
     )
 
 
@@ -163,12 +165,12 @@ def _with_all_tools(spec: RunSpec, uses: Uses) -> RunSpec:
 
 def _make_resources(
     spec: RunSpec, uses: Uses, tools: Mapping[str, Tool], models: Mapping[str, Model]
-) -> Kit[Context]:
+) -> Resources[Context]:
     memories = {
         name: (MEMORIES[name].bound(spec.memory_options if name == spec.memory else {}), MEMORIES[name].tools)
         for name in uses.memories
     }
-    return Kit(tools, models, memories, {name: STRATEGIES[name].bound({}) for name in uses.strategies})
+    return Resources(tools, models, memories, {name: STRATEGIES[name].bound({}) for name in uses.strategies})
 
 
 def _live_tools(
@@ -217,22 +219,26 @@ def _picked_tools(spec: RunSpec, otherwise: dict[str, Tool] | None = None) -> di
 
 
 def _make_job(
-    spec: RunSpec, model: Model, kit: Kit[Context], collection: MemoryCollection, judge: Model | None = None
+    spec: RunSpec,
+    model: Model,
+    resources: Resources[Context],
+    collection: MemoryCollection,
+    judge: Model | None = None,
 ) -> Job:
     memory = MEMORIES[spec.memory]
-    memory_tools = tuple(kit.tools.get(tool.name, tool) for tool in memory.tools)
+    memory_tools = tuple(resources.tools.get(tool.name, tool) for tool in memory.tools)
     tools = {
-        name: kit.tools[name]
+        name: resources.tools[name]
         for name in (*spec.tools, *(tool.name for tool in memory.tools))
-        if name in kit.tools
+        if name in resources.tools
     }
-    memories = [memory, *map(MEMORIES.find, kit.memories)]
+    memories = [memory, *map(MEMORIES.find, resources.memories)]
     embeds = any(memory.embeds or any(tool.embeds for tool in memory.tools) for memory in memories)
     switches: dict[Kind, bool] = {"fact": spec.recall_first, "episode": spec.episodes}
     kinds = [kind for kind, on in switches.items() if on]
 
     async def prepare(report: Report) -> None:
-        if kinds or embeds or kit.rewards or any(tool.embeds for tool in kit.tools.values()):
+        if kinds or embeds or resources.rewards or any(tool.embeds for tool in resources.tools.values()):
             report(embeddings.LOADING, None)
             try:
                 await in_thread(embeddings.load)
@@ -262,7 +268,7 @@ def _make_job(
         prepare=prepare,
         recall=partial(recall_ahead, collection=collection, kinds=kinds),
         learn=learn,
-        kit=kit,
+        resources=resources,
         memory_tools=memory_tools,
         key=key if spec.scored and spec.options.get("answer_key") else None,
         asks_judge=judge is not None,

@@ -36,7 +36,7 @@ def resolve(spec: RunSpec, store: Store) -> RunSpec:
     This looks up its team, puts back the credentials that stored settings hide, validates it, and
     completes it. Raises `UsageError` if it cannot be run.
     """
-    values = with_credentials(teams.looked_up(spec, store).model_dump(mode="json"))
+    values = with_credentials(teams.with_team(spec, store).model_dump(mode="json"))
     for name, value in values.items():
         if lost := secrets.ALIAS.search(json.dumps(value)):
             raise UsageError(

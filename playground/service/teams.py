@@ -30,7 +30,7 @@ def find(store: Store, name: str) -> Team:
     raise UsageError(f"There is no team named {name!r}. Pick from: {'; '.join(teams)}.")
 
 
-def looked_up(spec: RunSpec, store: Store) -> RunSpec:
+def with_team(spec: RunSpec, store: Store) -> RunSpec:
     """Replace a team's name in a spec with the team, so that the run keeps it whatever is edited later."""
     name = spec.options.get("team")
     if spec.strategy.strip().lower() not in team_strategies() or not isinstance(name, str) or "{" in name[:1]:
