@@ -73,8 +73,8 @@ def prompts(trace: Trace) -> list[Prompt]:
     return found
 
 
-def trimming(trace: Trace, calls: list[Prompt]) -> str:
-    """Says in a sentence what memory did in this run."""
+def trimming(trace: Trace, calls: list[Prompt], trims: bool = True) -> str:
+    """Says in a sentence what memory did in this run. `trims` says whether that memory ever trims."""
     if not calls:
         return ""
     trimmed = [call for call in calls if call.dropped]
@@ -88,7 +88,7 @@ def trimming(trace: Trace, calls: list[Prompt]) -> str:
     if trimmed:
         return f"Memory trimmed {len(trimmed)} of {len(calls)} prompts, first at step {trimmed[0].step}."
     over = sum(call.budget is not None and call.tokens > call.budget for call in calls)
-    if over and trace.run.spec["memory"] == "full":
+    if over and not trims:
         return f"Full history never trims: {over} of {len(calls)} prompts went over the budget."
     return "Memory has not had to trim yet." if trace.run.live else "Memory never had to trim."
 

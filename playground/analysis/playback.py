@@ -1,6 +1,7 @@
 """Tells a run step by step in plain sentences, for people who have never seen a trace."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -23,12 +24,6 @@ from storage.records import (
 )
 
 MAX_QUOTE_CHARACTERS = 420
-_TOOL_CAPTIONS = {
-    "search": "It searches for “{}”.",
-    "calculator": "The calculator works out {}.",
-    "python": "It runs its Python code.",
-    "sql": "It asks the database: {}",
-}
 _ROLE_CAPTIONS = {
     "answer": "The model puts the answer together.",
     "choice": "The model picks who does the work.",
@@ -67,8 +62,9 @@ class Caption(NamedTuple):
     """The step's own words, or what it got back."""
 
 
-def caption(step: Step, nested: bool = False) -> Caption:
-    sentence, quote = _caption(step, nested)
+def caption(step: Step, nested: bool, narrations: Mapping[str, str]) -> Caption:
+    """Tells of a step. `narrations` holds the sentences that tools declare for their calls, by name."""
+    sentence, quote = _caption(step, nested, narrations)
     quote = (step.error or quote).strip()
     return Caption(
         sentence, quote if len(quote) <= MAX_QUOTE_CHARACTERS else f"{quote[:MAX_QUOTE_CHARACTERS]}…"
@@ -82,13 +78,13 @@ def result_text(step: Step) -> str:
     return text.removeprefix("<data>").partition("</data>")[0].strip() if wrapped else text
 
 
-def _caption(step: Step, nested: bool) -> tuple[str, str]:
+def _caption(step: Step, nested: bool, narrations: Mapping[str, str]) -> tuple[str, str]:
     result = result_text(step)
     match step.detail:
         case ModelDetail(agent=agent):
             return _reply_caption(step, _speaker(step.name, agent), nested)
         case ToolDetail(arguments):
-            return _tool_caption(step, arguments), result
+            return _tool_caption(step, arguments, narrations.get(step.name, "")), result
         case Plan(nodes, reason):
             made = "It changes the plan, which now has" if reason else "The plan has"
             return f"{made} {plural(len(nodes), 'part')}.", f"{reason}\n{formatting.plan_text(nodes)}"
@@ -136,14 +132,14 @@ def _reply_caption(step: Step, who: str, nested: bool) -> tuple[str, str]:
     return f"{who} {'replies' if text.strip() else 'says nothing'}.", text
 
 
-def _tool_caption(step: Step, arguments: str) -> str:
+def _tool_caption(step: Step, arguments: str, narration: str) -> str:
     given = loose_json.parse(arguments)
     values = list(given.values()) if isinstance(given, dict) else [arguments]
     name, first = one_line(step.name, 40), one_line(storable(str(values[0])), 110) if values else ""
     if step.error:
         return f"It tries {name}{f' with “{first}”' * bool(first)}, which fails."
-    if name in _TOOL_CAPTIONS and first:
-        return _TOOL_CAPTIONS[name].format(first)
+    if narration and first:
+        return narration.format(first)
     return f"It uses {name}{f' with “{first}”' * bool(first)}."
 
 

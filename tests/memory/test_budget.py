@@ -10,7 +10,7 @@ from playground.analysis.budget import prompts, trimming
 from playground.errors import BudgetTooSmall
 from playground.runtime.conversation import Conversation, tokens
 from playground.runtime.model import Reply
-from playground.service.registry import MEMORIES
+from playground.service.registry import MEMORIES, trims
 from storage.records import Message
 from tests.support import Script, calls, flags_of, in_turn, is_worker, results, steps_of
 
@@ -151,7 +151,7 @@ def test_full_never_trims_and_the_page_says_what_memory_did(run, page):
     script = in_turn("Action: page[1]", "Final Answer: read")
     over = run(script, tools=["page"], budget=10)
     assert not any(call.dropped for call in prompts(over))
-    assert "never trims" in trimming(over, prompts(over))
+    assert "never trims" in trimming(over, prompts(over), trims(over.run.spec["memory"]))
     roomy = run(script, tools=["page"], memory="window", budget=5000)
     assert trimming(roomy, prompts(roomy)) == "Memory never had to trim."
 

@@ -10,6 +10,7 @@ from playground.analysis.graph import main_sheet, sheets
 from playground.analysis.playback import Playback, caption, cost, outcome, qualifier, sources
 from playground.formatting import one_line, plural
 from playground.runtime.limits import Totals
+from playground.service.registry import BUILT_IN_TOOLS
 from playground.ui.figures import Figure
 from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.graph import graph_figure
@@ -154,6 +155,7 @@ def _moments(playback: Playback) -> Iterator[Moment]:
         for call in budget.prompts(playback.trace)
         if call.dropped
     }
+    narrations = {name: tool.narration for name, tool in BUILT_IN_TOOLS.items()}
     spent = Totals()
     for step in playback.told:
         spent.add(step)
@@ -164,7 +166,7 @@ def _moments(playback: Playback) -> Iterator[Moment]:
             formatting.cost_total(spent) * bool(spent.cost),
         ]
         around = playback.around(step)
-        sentence, quote = caption(step, bool(around) and not playback.trace.run.imported)
+        sentence, quote = caption(step, bool(around) and not playback.trace.run.imported, narrations)
         if (question := playback.trace.run.question) and question.step == step.number and not question.tool:
             sentence = "The run is paused before this step."
         left_out = dropped.get(step.number)

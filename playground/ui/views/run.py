@@ -12,7 +12,7 @@ from playground.diagnosis.findings import KINDS, known
 from playground.errors import UsageError
 from playground.formatting import CLIP
 from playground.runtime.limits import Totals
-from playground.service.registry import MEMORIES, STRATEGIES, Method, Registry
+from playground.service.registry import MEMORIES, STRATEGIES, Method, Registry, trims
 from playground.service.specs import read_spec
 from playground.ui.figures import Figure
 from playground.ui.figures.budget import BudgetFigures, budget_figures
@@ -321,7 +321,7 @@ def run_view(
             }
             for step, depth in formatting.in_tree_order(listed)
         ],
-        "trimming": budget.trimming(trace, calls)
+        "trimming": budget.trimming(trace, calls, trims(run.spec["memory"]))
         + (" Parts are estimates." * any(c.estimated for c in calls)),
         "meters": _meters(run),
         "plots": plots,
