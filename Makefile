@@ -4,19 +4,23 @@ LEARN := --constraint requirements.txt -r requirements-learn.txt
 SITE := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 PINS := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make pins" pyproject.toml
+# Work stealing keeps neighbouring tests in one process, where they share a server and a browser.
+PARALLEL := --numprocesses logical --maxprocesses 6 --dist worksteal
 
 # Nothing is compiled on install, which saves space. Python must then cache the bytecode of what it imports.
 INSTALL := -m pip install --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test learn test-learn check format pins examples docs tour
+.PHONY: run test test-slow test-all learn test-learn check format pins examples docs tour
 
 run: .venv/installed
 	$(BIN)/python app.py $(ARGS)
 
-test: .venv/installed-dev
+test: TIER := not slow
+test-slow: TIER := slow
+test test-slow test-all: .venv/installed-dev
 	$(BIN)/python tests/browser/chromium.py
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest $(PARALLEL) -m "$(TIER)" $(ARGS)
 
 learn: .venv/installed
 	$(BIN)/python $(INSTALL) $(LEARN)
