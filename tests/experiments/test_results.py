@@ -7,7 +7,7 @@ import pytest
 from openpyxl import load_workbook
 from pytest import approx
 
-from playground.errors import ON_REQUEST, ModelFault
+from playground.errors import ModelFault
 from playground.experiments import results as found
 from playground.experiments.results import (
     Weights,
@@ -54,12 +54,10 @@ def test_each_ending_has_its_outcome(playground, run, script, settings, outcome)
     assert measure(playground.store, run(script, **settings).run.id, None).outcome == outcome
 
 
-@pytest.mark.parametrize(
-    ("error", "outcome"), [(ON_REQUEST, "unfinished"), ("Stopped at the limit of 3 model calls.", "right")]
-)
-def test_a_right_answer_so_far_counts_unless_a_person_stopped_the_run(playground, run, error, outcome):
+@pytest.mark.parametrize(("reason", "outcome"), [("request", "unfinished"), ("limit", "right")])
+def test_a_right_answer_so_far_counts_unless_a_person_stopped_the_run(playground, run, reason, outcome):
     id = run(in_turn("Final Answer: 4"), expected="4").run.id
-    playground.store.runs.update(id, status="stopped", error=error)
+    playground.store.runs.update(id, status="stopped", error="Stopped.", end_reason=reason)
     assert measure(playground.store, id, None).outcome == outcome
 
 
