@@ -113,7 +113,7 @@ def print_estimate(run: Run, found: "Estimate", as_json: bool) -> None:
         figures = {name: getattr(found, name) for name in ("input_tokens", "memory_calls", "cost")}
         print(json.dumps({"estimated": True, **figures}, indent=2))
     else:
-        say(f"An estimate over the recorded history: {found.beside(run)}")
+        say(f"An estimate over the recorded history: {found.describe(run)}")
 
 
 def print_uploads(found: list[Upload], as_json: bool) -> None:

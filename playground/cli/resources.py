@@ -28,7 +28,7 @@ def list_(
     add_tools(tools_file, mcp_config)
     if what == Resource.teams:
         with opened() as playground:
-            known = teams.known(playground.store)
+            known = teams.all_teams(playground.store)
         found = {name: ", ".join(role.name for role in team.roles) for name, team in known.items()}
     elif what == Resource.tasks:
         with opened() as playground:

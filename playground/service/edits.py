@@ -264,7 +264,7 @@ def _planner_of(trace: Trace, step: Step) -> Step | None:
     return step if step in planners else None
 
 
-def as_lines(trace: Trace, step: Step) -> str | None:
+def plan_as_lines(trace: Trace, step: Step) -> str | None:
     """Return the plan that a step shows as text to edit, a subtask to a line. None if it shows no plan."""
     planner = _planner_of(trace, step)
     if planner and planner.output:

@@ -48,7 +48,7 @@ def settings_of(store: Store, run: Run) -> dict[str, Any]:
     return run.spec | {"prompt_edits": edits}
 
 
-def ended(store: Store, run_id: str, verb: str) -> Trace:
+def load_ended(store: Store, run_id: str, verb: str) -> Trace:
     """Load a run that has ended and can be rerun. Otherwise raise `UsageError`, with `verb` in the advice."""
     trace = store.trace(run_id)
     repeatable(trace.run)
@@ -60,8 +60,8 @@ def ended(store: Store, run_id: str, verb: str) -> Trace:
 
 
 def readable(store: Store, run_id: str, verb: str) -> Trace:
-    """Load a run as `ended` does, but accept an imported one too. This is for work that only reads it."""
-    return store.trace(run_id) if store.runs.get(run_id).imported else ended(store, run_id, verb)
+    """Load a run as `load_ended` does, but accept an imported one too. It is for work that only reads."""
+    return store.trace(run_id) if store.runs.get(run_id).imported else load_ended(store, run_id, verb)
 
 
 def forked(source: Trace, fork: Fork, origin: Origin = "fork") -> Continuation:

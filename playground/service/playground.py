@@ -72,7 +72,7 @@ class Playground:
 
     def replay(self, run_id: str) -> str:
         """Run a stored run's strategy again on its recorded replies and results, as a new run."""
-        return self.launch(run_setup.replay_run(self.store, forks.ended(self.store, run_id, "Replay")))
+        return self.launch(run_setup.replay_run(self.store, forks.load_ended(self.store, run_id, "Replay")))
 
     def follow_up(
         self,
@@ -103,7 +103,7 @@ class Playground:
             model = model or self.model(again.spec, again.spec.model, key)
             own = {"origin": "resend", "parent_id": run.id, "forks": (again.fork,)}
             return self.launch(run_setup.side_run(self.store, again.spec, model, again.solve, **own))
-        source = forks.ended(self.store, run_id, "Fork")
+        source = forks.load_ended(self.store, run_id, "Fork")
         continuation = forks.with_raised_limits(forks.forked(source, fork_of(source, step, edit)))
         return self.carry_on(continuation, key, model, new_server=bool(edit.model or edit.base_url))
 
@@ -115,7 +115,7 @@ class Playground:
         model: Model | None = None,
     ) -> str:
         """Start a run that reuses every finished step of one that did not finish. Returns its id."""
-        source = forks.ended(self.store, run_id, "Resume")
+        source = forks.load_ended(self.store, run_id, "Resume")
         return self.carry_on(forks.resumed(self.store, source, limits or {}), key, model)
 
     def carry_on(

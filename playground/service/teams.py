@@ -19,12 +19,12 @@ from storage import Store
 MAX_BYTES = 10**6
 
 
-def known(store: Store) -> dict[str, Team]:
+def all_teams(store: Store) -> dict[str, Team]:
     return presets() | {name: Team.model_validate(store.teams.get(name)) for name in store.teams.names()}
 
 
 def find(store: Store, name: str) -> Team:
-    teams = known(store)
+    teams = all_teams(store)
     if team := next((team for other, team in teams.items() if folded(other) == folded(name)), None):
         return team
     raise UsageError(f"There is no team named {name!r}. Pick from: {'; '.join(teams)}.")
@@ -88,7 +88,7 @@ def check_size(name: str, size: int) -> None:
 def save(store: Store, team: Team, replacing: str | None = None) -> None:
     """Store a team in place of the one named `replacing`, which is the only one that it may overwrite."""
     with store.db.transaction():
-        for name in known(store):
+        for name in all_teams(store):
             if folded(name) == folded(team.name) and (name != replacing or name in presets()):
                 raise UsageError(f"There is already a team named {name!r}. Give this one another name.")
         if replacing in store.teams.names():

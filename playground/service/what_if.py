@@ -52,7 +52,7 @@ class Estimate:
     memory_calls: int
     cost: float | None
 
-    def beside(self, run: Run) -> str:
+    def describe(self, run: Run) -> str:
         """Put the estimate in words, beside the run's own figures."""
         change = round(self.input_tokens / run.input_tokens - 1, 2) if run.input_tokens else 0
         partial = run.uncounted_calls > 0

@@ -123,7 +123,7 @@ def add_settings(playground):
     store, settings = playground.store, RunSpec(**EGGS, model=MODEL, memory="window").model_dump(mode="json")
     store.saved.put("Eggs", settings)
     store.state.put("form", settings)
-    teams.save(store, next(iter(teams.known(store).values())).model_copy(update={"name": "Ours"}))
+    teams.save(store, next(iter(teams.all_teams(store).values())).model_copy(update={"name": "Ours"}))
     store.trainings.add(
         Training("reward-1", time.time(), "reward", {"seed": 0}, data="Scripted: never trained")
     )

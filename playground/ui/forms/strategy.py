@@ -161,7 +161,7 @@ class TeamPicker:
         }
 
     def _choices(self, picked: Any) -> tuple[dict[str, Any], str]:
-        known = teams.known(self._store)
+        known = teams.all_teams(self._store)
         choices, team = [(name, name) for name in known], None
         if isinstance(picked, str) and not picked.startswith("{"):
             value, team = picked, known.get(picked)

@@ -163,7 +163,7 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
 
     @router.post("/blame")
     def start_blame(id: str, repeats: Number = blame.REPEATS) -> Empty:
-        trace = forks.ended(store, id, "Blame")
+        trace = forks.load_ended(store, id, "Blame")
         blame.check(trace, repeats)
         searches.start(Search(playground, trace, repeats))
         return {}

@@ -37,7 +37,7 @@ def team_routes(store: Store) -> APIRouter:
     @router.get("")
     def browse() -> TeamsView:
         return {
-            "teams": list(teams.known(store).values()),
+            "teams": list(teams.all_teams(store).values()),
             "presets": list(presets()),
             "memories": {name: method.label for name, method in MEMORIES.items()},
             "tools": [*TOOLS, *mocks()],

@@ -236,7 +236,7 @@ def editor_view(
         }
     step = edits.step_of(trace, number)
     spec = edits.in_force(trace.run.spec, trace.run.forks, step.id)
-    fields = {"plan": edits.as_lines(trace, step)}
+    fields = {"plan": edits.plan_as_lines(trace, step)}
     messages: list[EditableMessage] = []
     if isinstance(detail := step.detail, ToolDetail):
         fields |= {"output": step.output.content if step.output else "", "arguments": detail.arguments}

@@ -144,7 +144,7 @@ def what_if_view(store: Store, trace: Trace, memory: str | None, size: int) -> W
         return {**view, "problem": str(error)}
     return {
         **view,
-        "totals": estimate.beside(trace.run),
+        "totals": estimate.describe(trace.run),
         "budgets": budget_figures([budget.prompts(estimate.trace)]),
         "map": {**context_view(estimate.trace, 14), "inferred": False},
     }

@@ -55,7 +55,7 @@ def test_a_fork_a_resumption_and_a_team_member_need_a_price_too(playground, serv
     state(home, priced={"price": {"input": 2, "output": 20}})
     limited = playground.wait(playground.start(spec(server, "openai:priced", limits=LIMIT)), 20)
     unlimited = playground.wait(playground.start(spec(server, limits={"model_calls": 1})), 20)
-    team = next(iter(teams.known(playground.store).values())).model_dump(mode="json")
+    team = next(iter(teams.all_teams(playground.store).values())).model_dump(mode="json")
     team["roles"][-1]["model"] = "openai:tiny"
     crew = spec(server, "openai:priced", strategy="team", options={"team": team}, limits=LIMIT)
     for start in (
