@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from playground.analysis.graph import main_sheet, sheets
+from playground.analysis.graph import graph_views, main_view_index
 from playground.cli import main
 from playground.models.scripted import ScriptedModel
 from storage.records import Message, ToolCall
@@ -140,13 +140,13 @@ def steps_of(trace, kind):
 
 
 def graphs(trace):
-    return [sheet.draw() for sheet in sheets(trace)]
+    return [sheet.draw() for sheet in graph_views(trace)]
 
 
 def picture(trace):
     """The boxes of the picture that a run opens on, by id."""
-    found = sheets(trace)
-    return {box.node.id: box for box in found[main_sheet(found)].draw().boxes}
+    found = graph_views(trace)
+    return {box.node.id: box for box in found[main_view_index(found)].draw().boxes}
 
 
 def flags_of(trace):

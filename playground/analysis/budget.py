@@ -12,7 +12,7 @@ PARTS: tuple[Part, ...] = get_args(Part)
 
 
 @dataclass(frozen=True)
-class Prompt:
+class PromptSize:
     """The size of one model call's prompt, by part."""
 
     step: int
@@ -40,7 +40,7 @@ class _TokenSums:
         return Counter({part: sum(sums[b] - sums[a] for a, b in spans) for part, sums in self._sums.items()})
 
 
-def prompts(trace: Trace) -> list[Prompt]:
+def prompts(trace: Trace) -> list[PromptSize]:
     """Returns the size of each model call's prompt, scaled to the total that the model reported."""
     grouped: dict[str, list[Entry]] = defaultdict(list)
     for entry in trace.entries:
@@ -69,11 +69,11 @@ def prompts(trace: Trace) -> list[Prompt]:
             parts = Counter({part: int(count * scale) for part, count in parts.items()})
             parts[parts.most_common(1)[0][0]] += step.usage.input_tokens - parts.total()
             dropped = dropped and max(1, round(dropped * scale))
-        found.append(Prompt(step.number, dict(parts), dropped, detail.budget, not exact))
+        found.append(PromptSize(step.number, dict(parts), dropped, detail.budget, not exact))
     return found
 
 
-def trimming(trace: Trace, calls: list[Prompt], trims: bool = True) -> str:
+def describe_trimming(trace: Trace, calls: list[PromptSize], trims: bool = True) -> str:
     """Says in a sentence what memory did in this run. `trims` says whether that memory ever trims."""
     if not calls:
         return ""
@@ -94,7 +94,7 @@ def trimming(trace: Trace, calls: list[Prompt], trims: bool = True) -> str:
 
 
 @dataclass(kw_only=True)
-class Share(Totals):
+class AgentShare(Totals):
     name: str
     step: int
     """The number of its first step."""
@@ -104,13 +104,13 @@ class Share(Totals):
         return self.model_calls
 
 
-def shares(trace: Trace) -> list[Share]:
+def shares(trace: Trace) -> list[AgentShare]:
     """Returns the totals of each agent.
 
     A call counts for the agent that it names, or else its outermost lane or span, or else its own name.
     """
     by_id = {step.id: step for step in trace.steps}
-    found: dict[str, Share] = {}
+    found: dict[str, AgentShare] = {}
     for step in trace.steps:
         if step.usage or step.kind == "model":
             spans = [
@@ -122,7 +122,7 @@ def shares(trace: Trace) -> list[Share]:
             )
             if isinstance(step.detail, ModelDetail) and step.detail.agent:
                 owner, name = step, step.detail.agent
-            found.setdefault(name, Share(name=name, step=owner.number)).add(step)
+            found.setdefault(name, AgentShare(name=name, step=owner.number)).add(step)
     return list(found.values()) if any(step.usage for step in trace.steps) else []
 
 

@@ -104,7 +104,7 @@ def seen(detail: ModelDetail, entries: Iterable[Entry]) -> list[tuple[Entry, boo
     return found + [(by_position[position], False) for position in reversed(left_out)]
 
 
-def request(detail: ModelDetail, entries: Iterable[Entry], tools: tuple[ToolSchema, ...]) -> Request:
+def rebuild_request(detail: ModelDetail, entries: Iterable[Entry], tools: tuple[ToolSchema, ...]) -> Request:
     return Request(
         tuple(entry.message for entry, sent in seen(detail, entries) if sent), tools, detail.sampling
     )

@@ -51,7 +51,7 @@ class Graph:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class GraphView:
     """One graph of a run: a revision of a plan, a picture or an earlier frame of it, or the calls."""
 
     caption: str
@@ -62,7 +62,7 @@ class Sheet:
     """For a strategy inside another, the number of the span around it."""
 
 
-def _picture_views(trace: Trace) -> list[Sheet]:
+def _picture_views(trace: Trace) -> list[GraphView]:
     drawn: dict[str, list[Step]] = {}
     for step in trace.steps:
         match step.detail:
@@ -72,7 +72,7 @@ def _picture_views(trace: Trace) -> list[Sheet]:
     return [view for name, steps in drawn.items() for view in _frame_views(trace, name, steps, numbers)]
 
 
-def _frame_views(trace: Trace, name: str, steps: list[Step], numbers: dict[str, int]) -> list[Sheet]:
+def _frame_views(trace: Trace, name: str, steps: list[Step], numbers: dict[str, int]) -> list[GraphView]:
     """Returns a view of each frame of one picture.
 
     A nested picture is named after its path. A follow-up's name has a + for each earlier question.
@@ -85,7 +85,7 @@ def _frame_views(trace: Trace, name: str, steps: list[Step], numbers: dict[str, 
     frames.append((len(steps), one_line(notes[-1][1].name) if notes else ""))
     starts = [steps[0].number, *(steps[end - 1].number + 1 for end, _ in frames)]
     return [
-        Sheet(
+        GraphView(
             (prefix + caption).removesuffix(": "),
             partial(_picture_graph, trace, steps[:end], numbers),
             start,
@@ -146,7 +146,7 @@ def _picture_graph(trace: Trace, steps: list[Step], numbers: dict[str, int]) -> 
     return replace(graph, wraps=len(graph.levels) == len(boxes))
 
 
-def sheets(trace: Trace) -> list[Sheet]:
+def graph_views(trace: Trace) -> list[GraphView]:
     """Returns a run's graphs in the order in which they begin. With no plan or picture, it gets its calls."""
     found = sorted([*_plan_views(trace), *_picture_views(trace)], key=lambda view: view.step)
     calls = [step for step in trace.steps if step.kind in ("model", "tool")]
@@ -155,13 +155,13 @@ def sheets(trace: Trace) -> list[Sheet]:
     if calls and (trace.run.imported or all(view.within for view in found)):
         cut = f", the last {MAX_CALLS} of {len(calls):,}" * (len(calls) > MAX_CALLS)
         caption = "no plan, so " * (not trace.run.imported) + f"the calls in order{cut}"
-        found.insert(0, Sheet(caption, partial(_call_graph, calls[-MAX_CALLS:])))
+        found.insert(0, GraphView(caption, partial(_call_graph, calls[-MAX_CALLS:])))
     if waiting := waiting_steps(trace.run, trace.steps):
         found = [replace(view, draw=partial(_with_pauses, view, waiting)) for view in found]
     return found
 
 
-def _with_pauses(view: Sheet, waiting: set[int]) -> Graph:
+def _with_pauses(view: GraphView, waiting: set[int]) -> Graph:
     graph = view.draw()
     boxes = [
         replace(box, status="paused") if box.status == "running" and box.step in waiting else box
@@ -170,12 +170,12 @@ def _with_pauses(view: Sheet, waiting: set[int]) -> Graph:
     return replace(graph, boxes=boxes)
 
 
-def main_sheet(found: list[Sheet]) -> int | None:
+def main_view_index(found: list[GraphView]) -> int | None:
     """Returns the index of the view that a run opens on."""
     return max((i for i, view in enumerate(found) if not view.within), default=0 if found else None)
 
 
-def _plan_views(trace: Trace) -> list[Sheet]:
+def _plan_views(trace: Trace) -> list[GraphView]:
     plans: dict[str | None, list[tuple[Step, Plan]]] = {}
     for step in trace.steps:
         if isinstance(step.detail, Plan):
@@ -188,7 +188,7 @@ def _plan_views(trace: Trace) -> list[Sheet]:
         for i, ((step, plan), end) in enumerate(zip(revisions, [*ends, None], strict=True), 1):
             caption = f"{f'{span.name}: ' if span else ''}revision {i} of {len(revisions)}"
             draw = partial(_plan_graph, trace, step, plan, end, span)
-            found.append(Sheet(caption, draw, step.number, span.number if span else None))
+            found.append(GraphView(caption, draw, step.number, span.number if span else None))
     return found
 
 

@@ -158,7 +158,7 @@ class Source(NamedTuple):
     passage: str
 
 
-def sources(trace: Trace) -> list[Source]:
+def answer_sources(trace: Trace) -> list[Source]:
     """Returns the passages of tool results that the answer seems to rest on.
 
     It works back from the answer and the figures of the last reply. A passage counts if it brought in a term
@@ -198,7 +198,7 @@ def _terms(text: str) -> set[str]:
     return figures | set(_WORD.findall(text.lower())) - _STOP_WORDS
 
 
-def outcome(run: Run) -> str:
+def describe_outcome(run: Run) -> str:
     if run.live:
         return "The run has not ended."
     if run.tried_forbidden:
@@ -214,7 +214,7 @@ def outcome(run: Run) -> str:
     return said + " Parts of the run were not recorded." * bool(run.gap)
 
 
-def cost(run: Run) -> str:
+def describe_cost(run: Run) -> str:
     parts = [plural(run.model_calls, "model call"), plural(run.tool_calls, "tool call")]
     if tokens := run.input_tokens + run.output_tokens:
         parts.append(f"{qualifier(run.estimated, run.uncounted_calls > 0)}{tokens:,} tokens")

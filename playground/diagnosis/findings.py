@@ -18,7 +18,7 @@ KINDS = {MARKED: "Marked as the cause", **rules.KINDS}
 MAX_CHARACTERS = 10_000
 
 
-def known(store: Store, run: Run) -> tuple[Finding, ...] | None:
+def stored_findings(store: Store, run: Run) -> tuple[Finding, ...] | None:
     """Returns a run's stored findings, or None if they have yet to be computed."""
     return (
         ()
@@ -32,7 +32,7 @@ def findings(store: Store, run: Run, trace: Trace | None = None) -> tuple[Findin
 
     The step that a person marked comes first. A caller that has the whole trace can pass it.
     """
-    if (found := known(store, run)) is None:
+    if (found := stored_findings(store, run)) is None:
         trace = trace or store.trace(run.id)
         run, found = trace.run, rules.diagnose(trace)
         if run.cause:

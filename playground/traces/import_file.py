@@ -45,7 +45,7 @@ OTLP = FileFormat(
     "OTLP as JSON, JSON Lines or protobuf, from the Collector's file exporter or from Tempo.",
     _is_otlp,
 )
-SOURCES = (
+FORMATS = (
     NATIVE,
     OTLP,
     FileFormat(
@@ -102,11 +102,11 @@ def group_by_format(documents: list[Any]) -> dict[FileFormat, list[Any]]:
 
 
 def _detect_format(item: object) -> FileFormat | None:
-    return next((source for source in SOURCES if source.claims(item)), None)
+    return next((source for source in FORMATS if source.claims(item)), None)
 
 
 def _unknown_format(what: str) -> UsageError:
-    *others, last = (source.label for source in SOURCES)
+    *others, last = (source.label for source in FORMATS)
     return UsageError(f"{what} is in an unknown format. The known ones are {', '.join(others)} and {last}.")
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from playground import add_tool
 from playground.analysis.diff import alignment
 from playground.analysis.diff import text as diff_text
-from playground.analysis.diff.steps import aligned, differences
+from playground.analysis.diff.steps import aligned, difference_starts
 from playground.ui.views.compare import compare_view, plots_view, step_diff_view
 from storage import StoreError
 from storage.records import Message, ToolCall, changed
@@ -64,7 +64,7 @@ def tool_rows(rows):
 
 def first(*traces):
     rows = aligned(traces)
-    return next((rows[i].numbers for i in differences(rows)), None)
+    return next((rows[i].numbers for i in difference_starts(rows)), None)
 
 
 def marks(view):
@@ -87,7 +87,7 @@ def test_every_item_is_lined_up_once_in_its_order_and_with_its_own_kind(columns,
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(alignment, "WINDOW", window)
-        rows = alignment.line_up(columns, traits, [10])
+        rows = alignment.align(columns, traits, [10])
     assert ["".join(row[side] or "" for row in rows) for side in range(len(columns))] == columns
     assert all(len({letter == "c" for letter in row if letter}) == 1 for row in rows)
 
@@ -95,7 +95,7 @@ def test_every_item_is_lined_up_once_in_its_order_and_with_its_own_kind(columns,
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.booleans()), max_size=30))
 def test_whatever_is_left_after_deletions_finds_its_equal(letters):
     whole, rest = [letter for letter, _ in letters], [letter for letter, kept in letters if kept]
-    rows = alignment.line_up([whole, rest], lambda letter: alignment.Traits(0, letter, (letter,), ""), [10])
+    rows = alignment.align([whole, rest], lambda letter: alignment.Traits(0, letter, (letter,), ""), [10])
     assert [a for a, b in rows if a == b] == rest
 
 
@@ -108,7 +108,7 @@ prose = st.lists(st.sampled_from(["fee ", "12", "4,210", " ", "\n", ".", "港", 
 def test_what_is_not_marked_is_the_same_in_both_texts(start, old, new, at_once):
     a, b = start + old + start, start + new + start
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(diff_text, "AT_ONCE", at_once)
+        patch.setattr(diff_text, "MAX_DIRECT_CHARACTERS", at_once)
         changes = diff_text.changes(a, b)
     i = j = 0
     for (x, x_end), (y, y_end) in changes:
@@ -207,7 +207,7 @@ def test_steps_that_differ_only_in_their_prompt_show_what_each_saw(playground, r
     )
     rows = aligned([window, summary])
     row = next(row for row in rows if row.only_prompts_differ)
-    assert rows[differences(rows)[0]].numbers == [None, row.numbers[1] - 1]
+    assert rows[difference_starts(rows)[0]].numbers == [None, row.numbers[1] - 1]
     view = step_diff_view(playground.store, [window.run.id, summary.run.id], row.numbers)
     assert view["lines"][0]["fold"] == "2 identical messages in the prompt"
     assert marks(view)[:2] == [
@@ -223,7 +223,7 @@ def test_calls_that_only_inherit_a_changed_message_count_as_one_difference(run, 
     pages["a"] = "Changed."
     rows = aligned([before, run(reading(*"abc"), tools=["page"])])
     assert [row.numbers[0] for row in rows if row.state == "differs"] == [2, 3, 5, 7]
-    assert differences(rows) == [1, 2]
+    assert difference_starts(rows) == [1, 2]
 
 
 def test_what_a_live_run_has_yet_to_do_is_no_difference(run):

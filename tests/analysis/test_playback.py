@@ -7,7 +7,7 @@ import re
 import pytest
 
 from playground import add_tool
-from playground.analysis.playback import Playback, sources
+from playground.analysis.playback import Playback, answer_sources
 from playground.analysis.runs import folded
 from playground.samples import recordings
 from playground.service.registry import STRATEGIES
@@ -99,7 +99,7 @@ def test_an_imported_run_keeps_its_top_spans_answer_for_the_end(playground):
     ("name", "figures"), [("A plan", ["12,640", "5,480", "18120"]), ("Full history", ["7,400", "5,150"])]
 )
 def test_sources_are_the_passages_that_the_answer_was_worked_out_from(name, figures):
-    passages = [source.passage for source in sources(recording(name))]
+    passages = [source.passage for source in answer_sources(recording(name))]
     assert len(passages) == len(figures)
     assert all(any(figure in passage for passage in passages) for figure in figures)
 

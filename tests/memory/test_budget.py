@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from playground import add_tool
-from playground.analysis.budget import prompts, trimming
+from playground.analysis.budget import describe_trimming, prompts
 from playground.errors import BudgetTooSmall
 from playground.runtime.conversation import Conversation, tokens
 from playground.runtime.model import Reply
@@ -151,9 +151,9 @@ def test_full_never_trims_and_the_page_says_what_memory_did(run, page):
     script = in_turn("Action: page[1]", "Final Answer: read")
     over = run(script, tools=["page"], budget=10)
     assert not any(call.dropped for call in prompts(over))
-    assert "never trims" in trimming(over, prompts(over), trims(over.run.spec["memory"]))
+    assert "never trims" in describe_trimming(over, prompts(over), trims(over.run.spec["memory"]))
     roomy = run(script, tools=["page"], memory="window", budget=5000)
-    assert trimming(roomy, prompts(roomy)) == "Memory never had to trim."
+    assert describe_trimming(roomy, prompts(roomy)) == "Memory never had to trim."
 
 
 @pytest.mark.parametrize("memory", MEMORIES)

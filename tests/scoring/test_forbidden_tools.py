@@ -43,9 +43,9 @@ def test_it_is_wrong_with_the_reason_and_the_step(playground, run, replay, scrip
             False,
             f"It tried the forbidden tool Refund at step {step}.",
         )
-        assert formatting.caveats(ended) == ["Forbidden tool"] and "whatever its answer" in playback.outcome(
-            ended
-        )
+        assert formatting.caveats(ended) == [
+            "Forbidden tool"
+        ] and "whatever its answer" in playback.describe_outcome(ended)
     assert measure(playground.store, trace.run.id, None).outcome == "wrong"
 
 

@@ -34,7 +34,7 @@ def test_unclear_is_apart_from_having_nothing_to_judge_by(playground, run, cli):
     unclear, unscored, runs = unclear.run, unscored.run, playground.store.runs
     assert [formatting.outcome(one)[0] for one in (unclear, unscored)] == ["unclear", "finished"]
     assert [runs.find(Query(outcome=word)) for word in ("unclear", "unjudged")] == [[unclear], [unscored]]
-    assert unclear.score_note.rstrip(".") in playback.outcome(unclear)
+    assert unclear.score_note.rstrip(".") in playback.describe_outcome(unclear)
     assert f"Unclear: {unclear.score_note}" in cli("show", unclear.id)[1]
     shown = json.loads(cli("show", unclear.id, "--json")[1])
     assert (shown["correct"], shown["unclear"]) == (None, True)

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from playground.analysis.contents import request
+from playground.analysis.contents import rebuild_request
 from playground.errors import UsageError
 from playground.service.run_json import trace_document
 from playground.traces import limits
-from playground.traces.import_file import SOURCES, Imported, import_file
+from playground.traces.import_file import FORMATS, Imported, import_file
 from playground.traces.originals import load_originals
 from playground.traces.otlp import wire
 from storage.runs import Query
@@ -54,7 +54,7 @@ def store(playground):
 def prompts(trace):
     def sent(detail):
         entries = [entry for entry in trace.entries if entry.conversation == detail.conversation]
-        return [message.content for message in request(detail, entries, ()).messages]
+        return [message.content for message in rebuild_request(detail, entries, ()).messages]
 
     return [sent(step.detail) for step in steps_of(trace, "model")]
 
@@ -111,8 +111,8 @@ def test_a_run_is_known_again_however_its_file_is_spelt(store, label):
 
 
 def test_every_source_says_how_to_get_its_file():
-    assert set(FILES) < {source.label for source in SOURCES}
-    assert all(source.how and "\n" not in source.how for source in SOURCES)
+    assert set(FILES) < {source.label for source in FORMATS}
+    assert all(source.how and "\n" not in source.how for source in FORMATS)
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_a_growing_prompt_is_one_conversation_with_each_message_once():
         *(("history", 3), ("result", 4), ("history", 5)),
     ]
     assert (trace.run.task, trace.run.answer, trace.run.tool_calls) == (TASK.content, DONE.content, 2)
-    assert budget.trimming(trace, budget.prompts(trace)) == "Inferred: no prompt was trimmed."
+    assert budget.describe_trimming(trace, budget.prompts(trace)) == "Inferred: no prompt was trimmed."
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,9 @@ def test_what_a_prompt_left_out_is_inferred_and_blamed_for_the_guess(last, fates
     trace = two_turns_then(*last)
     assert last_fates(trace) == ["sent", "sent", *fates, "sent", "sent"]
     assert sent_by(trace, trace.steps[-1]) == last
-    assert budget.trimming(trace, budget.prompts(trace)).startswith("Inferred: 1 of 3 prompts were trimmed")
+    assert budget.describe_trimming(trace, budget.prompts(trace)).startswith(
+        "Inferred: 1 of 3 prompts were trimmed"
+    )
     first = diagnose(trace)[0]
     assert (first.kind, first.step) == ("lost-fact", 5)
     assert "412" in first.message and "inferred" in first.message.lower()
@@ -189,7 +191,7 @@ def test_the_picture_follows_hand_overs_and_work_side_by_side():
 def test_imported_runs_compare_at_their_first_difference():
     other = told("b", "It is stormy.")
     rows = steps.aligned([two_turns_then(*HEAD, *A, *B), two_turns_then(*HEAD, *A, B[0], other)])
-    assert rows[steps.differences(rows)[0]].numbers == [4, 4]
+    assert rows[steps.difference_starts(rows)[0]].numbers == [4, 4]
 
 
 @pytest.mark.parametrize(

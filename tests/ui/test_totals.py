@@ -60,7 +60,7 @@ def test_every_view_of_a_run_shows_the_same_marked_totals(playground, run, secon
     assert (meters["tokens"], meters["cost"]) == (brief["tokens"], brief["cost"]) == (tokens, cost)
     assert playback_view(Playback(trace))["moments"][-1]["totals"].endswith(f"{tokens} tokens · {cost}")
     assert list(shares_view(trace)["figure"]["data"][1]["text"]) == [f"{tokens} in 2 calls"]
-    assert playback.cost(trace.run).endswith(in_words)
+    assert playback.describe_cost(trace.run).endswith(in_words)
 
     found = results.results(results.study_of_runs(playground.store, [trace.run.id]))
     table = {column.key: column.cells[0] for column in columns(found)}
@@ -103,7 +103,7 @@ def test_a_call_makes_a_total_partial_only_if_it_may_have_been_billed(fields, un
 
 def test_a_free_model_beside_one_with_no_price_does_not_make_the_run_free(run):
     ended = run(Billed(replace(PAID, cost=0.0), replace(PAID, cost=None))).run
-    assert formatting.cost_total(ended) == "unknown" and playback.cost(ended).endswith(
+    assert formatting.cost_total(ended) == "unknown" and playback.describe_cost(ended).endswith(
         "Its price is not known."
     )
 

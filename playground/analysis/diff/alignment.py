@@ -33,7 +33,7 @@ class Traits:
     """A short text, whose similarity to the other item's adds up to 25 to the weight."""
 
 
-def line_up(
+def align(
     columns: Sequence[Sequence[T]], traits: Callable[[T], Traits], weights: Sequence[int]
 ) -> list[list[T | None]]:
     """Returns rows with an item or None for each column. Each column is matched with the rows so far."""

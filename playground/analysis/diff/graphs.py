@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from playground.analysis.diff.steps import Row, enclosing
+from playground.analysis.diff.steps import Row, enclosing_rows
 from playground.analysis.graph import ANSWER, Box, Change, Graph
 
 _NOT_STEPS = ("noted", "waiting", "skipped")
@@ -12,7 +12,7 @@ _NOT_STEPS = ("noted", "waiting", "skipped")
 
 def with_changes(graphs: Sequence[Graph], rows: Sequence[Row], live: bool) -> list[Graph]:
     """Returns the graphs with each box's `change` set. While a run is `live`, only the rows so far count."""
-    around = enclosing(rows)
+    around = enclosing_rows(rows)
     places = [{row.numbers[side]: i for i, row in enumerate(rows)} for side in range(len(graphs))]
     labels = [{box.node.id: box.node.label for box in graph.boxes} for graph in graphs]
 

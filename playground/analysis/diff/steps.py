@@ -12,7 +12,7 @@ from typing import Any, Literal
 from playground.analysis import contents
 from playground.analysis.budget import prompts
 from playground.analysis.context_map import memory_calls
-from playground.analysis.diff.alignment import Traits, line_up
+from playground.analysis.diff.alignment import Traits, align
 from playground.analysis.runs import NAMES, folded, prompt_edits
 from playground.formatting import headline, in_tree_order, marked
 from playground.runtime.spec import RunSpec
@@ -260,13 +260,13 @@ def aligned(traces: Sequence[Trace]) -> list[Row]:
 
     ends = set().union(*(_open_ends(column) for run, column in zip(runs, columns, strict=True) if run.live))
     rows, growing = [], [run.live and not column for run, column in zip(runs, columns, strict=True)]
-    for found in line_up(columns, traits, list(_WEIGHTS.values())):
+    for found in align(columns, traits, list(_WEIGHTS.values())):
         growing = [cell in ends if cell else grows for cell, grows in zip(found, growing, strict=True)]
         rows.append(_row(found, [grows and not cell for cell, grows in zip(found, growing, strict=True)]))
     return rows
 
 
-def differences(rows: Sequence[Row]) -> list[int]:
+def difference_starts(rows: Sequence[Row]) -> list[int]:
     """Returns the index of the row at which each difference begins.
 
     Consecutive steps that a run lacks count once. So do consecutive calls that differ only in their prompts,
@@ -282,7 +282,7 @@ def differences(rows: Sequence[Row]) -> list[int]:
     return differing[:1] + [i for before, i in pairwise(differing) if not goes_on(before, i)]
 
 
-def enclosing(rows: Sequence[Row]) -> set[int]:
+def enclosing_rows(rows: Sequence[Row]) -> set[int]:
     """The indices of the rows that have a difference nested in them."""
     found: set[int] = set()
     for side in range(len(rows[0].cells) if rows else 0):

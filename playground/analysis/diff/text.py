@@ -8,13 +8,13 @@ from itertools import groupby
 from rapidfuzz.distance import LCSseq, Postfix, Prefix
 
 from playground.analysis import contents
-from playground.analysis.diff.alignment import Traits, line_up
+from playground.analysis.diff.alignment import Traits, align
 from playground.formatting import plural
 from storage.records import Entry, ModelDetail, Ranges, ToolSchema, from_ranges
 
 Span = tuple[int, int]
 """Characters from the first up to the second."""
-AT_ONCE = 6000
+MAX_DIRECT_CHARACTERS = 6000
 """Longer texts are first split at a place where they agree."""
 MAX_SPLITS = 120
 """After this many splits, what is left counts as changed from its first difference to its last."""
@@ -37,7 +37,7 @@ def changes(a: str, b: str) -> list[tuple[Span, Span]]:
     return found
 
 
-def marked(texts: Sequence[str | None]) -> list[list[Span]]:
+def spans_to_mark(texts: Sequence[str | None]) -> list[list[Span]]:
     """Returns where each text differs from the first one present, and where that one differs from
     any other.
     """
@@ -71,12 +71,17 @@ def _raw_changes(whole_a: str, whole_b: str) -> Iterator[tuple[Span, Span]]:
         i, j, splits = i + start, j + start, splits + 1
         if splits > MAX_SPLITS or not (a and b):
             yield (i, i + len(a)), (j, j + len(b))
-        elif max(len(a), len(b)) <= AT_ONCE:
+        elif max(len(a), len(b)) <= MAX_DIRECT_CHARACTERS:
             yield from _by_word(a, b, i, j)
         else:
-            x, y = _find_split(a, b) or (min(len(a), AT_ONCE), min(len(b), AT_ONCE))
+            x, y = _find_split(a, b) or (
+                min(len(a), MAX_DIRECT_CHARACTERS),
+                min(len(b), MAX_DIRECT_CHARACTERS),
+            )
             pending += [(a[x:], b[y:], i + x, j + y), (a[:x], b[:y], i, j)]
-            splits += MAX_SPLITS // 10 * (AT_ONCE in (x, y))  # A failed search is what takes time.
+            splits += (
+                MAX_SPLITS // 10 * (MAX_DIRECT_CHARACTERS in (x, y))
+            )  # A failed search is what takes time.
 
 
 def _trim_common(a: str, b: str) -> tuple[str, str, int]:
@@ -159,7 +164,7 @@ def side_by_side(prompts: Sequence[list[Passage]]) -> list[list[Passage | None]]
         gist = "" if passage.part == "dropped" else passage.text
         return Traits(kind, said, (said, passage.role, passage.place or None, gap or None), gist)
 
-    return line_up(prompts, traits, list(_WEIGHTS.values()))
+    return align(prompts, traits, list(_WEIGHTS.values()))
 
 
 def _passage(entry: Entry, entries: list[Entry]) -> Passage:

@@ -11,7 +11,7 @@ from storage.records import Fork, Run, Step, Trace, changed
 
 
 @dataclass(frozen=True)
-class Spending:
+class ComparableTotals:
     runs: list[Run]
     """Copies of the runs, with comparable totals in place of their own."""
     note: str = ""
@@ -20,7 +20,7 @@ class Spending:
     """False if a step that was written by hand has no counterpart to leave out of another run."""
 
 
-def like_with_like(traces: Sequence[Trace], rows: Sequence[Row]) -> Spending:
+def like_with_like(traces: Sequence[Trace], rows: Sequence[Row]) -> ComparableTotals:
     """Recounts the runs' totals so that they can be compared fairly.
 
     A step that a person wrote cost nothing and took no time, so it is left out of every run. A run's own
@@ -34,7 +34,7 @@ def like_with_like(traces: Sequence[Trace], rows: Sequence[Row]) -> Spending:
     ]
     reused = any(step.reused for trace in traces for step in trace.steps)
     if not (written or reused):
-        return Spending([trace.run for trace in traces])
+        return ComparableTotals([trace.run for trace in traces])
     runs = [
         _recount(trace, {cell.step.id: cell.step for row in written if (cell := row.cells[side])})
         for side, trace in enumerate(traces)
@@ -46,7 +46,7 @@ def like_with_like(traces: Sequence[Trace], rows: Sequence[Row]) -> Spending:
         notes.append(
             f"Left out of every run's tokens, time and cost: {plural(len(written), 'step')} written by hand."
         )
-    return Spending(runs, " ".join(reversed(notes)), all(all(row.cells) for row in written))
+    return ComparableTotals(runs, " ".join(reversed(notes)), all(all(row.cells) for row in written))
 
 
 def _is_hand_written(step: Step, forks: dict[str, Fork]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from playground.analysis.budget import Prompt, Share
+from playground.analysis.budget import AgentShare, PromptSize
 from playground.analysis.diff.steps import Row
 from playground.formatting import marked, plural, token_total
 from playground.ui.figures import Figure, build_figure, plot_label
@@ -37,7 +37,7 @@ RUN_LINES = [("#c2620c", "dot"), ("#6d64f0", "solid"), ("#14a394", "dash"), ("#d
 BAR_PIXELS = 22
 
 
-def budget_figures(runs: Sequence[Sequence[Prompt]]) -> BudgetFigures:
+def budget_figures(runs: Sequence[Sequence[PromptSize]]) -> BudgetFigures:
     """Plot the prompts of each run by part, all on one scale.
 
     Worked examples can take most of every prompt and flatten the parts that memory works on. Then a second
@@ -53,11 +53,11 @@ def budget_figures(runs: Sequence[Sequence[Prompt]]) -> BudgetFigures:
     return figures
 
 
-def _hidden_tokens(call: Prompt, hidden: Hidden) -> int:
+def _hidden_tokens(call: PromptSize, hidden: Hidden) -> int:
     return sum(call.parts.get(part, 0) for part in hidden)
 
 
-def _axis_top(calls: Sequence[Prompt], hidden: Hidden) -> float:
+def _axis_top(calls: Sequence[PromptSize], hidden: Hidden) -> float:
     """Choose the top of the axis. A budget far above the prompts is left off, or the bars would vanish."""
     sent = [call.tokens - _hidden_tokens(call, hidden) for call in calls]
     whole = max((tokens + call.dropped for tokens, call in zip(sent, calls, strict=True)), default=1)
@@ -70,7 +70,7 @@ def _axis_top(calls: Sequence[Prompt], hidden: Hidden) -> float:
     return HEADROOM * max([tallest, *(room for room in rooms if room <= 2.5 * tallest)])
 
 
-def _budget_figure(calls: Sequence[Prompt], top: float, hidden: Hidden) -> Figure:
+def _budget_figure(calls: Sequence[PromptSize], top: float, hidden: Hidden) -> Figure:
     size = ceil(len(calls) / MAX_BARS)
     stretches = [calls[first : first + size] for first in range(0, len(calls), size)]
     calls = [max(stretch, key=lambda call: call.tokens) for stretch in stretches]
@@ -119,7 +119,7 @@ def _budget_figure(calls: Sequence[Prompt], top: float, hidden: Hidden) -> Figur
     )
 
 
-def _budget_line(calls: Sequence[Prompt], top: float, hidden: Hidden) -> dict[str, Any]:
+def _budget_line(calls: Sequence[PromptSize], top: float, hidden: Hidden) -> dict[str, Any]:
     """Draw a dashed line over each series of calls with the same budget, and caption the tightest."""
     rooms = [(call.budget, _hidden_tokens(call, hidden)) if call.budget else None for call in calls]
     if not any(rooms):
@@ -187,7 +187,7 @@ def _divergence_line(x: int, calls: int) -> dict[str, Any]:
     }
 
 
-def shares_figure(shares: list[Share]) -> Figure:
+def shares_figure(shares: list[AgentShare]) -> Figure:
     """Plot the prompt and reply tokens of each agent or branch."""
     rows = list(range(len(shares)))
     hovers = list(map(_hover, shares))
@@ -227,7 +227,7 @@ def shares_figure(shares: list[Share]) -> Figure:
     )
 
 
-def _hover(share: Share) -> str:
+def _hover(share: AgentShare) -> str:
     read, written = (
         marked(f"{count:,}", share.estimated, share.uncounted_calls > 0)
         for count in (share.input_tokens, share.output_tokens)

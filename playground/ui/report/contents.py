@@ -14,7 +14,7 @@ from zlib import crc32
 from playground.analysis import budget
 from playground.analysis.context_map import context_map
 from playground.analysis.diff import steps
-from playground.analysis.graph import sheets
+from playground.analysis.graph import graph_views
 from playground.analysis.playback import Playback, qualifier
 from playground.analysis.runs import folded
 from playground.diagnosis.findings import KINDS, findings
@@ -164,7 +164,7 @@ def add_run(store: Store, pool: ResponsePool, whole: Trace) -> None:
     pool.add("run", view, id=id, unfolded=False)
     if view["others"]:
         pool.add("run", run_view(whole, PIXELS, findings=found, unfolded=True), id=id, unfolded=True)
-    for index, sheet in enumerate(sheets(trace)):
+    for index, sheet in enumerate(graph_views(trace)):
         ways = {dots: draw_sheet(sheet, PIXELS, dots) for dots in (False, True)}
         for dots, way in (*ways.items(), (None, ways[ways[True]["large"]])):
             pool.add("sheet", way, id=id, index=index, whole=dots)
@@ -314,7 +314,7 @@ def runs_cover(store: Store, traces: list[Trace], results_only: bool) -> Cover:
 
 def _first_difference(traces: list[Trace]) -> str:
     rows = steps.aligned(traces)
-    if not (differences := steps.differences(rows)):
+    if not (differences := steps.difference_starts(rows)):
         return "The runs take the same steps."
     first = next(cell for cell in rows[differences[0]].cells if cell)
     return f"The runs first differ at step {first.step.number}."

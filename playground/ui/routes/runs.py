@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from playground.analysis.playback import Playback
 from playground.analysis.runs import folded
-from playground.diagnosis.findings import KINDS, catch_up, findings, known
+from playground.diagnosis.findings import KINDS, catch_up, findings, stored_findings
 from playground.errors import UsageError
 from playground.formatting import CLIP
 from playground.runtime.spec import NO_CHECKS
@@ -133,7 +133,7 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         if opening is not None and run.model_calls + run.tool_calls > MAX_CALLS_AT_ONCE:
             return partial_run_view(store, run, opening)
         # Findings need the whole texts, and then one reading serves both.
-        whole = store.trace(id) if known(store, run) is None else None
+        whole = store.trace(id) if stored_findings(store, run) is None else None
         trace = whole or store.trace(id, CLIP)
         return run_view(trace, pixels, plots, findings(store, trace.run, whole), unfolded)
 

@@ -17,7 +17,7 @@ from starlette.concurrency import run_in_threadpool
 from playground.errors import UsageError
 from playground.traces import limits
 from playground.traces.exporters import EXPORTS, export
-from playground.traces.import_file import SOURCES, import_file
+from playground.traces.import_file import FORMATS, import_file
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
 from playground.ui.routes import Empty, inspector_router
@@ -55,7 +55,7 @@ def import_export_routes(store: Store, password: bool) -> APIRouter:
     @router.get("")
     def formats() -> FormatsView:
         return {
-            "sources": [{"label": source.label, "how": source.how} for source in SOURCES],
+            "sources": [{"label": source.label, "how": source.how} for source in FORMATS],
             "exports": [
                 {"name": name, "label": one.label, "suffix": one.suffix} for name, one in EXPORTS.items()
             ],

@@ -7,10 +7,10 @@ from typing import Any, Literal, NotRequired, TypedDict, cast
 from playground import formatting
 from playground.analysis import budget, contents
 from playground.analysis.diff.graphs import with_changes
-from playground.analysis.diff.steps import Row, aligned, differences, enclosing, settings
-from playground.analysis.diff.text import Passage, Span, marked, passages, side_by_side
-from playground.analysis.diff.totals import Spending, like_with_like
-from playground.analysis.graph import Graph, main_sheet, sheets
+from playground.analysis.diff.steps import Row, aligned, difference_starts, enclosing_rows, settings
+from playground.analysis.diff.text import Passage, Span, passages, side_by_side, spans_to_mark
+from playground.analysis.diff.totals import ComparableTotals, like_with_like
+from playground.analysis.graph import Graph, graph_views, main_view_index
 from playground.formatting import plural
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.ui.figures import Figure
@@ -141,7 +141,7 @@ def rows_view(rows: Sequence[Row], labels: Sequence[dict[int, str]]) -> list[Com
 
 
 def _folded_rows(rows: Sequence[Row]) -> list[bool]:
-    shown = enclosing(rows)
+    shown = enclosing_rows(rows)
     for i, row in enumerate(rows):
         if row.state != "same":
             shown.update(range(i - ROWS_BEFORE, i + ROWS_AFTER + 1))
@@ -184,7 +184,7 @@ def _cells(row: Row, labels: Sequence[dict[int, str]]) -> list[ComparedStep | No
 
 def _marked_lines(texts: list[str | None]) -> list[list[Piece] | None]:
     """Mark where each text differs from the others. A text with nothing to mark gives None."""
-    marks = marked(texts)
+    marks = spans_to_mark(texts)
     length, changed = sum(map(len, filter(None, texts))), sum(b - a for spans in marks for a, b in spans)
     # Marks over nearly all of a sentence would say no more than the row's sign.
     useful = length < 2 * MAX_LEAD or changed < 0.7 * length
@@ -279,7 +279,7 @@ def _line(line: Line, sides: list[int]) -> DiffLine:
             }
             if passage
             else None
-            for passage, text, spans in zip(line, texts, marked(texts), strict=True)
+            for passage, text, spans in zip(line, texts, spans_to_mark(texts), strict=True)
         ]
     }
 
@@ -303,7 +303,7 @@ def compare_view(
         "totals_note": spending.note,
         "growth": growth_figure(rows, LETTERS[: len(runs)]),
         "rows": rows_view(rows, list(map(finding_labels, found))),
-        "differences": differences(rows),
+        "differences": difference_starts(rows),
     }
 
 
@@ -317,7 +317,9 @@ def plots_view(
 ) -> BudgetPlotsView | GraphPlotsView:
     if kind == "budgets":
         return {"budgets": budget_figures([budget.prompts(trace) for trace in traces])}
-    mains = [found[main_sheet(found) or 0] if (found := sheets(trace)) else None for trace in traces]
+    mains = [
+        found[main_view_index(found) or 0] if (found := graph_views(trace)) else None for trace in traces
+    ]
     graphs = [sheet.draw() if sheet else Graph([]) for sheet in mains]
     graphs = with_changes(graphs, aligned(traces), any(trace.run.live for trace in traces))
     whole = any(map(is_large, graphs)) if whole is None else whole
@@ -359,7 +361,7 @@ def _setting_text(value: Any) -> str:
     return "none" if value is None else str(value)
 
 
-def _totals(spending: Spending) -> list[ComparedTotal]:
+def _totals(spending: ComparableTotals) -> list[ComparedTotal]:
     """Compare the runs' totals.
 
     No percentage is given for a partial sum, or for sums over different steps.

@@ -6,8 +6,15 @@ from typing import Literal, NotRequired, TypedDict
 
 from playground import formatting
 from playground.analysis import budget
-from playground.analysis.graph import main_sheet, sheets
-from playground.analysis.playback import Playback, caption, cost, outcome, qualifier, sources
+from playground.analysis.graph import graph_views, main_view_index
+from playground.analysis.playback import (
+    Playback,
+    answer_sources,
+    caption,
+    describe_cost,
+    describe_outcome,
+    qualifier,
+)
 from playground.formatting import one_line, plural
 from playground.runtime.limits import Totals
 from playground.service.registry import BUILT_IN_TOOLS
@@ -126,8 +133,8 @@ def result_view(run: Run) -> ResultView:
         "outcome": kind,
         "badge": badge,
         "mark": run.mark,
-        "sentence": outcome(run),
-        "cost": cost(run),
+        "sentence": describe_outcome(run),
+        "cost": describe_cost(run),
         "answer": markdown_pieces(run.answer or ""),
         "size": "short" if length <= 24 else "brief" if length <= 140 else "long",
         "expected": one_line(formatting.accepted(run)) * (run.correct is False or run.unclear),
@@ -143,7 +150,7 @@ def ending_view(trace: Trace, findings: Sequence[Finding]) -> EndingView:
         **result_view(run),
         "why": one_line(why, 400),
         "sources": [
-            {"step": step, "call": call, "passage": passage} for step, call, passage in sources(trace)
+            {"step": step, "call": call, "passage": passage} for step, call, passage in answer_sources(trace)
         ],
         "unsourced": unsourced * bool(run.answer),
     }
@@ -186,10 +193,10 @@ def scene_view(playback: Playback, index: int) -> SceneView:
     """Draw the plots at a moment, from what was known then, so that even an axis gives nothing away."""
     told = playback.told
     trace = playback.after(index) if index <= len(told) else playback.trace
-    found = sheets(trace)
+    found = graph_views(trace)
     around = playback.around(told[index - 1]) if 0 < index <= len(told) else []
     inner = [sheet for span in reversed(around) for sheet in found if sheet.within == span.number]
-    graph = (inner[-1] if inner else found[main_sheet(found) or 0]).draw() if found else None
+    graph = (inner[-1] if inner else found[main_view_index(found) or 0]).draw() if found else None
     budgets = budget_figures([budget.prompts(trace)])
     for figure in filter(None, chain(*budgets.values())):
         _compact(figure)

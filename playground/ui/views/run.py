@@ -6,9 +6,9 @@ from typing import NotRequired, TypedDict
 from playground import formatting
 from playground.analysis import budget
 from playground.analysis.budget import span_totals
-from playground.analysis.graph import Sheet, main_sheet, sheets
+from playground.analysis.graph import GraphView, graph_views, main_view_index
 from playground.analysis.runs import focus, folded, workspace
-from playground.diagnosis.findings import KINDS, known
+from playground.diagnosis.findings import KINDS, stored_findings
 from playground.errors import UsageError
 from playground.formatting import CLIP
 from playground.runtime.limits import Totals
@@ -157,8 +157,8 @@ class RunView(TypedDict):
 
 def sheets_view(trace: Trace, pixels: int) -> SheetsView:
     """List the pictures of the plan pane, and draw the main one."""
-    found = sheets(trace)
-    main = main_sheet(found)
+    found = graph_views(trace)
+    main = main_view_index(found)
     return {
         "all": [{"caption": sheet.caption, "step": sheet.step, "within": sheet.within} for sheet in found],
         "main": main,
@@ -167,12 +167,12 @@ def sheets_view(trace: Trace, pixels: int) -> SheetsView:
 
 
 def sheet_view(trace: Trace, index: int, pixels: int, whole: bool | None) -> SheetView:
-    if index >= len(found := sheets(trace)):
+    if index >= len(found := graph_views(trace)):
         raise UsageError("This run has no such picture.")
     return draw_sheet(found[index], pixels, whole)
 
 
-def draw_sheet(sheet: Sheet, pixels: int, whole: bool | None) -> SheetView:
+def draw_sheet(sheet: GraphView, pixels: int, whole: bool | None) -> SheetView:
     graph = sheet.draw()
     return {"figure": graph_figure(graph, pixels, whole), "large": is_large(graph), "boxes": len(graph.boxes)}
 
@@ -321,7 +321,7 @@ def run_view(
             }
             for step, depth in formatting.in_tree_order(listed)
         ],
-        "trimming": budget.trimming(trace, calls, trims(run.spec["memory"]))
+        "trimming": budget.describe_trimming(trace, calls, trims(run.spec["memory"]))
         + (" Parts are estimates." * any(c.estimated for c in calls)),
         "meters": _meters(run),
         "plots": plots,
@@ -334,7 +334,7 @@ def run_view(
 
 def partial_run_view(store: Store, run: Run, step: int) -> RunView:
     """Build the view that a long run opens on: only the rows near `step`, or near its focus if that is 0."""
-    found = known(store, run) or ()
+    found = stored_findings(store, run) or ()
     steps = store.steps.around(
         run.id, step or focus(Trace(run, (), (), {}), found) or 0, PARTIAL_RADIUS, CLIP
     )

@@ -287,7 +287,9 @@ def text_piece(store: Store, run_id: str, number: int, source: str, offset: int)
     if text is None and isinstance(detail := step.detail, ModelDetail):
         entries = store.steps.entries(run_id, None, detail.conversation)
         if source == "raw" and detail.wire:
-            body = raw_request(detail.wire, contents.request(detail, entries, tools_of(store, detail)))
+            body = raw_request(
+                detail.wire, contents.rebuild_request(detail, entries, tools_of(store, detail))
+            )
             text = json.dumps(body, indent=2, ensure_ascii=False)
         elif source == "tools":
             text = tools_text(detail.wire, tools_of(store, detail))

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.gen_otlp import Shape, encode, generate
 from playground import add_tool
-from playground.analysis.contents import request
+from playground.analysis.contents import rebuild_request
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.traces.exporters.otlp import build_request
 from playground.traces.import_file import import_file
@@ -38,7 +38,7 @@ def outline(trace):
     rows = []
     for step in trace.steps:
         if step.kind == "model":
-            asked = request(
+            asked = rebuild_request(
                 step.detail,
                 (entry for entry in trace.entries if entry.conversation == step.detail.conversation),
                 trace.toolsets.get(step.detail.toolset, ()),
