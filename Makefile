@@ -28,11 +28,13 @@ learn: .venv/installed
 test-learn: .venv-learn/installed
 	.venv-learn/bin/python -m pytest tests/training/test_neural.py tests/training/test_jobs.py $(ARGS)
 
-check: .venv/installed-dev
+check: .venv/installed-dev node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	node_modules/.bin/biome lint --error-on-warnings
+	node_modules/.bin/tsc
 
 format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only .
@@ -69,6 +71,11 @@ pins: .venv/installed
 
 .venv/installed-dev: .venv/installed requirements-dev.txt
 	$(BIN)/python $(INSTALL) --constraint requirements.txt -r requirements-dev.txt
+	touch $@
+
+node_modules/.installed: package.json
+	@command -v npm >/dev/null || { echo "make check needs Node.js and npm, to check the JavaScript."; exit 1; }
+	npm install --no-package-lock --no-audit --no-fund --ignore-scripts
 	touch $@
 
 # It sees the packages of .venv and adds the extra, so that .venv itself stays without PyTorch.
