@@ -104,7 +104,7 @@ class AgentShare(Totals):
         return self.model_calls
 
 
-def shares(trace: Trace) -> list[AgentShare]:
+def agent_shares(trace: Trace) -> list[AgentShare]:
     """Returns the totals of each agent.
 
     A call counts for the agent that it names, or else its outermost lane or span, or else its own name.

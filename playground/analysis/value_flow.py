@@ -35,7 +35,7 @@ _USES = ("call", "query", "reply", "reasoning", "plan", "reason")
 _TITLES = {"call": "arguments", "found": "findings"}
 
 
-class Finder:
+class ValueFinder:
     """Finds a value in texts: a number in any spelling, or words in any case and spacing."""
 
     def __init__(self, value: str) -> None:
@@ -124,7 +124,7 @@ class Event:
     """The position of the message with that text in the step's conversation."""
 
 
-def follow(trace: Trace, finder: Finder) -> list[Event]:
+def follow_value(trace: Trace, finder: ValueFinder) -> list[Event]:
     """Returns what happened to a value, in the order of the steps. The trace must not be clipped."""
     contexts = _PromptTracker(trace, finder)
     events: list[Event] = []
@@ -137,7 +137,7 @@ def follow(trace: Trace, finder: Finder) -> list[Event]:
     return events
 
 
-def story(trace: Trace, finder: Finder, events: list[Event]) -> str:
+def describe_flow(trace: Trace, finder: ValueFinder, events: list[Event]) -> str:
     """Sums up a value's events in one sentence."""
     name = f"“{one_line(finder.value, 40)}”"
     if not events:
@@ -165,7 +165,7 @@ def story(trace: Trace, finder: Finder, events: list[Event]) -> str:
     return f"{name} {', '.join(parts[:-1])}, and {parts[-1]}."
 
 
-def _step_events(step: Step, finder: Finder) -> Iterator[Event]:
+def _step_events(step: Step, finder: ValueFinder) -> Iterator[Event]:
     if step.kind == "span":
         return  # A span only repeats the steps in it, and would report them too early.
     for title, text in (contents.given(step) | contents.made(step)).items():
@@ -177,7 +177,7 @@ def _step_events(step: Step, finder: Finder) -> Iterator[Event]:
 class _PromptTracker:
     """Tracks, call by call, whether each conversation's prompts hold the value."""
 
-    def __init__(self, trace: Trace, finder: Finder) -> None:
+    def __init__(self, trace: Trace, finder: ValueFinder) -> None:
         self._entries = {(entry.conversation, entry.position): entry for entry in trace.entries}
         self._holders: dict[str, list[int]] = defaultdict(list)
         for entry in sorted(trace.entries, key=lambda entry: entry.position):

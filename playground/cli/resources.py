@@ -32,7 +32,7 @@ def list_(
         found = {name: ", ".join(role.name for role in team.roles) for name, team in known.items()}
     elif what == Resource.tasks:
         with opened() as playground:
-            sets = datasets.known(playground.store)
+            sets = datasets.all_sets(playground.store)
         found = {name: f"{len(one.tasks):,} tasks. {one.about}".strip() for name, one in sets.items()}
     else:
         found = {name: entry.caption for name, entry in getattr(registry, what.upper()).items()}

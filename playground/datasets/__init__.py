@@ -2,17 +2,17 @@
 
 from playground.datasets.formats import MAX_BYTES, ColumnsNeeded
 from playground.datasets.reader import SUFFIXES, read
-from playground.datasets.sets import add_runs, bundled, delete, find, known, load, save
+from playground.datasets.sets import add_runs, all_sets, bundled, delete, find, load, save
 
 __all__ = [
     "MAX_BYTES",
     "SUFFIXES",
     "ColumnsNeeded",
     "add_runs",
+    "all_sets",
     "bundled",
     "delete",
     "find",
-    "known",
     "load",
     "read",
     "save",

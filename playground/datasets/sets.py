@@ -27,7 +27,7 @@ def bundled() -> dict[str, TaskSet]:
     return {name: read(f"{name}.json", (ASSETS / "tasks" / f"{name}.json").read_bytes()) for name in _BUNDLED}
 
 
-def known(store: Store) -> dict[str, TaskSet]:
+def all_sets(store: Store) -> dict[str, TaskSet]:
     return bundled() | {name: _load_saved(store, name) for name in store.task_sets.names()}
 
 

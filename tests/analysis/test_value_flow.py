@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playground import add_tool
-from playground.analysis.value_flow import Finder, follow
+from playground.analysis.value_flow import ValueFinder, follow_value
 from playground.ui.views.panels import follow_view
 from tests.support import is_worker
 
@@ -30,7 +30,7 @@ def reads(run):
 
 
 def found(value, text):
-    return [text[start:end] for start, end in Finder(value).find(text)]
+    return [text[start:end] for start, end in ValueFinder(value).find(text)]
 
 
 @pytest.mark.parametrize(
@@ -77,13 +77,13 @@ def test_the_story_says_how_a_value_left_the_context(reads, memory, fate):
 
 def test_a_value_that_a_summary_keeps_has_not_left(reads):
     trace = reads(f"4,210 {FILLER}", *[FILLER] * 3, notes="It is 4210.", memory="summary", budget=300)
-    events = follow(trace, Finder("4210"))
+    events = follow_value(trace, ValueFinder("4210"))
     assert "left" not in {event.kind for event in events} and events[-1].where == "a summary"
 
 
 def test_a_value_comes_back_and_reaches_the_answer(reads):
     texts = f"4,210 {FILLER}", FILLER, FILLER, FILLER, "4210 again"
-    events = follow(reads(*texts, answer="4 210", memory="window", budget=300), Finder("4210"))
+    events = follow_value(reads(*texts, answer="4 210", memory="window", budget=300), ValueFinder("4210"))
     kinds = list(dict.fromkeys(event.kind for event in events if event.kind != "missing"))
     assert kinds == ["appeared", "seen", "left", "back", "used", "answer"]
 

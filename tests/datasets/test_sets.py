@@ -107,7 +107,7 @@ def test_a_set_is_saved_found_and_deleted(playground, tmp_path):
     store, file = playground.store, tmp_path / "quiz.csv"
     file.write_text("task,expected,right tools\nA?,1,search\n")
     saved = datasets.save(store, datasets.load(store, file), "My Quiz")
-    assert datasets.find(store, "my-quiz") == datasets.known(store)["My Quiz"] == saved
+    assert datasets.find(store, "my-quiz") == datasets.all_sets(store)["My Quiz"] == saved
     assert datasets.load(store, "My Quiz", scorer="exact").tasks[0].settings["scoring"] == {"scorer": "exact"}
     for refused, cause in (
         (lambda: datasets.find(store, str(file)), "no task set"),
@@ -120,7 +120,7 @@ def test_a_set_is_saved_found_and_deleted(playground, tmp_path):
         with pytest.raises(UsageError, match=cause):
             refused()
     datasets.delete(store, "my quiz")
-    assert datasets.known(store) == datasets.bundled()
+    assert datasets.all_sets(store) == datasets.bundled()
 
 
 def test_runs_join_a_set_once_with_what_their_task_needs(playground, run):

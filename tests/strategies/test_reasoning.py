@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-from playground.analysis.budget import shares
+from playground.analysis.budget import agent_shares
 from playground.errors import ModelFault
 from tests.support import Script, cast, last_of, part_of, picture, steps_of, text_of
 
@@ -55,7 +55,9 @@ def test_the_vote_counts_answers_that_say_the_same_as_one(run):
     assert (boxes["camp0"].title, boxes["camp0"].node.needs) == ("3 votes", ("path2", "path4", "path5"))
     assert {request.sampling.temperature for request in model.requests} == {0.7}
     assert len({request.sampling.seed for request in model.requests}) == 5
-    assert [(share.name, share.calls) for share in shares(trace)] == [(f"Path {i}", 1) for i in range(1, 6)]
+    assert [(share.name, share.calls) for share in agent_shares(trace)] == [
+        (f"Path {i}", 1) for i in range(1, 6)
+    ]
 
 
 def test_one_sure_path_outweighs_two_guesses(run):
@@ -166,7 +168,9 @@ def test_a_debater_sees_the_others_and_not_itself_and_a_change_of_mind_is_marked
     assert "A guess" in model.requests[5].messages[-2].content
     assert standings(trace) == {"Agent 3 2": "changed", "camp0": "chosen"}
     assert (trace.run.answer, picture(trace)["camp0"].title) == ("79", "3 votes")
-    assert [(share.name, share.calls) for share in shares(trace)] == [(f"Agent {i}", 2) for i in (1, 2, 3)]
+    assert [(share.name, share.calls) for share in agent_shares(trace)] == [
+        (f"Agent {i}", 2) for i in (1, 2, 3)
+    ]
 
 
 def favouring(answer):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playground.analysis import budget, contents
-from playground.analysis.budget import shares
+from playground.analysis.budget import agent_shares
 from playground.analysis.context_map import FATES, context_map
 from playground.analysis.diff import steps
 from playground.analysis.runs import folded
@@ -108,7 +108,7 @@ def test_the_conversations_of_different_agents_stay_apart(named):
     assert conversations(trace) == ["c0", "c1", "c0", "c1"]
     assert not any(one.dropped for one in budget.prompts(trace))
     if named:
-        assert [share.name for share in shares(trace)] == ["Clerk", "Poet"]
+        assert [share.name for share in agent_shares(trace)] == ["Clerk", "Poet"]
         assert headline(steps_of(trace, "model")[-1])[0] == f"Poet: {DONE.content}"
 
 

@@ -101,7 +101,7 @@ def task_routes(store: Store) -> APIRouter:
     @router.get("")
     def browse() -> TaskSetsView:
         return {
-            "sets": [_summary(one) for one in datasets.known(store).values()],
+            "sets": [_summary(one) for one in datasets.all_sets(store).values()],
             "scorers": list(settings.LABELS.items()),
             "suffixes": datasets.SUFFIXES,
             "most_bytes": datasets.MAX_BYTES,

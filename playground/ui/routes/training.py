@@ -87,7 +87,7 @@ def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter
             "install": None if process.installed() else [process.COMMAND, process.WITHOUT_MAKE],
             "defaults": {kind: settings() for kind, settings in KINDS.items()},
             "experiments": {one.id: one.name for one in store.experiments.all() if one.status != "running"},
-            "tasks": [texts.TASKS, *datasets.known(store)],
+            "tasks": [texts.TASKS, *datasets.all_sets(store)],
             "models": list(
                 {one["label"]: one for one in [*model_choices(store, smallest), *launched]}.values()
             ),

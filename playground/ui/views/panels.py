@@ -5,11 +5,11 @@ from itertools import groupby
 from typing import NotRequired, TypedDict
 
 from playground.analysis import budget
-from playground.analysis.budget import shares
+from playground.analysis.budget import agent_shares
 from playground.analysis.context_map import context_map
 from playground.analysis.runs import workspace
 from playground.analysis.timeline import timeline
-from playground.analysis.value_flow import Event, Finder, follow, story
+from playground.analysis.value_flow import Event, ValueFinder, describe_flow, follow_value
 from playground.errors import UsageError
 from playground.formatting import one_line
 from playground.parsing.react import without_thought_label
@@ -121,7 +121,7 @@ def timeline_view(trace: Trace) -> PlotView:
 
 
 def shares_view(trace: Trace) -> PlotView:
-    found = shares(trace)
+    found = agent_shares(trace)
     return {"figure": shares_figure(found) if found else None}
 
 
@@ -166,21 +166,21 @@ def _label(entry: Entry) -> str:
 
 
 def follow_view(trace: Trace, value: str) -> FollowView:
-    finder = Finder(value)
-    events = follow(trace, finder)
+    finder = ValueFinder(value)
+    events = follow_value(trace, finder)
     # Calls in a row that only saw it, or only went without it, share a line.
     groups = groupby(events, lambda e: (e.kind, e.where) if e.kind in ("seen", "missing") else e)
     rows = [_row(list(group), finder) for _, group in groups]
     if events and events[0].kind in ("appeared", "used"):
         rows[0] |= {"kind": "appeared", "sign": "●", "what": f"First appeared in {events[0].where}"}
     return {
-        "story": story(trace, finder, events),
+        "story": describe_flow(trace, finder, events),
         "rows": rows,
         "spellings": list(finder.spellings)[:MAX_SPELLINGS],
     }
 
 
-def _row(events: list[Event], finder: Finder) -> FollowRow:
+def _row(events: list[Event], finder: ValueFinder) -> FollowRow:
     first, steps = events[0], [event.step for event in events]
     sign, words = _EVENT_TEXTS[first.kind]
     numbers = ", ".join(map(str, steps)) if len(steps) <= 3 else f"{steps[0]} to {steps[-1]}"
@@ -195,7 +195,7 @@ def _row(events: list[Event], finder: Finder) -> FollowRow:
     }
 
 
-def _snippet(text: str, finder: Finder) -> list[Piece]:
+def _snippet(text: str, finder: ValueFinder) -> list[Piece]:
     spans = finder.find(text)
     start, end = max(spans[0][0] - SNIPPET_BEFORE, 0), spans[0][1] + SNIPPET_AFTER
     found = marked_pieces(text[start:end], [(a - start, b - start) for a, b in spans if b <= end])

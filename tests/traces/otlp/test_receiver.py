@@ -20,7 +20,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from playground.analysis import budget
-from playground.analysis.budget import shares, span_totals
+from playground.analysis.budget import agent_shares, span_totals
 from playground.diagnosis import findings
 from playground.errors import UsageError
 from playground.traces import native_json
@@ -134,7 +134,7 @@ def test_a_parents_total_is_not_added_to_its_calls(store, order):
         receiver.take(request_of(spans[i]))
     trace = store.trace(ID)
     assert (trace.run.input_tokens + trace.run.output_tokens, trace.run.cost) == (300, pytest.approx(0.3))
-    assert sum(share.input_tokens + share.output_tokens for share in shares(trace)) == 300
+    assert sum(share.input_tokens + share.output_tokens for share in agent_shares(trace)) == 300
     assert sum(one.tokens for one in budget.prompts(trace)) == 280
     assert [one.input_tokens + one.output_tokens for one in span_totals(trace).values()] == [300]
 
