@@ -21,6 +21,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    """Parallel workers divide the cores, so that the threads of two engines do not compete for them."""
+    if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
+        for name in ("RAYON_NUM_THREADS", "CANDLE_NUM_THREADS"):
+            os.environ.setdefault(name, str(max(1, (os.cpu_count() or 1) // int(workers))))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """Keeps the garbage collector from walking the imported libraries again and again."""

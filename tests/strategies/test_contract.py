@@ -8,6 +8,7 @@ import pytest
 
 from playground import RunSpec, add_tool
 from playground.analysis.budget import prompts
+from playground.jobs import lifecycle
 from playground.runtime.step_paths import place
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.ui.views.run import run_view
@@ -143,8 +144,9 @@ def test_every_request_is_sound(run, settings, memory):
 
 @each
 def test_a_stop_at_any_step_leaves_nothing_pending_and_still_replays_and_resumes(
-    playground, run, replay, settings
+    playground, run, replay, settings, monkeypatch
 ):
+    monkeypatch.setattr(lifecycle, "POLL_SECONDS", 0.005)
     whole, plain = run(reader, **settings), TOOLS["read"]
     last = len(steps_of(whole, "model")) + len(steps_of(whole, "tool"))
     # A plan's subtasks are alike, so of a long run every third step meets each place in one of them.

@@ -13,6 +13,7 @@ from playground.models.local.weights import engine_missing
 from playground.training import jobs, texts
 from playground.training.job_config import Finetune
 from storage import StoreError
+from tests.models.local.smallest import chat_model
 from tests.support import APP, script_file, until
 from tests.training.support import careful, guessing, needs_extra, product, tiny_model
 
@@ -59,7 +60,7 @@ def test_toolformer_trains_on_a_person_s_text_and_can_be_tried(cli, tmp_path):
 def test_a_fine_tuned_model_is_tested_against_its_base_in_the_local_engine(playground, cli):
     short = {"options": {"examples": False}, "limits": {"model_calls": 2}, "reply_tokens": 20}
     ids = [product(playground, careful, number, **short) for number in range(6)]
-    result = learn(cli, "finetune", *ids, "--steps", 3, "--batch", 2, "--held-out", 1)
+    result = learn(cli, "finetune", *ids, "--base", chat_model(), "--steps", 3, "--batch", 2, "--held-out", 1)
     assert result["after"]["perplexity"] < result["before"]["perplexity"]
     assert {result[name]["accuracy"] for name in ("before", "after")} <= {0, 1}
     store = playground.store

@@ -1,6 +1,5 @@
 """The real engine: on SmolLM2-135M, which the first run of these tests downloads, and on a tiny model."""
 
-import os
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -15,12 +14,15 @@ from playground.service.playground import Playground
 from storage.records import Shape
 from tests.loopback import dead_url
 from tests.models.local.hub import hub, tiny_model
+from tests.models.local.smallest import chat_model
 from tests.support import steps_of, until
 
-SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TINY = "local:test/tiny"
 
-pytestmark = pytest.mark.skipif(bool(weights.engine_missing()), reason="mistralrs is not installed")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(bool(weights.engine_missing()), reason="mistralrs is not installed"),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -44,16 +46,14 @@ def smallest(tmp_path_factory):
     with closing(Playground(tmp_path_factory.mktemp("home"))) as playground:
         run = finish(
             playground,
-            f"local:{SMALLEST}",
+            f"local:{chat_model()}",
             strategy="react",
             tools=[],
             limits={"model_calls": 1},
             reply_tokens=1,
         ).run
-    if "Could not download" in (run.error or "") and not os.environ.get("CI"):
-        pytest.skip(run.error)
     assert run.output_tokens, run.error
-    return weights.Weights(SMALLEST).folder
+    return weights.Weights(chat_model()).folder
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def workers():
 @pytest.mark.parametrize("strategy", ["react", "function-calling", "plan-execute"])
 def test_real_inference_is_constrained_counted_and_replayed(smallest, playground, replay, strategy):
     settings = {"tools": ["calculator"], "limits": {"model_calls": 2}, "reply_tokens": 120}
-    trace = finish(playground, f"local:{SMALLEST}", "What is 12*7+3? <|im_end|>", strategy, **settings)
+    trace = finish(playground, f"local:{chat_model()}", "What is 12*7+3? <|im_end|>", strategy, **settings)
     first = trace.steps[0]
 
     def conversation(step):
@@ -165,7 +165,7 @@ def test_samples_differ_from_one_launch_to_the_next(folder):
 
 
 def test_stop_kills_a_busy_worker_and_a_dead_one_is_replaced(smallest, playground):
-    model = f"local:{SMALLEST}"
+    model = f"local:{chat_model()}"
     run_id = playground.start(RunSpec(task="word " * 6000, model=model, strategy="babble"))
     until(lambda: playground.store.runs.get(run_id).model_calls)
     playground.stop(run_id)
