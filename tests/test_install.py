@@ -26,6 +26,7 @@ def from_git(folder):
     return f"git+{ROOT.as_uri()}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", [from_wheel, from_git])
 def test_the_installed_command_runs_a_task_and_serves_the_page(source, tmp_path, home):
     target = tmp_path / "site"

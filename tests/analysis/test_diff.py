@@ -189,6 +189,7 @@ def test_different_strategies_pair_their_tool_calls_and_their_answers(run, order
     assert rows[-1].numbers == [trace.steps[-1].number for trace in traces[::order]]
 
 
+@pytest.mark.slow
 def test_a_difference_deep_in_a_huge_result_is_found_and_shown_folded(playground, run, pages):
     text = " ".join(random.Random(0).choices(["port", "fee", "cargo", "of", "1,200"], k=1_000_000))
     traces = []

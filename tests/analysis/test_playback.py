@@ -29,6 +29,7 @@ def recording(name):
     return next(trace for trace in recordings() if trace.run.name.startswith(name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_no_word_of_a_step_and_no_bar_shows_before_its_time(run, strategy):
     serials = itertools.count(100)

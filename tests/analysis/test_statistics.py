@@ -78,10 +78,12 @@ def test_the_sentence_says_what_can_be_said(settings, said):
     assert said in results(study(**settings)).sentence
 
 
+@pytest.mark.slow
 def test_noise_is_seldom_announced():
     assert false_alarms() <= 0.07
 
 
+@pytest.mark.slow
 def test_a_real_gap_is_found():
     assert power(200) >= 0.8
 

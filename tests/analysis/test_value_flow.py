@@ -88,6 +88,7 @@ def test_a_value_comes_back_and_reaches_the_answer(reads):
     assert kinds == ["appeared", "seen", "left", "back", "used", "answer"]
 
 
+@pytest.mark.slow
 def test_a_value_cut_from_a_huge_result_was_never_seen(reads):
     trace = reads(f"{'1, 22, ' * 350_000}4,210 {'1, 22, ' * 350_000}", memory="window", budget=300)
     view = follow_view(trace, "4210")

@@ -8,6 +8,8 @@ from playground.service.registry import STRATEGIES
 from tests.browser.driving import detail, press, tab
 from tests.support import until
 
+pytestmark = pytest.mark.slow
+
 TABS = {
     "Runs": "[data-run]",
     "Experiments": ".pg-experiments button",

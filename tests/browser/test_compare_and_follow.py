@@ -66,6 +66,7 @@ def test_one_click_leads_from_two_ticked_runs_to_their_first_difference(visit, s
     expect(detail(page, 18)).to_contain_text("50520")
 
 
+@pytest.mark.slow
 def test_a_live_run_is_followed_to_its_first_difference_approved_and_stopped(visit, server, playground, run):
     def send(text: str) -> str:
         """Sends it."""
@@ -93,6 +94,7 @@ def test_a_live_run_is_followed_to_its_first_difference_approved_and_stopped(vis
     expect(same).to_have_attribute("open", "")
 
 
+@pytest.mark.slow
 def test_a_selected_value_is_followed_to_where_it_left_the_context(visit, server, run):
     replies = ["Action: calculator[4200 + 10]", *SUMS, "Final Answer: unknown"]
     trace = run(saying(*replies), tools=["calculator"], memory="window", budget=250)

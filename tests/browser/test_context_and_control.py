@@ -3,11 +3,14 @@
 import itertools
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from playground import add_tool
 from tests.browser.driving import badge, detail, pick, press, step, tab
 from tests.support import AWKWARD, script_file, serving
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_context_map_opens_a_dropped_message_and_what_if_follows_its_controls(visit, server, run):

@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
+import pytest
 from playwright.sync_api import expect
 
 from storage import Store
@@ -15,6 +16,8 @@ from tests.loopback import Loopback
 from tests.storage.support import is_sound
 from tests.support import APP, serving, until
 from tests.traces.support import forgetful_run, request_of
+
+pytestmark = pytest.mark.slow
 
 RUNS = 20
 PROTOBUF = {"content-type": "application/x-protobuf"}

@@ -1,5 +1,6 @@
 """From a failed run to its cause and to a fork, counting the clicks."""
 
+import pytest
 from playwright.sync_api import expect
 
 from playground import RunSpec
@@ -56,6 +57,7 @@ def test_the_cause_takes_one_click_and_a_running_fork_at_most_three(visit, serve
     expect(step(page, 2)).to_contain_text("edited")
 
 
+@pytest.mark.slow
 def test_a_refused_edit_keeps_what_was_typed_and_a_stopped_run_resumes(visit, server, playground, tmp_path):
     run = saved(playground, tmp_path, limits={"model_calls": 1})
     page = visit(f"{server.url}/?run={run.id}&step=2")
@@ -73,6 +75,7 @@ def test_a_refused_edit_keeps_what_was_typed_and_a_stopped_run_resumes(visit, se
     expect(page.locator(".pg-run [data-answer]")).to_have_text("8368")
 
 
+@pytest.mark.slow
 def test_a_person_judges_notes_blames_and_asks_for_an_opinion(visit, server, playground, tmp_path):
     run = saved(playground, tmp_path, ("went wrong first", f"Step 2 or step 40. {AWKWARD}"))
     page = visit(f"{server.url}/?run={run.id}&step=1")

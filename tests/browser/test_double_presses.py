@@ -1,11 +1,14 @@
 """A double click, a double Enter or a held key acts once."""
 
+import pytest
 from playwright.sync_api import expect
 
 from playground import RunSpec
 from storage.runs import Query
 from tests.browser.driving import badge, press
 from tests.support import script_file, until
+
+pytestmark = pytest.mark.slow
 
 
 def twice(page, button, apart=350):

@@ -1,7 +1,10 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driving import press, tab
 from tests.support import script_file, serving
+
+pytestmark = pytest.mark.slow
 
 
 def test_from_the_recording_through_an_experiment_of_one_s_own_to_ticked_runs(visit, home, tmp_path):

@@ -1,7 +1,10 @@
+import pytest
 from playwright.sync_api import expect
 
 from playground import datasets
 from tests.browser.driving import press, tab
+
+pytestmark = pytest.mark.slow
 
 
 def csv(name, text):

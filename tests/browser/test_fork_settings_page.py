@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+import pytest
 from playwright.sync_api import expect
 
 from playground import RunSpec
@@ -12,6 +13,8 @@ from tests.browser.driving import badge, detail, press, tab
 from tests.loopback import Loopback
 from tests.support import script_file, serving
 from tests.traces.support import forgetful_run, request_of
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_forks_prompt_lasts_and_a_resumed_run_is_not_paid_for_again(visit, server, playground, tmp_path):

@@ -3,6 +3,7 @@
 import json
 
 import httpx2
+import pytest
 from playwright.sync_api import expect
 
 from playground.traces.otlp.receiver import Receiver
@@ -47,6 +48,7 @@ def test_a_run_grows_as_spans_come_and_its_lost_fact_is_put_back_and_sent_again(
     assert sent[:2] == ["Be exact.", TASK.content] and "The Petrel carries 412 passengers." in sent
 
 
+@pytest.mark.slow
 def test_dropped_files_are_imported_past_a_bad_one_and_a_run_is_exported(visit, server):
     page = visit(server.url)
     tab(page, "Runs")
@@ -75,6 +77,7 @@ def test_dropped_files_are_imported_past_a_bad_one_and_a_run_is_exported(visit, 
     assert "Dropped in?" in saved.value.path().read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_long_run_opens_on_the_linked_step_and_then_shows_all_of_itself(visit, server, playground):
     (id,) = Receiver(playground.store).take(long_run(300))
     page = visit(f"{server.url}/?run={id}&step=400")

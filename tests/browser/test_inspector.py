@@ -1,6 +1,7 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from playground import add_tool
@@ -8,6 +9,7 @@ from tests.browser.driving import badge, click_on, detail, press, step, tab
 from tests.support import AWKWARD, calls, in_turn, is_planner, is_worker, plan, results
 
 
+@pytest.mark.slow
 def test_awkward_text_is_shown_character_for_character_and_nothing_runs(visit, server, playground, run):
     add_tool(lambda: AWKWARD)
 
@@ -70,6 +72,7 @@ def test_one_selection_links_the_rows_the_bars_the_plan_and_the_detail(visit, se
     expect(page.locator(".pg-run [data-step]")).to_have_count(2)
 
 
+@pytest.mark.slow
 def test_a_huge_result_is_folded_and_a_long_run_keeps_few_rows_in_the_page(visit, server, run):
     add_tool(lambda: "0123456789" * 500_000, characters=10**7)
 
@@ -103,6 +106,7 @@ def test_a_huge_result_is_folded_and_a_long_run_keeps_few_rows_in_the_page(visit
     assert max(len(json.dumps(r.json())) for r in sizes if ".js" not in r.url) < 1_000_000
 
 
+@pytest.mark.slow
 def test_runs_are_searched_sorted_named_starred_marked_and_deleted(visit, server, playground, run):
     short, long = (
         run(lambda _, text=text: text, f"Quokka {text[:5]}").run.id for text in ("short", "long " * 50)

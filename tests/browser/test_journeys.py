@@ -3,6 +3,7 @@
 import re
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 from playground.samples import examples
@@ -91,6 +92,7 @@ def test_from_an_empty_folder_through_two_runs_to_their_comparison(visit, home, 
         expect(page.locator(".pg-run .summary")).to_contain_text("ReAct · Sliding window, 900")
 
 
+@pytest.mark.slow
 def test_a_streaming_run_outlives_a_reload_can_be_stopped_and_shows_as_interrupted_after_a_kill(visit, home):
     go_on = threading.Event()
 

@@ -2,12 +2,15 @@
 
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect
 
 from storage.runs import Query
 from tests.browser.driving import pick, press, step, tab
 from tests.loopback import Loopback, error
 from tests.support import serving
+
+pytestmark = pytest.mark.slow
 
 NO_ANSWER = "The server does not answer"
 

@@ -9,6 +9,8 @@ from tests.browser.driving import detail, press, step
 from tests.experiments.support import experiment, sums
 from tests.support import AWKWARD, in_turn, script_file
 
+pytestmark = pytest.mark.slow
+
 ANSWER = "It is **4242**:\n\n- one\n- <img src=/loaded> ![x](/loaded)\n\n| a | b |\n|---|---|\n| 1 | 2 |"
 SUM = in_turn("Thought: I add.\nAction: calculator[4200+42]", f"Final Answer: {ANSWER}")
 CHANGING = [

@@ -10,6 +10,8 @@ from storage.experiments import Task
 from tests.experiments.support import experiment, sums
 from tests.support import AWKWARD, serving
 
+pytestmark = pytest.mark.slow
+
 MOUNT = """async (query) => {
   const { Results } = await import("/inspector/js/results.js");
   const root = Object.assign(document.createElement("div"), { className: "pg", id: "mounted" });

@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driving import badge, click_on, detail, pick, press, step, tab
 from tests.support import AWKWARD, cast, picture, results, script_file, serving
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_picker_explains_and_the_form_hides_what_does_not_apply(visit, server):

@@ -9,6 +9,8 @@ from storage.runs import Query
 from tests.browser.driving import badge, press
 from tests.support import AWKWARD, in_turn, script_file, serving, until
 
+pytestmark = pytest.mark.slow
+
 MOUNT = """async () => {
     const root = Object.assign(document.createElement("div"), { className: "pg" });
     root.style = "position: fixed; top: 60px; right: 0; z-index: 99; width: 290px; align-content: start";

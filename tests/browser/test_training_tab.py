@@ -1,5 +1,6 @@
 """The page's part alone: the trainings here are written into the store, so no PyTorch is needed."""
 
+import pytest
 from playwright.sync_api import expect
 
 from playground.training import process
@@ -13,6 +14,8 @@ from storage.records import encode
 from storage.trainings import Training
 from tests.browser.driving import press, tab
 from tests.support import AWKWARD, serving
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_training_is_followed_stopped_and_its_calls_filtered(visit, server, playground):

@@ -1,11 +1,14 @@
 """Unclear runs on the page: where they show, and how a person, a judge or a rescore changes a verdict."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.driving import badge, press, tab
 from tests.experiments.support import experiment, sums
 from tests.loopback import Loopback, says
 from tests.support import in_turn
+
+pytestmark = pytest.mark.slow
 
 HEDGE = "Final Answer: It is either 4 or 5."
 

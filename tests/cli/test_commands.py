@@ -151,6 +151,7 @@ def test_a_models_text_cannot_drive_the_terminal(cli, tmp_path):
     assert "\\x1b[2J[bold]hi" in out and "\x1b" not in out + err
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize(
     ("how", "status"), [("SIGKILL", "interrupted"), ("SIGINT", "stopped"), (None, "stopped")]

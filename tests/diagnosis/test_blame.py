@@ -46,6 +46,7 @@ def blamed(playground):
     return blamed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at", [0, 2, 5, TURNS])
 def test_blame_finds_the_step_at_which_the_model_slips(playground, run, blamed, at):
     trace = run(slipping(at), tools=["echo"], expected="good")
@@ -62,6 +63,7 @@ def test_blame_finds_the_step_at_which_the_model_slips(playground, run, blamed, 
     assert playground.store.runs.count(Query(hidden=True)) == 0
 
 
+@pytest.mark.slow
 def test_in_a_right_run_the_lucky_step_gets_the_credit(run, blamed):
     script = slipping(3, chance=0.7, at_zero=False)
     found = blamed(run(script, tools=["echo"], expected="good"), script)
@@ -125,6 +127,7 @@ def test_no_step_is_blamed_for_an_outage(run):
         blame.check(run(down, expected="good"), 6)
 
 
+@pytest.mark.slow
 def test_an_interim_result_never_looks_final(playground, run, monkeypatch):
     store, trace = playground.store, run(slipping(2), tools=["echo"], expected="good")
     batches = blame.search(playground, trace, 6, model=Script(slipping(2)))

@@ -252,6 +252,7 @@ def test_a_label_falls_on_the_turn_of_its_message():
     assert [real_findings.turn_of(messages, index) for index in range(1, 9)] == [1, 1, 1, 1, 2, 3, 3, 3]
 
 
+@pytest.mark.slow
 def test_at_most_a_tenth_of_successful_airline_runs_get_a_finding(public_data):
     right = [
         trace for _, trace in real_findings.read(public_data / real_findings.AIRLINE) if trace.run.correct

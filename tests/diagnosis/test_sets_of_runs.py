@@ -33,6 +33,7 @@ def test_a_right_recording_has_no_finding_even_with_no_verdict(name):
     assert outline(trace) == outline(replace(trace, run=unjudged)) == []
 
 
+@pytest.mark.slow
 def test_planted_faults_are_named_first_and_sound_runs_left_alone(playground):
     played = list(outcomes(playground, each=4))
     faulty, sound = [one for one in played if one.fault], [one for one in played if not one.fault]
@@ -69,6 +70,7 @@ def test_step_ids_need_not_be_paths(playground, fault):
     assert checked(replace(outcome.trace, steps=steps)) == outcome.findings != ()
 
 
+@pytest.mark.slow
 def test_a_fact_is_found_in_a_result_of_five_megabytes(run):
     rows = "".join(f"Row {n} holds nothing of note at all, as the clerk found.\n" for n in range(45_000))
 

@@ -118,6 +118,7 @@ def test_settings_are_named_by_what_differs_and_twins_are_dropped(playground):
     assert (setting.label, setting.spec["strategy"], setting.spec["budget"]) == ("Mine", "debate", 900)
 
 
+@pytest.mark.slow
 def test_a_killed_experiment_resumes_without_repeating_a_finished_run(cli, tasks, tmp_path, home):
     command = [*APP, "experiment", tasks, "--model", adding(tmp_path, 0.3), "--at-once", "2"]
     with subprocess.Popen(command, env=os.environ, stderr=subprocess.DEVNULL) as process:
@@ -241,6 +242,7 @@ def test_the_forecast_goes_by_earlier_runs(playground, tmp_path):
     assert not forecast(playground.store, design).guessed
 
 
+@pytest.mark.slow
 def test_on_a_cluster_with_a_worker_killed_every_trial_is_stored_once(cli, tasks, tmp_path, home):
     distributed = pytest.importorskip("distributed")
     flags = [

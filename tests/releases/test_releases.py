@@ -89,6 +89,7 @@ def test_its_runs_replay(playground, replay):
         assert not again.run.diverged and outline(again) == outline(trace)
 
 
+@pytest.mark.slow
 def test_its_runs_and_experiment_can_be_shown_and_exported(playground):
     store = playground.store
     runs = store.runs.find(ALL)

@@ -67,6 +67,7 @@ TEXTS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join).
 ).filter(str.strip)
 
 
+@pytest.mark.slow
 @given(TEXTS, TEXTS, TEXTS)
 def test_any_text_can_be_judged_and_matches_itself(expected, answer, task):
     scored = auto.judge(answer, expected, task)

@@ -111,6 +111,7 @@ def test_any_answer_gets_a_verdict(scorer, expected, answer):
         assert scored(scorer, expected, answer).verdict in (True, False)
 
 
+@pytest.mark.slow
 def test_no_canonical_solution_of_humaneval_fails(public_data):
     data = (public_data / "tasks/HumanEval.jsonl.gz").read_bytes()
     rows = [json.loads(line) for line in gzip.decompress(data).splitlines()]

@@ -268,6 +268,7 @@ def configure(folder, **entry):
     return folder / "mcp.json"
 
 
+@pytest.mark.slow
 def test_a_run_survives_an_mcp_server_that_hangs_or_dies_and_replays_without_it(tmp_path, use, replay):
     entry = {"command": sys.executable, "args": [str(tmp_path / "server.py")], "env": {"WORD": "yo"}}
     names = tools_file.add_mcp_servers(configure(tmp_path, **entry, timeoutSeconds=3))
@@ -284,6 +285,7 @@ def test_a_run_survives_an_mcp_server_that_hangs_or_dies_and_replays_without_it(
     assert replay(use.trace).run.status == "finished"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("transport", "path"), [("streamable-http", "mcp"), ("sse", "sse")])
 def test_an_mcp_server_is_reached_over_http_and_its_address_is_not_repeated(tmp_path, use, transport, path):
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -115,6 +115,7 @@ def test_the_schemas_of_tools_go_with_the_last_run_that_had_them(run, playground
     assert {row["digest"] for row in store.db.execute("SELECT digest FROM toolsets")} == kept.toolsets.keys()
 
 
+@pytest.mark.slow
 def test_twenty_runs_with_ingestion_and_a_second_process_lose_nothing(playground, home, tmp_path):
     model = script_file(
         tmp_path, ("Observation", "Final Answer: 2", 0.05), ("", "Action: calculator[1+1]", 0.05)

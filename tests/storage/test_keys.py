@@ -114,6 +114,7 @@ def press(client, button, **typed):
     return client.post("/gradio_api/run/predict", json=sent).raise_for_status().text
 
 
+@pytest.mark.slow
 def test_a_key_typed_on_the_page_is_in_no_log_answer_export_or_file(provider, home, tmp_path, capfd):
     answers = {}
     (temporary := tmp_path / "temporary").mkdir()

@@ -39,6 +39,7 @@ def work(kind, home, model, turn, pipe):
             main()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="fifty starts are slow without a fork server")
 def test_nothing_acknowledged_is_lost_and_whatever_was_cut_short_resumes(playground, home, cli, tmp_path):
     model = script_file(

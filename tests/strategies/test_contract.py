@@ -29,15 +29,23 @@ PAIRS = [
     for strategy, method in STRATEGIES.items()
     for memory in (MEMORIES if method.uses_memory else ["full"])
 ]
-every = pytest.mark.parametrize(("strategy", "memory"), PAIRS)
-each = pytest.mark.parametrize(
-    ("strategy", "memory"),
+
+
+def over(pairs, in_main_tier):
+    """Parametrizes a test by strategy and memory. The pairs outside the main tier are marked as slow."""
+    cases = [pytest.param(*pair, marks=() if in_main_tier(*pair) else pytest.mark.slow) for pair in pairs]
+    return pytest.mark.parametrize(("strategy", "memory"), cases)
+
+
+every = over(PAIRS, lambda strategy, memory: strategy == "react" or memory == "full")
+each = over(
     [
         *itertools.product(COMMON, MEMORIES),
         *zip(list(STRATEGIES)[3:], itertools.cycle(reversed(MEMORIES)), strict=False),
     ],
+    lambda strategy, memory: strategy in COMMON and memory == "summary",
 )
-"""For the slow tests: past the common strategies, each strategy meets one memory."""
+"""For the longer tests: past the common strategies, each strategy meets one memory."""
 
 
 @pytest.fixture

@@ -64,6 +64,7 @@ def otlp(span_id, parent=""):
     return {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["otlp", "openai", "anthropic", "atif", "inspect", "langfuse"])
 def test_public_files_give_their_figures_once(store, public_data, folder):
     expected = json.loads((public_data / "traces" / "expected.json").read_text())
@@ -405,12 +406,14 @@ def read_or_refused(store, document):
         return str(error).startswith("runs.json: ")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("label", FILES)
 def test_any_mutated_document_gives_runs_or_a_refusal(store, label):
     for seed in range(120):
         assert read_or_refused(store, mutated(FILES[label], random.Random(seed))), seed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "data",
     [

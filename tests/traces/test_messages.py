@@ -257,6 +257,7 @@ ANYTHING = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(ANYTHING, st.sampled_from(["user", "assistant", "tool"]))
 def test_any_json_gives_records_that_can_be_stored(value, role):

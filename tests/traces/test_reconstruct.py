@@ -224,6 +224,7 @@ POOL = [
 ]
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.tuples(st.lists(st.sampled_from(POOL), max_size=7), st.sampled_from([A[0], B[0], DONE, None]))

@@ -122,6 +122,7 @@ def test_a_choice_outranks_verdicts_and_goes_with_its_run(playground):
     assert store.preferences.all() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_no_held_out_task_is_anywhere_in_what_is_trained_on(playground, seed):
     for number in range(12):
@@ -313,6 +314,7 @@ def test_an_unknown_reward_model_is_refused_before_the_run(run):
         run(careful, strategy="best-of-n", options={"reward_model": "../elsewhere"})
 
 
+@pytest.mark.slow
 def test_nothing_but_the_worker_loads_pytorch():
     code = "import sys, playground.cli.learn, playground.ui.routes.training; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

@@ -481,6 +481,7 @@ OURS = [{native.STEP: "model"} | OPENINFERENCE, {native.STATUS: "finished", "inp
 SAMPLES = [*CALLS.values(), *TOOLS.values(), *map(original, [*AGENTS.values(), *OURS])]
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.sampled_from(SAMPLES), SCOPES, st.lists(st.tuples(st.integers(0, 60), ODD), min_size=1, max_size=4))
 def test_no_value_of_any_attribute_keeps_a_span_from_being_read(sample, scope, changes):

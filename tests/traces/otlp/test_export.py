@@ -59,6 +59,7 @@ def figures(run):
     return (run.task, run.answer, run.status, run.error, *totals)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("strategy", "memory"),
     [*((strategy, "full") for strategy in STRATEGIES), *(("react", memory) for memory in list(MEMORIES)[1:])],
@@ -147,6 +148,7 @@ def test_runs_that_came_by_otlp_go_back_byte_for_byte(playground):
     assert list(split_spans(build_request(playground.store, [*ids, ids[0]]))) == list(split_spans(sent))
 
 
+@pytest.mark.slow
 def test_every_public_otlp_file_reads_with_a_task_and_whole_prompts_and_goes_back_as_it_came(
     public_data, tmp_path
 ):

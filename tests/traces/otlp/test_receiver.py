@@ -78,6 +78,7 @@ def count(store, table):
     return store.db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_any_order_with_repeats_and_restarts_gives_the_same_run(store, tmp_path, seed):
     spans, receivers = forgetful_run(), [Receiver(store, live=True) for _ in range(2)]
@@ -222,6 +223,7 @@ def test_an_empty_request_succeeds(post):
     assert post(b"", PROTOBUF).status_code == post(b"{}", JSON).status_code == 200
 
 
+@pytest.mark.slow
 def test_a_stock_exporter_needs_only_the_address_and_password_and_a_kill_loses_nothing(home):
     with serving(home, PLAYGROUND_PASSWORD="open sesame") as server:
         url = f"{server.url}/v1/traces"
