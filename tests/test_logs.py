@@ -5,8 +5,11 @@ import logging
 import platform
 
 import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 
 from playground.cli import history
+from playground.ui.guard import Access, Guard
 from storage import secrets
 from tests.loopback import Loopback, error
 from tests.support import Script, script_file
@@ -74,3 +77,10 @@ def test_a_bug_in_a_command_shows_its_traceback_without_secrets(cli, monkeypatch
     monkeypatch.setattr(history, "stored", broken)
     status, _, err = cli("runs")
     assert status == 1 and "in broken" in err and "RuntimeError: Refused" in err and KEY not in err
+
+
+def test_a_failed_request_to_the_page_is_logged_without_its_query(caplog):
+    client = TestClient(Guard(FastAPI(), Access()), base_url="http://127.0.0.1")
+    assert [client.get(path).status_code for path in ("/docs", "/nowhere?search=heron")] == [200, 404]
+    logged = [record.message for record in caplog.records if record.name.startswith("playground")]
+    assert logged == ["GET /nowhere failed: status 404"]

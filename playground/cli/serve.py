@@ -1,9 +1,15 @@
 """The command `serve`."""
 
+import gc
 import os
+import socket
 import sys
+import threading
+import webbrowser
+from contextlib import suppress
 from typing import Annotated
 
+import uvicorn
 from typer import Option
 
 from playground.cli.options import (
@@ -14,7 +20,13 @@ from playground.cli.options import (
     add_tools,
     opened,
 )
-from playground.ui import server
+from playground.errors import UsageError
+from playground.experiments import example
+from playground.logs import get_logger
+from playground.models.catalog import split_name
+from playground.samples import install_recordings
+from playground.service.playground import Playground
+from playground.service.specs import read_spec
 from playground.ui.guard import Access
 
 
@@ -41,4 +53,49 @@ def serve(
     with opened(
         attended=True, allow_irreversible=allow_irreversible, allow_private=allow_private
     ) as playground:
-        server.serve(playground, access, port, model, base_url, browser and sys.stdout.isatty())
+        _serve_page(playground, access, port, model, base_url, browser and sys.stdout.isatty())
+
+
+def _serve_page(
+    playground: Playground, access: Access, port: int, model: str | None, base_url: str | None, browse: bool
+) -> None:
+    """Serve the page until Ctrl-C. Raises `UsageError` for a bad model, or a port that cannot be used."""
+    if model or base_url:
+        read_spec({"task": "?", "base_url": base_url})
+        split_name(model or "")
+    family = socket.AF_INET6 if ":" in access.host else socket.AF_INET
+    try:
+        listener = socket.create_server((access.host, port), family=family)
+    except OSError as error:
+        # Not os.strerror, which knows none of the numbers of Windows' socket errors.
+        reason = str(error.strerror).partition(" (while attempting")[0]
+        raise UsageError(
+            f"Cannot serve on {access.host}, port {port}: {reason}. Try another --port or --host."
+        ) from None
+    if not (access.read_only and playground.store.runs.any_own()):
+        with playground.store.db.if_writable():
+            install_recordings(playground.store)
+            example.install(playground.store)
+
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    # The garbage collector would walk all of Gradio again and again, as it loads and as spans arrive.
+    gc.disable()
+    # Gradio takes seconds to import, so mistakes are reported first.
+    from playground.ui.server import build_app
+
+    app = build_app(playground, access, {"model": model, "base_url": base_url} if model else {})
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(access.host, access.host)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+    print(
+        f"Agent Playground is at {url} (Ctrl-C stops it). Runs are in {playground.store.db.path}.", flush=True
+    )
+    if browse:
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+    # An open tab holds a stream open, which would otherwise keep the server from ending.
+    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)
+    get_logger("uvicorn.error")  # It prints the traceback of a failed request, which must hide secrets too.
+    with suppress(KeyboardInterrupt):
+        uvicorn.Server(config).run([listener])

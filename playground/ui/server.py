@@ -1,16 +1,9 @@
-"""Builds and serves the web application: our routes, the static files and Gradio, inside the guard."""
+"""Builds the web application: our routes, the static files and Gradio, inside the guard."""
 
-import gc
-import os
-import socket
 import sqlite3
-import threading
-import webbrowser
-from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
-import uvicorn
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
@@ -19,13 +12,8 @@ from starlette.types import ASGIApp
 
 from playground.config import ASSETS
 from playground.errors import UsageError
-from playground.experiments import example
-from playground.logs import get_logger
-from playground.models.catalog import split_name
 from playground.runtime.spec import explain_problems
-from playground.samples import install_recordings
 from playground.service.playground import Playground
-from playground.service.specs import read_spec
 from playground.ui.guard import Access, Guard
 from playground.ui.javascript import module_sources
 from playground.ui.routes.compare import compare_routes
@@ -138,45 +126,3 @@ def build_app(playground: Playground, access: Access, launch: dict[str, Any]) ->
         max_file_size=0,
     )
     return Guard(app, access)
-
-
-def serve(
-    playground: Playground, access: Access, port: int, model: str | None, base_url: str | None, browse: bool
-) -> None:
-    """Serve the page until Ctrl-C. Raises `UsageError` for a bad model, or a port that cannot be used."""
-    if model or base_url:
-        read_spec({"task": "?", "base_url": base_url})
-        split_name(model or "")
-    family = socket.AF_INET6 if ":" in access.host else socket.AF_INET
-    try:
-        listener = socket.create_server((access.host, port), family=family)
-    except OSError as error:
-        # Not os.strerror, which knows none of the numbers of Windows' socket errors.
-        reason = str(error.strerror).partition(" (while attempting")[0]
-        raise UsageError(
-            f"Cannot serve on {access.host}, port {port}: {reason}. Try another --port or --host."
-        ) from None
-    if not (access.read_only and playground.store.runs.any_own()):
-        with playground.store.db.if_writable():
-            install_recordings(playground.store)
-            example.install(playground.store)
-
-    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    # The garbage collector would walk all of Gradio again and again, as it loads and as spans arrive.
-    gc.disable()
-    app = build_app(playground, access, {"model": model, "base_url": base_url} if model else {})
-    gc.freeze()
-    gc.set_threshold(20_000)
-    gc.enable()
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(access.host, access.host)
-    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
-    print(
-        f"Agent Playground is at {url} (Ctrl-C stops it). Runs are in {playground.store.db.path}.", flush=True
-    )
-    if browse:
-        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-    # An open tab holds a stream open, which would otherwise keep the server from ending.
-    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)
-    get_logger("uvicorn.error")  # It prints the traceback of a failed request, which must hide secrets too.
-    with suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])

@@ -24,6 +24,7 @@ def modules_loaded_by(*arguments):
 
 def test_help_imports_no_command_and_a_listing_imports_no_strategy():
     assert not {"storage", "playground.cli.options", "pydantic"} & modules_loaded_by("--help")
+    assert "gradio" not in modules_loaded_by("serve", "--help")
     loaded = modules_loaded_by("runs")
     assert "playground.cli.history" in loaded
     assert not {"playground.service.playground", "playground.service.registry", "playground.ui"} & loaded
