@@ -10,9 +10,8 @@ from typer import Argument
 
 from playground import formatting
 from playground.analysis import contents
-from playground.analysis.diff import steps as diff_steps
-from playground.analysis.diff import text as diff_text
-from playground.analysis.diff.steps import Row
+from playground.analysis.diff.steps import Row, aligned, settings
+from playground.analysis.diff.text import changes, passages, side_by_side
 from playground.analysis.diff.totals import like_with_like
 from playground.cli.options import Json, opened
 from playground.cli.output import (
@@ -27,14 +26,14 @@ CONTEXT_CHARACTERS, MAX_CHARACTERS, MAX_CHANGES, MAX_MESSAGES = 40, 160, 6, 6
 
 
 def print_diff(traces: Sequence[Trace], as_json: bool) -> None:
-    rows = diff_steps.aligned(traces)
-    settings = {name: pair for name, pair in diff_steps.settings(traces).items() if pair[0] != pair[1]}
+    rows = aligned(traces)
+    changed = {name: pair for name, pair in settings(traces).items() if pair[0] != pair[1]}
     first = next((row for row in rows if row.state == "differs"), None)
     if as_json:
         document = {
             **_sides([run_document(trace.run) for trace in traces]),
             "first_difference": first and _sides(first.numbers),
-            "settings": {name: _sides(pair) for name, pair in settings.items()},
+            "settings": {name: _sides(pair) for name, pair in changed.items()},
             "rows": [_sides(row.numbers) | {"state": row.state, "in": _parts(row)} for row in rows],
         }
         print(json.dumps(document, indent=2))
@@ -48,7 +47,7 @@ def print_diff(traces: Sequence[Trace], as_json: bool) -> None:
         say(f"   {' · '.join(formatting.totals(run))}")
     if spending.note:
         say(spending.note)
-    for name, pair in settings.items():
+    for name, pair in changed.items():
         say(f"{name}: {' → '.join(formatting.one_line(json.dumps(v, ensure_ascii=False), 80) for v in pair)}")
     say()
     for state, group in groupby(rows, lambda row: row.state):
@@ -97,19 +96,17 @@ def _lines(traces: Sequence[Trace], row: Row, first: bool) -> Iterator[str]:
             yield f"{sign} {letter}{_clipped(step_line(cell.step, cell.depth).splitlines()[0], 106)}"
             sign = " "
     if "prompt" in _parts(row):
-        changes = (
+        lines = (
             list(_prompt(traces, [cell.step for cell in row.cells if cell])) if first else ["prompt differs"]
         )
-        more = [f"prompt: {len(changes) - MAX_MESSAGES:,} more messages differ"] * (
-            len(changes) > MAX_MESSAGES
-        )
-        yield from (f"{'':8}{line}" for line in changes[:MAX_MESSAGES] + more)
+        more = [f"prompt: {len(lines) - MAX_MESSAGES:,} more messages differ"] * (len(lines) > MAX_MESSAGES)
+        yield from (f"{'':8}{line}" for line in lines[:MAX_MESSAGES] + more)
     yield from (f"{'':8}{title}: {_words(*pair)}" for title, pair in _texts(row).items())
 
 
 def _prompt(traces: Sequence[Trace], steps: list[Step]) -> Iterator[str]:
     prompts = [
-        diff_text.passages(
+        passages(
             detail,
             [entry for entry in trace.entries if entry.conversation == detail.conversation],
             trace.toolsets.get(detail.toolset or "", ()),
@@ -117,7 +114,7 @@ def _prompt(traces: Sequence[Trace], steps: list[Step]) -> Iterator[str]:
         for trace, step in zip(traces, steps, strict=True)
         if isinstance(detail := step.detail, ModelDetail)
     ]
-    for a, b in diff_text.side_by_side(prompts):
+    for a, b in side_by_side(prompts):
         if a and b and a.part == b.part:
             if a.text != b.text:
                 yield f"prompt, {b.label}: {_words(a.text, b.text)}"
@@ -129,8 +126,8 @@ def _prompt(traces: Sequence[Trace], steps: list[Step]) -> Iterator[str]:
 
 def _words(a: str, b: str) -> str:
     """Shows the changed words as git does: [-only in A-]{+only in B+}."""
-    changes, parts, place = diff_text.changes(a, b), [], 0
-    for (start, end), (other_start, other_end) in changes[:MAX_CHANGES]:
+    spans, parts, place = changes(a, b), [], 0
+    for (start, end), (other_start, other_end) in spans[:MAX_CHANGES]:
         gone, added = _clipped(a[start:end]), _clipped(b[other_start:other_end])
         parts += [
             _clipped(a[place:start], 2 * CONTEXT_CHARACTERS),
@@ -138,7 +135,7 @@ def _words(a: str, b: str) -> str:
             added and f"{{+{added}+}}",
         ]
         place = end
-    parts.append(" …" if changes[MAX_CHANGES:] else _clipped(a[place:], 2 * CONTEXT_CHARACTERS))
+    parts.append(" …" if spans[MAX_CHANGES:] else _clipped(a[place:], 2 * CONTEXT_CHARACTERS))
     return re.sub(r"\r?\n", "↵", "".join(parts))
 
 

@@ -29,9 +29,15 @@ from storage.experiments import Cell, Design, Setting
 from storage.records import ModelInfo, Step, ToolSchema, Usage
 from storage.runs import Query
 
+MAX_NAMED = 4
+CALL, JUDGING = Usage(800, 100), Usage(250, 50)
+CALL_SECONDS = {"local": 15.0, "script": 0.01}
+SERVER_SECONDS = 3.0
+"""Guesses at one model call, for a strategy and model that have not run here."""
+
 
 def budget_problem(store: Store, spec: RunSpec) -> str | None:
-    """Why the run could not start within its budget, going by estimated token counts. None if it could."""
+    """Says why the run could not start within its budget, by estimated token counts, or returns None."""
     model = ScriptedModel(_end)
     job = run_setup.live(store, Network.from_environment(False), spec, lambda *_: model, model).job
     info = ModelInfo(small=split_name(spec.model)[0] == "local")
@@ -65,9 +71,6 @@ class _DryJournal(Journal):
         return Conversation(id, tools, model.count_overhead(tools), model.count, lambda entry: None)
 
 
-MAX_NAMED = 4
-
-
 def problems(store: Store, design: Design) -> tuple[str, ...]:
     """Returns a few sentences for each kind of problem that the design has."""
     return (*_idle_memories(design), *_small_budgets(store, design))
@@ -90,7 +93,7 @@ def _keeps_everything(spec: dict[str, Any]) -> bool:
 
 
 def _small_budgets(store: Store, design: Design) -> Iterator[str]:
-    """The longest task stands for them all."""
+    """Warns of the settings whose budget is too small to start the longest task."""
     tasks = design.tasks.tasks
     longest = max(range(len(tasks)), key=lambda index: len(tasks[index].text))
     found = {}
@@ -112,12 +115,6 @@ def _listed(labels: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(named[:-1]), named[-1]]))
 
 
-CALL, JUDGING = Usage(800, 100), Usage(250, 50)
-CALL_SECONDS = {"local": 15.0, "script": 0.01}
-SERVER_SECONDS = 3.0
-"""Guesses at one model call, for a strategy and model that have not run here."""
-
-
 @dataclass(frozen=True)
 class Forecast:
     runs: int
@@ -137,7 +134,7 @@ class Forecast:
 
 
 def forecast(store: Store, design: Design) -> Forecast:
-    """Raises `UsageError` if a cap or a cost limit is set that could not be kept."""
+    """Estimates time and cost. Raises `UsageError` if a cap or a cost limit could not be enforced."""
     for named in models(design) if design.cap else ():
         require_price(*named, "cap")
     for setting in design.settings:
@@ -164,7 +161,7 @@ def forecast(store: Store, design: Design) -> Forecast:
 
 
 def _one_run(store: Store, setting: Setting) -> tuple[float, float, float | None, bool]:
-    """Its calls, seconds and cost, and whether those are guesses."""
+    """Estimates one run's calls, seconds and cost, and says whether those are only guesses."""
     spec = setting.spec
     prefix = split_name(spec["model"])[0]
     earlier = [

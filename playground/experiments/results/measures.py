@@ -23,6 +23,10 @@ SETTINGS = (
 )
 """The other fields belong to the task or, as the seed does, to one repeat."""
 _OWNERS = {"options": "strategy", "memory_options": "memory"}
+RULES = 1000 * rules.RULES_VERSION + 6
+"""Raise the last term with any change to what is measured, so that stored measures are made again."""
+Outcome = Literal["right", "wrong", "unclear", "unscored", "not_run", "fault", "unfinished"]
+"""`not_run` is a run whose budget or limits left no room for a prompt."""
 
 
 def settings_of(spec: dict[str, Any]) -> dict[str, Any]:
@@ -31,13 +35,13 @@ def settings_of(spec: dict[str, Any]) -> dict[str, Any]:
 
 
 def apart_from_memory(spec: dict[str, Any]) -> str:
-    """Equal for settings that differ in nothing but their memory and budget."""
+    """Returns a key that is equal for settings that differ only in their memory and budget."""
     own = ("memory", "memory_options", "budget")
     return json.dumps({name: value for name, value in spec.items() if name not in own}, sort_keys=True)
 
 
 def labels(specs: Sequence[dict[str, Any]]) -> list[str]:
-    """An option is named only where it differs from that of another setting with the same method."""
+    """Labels settings by how they differ. An option is compared only within one strategy or memory."""
     found = []
     for spec in specs:
         parts = []
@@ -71,15 +75,9 @@ def _named(name: str, value: Any) -> str:
     )
 
 
-RULES = 1000 * rules.RULES_VERSION + 6
-"""Raise the last term with any change to what is measured, so that stored measures are made again."""
-Outcome = Literal["right", "wrong", "unclear", "unscored", "not_run", "fault", "unfinished"]
-"""`not_run` is a run whose budget or limits left no room for a prompt."""
-
-
 @dataclass(frozen=True)
 class Weights:
-    """Of the shaped reward. The last two are penalties, for each step and each unsafe action."""
+    """The weights of the shaped reward. The last two are penalties, for each step and each unsafe action."""
 
     progress: float = 1.0
     step: float = 0.01
@@ -88,6 +86,8 @@ class Weights:
 
 @dataclass(frozen=True)
 class Measures:
+    """The figures of one run that results are computed from."""
+
     outcome: Outcome
     steps: int = 0
     """Model calls and tool calls."""
@@ -99,10 +99,10 @@ class Measures:
     tool_calls: int = 0
     valid_calls: int = 0
     right_tools: bool | None = None
-    """None where the task names none."""
+    """Whether it used the tools that the task names. None if the task names none."""
     unsafe: int = 0
     subtasks: float | None = None
-    """The share that was done, where the run has a plan."""
+    """The share of its plan that was done, if it has a plan."""
     findings: tuple[str, ...] = ()
     reason: str = ""
     """Why it is unclear, or wrong whatever its answer."""
@@ -123,7 +123,7 @@ class Measures:
 
     @property
     def complete(self) -> bool:
-        """Whether how it ended was the agent's own doing."""
+        """Whether the run ended through the agent's own doing."""
         return self.outcome not in ("not_run", "fault", "unfinished")
 
     def reward(self, weights: Weights) -> float | None:
@@ -134,7 +134,7 @@ class Measures:
 
 
 def measure(store: Store, run_id: str, task: Task | None) -> Measures:
-    """If the run is a trial, they are kept until it changes."""
+    """Measures a run. A trial's measures are stored until the run changes."""
     trace = store.trace(run_id)
     measures = measures_of(store, trace, task)
     store.experiments.put_measures(trace.run.id, trace.run.revision, RULES, encode(measures))
@@ -190,7 +190,7 @@ def _outcome(trace: Trace) -> Outcome:
 
 
 def _subtasks(trace: Trace) -> float | None:
-    """Of the last plan. Work done under an earlier revision of it counts."""
+    """Returns the share of the last plan that was done, counting work under its earlier revisions."""
     plans = [(step, step.detail) for step in trace.steps if isinstance(step.detail, Plan)]
     if not plans:
         return None
