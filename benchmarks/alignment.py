@@ -13,7 +13,7 @@ from statistics import median
 
 from playground import add_tool
 from playground.analysis.diff import steps
-from playground.analysis.diff.text import changes
+from playground.analysis.diff.text import changed_spans
 from playground.models.scripted import ScriptedModel
 from playground.runtime.model import Request
 from playground.runtime.spec import Limits, RunSpec
@@ -84,7 +84,7 @@ def main() -> None:
             compare_view([playground.store.trace(trace.run.id) for trace in traces])
 
         for name, traces in pairs.items():
-            print(f"| {name} | {seconds(steps.aligned, traces):.2f} s | {seconds(view, traces):.2f} s |")
+            print(f"| {name} | {seconds(steps.align_steps, traces):.2f} s | {seconds(view, traces):.2f} s |")
     text = prose("a", 1_200_000)[:5_000_000]
     texts = {
         "50 words changed": "x".join(text[i : i + 99_999] for i in range(0, len(text), 100_000)),
@@ -92,7 +92,7 @@ def main() -> None:
     }
     print("\n| two texts of 5 MB | word differences |\n|---|---|")
     for name, other in texts.items():
-        print(f"| {name} | {seconds(changes, text, other):.2f} s |")
+        print(f"| {name} | {seconds(changed_spans, text, other):.2f} s |")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Any
 
-from playground.analysis.budget import prompts
+from playground.analysis.budget import prompt_sizes
 from playground.diagnosis.rules import diagnose
 from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground
@@ -129,7 +129,7 @@ def play(playground: Playground, fault: str, strategy: str, seed: int, memory: s
 
     if memory != "full":
         whole = run(actor := Actor(job, "", seed))
-        size = max(call.tokens for call in prompts(whole) if call.step in numbers(whole, actor.sums))
+        size = max(call.tokens for call in prompt_sizes(whole) if call.step in numbers(whole, actor.sums))
         settings |= {
             "memory": memory,
             "budget": 700 if fault == "huge result" else size + (-50 if fault else 5),

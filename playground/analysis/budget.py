@@ -40,7 +40,7 @@ class _TokenSums:
         return Counter({part: sum(sums[b] - sums[a] for a, b in spans) for part, sums in self._sums.items()})
 
 
-def prompts(trace: Trace) -> list[PromptSize]:
+def prompt_sizes(trace: Trace) -> list[PromptSize]:
     """Returns the size of each model call's prompt, scaled to the total that the model reported."""
     grouped: dict[str, list[Entry]] = defaultdict(list)
     for entry in trace.entries:

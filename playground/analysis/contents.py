@@ -26,7 +26,7 @@ from storage.records import (
 Texts = dict[str, str]
 
 
-def given(step: Step) -> Texts:
+def step_inputs(step: Step) -> Texts:
     """Returns a step's inputs as texts, by title. A model call's prompt is not here: see `prompt_entries`."""
     match step.detail:
         case ToolDetail(arguments) | ApprovalDetail(arguments):
@@ -38,7 +38,7 @@ def given(step: Step) -> Texts:
     return {}
 
 
-def made(step: Step) -> Texts:
+def step_outputs(step: Step) -> Texts:
     """Returns what a step produced as texts, by title, with its error if it failed."""
     output = step.output or Message("assistant", step.partial)
     texts = {"result": output.content}
@@ -86,7 +86,7 @@ def _value_text(value: Any) -> str:
     return f'"{value}"' if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
-def seen(detail: ModelDetail, entries: Iterable[Entry]) -> list[tuple[Entry, bool]]:
+def prompt_entries(detail: ModelDetail, entries: Iterable[Entry]) -> list[tuple[Entry, bool]]:
     """Returns every message that a call was offered, and whether it was sent.
 
     A message that was left out is listed where it would have been.
@@ -106,5 +106,7 @@ def seen(detail: ModelDetail, entries: Iterable[Entry]) -> list[tuple[Entry, boo
 
 def rebuild_request(detail: ModelDetail, entries: Iterable[Entry], tools: tuple[ToolSchema, ...]) -> Request:
     return Request(
-        tuple(entry.message for entry, sent in seen(detail, entries) if sent), tools, detail.sampling
+        tuple(entry.message for entry, sent in prompt_entries(detail, entries) if sent),
+        tools,
+        detail.sampling,
     )

@@ -168,7 +168,7 @@ def describe_flow(trace: Trace, finder: ValueFinder, events: list[Event]) -> str
 def _step_events(step: Step, finder: ValueFinder) -> Iterator[Event]:
     if step.kind == "span":
         return  # A span only repeats the steps in it, and would report them too early.
-    for title, text in (contents.given(step) | contents.made(step)).items():
+    for title, text in (contents.step_inputs(step) | contents.step_outputs(step)).items():
         if title != "status" and finder.find(text):
             kind: Kind = "used" if title in _USES else "appeared"
             yield Event(step.number, kind, f"the {_TITLES.get(title, title)}", text)

@@ -72,7 +72,9 @@ def print_diagnosis(
     trace: Trace, findings: tuple[Finding, ...], blamed: Blame | None, opinion: Run | None, as_json: bool
 ) -> None:
     run = trace.run
-    pieces = explain.pieces((opinion and opinion.answer) or "", {step.number for step in trace.steps})
+    pieces = explain.split_step_references(
+        (opinion and opinion.answer) or "", {step.number for step in trace.steps}
+    )
     if as_json:
         document: dict[str, Any] = {
             "id": run.id,

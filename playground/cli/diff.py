@@ -10,9 +10,9 @@ from typer import Argument
 
 from playground import formatting
 from playground.analysis import contents
-from playground.analysis.diff.steps import Row, aligned, settings
-from playground.analysis.diff.text import changes, passages, side_by_side
-from playground.analysis.diff.totals import like_with_like
+from playground.analysis.diff.steps import Row, align_steps, compare_settings
+from playground.analysis.diff.text import changed_spans, prompt_passages, side_by_side
+from playground.analysis.diff.totals import comparable_totals
 from playground.cli.options import Json, opened
 from playground.cli.output import (
     say,
@@ -26,8 +26,8 @@ CONTEXT_CHARACTERS, MAX_CHARACTERS, MAX_CHANGES, MAX_MESSAGES = 40, 160, 6, 6
 
 
 def print_diff(traces: Sequence[Trace], as_json: bool) -> None:
-    rows = aligned(traces)
-    changed = {name: pair for name, pair in settings(traces).items() if pair[0] != pair[1]}
+    rows = align_steps(traces)
+    changed = {name: pair for name, pair in compare_settings(traces).items() if pair[0] != pair[1]}
     first = next((row for row in rows if row.state == "differs"), None)
     if as_json:
         document = {
@@ -38,7 +38,7 @@ def print_diff(traces: Sequence[Trace], as_json: bool) -> None:
         }
         print(json.dumps(document, indent=2))
         return
-    spending = like_with_like(traces, rows)
+    spending = comparable_totals(traces, rows)
     for letter, run in zip("AB", spending.runs, strict=True):
         ending = formatting.one_line(run.answer or run.error or "", 80)
         say(f"{letter}  {run.id}  {formatting.outcome(run)[1]}  {ending}")
@@ -76,7 +76,8 @@ def _texts(row: Row) -> dict[str, tuple[str, str]]:
     if not (a and b and row.state == "differs"):
         return {}
     left, right = (
-        contents.given(cell.step) | (contents.made(cell.step) if a.settled and b.settled else {})
+        contents.step_inputs(cell.step)
+        | (contents.step_outputs(cell.step) if a.settled and b.settled else {})
         for cell in (a, b)
     )
     pairs = {title: (left.get(title, ""), right.get(title, "")) for title in left | right}
@@ -106,7 +107,7 @@ def _lines(traces: Sequence[Trace], row: Row, first: bool) -> Iterator[str]:
 
 def _prompt(traces: Sequence[Trace], steps: list[Step]) -> Iterator[str]:
     prompts = [
-        passages(
+        prompt_passages(
             detail,
             [entry for entry in trace.entries if entry.conversation == detail.conversation],
             trace.toolsets.get(detail.toolset or "", ()),
@@ -126,7 +127,7 @@ def _prompt(traces: Sequence[Trace], steps: list[Step]) -> Iterator[str]:
 
 def _words(a: str, b: str) -> str:
     """Shows the changed words as git does: [-only in A-]{+only in B+}."""
-    spans, parts, place = changes(a, b), [], 0
+    spans, parts, place = changed_spans(a, b), [], 0
     for (start, end), (other_start, other_end) in spans[:MAX_CHANGES]:
         gone, added = _clipped(a[start:end]), _clipped(b[other_start:other_end])
         parts += [

@@ -62,7 +62,7 @@ def explain(
     return playground.launch(side_run(store, spec, model, read, origin="explanation", parent_id=run.id))
 
 
-def pieces(opinion: str, steps: Collection[int]) -> list[Piece]:
+def split_step_references(opinion: str, steps: Collection[int]) -> list[Piece]:
     """Splits an opinion at each step number that it names, and checks that those steps exist."""
     found, at = [], 0
     for reference in _REFERENCE.finditer(opinion):
@@ -105,7 +105,7 @@ async def _review_in_parts(trace: Trace, ctx: Context, _: str) -> str:
 
 
 def _split_steps(trace: Trace, size: int) -> list[str]:
-    dropped = {call.step: call.dropped for call in budget.prompts(trace)}
+    dropped = {call.step: call.dropped for call in budget.prompt_sizes(trace)}
     parts = [""]
     for step, _ in formatting.in_tree_order(trace.steps):
         line = _step_line(step, dropped.get(step.number, 0))

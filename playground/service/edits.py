@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
-from playground.analysis.contents import seen
+from playground.analysis.contents import prompt_entries
 from playground.errors import ToolError, UsageError
 from playground.formatting import plan_text
 from playground.models.catalog import split_name
@@ -210,7 +210,9 @@ def _edited_arguments(trace: Trace, step: Step, edit: Edit) -> str | None:
 
 def prompt_of(trace: Trace, detail: ModelDetail) -> list[tuple[Entry, bool]]:
     """Return the entries of a call's conversation, each with whether it was sent."""
-    return seen(detail, (entry for entry in trace.entries if entry.conversation == detail.conversation))
+    return prompt_entries(
+        detail, (entry for entry in trace.entries if entry.conversation == detail.conversation)
+    )
 
 
 def _edited_prompt(trace: Trace, step: Step, edit: Edit) -> tuple[dict[str, str], dict[int, str]]:

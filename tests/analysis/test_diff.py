@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from playground import add_tool
 from playground.analysis.diff import alignment
 from playground.analysis.diff import text as diff_text
-from playground.analysis.diff.steps import aligned, difference_starts
+from playground.analysis.diff.steps import align_steps, difference_starts
 from playground.ui.views.compare import compare_view, plots_view, step_diff_view
 from storage import StoreError
 from storage.records import Message, ToolCall, changed
@@ -63,7 +63,7 @@ def tool_rows(rows):
 
 
 def first(*traces):
-    rows = aligned(traces)
+    rows = align_steps(traces)
     return next((rows[i].numbers for i in difference_starts(rows)), None)
 
 
@@ -109,7 +109,7 @@ def test_what_is_not_marked_is_the_same_in_both_texts(start, old, new, at_once):
     a, b = start + old + start, start + new + start
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(diff_text, "MAX_DIRECT_CHARACTERS", at_once)
-        changes = diff_text.changes(a, b)
+        changes = diff_text.changed_spans(a, b)
     i = j = 0
     for (x, x_end), (y, y_end) in changes:
         assert i <= x <= x_end and j <= y <= y_end and a[i:x] == b[j:y]
@@ -127,11 +127,11 @@ def test_what_is_not_marked_is_the_same_in_both_texts(start, old, new, at_once):
     ],
 )
 def test_whole_words_and_numbers_are_marked(a, b, expected):
-    assert [(a[slice(*left)], b[slice(*right)]) for left, right in diff_text.changes(a, b)] == expected
+    assert [(a[slice(*left)], b[slice(*right)]) for left, right in diff_text.changed_spans(a, b)] == expected
 
 
 def test_steps_line_up_across_insertions_and_deletions_in_three_runs(run):
-    rows = aligned([run(reading(*names), tools=["page"]) for names in ("abcd", "axbd", "axbcd")])
+    rows = align_steps([run(reading(*names), tools=["page"]) for names in ("abcd", "axbd", "axbcd")])
     assert tool_rows(rows) == ["aaa", "-xx", "bbb", "c-c", "ddd"]
     assert rows[-1].numbers == [9, 9, 11]
 
@@ -155,8 +155,8 @@ def test_the_order_in_which_branches_ran_makes_no_difference(run):
 def test_subtasks_that_moved_pair_up(run):
     scripts = planning(*"xyz"), planning(*"zxy"), planning(A="Read y", B=("Read z", "A"), C=("Read x", "B"))
     a, b, chained = (run(script, strategy="plan-execute", tools=["page"]) for script in scripts)
-    rows = aligned([a, b])
-    assert tool_rows(rows) == tool_rows(aligned([a, chained])) == ["xx", "yy", "zz"]
+    rows = align_steps([a, b])
+    assert tool_rows(rows) == tool_rows(align_steps([a, chained])) == ["xx", "yy", "zz"]
     assert all(row.state == "same" for row in rows if row.cells[0].depth)
 
 
@@ -164,7 +164,7 @@ def test_parallel_calls_pair_up_in_any_order(run):
     scripts = (
         in_turn(calls(*(("page", {"name": name}) for name in names)), "done") for names in ("abc", "cab")
     )
-    rows = aligned([run(script, strategy="function-calling", tools=["page"]) for script in scripts])
+    rows = align_steps([run(script, strategy="function-calling", tools=["page"]) for script in scripts])
     assert tool_rows(rows) == ["aa", "bb", "cc"]
 
 
@@ -173,7 +173,7 @@ def test_a_sample_that_now_agrees_with_another_keeps_its_place(run):
         pending = iter(answers)
         return run(lambda _: f"Answer: {next(pending)}", strategy="self-consistency", options={"samples": 4})
 
-    rows = aligned([sampling("1234"), sampling("1434")])
+    rows = align_steps([sampling("1234"), sampling("1434")])
     assert all(a == b for a, b in (row.numbers for row in rows))
     assert [row.state == "same" for row in rows if row.cells[0].kind == "model"] == [True, False, True, True]
 
@@ -184,7 +184,7 @@ def test_different_strategies_pair_their_tool_calls_and_their_answers(run, order
         run(reading(*"yx"), tools=["page"]),
         run(planning(*"xy"), strategy="plan-execute", tools=["page"]),
     ]
-    rows = aligned(traces[::order])
+    rows = align_steps(traces[::order])
     assert tool_rows(rows) == ["yy", "xx"]
     assert rows[-1].numbers == [trace.steps[-1].number for trace in traces[::order]]
 
@@ -206,7 +206,7 @@ def test_steps_that_differ_only_in_their_prompt_show_what_each_saw(playground, r
     window, summary = (
         run(reading(*"abcd"), tools=["page"], memory=m, budget=400) for m in ("window", "summary")
     )
-    rows = aligned([window, summary])
+    rows = align_steps([window, summary])
     row = next(row for row in rows if row.only_prompts_differ)
     assert rows[difference_starts(rows)[0]].numbers == [None, row.numbers[1] - 1]
     view = step_diff_view(playground.store, [window.run.id, summary.run.id], row.numbers)
@@ -222,7 +222,7 @@ def test_steps_that_differ_only_in_their_prompt_show_what_each_saw(playground, r
 def test_calls_that_only_inherit_a_changed_message_count_as_one_difference(run, pages):
     before = run(reading(*"abc"), tools=["page"])
     pages["a"] = "Changed."
-    rows = aligned([before, run(reading(*"abc"), tools=["page"])])
+    rows = align_steps([before, run(reading(*"abc"), tools=["page"])])
     assert [row.numbers[0] for row in rows if row.state == "differs"] == [2, 3, 5, 7]
     assert difference_starts(rows) == [1, 2]
 
@@ -230,12 +230,12 @@ def test_calls_that_only_inherit_a_changed_message_count_as_one_difference(run, 
 def test_what_a_live_run_has_yet_to_do_is_no_difference(run):
     a, b = (run(reading(*names), tools=["page"]) for names in ("abc", "abx"))
     assert [first(a, as_of(b, number)) for number in range(1, 8)] == [None] * 5 + [[5, 5]] * 2
-    assert [row.state for row in aligned([a, as_of(b, 3)])] == ["same"] * 2 + ["pending"] * 5
+    assert [row.state for row in align_steps([a, as_of(b, 3)])] == ["same"] * 2 + ["pending"] * 5
 
 
 def test_a_live_run_that_took_a_detour_has_skipped_nothing(run):
     a, b = (run(reading(*names), tools=["page"]) for names in ("abcd", "axbcd"))
-    assert not any(row.lacking[1] for row in aligned([a, as_of(b, 7)]))
+    assert not any(row.lacking[1] for row in align_steps([a, as_of(b, 7)]))
 
 
 def test_a_branch_that_is_still_running_lacks_nothing_yet(run):

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from playground import add_tool
-from playground.analysis.budget import prompts
+from playground.analysis.budget import prompt_sizes
 from playground.analysis.diff import steps
 from playground.ui.views.compare import compare_view
 from playground.ui.views.run import run_view
@@ -29,7 +29,7 @@ def paging(request):
 
 def test_sent_and_dropped_tokens_add_up_to_the_full_history(run):
     whole, windowed = (
-        prompts(run(paging, tools=["page"], memory=memory, budget=400)) for memory in ("full", "window")
+        prompt_sizes(run(paging, tools=["page"], memory=memory, budget=400)) for memory in ("full", "window")
     )
     assert [call.tokens for call in whole] == [call.tokens + call.dropped for call in windowed]
     assert windowed[-1].dropped and windowed[-1].parts["task"] == whole[0].parts["task"]
@@ -41,9 +41,9 @@ def test_estimated_parts_are_scaled_to_the_providers_total(run):
             reply = await super().reply(request, watch)
             return replace(reply, usage=replace(reply.usage, input_tokens=777, estimated=False))
 
-    assert {(call.tokens, call.estimated) for call in prompts(run(Reporting(paging), tools=["page"]))} == {
-        (777, True)
-    }
+    assert {
+        (call.tokens, call.estimated) for call in prompt_sizes(run(Reporting(paging), tools=["page"]))
+    } == {(777, True)}
 
 
 def test_the_detail_shows_what_was_sent_and_where_the_rest_was_left_out(playground, run):
@@ -78,7 +78,7 @@ def test_steps_line_up_across_a_summary_that_only_one_run_made(run):
     traces = [
         run(paging, tools=["page"], memory=memory, budget=400) for memory in ("full", "summary", "full")
     ]
-    rows = steps.aligned(traces)
+    rows = steps.align_steps(traces)
     for side, trace in enumerate(traces):
         assert [row.cells[side].step for row in rows if row.cells[side]] == list(trace.steps)
     assert {row.cells[1].step.name for row in rows if not row.cells[0]} == {"summary"}

@@ -72,7 +72,7 @@ def test_a_long_run_is_explained_in_parts_by_a_hidden_run(playground, run):
     assert len(model.requests) > 1
     assert all(f"Step {step.number} (" in read for step in trace.steps)
     assert "earlier steps: Step 3" in last_of(model.requests[-1])
-    pieces = explain.pieces(opinion.answer, {step.number for step in trace.steps})
+    pieces = explain.split_step_references(opinion.answer, {step.number for step in trace.steps})
     assert [(piece.step, piece.exists) for piece in pieces if piece.step] == [(3, True), (900, False)]
     assert playground.store.runs.find(Query()) == [trace.run]
     with pytest.raises(UsageError, match="only explains"):
@@ -84,9 +84,9 @@ def test_a_long_run_is_explained_in_parts_by_a_hidden_run(playground, run):
     [("Steps 2, 4 and 6 to 8", [2, 4, 6, 8]), ("In step #3, 4,210 was lost", [3]), ("It took 5 steps.", [])],
 )
 def test_the_steps_that_an_opinion_names(text, steps):
-    assert [piece.step for piece in explain.pieces(text, ()) if piece.step] == steps
+    assert [piece.step for piece in explain.split_step_references(text, ()) if piece.step] == steps
 
 
 @given(st.lists(st.sampled_from(["step", "Steps", " ", "1", "20", ",", "and", "-", "x", "٣"])).map("".join))
 def test_an_opinion_s_pieces_are_its_text(text):
-    assert "".join(piece.text for piece in explain.pieces(text, {1})) == text
+    assert "".join(piece.text for piece in explain.split_step_references(text, {1})) == text

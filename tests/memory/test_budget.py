@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from playground import add_tool
-from playground.analysis.budget import describe_trimming, prompts
+from playground.analysis.budget import describe_trimming, prompt_sizes
 from playground.errors import BudgetTooSmall
 from playground.runtime.conversation import Conversation, tokens
 from playground.runtime.model import Reply
@@ -150,10 +150,10 @@ def test_an_empty_summary_keeps_the_earlier_notes_and_is_flagged(run, page):
 def test_full_never_trims_and_the_page_says_what_memory_did(run, page):
     script = in_turn("Action: page[1]", "Final Answer: read")
     over = run(script, tools=["page"], budget=10)
-    assert not any(call.dropped for call in prompts(over))
-    assert "never trims" in describe_trimming(over, prompts(over), trims(over.run.spec["memory"]))
+    assert not any(call.dropped for call in prompt_sizes(over))
+    assert "never trims" in describe_trimming(over, prompt_sizes(over), trims(over.run.spec["memory"]))
     roomy = run(script, tools=["page"], memory="window", budget=5000)
-    assert describe_trimming(roomy, prompts(roomy)) == "Memory never had to trim."
+    assert describe_trimming(roomy, prompt_sizes(roomy)) == "Memory never had to trim."
 
 
 @pytest.mark.parametrize("memory", MEMORIES)

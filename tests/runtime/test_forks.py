@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from playground import RunSpec, add_tool
-from playground.analysis.budget import prompts
+from playground.analysis.budget import prompt_sizes
 from playground.errors import ModelFault, UsageError
 from playground.service.edits import Edit
 from playground.service.playground import Playground
@@ -157,7 +157,7 @@ def test_an_edited_prompt_holds_from_there_on_and_counts_as_sent(run, fork):
     model = Script(summing)
     made = fork(run(summing, **SUM), 3, model, prompt={0: "Be brief."})
     assert [request.messages[0].content for request in model.requests] == ["Be brief."] * 2
-    assert not any(call.dropped for call in prompts(made))
+    assert not any(call.dropped for call in prompt_sizes(made))
 
 
 def test_a_dropped_message_is_put_back_with_its_call(run, fork):
@@ -172,7 +172,7 @@ def test_a_dropped_message_is_put_back_with_its_call(run, fork):
 def test_other_settings_hold_from_the_cut_on(run, fork, edit):
     made = fork(run(reading, **WINDOW), 9, reading, **edit)
     assert (made.run.answer, reused(made)) == ("page 1", list(range(1, 9)))
-    assert [bool(call.dropped) for call in prompts(made)][-2:] == [True, False]
+    assert [bool(call.dropped) for call in prompt_sizes(made)][-2:] == [True, False]
     assert fork(made, 9, reading).run.answer == "page 1"
     earlier = fork(made, 7, reading)
     assert (earlier.run.answer, earlier.run.spec["memory"], earlier.run.spec["budget"]) == (

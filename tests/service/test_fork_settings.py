@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from playground import RunSpec
-from playground.analysis.diff.steps import settings
+from playground.analysis.diff.steps import compare_settings
 from playground.errors import ModelFault, UsageError
 from playground.experiments import grid
 from playground.experiments.results.study import study_of_runs
@@ -49,7 +49,7 @@ def again(playground):
 
 
 def differing(*traces):
-    return {name: values for name, values in settings(traces).items() if values[0] != values[1]}
+    return {name: values for name, values in compare_settings(traces).items() if values[0] != values[1]}
 
 
 def test_an_edited_prompt_is_kept_through_new_runs_and_further_edits(run, fork, again, replay):

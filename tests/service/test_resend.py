@@ -38,7 +38,7 @@ def test_a_findings_message_is_put_back_with_its_call_and_the_replies_are_compar
     assert sent[2:] == ["call-Petrel", "The Petrel carries 412 passengers.", "call-weather", "It is calm."]
     assert (run.origin, run.status, run.answer, run.model_calls) == ("resend", "finished", "412.", 1)
     both = narrowed([imported, playground.store.trace(run.id)])
-    assert [row.numbers for row in steps.aligned(both)] == [[6, 1]]
+    assert [row.numbers for row in steps.align_steps(both)] == [[6, 1]]
     view = compare_view(both)
     assert [one["answer"] for one in view["runs"]] == ["The Petrel carries 950 passengers.", "412."]
     assert "own code is not rerun" in view["runs"][1]["lineage"]

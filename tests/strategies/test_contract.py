@@ -7,7 +7,7 @@ import random
 import pytest
 
 from playground import RunSpec, add_tool
-from playground.analysis.budget import prompts
+from playground.analysis.budget import prompt_sizes
 from playground.jobs import lifecycle
 from playground.runtime.step_paths import place
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
@@ -125,7 +125,7 @@ def test_usage_adds_up_to_what_the_model_billed(run, settings):
     stored = [step.usage for step in trace.steps if step.usage]
     assert (trace.run.input_tokens, trace.run.output_tokens) == billed
     assert (sum(u.input_tokens for u in stored), sum(u.output_tokens for u in stored)) == billed
-    assert sum(call.tokens for call in prompts(trace)) == billed[0]
+    assert sum(call.tokens for call in prompt_sizes(trace)) == billed[0]
     assert trace.run.model_calls == len(model.billed)
 
 
@@ -146,7 +146,7 @@ def test_every_request_is_sound(run, settings, memory):
     largest = max(usage.input_tokens for usage in model.billed)
     assert memory == "full" or largest <= settings["budget"]
     if STRATEGIES[settings["strategy"]].uses_tools:
-        assert any(call.dropped for call in prompts(trace)) == (memory != "full")
+        assert any(call.dropped for call in prompt_sizes(trace)) == (memory != "full")
         assert (largest <= settings["budget"]) == (memory != "full")
 
 

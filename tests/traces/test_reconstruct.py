@@ -39,7 +39,7 @@ def conversations(trace):
 
 def sent_by(trace, step):
     entries = [entry for entry in trace.entries if entry.conversation == step.detail.conversation]
-    return [entry.message for entry, sent in contents.seen(step.detail, entries) if sent]
+    return [entry.message for entry, sent in contents.prompt_entries(step.detail, entries) if sent]
 
 
 def test_a_growing_prompt_is_one_conversation_with_each_message_once():
@@ -49,7 +49,7 @@ def test_a_growing_prompt_is_one_conversation_with_each_message_once():
         *(("history", 3), ("result", 4), ("history", 5)),
     ]
     assert (trace.run.task, trace.run.answer, trace.run.tool_calls) == (TASK.content, DONE.content, 2)
-    assert budget.describe_trimming(trace, budget.prompts(trace)) == "Inferred: no prompt was trimmed."
+    assert budget.describe_trimming(trace, budget.prompt_sizes(trace)) == "Inferred: no prompt was trimmed."
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_what_a_prompt_left_out_is_inferred_and_blamed_for_the_guess(last, fates
     trace = two_turns_then(*last)
     assert last_fates(trace) == ["sent", "sent", *fates, "sent", "sent"]
     assert sent_by(trace, trace.steps[-1]) == last
-    assert budget.describe_trimming(trace, budget.prompts(trace)).startswith(
+    assert budget.describe_trimming(trace, budget.prompt_sizes(trace)).startswith(
         "Inferred: 1 of 3 prompts were trimmed"
     )
     first = diagnose(trace)[0]
@@ -91,7 +91,7 @@ def test_a_reminder_that_moves_and_a_system_prompt_that_gives_the_time_are_no_tr
     prompts = [[Message("system", f"{system}10:0{i}"), TASK, *[*A, *B][: 2 * i], reminder] for i in range(3)]
     trace = made_of(*map(call, prompts, [A[0], B[0], DONE]))
     assert len(set(conversations(trace))) == 1
-    assert [one.dropped for one in budget.prompts(trace)] == [0, 0, 0]
+    assert [one.dropped for one in budget.prompt_sizes(trace)] == [0, 0, 0]
     assert [sent_by(trace, step) for step in steps_of(trace, "model")] == prompts
 
 
@@ -106,7 +106,7 @@ def test_the_conversations_of_different_agents_stay_apart(named):
         call([*other, *A, *C], DONE, **two),
     )
     assert conversations(trace) == ["c0", "c1", "c0", "c1"]
-    assert not any(one.dropped for one in budget.prompts(trace))
+    assert not any(one.dropped for one in budget.prompt_sizes(trace))
     if named:
         assert [share.name for share in agent_shares(trace)] == ["Clerk", "Poet"]
         assert headline(steps_of(trace, "model")[-1])[0] == f"Poet: {DONE.content}"
@@ -120,7 +120,7 @@ def test_other_questions_and_other_samples_are_not_taken_for_trimming():
         call([*HEAD, says("One."), Message("user", "Why?")], says("So.")),
     )
     assert conversations(trace) == ["c0", "c1", "c2", "c0"]
-    assert not any(one.dropped for one in budget.prompts(trace))
+    assert not any(one.dropped for one in budget.prompt_sizes(trace))
 
 
 @pytest.mark.parametrize("last", [[A[1]], [SYSTEM, A[1]]])
@@ -133,8 +133,8 @@ def test_a_prompt_that_only_answers_a_call_carries_on_what_the_provider_holds(la
 def test_an_incomplete_span_is_marked_and_never_blamed_on_memory_or_the_model(last):
     trace = two_turns_then(*last, gap="Raise the limit.", usage=Usage(80, 5))
     assert trace.run.gap == trace.steps[-1].flags[0].message == "Raise the limit."
-    assert [one.dropped for one in budget.prompts(trace)] == [0, 0, 0]
-    assert budget.prompts(trace)[-1].tokens == 80
+    assert [one.dropped for one in budget.prompt_sizes(trace)] == [0, 0, 0]
+    assert budget.prompt_sizes(trace)[-1].tokens == 80
     assert diagnose(trace) == ()
     assert context_map(trace).steps
 
@@ -190,7 +190,7 @@ def test_the_picture_follows_hand_overs_and_work_side_by_side():
 
 def test_imported_runs_compare_at_their_first_difference():
     other = told("b", "It is stormy.")
-    rows = steps.aligned([two_turns_then(*HEAD, *A, *B), two_turns_then(*HEAD, *A, B[0], other)])
+    rows = steps.align_steps([two_turns_then(*HEAD, *A, *B), two_turns_then(*HEAD, *A, B[0], other)])
     assert rows[steps.difference_starts(rows)[0]].numbers == [4, 4]
 
 
@@ -234,7 +234,7 @@ def test_whatever_the_prompts_each_is_rebuilt_exactly_and_every_view_opens(calls
     calls = [(messages, reply) for messages, reply in calls if not only_results(messages)]
     trace = made_of(*(call(*one) for one in calls))
     assert [sent_by(trace, step) for step in steps_of(trace, "model")] == [messages for messages, _ in calls]
-    assert len(budget.prompts(trace)) == len(calls) >= len(context_map(trace).steps)
+    assert len(budget.prompt_sizes(trace)) == len(calls) >= len(context_map(trace).steps)
     assert {finding.step for finding in diagnose(trace)} <= {step.number for step in trace.steps}
 
 
@@ -301,7 +301,7 @@ def test_a_window_that_begins_at_a_result_is_trimming():
     prompts = [history[:end][-3:] for end in (1, 3, 5, 7)]
     trace = made_of(*map(call, prompts, [A[0], B[0], C[0], DONE]))
     assert [sent_by(trace, step) for step in steps_of(trace, "model")] == prompts
-    assert [bool(one.dropped) for one in budget.prompts(trace)] == [False, False, True, True]
+    assert [bool(one.dropped) for one in budget.prompt_sizes(trace)] == [False, False, True, True]
 
 
 def test_a_summary_that_is_rewritten_in_the_system_prompt_keeps_one_conversation():
@@ -315,7 +315,7 @@ def test_a_summary_that_is_rewritten_in_the_system_prompt_keeps_one_conversation
         for note, turn in zip(notes, (A, B, C), strict=True)
     ]
     trace = made_of(call(HEAD, A[0]), *map(call, prompts, [B[0], C[0], DONE]))
-    assert [bool(one.dropped) for one in budget.prompts(trace)] == [False, False, True, True]
+    assert [bool(one.dropped) for one in budget.prompt_sizes(trace)] == [False, False, True, True]
 
 
 def test_a_scratchpad_is_one_conversation_that_loses_nothing():
@@ -323,7 +323,7 @@ def test_a_scratchpad_is_one_conversation_that_loses_nothing():
     for i in range(2):
         texts.append(f"{texts[-1]} Look up {i}.\nObservation: {i}\nThought:")
     trace = made_of(*(call([Message("user", text)], says(f" Look up {i}.")) for i, text in enumerate(texts)))
-    assert set(conversations(trace)) == {"c0"} and not any(one.dropped for one in budget.prompts(trace))
+    assert set(conversations(trace)) == {"c0"} and not any(one.dropped for one in budget.prompt_sizes(trace))
 
 
 def test_calls_that_share_worked_examples_and_a_reminder_that_counts_down_are_no_trimming():
@@ -334,4 +334,4 @@ def test_calls_that_share_worked_examples_and_a_reminder_that_counts_down_are_no
         [*HEAD, *[*A, *B][: 2 * i], Message("user", f"You have {9 - i} steps left.")] for i in range(3)
     ]
     trace = made_of(*map(call, prompts, [A[0], B[0], DONE]))
-    assert trace.run.task == TASK.content and not any(one.dropped for one in budget.prompts(trace))
+    assert trace.run.task == TASK.content and not any(one.dropped for one in budget.prompt_sizes(trace))

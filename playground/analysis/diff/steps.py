@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from playground.analysis import contents
-from playground.analysis.budget import prompts
+from playground.analysis.budget import prompt_sizes
 from playground.analysis.context_map import memory_calls
 from playground.analysis.diff.alignment import Traits, align
 from playground.analysis.runs import NAMES, folded, prompt_edits
@@ -68,7 +68,7 @@ def _cells_of(trace: Trace, codes: dict[Hashable, int]) -> list[Cell]:
     `codes` numbers the messages, and is shared by the runs being compared.
     """
     trace = folded(trace)
-    calls = {call.step: call for call in prompts(trace)}
+    calls = {call.step: call for call in prompt_sizes(trace)}
     by_memory = {step.id for step in memory_calls(trace)}
     sent = _prompt_digests(trace, codes)
     found = []
@@ -77,9 +77,9 @@ def _cells_of(trace: Trace, codes: dict[Hashable, int]) -> list[Cell]:
         tokens = call.tokens if call else 0
         dropped = marked(f"{call.dropped:,}", call.estimated) if call and call.dropped else ""
         kind = "memory" if step.id in by_memory else step.kind
-        inputs = sent.get(step.id) or tuple(contents.given(step).values())
+        inputs = sent.get(step.id) or tuple(contents.step_inputs(step).values())
         # A span only sums up the steps in it, and the first difference should be shown at those steps.
-        outputs = () if kind == "span" else tuple(contents.made(step).items())
+        outputs = () if kind == "span" else tuple(contents.step_outputs(step).items())
         found.append(Cell(step, depth, tokens, dropped, kind, inputs, outputs, headline(step)[0]))
     return found
 
@@ -239,7 +239,7 @@ class Row:
         return self.state == "differs" and done and len(outputs) == 1
 
 
-def aligned(traces: Sequence[Trace]) -> list[Row]:
+def align_steps(traces: Sequence[Trace]) -> list[Row]:
     """A row for each step, with a cell for each run. The traces must not be clipped."""
     codes: dict[Hashable, int] = {}
     first, *others = (_cells_of(trace, codes) for trace in traces)
@@ -326,7 +326,7 @@ def _open_ends(column: list[Cell]) -> set[Cell]:
     return ends
 
 
-def settings(traces: Sequence[Trace]) -> dict[str, list[Any]]:
+def compare_settings(traces: Sequence[Trace]) -> dict[str, list[Any]]:
     """Each setting's value in each run. Options appear only if the runs share the method they belong to."""
     specs = [RunSpec(task="?").model_dump(mode="json") | trace.run.spec for trace in traces]
     if any(not trace.run.repeatable for trace in traces):

@@ -26,7 +26,7 @@ STAND_INS = {"cut": "cut", "mask": "masked", "edit": "edited"}
 _WEIGHTS = {"text": 100, "role": 20, "place": 10, "gap": 60}
 
 
-def changes(a: str, b: str) -> list[tuple[Span, Span]]:
+def changed_spans(a: str, b: str) -> list[tuple[Span, Span]]:
     """Returns each changed span of `a` with the span of `b` that replaces it. All the rest is equal."""
     found: list[tuple[Span, Span]] = []
     for left, right in _raw_changes(a, b):
@@ -45,7 +45,7 @@ def spans_to_mark(texts: Sequence[str | None]) -> list[list[Span]]:
     spans: list[list[Span]] = [[] for _ in texts]
     for side, text in enumerate(texts):
         if text is not None and text != texts[base]:
-            for left, right in changes(texts[base] or "", text):
+            for left, right in changed_spans(texts[base] or "", text):
                 spans[base].append(left)
                 spans[side].append(right)
     return list(map(_merged, spans))
@@ -136,8 +136,10 @@ class Passage:
     place: Ranges = ()
 
 
-def passages(detail: ModelDetail, entries: list[Entry], tools: tuple[ToolSchema, ...]) -> list[Passage]:
-    seen = contents.seen(detail, entries)
+def prompt_passages(
+    detail: ModelDetail, entries: list[Entry], tools: tuple[ToolSchema, ...]
+) -> list[Passage]:
+    seen = contents.prompt_entries(detail, entries)
     replaced = {position for entry, sent in seen if sent for position in from_ranges(entry.replaces)}
     shown = [(entry, sent) for entry, sent in seen if sent or entry.position not in replaced]
     found = []

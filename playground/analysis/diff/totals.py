@@ -20,7 +20,7 @@ class ComparableTotals:
     """False if a step that was written by hand has no counterpart to leave out of another run."""
 
 
-def like_with_like(traces: Sequence[Trace], rows: Sequence[Row]) -> ComparableTotals:
+def comparable_totals(traces: Sequence[Trace], rows: Sequence[Row]) -> ComparableTotals:
     """Recounts the runs' totals so that they can be compared fairly.
 
     A step that a person wrote cost nothing and took no time, so it is left out of every run. A run's own

@@ -308,12 +308,12 @@ def runs_cover(store: Store, traces: list[Trace], results_only: bool) -> Cover:
         "title": traces[0].run.task if len(tasks) == 1 else "Runs of different tasks",
         "lines": [_first_difference(traces)] if len(traces) > 1 else [],
         "runs": runs,
-        "budgets": budget_figures([budget.prompts(trace) for trace in traces]) if results_only else None,
+        "budgets": budget_figures([budget.prompt_sizes(trace) for trace in traces]) if results_only else None,
     }
 
 
 def _first_difference(traces: list[Trace]) -> str:
-    rows = steps.aligned(traces)
+    rows = steps.align_steps(traces)
     if not (differences := steps.difference_starts(rows)):
         return "The runs take the same steps."
     first = next(cell for cell in rows[differences[0]].cells if cell)

@@ -7,9 +7,15 @@ from typing import Any, Literal, NotRequired, TypedDict, cast
 from playground import formatting
 from playground.analysis import budget, contents
 from playground.analysis.diff.graphs import with_changes
-from playground.analysis.diff.steps import Row, aligned, difference_starts, enclosing_rows, settings
-from playground.analysis.diff.text import Passage, Span, passages, side_by_side, spans_to_mark
-from playground.analysis.diff.totals import ComparableTotals, like_with_like
+from playground.analysis.diff.steps import (
+    Row,
+    align_steps,
+    compare_settings,
+    difference_starts,
+    enclosing_rows,
+)
+from playground.analysis.diff.text import Passage, Span, prompt_passages, side_by_side, spans_to_mark
+from playground.analysis.diff.totals import ComparableTotals, comparable_totals
 from playground.analysis.graph import Graph, graph_views, main_view_index
 from playground.formatting import plural
 from playground.service.registry import MEMORIES, STRATEGIES
@@ -205,7 +211,7 @@ def _row_line(text: str, spans: list[Span]) -> list[Piece]:
 def step_diff_view(store: Store, ids: list[str], numbers: list[int]) -> StepDiffView:
     """Compare one step of each run. A run that has no step in the row has the number 0."""
     steps = [_step(store, id, number) for id, number in zip(ids, numbers, strict=True)]
-    texts = [contents.given(step) | contents.made(step) if step else {} for step in steps]
+    texts = [contents.step_inputs(step) | contents.step_outputs(step) if step else {} for step in steps]
     own = [
         [Passage("own", title, found[title]) if title in found else None for found in texts]
         for title in dict.fromkeys(title for found in texts for title in found)
@@ -231,7 +237,7 @@ def _passages(store: Store, run_id: str, step: Step | None) -> list[Passage]:
     if not step or not isinstance(detail := step.detail, ModelDetail):
         return []
     tools = store.steps.toolset(detail.toolset) if detail.toolset else ()
-    return passages(detail, store.steps.entries(run_id, None, detail.conversation), tools)
+    return prompt_passages(detail, store.steps.entries(run_id, None, detail.conversation), tools)
 
 
 def _prompt(lines: Sequence[Line], sides: list[int]) -> list[DiffLine | DiffFold]:
@@ -288,10 +294,10 @@ def compare_view(
     traces: list[Trace], findings: Callable[[Run], Sequence[Finding]] = lambda _: ()
 ) -> CompareView:
     runs = [trace.run for trace in traces]
-    by_name = settings(traces) | {"model": [run.model for run in runs]}
+    by_name = compare_settings(traces) | {"model": [run.model for run in runs]}
     shown = [_setting(name, values) for name, values in by_name.items()]
-    rows, found = aligned(traces), list(map(findings, runs))
-    spending = like_with_like(traces, rows)
+    rows, found = align_steps(traces), list(map(findings, runs))
+    spending = comparable_totals(traces, rows)
     return {
         "version": compare_version(runs),
         "plots": digest([(t.run.id, t.run.status, [step.status for step in t.steps]) for t in traces]),
@@ -316,12 +322,12 @@ def plots_view(
     traces: list[Trace], kind: Plots, pixels: int, whole: bool | None
 ) -> BudgetPlotsView | GraphPlotsView:
     if kind == "budgets":
-        return {"budgets": budget_figures([budget.prompts(trace) for trace in traces])}
+        return {"budgets": budget_figures([budget.prompt_sizes(trace) for trace in traces])}
     mains = [
         found[main_view_index(found) or 0] if (found := graph_views(trace)) else None for trace in traces
     ]
     graphs = [sheet.draw() if sheet else Graph([]) for sheet in mains]
-    graphs = with_changes(graphs, aligned(traces), any(trace.run.live for trace in traces))
+    graphs = with_changes(graphs, align_steps(traces), any(trace.run.live for trace in traces))
     whole = any(map(is_large, graphs)) if whole is None else whole
     return {
         "whole": whole,

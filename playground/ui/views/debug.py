@@ -159,7 +159,7 @@ def opinion_view(store: Store, trace: Trace) -> OpinionView | None:
         "activity": run.live and (run.activity or f"Reading part {max(run.model_calls, 1)}…"),
         "error": run.error,
         "totals": " · ".join(formatting.totals(run)[2:]),
-        "pieces": explain.pieces(run.answer or "", {step.number for step in trace.steps}),
+        "pieces": explain.split_step_references(run.answer or "", {step.number for step in trace.steps}),
     }
 
 

@@ -130,7 +130,7 @@ def what_if_view(store: Store, trace: Trace, memory: str | None, size: int) -> W
     spec = trace.run.spec
     if not memory:
         memory, size = spec["memory"] if spec["memory"] in MEMORIES else "full", spec["budget"] or 0
-    longest = max((call.tokens + call.dropped for call in budget.prompts(trace)), default=0)
+    longest = max((call.tokens + call.dropped for call in budget.prompt_sizes(trace)), default=0)
     view: WhatIfView = {
         "memory": memory,
         "budget": size,
@@ -145,7 +145,7 @@ def what_if_view(store: Store, trace: Trace, memory: str | None, size: int) -> W
     return {
         **view,
         "totals": estimate.describe(trace.run),
-        "budgets": budget_figures([budget.prompts(estimate.trace)]),
+        "budgets": budget_figures([budget.prompt_sizes(estimate.trace)]),
         "map": {**context_view(estimate.trace, 14), "inferred": False},
     }
 

@@ -159,7 +159,7 @@ def ending_view(trace: Trace, findings: Sequence[Finding]) -> EndingView:
 def _moments(playback: Playback) -> Iterator[Moment]:
     dropped = {
         call.step: f"{qualifier(call.estimated, False)}{call.dropped:,}"
-        for call in budget.prompts(playback.trace)
+        for call in budget.prompt_sizes(playback.trace)
         if call.dropped
     }
     narrations = {name: tool.narration for name, tool in BUILT_IN_TOOLS.items()}
@@ -197,7 +197,7 @@ def scene_view(playback: Playback, index: int) -> SceneView:
     around = playback.around(told[index - 1]) if 0 < index <= len(told) else []
     inner = [sheet for span in reversed(around) for sheet in found if sheet.within == span.number]
     graph = (inner[-1] if inner else found[main_view_index(found) or 0]).draw() if found else None
-    budgets = budget_figures([budget.prompts(trace)])
+    budgets = budget_figures([budget.prompt_sizes(trace)])
     for figure in filter(None, chain(*budgets.values())):
         _compact(figure)
     return {

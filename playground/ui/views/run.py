@@ -278,7 +278,7 @@ def run_view(
         if unfolded and trace is not whole
         else trace.steps
     )
-    run, calls = trace.run, budget.prompts(trace) if pixels else []
+    run, calls = trace.run, budget.prompt_sizes(trace) if pixels else []
     dropped = {
         call.step: formatting.marked(f"{call.dropped:,}", call.estimated) for call in calls if call.dropped
     }

@@ -150,7 +150,7 @@ def prompt_view(
     tools: tuple[ToolSchema, ...],
     item: MessageBuilder[M],
 ) -> PromptView[M]:
-    seen = contents.seen(detail, entries)
+    seen = contents.prompt_entries(detail, entries)
     size = detail.tool_tokens + sum(entry.tokens for entry, sent in seen if sent)
     billed = step.usage.input_tokens if step.usage else size
     total = formatting.marked(f"{billed:,}", not step.usage or step.usage.estimated)

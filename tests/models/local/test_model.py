@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from playground import Context, RunSpec, add_strategy
-from playground.analysis.contents import seen
+from playground.analysis.contents import prompt_entries
 from playground.config import models_folder
 from playground.models.local import weights
 from playground.service.playground import Playground
@@ -90,7 +90,7 @@ def test_real_inference_is_constrained_counted_and_replayed(smallest, playground
     assert first.output.content or first.output.calls
     assert "defused" in [flag.kind for flag in first.flags]
     for step in steps_of(trace, "model"):
-        sent = [entry.tokens for entry, kept in seen(step.detail, conversation(step)) if kept]
+        sent = [entry.tokens for entry, kept in prompt_entries(step.detail, conversation(step)) if kept]
         counted = step.detail.tool_tokens + sum(sent)
         assert not step.usage.estimated and 0.95 * counted <= step.usage.input_tokens <= counted
     playground.close()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playground.analysis.budget import prompts
+from playground.analysis.budget import prompt_sizes
 from playground.models import token_counts
 from playground.runtime.conversation import TokenCounts
 from playground.runtime.spec import Mock, RunSpec
@@ -79,7 +79,7 @@ def test_a_window_fills_the_budget_as_the_server_counts_it(playground, replay, p
         trace = read(playground, server, strategy=strategy)
     assert max(sizes(trace)) <= BUDGET and sizes(trace)[-1] > BUDGET - 250
     again = replay(trace)
-    assert not again.run.diverged and prompts(again) == prompts(trace)
+    assert not again.run.diverged and prompt_sizes(again) == prompt_sizes(trace)
 
 
 @pytest.mark.parametrize("memory", ["summary", "masking", "paging"])
@@ -119,7 +119,7 @@ def test_what_if_and_the_detail_agree_with_the_run(playground):
     for source, target in ((whole, trimmed), (trimmed, whole)):
         guess = what_if(playground.store, source, target.run.spec["memory"], target.run.spec["budget"])
         assert guess.input_tokens == pytest.approx(target.run.input_tokens, rel=0.02)
-        assert sum(call.tokens for call in prompts(guess.trace)) == guess.input_tokens
+        assert sum(call.tokens for call in prompt_sizes(guess.trace)) == guess.input_tokens
     last = steps_of(trimmed, "model")[-1]
     view = detail_view(playground.store, trimmed.run.id, last.number)
     sent = sum(item["tokens"] for item in view["seen"] if item["part"] != "dropped")

@@ -136,7 +136,7 @@ def test_a_parents_total_is_not_added_to_its_calls(store, order):
     trace = store.trace(ID)
     assert (trace.run.input_tokens + trace.run.output_tokens, trace.run.cost) == (300, pytest.approx(0.3))
     assert sum(share.input_tokens + share.output_tokens for share in agent_shares(trace)) == 300
-    assert sum(one.tokens for one in budget.prompts(trace)) == 280
+    assert sum(one.tokens for one in budget.prompt_sizes(trace)) == 280
     assert [one.input_tokens + one.output_tokens for one in span_totals(trace).values()] == [300]
 
 
