@@ -92,7 +92,7 @@ def _code(error: BaseException) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 
-def explained(error: BaseException, name: object = "The database") -> str | None:
+def explain_storage_error(error: BaseException, name: object = "The database") -> str | None:
     """Say what is wrong with the file or its disk, and what to do. None if the error is a bug of ours."""
     if isinstance(error, OSError):
         advice = _ADVICE_BY_ERRNO.get(error.errno or 0, f"Choose another place: {_ELSEWHERE}.")
@@ -143,7 +143,7 @@ class Database:
                 self.with_reserve(self._open)
                 self.reserve.fill()
         except (OSError, sqlite3.Error) as error:
-            raise StoreError(explained(error, path) or f"Cannot open {path}: {error}.") from error
+            raise StoreError(explain_storage_error(error, path) or f"Cannot open {path}: {error}.") from error
 
     def _open(self) -> None:
         files.make_private_folder(self.path.parent)
@@ -256,7 +256,7 @@ class Database:
         try:
             yield
         except sqlite3.OperationalError as error:
-            if nested or not explained(error):
+            if nested or not explain_storage_error(error):
                 raise
 
     @contextmanager

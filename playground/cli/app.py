@@ -132,9 +132,9 @@ def main() -> None:
         from playground.errors import UsageError
         from playground.logs import safe_traceback
         from storage import StoreError
-        from storage.database import explained
+        from storage.database import explain_storage_error
 
-        if isinstance(error, sqlite3.Error) and (advice := explained(error)):
+        if isinstance(error, sqlite3.Error) and (advice := explain_storage_error(error)):
             print(f"Error: {advice}", file=sys.stderr)
             sys.exit(1)
         if not isinstance(error, UsageError | StoreError):

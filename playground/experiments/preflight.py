@@ -39,7 +39,7 @@ SERVER_SECONDS = 3.0
 def budget_problem(store: Store, spec: RunSpec) -> str | None:
     """Says why the run could not start within its budget, by estimated token counts, or returns None."""
     model = ScriptedModel(_end)
-    job = run_setup.live(store, Network.from_environment(False), spec, lambda *_: model, model).job
+    job = run_setup.live_run(store, Network.from_environment(False), spec, lambda *_: model, model).job
     info = ModelInfo(small=split_name(spec.model)[0] == "local")
     ctx = Context(_DryJournal(store, "", spec.limits), job.agent(info, State(job.state)))
 

@@ -45,7 +45,7 @@ def local_worker(playground: Playground, design: Design) -> Worker:
         playground.model(RunSpec(task="?", model=name, base_url=base_url), name)
     for setting in range(len(design.settings)):
         spec = completed(grid.spec_of(design, Cell(setting, 0, 0), "check"))
-        run_setup.live(playground.store, playground.network, spec, playground.model)
+        run_setup.live_run(playground.store, playground.network, spec, playground.model)
     rate_limit = RateLimit(design.per_minute) if design.per_minute else None
 
     def work(spec: RunSpec, link: Link, stop: threading.Event) -> str:

@@ -17,7 +17,7 @@ from playground.errors import ON_REQUEST, ModelFault, UsageError
 from playground.jobs.threads import wait_for
 from playground.logs import get_logger
 from storage import StoreError
-from storage.database import explained
+from storage.database import explain_storage_error
 from storage.records import RunStatus
 
 POLL_SECONDS = 0.1
@@ -126,7 +126,7 @@ class BackgroundJob(ABC):
         except BaseException as raised:
             error = raised.exceptions[0] if isinstance(raised, BaseExceptionGroup) else raised
             known = isinstance(error, JobFailed | ModelFault | UsageError | StoreError)
-            advice = explained(error) if isinstance(error, sqlite3.Error) else None
+            advice = explain_storage_error(error) if isinstance(error, sqlite3.Error) else None
             self.end("failed", str(error) if known else advice or report_bug(self.kind, error), error)
 
 

@@ -23,7 +23,7 @@ from playground.runtime.state import State
 from playground.runtime.step_paths import LAST_PATH
 from playground.runtime.tool import Tool
 from storage import secrets
-from storage.database import explained
+from storage.database import explain_storage_error
 from storage.records import Detail, ModelInfo, NoteDetail, Run, Sampling, Step
 from storage.records.runs import ScoreSource
 
@@ -149,7 +149,7 @@ def _ended_by(error: RunEnded | AgentFailure, journal: Journal) -> dict[str, Any
 
 def _crashed_by(error: Exception) -> dict[str, Any]:
     """The columns of a run that met a full disk, a damaged database or a bug."""
-    if isinstance(error, sqlite3.Error) and (advice := explained(error)):
+    if isinstance(error, sqlite3.Error) and (advice := explain_storage_error(error)):
         return {"status": "interrupted", "error": advice, "end_reason": "interrupted"}
     cause = report_bug("run", error)
     return {"status": "failed", "error": cause, "end_reason": "bug", "traceback": traceback.format_exc()}

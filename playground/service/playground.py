@@ -68,7 +68,7 @@ class Playground:
             raise UsageError("Step mode needs someone to press Next: use the page, or a terminal.")
         if key:
             self.key_for(spec.model, spec.base_url, key)
-        return self.launch(run_setup.live(self.store, self.network, spec, self.model, model), trial)
+        return self.launch(run_setup.live_run(self.store, self.network, spec, self.model, model), trial)
 
     def replay(self, run_id: str) -> str:
         """Run a stored run's strategy again on its recorded replies and results, as a new run."""
@@ -139,7 +139,9 @@ class Playground:
         spec = completed(read_spec(with_credentials(continuation.spec) | {"step_mode": watched}))
         if new_server:
             self.key_for(spec.model, spec.base_url, key)
-        return self.launch(run_setup.live(self.store, self.network, spec, self.model, model, continuation))
+        return self.launch(
+            run_setup.live_run(self.store, self.network, spec, self.model, model, continuation)
+        )
 
     def decide(self, run_id: str, question: Question, decision: Decision) -> None:
         """Answer a waiting run. Arguments that the tool could not take are refused here, not in the run."""

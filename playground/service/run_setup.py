@@ -78,7 +78,7 @@ def replay_run(store: Store, source: Trace) -> RunSetup:
     )
 
 
-def live(
+def live_run(
     store: Store,
     network: Network,
     spec: RunSpec,

@@ -27,7 +27,7 @@ from playground.ui.routes.traces import import_export_routes, otlp_routes
 from playground.ui.routes.training import training_routes
 from playground.ui.routes.uploads import upload_routes
 from storage import StoreError
-from storage.database import explained
+from storage.database import explain_storage_error
 
 STYLE_SHEETS = (
     "inspector",
@@ -89,7 +89,7 @@ def build_api(playground: Playground, access: Access, launch: dict[str, Any]) ->
 
     @app.exception_handler(sqlite3.Error)
     def fail(request: Request, error: Exception) -> JSONResponse:
-        if not (advice := explained(error)):
+        if not (advice := explain_storage_error(error)):
             raise error
         return JSONResponse({"error": advice}, 503)
 

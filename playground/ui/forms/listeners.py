@@ -15,7 +15,7 @@ from playground.ui.forms.events import Events, ToolEvents
 from playground.ui.forms.form import Form
 from playground.ui.javascript import event_script
 from storage import StoreError
-from storage.database import explained
+from storage.database import explain_storage_error
 
 
 def connect(
@@ -53,7 +53,7 @@ def connect(
             except (UsageError, StoreError) as error:
                 return {events.reply: {"error": str(error)}}
             except sqlite3.Error as error:
-                return {events.reply: {"error": explained(error) or str(error)}}
+                return {events.reply: {"error": explain_storage_error(error) or str(error)}}
 
         listener = trigger(handle, {*form.inputs, *inputs}, outputs, **EVENT_OPTIONS)
         listener.failure(**failed)

@@ -23,7 +23,7 @@ from playground.traces.otlp.receiver import Receiver
 from playground.ui.routes import Empty, inspector_router
 from playground.ui.routes.uploads import Stage, stream_stages
 from storage import Store, StoreError
-from storage.database import explained
+from storage.database import explain_storage_error
 from storage.records import storable
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
@@ -160,7 +160,9 @@ def _store_spans(receiver: Receiver, media_type: str, body: bytes) -> ExportTrac
     except UsageError as error:
         raise _Refusal(400, str(error)) from None
     except (sqlite3.DatabaseError, StoreError) as error:
-        raise _Refusal(503, explained(error) or f"The spans could not be stored: {error}") from None
+        raise _Refusal(
+            503, explain_storage_error(error) or f"The spans could not be stored: {error}"
+        ) from None
     return response
 
 

@@ -16,7 +16,7 @@ from playground.parsing.text_files import NotText, decode_text
 from playground.service import uploads
 from playground.ui.routes import Empty, Number, inspector_router
 from storage import Store, StoreError
-from storage.database import explained
+from storage.database import explain_storage_error
 from storage.uploads import Upload
 
 
@@ -67,7 +67,7 @@ def stream_stages(stages: Iterator[Stage]) -> StreamingResponse:
         except (UsageError, StoreError) as error:
             yield json.dumps(Stage(error=str(error))) + "\n"
         except sqlite3.Error as error:
-            yield json.dumps(Stage(error=explained(error))) + "\n"
+            yield json.dumps(Stage(error=explain_storage_error(error))) + "\n"
 
     return StreamingResponse(lines(), media_type="text/plain")
 
