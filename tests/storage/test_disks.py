@@ -182,7 +182,7 @@ def test_commands_that_read_work_on_a_read_only_disk(cli, home, tmp_path, monkey
 
 FILL_AND_DELETE = """
 import contextlib, os, pathlib, sqlite3, sys
-from storage import Store, upkeep
+from storage import Store, maintenance
 from storage.records import Run
 folder = pathlib.Path(sys.argv[1])
 store = Store(folder / "runs.db")
@@ -197,7 +197,7 @@ if sys.argv[2] == "fill":
             pass
     os._exit(0)
 store.runs.delete("abc")
-upkeep.reclaim(store.db)
+maintenance.reclaim(store.db)
 count = len(uploads := store.uploads.all())
 store.uploads.delete(uploads[0].id)
 store.uploads.put("image", "set", "new", 1, os.urandom(100_000))
