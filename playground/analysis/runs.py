@@ -1,4 +1,4 @@
-"""Facts about a whole run: its fatal call, its own steps, the step to open on, its files and edits."""
+"""Facts about a whole run: its fatal call, its visible steps, the step to open on, its files and edits."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,15 +8,21 @@ from playground.runtime.state import FILE, State, changes, files
 from storage.findings import Finding
 from storage.records import Step, Trace, changed
 
+PROMPT_PART_NAMES = {"system": "system prompt", "example": "worked example", "task": "task"}
+"""The parts of a prompt that every run with the same settings sends. Other messages belong to one run."""
+
 
 def fatal_call(trace: Trace) -> Step | None:
-    """The model call whose fault ended the run. Those of other branches may have been survived."""
+    """Returns the model call whose fault ended the run. The run may have survived those of other branches."""
     error = trace.run.error or ""
     return next((s for s in trace.steps if s.kind == "model" and s.error and s.error in error), None)
 
 
-def folded(trace: Trace) -> Trace:
-    """What was inside such a span moves up to the nearest one that stays."""
+def without_folded_spans(trace: Trace) -> Trace:
+    """Removes the spans of kind "other", such as wrappers.
+
+    Their children move up to the nearest that stays.
+    """
     gone = {step.id: step.parent_id for step in trace.steps if step.kind == "other"}
 
     def moved(step: Step) -> Step:
@@ -28,8 +34,8 @@ def folded(trace: Trace) -> Trace:
     return replace(trace, steps=tuple(moved(s) for s in trace.steps if s.id not in gone)) if gone else trace
 
 
-def focus(trace: Trace, findings: Sequence[Finding]) -> int | None:
-    """Its first finding if it did not go well, and otherwise its last call."""
+def opening_step(trace: Trace, findings: Sequence[Finding]) -> int | None:
+    """Returns the step to open a run on: its first finding if it went badly, and otherwise its last call."""
     run = trace.run
     if findings and (run.error or run.correct is False or run.cause):
         return findings[0].step or None
@@ -46,10 +52,6 @@ def workspace(trace: Trace) -> tuple[dict[str, str], dict[str, int]]:
     return files(state.snapshot), changed
 
 
-NAMES = {"system": "system prompt", "example": "worked example", "task": "task"}
-"""The parts of a prompt that every run with the same settings sends. Other messages belong to one run."""
-
-
 def prompt_edits(trace: Trace) -> list[dict[str, Any]]:
     """The edits that the run started with and those of its forks, as `PromptEdit`s in JSON.
 
@@ -57,7 +59,7 @@ def prompt_edits(trace: Trace) -> list[dict[str, Any]]:
     """
     edits = {edit["replaces"]: edit for edit in trace.run.spec.get("prompt_edits", ())}
     rewrites = [pair for fork in trace.run.forks for pair in fork.rewrites.items()]
-    standing = {e.message.digest: e for e in trace.entries if e.part in NAMES} if rewrites else {}
+    standing = {e.message.digest: e for e in trace.entries if e.part in PROMPT_PART_NAMES} if rewrites else {}
     for digest, text in rewrites:
         if not (entry := standing.get(digest)):
             continue

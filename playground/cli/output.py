@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 import typer
 
 from playground import formatting
-from playground.analysis.runs import folded
+from playground.analysis.runs import without_folded_spans
 from playground.errors import UsageError
 from playground.logs import printable
 from playground.service.run_json import run_document, trace_document
@@ -55,7 +55,7 @@ def print_trace(store: Store, run_id: str, as_json: bool, steps: bool = True) ->
         if run.imported
         else f"{run.spec['strategy']} · {run.spec['memory']}{origin}"
     )
-    shown = folded(found).steps
+    shown = without_folded_spans(found).steps
     if steps:
         say(f"Task: {run.task}\n")
         for step, depth in formatting.in_tree_order(shown):

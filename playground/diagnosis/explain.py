@@ -7,7 +7,7 @@ from functools import partial
 
 from playground import formatting
 from playground.analysis import budget
-from playground.analysis.runs import folded
+from playground.analysis.runs import without_folded_spans
 from playground.errors import UsageError
 from playground.memory.window import newest
 from playground.runtime.context import Context
@@ -47,7 +47,7 @@ def explain(
     With no `name`, the run's own model is asked, or the built-in one for an imported run.
     """
     store = playground.store
-    trace = folded(forks.readable(store, run_id, "Explain"))
+    trace = without_folded_spans(forks.readable(store, run_id, "Explain"))
     run = trace.run
     if not trace.steps:
         raise UsageError(f"Run {run.id} has no steps to explain.")

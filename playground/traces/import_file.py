@@ -118,7 +118,7 @@ READING, STORING = 0.1, 0.8
 class Imported:
     stored: tuple[str, ...]
     """The ids of the runs that are new, or that gained spans or a verdict."""
-    known: int
+    already_stored: int
     """How many of the file's runs were there already."""
 
 
@@ -229,8 +229,8 @@ def _write(store: Store, batch: _Batch) -> list[str]:
 
 
 def _summary(result: Imported) -> str:
-    count, known = len(result.stored), result.known
-    there = f"{known:,} {'was' if known == 1 else 'were'} there already"
+    count, already_stored = len(result.stored), result.already_stored
+    there = f"{already_stored:,} {'was' if already_stored == 1 else 'were'} there already"
     if not count:
         return f"nothing new; {there}."
-    return f"imported {count:,} run{'s' * (count > 1)}{f'; {there}' * bool(known)}."
+    return f"imported {count:,} run{'s' * (count > 1)}{f'; {there}' * bool(already_stored)}."

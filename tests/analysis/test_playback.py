@@ -8,7 +8,7 @@ import pytest
 
 from playground import add_tool
 from playground.analysis.playback import Playback, answer_sources
-from playground.analysis.runs import folded
+from playground.analysis.runs import without_folded_spans
 from playground.samples import recordings
 from playground.service.registry import STRATEGIES
 from playground.traces.import_file import import_file
@@ -90,7 +90,7 @@ def test_a_stopped_run_ends_on_its_cause(run):
 
 def test_an_imported_run_keeps_its_top_spans_answer_for_the_end(playground):
     *_, done = import_file(playground.store, "run.pb", request_of(*forgetful_run()).SerializeToString())
-    playback = Playback(folded(playground.store.trace(done.result.stored[0])))
+    playback = Playback(without_folded_spans(playground.store.trace(done.result.stored[0])))
     assert [step.kind for step in playback.told] == ["model", "tool", "model", "tool", "model"]
     assert ["950 pass" in shown(playback, index) for index in range(6)] == [False] * 5 + [True]
     assert not playback_view(playback)["askable"]

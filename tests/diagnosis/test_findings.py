@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playground.analysis.runs import focus
+from playground.analysis.runs import opening_step
 from playground.diagnosis import explain, findings, rules
 from playground.errors import UsageError
 from storage.runs import Query
@@ -22,7 +22,7 @@ def test_runs_are_filtered_by_their_findings(playground, run):
     wrong, sound = run(MISCOPY, "1234*7?", expected="8638"), run(SOUND, "1234*7?", expected="8638")
     findings.catch_up(playground.store, hidden=False, seconds=600)
     (first, *_) = found(playground, wrong)
-    assert focus(wrong, [first]) == first.step == 3
+    assert opening_step(wrong, [first]) == first.step == 3
     for finding, runs in ((first.kind, [wrong]), ("any", [wrong]), ("none", [sound]), ("marked", [])):
         assert playground.store.runs.find(Query(finding=finding)) == [trace.run for trace in runs]
 

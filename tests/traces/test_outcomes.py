@@ -213,7 +213,7 @@ def test_unknown_json_with_messages_is_refused_by_name(store, document):
 
 
 def test_equal_chats_in_one_file_are_a_run_each(store):
-    assert (len(take(store, [CHAT] * 3).stored), take(store, [CHAT] * 3).known) == (3, 3)
+    assert (len(take(store, [CHAT] * 3).stored), take(store, [CHAT] * 3).already_stored) == (3, 3)
 
 
 @pytest.mark.parametrize(

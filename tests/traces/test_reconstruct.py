@@ -8,7 +8,7 @@ from playground.analysis import budget, contents
 from playground.analysis.budget import agent_shares
 from playground.analysis.context_map import FATES, context_map
 from playground.analysis.diff import steps
-from playground.analysis.runs import folded
+from playground.analysis.runs import without_folded_spans
 from playground.diagnosis.rules import diagnose
 from playground.errors import UsageError
 from playground.formatting import headline, totals
@@ -164,7 +164,7 @@ def test_a_wrapper_is_not_counted_and_lends_its_only_call_the_text():
     trace = made_of(wrapper, Span("inner", "http", "model", "outer", usage=Usage(90, 10)))
     assert [step.kind for step in trace.steps] == ["model", "other"]
     assert (trace.run.model_calls, trace.run.input_tokens, trace.run.answer) == (1, 90, DONE.content)
-    assert [(step.id, step.parent_id) for step in folded(trace).steps] == [("inner", None)]
+    assert [(step.id, step.parent_id) for step in without_folded_spans(trace).steps] == [("inner", None)]
 
 
 def test_missing_tokens_are_labelled_estimates_or_unknown_and_never_mixed_with_counts():

@@ -13,7 +13,7 @@ from playground.analysis import contents
 from playground.analysis.budget import prompt_sizes
 from playground.analysis.context_map import memory_calls
 from playground.analysis.diff.alignment import Traits, align
-from playground.analysis.runs import NAMES, folded, prompt_edits
+from playground.analysis.runs import PROMPT_PART_NAMES, prompt_edits, without_folded_spans
 from playground.formatting import headline, in_tree_order, marked
 from playground.runtime.spec import RunSpec
 from storage.records import Fork, ModelDetail, Run, SpanDetail, Step, Trace
@@ -67,7 +67,7 @@ def _cells_of(trace: Trace, codes: dict[Hashable, int]) -> list[Cell]:
 
     `codes` numbers the messages, and is shared by the runs being compared.
     """
-    trace = folded(trace)
+    trace = without_folded_spans(trace)
     calls = {call.step: call for call in prompt_sizes(trace)}
     by_memory = {step.id for step in memory_calls(trace)}
     sent = _prompt_digests(trace, codes)
@@ -354,7 +354,7 @@ def _edits_and_forks(traces: Sequence[Trace]) -> dict[str, list[Any]]:
             "\n\n".join(edit["text"] or "(empty)" for edit in own if edit["part"] == part) or None
             for own in edits
         ]
-        for part, name in NAMES.items()
+        for part, name in PROMPT_PART_NAMES.items()
     }
     return table | {"forks": [list(map(_fork_text, trace.run.forks)) for trace in traces]}
 

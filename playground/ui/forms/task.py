@@ -5,7 +5,7 @@ from typing import Any
 
 import gradio as gr
 
-from playground.analysis.runs import NAMES
+from playground.analysis.runs import PROMPT_PART_NAMES
 from playground.formatting import one_line
 from playground.scoring.settings import LABELS, without_script
 from playground.ui.forms import Values
@@ -25,7 +25,9 @@ def _scorer_label(scoring: dict[str, Any]) -> str:
 
 
 def _edits_label(edits: list[dict[str, Any]]) -> str:
-    return "; ".join(f"Edited {NAMES[edit['part']]}: {one_line(edit['text'], 80)}" for edit in edits)
+    return "; ".join(
+        f"Edited {PROMPT_PART_NAMES[edit['part']]}: {one_line(edit['text'], 80)}" for edit in edits
+    )
 
 
 EXTRAS: dict[str, Callable[[Any], str]] = {

@@ -16,7 +16,7 @@ from playground.analysis.context_map import context_map
 from playground.analysis.diff import steps
 from playground.analysis.graph import graph_views
 from playground.analysis.playback import Playback, qualifier
-from playground.analysis.runs import folded
+from playground.analysis.runs import without_folded_spans
 from playground.diagnosis.findings import KINDS, findings
 from playground.errors import UsageError
 from playground.experiments.results import Results, Study, Trial
@@ -159,7 +159,7 @@ def add_run(store: Store, pool: ResponsePool, whole: Trace) -> None:
         )
     # A traceback names folders of this computer.
     whole = replace(whole, run=replace(whole.run, traceback=None))
-    trace, id, found = folded(whole), whole.run.id, findings(store, whole.run)
+    trace, id, found = without_folded_spans(whole), whole.run.id, findings(store, whole.run)
     view = run_view(whole, PIXELS, findings=found)
     pool.add("run", view, id=id, unfolded=False)
     if view["others"]:
@@ -297,7 +297,7 @@ def runs_cover(store: Store, traces: list[Trace], results_only: bool) -> Cover:
         ending: ExplainedResult = (
             {**result_view(run), "why": ", ".join(kinds)}
             if results_only
-            else ending_view(folded(trace), found)
+            else ending_view(without_folded_spans(trace), found)
         )
         task = run.task * (len(tasks) > 1)
         runs.append(

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Body, Response
 from pydantic import BaseModel, Field
 
 from playground.analysis.playback import Playback
-from playground.analysis.runs import folded
+from playground.analysis.runs import without_folded_spans
 from playground.diagnosis.findings import KINDS, catch_up, findings, stored_findings
 from playground.errors import UsageError
 from playground.formatting import CLIP
@@ -247,12 +247,12 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     def playback(id: str, revision: int = -1) -> PlaybackView | Empty:
         if store.runs.get(id).revision == revision:
             return {}
-        trace = folded(store.trace(id))
+        trace = without_folded_spans(store.trace(id))
         return playback_view(Playback(trace), findings(store, trace.run))
 
     @router.get("/scene")
     def scene(id: str, index: Number) -> SceneView:
-        return scene_view(Playback(folded(store.trace(id, CLIP))), index)
+        return scene_view(Playback(without_folded_spans(store.trace(id, CLIP))), index)
 
     @router.post("/ask")
     def ask(id: str, body: AskRequest) -> Started:

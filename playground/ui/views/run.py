@@ -7,7 +7,7 @@ from playground import formatting
 from playground.analysis import budget
 from playground.analysis.budget import span_totals
 from playground.analysis.graph import GraphView, graph_views, main_view_index
-from playground.analysis.runs import focus, folded, workspace
+from playground.analysis.runs import opening_step, without_folded_spans, workspace
 from playground.diagnosis.findings import KINDS, stored_findings
 from playground.errors import UsageError
 from playground.formatting import CLIP
@@ -272,7 +272,7 @@ def run_view(
     The plots are left out if `pixels` is None, or if `known_plots` shows that the page has them already, as
     it does while a reply streams.
     """
-    trace = folded(whole)
+    trace = without_folded_spans(whole)
     listed = (
         sorted(whole.steps, key=lambda step: step.started or 0)
         if unfolded and trace is not whole
@@ -311,7 +311,7 @@ def run_view(
             "branches": bool(inside) or any(getattr(step.detail, "agent", None) for step in trace.steps),
         },
         "others": len(whole.steps) - len(trace.steps),
-        "focus": run.question.step if run.question else focus(trace, findings),
+        "focus": run.question.step if run.question else opening_step(trace, findings),
         "rows": [
             {
                 **step_row(
@@ -336,7 +336,7 @@ def partial_run_view(store: Store, run: Run, step: int) -> RunView:
     """Build the view that a long run opens on: only the rows near `step`, or near its focus if that is 0."""
     found = stored_findings(store, run) or ()
     steps = store.steps.around(
-        run.id, step or focus(Trace(run, (), (), {}), found) or 0, PARTIAL_RADIUS, CLIP
+        run.id, step or opening_step(Trace(run, (), (), {}), found) or 0, PARTIAL_RADIUS, CLIP
     )
     calls = f"{run.model_calls + run.tool_calls:,} calls"
     view = run_view(Trace(run, tuple(steps), (), {}), None, findings=found)

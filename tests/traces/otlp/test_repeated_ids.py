@@ -44,7 +44,7 @@ WANTED = [("answer 0", 1, 100), ("answer 1", 3, 303), ("answer 2", 2, 204)]
 def test_a_file_gives_a_run_for_each_time_and_a_second_import_adds_nothing(store):
     data = request_of(*THREE, *THREE).SerializeToString()
     first = take(store, data)
-    assert (len(first.stored), first.known, first.stored[0]) == (3, 0, f"{1:032x}")
+    assert (len(first.stored), first.already_stored, first.stored[0]) == (3, 0, f"{1:032x}")
     assert (summary(store), take(store, data)) == (WANTED, Imported((), 3))
 
 
