@@ -11,7 +11,7 @@ from playground.formatting import outcome
 from playground.runtime.spec import BUILT_IN_MODEL
 from playground.service import playground as service
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
-from playground.service.specs import completed, read_spec
+from playground.service.specs import complete_spec, read_spec
 from storage.runs import Query
 from tests.support import ROOT, Script, in_turn
 
@@ -19,7 +19,7 @@ RECORDED = [example for example in samples.examples() if example.recording]
 
 
 def test_the_examples_are_valid_and_use_everything_that_can_be_picked():
-    specs = [completed(example.spec) for example in samples.examples()]
+    specs = [complete_spec(example.spec) for example in samples.examples()]
     assert len(specs) >= 8 and specs[0].strategy == "plan-execute"
     assert {spec.strategy for spec in specs} == set(STRATEGIES)
     assert {spec.memory for spec in specs} == set(MEMORIES)
@@ -31,7 +31,7 @@ def test_a_recording_is_a_real_run_of_its_example_and_still_replays(playground, 
     samples.install_recordings(playground.store)
     (trace,) = [trace for trace in samples.recordings() if trace.run.name == example.title]
     assert (trace.run.origin, list(trace.run.models)) == ("recording", [BUILT_IN_MODEL])
-    assert completed(read_spec(trace.run.spec)) == completed(example.spec)
+    assert complete_spec(read_spec(trace.run.spec)) == complete_spec(example.spec)
     assert outcome(trace.run)[0] == example.outcome
     again = replay(trace).run
     assert (again.diverged, again.answer, again.verdict) == (False, trace.run.answer, trace.run.verdict)

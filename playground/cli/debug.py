@@ -217,7 +217,7 @@ def diagnose(
     with opened(allow_private=allow_private) as playground:
         if expect is not None:
             give_answer(playground.store, run_id, expect)
-        trace, key = forks.readable(playground.store, run_id, "Diagnose"), key_in(key_env)
+        trace, key = forks.load_readable(playground.store, run_id, "Diagnose"), key_in(key_env)
         own_key = None if model or base_url else key
         blamed = run_blame(playground, trace, repeats, own_key) if with_blame else None
         opinion = ask_opinion(playground, trace, model, base_url, key) if with_opinion else None

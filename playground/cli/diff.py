@@ -18,7 +18,7 @@ from playground.cli.output import (
     say,
     step_line,
 )
-from playground.service.resend import narrowed
+from playground.service.resend import narrow_to_resent_call
 from playground.service.run_json import run_document
 from storage.records import ModelDetail, Step, Trace
 
@@ -151,4 +151,4 @@ def diff(
 ) -> None:
     """Line up two runs, and show where they differ."""
     with opened() as playground:
-        print_diff(narrowed([playground.store.trace(a), playground.store.trace(b)]), as_json)
+        print_diff(narrow_to_resent_call([playground.store.trace(a), playground.store.trace(b)]), as_json)

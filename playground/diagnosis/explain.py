@@ -16,7 +16,7 @@ from playground.runtime.spec import BUILT_IN_MODEL
 from playground.service import forks
 from playground.service.playground import Playground
 from playground.service.run_setup import side_run
-from playground.service.specs import completed, read_spec
+from playground.service.specs import complete_spec, read_spec
 from storage.records import Shape, Step, Trace
 
 PROMPT = (
@@ -47,7 +47,7 @@ def explain(
     With no `name`, the run's own model is asked, or the built-in one for an imported run.
     """
     store = playground.store
-    trace = without_folded_spans(forks.readable(store, run_id, "Explain"))
+    trace = without_folded_spans(forks.load_readable(store, run_id, "Explain"))
     run = trace.run
     if not trace.steps:
         raise UsageError(f"Run {run.id} has no steps to explain.")
@@ -56,7 +56,7 @@ def explain(
         "base_url": base_url or (None if name else run.spec["base_url"]),
     }
     asked = {"task": f"Explain run {run.id}", "tools": [], "limits": {"model_calls": None}}
-    spec = completed(read_spec(picked | asked))
+    spec = complete_spec(read_spec(picked | asked))
     model = model or playground.model(spec, spec.model, key)
     read = partial(_review_in_parts, trace)
     return playground.launch(side_run(store, spec, model, read, origin="explanation", parent_id=run.id))

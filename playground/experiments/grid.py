@@ -16,7 +16,7 @@ from playground.runtime.spec import NO_CHECKS, Amount, Count, Options, RunSpec, 
 from playground.service import teams
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.run_setup import used_by
-from playground.service.specs import check_prompt_edits, completed, read_spec
+from playground.service.specs import check_prompt_edits, complete_spec, read_spec
 from storage import Store
 from storage.experiments import Cell, Design, Setting, Task, TaskSet
 
@@ -75,7 +75,7 @@ def design_of(store: Store, grid: Grid, tasks: TaskSet, at_once: int = 4) -> Des
     for number, task in enumerate(tasks.tasks):
         for setting in range(len(settings)) if number == 0 or not task.settings.get("expected") else [0]:
             try:
-                check_prompt_edits(completed(spec_of(design, Cell(setting, number, 0), "check")))
+                check_prompt_edits(complete_spec(spec_of(design, Cell(setting, number, 0), "check")))
             except UsageError as error:
                 raise UsageError(f"Task {task.id}: {error}") from None
     return design
@@ -155,7 +155,9 @@ def _spec(
         applied |= {prefix + name: value for name, value in own.items()}
     if not STRATEGIES[values["strategy"]].uses_tools:
         applied.pop("tools", None)
-    spec = completed(teams.with_team(read_spec(values | {"expected": "?"}), store)).model_dump(mode="json")
+    spec = complete_spec(teams.with_team(read_spec(values | {"expected": "?"}), store)).model_dump(
+        mode="json"
+    )
     return {name: value for name, value in spec.items() if name not in _TASK_FIELDS}, applied
 
 

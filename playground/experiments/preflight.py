@@ -22,7 +22,7 @@ from playground.runtime.spec import RunSpec
 from playground.runtime.state import State
 from playground.service import run_setup
 from playground.service.registry import MEMORIES, STRATEGIES
-from playground.service.specs import completed
+from playground.service.specs import complete_spec
 from playground.tools.web.network import Network
 from storage import Store
 from storage.experiments import Cell, Design, Setting
@@ -99,7 +99,7 @@ def _small_budgets(store: Store, design: Design) -> Iterator[str]:
     found = {}
     for index, setting in enumerate(design.settings):
         if setting.spec["budget"] and not _keeps_everything(setting.spec):
-            spec = completed(spec_of(design, Cell(index, longest, 0), "check"))
+            spec = complete_spec(spec_of(design, Cell(index, longest, 0), "check"))
             if problem := budget_problem(store, spec):
                 found[setting.label] = problem
     if found:

@@ -20,7 +20,7 @@ from playground.runtime.spec import RunSpec
 from playground.service import run_setup
 from playground.service.playground import Playground, Trial
 from playground.service.registry import BUILT_IN_TOOLS
-from playground.service.specs import completed
+from playground.service.specs import complete_spec
 from storage import Store, StoreError, maintenance
 from storage.experiments import Cell, Design, Experiment
 from storage.records import RunStatus
@@ -44,7 +44,7 @@ def local_worker(playground: Playground, design: Design) -> Worker:
     for name, base_url in grid.models(design):
         playground.model(RunSpec(task="?", model=name, base_url=base_url), name)
     for setting in range(len(design.settings)):
-        spec = completed(grid.spec_of(design, Cell(setting, 0, 0), "check"))
+        spec = complete_spec(grid.spec_of(design, Cell(setting, 0, 0), "check"))
         run_setup.live_run(playground.store, playground.network, spec, playground.model)
     rate_limit = RateLimit(design.per_minute) if design.per_minute else None
 

@@ -59,7 +59,7 @@ def load_ended(store: Store, run_id: str, verb: str) -> Trace:
     return trace
 
 
-def readable(store: Store, run_id: str, verb: str) -> Trace:
+def load_readable(store: Store, run_id: str, verb: str) -> Trace:
     """Load a run as `load_ended` does, but accept an imported one too. It is for work that only reads."""
     return store.trace(run_id) if store.runs.get(run_id).imported else load_ended(store, run_id, verb)
 

@@ -22,7 +22,7 @@ from playground.service.edits import Edit, fork_of
 from playground.service.forks import Continuation
 from playground.service.resend import Resend
 from playground.service.run_setup import RunSetup
-from playground.service.specs import completed, read_spec, resolve, with_credentials
+from playground.service.specs import complete_spec, read_spec, resolve, with_credentials
 from playground.tools.schema_tools import recorded_tool
 from playground.tools.web.network import Network
 from storage import Store, secrets
@@ -136,7 +136,7 @@ class Playground:
         watched = (
             continuation.spec.get("step_mode", False) and self._attended and continuation.origin != "trial"
         )
-        spec = completed(read_spec(with_credentials(continuation.spec) | {"step_mode": watched}))
+        spec = complete_spec(read_spec(with_credentials(continuation.spec) | {"step_mode": watched}))
         if new_server:
             self.key_for(spec.model, spec.base_url, key)
         return self.launch(

@@ -11,7 +11,7 @@ from playground.runtime.limits import Totals
 from playground.runtime.spec import BUILT_IN_MODEL, RunSpec
 from playground.service import edits
 from playground.service.edits import Edit
-from playground.service.specs import completed, read_spec
+from playground.service.specs import complete_spec, read_spec
 from storage.records import Entry, Fork, ModelDetail, Step, ToolCall, ToolSchema, Trace, changed, storable
 
 NOT_RERUN = "the agent's own code is not rerun, and no tool is called"
@@ -50,7 +50,7 @@ class Resend:
             "temperature": min(max(detail.sampling.temperature, 0), 2),
             "reply_tokens": detail.sampling.max_tokens or None,
         }
-        self.spec: RunSpec = completed(read_spec({"task": trace.run.task} | picked | sampling))
+        self.spec: RunSpec = complete_spec(read_spec({"task": trace.run.task} | picked | sampling))
 
     async def solve(self, ctx: Context, _: str) -> str:
         chat = ctx.transcript([(entry.message, entry.part) for entry in self._prompt], self._tools)
@@ -172,7 +172,7 @@ def _edited(seen: list[tuple[Entry, bool]], results: dict[int, str], edit: Edit)
     ]
 
 
-def narrowed(traces: list[Trace]) -> list[Trace]:
+def narrow_to_resent_call(traces: list[Trace]) -> list[Trace]:
     """Cut a run down to one call, if every other run in the comparison sends that call again."""
     cuts = {
         (t.run.parent_id, t.run.forks[-1].cut) for t in traces if t.run.origin == "resend" and t.run.forks

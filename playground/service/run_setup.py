@@ -31,7 +31,7 @@ from playground.service.edits import first_settings
 from playground.service.episodes import write_episode
 from playground.service.forks import Continuation
 from playground.service.registry import BUILT_IN_TOOLS, MEMORIES, STRATEGIES, TOOLS
-from playground.service.specs import completed, read_spec
+from playground.service.specs import complete_spec, read_spec
 from playground.tools.schema_tools import mock_tool, recorded_tool
 from playground.tools.web.network import Network
 from storage import Store
@@ -65,7 +65,7 @@ def side_run(store: Store, spec: RunSpec, model: Model, solve: Solve[Context], *
 def replay_run(store: Store, source: Trace) -> RunSetup:
     """Set up a replay of a stored run."""
     run, stored = source.run, [tool.schema.name for tool in source.run.tools]
-    first = completed(read_spec(first_settings(run.spec, run.forks)), stored)
+    first = complete_spec(read_spec(first_settings(run.spec, run.forks)), stored)
     new = replace(new_run(first, run.model), spec=run.spec, origin="replay", parent_id=run.id)
     uses = used_by(first, stored, run.forks)
     model, role_models = _absent_models(run, first, uses)

@@ -43,7 +43,7 @@ def resolve(spec: RunSpec, store: Store) -> RunSpec:
                 f"The setting {name} holds {lost[0]}, which stands for a credential that was never saved. "
                 "Put the credential back in its place, or remove it."
             )
-    spec = completed(read_spec(values))
+    spec = complete_spec(read_spec(values))
     check_prompt_edits(spec)
     return spec
 
@@ -65,7 +65,7 @@ def check_prompt_edits(spec: RunSpec) -> None:
         )
 
 
-def completed(spec: RunSpec, also: Collection[str] = ()) -> RunSpec:
+def complete_spec(spec: RunSpec, also: Collection[str] = ()) -> RunSpec:
     """Return the spec with names as the registries spell them and every option filled in.
 
     A run stores this, so it keeps the prompts it ran with when the defaults change. `also` names tools that

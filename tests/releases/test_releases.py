@@ -12,7 +12,7 @@ from playground.experiments import example, results
 from playground.models.scripted import LABEL
 from playground.runtime.limits import Totals
 from playground.service import teams
-from playground.service.specs import completed, read_spec
+from playground.service.specs import complete_spec, read_spec
 from playground.traces import native_json
 from playground.traces.exporters import EXPORTS, export
 from playground.ui.views.run import run_view
@@ -105,7 +105,7 @@ def test_its_runs_and_experiment_can_be_shown_and_exported(playground):
 
 
 def test_a_new_run_can_use_its_settings_uploads_and_memories(playground, run):
-    assert completed(read_spec(playground.store.saved.get("Eggs"))).memory == "window"
+    assert complete_spec(read_spec(playground.store.saved.get("Eggs"))).memory == "window"
     assert teams.find(playground.store, "Ours").roles
     actions = ("search[poultry]", "sql[SELECT sum(boxes) FROM boxes]", "recall[eggs in a box]")
     script = in_turn(*(f"Action: {action}" for action in actions), "Final Answer: Done.")

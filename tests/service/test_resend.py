@@ -9,7 +9,7 @@ from playground.diagnosis import explain, findings
 from playground.errors import UsageError
 from playground.experiments.results.study import study_of_runs
 from playground.service.edits import Edit
-from playground.service.resend import narrowed
+from playground.service.resend import narrow_to_resent_call
 from playground.service.what_if import what_if
 from playground.traces.otlp.receiver import Receiver
 from playground.traces.records import Span
@@ -37,7 +37,7 @@ def test_a_findings_message_is_put_back_with_its_call_and_the_replies_are_compar
     run, sent = resend(playground, imported, finding.step, put_back=finding.put_back)
     assert sent[2:] == ["call-Petrel", "The Petrel carries 412 passengers.", "call-weather", "It is calm."]
     assert (run.origin, run.status, run.answer, run.model_calls) == ("resend", "finished", "412.", 1)
-    both = narrowed([imported, playground.store.trace(run.id)])
+    both = narrow_to_resent_call([imported, playground.store.trace(run.id)])
     assert [row.numbers for row in steps.align_steps(both)] == [[6, 1]]
     view = compare_view(both)
     assert [one["answer"] for one in view["runs"]] == ["The Petrel carries 950 passengers.", "412."]

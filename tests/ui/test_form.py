@@ -9,7 +9,7 @@ from playground.errors import UsageError
 from playground.runtime.spec import RunSpec
 from playground.service.edits import Edit
 from playground.service.playground import Playground
-from playground.service.specs import check_prompt_edits, completed, read_spec
+from playground.service.specs import check_prompt_edits, complete_spec, read_spec
 from playground.ui.forms.events import Events
 from playground.ui.forms.form import Form
 from tests.support import Script
@@ -110,7 +110,7 @@ def test_every_example_comes_out_as_it_went_in_and_browsing_them_keeps_a_draft(p
     page.values[form.task.text] = "My own question."
     for title, example in form.examples.items():
         page.do("pick_example", {form.example: title})
-        assert completed(page.spec) == completed(example.spec), title
+        assert complete_spec(page.spec) == complete_spec(example.spec), title
     page.do("undo")
     assert page.spec.task == "My own question."
 
@@ -196,4 +196,4 @@ def test_use_settings_on_a_fork_keeps_its_edited_prompt(page, playground, run):
     page.do("pick_model", {page.form.model.choice: "ollama"})
     page.do("use_settings", {page.form.model.name: "large"}, run=edited.id, strategy=None)
     assert [edit.text for edit in page.spec.prompt_edits] == ["Be terse."]
-    check_prompt_edits(completed(page.spec))
+    check_prompt_edits(complete_spec(page.spec))

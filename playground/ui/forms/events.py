@@ -11,7 +11,7 @@ from playground.runtime.spec import NO_CHECKS, RunSpec, folded
 from playground.service import forks
 from playground.service.playground import Playground
 from playground.service.registry import TOOLS
-from playground.service.specs import completed, read_spec
+from playground.service.specs import complete_spec, read_spec
 from playground.training import evaluation
 from playground.ui.chosen_model import MODEL_FIELDS
 from playground.ui.forms import Values, changed_only
@@ -287,5 +287,5 @@ def _without_model(spec: dict[str, Any]) -> dict[str, Any]:
 def _comparable(spec: dict[str, Any] | None) -> dict[str, Any] | None:
     """Normalise settings, so that a different model or a default spelt out makes no difference."""
     with suppress(UsageError):
-        return spec and _without_model(completed(read_spec(spec)).model_dump(mode="json"))
+        return spec and _without_model(complete_spec(read_spec(spec)).model_dump(mode="json"))
     return spec and _without_model(spec)

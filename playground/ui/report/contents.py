@@ -22,7 +22,7 @@ from playground.errors import UsageError
 from playground.experiments.results import Results, Study, Trial
 from playground.formatting import duration, money, one_line, plural
 from playground.models.catalog import message_text, tools_text
-from playground.service.resend import narrowed
+from playground.service.resend import narrow_to_resent_call
 from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.results import task_order
 from playground.ui.views import panels
@@ -215,7 +215,7 @@ def _add_steps(pool: ResponsePool, trace: Trace) -> None:
 
 
 def add_comparison(store: Store, pool: ResponsePool, whole: list[Trace]) -> None:
-    traces, ids = narrowed(whole), [trace.run.id for trace in whole]
+    traces, ids = narrow_to_resent_call(whole), [trace.run.id for trace in whole]
     resent = any(trace.run.origin == "resend" for trace in traces)
     view = compare_view(traces) if resent else compare_view(traces, partial(findings, store))
     pool.add("compare", view, ids=ids)

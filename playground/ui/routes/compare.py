@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 
 from playground.diagnosis.findings import findings
 from playground.errors import UsageError
-from playground.service.resend import narrowed
+from playground.service.resend import narrow_to_resent_call
 from playground.ui.routes import Empty, Pixels, inspector_router
 from playground.ui.views.compare import (
     LETTERS,
@@ -35,7 +35,7 @@ def compare_routes(store: Store) -> APIRouter:
         return list(map(store.runs.get, names))
 
     def traces(runs: list[Run]) -> list[Trace]:
-        return narrowed([store.trace(run.id) for run in runs])
+        return narrow_to_resent_call([store.trace(run.id) for run in runs])
 
     @router.get("/compare")
     def compare(ids: str, known: str = "") -> CompareView | Empty:

@@ -113,7 +113,7 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
 
     @router.get("/editor")
     def editor(id: str, number: Number) -> ForkEditorView | ResendEditorView:
-        return editor_view(store, forks.readable(store, id, "Fork"), number, *launched)
+        return editor_view(store, forks.load_readable(store, id, "Fork"), number, *launched)
 
     @router.post("/fork")
     def fork(id: str, number: Number, body: ForkRequest) -> Started:
