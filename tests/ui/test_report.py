@@ -118,6 +118,7 @@ def test_results_only_holds_no_text_of_any_step(playground, run):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", ["full", "masking"])
 def test_size_grows_with_what_was_said_and_not_with_its_square(playground, run, memory):
     @add_tool
@@ -182,6 +183,7 @@ def test_wrong_use_writes_nothing(run, cli, tmp_path, flags, message):
     assert (code, message in error, out.exists()) == (2, True, False)
 
 
+@pytest.mark.slow
 def test_writing_a_report_does_not_import_gradio():
     code = "import sys, playground.ui.report; print('gradio' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
