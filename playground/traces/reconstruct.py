@@ -167,7 +167,8 @@ def reconstruct_run(imported: ImportedTrace, message_index: MessageIndex | None 
                 else span.usage,
             )
         elif span.kind == "tool":
-            detail, output = ToolDetail(storable(span.input)), _tool_result(span, uses[span.id])
+            detail = ToolDetail(storable(span.input), invalid=span.invalid)
+            output = _tool_result(span, uses[span.id])
         else:
             detail = OtherDetail() if span.kind == "other" else SpanDetail(card=drawn.get(span.id))
             output = None if span.kind == "other" else output or last_outputs.get(span.id)

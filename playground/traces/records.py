@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from storage.records import Message, RunStatus, Sampling, ToolSchema, Usage
+from storage.records import InvalidCall, Message, RunStatus, Sampling, ToolSchema, Usage
 
 Kind = Literal["model", "tool", "agent", "part", "other"]
 """`part` is a named piece of the agent's own work, such as a graph's node, a retrieval or a hand-over.
@@ -75,6 +75,8 @@ class Span:
     """A tool's arguments, as JSON if they are known by name, or what an agent or a part was given."""
     output: str | None = None
     call_id: str = ""
+    invalid: InvalidCall | None = None
+    """Why a tool call could not be made. Only our own export records it."""
     model: str = ""
     prompt: tuple[Message, ...] = ()
     reply: Message | None = None

@@ -83,6 +83,7 @@ def _spans(trace: Trace) -> Iterator[Span]:
         values: Values = {
             KIND: _KINDS.get(step.kind, "CHAIN"),
             native.STEP: step.kind,
+            native.INVALID: step.detail.invalid if isinstance(step.detail, ToolDetail) else None,
             native.UNKNOWN_TIMES: "start end" if not timed else "end" if step.seconds is None else None,
             native.GAP: next((flag.message for flag in step.flags if flag.kind == "incomplete"), None),
         }

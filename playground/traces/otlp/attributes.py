@@ -13,7 +13,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 from playground.parsing.loose_json import Record, as_text, parsed
 from playground.traces.message_blocks import normalise_call
 from playground.traces.records import Kind, Outcome
-from storage.records import Message, Sampling, ToolCall, ToolSchema, Usage
+from storage.records import InvalidCall, Message, Sampling, ToolCall, ToolSchema, Usage
 
 Item = dict[str, str]
 """One item of a flattened list, by what follows its index in each key."""
@@ -37,6 +37,7 @@ class Fields(TypedDict, total=False):
     input: str
     output: str | None
     call_id: str
+    invalid: InvalidCall | None
     model: str
     prompt: tuple[Message, ...]
     reply: Message | None

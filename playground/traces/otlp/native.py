@@ -4,12 +4,13 @@ from playground.traces.otlp import attributes, openinference
 from playground.traces.otlp.attributes import Fields, Item, RecordedSpan, nested_items
 from playground.traces.otlp.message_cache import MessageCache, Messages
 from playground.traces.records import Outcome
-from storage.records import Message, RunStatus, Usage
+from storage.records import InvalidCall, Message, RunStatus, Usage
 
 STEP = "playground.step.kind"
 STATUS = "playground.run.status"
 NAME = "playground.run.name"
 ERROR = "playground.run.error"
+INVALID = "playground.tool.invalid"
 GAP = "playground.gap"
 UNKNOWN_TIMES = "playground.unknown_times"
 """Which of "start" and "end" are made up, because OTLP needs both."""
@@ -17,6 +18,7 @@ ESTIMATED_PROMPT = "playground.estimated_tokens.prompt"
 ESTIMATED_COMPLETION = "playground.estimated_tokens.completion"
 ESTIMATED_COST = "playground.estimated_cost"
 _ENDINGS: dict[str, RunStatus] = {"finished": "finished", "failed": "failed", "stopped": "stopped"}
+_INVALID: dict[str, InvalidCall] = {"unknown-tool": "unknown-tool", "bad-arguments": "bad-arguments"}
 
 
 def is_native(span: RecordedSpan) -> bool:
@@ -42,6 +44,7 @@ def read(span: RecordedSpan, cache: MessageCache) -> Fields:
                 "input": input_text,
                 "output": output_text,
                 "call_id": span.text("tool.id"),
+                "invalid": _INVALID.get(span.text(INVALID)),
             }
         case kind:
             return {

@@ -86,6 +86,13 @@ def test_a_run_of_our_own_comes_back_with_its_steps_prompts_and_totals(run, agai
     assert figures(back.run) == figures(trace.run)
 
 
+def test_invalid_calls_come_back_as_invalid(run, again):
+    script = in_turn(calls(("nothing", {}), ("calculator", {}), ("calculator", {"expression": "1"})), "Done.")
+    back = again(run(script, strategy="function-calling").run.id)
+    invalid = [step.detail.invalid for step in back.steps if step.kind == "tool"]
+    assert invalid == ["unknown-tool", "bad-arguments", None]
+
+
 def spans_of(store, *run_ids):
     return [SpanReader().read(original) for _, _, original in split_spans(build_request(store, run_ids))]
 
