@@ -27,11 +27,11 @@ def trace(playground):
 
 
 @pytest.mark.parametrize(("step", "near"), [(0, 2 * CALLS + 1), (300, 300), (10**6, 2 * CALLS + 1)])
-def test_a_glimpse_has_the_rows_near_the_step_that_the_run_opens_on(playground, trace, step, near):
-    glimpse, whole = partial_run_view(playground.store, trace.run, step), run_view(trace, 500)
+def test_a_partial_view_has_the_rows_near_the_step_that_the_run_opens_on(playground, trace, step, near):
+    partial, whole = partial_run_view(playground.store, trace.run, step), run_view(trace, 500)
     expected = [row for row in whole["rows"] if abs(row["number"] - near) <= PARTIAL_RADIUS]
-    assert [row["did"] for row in glimpse["rows"]] == [row["did"] for row in expected]
-    assert glimpse["run"]["totals"] == whole["run"]["totals"] and "budget" not in glimpse
+    assert [row["did"] for row in partial["rows"]] == [row["did"] for row in expected]
+    assert partial["run"]["totals"] == whole["run"]["totals"] and "budget" not in partial
 
 
 def test_messages_that_are_only_counted_add_up_to_those_that_are_listed(playground, trace):
@@ -57,7 +57,7 @@ def test_plots_keep_the_largest_prompt_and_the_last_call(trace):
 
 def test_work_that_grows_with_the_square_is_refused_past_its_limit(playground, trace, monkeypatch):
     for module in (what_if, report.contents):
-        monkeypatch.setattr(module, "MOST_CALLS", CALLS - 1)
+        monkeypatch.setattr(module, "MAX_CALLS", CALLS - 1)
     with pytest.raises(UsageError, match="limit for What if is 319"):
         what_if.what_if(playground.store, trace, "window", 1000)
     with pytest.raises(UsageError, match="results only"):
