@@ -1,10 +1,12 @@
 """Puts runs and steps into words, for rows on the page and in a terminal."""
 
+from __future__ import annotations
+
 import json
 import re
+from typing import TYPE_CHECKING
 
 from playground.parsing import react
-from playground.runtime.limits import Totals
 from storage.pictures import Card, Mark, Post, Score
 from storage.records import (
     ApprovalDetail,
@@ -23,6 +25,9 @@ from storage.records import (
     ToolDetail,
     storable,
 )
+
+if TYPE_CHECKING:  # Commands that only list runs would be slower to start with it.
+    from playground.runtime.limits import Totals
 
 CLIP = 600
 """The number of characters of each message that these functions need."""

@@ -4,18 +4,22 @@
 arguments. `outline` and the functions after it describe the text of any saved step, and need no tools.
 """
 
+from __future__ import annotations
+
 import ast
 import json
 import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from playground.parsing import tagged_calls
 from playground.runtime.model import split_thinking
-from playground.runtime.tool import Tool
 from storage.records import Message, ToolCall
+
+if TYPE_CHECKING:  # Commands that only list runs would be slower to start with it.
+    from playground.runtime.tool import Tool
 
 STOP = "\nObservation:"
 """The stop sequence that keeps a model from writing a tool's result itself."""

@@ -27,7 +27,7 @@ def test_help_imports_no_command_and_a_listing_imports_no_strategy():
     assert "gradio" not in modules_loaded_by("serve", "--help")
     loaded = modules_loaded_by("runs")
     assert "playground.cli.history" in loaded
-    assert not {"playground.service.playground", "playground.service.registry", "playground.ui"} & loaded
+    assert not {"playground.service.playground", "playground.runtime.spec", "playground.ui"} & loaded
 
 
 @pytest.mark.parametrize("name", COMMANDS)
