@@ -1,3 +1,4 @@
+import csv
 import json
 import sqlite3
 from contextlib import closing
@@ -74,4 +75,5 @@ def test_a_code_keeps_its_zeros_in_an_experiment_and_its_export(cli, tmp_path):
     script = write(tmp_path / "s.json", json.dumps([{"match": "", "reply": "Final Answer: 2024-02-01"}]))
     flags = ["--model", f"script:{script}", "--assume", "dates=day-first", "--min-success", "1"]
     assert cli("experiment", path, *flags, "--out", tmp_path / "out.csv")[0] == 0
-    assert ",007," in (tmp_path / "out.csv").read_text()
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert [row["task_id"] for row in csv.DictReader(file)] == ["007"]
