@@ -129,10 +129,12 @@ def commands() -> str:
     """Lists each command. A flag that means the same in all its commands is described once, at the end."""
     root = typer.main.get_command(app)
     found = dict(subcommands(root))
+    general = [(flag_name(p), flag_help(p)) for p in root.params]
     flags = {
         name: [(flag_name(p), flag_help(p)) for p in command.params if p.param_type_name == "option"]
         for name, command in found.items()
     }
+    flags = {name: [flag for flag in own if flag not in general] for name, own in flags.items()}
     uses = Counter(flag for own in flags.values() for flag in own)
     meanings = Counter(name for name, _ in uses)
     shared = [flag for flag, count in uses.items() if count > 1 and flag[1] and meanings[flag[0]] == 1]
@@ -144,7 +146,6 @@ def commands() -> str:
             parts.append("".join(f"- {flag}: {text}\n" for flag, text in own))
         if others := [flag[0] for flag in flags[name] if flag not in own]:
             parts.append(f"It {'also takes' if own else 'takes'} {', '.join(others)}.\n")
-    general = [(flag_name(p), flag_help(p)) for p in root.params]
     parts += ["## Shared flags\n", "".join(f"- {flag}: {text}\n" for flag, text in general + sorted(shared))]
     return "\n".join(parts)
 

@@ -105,3 +105,16 @@ def test_the_files_that_a_page_names_exist(page):
         name for name in named if not (ROOT / name).exists() and not (ROOT / "playground" / name).exists()
     ]
     assert named and not missing
+
+
+def test_the_pages_that_the_code_names_exist():
+    folders = ("playground", "storage", "examples", "benchmarks")
+    sources = [
+        path for folder in folders for path in ROOT.glob(f"{folder}/**/*.py") if ".venv" not in path.parts
+    ]
+    named = {
+        name
+        for path in sources
+        for name in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text(encoding="utf-8"))
+    }
+    assert named and {ROOT / name for name in named} <= PAGES.keys()
