@@ -221,7 +221,9 @@ def diagnose(
         own_key = None if model or base_url else key
         blamed = run_blame(playground, trace, repeats, own_key) if with_blame else None
         opinion = ask_opinion(playground, trace, model, base_url, key) if with_opinion else None
-        print_diagnosis(trace, findings(playground.store, trace.run), blamed, opinion, as_json)
+        with playground.store.db.hiding_secrets():
+            found = findings(playground.store, playground.store.runs.get(run_id))
+        print_diagnosis(trace, found, blamed, opinion, as_json)
     raise typer.Exit(bool((opinion and opinion.error) or (blamed and blamed.error)))
 
 

@@ -150,5 +150,5 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Line up two runs, and show where they differ."""
-    with opened() as playground:
+    with opened() as playground, playground.store.db.hiding_secrets():
         print_diff(narrow_to_resent_call([playground.store.trace(a), playground.store.trace(b)]), as_json)

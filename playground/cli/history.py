@@ -32,7 +32,8 @@ def runs(
 
         if unread := catch_up(store, hidden=False, seconds=10):
             print(f"Search again to include the findings of {unread:,} older runs.", file=sys.stderr)
-    print_runs(store.runs.find(Query(search=search, limit=limit)), as_json)
+    with store.db.hiding_secrets():
+        print_runs(store.runs.find(Query(search=search, limit=limit)), as_json)
 
 
 def show(run_id: RunId, as_json: Json = False) -> None:

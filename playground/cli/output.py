@@ -40,7 +40,8 @@ def progress(text: str) -> None:
 
 
 def print_trace(store: Store, run_id: str, as_json: bool, steps: bool = True) -> None:
-    found = store.trace(run_id, None if as_json else formatting.CLIP)
+    with store.db.hiding_secrets():
+        found = store.trace(run_id, None if as_json else formatting.CLIP)
     run = found.run
     if as_json:
         print(json.dumps(trace_document(found), indent=2))

@@ -228,6 +228,21 @@ def test_a_run_stored_earlier_is_cleaned_on_export_and_still_reruns(
         assert other.wait(other.replay(id)).status == "finished"
 
 
+@pytest.mark.parametrize("flags", [(), ("--json",)])
+def test_commands_print_no_secret_of_a_run_stored_earlier(cli, run, playground, hiding_nothing, flags):
+    with hiding_nothing():
+        quoting_tool(f"Refused {SHAPED}.", fails=True)
+        old, other = (
+            run(in_turn(calls(("status", {})), said), tools=["status"], strategy="function-calling").run.id
+            for said in (f"It is {SHAPED}", "It is up.")
+        )
+    assert SHAPED in stored(playground.store)
+    for command in (["show", old], ["runs"], ["diff", old, other], ["diagnose", old]):
+        status, out, _ = cli(*command, *flags)
+        assert status == 0 and SHAPED[:16] not in out, command
+    assert secrets.HIDDEN in cli("show", old, *flags)[1]
+
+
 def test_an_earlier_experiment_is_cleaned_on_export(cli, playground, hiding_nothing, tmp_path):
     with hiding_nothing():
         tasks = [Task("1", {"task": f"Is {SHAPED} valid?", "expected": "no"})]
