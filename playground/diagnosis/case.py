@@ -5,7 +5,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 
 from playground.diagnosis.terms import (
@@ -231,8 +231,21 @@ class Call:
 
     @cached_property
     def values(self) -> list[Value]:
-        every = [*values_in(self.own_text), *(value for action in self.actions for value in action.values)]
+        """The values that the model wrote, in its text and its tool calls."""
+        given = (value for action in self.actions for value in self._as_requested(action).values)
+        every = [*values_in(self.own_text), *given]
         return list({value.term: value for value in reversed(every)}.values())[::-1]
+
+    def _as_requested(self, action: Action) -> Action:
+        """Returns the action with the model's own arguments, in place of any that a person gave it.
+
+        A call that was written as text gets none, since its values are in the reply's text.
+        """
+        reply, result = self.step.output, action.step.output
+        if not (reply and result and any(flag.kind == "edited" for flag in action.step.flags)):
+            return action
+        own = next((call.arguments for call in reply.calls if call.id == result.call_id), "{}")
+        return replace(action, arguments=own)
 
     @cached_property
     def calculations(self) -> list[Calculation]:

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from playground.analysis.runs import opening_step
 from playground.diagnosis import explain, findings, rules
 from playground.errors import UsageError
+from playground.service.edits import Edit
 from storage.runs import Query
-from tests.support import Script, in_turn, last_of, results
+from tests.support import Script, calls, in_turn, last_of, results
 
 MISCOPY = in_turn("Action: calculator[1234*7]", "Final Answer: 8368")
 SOUND = in_turn("Action: calculator[1234*7]", "Final Answer: 8638")
@@ -16,6 +17,20 @@ SOUND = in_turn("Action: calculator[1234*7]", "Final Answer: 8638")
 
 def found(playground, trace):
     return findings.findings(playground.store, playground.store.runs.get(trace.run.id))
+
+
+@pytest.mark.parametrize(
+    ("strategy", "call"),
+    [
+        ("react", "Action: calculator[1234*7]"),
+        ("function-calling", calls(("calculator", {"expression": "1234*7"}))),
+    ],
+)
+def test_arguments_that_a_person_edited_are_not_held_against_the_model(playground, run, strategy, call):
+    model = Script(in_turn(call, "Final Answer: 39039"))
+    parent = run(model, "1234*7?", strategy=strategy)
+    fork = playground.fork(parent.run.id, 2, Edit(arguments='{"expression": "5577*7"}'), model=model)
+    assert findings.findings(playground.store, playground.wait(fork)) == ()
 
 
 def test_runs_are_filtered_by_their_findings(playground, run):
