@@ -12,10 +12,11 @@ from playground import add_tool
 from playground.analysis.diff import alignment
 from playground.analysis.diff import text as diff_text
 from playground.analysis.diff.steps import align_steps, difference_starts
+from playground.service.edits import Edit
 from playground.ui.views.compare import compare_view, plots_view, step_diff_view
 from storage import StoreError
 from storage.records import Message, ToolCall, changed
-from tests.support import AWKWARD, calls, in_turn, is_planner, is_worker, plan, results, task_of
+from tests.support import AWKWARD, Script, calls, in_turn, is_planner, is_worker, plan, results, task_of
 
 
 @pytest.fixture(autouse=True)
@@ -279,3 +280,11 @@ def test_diff_names_the_first_difference(run, cli):
     assert json.loads(cli("diff", a, a, "--json")[1])["first_difference"] is None
     status, _, error = cli("diff", a, "nowhere")
     assert status == 2 and "nowhere" in error
+
+
+def test_a_reply_written_by_hand_counts_for_neither_run_in_the_plot(playground, run):
+    model = Script(in_turn("Action: calculator[17*32]", "Final Answer: 544"))
+    parent = run(model)
+    fork = playground.fork(parent.run.id, 1, Edit(output="Action: calculator[17*23]"), model=model)
+    lines = compare_view([parent, playground.store.trace(playground.wait(fork).id)])["growth"]["data"]
+    assert [list(line["y"]) for line in lines] == [[0, model.billed[1].input_tokens]] * 2

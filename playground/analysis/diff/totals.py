@@ -18,6 +18,8 @@ class ComparableTotals:
     """Says how those totals differ from the runs' own."""
     even: bool = True
     """False if a step that was written by hand has no counterpart to leave out of another run."""
+    left_out: Sequence[Row] = ()
+    """The rows in which some run's step was written by hand."""
 
 
 def comparable_totals(traces: Sequence[Trace], rows: Sequence[Row]) -> ComparableTotals:
@@ -46,7 +48,7 @@ def comparable_totals(traces: Sequence[Trace], rows: Sequence[Row]) -> Comparabl
         notes.append(
             f"Left out of every run's tokens, time and cost: {plural(len(written), 'step')} written by hand."
         )
-    return ComparableTotals(runs, " ".join(reversed(notes)), all(all(row.cells) for row in written))
+    return ComparableTotals(runs, " ".join(reversed(notes)), all(all(row.cells) for row in written), written)
 
 
 def _is_hand_written(step: Step, forks: dict[str, Fork]) -> bool:

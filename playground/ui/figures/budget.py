@@ -138,9 +138,16 @@ def _budget_line(calls: Sequence[PromptSize], top: float, hidden: Hidden) -> dic
     return {"shapes": lines, "annotations": [caption | place]}
 
 
-def growth_figure(rows: Sequence[Row], letters: str) -> Figure:
-    """Plot each run's running total of tokens. A line stays level where only another run made a call."""
-    places = [i for i, row in enumerate(rows) if any(c and c.step.kind == "model" for c in row.cells)]
+def growth_figure(rows: Sequence[Row], letters: str, left_out: Sequence[Row]) -> Figure:
+    """Plot each run's running total of tokens. A line stays level where only another run made a call.
+
+    The rows in `left_out` count for no run, as in the table of totals.
+    """
+    places = [
+        i
+        for i, row in enumerate(rows)
+        if any(cell and cell.step.kind == "model" for cell in row.cells) and row not in left_out
+    ]
     traces = []
     for side, (letter, (colour, dash)) in enumerate(zip(letters, RUN_LINES, strict=False)):
         cells = [rows[i].cells[side] for i in places]

@@ -307,7 +307,7 @@ def compare_view(
         "same": [setting for setting in shown if not setting["differs"]],
         "totals": _totals(spending),
         "totals_note": spending.note,
-        "growth": growth_figure(rows, LETTERS[: len(runs)]),
+        "growth": growth_figure(rows, LETTERS[: len(runs)], spending.left_out),
         "rows": rows_view(rows, list(map(finding_labels, found))),
         "differences": difference_starts(rows),
     }
