@@ -13,7 +13,7 @@ from playground.datasets.formats import Record, loads
 from playground.errors import UsageError
 from playground.loaders import cells
 from playground.loaders.review import Review, UnreadableFile, quote
-from playground.runtime.spec import folded
+from playground.runtime.spec import normalize_name
 from playground.scoring.settings import RULE_SCORERS
 from storage.records import storable
 
@@ -82,13 +82,13 @@ def split_answers(
     records: list[Record], label: str, in_table: bool, scorer: str | None, review: Review
 ) -> None:
     """Makes each record's `expected` a list of the answers that are right. `label` is the column's name."""
-    plural = folded(label) in _PLURAL_LABELS
+    plural = normalize_name(label) in _PLURAL_LABELS
     several: list[tuple[Record, list[str], str, str | None]] = []
     for record in records:
         value = record.values.get("expected")
         try:
             # A pattern or a test is taken as it is written, with any bars and brackets.
-            is_rule = folded(scorer or str(record.values.get("scorer"))) in RULE_SCORERS
+            is_rule = normalize_name(scorer or str(record.values.get("scorer"))) in RULE_SCORERS
             items, certain = _answer_parts(value, in_table and not is_rule, plural)
             further = _answer_parts(record.values.pop("also_accepted", None), True, True)[0]
         except UsageError as error:
@@ -118,7 +118,7 @@ def _answer_parts(value: Any, in_table: bool, plural: bool) -> tuple[list[str], 
     """Returns the parts of an expected answer, and whether its form says that any one of them is right."""
     if isinstance(value, dict):
         # SQuAD has {"text": [...]}, and TriviaQA {"value": ..., "aliases": [...]}.
-        fields = {folded(key): inner for key, inner in value.items()}
+        fields = {normalize_name(key): inner for key, inner in value.items()}
         if parts := [fields[key] for key in ("value", "text", "aliases") if key in fields]:
             return [item for part in parts for item in _answer_parts(part, False, True)[0]], True
     elif isinstance(value, list):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from playground.datasets.formats import TaskFile
-from playground.runtime.spec import folded
+from playground.runtime.spec import normalize_name
 
 Values = dict[str, Any]
 _FINAL = re.compile(r"^#### *(\S+)\s*\Z", re.M)
@@ -63,10 +63,10 @@ def _humaneval(row: Values) -> Values:
 def detect_benchmark(sheet: TaskFile) -> tuple[str, Callable[[Values], Values]] | None:
     """Returns the benchmark's name and a converter for its records, or None.
 
-    The converter expects labels that have been through `folded`.
+    The converter expects labels that have been through `normalize_name`.
     """
-    labels = set(map(folded, sheet.labels))
-    first = {folded(label): value for label, value in sheet.records[0].values.items()}
+    labels = set(map(normalize_name, sheet.labels))
+    first = {normalize_name(label): value for label, value in sheet.records[0].values.items()}
     if labels >= {"prompt", "test", "entry-point"}:
         return "HumanEval", _humaneval
     if labels >= {"question", "answer", "context", "supporting-facts"}:

@@ -19,7 +19,7 @@ from playground.loaders.review import Review, UnreadableFile, without_fence
 from playground.loaders.totals import is_total_label
 from playground.parsing import loose_json
 from playground.parsing.text_files import decode_text
-from playground.runtime.spec import folded
+from playground.runtime.spec import normalize_name
 
 COLUMN_NAMES = {
     "task": ("task", "tasks", "question", "questions", "prompt", "input", "problem", "puzzles"),
@@ -59,13 +59,15 @@ class ColumnsNeeded(UsageError):
 
 
 def role_of(label: object) -> str | None:
-    return ROLES.get(folded(str(label).rstrip(":?* ")))
+    return ROLES.get(normalize_name(str(label).rstrip(":?* ")))
 
 
 def option_columns(labels: Sequence[str]) -> list[str]:
     """The columns that each hold one option of a multiple-choice task, such as A, B and C."""
     pattern = re.compile(r"(?:(?:option|choice)-?)?([a-z])|(?:option|choice)-?(\d)")
-    found = {match[1] or match[2]: label for label in labels if (match := pattern.fullmatch(folded(label)))}
+    found = {
+        match[1] or match[2]: label for label in labels if (match := pattern.fullmatch(normalize_name(label)))
+    }
     for keys in ("abcdefghij", "0123456789", "123456789"):
         if len(run := list(takewhile(found.__contains__, keys))) > 1:
             # Columns named a and b are more often the operands of a task.
@@ -81,7 +83,9 @@ def assign_roles(labels: Sequence[str], chosen: Mapping[str, str | None], place:
         if role not in CHOOSABLE_ROLES:
             raise UsageError(f"Only the columns of task and expected can be chosen, not {role!r}.")
         if name is not None:
-            found[role] = [label for label in labels if name and folded(label) == folded(name)]
+            found[role] = [
+                label for label in labels if name and normalize_name(label) == normalize_name(name)
+            ]
             if name and not found[role]:
                 raise ColumnsNeeded(f"{place} has no column {name!r}. Choose from {listed}.")
     taken, chosen_roles = {label for matches in found.values() for label in matches}, set(found)
@@ -91,14 +95,17 @@ def assign_roles(labels: Sequence[str], chosen: Mapping[str, str | None], place:
     if "expected" not in found:
         others = OTHER_EXPECTED + OTHER_EXPECTED_OF_CHOICES * ("choices" in found)
         if fits := [
-            label for name in others for label in labels if folded(label) == name and label not in taken
+            label
+            for name in others
+            for label in labels
+            if normalize_name(label) == name and label not in taken
         ]:
             found["expected"] = fits[:1]
     for role, matches in found.items():
         if len(matches) > 1:
             fix = (
                 "Choose one"
-                if role in CHOOSABLE_ROLES and len(set(map(folded, matches))) > 1
+                if role in CHOOSABLE_ROLES and len(set(map(normalize_name, matches))) > 1
                 else "Rename one"
             )
             raise ColumnsNeeded(f"{place} has both {matches[0]!r} and {matches[1]!r} for {role}. {fix}.")
@@ -155,7 +162,7 @@ def is_sentence(cell: Cell) -> bool:
 
 def _looks_like_header(row: Row, below: list[Row], chosen: Collection[str]) -> bool | None:
     cells = layout.non_empty(row.cells)
-    if {folded(str(cell)) for cell in cells} & set(map(folded, chosen)):
+    if {normalize_name(str(cell)) for cell in cells} & set(map(normalize_name, chosen)):
         return True
     if not below or any(is_sentence(cell) or cell_kind(cell) != "text" for cell in cells):
         return False

@@ -9,7 +9,7 @@ from playground.datasets.answers import parse_text_list, value_text
 from playground.datasets.formats import Record
 from playground.errors import UsageError
 from playground.loaders.review import Review, UnreadableFile, quote
-from playground.runtime.spec import folded
+from playground.runtime.spec import normalize_name
 
 _LABELLED = re.compile(r"\(?([A-Za-z]|\d\d?)\s?(?:\)\s*|[.:]\s+)(.+)", re.DOTALL)
 _INLINE_LABEL = re.compile(r"(?:^|[,;\s]\s?)(?=\(?[A-Za-z]\s?[).:]\s)")
@@ -108,7 +108,7 @@ def _split_options(cell: str) -> list[str]:
 def _locate_answer(place: str, text: str, labels: list[str], options: list[str]) -> _Answer:
     positions: dict[str, int] = {}
     plain = " ".join(text.split())
-    for same in (str, str.casefold, lambda option: folded(option.rstrip("."))):
+    for same in (str, str.casefold, lambda option: normalize_name(option.rstrip("."))):
         if matches := [at for at, option in enumerate(options) if same(option) == same(plain)]:
             positions["text"] = matches[0]
             break

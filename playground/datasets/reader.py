@@ -25,7 +25,7 @@ from playground.datasets.multiple_choice import add_options
 from playground.errors import UsageError
 from playground.loaders.review import AnswerNeeded, Review, UnreadableFile, checked_file, list_first, quote
 from playground.parsing import loose_json
-from playground.runtime.spec import MAX_TASK_CHARACTERS, folded
+from playground.runtime.spec import MAX_TASK_CHARACTERS, normalize_name
 from playground.scoring.settings import check_scorer, parse_scorer, with_scorer
 from playground.service.registry import TOOLS
 from playground.service.specs import read_spec
@@ -119,7 +119,7 @@ def _records_by_role(
         records = []
         for place, values in task_file.records:
             try:
-                records.append(Record(place, convert({folded(k): v for k, v in values.items()})))
+                records.append(Record(place, convert({normalize_name(k): v for k, v in values.items()})))
             except (KeyError, TypeError, ValueError, AttributeError):
                 raise UnreadableFile(f"{place} is not laid out as the tasks of {title} are.") from None
         split_answers(records, "answers", False, scorer, review)
@@ -142,8 +142,8 @@ def _records_by_role(
 
 def _with_choices(task_file: TaskFile, columns: Columns) -> TaskFile:
     """Joins columns such as A, B, C and D into one column of choices."""
-    chosen = {folded(label) for label in columns.values() if label}
-    options = option_columns([label for label in task_file.labels if folded(label) not in chosen])
+    chosen = {normalize_name(label) for label in columns.values() if label}
+    options = option_columns([label for label in task_file.labels if normalize_name(label) not in chosen])
     if not options or "choices" in map(role_of, task_file.labels):
         return task_file
     records = []
@@ -162,7 +162,7 @@ def _normalize_records(
     for place, values in records:
         tolerance = values.get("tolerance")
         name = scorer or str(values.get("scorer") or ("number" if tolerance else "auto"))
-        name, task = folded(name.partition(":")[0]), str(values.get("task"))
+        name, task = normalize_name(name.partition(":")[0]), str(values.get("task"))
         answers.append([AnswerCell(text, place, task, name) for text in values["expected"]])
         tolerances.append(
             [AnswerCell(tolerance, place, task, "number")] if isinstance(tolerance, str) else []
@@ -179,7 +179,7 @@ def _build_task(number: int, values: dict[str, Any], scorer: str | None) -> Task
         value_text(values.get(role), role) for role in ("task", "scorer", "tolerance")
     )
     answers = list(dict.fromkeys(filter(None, values["expected"]))) or [""]
-    if joiner := {"pattern": "|", "tests": "\n"}.get(folded(scorer or file_scorer)):
+    if joiner := {"pattern": "|", "tests": "\n"}.get(normalize_name(scorer or file_scorer)):
         answers = [joiner.join(answers)]
     if (length := max(map(len, answers))) > MAX_TASK_CHARACTERS:
         raise UsageError(
@@ -195,7 +195,7 @@ def _build_task(number: int, values: dict[str, Any], scorer: str | None) -> Task
         settings["tools"] = tools
     if file_scorer and "model" in parse_scorer(file_scorer):
         raise UsageError("A file cannot name the judge's model. Write judge, and name it with the scorer.")
-    if tolerance and folded(file_scorer) in ("", "number"):
+    if tolerance and normalize_name(file_scorer) in ("", "number"):
         file_scorer = f"number:{tolerance}"
     if not scorer or (file_scorer and parse_scorer(file_scorer)["scorer"] == parse_scorer(scorer)["scorer"]):
         settings = with_scorer(settings, file_scorer)

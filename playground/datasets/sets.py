@@ -12,7 +12,7 @@ from playground.datasets.formats import MAX_BYTES, MAX_TASKS
 from playground.datasets.reader import Columns, read, validate_settings, with_set_scorer
 from playground.errors import UsageError
 from playground.loaders.review import Review
-from playground.runtime.spec import folded, plain_name
+from playground.runtime.spec import normalize_name, plain_name
 from playground.scoring.settings import without_script
 from playground.service.registry import BUILT_IN_TOOLS
 from storage import Store
@@ -122,7 +122,7 @@ def _set_names(store: Store) -> list[str]:
 
 def _stored_name(store: Store, name: str) -> str | None:
     """Returns a set's name as it is stored, given any spelling of it. None if there is no such set."""
-    return next((other for other in _set_names(store) if folded(other) == folded(name)), None)
+    return next((other for other in _set_names(store) if normalize_name(other) == normalize_name(name)), None)
 
 
 def _load_saved(store: Store, name: str) -> TaskSet:

@@ -12,7 +12,7 @@ from playground.errors import UsageError
 from playground.formatting import one_line
 from playground.models.catalog import destination, split_name
 from playground.models.openai.endpoints import PRESETS, normalise_address
-from playground.runtime.spec import NO_CHECKS, Amount, Count, Options, RunSpec, explain
+from playground.runtime.spec import NO_CHECKS, Amount, Count, Options, RunSpec, validation_message
 from playground.service import teams
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.run_setup import used_by
@@ -60,7 +60,7 @@ def read_grid(values: dict[str, Any]) -> Grid:
     try:
         return Grid.model_validate(values)
     except ValidationError as error:
-        raise UsageError(explain(error)) from None
+        raise UsageError(validation_message(error)) from None
 
 
 def design_of(store: Store, grid: Grid, tasks: TaskSet, at_once: int = 4) -> Design:

@@ -12,7 +12,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from playground.config import data_folder
 from playground.errors import UsageError
 from playground.parsing.text_files import read_text
-from playground.runtime.spec import Count, Options, explain
+from playground.runtime.spec import Count, Options, validation_message
 from storage.records import Usage
 
 MAX_BYTES = 1_000_000
@@ -63,7 +63,7 @@ def stated(name: str) -> ModelEntry:
             .get(name, ModelEntry())
         )
     except ValidationError as error:
-        raise UsageError(f"Cannot read {file()}: {explain(error)}") from None
+        raise UsageError(f"Cannot read {file()}: {validation_message(error)}") from None
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from playground.models import token_counts
 from playground.parsing import loose_json, tagged_calls
 from playground.parsing.text_files import read_text
 from playground.runtime.model import Reply, Report, Request, Watch
-from playground.runtime.spec import explain
+from playground.runtime.spec import validation_message
 from storage.records import Message, ModelInfo, ToolSchema, Usage, Wire
 
 LABEL = "Scripted, not a real model"
@@ -51,7 +51,7 @@ class ScriptedModel:
         try:
             rules = TypeAdapter(list[Rule]).validate_python(loose_json.loads(text))
         except ValueError as error:
-            problem = explain(error) if isinstance(error, ValidationError) else f"{error}."
+            problem = validation_message(error) if isinstance(error, ValidationError) else f"{error}."
             raise UsageError(f'{file} is not a JSON list of {{"match", "reply"}}: {problem}') from None
 
         async def script(request: Request) -> str:

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from playground.errors import AgentFailure
 from playground.runtime.conversation import Conversation, View
 from playground.runtime.model import Model
-from playground.runtime.spec import folded
+from playground.runtime.spec import normalize_name
 from playground.runtime.state import State
 from playground.runtime.tool import Tool
 from storage.records import ModelInfo, Sampling
@@ -90,6 +90,6 @@ def find_named(known: Mapping[str, T], name: str, noun: str) -> T:
     if name in known:
         return known[name]
     for other, found in known.items():
-        if folded(other) == folded(name):
+        if normalize_name(other) == normalize_name(name):
             return found
     raise AgentFailure(f"The {noun} {name!r} is not part of this run. List it in the options' `uses`.")

@@ -240,7 +240,7 @@ NO_CHECKS: dict[str, Any] = {"expected": None, "also_accepted": (), "scoring": N
 """The fields of a spec that judge its task, cleared. They must not carry over to another task."""
 
 
-def folded(name: str) -> str:
+def normalize_name(name: str) -> str:
     """Normalise a name, so that case and the choice of -, _ or a space make no difference."""
     return "-".join(name.casefold().replace("_", " ").replace("-", " ").split())
 
@@ -253,7 +253,7 @@ def plain_name(name: str) -> str:
     return name
 
 
-def explain(error: ValidationError) -> str:
+def validation_message(error: ValidationError) -> str:
     """Put a validation error in plain sentences that name the field and do not repeat the input."""
     return explain_problems(error.errors())
 

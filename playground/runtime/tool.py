@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from playground.errors import InvalidArguments, ToolError
 from playground.jobs.threads import in_thread
-from playground.runtime.spec import RunSpec, Tweak, explain
+from playground.runtime.spec import RunSpec, Tweak, validation_message
 from storage import Store
 from storage.records import ToolSchema
 from storage.secrets import hide_reversibly
@@ -137,7 +137,7 @@ class Tool:
         except ValidationError as error:
             if error.errors()[0]["type"] == "json_invalid":
                 raise self._not_json(arguments) from None
-            raise self._wrong(explain(error)) from None
+            raise self._wrong(validation_message(error)) from None
         return {name: getattr(values, f"field_{name}") for name in self.parameters}
 
     async def run(self, ctx: object, arguments: str) -> str:

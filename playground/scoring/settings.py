@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from playground.errors import UsageError
-from playground.runtime.spec import RunSpec, Scorer, Scoring, explain, folded
+from playground.runtime.spec import RunSpec, Scorer, Scoring, normalize_name, validation_message
 from playground.scoring import auto, scorers
 from playground.scoring.values import dates, quantities
 
@@ -49,7 +49,7 @@ def with_scorer(settings: dict[str, Any], scorer: str | None) -> dict[str, Any]:
 def parse_scorer(text: str) -> dict[str, Any]:
     """Parses a scorer such as "number:2%" into the fields of a `Scoring`. Raises UsageError."""
     name, _, detail = (part.strip() for part in text.partition(":"))
-    if (name := folded(name)) not in LABELS:
+    if (name := normalize_name(name)) not in LABELS:
         raise UsageError(f"There is no scorer {name[:40]!r}. Pick from: {', '.join(LABELS)}.")
     fields: dict[str, Any] = {"scorer": name}
     figure = detail.removesuffix("%").strip().replace(",", ".")
@@ -64,7 +64,7 @@ def parse_scorer(text: str) -> dict[str, Any]:
     try:
         return Scoring(**fields).model_dump(exclude_unset=True)
     except ValidationError as error:
-        raise UsageError(explain(error)) from None
+        raise UsageError(validation_message(error)) from None
 
 
 def without_script(scoring: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from playground.jobs.threads import in_thread
 from playground.parsing import react
 from playground.runtime.runner import Scored
-from playground.runtime.spec import RunSpec, Scoring, folded
+from playground.runtime.spec import RunSpec, Scoring, normalize_name
 from playground.scoring import auto, scorers
 from playground.scoring.scorers import makes_24
 from storage.records import Step
@@ -80,9 +80,11 @@ def forbidden_calls(forbidden: Collection[str], steps: Sequence[Step]) -> list[t
 
     A call counts even if it was refused, failed, had bad arguments or named a tool that the run lacks.
     """
-    names = {folded(name): name for name in forbidden}
+    names = {normalize_name(name): name for name in forbidden}
     # Some models write a tool's name with the namespace that their prompt puts it in.
-    called = ((step.number, folded(_tool_tried(step).removeprefix("functions."))) for step in steps if names)
+    called = (
+        (step.number, normalize_name(_tool_tried(step).removeprefix("functions."))) for step in steps if names
+    )
     return sorted((number, names[name]) for number, name in called if name and name in names)
 
 

@@ -14,7 +14,7 @@ from playground.errors import ToolError, UsageError
 from playground.formatting import plan_text
 from playground.models.catalog import split_name
 from playground.parsing import tagged_calls
-from playground.runtime.spec import Options, explain
+from playground.runtime.spec import Options, validation_message
 from playground.runtime.step_paths import LAST_PATH, governs, place
 from playground.service.registry import MEMORIES
 from playground.strategies.common.plans import read_plan
@@ -52,7 +52,7 @@ def read_edit(values: dict[str, Any]) -> Edit:
     try:
         return Edit.model_validate(values)
     except ValidationError as error:
-        raise UsageError(explain(error)) from None
+        raise UsageError(validation_message(error)) from None
 
 
 def left_out_by(trace: Trace, number: int, sources: list[int]) -> list[int]:

@@ -21,7 +21,7 @@ from playground.memory.priority import priority
 from playground.memory.retrieval import retrieval
 from playground.memory.summary import summary
 from playground.memory.window import window
-from playground.runtime.spec import Options, Uses, explain, folded
+from playground.runtime.spec import Options, Uses, normalize_name, validation_message
 from playground.runtime.tool import Tool
 from playground.strategies.best_of_n import best_of_n
 from playground.strategies.chain_of_thought import chain_of_thought
@@ -98,7 +98,7 @@ class Method:
         except ValidationError as error:
             known = ", ".join(self.options.model_fields) or "none"
             raise UsageError(
-                f"Bad option for {self.name}: {explain(error)} Its options are: {known}."
+                f"Bad option for {self.name}: {validation_message(error)} Its options are: {known}."
             ) from None
 
     def uses(self, values: dict[str, Any]) -> Uses:
@@ -134,7 +134,7 @@ class Registry(dict[str, T], Generic[T]):
     def find(self, name: str) -> T:
         """Looks up a name in any case, with - or _. Raises a `UsageError` that lists the choices."""
         for known, entry in self.items():
-            if folded(known) == folded(name):
+            if normalize_name(known) == normalize_name(name):
                 return entry
         raise UsageError(f"There is no {self._noun} named {name!r}. Pick from: {', '.join(self)}.")
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from playground.errors import ToolError, UsageError
-from playground.runtime.spec import RunSpec, explain
+from playground.runtime.spec import RunSpec, validation_message
 from playground.scoring import settings
 from playground.service import teams
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
@@ -21,7 +21,7 @@ def read_spec(values: dict[str, Any]) -> RunSpec:
     try:
         return RunSpec.model_validate(values)
     except ValidationError as error:
-        raise UsageError(explain(error)) from None
+        raise UsageError(validation_message(error)) from None
 
 
 def with_credentials(values: dict[str, Any]) -> dict[str, Any]:

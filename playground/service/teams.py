@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from playground.errors import UsageError
 from playground.models.catalog import split_name
 from playground.parsing.text_files import NotText, decode_text
-from playground.runtime.spec import RunSpec, explain, folded
+from playground.runtime.spec import RunSpec, normalize_name, validation_message
 from playground.service.registry import MEMORIES, TOOLS, team_strategies
 from playground.strategies.common.roles import Role, Team, presets
 from storage import Store
@@ -25,7 +25,9 @@ def all_teams(store: Store) -> dict[str, Team]:
 
 def find(store: Store, name: str) -> Team:
     teams = all_teams(store)
-    if team := next((team for other, team in teams.items() if folded(other) == folded(name)), None):
+    if team := next(
+        (team for other, team in teams.items() if normalize_name(other) == normalize_name(name)), None
+    ):
         return team
     raise UsageError(f"There is no team named {name!r}. Pick from: {'; '.join(teams)}.")
 
@@ -45,7 +47,9 @@ def read_team(values: Any, mocks: Collection[str] = ()) -> Team:
     try:
         team = Team.model_validate(values)
     except ValidationError as error:
-        message = re.sub(r"'roles\.(\d+)\.", lambda place: f"In role {int(place[1]) + 1}, '", explain(error))
+        message = re.sub(
+            r"'roles\.(\d+)\.", lambda place: f"In role {int(place[1]) + 1}, '", validation_message(error)
+        )
         raise UsageError(message) from None
     return team.model_copy(
         update={"roles": tuple(_with_registered_names(role, mocks) for role in team.roles)}
@@ -89,7 +93,7 @@ def save(store: Store, team: Team, replacing: str | None = None) -> None:
     """Store a team in place of the one named `replacing`, which is the only one that it may overwrite."""
     with store.db.transaction():
         for name in all_teams(store):
-            if folded(name) == folded(team.name) and (name != replacing or name in presets()):
+            if normalize_name(name) == normalize_name(team.name) and (name != replacing or name in presets()):
                 raise UsageError(f"There is already a team named {name!r}. Give this one another name.")
         if replacing in store.teams.names():
             store.teams.delete(replacing)

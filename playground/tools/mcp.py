@@ -24,7 +24,7 @@ from playground.jobs.threads import wait_for
 from playground.parsing import loose_json
 from playground.parsing.loose_json import unescape_json
 from playground.parsing.text_files import NotText, decode_text, read_text
-from playground.runtime.spec import explain, folded
+from playground.runtime.spec import normalize_name, validation_message
 from playground.runtime.tool import Tool
 from playground.tools.schema_tools import DescribedTool
 from storage import secrets
@@ -117,7 +117,7 @@ def read_config(file: Path) -> dict[str, ServerConfig]:
 
 
 def _cause(error: ValueError) -> str:
-    return explain(error) if isinstance(error, ValidationError) else f"{str(error).rstrip('.')}."
+    return validation_message(error) if isinstance(error, ValidationError) else f"{str(error).rstrip('.')}."
 
 
 def _register_secrets(server: ServerConfig) -> None:
@@ -372,7 +372,7 @@ class Server:
 def tools_of(file: Path, taken: Iterable[str]) -> list[Tool]:
     """Starts each server and lists its tools. A name that is `taken` gets the server's as a prefix."""
     tools: list[Tool] = []
-    names = set(map(folded, taken))
+    names = set(map(normalize_name, taken))
     for name, entry in read_config(file).items():
         server = Server(name, entry)
         atexit.register(_close, server)
@@ -384,7 +384,7 @@ def tools_of(file: Path, taken: Iterable[str]) -> list[Tool]:
                 f'{server.explain(error)}\nMend it in {file}, or set "disabled": true.'
             ) from None
         for tool in listed:
-            names.add(folded(own := _free_name(name, tool.name, names)))
+            names.add(normalize_name(own := _free_name(name, tool.name, names)))
             hints = tool.annotations
             described = DescribedTool(
                 ToolSchema(own, tool.description or "", portable(tool.input_schema)),
@@ -404,7 +404,7 @@ def _free_name(server: str, tool: str, taken: set[str]) -> str:
     prefixed = prefixed if prefixed[0].isalpha() else f"mcp_{prefixed}"
     numbered = (f"{prefixed[: MAX_NAME_CHARACTERS - 5]}_{number}" for number in itertools.count(2))
     names = (name[:MAX_NAME_CHARACTERS] for name in itertools.chain([plain, prefixed], numbered))
-    return next(name for name in names if re.match(r"_*[A-Za-z]", name) and folded(name) not in taken)
+    return next(name for name in names if re.match(r"_*[A-Za-z]", name) and normalize_name(name) not in taken)
 
 
 async def _read_link(client: "Client", link: Any) -> list[Any]:

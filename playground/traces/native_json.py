@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from playground.errors import UsageError
-from playground.runtime.spec import explain
+from playground.runtime.spec import validation_message
 from playground.service.specs import read_spec
 from playground.traces import redaction
 from playground.traces.records import Span
@@ -77,7 +77,7 @@ def load(store: Store, document: dict[str, Any]) -> list[str]:
             for exported in decode(json.dumps(document), _Export).runs
         ]
     except ValidationError as error:
-        raise UsageError(f"It is not a whole export. {explain(error)}") from None
+        raise UsageError(f"It is not a whole export. {validation_message(error)}") from None
     added = []
     with store.db.transaction():
         for trace, packed in runs:

@@ -16,7 +16,7 @@ from playground.config import ASSETS
 from playground.errors import UsageError
 from playground.experiments import grid, runner
 from playground.formatting import plural
-from playground.runtime.spec import RunSpec, folded
+from playground.runtime.spec import RunSpec, normalize_name
 from playground.service.playground import Playground
 from playground.training import texts
 from playground.training.job_config import (
@@ -149,7 +149,7 @@ def _setting(run: Run) -> dict[str, Any]:
 def tasks_of(store: Store, settings: Finetune | Reward, reads_files: bool) -> TaskSet:
     """Returns the tasks to sample runs on. With `reads_files`, their name may be a file's."""
     name, find = settings.tasks or "", datasets.load if reads_files else datasets.find
-    found = texts.tasks(1, settings.seed) if folded(name) == texts.TASKS else find(store, name)
+    found = texts.tasks(1, settings.seed) if normalize_name(name) == texts.TASKS else find(store, name)
     if (count := len({texts.family_of(task) for task in found.tasks})) < MIN_SAMPLED_TASKS:
         raise UsageError(
             f"{found.name} has {count} different tasks. Training needs at least {MIN_SAMPLED_TASKS}."

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from playground.analysis.attempts import Attempt
 from playground.errors import UsageError
 from playground.models.local.weights import Weights
-from playground.runtime.spec import Options, explain
+from playground.runtime.spec import Options, validation_message
 from playground.training.texts import Text
 from playground.training.toolformer_calls import AnnotatedText
 
@@ -105,7 +105,7 @@ def read_settings(kind: str, values: dict[str, Any]) -> Settings:
     try:
         return KINDS[kind].model_validate({name: one for name, one in values.items() if one is not None})
     except ValidationError as error:
-        raise UsageError(explain(error)) from None
+        raise UsageError(validation_message(error)) from None
 
 
 @dataclass(frozen=True)

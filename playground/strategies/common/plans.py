@@ -10,7 +10,7 @@ from playground.errors import AgentFailure
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
 from playground.runtime.plan_order import levels
-from playground.runtime.spec import Options, explain
+from playground.runtime.spec import Options, validation_message
 from playground.strategies import react
 from playground.strategies.common.options import Examples, Retries
 from playground.strategies.common.retries import Unusable, ask_until_usable, read_answer
@@ -72,7 +72,7 @@ def _proposal(text: str) -> Proposal:
             if isinstance(value, dict) or (value and isinstance(value[0], dict)):
                 return Proposal.model_validate(value if isinstance(value, dict) else {"subtasks": value})
         except ValidationError as error:
-            problem = f"it is not a plan: {explain(error)}"
+            problem = f"it is not a plan: {validation_message(error)}"
         except (ValueError, RecursionError):
             if text[min(starts) + 1 :].lstrip().startswith(('"', "{", "[")):
                 raise Unusable("its JSON is not valid, or is cut off") from None

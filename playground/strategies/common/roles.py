@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_vali
 
 from playground.config import ASSETS
 from playground.runtime.plan_order import levels
-from playground.runtime.spec import Options, Uses, folded
+from playground.runtime.spec import Options, Uses, normalize_name
 from playground.strategies.common import code
 from storage.records import Node
 
@@ -147,7 +147,9 @@ def _team(value: Any) -> Any:
         return value
     if value.lstrip().startswith("{"):
         return json.loads(value)
-    if found := next((team for name, team in presets().items() if folded(name) == folded(value)), None):
+    if found := next(
+        (team for name, team in presets().items() if normalize_name(name) == normalize_name(value)), None
+    ):
         return found
     raise ValueError(f"There is no team named {value!r}. The presets are: {'; '.join(presets())}.")
 

@@ -7,7 +7,7 @@ import gradio as gr
 
 from playground.errors import UsageError
 from playground.models.openai.model import list_models
-from playground.runtime.spec import NO_CHECKS, RunSpec, folded
+from playground.runtime.spec import NO_CHECKS, RunSpec, normalize_name
 from playground.service import forks
 from playground.service.playground import Playground
 from playground.service.registry import TOOLS
@@ -206,7 +206,7 @@ class Events:
             raise UsageError("Give the settings a name first.")
         settings = self._settings(values)
         for taken in self.store.saved.names():
-            if folded(taken) == folded(name):
+            if normalize_name(taken) == normalize_name(name):
                 return self._ask("Replace", taken)
         return self._save(name, settings)
 
