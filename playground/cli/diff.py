@@ -20,6 +20,7 @@ from playground.cli.output import (
 )
 from playground.service.resend import narrow_to_resent_call
 from playground.service.run_json import run_document
+from playground.service.specs import with_defaults
 from storage.records import ModelDetail, Step, Trace
 
 CONTEXT_CHARACTERS, MAX_CHARACTERS, MAX_CHANGES, MAX_MESSAGES = 40, 160, 6, 6
@@ -27,7 +28,9 @@ CONTEXT_CHARACTERS, MAX_CHARACTERS, MAX_CHANGES, MAX_MESSAGES = 40, 160, 6, 6
 
 def print_diff(traces: Sequence[Trace], as_json: bool) -> None:
     rows = align_steps(traces)
-    changed = {name: pair for name, pair in compare_settings(traces).items() if pair[0] != pair[1]}
+    changed = {
+        name: pair for name, pair in compare_settings(traces, with_defaults).items() if pair[0] != pair[1]
+    }
     first = next((row for row in rows if row.state == "differs"), None)
     if as_json:
         document = {

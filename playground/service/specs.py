@@ -24,6 +24,21 @@ def read_spec(values: dict[str, Any]) -> RunSpec:
         raise UsageError(validation_message(error)) from None
 
 
+def with_defaults(stored: dict[str, Any]) -> dict[str, Any]:
+    """Fill in the settings and options that did not exist when a spec was stored.
+
+    A rerun would use their defaults, so their absence is no difference between two runs.
+    """
+    spec = RunSpec(task="?").model_dump(mode="json") | stored
+    for name, methods, options in (
+        ("strategy", STRATEGIES, "options"),
+        ("memory", MEMORIES, "memory_options"),
+    ):
+        if method := methods.get(stored.get(name, "")):
+            spec[options] = method.options.model_construct().model_dump(mode="json") | spec[options]
+    return spec
+
+
 def with_credentials(values: dict[str, Any]) -> dict[str, Any]:
     """Put the credentials back into stored settings, as far as this process still knows them."""
     revealed: dict[str, Any] = json.loads(secrets.reveal(json.dumps(values)))

@@ -8,11 +8,12 @@ from playground import RunSpec
 from playground.analysis.diff.steps import compare_settings
 from playground.errors import ModelFault, UsageError
 from playground.experiments import grid
+from playground.experiments.results import measures
 from playground.experiments.results.study import study_of_runs
 from playground.service.edits import Edit, prompt_of, system_position
 from playground.service.forks import settings_of
 from playground.service.run_setup import new_run
-from playground.service.specs import read_spec
+from playground.service.specs import read_spec, with_defaults
 from playground.service.what_if import what_if
 from playground.ui.views.compare import compare_view
 from playground.ui.views.debug import model_choices
@@ -49,7 +50,11 @@ def again(playground):
 
 
 def differing(*traces):
-    return {name: values for name, values in compare_settings(traces).items() if values[0] != values[1]}
+    return {
+        name: values
+        for name, values in compare_settings(traces, with_defaults).items()
+        if values[0] != values[1]
+    }
 
 
 def test_an_edited_prompt_is_kept_through_new_runs_and_further_edits(run, fork, again, replay):
@@ -174,3 +179,14 @@ def test_a_run_is_resumed_once_and_then_points_to_its_last_resumption(playground
     with pytest.raises(UsageError, match=f"as run {third.id} .finished"):
         resume(first.id, SUMS)
     assert len(playground.store.runs.family(first.id)) == 3
+
+
+def test_an_option_that_an_older_run_lacks_is_no_difference(run):
+    new, changed = (
+        run(lambda _: "Final Answer: 1", memory="window", options=one) for one in ({}, {"reflect": True})
+    )
+    old = replace(new, run=replace(new.run, spec=new.run.spec | {"options": {}, "memory_options": {}}))
+    table = compare_settings([old, new, changed], with_defaults)
+    assert {name for name, values in table.items() if values[0] != values[1]} == set()
+    assert table["options.reflect"] == [False, False, True]
+    assert measures.settings_of(old.run.spec) == measures.settings_of(new.run.spec)

@@ -4,7 +4,7 @@ import hashlib
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
@@ -15,7 +15,6 @@ from playground.analysis.context_map import memory_calls
 from playground.analysis.diff.alignment import Traits, align
 from playground.analysis.runs import PROMPT_PART_NAMES, prompt_edits, without_folded_spans
 from playground.formatting import headline, in_tree_order, marked
-from playground.runtime.spec import RunSpec
 from storage.records import Fork, ModelDetail, Run, SpanDetail, Step, Trace
 
 _BRANCH = re.compile(r"(.*?)\[(\d+)\]/?(.*)", re.S)
@@ -326,9 +325,14 @@ def _open_ends(column: list[Cell]) -> set[Cell]:
     return ends
 
 
-def compare_settings(traces: Sequence[Trace]) -> dict[str, list[Any]]:
-    """Each setting's value in each run. Options appear only if the runs share the method they belong to."""
-    specs = [RunSpec(task="?").model_dump(mode="json") | trace.run.spec for trace in traces]
+def compare_settings(
+    traces: Sequence[Trace], with_defaults: Callable[[dict[str, Any]], dict[str, Any]]
+) -> dict[str, list[Any]]:
+    """Each setting's value in each run. Options appear only if the runs share the method they belong to.
+
+    `with_defaults` fills in what a stored spec lacks.
+    """
+    specs = [with_defaults(trace.run.spec) for trace in traces]
     if any(not trace.run.repeatable for trace in traces):
         resent = any(trace.run.origin == "resend" for trace in traces)
         specs = [{name: spec[name] for name in _IMPORTED_SETTINGS[: 2 if resent else None]} for spec in specs]

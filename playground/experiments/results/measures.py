@@ -10,9 +10,9 @@ from playground.diagnosis import rules
 from playground.diagnosis.findings import findings
 from playground.errors import NO_ACCESS
 from playground.formatting import one_line, reason
-from playground.runtime.spec import RunSpec, normalize_name
+from playground.runtime.spec import normalize_name
 from playground.scoring.verdicts import forbidden_calls
-from playground.service.specs import read_spec
+from playground.service.specs import read_spec, with_defaults
 from storage import Store
 from storage.experiments import Task
 from storage.records import ModelDetail, Plan, SpanDetail, ToolDetail, Trace, encode
@@ -30,7 +30,7 @@ Outcome = Literal["right", "wrong", "unclear", "unscored", "not_run", "fault", "
 
 
 def settings_of(spec: dict[str, Any]) -> dict[str, Any]:
-    whole = RunSpec(task="?").model_dump(mode="json") | spec
+    whole = with_defaults(spec)
     return {name: whole[name] for name in SETTINGS} | {"tools": sorted(whole["tools"])}
 
 

@@ -19,6 +19,7 @@ from playground.analysis.diff.totals import ComparableTotals, comparable_totals
 from playground.analysis.graph import Graph, graph_views, main_view_index
 from playground.formatting import plural
 from playground.service.registry import MEMORIES, STRATEGIES
+from playground.service.specs import with_defaults
 from playground.ui.figures import Figure
 from playground.ui.figures.budget import BudgetFigures, budget_figures, growth_figure
 from playground.ui.figures.graph import graph_figure, is_large
@@ -294,7 +295,7 @@ def compare_view(
     traces: list[Trace], findings: Callable[[Run], Sequence[Finding]] = lambda _: ()
 ) -> CompareView:
     runs = [trace.run for trace in traces]
-    by_name = compare_settings(traces) | {"model": [run.model for run in runs]}
+    by_name = compare_settings(traces, with_defaults) | {"model": [run.model for run in runs]}
     shown = [_setting(name, values) for name, values in by_name.items()]
     rows, found = align_steps(traces), list(map(findings, runs))
     spending = comparable_totals(traces, rows)
