@@ -192,7 +192,9 @@ def _parse_numbers(source: _RawColumn, present: list[Cell], review: Review) -> b
             return False
         found, kinds = plain, signs or {""}
     coded = any(isinstance(cell, str) and _CODE.fullmatch(cell) for cell in present if cell not in found)
-    if (coded and not measured) or not _is_majority(source, found, present):
+    # The label says that the numbers are amounts, so words such as "on request" may outnumber them.
+    amounts = measured and len(found) > 1 and len(found) * 4 >= len(present)
+    if not amounts and ((coded and not measured) or not _is_majority(source, found, present)):
         unparsed = [cell for cell in present if cell not in found]
         if len(found) > 1 and len(found) * 3 > len(present) and not any(str(c).isdigit() for c in unparsed):
             review.note(f"The numbers in {source.name} are kept as text, because of {source.cite(unparsed)}.")

@@ -39,6 +39,13 @@ def sqlite_file(script):
         return db.serialize()
 
 
+def test_amounts_compare_as_numbers_even_where_words_outnumber_them():
+    database = read("item,fee\na,8\nb,on request\nc,300\nd,call us\ne,ask Ida\n")
+    assert query(database, "SELECT item FROM sales WHERE fee > 40") == [("c",)]
+    assert query(database, "SELECT fee_text FROM sales WHERE item = 'd'") == [("call us",)]
+    assert schema(read("n,film\n1,1917\n2,300\n3,Alien\n4,Heat\n5,Up\n")).endswith("film TEXT)")
+
+
 def test_the_description_gives_types_and_examples():
     assert describe_database(read(CLEAN)) == (
         "sales(region TEXT, code TEXT, amount REAL, day TEXT)\n"
