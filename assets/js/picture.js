@@ -79,8 +79,9 @@ export class Picture {
     this.plot.show(view.figure, view.error?.message);
     fill(this.caption, all[index].caption).title = all[index].caption;
     fill(this.zoom, this.isWhole ? "Read it" : "See it whole").hidden = !(view.boxes > FEW_BOXES || this.isWhole);
+    // The handler returns no promise, or a quick second click would be ignored as half of a double click.
     const to = (text, other, title) =>
-      button(text, () => this.show(other), { class: "quiet", disabled: !all[other], title, "aria-label": title });
+      button(text, () => void this.show(other), { class: "quiet", disabled: !all[other], title, "aria-label": title });
     fill(this.turns, all.length > 1 && [to("‹", index - 1, "Earlier picture"), to("›", index + 1, "Later picture")]);
   }
 }
