@@ -15,6 +15,7 @@ from playground.service.run_json import run_document
 from playground.traces import native_json
 from playground.ui.figures.results import cost_figure
 from playground.ui.report import contents
+from playground.ui.views.compare import compare_view
 from playground.ui.views.panels import shares_view
 from playground.ui.views.playback import playback_view
 from playground.ui.views.results import Pick, picked_view
@@ -120,3 +121,8 @@ def test_an_export_that_does_not_say_which_totals_are_partial_is_marked_on_impor
     playground.store.runs.delete(id)
     native_json.load(playground.store, document)
     assert formatting.token_total(playground.store.runs.get(id)) == "307+"
+
+
+def test_the_plot_of_a_comparison_marks_a_running_total_that_is_estimated(run):
+    lines = compare_view([run(lambda _: "Final Answer: 1") for _ in range(2)])["growth"]["data"]
+    assert [line["hovertemplate"].split()[1] for line in lines] == ["≈%{y:,}"] * 2

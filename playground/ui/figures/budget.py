@@ -153,6 +153,8 @@ def growth_figure(rows: Sequence[Row], letters: str, left_out: Sequence[Row]) ->
         cells = [rows[i].cells[side] for i in places]
         while cells and not cells[-1]:
             cells.pop()
+        usages = [cell.step.usage for cell in cells if cell and cell.tokens]
+        total = marked("%{y:,}", any(not usage or usage.estimated for usage in usages))
         traces.append(
             go.Scatter(
                 name=letter,
@@ -162,7 +164,7 @@ def growth_figure(rows: Sequence[Row], letters: str, left_out: Sequence[Row]) ->
                 mode="lines+markers" if len(places) < 60 else "lines",
                 marker={"size": [0, *(6 * bool(cell) for cell in cells)], "opacity": 1, "line": {"width": 0}},
                 line={"color": colour, "dash": dash, "width": 2},
-                hovertemplate=f"{letter}: %{{y:,}} so far<extra></extra>",
+                hovertemplate=f"{letter}: {total} so far<extra></extra>",
             )
         )
     first_difference = next((i for i, row in enumerate(rows) if row.state == "differs"), None)
