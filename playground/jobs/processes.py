@@ -1,4 +1,4 @@
-"""Worker processes, which train and run models: the parent's end of the pipe, and the worker's.
+"""Starts and ends the worker processes that train and run models. `worker_pipe` is the worker's side.
 
 Each side writes one JSON object a line. A worker that fails sends an `error`, and ends.
 """
@@ -9,17 +9,13 @@ import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from playground.errors import UsageError
 from playground.logs import get_logger
-
-Send = Callable[..., None]
-"""Writes its keywords to the parent as one line of JSON."""
-Requests = queue.Queue[dict[str, Any]]
 
 EXIT_SECONDS = 5
 _ROOT = str(Path(__file__).resolve().parents[2])
@@ -110,27 +106,3 @@ def own_process_group() -> dict[str, Any]:
     """Returns arguments for `Popen` that keep Ctrl-C from a worker. Its parent stops it instead."""
     windows = sys.platform == "win32"
     return {"creationflags": _CREATE_NEW_PROCESS_GROUP} if windows else {"start_new_session": True}
-
-
-def attach() -> tuple[Send, Requests]:
-    """Connects a worker to its parent, and makes it end when the parent does. A worker calls this first."""
-    incoming, channel = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
-    # Native libraries inspect standard input as they load. On Windows that waits for any read of it to
-    # end, so the import of NumPy or PyTorch would hang. They get the null device, and the pipe is ours.
-    with Path(os.devnull).open("rb") as null:
-        os.dup2(null.fileno(), 0)
-    os.dup2(2, 1)  # Whatever a library prints must not mix with the answers.
-    requests = Requests()
-
-    def send(**message: Any) -> None:
-        print(json.dumps(message), file=channel, flush=True)
-
-    def listen() -> None:
-        try:
-            for line in incoming:
-                requests.put(json.loads(line))
-        finally:
-            os._exit(0)
-
-    threading.Thread(target=listen, daemon=True).start()
-    return send, requests

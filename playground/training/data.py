@@ -31,7 +31,6 @@ from playground.training.job_config import (
     Toolformer,
     ToolformerConfig,
 )
-from playground.training.toolformer_calls import AnnotatedText
 from storage import Store
 from storage.experiments import TASK_FIELDS, Task, TaskSet
 from storage.records import Run, decode, digest
@@ -48,7 +47,7 @@ SAMPLER = {"temperature": 0.7, "limits": {"model_calls": 6}}
 WORD_PROBLEM_SAMPLER = {"tools": ["calculator"], "limits": {"model_calls": 3}, "reply_tokens": 64}
 T = TypeVar("T")
 Rate = Callable[[str, str, str | None], float]
-MIN_TEXTS, MIN_KEPT, MIN_TASKS, MIN_PAIRS = 12, 4, 4, 8
+MIN_TEXTS, MIN_TASKS, MIN_PAIRS = 12, 4, 8
 MAX_FOR_PERPLEXITY = 12
 MIN_QUOTE_LENGTH = 12
 """Characters. A shorter task, such as "Hi", turns up in other runs by chance."""
@@ -212,20 +211,6 @@ def for_toolformer(settings: Toolformer, document: str | None) -> tuple[Toolform
         f"{source} {plural(len(train), 'text')} to annotate, and {len(held):,} of other wordings held out."
     )
     return ToolformerConfig(settings, train, held), about
-
-
-def check_kept(annotated: Sequence[AnnotatedText], threshold: float) -> list[AnnotatedText]:
-    """Returns the texts that keep a call, or raises `UsageError` if they are too few.
-
-    A text that keeps none may just have had no good sample, and would teach the model not to call.
-    """
-    if len(kept := [one for one in annotated if one.kept(threshold)]) < MIN_KEPT:
-        raise UsageError(
-            f"{len(kept)} of {plural(len(annotated), 'text')} kept a call at the threshold {threshold:g}, "
-            f"and training needs at least {MIN_KEPT}. Lower the threshold, or give more text in which a "
-            "number follows from earlier numbers or dates."
-        )
-    return kept
 
 
 def for_finetuning(settings: Finetune, pool: Pool, rate: Rate | None) -> tuple[FinetuneConfig, Tasks, str]:

@@ -22,6 +22,7 @@ from playground.training import data, evaluation, job_config, process, results
 from playground.training.data import Pool
 from playground.training.evaluation import Evaluation
 from playground.training.job_config import Finetune, JobConfig, Reward, Settings, Toolformer, ToolformerConfig
+from playground.training.toolformer_calls import check_kept
 from storage import Store
 from storage.files import make_private_folder
 from storage.records import decode, encode
@@ -108,7 +109,7 @@ def _with_earlier_calls(store: Store, settings: Toolformer) -> Prepared:
     source = store.trainings.get(settings.calls_of or "")
     if not (config := annotated(store, source.id)):
         raise UsageError(f"{source.id} has no weighed calls to use again.")
-    data.check_kept(config.annotated, settings.threshold)
+    check_kept(config.annotated, settings.threshold)
     return Prepared(replace(config, settings=settings), source.data)
 
 

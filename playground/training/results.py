@@ -8,7 +8,7 @@ from typing import Any
 
 from playground.analysis.statistics import Bounds, Interval, Tally, bounded_gaps, success_rate
 from playground.formatting import duration
-from playground.jobs.processes import Send
+from playground.jobs.worker_pipe import Send
 from storage.trainings import Training
 
 Marks = Iterable[tuple[str, float | None]]

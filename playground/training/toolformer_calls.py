@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from playground.errors import ToolError
+from playground.errors import ToolError, UsageError
+from playground.formatting import plural
 from playground.tools.calculator import calculator
 from playground.tools.dates import days_between
 from playground.training.texts import Text, numbers_in
 
 OPEN, ARROW = " [", " ->"
+MIN_KEPT = 4
 WEIGHTS = tuple((5 - distance) / 15 for distance in range(5))
 """The paper's max(0, 1 - 0.2 t) for the t-th token after a call, scaled to add up to 1."""
 MAX_RESULT_LENGTH = 30
@@ -123,3 +125,17 @@ def loss_saved(
     plain: Sequence[float], without_result: Sequence[float], with_result: Sequence[float]
 ) -> float:
     return min(weighted(plain), weighted(without_result)) - weighted(with_result)
+
+
+def check_kept(annotated: Sequence[AnnotatedText], threshold: float) -> list[AnnotatedText]:
+    """Returns the texts that keep a call, or raises `UsageError` if they are too few.
+
+    A text that keeps none may just have had no good sample, and would teach the model not to call.
+    """
+    if len(kept := [one for one in annotated if one.kept(threshold)]) < MIN_KEPT:
+        raise UsageError(
+            f"{len(kept)} of {plural(len(annotated), 'text')} kept a call at the threshold {threshold:g}, "
+            f"and training needs at least {MIN_KEPT}. Lower the threshold, or give more text in which a "
+            "number follows from earlier numbers or dates."
+        )
+    return kept

@@ -12,7 +12,7 @@ from importlib import import_module
 from pathlib import Path
 
 from playground.errors import UsageError
-from playground.jobs.processes import Requests, Send, attach
+from playground.jobs.worker_pipe import Requests, Send, attach
 from playground.training import job_config
 from storage.records import decode, encode
 

@@ -16,7 +16,7 @@ from tests.support import script_file
 
 WORKER = """
 import os, sys, threading
-from playground.jobs.processes import attach
+from playground.jobs.worker_pipe import attach
 
 send, requests = attach()
 print("A library says 天気.")

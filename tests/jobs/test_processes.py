@@ -6,7 +6,7 @@ from playground.jobs.processes import WorkerError, WorkerProcess, environment
 
 WORKER = """
 import os
-from playground.jobs.processes import attach
+from playground.jobs.worker_pipe import attach
 
 send, requests = attach()
 while "exit" not in (request := requests.get()):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from playground.jobs.processes import Requests, Send, attach
+from playground.jobs.worker_pipe import Requests, Send, attach
 
 FILES = ["config.json", "generation_config.json", "tokenizer*.json", "chat_template.*", "model*.safetensors*"]
 

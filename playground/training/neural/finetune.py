@@ -7,7 +7,7 @@ from pathlib import Path
 from playground.analysis.attempts import Attempt
 from playground.errors import UsageError
 from playground.formatting import plural
-from playground.jobs.processes import Send
+from playground.jobs.worker_pipe import Send
 from playground.models.local.model import Vocabulary
 from playground.training.examples import Example, Turns, own_turns
 from playground.training.job_config import FinetuneConfig

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import save_file
 
 from playground.formatting import plural
-from playground.jobs.processes import Send
+from playground.jobs.worker_pipe import Send
 from playground.models import embeddings, reward
 from playground.training.job_config import PreferencePair, RewardConfig
 from playground.training.results import Gain, Progress, Result, Standing, compared

@@ -11,8 +11,8 @@ import torch
 
 from playground.errors import ToolError, UsageError
 from playground.formatting import plural
-from playground.jobs.processes import Send
-from playground.training import data, job_config, toolformer_calls
+from playground.jobs.worker_pipe import Send
+from playground.training import job_config, toolformer_calls
 from playground.training.examples import Example
 from playground.training.job_config import Toolformer, ToolformerConfig
 from playground.training.neural.language_model import LOADING, LanguageModel, Tree, fit, without_gradients
@@ -226,7 +226,7 @@ def train(config: ToolformerConfig, folder: Path, send: Send) -> Result:
             progress(ANNOTATE, len(config.annotated) / len(config.train))
         (folder / job_config.FILE).write_text(encode(config), encoding="utf-8")
     send(calls=encode(config))
-    kept = data.check_kept(config.annotated, settings.threshold)
+    kept = toolformer_calls.check_kept(config.annotated, settings.threshold)
     marks, perplexities = {}, {}
 
     def measure(name: str) -> None:
