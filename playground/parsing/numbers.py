@@ -98,6 +98,11 @@ def values(text: str) -> list[Decimal]:
     return [value(match) for match in NUMBER.finditer(text)]
 
 
+def plain_values(text: str) -> list[float]:
+    """Returns the values of a text's matches of `DIGITS`. Signs and words such as "million" are ignored."""
+    return [float(digits.replace(",", "")) for digits in re.findall(DIGITS, text)]
+
+
 @dataclass(frozen=True)
 class Number:
     """A number at its place in a text."""

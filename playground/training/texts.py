@@ -10,7 +10,7 @@ from random import Random
 from playground.analysis.attempts import task_key
 from playground.config import ASSETS
 from playground.errors import UsageError
-from playground.parsing.numbers import DIGITS
+from playground.parsing.numbers import DIGITS, plain_values
 from playground.parsing.text_files import NotText, decode_text
 from storage.experiments import Task, TaskSet
 
@@ -31,11 +31,7 @@ class Text:
 
     @property
     def answer(self) -> float | None:
-        return None if self.answer_at is None else next(iter(numbers_in(self.text[self.answer_at :])), None)
-
-
-def numbers_in(text: str) -> list[float]:
-    return [float(number.replace(",", "")) for number in NUMBER.findall(text)]
+        return None if self.answer_at is None else next(iter(plain_values(self.text[self.answer_at :])), None)
 
 
 def decoded(data: bytes) -> str:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from playground.errors import ToolError, UsageError
 from playground.formatting import plural
+from playground.parsing.numbers import plain_values
 from playground.tools.calculator import calculator
 from playground.tools.dates import days_between
-from playground.training.texts import Text, numbers_in
+from playground.training.texts import Text
 
 OPEN, ARROW = " [", " ->"
 MIN_KEPT = 4
@@ -48,7 +49,7 @@ def _count_days(arguments: str) -> str:
 APIS = {
     "calculator": Api(
         _calculate,
-        lambda text: len(numbers_in(_DATE.sub("", text))) >= 2,
+        lambda text: len(plain_values(_DATE.sub("", text))) >= 2,
         "Add calls to a calculator to the text.",
         (
             "I had 85 nuts and ate 27, so I have [calculator(85 - 27)] 58 left.",
@@ -108,7 +109,7 @@ def execute(call: str) -> str:
 
 def tried(text: str, at: int, call: str) -> Call:
     """Runs a sampled call, unless it uses a number from later in the text, which only sampling can see."""
-    if (set(numbers_in(call)) - set(numbers_in(text[:at]))) & set(numbers_in(text[at:])):
+    if (set(plain_values(call)) - set(plain_values(text[:at]))) & set(plain_values(text[at:])):
         return Call(at, call, problem="It uses a number from later in the text.")
     try:
         return Call(at, call, execute(call))

@@ -8,6 +8,7 @@ import pytest
 
 from playground.analysis.attempts import Dialogue, attempt_of, dialogues, preference_pairs, task_key
 from playground.errors import UsageError
+from playground.parsing.numbers import plain_values
 from playground.tools.calculator import calculator
 from playground.training import data, process, texts
 from playground.training.data import split
@@ -169,7 +170,7 @@ def test_generated_answers_follow_from_their_numbers():
         a, b = texts.NUMBER.findall(task.text)
         assert calculator(a + kinds[texts.family_of(task)] + b) == task.settings["expected"]
     for text in texts.texts(1, seed=5):
-        assert text.answer == (None if kinds[text.family] == "none" else texts.numbers_in(text.text)[-1])
+        assert text.answer == (None if kinds[text.family] == "none" else plain_values(text.text)[-1])
 
 
 def test_a_person_s_text_is_cut_into_lines_with_a_number_to_predict():

@@ -12,12 +12,13 @@ import torch
 from playground.errors import ToolError, UsageError
 from playground.formatting import plural
 from playground.jobs.worker_pipe import Send
+from playground.parsing.numbers import plain_values
 from playground.training import job_config, toolformer_calls
 from playground.training.examples import Example
 from playground.training.job_config import Toolformer, ToolformerConfig
 from playground.training.neural.language_model import LOADING, LanguageModel, Tree, fit, without_gradients
 from playground.training.results import Progress, Result, compared
-from playground.training.texts import Text, numbers_in
+from playground.training.texts import Text
 from playground.training.toolformer_calls import (
     APIS,
     ARROW,
@@ -293,7 +294,7 @@ def measured(
             prompts, ANSWER_TOKENS, lambda text: bool(_NUMBER_ENDED.search(text)), int(with_calls), tree
         )
         for text, more in zip(asked, written, strict=True):
-            marks.append((text.family, numbers_in(without_calls(more))[:1] == [text.answer]))
+            marks.append((text.family, plain_values(without_calls(more))[:1] == [text.answer]))
     return marks, math.exp(sum(losses) / len(losses))
 
 
