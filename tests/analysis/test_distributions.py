@@ -4,7 +4,7 @@ from math import atan, comb, pi, sqrt
 import pytest
 from pytest import approx
 
-from playground.analysis.distributions import sign_test_p, t_critical, t_test_p, z_critical
+from playground.analysis.statistics import sign_test_p, t_critical, t_test_p, z_critical
 
 
 @pytest.mark.parametrize(
