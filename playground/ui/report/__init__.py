@@ -14,7 +14,7 @@ from playground.experiments.results import results, study_of, study_of_runs
 from playground.formatting import one_line
 from playground.traces.redaction import redactor_for
 from playground.ui.javascript import IMPORT, module_sources
-from playground.ui.report import contents, labels
+from playground.ui.report import contents
 from playground.ui.report.contents import Cover, ResponsePool
 from playground.ui.views.compare import LETTERS
 from storage import Store
@@ -70,7 +70,7 @@ def _add_runs(store: Store, pool: ResponsePool, ids: list[str], request: ReportR
 
 def _add_results(store: Store, pool: ResponsePool, ids: list[str], request: ReportRequest) -> Cover:
     study = study_of(store, request.experiment) if request.experiment else study_of_runs(store, ids)
-    found = results(labels.without_texts(study) if request.results_only else study)
+    found = results(contents.without_texts(study) if request.results_only else study)
     contents.add_results(store, pool, found, request.results_only)
     pairs = contents.disagreements(study) if request.disagreeing else []
     for pair in pairs[: contents.MAX_PAIRS]:

@@ -3,6 +3,7 @@
 With results only, the cover is all that a report says of a run. So each of its fields is picked by name.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import is_dataclass, replace
@@ -20,8 +21,10 @@ from playground.analysis.runs import without_folded_spans
 from playground.diagnosis.findings import KINDS, findings
 from playground.errors import UsageError
 from playground.experiments.results import Results, Study, Trial
+from playground.experiments.results.measures import labels, settings_of
 from playground.formatting import duration, money, one_line, plural
 from playground.models.catalog import message_text, tools_text
+from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.resend import narrow_to_resent_call
 from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.results import task_order
@@ -374,3 +377,40 @@ def _spent(trials: Sequence[Trial]) -> str:
     untimed = any(run.seconds is None for run in runs)
     time = qualifier(False, untimed) + duration(seconds) if seconds else "an unknown time"
     return f"Together they took {counted}{time}. {price}."
+
+
+def without_texts(study: Study) -> Study:
+    """Puts a number in place of each text in the settings' labels, so that results only quote no prompt."""
+    numbers: dict[str, dict[str, int]] = {}
+    specs = [_numbered(settings_of(setting.spec), numbers) for setting in study.settings]
+    # Where no text tells the settings apart, the labels stay, as they may be the names of saved settings.
+    if labels(specs) == labels([settings_of(setting.spec) for setting in study.settings]):
+        return study
+    settings = [replace(old, label=new) for old, new in zip(study.settings, labels(specs), strict=True)]
+    # An experiment with no name of its own is named after its settings.
+    before, after = (", ".join(setting.label for setting in these) for these in (study.settings, settings))
+    return replace(study, name=study.name.replace(before, after), settings=tuple(settings))
+
+
+def _numbered(spec: dict[str, Any], numbers: dict[str, dict[str, int]]) -> dict[str, Any]:
+    def number(place: str, value: Any) -> Any:
+        if not value or isinstance(value, int | float):
+            return value
+        seen = numbers.setdefault(place, {})
+        return seen.setdefault(json.dumps(value, sort_keys=True), len(seen) + 1)
+
+    spec = spec | {"mocks": number("mocks", spec["mocks"])}
+    spec["tweaks"] = {
+        tool: {name: number(f"{tool} {name}", value) for name, value in tweak.items() if value}
+        for tool, tweak in spec["tweaks"].items()
+    }
+    for key, method in (
+        ("options", STRATEGIES.get(spec["strategy"])),
+        ("memory_options", MEMORIES.get(spec["memory"])),
+    ):
+        fields = method.options.model_json_schema()["properties"] if method else {}
+        spec[key] = {
+            name: value if value in fields.get(name, {}).get("enum", ()) else number(f"{key} {name}", value)
+            for name, value in spec[key].items()
+        }
+    return spec
