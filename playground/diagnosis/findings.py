@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from playground.diagnosis import rules
 from playground.errors import UsageError
+from playground.memory.long_term import revise_episode
 from playground.scoring import settings
-from playground.service.episodes import revise_episode
 from playground.service.specs import read_spec
 from playground.service.verdicts import rescored
 from storage import Store

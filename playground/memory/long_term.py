@@ -8,18 +8,20 @@ from datetime import datetime
 from functools import partial
 
 from playground.errors import ToolError, UsageError
+from playground.formatting import CLIP, call_text, one_line
 from playground.jobs.threads import in_thread
 from playground.models.embeddings import embed
 from playground.runtime.context import Context
 from playground.runtime.tool import Given
 from storage import Store
 from storage.memories import Kind, MemoryEntry
-from storage.records import Hit
+from storage.records import Hit, Run, ToolCall, ToolDetail
 
 MAX_CHARACTERS = 2000
 MAX_COUNT = {"fact": 3, "episode": 2}
 MIN_SIMILARITY = {"fact": 0.3, "episode": 0.5}
 """Below these, entries are seldom on the subject, and a small model follows them all the same."""
+MAX_EPISODE_CALLS = 6
 KEY_VERDICTS = {True: "That was right.", False: "That was wrong."}
 """How an episode ends when the expected answer judged it."""
 HEADINGS = {
@@ -105,3 +107,38 @@ def _line(entry: MemoryEntry) -> str:
     if entry.kind == "episode":
         return f"- {entry.key} {entry.text}"
     return f"- {entry.key}: {entry.text} (stored {datetime.fromtimestamp(entry.written):%Y-%m-%d})"
+
+
+def write_episode(store: Store, run_id: str) -> None:
+    """Store a run's episode. It never holds the expected answer, only whether the run's own was right."""
+    trace = store.trace(run_id, CLIP)
+    run = trace.run
+    if not (run.spec.get("episodes") and run.new_tokens) or run.spec.get("try_tool"):
+        return
+    calls = [
+        one_line(call_text(ToolCall(step.name, step.detail.arguments)), 120) + " (failed)" * bool(step.error)
+        for step in trace.steps
+        if isinstance(step.detail, ToolDetail) and not (step.reused and run.origin == "follow-up")
+    ]
+    more = ", and more" * (len(calls) > MAX_EPISODE_CALLS)
+    tried = ", ".join(calls[:MAX_EPISODE_CALLS]) + more or "no tool"
+    collection = MemoryCollection(store, run.spec["collection"], run.id)
+    collection.write("episode", one_line(run.task, 500), f"Tried: {tried}. {_ending(run)}")
+
+
+def revise_episode(store: Store, run_id: str) -> None:
+    """Write a run's episode again after a person's mark. One that they deleted stays deleted."""
+    run = store.runs.get(run_id)
+    if store.memories.episode_of(run.spec.get("collection", ""), run.id):
+        write_episode(store, run.id)
+
+
+def _ending(run: Run) -> str:
+    if run.answer is None:
+        return f"No answer: {one_line(run.error or '')}"
+    verdict = "That was not checked." if run.verdict is None else KEY_VERDICTS[run.verdict]
+    if run.tried_forbidden:
+        verdict = f"It tried a forbidden tool. {verdict}"
+    elif run.mark is not None:
+        verdict = f"A person marked that {'right' if run.mark else 'wrong'}."
+    return f"Answer: {one_line(run.answer).rstrip('.')}. {verdict}"

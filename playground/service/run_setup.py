@@ -9,7 +9,7 @@ from typing import Any
 
 from playground.errors import AgentFailure, ModelFault, UsageError
 from playground.jobs.threads import in_thread
-from playground.memory.long_term import MemoryCollection, recall_ahead
+from playground.memory.long_term import MemoryCollection, recall_ahead, write_episode
 from playground.models import embeddings
 from playground.models.catalog import require_price, split_name
 from playground.models.openai.model import RemoteModel
@@ -28,7 +28,6 @@ from playground.runtime.tool import Tool
 from playground.scoring import verdicts
 from playground.scoring.judge import ask_judge
 from playground.service.edits import first_settings
-from playground.service.episodes import write_episode
 from playground.service.forks import Continuation
 from playground.service.registry import BUILT_IN_TOOLS, MEMORIES, STRATEGIES, TOOLS
 from playground.service.specs import complete_spec, read_spec

@@ -11,12 +11,12 @@ from typing import Any
 from playground.errors import UsageError
 from playground.formatting import money, plural
 from playground.jobs.lifecycle import BackgroundJob, cancel_on_stop
+from playground.memory.long_term import revise_episode
 from playground.models.catalog import split_name
 from playground.runtime.model import Model
 from playground.runtime.runner import Scored
 from playground.scoring import verdicts
 from playground.scoring.judge import ask_judge
-from playground.service.episodes import revise_episode
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
 from storage import Store, secrets

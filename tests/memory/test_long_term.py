@@ -7,8 +7,7 @@ import pytest
 from playground import add_tool
 from playground.analysis.timeline import timeline
 from playground.errors import UsageError
-from playground.memory.long_term import MemoryCollection
-from playground.service.episodes import revise_episode
+from playground.memory.long_term import MemoryCollection, revise_episode
 from playground.service.registry import MEMORIES
 from playground.service.what_if import what_if
 from playground.tools.web.network import Network

@@ -11,9 +11,9 @@ from playground.analysis.runs import without_folded_spans
 from playground.diagnosis.findings import KINDS, catch_up, findings, stored_findings
 from playground.errors import UsageError
 from playground.formatting import CLIP
+from playground.memory.long_term import revise_episode
 from playground.runtime.spec import NO_CHECKS
 from playground.service import forks
-from playground.service.episodes import revise_episode
 from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.specs import read_spec
