@@ -15,9 +15,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from playground import samples
 from playground.config import data_folder
-from playground.experiments import example
-from playground.samples import RECORDINGS
 from playground.scoring import auto
 from storage import Store
 from storage.records import Run, Trace, decode
@@ -39,8 +38,10 @@ def of_runs(runs: list[Run]) -> Iterator[Answer]:
 
 
 def recordings() -> Iterator[Answer]:
-    traces = [decode(path.read_bytes(), Trace) for path in sorted(RECORDINGS.glob("*.json"))]
-    return of_runs([trace.run for trace in (*traces, *(trace for _, trace in example.shipped().trials))])
+    traces = [decode(path.read_bytes(), Trace) for path in sorted(samples.RECORDINGS.glob("*.json"))]
+    return of_runs(
+        [trace.run for trace in (*traces, *(trace for _, trace in samples.recorded_experiment().trials))]
+    )
 
 
 def hotpotqa(folder: Path) -> Iterator[Answer]:

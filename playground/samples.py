@@ -1,24 +1,31 @@
-"""The examples and the recorded runs that ship with the program."""
+"""The examples, the recorded runs and the recorded experiment that ship with the program."""
 
+import gzip
 from collections.abc import Collection, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
+from playground import datasets
 from playground.config import ASSETS
 from playground.diagnosis.findings import findings
 from playground.errors import UsageError
+from playground.experiments import grid, runner
 from playground.runtime.spec import RunSpec
 from playground.service.edits import Edit
 from playground.service.playground import Playground
 from storage import Store
+from storage.experiments import Cell, Design, Experiment
 from storage.files import write_file
 from storage.migrations import UpgradedTrace
 from storage.records import Run, Trace, decode, encode
 
 RECORDINGS = ASSETS / "recordings"
+EXPERIMENT_NAME, EXPERIMENT_FILE = "experiment", "experiment.json.gz"
+EXPERIMENT_TITLE = "Does a calculator help? Arithmetic with and without tools"
+EXPERIMENT_GRID = grid.Grid(strategy=("react", "chain-of-thought"), options={"direct": (False, True)})
 
 
 class Example(BaseModel):
@@ -53,7 +60,9 @@ def install_recordings(store: Store) -> None:
         store.state.put("recordings", installed)
 
 
-def record(playground: Playground, folder: Path, only: Collection[str] = ()) -> Iterator[tuple[Example, Run]]:
+def record_runs(
+    playground: Playground, folder: Path, only: Collection[str] = ()
+) -> Iterator[tuple[Example, Run]]:
     """Run each example that has a recording on the built-in model, and write the run as it came out."""
     folder.mkdir(parents=True, exist_ok=True)
     if unknown := set(only) - {example.recording for example in examples()}:
@@ -82,3 +91,46 @@ def _mend(playground: Playground, run_id: str) -> str:
     if not (found := findings(playground.store, playground.store.runs.get(run_id))):
         raise UsageError(f"Run {run_id} has no finding to mend.")
     return playground.fork(run_id, found[0].step, Edit(put_back=found[0].put_back))
+
+
+@dataclass(frozen=True)
+class RecordedExperiment:
+    experiment: Experiment
+    design: Design
+    trials: tuple[tuple[Cell, UpgradedTrace], ...]
+
+
+def recorded_experiment() -> RecordedExperiment:
+    recording: RecordedExperiment = decode(
+        gzip.decompress((RECORDINGS / EXPERIMENT_FILE).read_bytes()), RecordedExperiment
+    )
+    return recording
+
+
+def install_experiment(store: Store) -> None:
+    """Adds the experiment to a database, only once, so that it stays deleted if the user deletes it."""
+    with store.db.transaction():
+        if store.state.get("recorded experiment"):
+            return
+        recording = recorded_experiment()
+        store.experiments.add(recording.experiment, recording.design)
+        for cell, trace in recording.trials:
+            store.add_trace(trace)
+            store.experiments.add_trial(recording.experiment.id, cell, trace.run.id)
+        store.state.put("recorded experiment", recording.experiment.id)
+
+
+def record_experiment(playground: Playground, folder: Path) -> Experiment:
+    """Runs the experiment again, and writes it to the folder if it finished."""
+    store = playground.store
+    design = grid.design_of(store, EXPERIMENT_GRID, datasets.find(store, "arithmetic"))
+    job = runner.start(playground, design, EXPERIMENT_TITLE)
+    job.wait()
+    if (experiment := store.experiments.get(job.id)).status == "finished":
+        trials = tuple(
+            (trial.cell, store.trace(trial.run_id)) for trial in store.experiments.trials(job.id, 0)
+        )
+        text = encode(RecordedExperiment(replace(experiment, recording=True), design, trials))
+        folder.mkdir(parents=True, exist_ok=True)
+        write_file(folder / EXPERIMENT_FILE, gzip.compress(text.encode(), mtime=0))
+    return experiment

@@ -8,10 +8,9 @@ import pytest
 import typer.main
 
 from docs import generate
+from playground import samples
 from playground.cli.app import app
 from playground.diagnosis.rules import KINDS
-from playground.experiments import example
-from playground.samples import install_recordings
 from tests.support import ROOT, plan, script_file
 
 PAGES = {page: page.read_text(encoding="utf-8") for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]}
@@ -44,8 +43,8 @@ def test_a_command_runs_on_a_scripted_model(words, cli, playground, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tasks.csv").write_text("task,expected\nWhat is 2 + 2?,4\n")
     model = script_file(tmp_path, ("", f"{plan(A='Look it up.')}\nFinal Answer: 4"))
-    install_recordings(playground.store)
-    example.install(playground.store)
+    samples.install_recordings(playground.store)
+    samples.install_experiment(playground.store)
     one, other, *_ = playground.store.state.get("recordings").values()
     (experiment,) = playground.store.experiments.all()
     ids = {"RUN": one, "3f9a": one, "FORK": other, "NEW_RUN": other, "77c1": other, "ed95": experiment.id}

@@ -12,6 +12,7 @@ from typing import Annotated
 import uvicorn
 from typer import Option
 
+from playground import samples
 from playground.cli.options import (
     AllowIrreversible,
     AllowPrivate,
@@ -21,10 +22,8 @@ from playground.cli.options import (
     opened,
 )
 from playground.errors import UsageError
-from playground.experiments import example
 from playground.logs import get_logger
 from playground.models.catalog import split_name
-from playground.samples import install_recordings
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
 from playground.ui.guard import Access
@@ -74,8 +73,8 @@ def _serve_page(
         ) from None
     if not (access.read_only and playground.store.runs.any_own()):
         with playground.store.db.if_writable():
-            install_recordings(playground.store)
-            example.install(playground.store)
+            samples.install_recordings(playground.store)
+            samples.install_experiment(playground.store)
 
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     # The garbage collector would walk all of Gradio again and again, as it loads and as spans arrive.

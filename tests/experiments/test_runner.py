@@ -9,9 +9,10 @@ import time
 
 import pytest
 
+from playground import samples
 from playground.datasets import sets
 from playground.errors import UsageError
-from playground.experiments import example, grid, runner
+from playground.experiments import grid, runner
 from playground.experiments.preflight import forecast
 from playground.experiments.results import study_of, study_of_runs
 from playground.models import prices
@@ -224,8 +225,8 @@ def test_no_new_call_goes_out_while_another_sits_out_a_rate_limit(playground):
 
 
 def test_the_shipped_experiment_is_real_and_its_runs_replay(playground, replay):
-    example.install(playground.store)
-    example.install(playground.store)
+    samples.install_experiment(playground.store)
+    samples.install_experiment(playground.store)
     (experiment,) = playground.store.experiments.all()
     trials = study_of(playground.store, experiment.id).trials
     assert (experiment.recording, len(trials)) == (True, experiment.size)

@@ -8,7 +8,7 @@ import pytest
 
 from playground import samples
 from playground.diagnosis import findings
-from playground.experiments import example, results
+from playground.experiments import results
 from playground.models.scripted import LABEL
 from playground.runtime.limits import Totals
 from playground.service import teams
@@ -74,7 +74,7 @@ def test_its_runs_know_why_they_ended_in_the_database_and_in_an_export(playgroun
 
 
 def test_the_shipped_recordings_know_why_they_ended():
-    traces = [*samples.recordings(), *(trace for _, trace in example.shipped().trials)]
+    traces = [*samples.recordings(), *(trace for _, trace in samples.recorded_experiment().trials)]
     assert {trace.run.end_reason for trace in traces if trace.run.error} == {"agent"}
 
 
