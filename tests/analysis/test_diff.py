@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from playground import add_tool
 from playground.analysis.diff import alignment
-from playground.analysis.diff import text as diff_text
 from playground.analysis.diff.steps import align_steps, difference_starts
+from playground.analysis.diff.text import changed_spans
 from playground.service.edits import Edit
 from playground.ui.views.compare import compare_view, plots_view, step_diff_view
 from storage import StoreError
@@ -109,8 +109,8 @@ prose = st.lists(st.sampled_from(["fee ", "12", "4,210", " ", "\n", ".", "港", 
 def test_what_is_not_marked_is_the_same_in_both_texts(start, old, new, at_once):
     a, b = start + old + start, start + new + start
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(diff_text, "MAX_DIRECT_CHARACTERS", at_once)
-        changes = diff_text.changed_spans(a, b)
+        patch.setattr("playground.analysis.diff.text.MAX_DIRECT_CHARACTERS", at_once)
+        changes = changed_spans(a, b)
     i = j = 0
     for (x, x_end), (y, y_end) in changes:
         assert i <= x <= x_end and j <= y <= y_end and a[i:x] == b[j:y]
@@ -128,7 +128,7 @@ def test_what_is_not_marked_is_the_same_in_both_texts(start, old, new, at_once):
     ],
 )
 def test_whole_words_and_numbers_are_marked(a, b, expected):
-    assert [(a[slice(*left)], b[slice(*right)]) for left, right in diff_text.changed_spans(a, b)] == expected
+    assert [(a[slice(*left)], b[slice(*right)]) for left, right in changed_spans(a, b)] == expected
 
 
 def test_steps_line_up_across_insertions_and_deletions_in_three_runs(run):

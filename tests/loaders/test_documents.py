@@ -15,7 +15,6 @@ from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from playground.errors import UsageError
 from playground.loaders import passages
-from playground.loaders import review as loaders_review
 from playground.loaders.documents import MAX_BYTES, SUFFIXES, read_document
 from playground.loaders.passages import Passage
 from playground.loaders.review import Review
@@ -140,7 +139,7 @@ def test_a_refusal_names_the_file_and_the_cause(name, make, message):
 def test_limits_are_enforced(monkeypatch):
     monkeypatch.setattr(passages, "MAX_PAGES", 2)
     monkeypatch.setattr(passages, "MAX_PASSAGES", 2)
-    monkeypatch.setattr(loaders_review, "MAX_UNPACKED_BYTES", 1_000_000)
+    monkeypatch.setattr("playground.loaders.review.MAX_UNPACKED_BYTES", 1_000_000)
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("word/document.xml", bytes(1_000_001))
     for name, data, message in [

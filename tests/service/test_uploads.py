@@ -7,7 +7,7 @@ import pytest
 
 from playground.errors import UsageError
 from playground.loaders.review import Review
-from playground.service import uploads as service_uploads
+from playground.service.uploads import Unconfirmed, upload
 from tests.loaders.support import query
 
 
@@ -32,16 +32,14 @@ def test_files_of_one_name_are_both_kept_and_each_can_be_replaced(cli, playgroun
 
 
 def test_a_different_file_of_the_same_name_is_a_question(playground):
-    def upload(text, **answers):
-        list(
-            service_uploads.upload(playground.store, None, "sales.csv", text, Review(answers), replace=False)
-        )
+    def send(text, **answers):
+        list(upload(playground.store, None, "sales.csv", text, Review(answers), replace=False))
 
-    upload(b"n\n1\n")
-    upload(b"n\n1\n")
+    send(b"n\n1\n")
+    send(b"n\n1\n")
     with pytest.raises(UsageError, match="already a different file"):
-        upload(b"n\n2\n")
-    upload(b"n\n2\n", **{"same-name": "keep"})
+        send(b"n\n2\n")
+    send(b"n\n2\n", **{"same-name": "keep"})
     assert stored(playground) == {"sales.csv": [(1,)], "sales (2).csv": [(2,)]}
 
 
@@ -56,10 +54,10 @@ def test_the_command_asks_and_then_reports_what_it_left_out(cli, playground, tmp
 
 def test_a_preview_stores_only_a_file_that_raises_no_question(playground):
     text = b"item,n\na,1\nb,2\n"
-    with pytest.raises(service_uploads.Unconfirmed) as held:
-        list(service_uploads.upload(playground.store, None, "sales.csv", text + b"Total,3\n", preview=True))
+    with pytest.raises(Unconfirmed) as held:
+        list(upload(playground.store, None, "sales.csv", text + b"Total,3\n", preview=True))
     assert held.value.tables[0]["rows"] == [["a", "1"], ["b", "2"]] and not stored(playground)
-    list(service_uploads.upload(playground.store, None, "sales.csv", text, preview=True))
+    list(upload(playground.store, None, "sales.csv", text, preview=True))
     assert list(stored(playground)) == ["sales.csv"]
 
 

@@ -25,7 +25,6 @@ from playground.diagnosis import findings
 from playground.errors import UsageError
 from playground.traces import native_json
 from playground.traces.originals import load_originals
-from playground.traces.otlp import receiver as otlp_receiver
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
 from playground.ui.routes import traces
@@ -105,7 +104,7 @@ def test_a_run_grows_and_notes_stay_with_their_steps_when_the_parent_comes(store
 
 
 def test_a_run_whose_parent_never_comes_ends_by_itself(store, monkeypatch):
-    monkeypatch.setattr(otlp_receiver, "ROOT_SPAN_WAIT_SECONDS", -1)
+    monkeypatch.setattr("playground.traces.otlp.receiver.ROOT_SPAN_WAIT_SECONDS", -1)
     Receiver(store, live=True).take(request_of(*forgetful_run()[:-1]))
     run = store.runs.get(ID)
     assert (run.status, run.task, run.answer) == (

@@ -10,7 +10,6 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from playground.traces.import_file import Imported
 from playground.traces.originals import load_originals
-from playground.traces.otlp import receiver as otlp_receiver
 from playground.traces.otlp.receiver import Receiver
 from storage.runs import Query
 from tests.traces.files import take
@@ -76,7 +75,7 @@ def test_a_deleted_run_does_not_hide_the_later_ones(store):
 
 
 def test_only_the_runs_near_in_time_are_compared(store, monkeypatch):
-    monkeypatch.setattr(otlp_receiver, "MAX_NEIGHBOURS", 1)
+    monkeypatch.setattr("playground.traces.otlp.receiver.MAX_NEIGHBOURS", 1)
     receiver = Receiver(store)
     for place in (*range(6), 1, 4):
         for span in attempt(place, 1):
