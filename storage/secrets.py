@@ -123,12 +123,12 @@ def hide(value: T) -> T:
 
 
 def hide_keys(value: T) -> T:
-    """As `hide`, but only for the keys that this process holds."""
+    """Hide only the keys that this process holds, and nothing that merely looks like a secret."""
     return Redactor(keys_only=True).hide(value) if _registry.keys else value
 
 
 def hide_keys_in_prompt(messages: tuple[Message, ...]) -> tuple[Message, ...]:
-    """As `hide_keys`. Each prompt repeats the one before, so a message is looked into only once."""
+    """Hide this process's keys in a prompt. Prompts repeat messages, so each is searched only once."""
     if not _registry.keys:
         return messages
     if len(clean := _registry.clean) > MAX_CLEAN:

@@ -142,7 +142,7 @@ class Reply:
 
     @cached_property
     def answer_span(self) -> range:
-        """Where the reply marks its answer, as in "Final answer: 7" or a LaTeX box. It may be empty."""
+        """Finds the answer that a reply marks, as with "Final answer:" or a LaTeX box. It may be empty."""
         for mark in reversed(list(_MARK.finditer(self.text))):
             if content := re.compile(r"[^\s*_:$]").search(self.text, mark.end()):
                 if mark[0] == "⟦":  # Boxes on one line are one answer.

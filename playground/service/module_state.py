@@ -73,7 +73,7 @@ class ModuleCopy:
 
     @property
     def modules(self) -> dict[str, ModuleType]:
-        """Those imported so far, by their ordinary names."""
+        """The user's modules that this copy has imported, by their ordinary names."""
         start = f"{self.package}."
         return {
             name.removeprefix(start): one
@@ -359,7 +359,7 @@ def _refilled(current: Any, new: Any) -> Any:
 
 
 def _fingerprint(value: Any) -> Any:
-    """What shows that data which cannot be saved has changed. None for a client, a lock and the like."""
+    """Returns a value that changes when unsavable data does, or None for a client, a lock and the like."""
     if isinstance(value, sqlite3.Connection):
         with suppress(sqlite3.Error):  # A database on disk keeps its own state.
             return None if value.execute("PRAGMA database_list").fetchone()[2] else value.total_changes

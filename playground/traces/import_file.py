@@ -132,7 +132,7 @@ class Progress:
 
 @dataclass
 class _Batch:
-    """All that a file holds, ready to be written."""
+    """The runs and spans of one file, ready to be stored."""
 
     runs: dict[str, tuple[Trace, list[Packed]]] = field(default_factory=dict)
     verdicts: dict[str, ImportedTrace] = field(default_factory=dict)

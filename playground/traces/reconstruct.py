@@ -291,7 +291,7 @@ def _ends_paused(spans: list[Span]) -> bool:
 
 
 def _cut_off_cause(span: Span) -> str:
-    """What cut its reply off, if that was not the limit on reply tokens."""
+    """Says what cut a span's reply off, unless that was the limit on reply tokens."""
     if not span.early_end or span.error or finish_reasons.classify(span.early_end) == "length":
         return ""
     return storable(finish_reasons.explain(span.early_end))

@@ -121,7 +121,7 @@ def _best(uses: list[ToolUse], likenesses: list[tuple[object, ...]]) -> ToolUse:
 
 
 def _shared_ancestors(tree: SpanTree, use: ToolUse, span: Span) -> int:
-    """How many spans lie around both."""
+    """Counts the spans that enclose both the tool call and the given span."""
     own = use.caller or use.span
     return len({up.id for up in tree.ancestors(own)} & {up.id for up in tree.ancestors(span)}) if own else 0
 

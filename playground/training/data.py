@@ -20,7 +20,7 @@ from playground.runtime.spec import RunSpec, normalize_name
 from playground.service.playground import Playground
 from playground.training import texts
 from playground.training.job_config import (
-    SMALLEST,
+    SMALLEST_MODEL,
     Finetune,
     FinetuneConfig,
     FromRuns,
@@ -157,7 +157,7 @@ def tasks_of(store: Store, settings: Finetune | Reward, reads_files: bool) -> Ta
 
 
 def sampler_of(settings: Finetune | Reward, tasks: TaskSet) -> dict[str, Any]:
-    model = settings.base if isinstance(settings, Finetune) else f"{SMALLEST}-Instruct"
+    model = settings.base if isinstance(settings, Finetune) else f"{SMALLEST_MODEL}-Instruct"
     usual = SAMPLER | (WORD_PROBLEM_SAMPLER if tasks.name == texts.TASKS else {})
     return {"model": f"local:{model}", "seed": settings.seed} | usual | settings.sampler
 

@@ -13,7 +13,7 @@ from playground.runtime.spec import Options, validation_message
 from playground.training.texts import Text
 from playground.training.toolformer_calls import AnnotatedText
 
-SMALLEST = "HuggingFaceTB/SmolLM2-135M"
+SMALLEST_MODEL = "HuggingFaceTB/SmolLM2-135M"
 Count = Annotated[int, Field(ge=1, le=10**6)]
 FILE = "data.json"
 
@@ -45,7 +45,7 @@ class AdapterSettings(Seeded):
 
 class Toolformer(AdapterSettings):
     kind: Literal["toolformer"] = "toolformer"
-    base: str = SMALLEST
+    base: str = SMALLEST_MODEL
     held_out: Count = 31
     texts: Count = 72
     """The most texts to annotate."""
@@ -77,7 +77,7 @@ class FromRuns(Seeded):
 
 class Finetune(FromRuns, AdapterSettings):
     kind: Literal["finetune"] = "finetune"
-    base: str = f"{SMALLEST}-Instruct"
+    base: str = f"{SMALLEST_MODEL}-Instruct"
     keep: Count = 1
     """The most runs to keep of one task."""
     reward_model: str | None = None

@@ -22,7 +22,7 @@ WINDOW = 3000
 
 @dataclass(frozen=True)
 class Traits:
-    """What an item is matched by."""
+    """The features by which an item is matched with another."""
 
     kind: Hashable
     """Only items of one kind pair up."""

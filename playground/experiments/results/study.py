@@ -39,7 +39,7 @@ class Study:
 
     @cached_property
     def tallies(self) -> list[dict[int, Tally]]:
-        """For each setting, its scored runs by task."""
+        """Counts each setting's scored runs, by task."""
         return self._tallied(lambda run: run.scored, lambda run: run.outcome == "right")
 
     @cached_property

@@ -20,14 +20,14 @@ class Column(NamedTuple):
 
 
 def tokens_text(spent: Standing | Measures) -> str:
-    """A setting's mean or a trial's total, with its marks. Empty if it is unknown."""
+    """A setting's mean tokens or a trial's total, with its marks. Empty if it is unknown."""
     if spent.tokens is None or (spent.partial_tokens and not spent.tokens):
         return ""
     return marked(f"{spent.tokens:,.0f}", spent.estimated, spent.partial_tokens)
 
 
 def cost_text(spent: Standing | Measures) -> str:
-    """As `tokens_text`, for the cost."""
+    """A setting's mean cost or a trial's total, with its marks. Empty if it is unknown."""
     if spent.cost is None or (spent.partial_cost and not spent.cost):
         return ""
     return marked(money(spent.cost), spent.estimated and spent.cost > 0, spent.partial_cost)

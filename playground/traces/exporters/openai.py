@@ -60,7 +60,7 @@ def _export_conversation(trace: Trace, entries: list[Entry], calls: list[Step]) 
 
 
 def _unsent(trace: Trace) -> list[Json]:
-    """What followed the last reply of an imported chat."""
+    """Returns the messages that follow the last reply of an imported chat."""
     roles = {name: role for role, name in UNSENT.items() if role != "tool"}
     last = max((step.number for step in trace.steps if step.kind == "model"), default=0)
     return [

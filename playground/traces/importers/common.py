@@ -156,7 +156,7 @@ def extract_arguments(given: object) -> str:
 
 
 def _unwrap_single_key(value: object, keys: tuple[str, ...]) -> object:
-    """What an object holds under its only key, if that is one of these."""
+    """Returns the value under an object's only key, if that key is one of those given."""
     if isinstance(value, dict) and len(value) == 1 and next(iter(value)) in keys:
         return next(iter(value.values()))
     return value

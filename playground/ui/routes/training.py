@@ -10,7 +10,7 @@ from playground.analysis.attempts import task_key
 from playground.errors import UsageError
 from playground.service.playground import Playground
 from playground.training import evaluation, jobs, process, texts
-from playground.training.job_config import KINDS, SMALLEST, FromRuns, Settings, read_settings
+from playground.training.job_config import KINDS, SMALLEST_MODEL, FromRuns, Settings, read_settings
 from playground.training.process import ToolformerSession
 from playground.ui.chosen_model import refuse_script
 from playground.ui.routes import Empty, Started, inspector_router
@@ -81,7 +81,7 @@ def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter
 
     @router.get("/training-choices")
     def choices() -> TrainingChoicesView:
-        smallest = {"model": f"local:{SMALLEST}-Instruct", "base_url": None}
+        smallest = {"model": f"local:{SMALLEST_MODEL}-Instruct", "base_url": None}
         launched = model_choices(store, smallest | launch)[:1] if launch.get("model") else []
         return {
             "install": None if process.installed() else [process.COMMAND, process.WITHOUT_MAKE],
