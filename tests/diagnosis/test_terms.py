@@ -41,7 +41,7 @@ figures = st.integers(1, 10**6)
     ],
 )
 def test_a_right_or_unclear_sum_is_not_called_wrong(text):
-    assert all(one.holds for one in stated_calculations(text))
+    assert all(one.is_correct for one in stated_calculations(text))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_right_or_unclear_sum_is_not_called_wrong(text):
     ],
 )
 def test_a_wrong_sum_is_caught(text):
-    assert [(one.holds, one.actual) for one in stated_calculations(text)] == [(False, 84)]
+    assert [(one.is_correct, one.actual) for one in stated_calculations(text)] == [(False, 84)]
 
 
 def test_numbering_dates_and_code_claim_nothing():
@@ -67,7 +67,7 @@ def test_numbering_dates_and_code_claim_nothing():
 @given(figures, figures, st.sampled_from("+-*"), st.integers(0, 9))
 def test_a_stated_sum_holds_only_if_it_is_exact(a, b, sign, error):
     result = {"+": a + b, "-": a - b, "*": a * b}[sign]
-    assert [one.holds for one in stated_calculations(f"So {a:,} {sign} {b} = {result + error:,}.")] == [
+    assert [one.is_correct for one in stated_calculations(f"So {a:,} {sign} {b} = {result + error:,}.")] == [
         not error
     ]
     assert a == b or is_derivable(abs(result), [a, b], far=False)
