@@ -44,7 +44,8 @@ def test_a_training_is_followed_stopped_and_its_calls_filtered(visit, server, pl
     assert trainings.stop_requested("toolformer-1")
     trainings.finish("toolformer-1", "stopped")
     expect(shown.locator(".measured")).to_contain_text("no model was saved")
-    press(page, "Delete")
+    # Delete has taken the place of Stop, so a click so soon would count as half of a double click.
+    shown.get_by_role("button", name="Delete").press("Enter")
     shown.locator("dialog").get_by_role("button", name="Delete").click()
     expect(shown.locator(".nothing")).to_be_visible()
     assert not page.evaluate("window.ran")

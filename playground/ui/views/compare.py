@@ -316,7 +316,7 @@ def compare_view(
 
 def compare_version(runs: list[Run]) -> str:
     """Return a hash that changes whenever the comparison would."""
-    return digest([(run.revision, _run(run)) for run in runs])
+    return digest([(run.revision, repr(_run(run))) for run in runs])
 
 
 def plots_view(
