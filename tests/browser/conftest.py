@@ -69,7 +69,7 @@ def visit(browser, reused_tab):
         page.emulate_media(color_scheme=color_scheme)
         page.set_default_timeout(60_000)
         page.goto(url)
-        expect(page.get_by_text("Tokens in a prompt")).to_be_attached(timeout=60_000)
+        expect(page.get_by_text("Largest prompt, in tokens")).to_be_attached(timeout=60_000)
         expect(page.locator("#strategy .info-text")).to_be_attached()
         return page
 

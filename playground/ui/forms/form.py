@@ -45,7 +45,7 @@ class Form:
                 0,
                 step=10,
                 label="Budget",
-                info="Tokens in a prompt; 0 is all the model takes.",
+                info="Largest prompt, in tokens. 0 is the model's limit.",
                 buttons=[],
                 elem_id="budget",
             )
