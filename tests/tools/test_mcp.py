@@ -11,7 +11,8 @@ from mcp.types import CallToolResult
 from playground.errors import ToolError, UsageError
 from playground.parsing.react import bind
 from playground.service import tools_file
-from playground.tools.mcp import portable, read_config, result_text
+from playground.tools.mcp import portable, result_text
+from playground.tools.mcp_config import read_config
 from playground.tools.schema_tools import DescribedTool
 from storage.records import ToolSchema
 from tests.support import Script, in_turn, steps_of
