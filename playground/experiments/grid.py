@@ -12,7 +12,15 @@ from playground.errors import UsageError
 from playground.formatting import one_line
 from playground.models.catalog import destination, split_name
 from playground.models.openai.endpoints import PRESETS, normalise_address
-from playground.runtime.spec import NO_CHECKS, Amount, Count, Options, RunSpec, validation_message
+from playground.runtime.spec import (
+    NO_CHECKS,
+    Amount,
+    Count,
+    Options,
+    RunSpec,
+    default_settings,
+    validation_message,
+)
 from playground.service import teams
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.run_setup import used_by
@@ -138,9 +146,7 @@ def _spec(
     if "saved" in picked and not (base := store.saved.get(picked["saved"])):
         known = ", ".join(store.saved.names()) or "none"
         raise UsageError(f"No settings are saved as {picked['saved']!r}. There are: {known}.")
-    values = RunSpec(task="?").model_dump(mode="json") | {
-        k: v for k, v in base.items() if k not in _TASK_FIELDS
-    }
+    values = default_settings() | {k: v for k, v in base.items() if k not in _TASK_FIELDS}
     applied = {name: value for name, value in picked.items() if not name.startswith(".")}
     values |= {name: picked[name] for name in ("budget", "tools") if name in picked}
     if "model" in picked:

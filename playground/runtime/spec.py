@@ -240,6 +240,11 @@ NO_CHECKS: dict[str, Any] = {"expected": None, "also_accepted": (), "scoring": N
 """The fields of a spec that judge its task, cleared. They must not carry over to another task."""
 
 
+def default_settings() -> dict[str, Any]:
+    """Return every field of a spec at its default, as JSON values. The task is a placeholder."""
+    return RunSpec(task="?").model_dump(mode="json")
+
+
 def normalize_name(name: str) -> str:
     """Normalise a name, so that case and the choice of -, _ or a space make no difference."""
     return "-".join(name.casefold().replace("_", " ").replace("-", " ").split())

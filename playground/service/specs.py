@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from playground.errors import ToolError, UsageError
-from playground.runtime.spec import RunSpec, validation_message
+from playground.runtime.spec import RunSpec, default_settings, validation_message
 from playground.scoring import settings
 from playground.service import teams
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
@@ -29,7 +29,7 @@ def with_defaults(stored: dict[str, Any]) -> dict[str, Any]:
 
     A rerun would use their defaults, so their absence is no difference between two runs.
     """
-    spec = RunSpec(task="?").model_dump(mode="json") | stored
+    spec = default_settings() | stored
     for name, methods, options in (
         ("strategy", STRATEGIES, "options"),
         ("memory", MEMORIES, "memory_options"),

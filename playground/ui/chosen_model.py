@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from playground.errors import UsageError
-from playground.runtime.spec import RunSpec
+from playground.runtime.spec import default_settings
 from playground.service.specs import read_spec
 from storage import Store
 from storage.records import Run
@@ -58,7 +58,7 @@ def form_model(store: Store, launch: dict[str, Any], chosen: ChosenModel | None)
     """Return a spec's `model` and `base_url`: those `chosen`, or else those that the form opens with."""
     if chosen:
         return chosen.spec_fields(launch.get("model"))
-    default = RunSpec(task="?").model_dump()
+    default = default_settings()
     spec = default | (store.state.get("form") or {})
     spec = (default if is_script(spec["model"]) else spec) | launch
     return {name: spec[name] for name in MODEL_FIELDS}

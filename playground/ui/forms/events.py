@@ -7,7 +7,7 @@ import gradio as gr
 
 from playground.errors import UsageError
 from playground.models.openai.model import list_models
-from playground.runtime.spec import NO_CHECKS, RunSpec, normalize_name
+from playground.runtime.spec import NO_CHECKS, default_settings, normalize_name
 from playground.service import forks
 from playground.service.playground import Playground
 from playground.service.registry import TOOLS
@@ -247,7 +247,7 @@ class Events:
         with suppress(UsageError):
             return self._settings(values)
         last = (self.store.state.get("form") or {}) | self.launch
-        settings = RunSpec(task="?").model_dump(mode="json") | last
+        settings = default_settings() | last
         with suppress(UsageError):
             settings |= self.form.model.read(values)
         with suppress(UsageError):

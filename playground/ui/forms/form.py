@@ -5,7 +5,7 @@ from typing import Any
 import gradio as gr
 
 from playground.errors import UsageError
-from playground.runtime.spec import Limits, RunSpec
+from playground.runtime.spec import Limits, RunSpec, default_settings
 from playground.samples import Example, examples
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.ui.forms import Values
@@ -157,7 +157,7 @@ class Form:
         `values` are the controls as they are now, or None on a page that has just loaded. With them, the
         model stays unless `stored` names one, and so do an unsaved mock and the options of other methods.
         """
-        defaults = RunSpec(task="?").model_dump(mode="json")
+        defaults = default_settings()
         spec = defaults | stored
         choice, url = self.model.choice_for(spec["model"], spec["base_url"]), spec["base_url"]
         if values and not (choice and "model" in stored):
