@@ -31,6 +31,7 @@ from storage.database import explain_storage_error
 
 STYLE_SHEETS = (
     "inspector",
+    "runs",
     "debug",
     "compare",
     "value_flow",
