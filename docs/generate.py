@@ -31,7 +31,7 @@ LIMITS = {
         ("a JSON file in a local model's folder", "models.local.weights:MAX_JSON_BYTES", "MB"),
         ("a team's file", "service.teams:MAX_BYTES", "MB"),
         ("a team", "strategies.common.roles:MAX_ROLES", "roles"),
-        ("a server's reply", "models.openai.replies:MAX_BYTES", "MB"),
+        ("a server's reply", "models.remote.streams:MAX_BYTES", "MB"),
         ("nesting in any JSON file", "parsing.loose_json:MAX_DEPTH", "levels"),
         ("a value to follow", "ui.routes.runs:MAX_VALUE_LENGTH", "characters"),
         ("a run, for What if", "service.what_if:MAX_CALLS", "model calls"),

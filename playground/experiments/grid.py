@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError, field_validator
 from playground.errors import UsageError
 from playground.formatting import one_line
 from playground.models.catalog import destination, split_name
-from playground.models.openai.endpoints import PRESETS, normalise_address
+from playground.models.remote.endpoints import PRESETS, normalise_address
 from playground.runtime.spec import (
     NO_CHECKS,
     Amount,

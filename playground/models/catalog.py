@@ -10,8 +10,8 @@ from playground.models.local import model as local_model
 from playground.models.local.engine import Engine
 from playground.models.local.model import LocalModel
 from playground.models.openai import requests
-from playground.models.openai.endpoints import PRESETS, normalise_address
-from playground.models.openai.model import RemoteModel
+from playground.models.remote.endpoints import PRESETS, normalise_address
+from playground.models.remote.model import RemoteModel
 from playground.models.scripted import ScriptedModel
 from playground.runtime.model import Model, Request
 from storage.records import Message, ToolSchema, Usage, Wire, encode

@@ -10,7 +10,7 @@ from playground.config import data_folder
 from playground.errors import ToolError, UsageError
 from playground.models.catalog import make_model, split_name
 from playground.models.local.engine import Engine
-from playground.models.openai.endpoints import PRESETS, normalise_address
+from playground.models.remote.endpoints import PRESETS, normalise_address
 from playground.runtime.journal import Journal
 from playground.runtime.limits import RateLimit
 from playground.runtime.model import Model

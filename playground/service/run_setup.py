@@ -12,7 +12,7 @@ from playground.jobs.threads import in_thread
 from playground.memory.long_term import MemoryCollection, recall_ahead, write_episode
 from playground.models import embeddings
 from playground.models.catalog import require_price, split_name
-from playground.models.openai.model import RemoteModel
+from playground.models.remote.model import RemoteModel
 from playground.models.reward import RewardModel
 from playground.parsing.react import BadArguments, bind
 from playground.runtime.agent import Resources, Solve

@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from playground.models.openai.usage import reported_cost
+from playground.models.remote.usage import reported_cost
 from playground.parsing.loose_json import count, first, number, record
 from storage.records import Usage
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from playground.models.openai.errors import Fault
+from playground.models.remote.errors import Fault
 from playground.parsing.loose_json import Record, parse, record, records, string
 from playground.runtime.model import Request
 from storage.records import Message, ToolCall, Wire

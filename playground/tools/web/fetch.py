@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from playground.errors import ToolError
 from playground.jobs.threads import in_thread
-from playground.models.openai.errors import retry_after
+from playground.models.remote.errors import retry_after
 
 if TYPE_CHECKING:
     import httpx2

@@ -6,7 +6,7 @@ from typing import Any
 import gradio as gr
 
 from playground.errors import UsageError
-from playground.models.openai.model import list_models
+from playground.models.remote.model import list_models
 from playground.runtime.spec import NO_CHECKS, default_settings, normalize_name
 from playground.service import forks
 from playground.service.playground import Playground

@@ -8,7 +8,7 @@ import gradio as gr
 from playground.errors import UsageError
 from playground.models.catalog import destination
 from playground.models.local.weights import BUILT_IN, Weights, engine_missing, size
-from playground.models.openai.endpoints import PRESETS
+from playground.models.remote.endpoints import PRESETS
 from playground.models.scripted import LABEL as SCRIPTED
 from playground.runtime.spec import BUILT_IN_MODEL
 from playground.training.evaluation import trained_models

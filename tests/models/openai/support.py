@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import pytest
 
 from playground.errors import ModelFault
-from playground.models.openai import errors
-from playground.models.openai.endpoints import PRESETS
-from playground.models.openai.model import RemoteModel
+from playground.models.remote import errors
+from playground.models.remote.endpoints import PRESETS
+from playground.models.remote.model import RemoteModel
 from playground.runtime.model import Reply, Request
 from storage.records import Message, Sampling, ToolSchema, Wire
 from tests.loopback import Loopback

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from playground.errors import ModelFault
-from playground.models.openai import transport
+from playground.models.remote import transport
 from tests.loopback import DONE, DROP, HANG, Loopback, chunk, dead_url, error, plain, stream
 from tests.models.openai.support import KEY, ask, call, in_turn, isolated, request, using  # noqa: F401
 

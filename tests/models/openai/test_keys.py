@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from playground.errors import ModelFault, UsageError
-from playground.models.openai.endpoints import PRESETS, environment_key, normalise_address
-from playground.models.openai.model import RemoteModel, list_models
+from playground.models.remote.endpoints import PRESETS, environment_key, normalise_address
+from playground.models.remote.model import RemoteModel, list_models
 from tests.loopback import Loopback, dead_url, error, plain
 from tests.models.openai.support import KEY, Call, ask, call, in_turn, isolated, request, using  # noqa: F401
 
@@ -137,7 +137,7 @@ def test_a_wrong_provider_or_a_missing_name_shows_a_right_one(prefix, name, mess
 
 def test_making_a_model_imports_nothing_slow():
     code = (
-        "import sys; from playground.models.openai.model import RemoteModel;"
+        "import sys; from playground.models.remote.model import RemoteModel;"
         "RemoteModel('ollama', 'x', None, None); assert not {'openai', 'genai_prices'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[3])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from playground.models.openai import requests
-from playground.models.openai.endpoints import PRESETS
+from playground.models.remote.endpoints import PRESETS
 from storage.records import Message, Shape, ToolCall, Usage, Wire, decode, encode
 from tests.loopback import Loopback, error, plain, stream
 from tests.models.openai.support import KEY, TOOLS, ask, call, isolated, request, results, using  # noqa: F401

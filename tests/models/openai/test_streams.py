@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playground.models.openai.replies import ChatReader, Draft, Events
+from playground.models.openai.replies import ChatReader
+from playground.models.remote.streams import Draft, Events
 from playground.parsing.tagged_calls import call_id
 from storage.records import Message, ToolCall, decode, encode
 from tests.loopback import DONE, DROP, HANG, Loopback, Response, chunk, plain, says, stream

@@ -3,8 +3,8 @@
 import pytest
 
 from playground.models import prices
-from playground.models.openai.endpoints import PRESETS
-from playground.models.openai.model import RemoteModel
+from playground.models.remote.endpoints import PRESETS
+from playground.models.remote.model import RemoteModel
 from storage.records import Message, ToolCall, Usage
 from tests.loopback import says
 from tests.models.openai.support import ask, isolated, request  # noqa: F401

@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 import httpx2
 import openai
 
-from playground.models.openai import errors
-from playground.models.openai.endpoints import Endpoint
-from playground.models.openai.errors import Fault, retry_after
-from playground.models.openai.replies import Events
+from playground.models.remote import errors
+from playground.models.remote.endpoints import Endpoint
+from playground.models.remote.errors import Fault, retry_after
+from playground.models.remote.streams import Events
 from playground.parsing.loose_json import Record, parse
 
 CONNECT_SECONDS = 3.0

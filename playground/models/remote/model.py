@@ -8,18 +8,20 @@ from typing import TYPE_CHECKING
 from playground.errors import NO_ACCESS, ModelFault, ToolError, UsageError
 from playground.logs import get_logger
 from playground.models import finish_reasons, prices, token_counts
-from playground.models.openai import errors, requests, usage
-from playground.models.openai.endpoints import PRESETS, Endpoint, resolve
-from playground.models.openai.errors import Fault
-from playground.models.openai.replies import ChatReader, Draft, ResponsesReader
+from playground.models.openai import requests
+from playground.models.openai.replies import ChatReader, ResponsesReader
 from playground.models.openai.requests import Change, Echo
+from playground.models.remote import errors, usage
+from playground.models.remote.endpoints import PRESETS, Endpoint, resolve
+from playground.models.remote.errors import Fault
+from playground.models.remote.streams import Draft
 from playground.parsing import tagged_calls
 from playground.parsing.loose_json import record, records, string
 from playground.runtime.model import Reply, Report, Request, Watch, without_thinking
 from storage.records import Message, ModelInfo, ToolSchema, Wire
 
 if TYPE_CHECKING:
-    from playground.models.openai.transport import Transport
+    from playground.models.remote.transport import Transport
 
 MALFORMED = "malformed_function_call"
 
@@ -199,6 +201,6 @@ def _is_about_images(fault: Fault) -> bool:
 
 
 def _open(endpoint: Endpoint) -> "Transport":
-    from playground.models.openai.transport import Transport
+    from playground.models.remote.transport import Transport
 
     return Transport(endpoint)

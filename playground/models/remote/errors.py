@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
-from playground.models.openai.endpoints import Endpoint
+from playground.models.remote.endpoints import Endpoint
 from playground.parsing.loose_json import amount, count, record, string
 from storage.secrets import hide_in_error
 
