@@ -8,10 +8,10 @@ from typing import Any
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from playground.errors import UsageError
+from playground.parsing.messages import is_message
 from playground.traces import limits, native_json, redaction
 from playground.traces.archives import Unpacker, errors_prefixed
 from playground.traces.importers import anthropic, atif, inspect, langfuse, langsmith, openai
-from playground.traces.messages import is_message
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
 from playground.traces.reconstruct import reconstruct_run

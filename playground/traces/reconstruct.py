@@ -9,12 +9,13 @@ from dataclasses import asdict, replace
 from functools import cache, lru_cache
 from typing import Any
 
+from playground.analysis.history import MessageIndex, task_index
 from playground.formatting import CLIP, call_text, one_line
 from playground.models import finish_reasons, token_counts
 from playground.parsing.loose_json import parsed
 from playground.runtime.limits import Totals
 from playground.runtime.spec import MAX_ACCEPTED, MAX_TASK_CHARACTERS, Limits, RunSpec
-from playground.traces.conversations import Conversations, MessageIndex, task_index
+from playground.traces.conversations import Conversations
 from playground.traces.records import ImportedTrace, Signal, Span, parse_signal
 from playground.traces.span_tree import SpanTree
 from playground.traces.tool_pairs import ToolPairs, ToolUse, pair_tools

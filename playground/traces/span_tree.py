@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import takewhile
 
 from playground.errors import UsageError
+from playground.models.usage import merge_usage
 from playground.traces.records import Span, parse_signal
-from playground.traces.usage import merge_usage
 from storage.records import Message, Sampling, Usage, changed
 
 MIN_OVERLAP = 0.8

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playground.traces.usage import Counts, normalise_usage, parse_usage
+from playground.models.usage import Counts, normalise_usage, parse_usage
 from tests.support import steps_of
 from tests.traces.files import REPLY, USER, observation, smith, traces
 from tests.traces.otlp.support import flat, read

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from playground.errors import UsageError
+from playground.models.usage import parse_usage
 from playground.parsing.loose_json import Record, as_text, first, record, records, text_at, timestamp
+from playground.parsing.message_blocks import text_of
+from playground.parsing.messages import parse_tools
 from playground.traces import limits
 from playground.traces.importers import common
 from playground.traces.importers.chats import Transcript
-from playground.traces.message_blocks import text_of
-from playground.traces.messages import parse_tools
 from playground.traces.records import ImportedTrace, Span
-from playground.traces.usage import parse_usage
 from storage.records import Message, ToolCall
 
 RESULT_FILES = ("result.json", "results.json")

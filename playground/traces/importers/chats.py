@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from playground.errors import UsageError
+from playground.models.usage import response_usage
 from playground.parsing.loose_json import Record, as_text, first, parsed, record, records, text_at, timestamp
+from playground.parsing.messages import OpenCalls, Turn, is_message, parse_reply, parse_tools, parse_turns
 from playground.traces import limits
 from playground.traces.importers import common
-from playground.traces.messages import OpenCalls, Turn, is_message, parse_reply, parse_tools, parse_turns
 from playground.traces.records import ImportedTrace, Span
-from playground.traces.usage import response_usage
 from storage.records import Message, ToolCall
 
 UNSENT = {role: f"{role.capitalize()} message" for role in ("system", "user", "assistant", "tool")}

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from playground.models import finish_reasons
 from playground.parsing.loose_json import Record, as_text, count, first, number, parsed, record
-from playground.traces.message_blocks import text_of
-from playground.traces.messages import final_text, parse_messages, parse_reply
+from playground.parsing.message_blocks import text_of
+from playground.parsing.messages import final_text, parse_messages, parse_reply
 from playground.traces.otlp import payloads
 from storage.records import Message, Sampling, digest
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from playground.errors import UsageError
+from playground.models.usage import response_usage
 from playground.parsing.loose_json import Record, as_text, count, first, record, records, text_at, timestamp
+from playground.parsing.message_blocks import text_of
+from playground.parsing.messages import parse_messages, parse_reply, parse_tools
 from playground.traces import limits
 from playground.traces.importers import chats, common
-from playground.traces.message_blocks import text_of
-from playground.traces.messages import parse_messages, parse_reply, parse_tools
 from playground.traces.records import ImportedTrace, Kind, Span
-from playground.traces.usage import response_usage
 from storage.records import Message
 
 LABEL = "Inspect"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from playground.errors import UsageError
+from playground.models.usage import Counts, normalise_usage, parse_usage, response_usage
 from playground.parsing.loose_json import (
     Record,
     count,
@@ -17,12 +18,11 @@ from playground.parsing.loose_json import (
     text_at,
     timestamp,
 )
+from playground.parsing.message_blocks import text_of
+from playground.parsing.messages import parse_tools
 from playground.traces import limits
 from playground.traces.importers import common
-from playground.traces.message_blocks import text_of
-from playground.traces.messages import parse_tools
 from playground.traces.records import ImportedTrace, Kind, Span, parse_signal
-from playground.traces.usage import Counts, normalise_usage, parse_usage, response_usage
 from storage.records import Message, Usage
 
 LABEL = "Langfuse"

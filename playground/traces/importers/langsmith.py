@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from playground.errors import UsageError
+from playground.models.usage import merge_usage, parse_usage, response_usage
 from playground.parsing.loose_json import Record, as_text, first, record, records, text_at, timestamp
+from playground.parsing.messages import parse_tools
 from playground.traces import limits
 from playground.traces.importers import common
-from playground.traces.messages import parse_tools
 from playground.traces.records import ImportedTrace, Kind, Span
-from playground.traces.usage import merge_usage, parse_usage, response_usage
 from storage.records import Usage
 
 LABEL = "LangSmith"

@@ -1,12 +1,12 @@
 """Google's Agent Development Kit, which keeps whole requests and responses in attributes of its own."""
 
+from playground.models.usage import response_usage
 from playground.parsing.loose_json import first, record
+from playground.parsing.message_blocks import text_of
 from playground.traces.importers.common import early_finish_reason
-from playground.traces.message_blocks import text_of
 from playground.traces.otlp import attributes, payloads
 from playground.traces.otlp.attributes import Fields, RecordedSpan
 from playground.traces.otlp.message_cache import MessageCache, parse_partial_json, tool_schemas
-from playground.traces.usage import response_usage
 
 PREFIX = "gcp.vertex.agent."
 _MERGED = ("(merged)", "(merged tools)")

@@ -11,7 +11,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from playground.parsing.loose_json import Record, as_text, parsed
-from playground.traces.message_blocks import normalise_call
+from playground.parsing.message_blocks import normalise_call
 from playground.traces.records import Kind, Outcome
 from storage.records import InvalidCall, Message, Sampling, ToolCall, ToolSchema, Usage
 

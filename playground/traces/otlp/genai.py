@@ -1,14 +1,14 @@
 """OpenTelemetry's GenAI conventions, old and new: https://opentelemetry.io/docs/specs/semconv/gen-ai/"""
 
+from playground.models.usage import Counts, normalise_usage
 from playground.parsing.loose_json import Record, as_text, first, parsed, record, records, text_at
+from playground.parsing.message_blocks import text_of
+from playground.parsing.messages import parse_messages
 from playground.traces.importers.common import early_finish_reason
-from playground.traces.message_blocks import text_of
-from playground.traces.messages import parse_messages
 from playground.traces.otlp import attributes, payloads
 from playground.traces.otlp.attributes import Attributes, Fields, Item, RecordedSpan, nested_items
 from playground.traces.otlp.message_cache import MessageCache, Messages, parse_partial_json, tool_schemas
 from playground.traces.records import Kind
-from playground.traces.usage import Counts, normalise_usage
 from storage.records import ToolCall, Usage
 
 _DETAILS = "gen_ai.client.inference.operation.details"

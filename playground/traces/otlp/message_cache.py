@@ -6,7 +6,7 @@ from functools import lru_cache
 from pydantic_core import from_json
 
 from playground.parsing.loose_json import as_text, parsed
-from playground.traces.messages import parse_messages, parse_reply, parse_tools
+from playground.parsing.messages import parse_messages, parse_reply, parse_tools
 from playground.traces.otlp.attributes import Item
 from storage.records import Message, ToolCall, ToolSchema
 

@@ -4,13 +4,13 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from playground.models.usage import merge_usage, parse_usage, response_usage
 from playground.parsing.loose_json import as_text, first, number, record, text_at
 from playground.traces.importers import common
 from playground.traces.otlp import frameworks, payloads
 from playground.traces.otlp.attributes import Fields, RecordedSpan
 from playground.traces.otlp.message_cache import MessageCache, parse_partial_json, tool_schemas
 from playground.traces.records import Kind
-from playground.traces.usage import merge_usage, parse_usage, response_usage
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("LLM", "CHAT_MODEL"), "model"),

@@ -2,13 +2,13 @@
 
 from functools import lru_cache
 
+from playground.models.usage import Counts, merge_usage, normalise_usage, response_usage
 from playground.parsing.loose_json import as_text, first, parsed, record
 from playground.traces.importers.common import early_finish_reason
 from playground.traces.otlp import attributes, frameworks, payloads
 from playground.traces.otlp.attributes import Fields, Item, RecordedSpan, nested_items
 from playground.traces.otlp.message_cache import MessageCache, Messages, tool_schemas
 from playground.traces.records import Kind
-from playground.traces.usage import Counts, merge_usage, normalise_usage, response_usage
 from storage.records import Message, Sampling, ToolCall, ToolSchema, Usage
 
 KIND = "openinference.span.kind"

@@ -7,8 +7,8 @@ import warnings
 from itertools import takewhile
 
 from playground.parsing.loose_json import Record, as_text, first, parsed, record
-from playground.traces.message_blocks import text_of
-from playground.traces.messages import final_text, parse_turns
+from playground.parsing.message_blocks import text_of
+from playground.parsing.messages import final_text, parse_turns
 from playground.traces.otlp.attributes import Fields
 
 _TASKS = ("task", "question", "query", "input", "inputs", "prompt", "user_msg", "user_prompt")

@@ -6,12 +6,12 @@ from typing import Any
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Status
 
+from playground.models.usage import merge_usage
 from playground.parsing.loose_json import parsed
 from playground.traces.otlp import adk, genai, mlflow, native, openinference, openllmetry, vercel
 from playground.traces.otlp.attributes import Fields, RecordedSpan
 from playground.traces.otlp.message_cache import MessageCache, Messages
 from playground.traces.records import Span, parse_signal
-from playground.traces.usage import merge_usage
 from storage.records import Message, changed
 
 REDACTED = "__REDACTED__"

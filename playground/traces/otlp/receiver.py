@@ -14,12 +14,12 @@ from dataclasses import dataclass, field, replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
+from playground.analysis.history import MessageIndex
 from playground.errors import UsageError
 from playground.runtime.limits import Totals
 from playground.runtime.runner import Scored
 from playground.scoring import verdicts
 from playground.service.specs import read_spec
-from playground.traces.conversations import MessageIndex
 from playground.traces.otlp.reader import SpanReader, split_spans
 from playground.traces.reconstruct import reconstruct_run
 from playground.traces.records import ImportedTrace, Span

@@ -4,12 +4,12 @@ import contextlib
 import json
 from dataclasses import replace
 
+from playground.models.usage import Counts, counts_cache_apart, merge_usage, normalise_usage, parse_usage
 from playground.parsing.loose_json import count, first, records
 from playground.traces.importers.common import early_finish_reason
 from playground.traces.otlp import attributes, payloads
 from playground.traces.otlp.attributes import Fields, RecordedSpan
 from playground.traces.otlp.message_cache import MessageCache, parse_partial_json, tool_schemas
-from playground.traces.usage import Counts, counts_cache_apart, merge_usage, normalise_usage, parse_usage
 from storage.records import Usage
 
 _TEXTS = ("ai.response.text", "ai.response.object", "ai.result.text", "ai.result.object")

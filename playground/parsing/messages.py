@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, Literal, TypeVar
 
 from playground.parsing.loose_json import Record, as_text, first, parsed, record, records, text_at
-from playground.traces.message_blocks import (
+from playground.parsing.message_blocks import (
     Piece,
     Result,
     Text,

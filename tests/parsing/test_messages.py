@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playground.traces.message_blocks import text_of
-from playground.traces.messages import parse_messages, parse_reply, parse_tools, parse_turns
+from playground.parsing.message_blocks import text_of
+from playground.parsing.messages import parse_messages, parse_reply, parse_tools, parse_turns
 from storage.records import Message, ToolCall, ToolSchema, encode
 from tests.traces.files import SCHEMA, TOOLS, asking, result, serialised
 
