@@ -3,7 +3,14 @@
 import gc
 from importlib import import_module
 
-MODULES = ("gradio", "openai", "sqlite_utils", "playground.ui.page", "playground.ui.server", "tests.support")
+MODULES = (
+    "gradio",
+    "openai",
+    "sqlite_utils",
+    "playground.ui.forms.blocks",
+    "playground.ui.server",
+    "tests.support",
+)
 
 gc.disable()
 for name in MODULES:

@@ -1,54 +1,75 @@
-// Passes requests between tabs, such as to open a run. A tab mounts when first opened, so its request waits here until then.
+// Passes requests between screens, such as to open a run. A request is an address, so Back and reload repeat it.
 
+import { go, onNavigate, readAddress } from "./address.js";
 import { embedded } from "./report_data.js";
 
-const waiting = {};
+export { setLink } from "./address.js";
+
+/** Turns an address's parameters into a screen's request, or into nothing if they name nothing. Other screens get them as they are. */
+const REQUESTS = {
+  playground: ({ run, step }) => ({ id: run, step: Number(step) || null }),
+  compare: ({ compare }) => compare && { ids: compare.split(",") },
+  experiments: ({ experiment, results }) => (results ? { runs: results.split(",") } : experiment && { experiment }),
+  training: ({ training, ...preset }) => (training ? { id: training } : preset.kind && preset),
+};
+
 const listeners = {};
 
-function send(tab, request) {
-  const opener = document.getElementById(`tab-${tab}-button`);
-  // The control that asked is about to be hidden, and would take the focus with it.
-  if (opener?.ariaSelected === "false" && document.activeElement !== document.body) opener.focus();
-  opener?.click();
-  if (listeners[tab]) listeners[tab](request);
-  else waiting[tab] = request;
+function deliver({ screen, query }) {
+  const request = REQUESTS[screen] ? REQUESTS[screen](query) : query;
+  if (request) listeners[screen]?.(request);
 }
 
-export function listen(tab, listener) {
-  listeners[tab] = listener;
-  if (waiting[tab]) listener(waiting[tab]);
+// The request waits until the shell has shown its screen, which may measure itself.
+onNavigate((address) => queueMicrotask(() => deliver(address)));
+
+const send = (screen, query = {}, form = false) => (embedded ? deliver({ screen, query }) : go(screen, query, form));
+
+/** Hands a screen its requests, starting with the one in the address. */
+export function listen(screen, listener) {
+  listeners[screen] = listener;
+  if (!embedded && readAddress().screen === screen) deliver(readAddress());
+}
+
+/** The form may not have loaded yet, so its requests wait here. */
+const forForm = [];
+let tellForm = (request) => forForm.push(request);
+
+export function listenAsForm(listener) {
+  tellForm = listener;
+  for (const request of forForm.splice(0)) listener(request);
+}
+
+function openForm(request) {
+  send("playground", {}, true);
+  tellForm(request);
 }
 
 /**
- * Opens a run on the Playground tab. With `settings`, the form takes on the run's settings too.
- * @type {(id: string, options?: { step?: number | null, settings?: boolean }) => void}
+ * Opens a run: beside the form if that is in view, or else at full width. With `settings`, the form opens and takes on the run's.
+ * @type {(id: string, options?: { step?: number | string | null, settings?: boolean }) => void}
  */
-export const openRun = (id, { step = null, settings = false } = {}) => send("playground", { id, step, settings });
+export function openRun(id, { step = null, settings = false } = {}) {
+  const now = readAddress();
+  send("playground", { run: id, step: step ?? (settings && now.query.run === id && now.query.step) }, settings || now.form);
+  if (settings) tellForm({ run: id, strategy: null });
+}
 
-export const useTeam = (strategy, team) => send("playground", { strategy, team });
+export const useTeam = (strategy, team) => openForm({ strategy, team });
 
-/** The form follows the team to its new name, and the open tab stays open. */
-export const teamRenamed = (from, to) => listeners.playground?.({ renamed: [from, to] });
-
-/** @param {string[]} ids */
-export const compare = (ids) => send("compare", { ids });
-
-/** @param {{ experiment: string } | { runs: string[] }} query */
-export const openResults = (query) => send("experiments", query);
-
-/** @param {{ id: string } | { kind: string, source: string }} request A training, or the form's values. */
-export const openTraining = (request) => send("training", request);
+/** The form follows the team to its new name, and the open screen stays open. */
+export const teamRenamed = (from, to) => tellForm({ renamed: [from, to] });
 
 /** @param {{ model: string } | { reward: string }} trained */
-export const useTrained = (trained) => send("playground", { trained });
+export const useTrained = (trained) => openForm({ trained });
 
-export const openRuns = () => send("runs", {});
+/** @param {string[]} ids */
+export const compare = (ids) => send("compare", { compare: ids.join() });
 
-/** Keep the address a link to what is shown. */
-export function setLink(query) {
-  if (embedded) return;
-  const parts = Object.entries(query).filter(([, value]) => value);
-  const theme = new URLSearchParams(location.search).get("__theme");
-  const search = new URLSearchParams(theme ? [...parts, ["__theme", theme]] : parts);
-  history.replaceState(null, "", `${location.origin}/${search.size ? "?" : ""}${search}`.replaceAll("%2C", ","));
-}
+/** @param {{ experiment?: string, runs?: string[] }} query */
+export const openResults = ({ experiment, runs }) => send("experiments", { experiment, results: runs?.join() });
+
+/** @param {{ id?: string, kind?: string, source?: string }} request A training, or the form's values. */
+export const openTraining = ({ id, ...preset }) => send("training", { training: id, ...preset });
+
+export const openRuns = () => send("runs");

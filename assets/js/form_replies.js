@@ -1,20 +1,29 @@
 // Handles the server's replies to the form's events: opens a run, shows a message or asks a question.
 
-import { openRun } from "./bus.js";
+import { listenAsForm, openRun } from "./bus.js";
 import { disconnected, onReconnect, serverAnswers } from "./connection.js";
 import { ask, el, findOne } from "./dom.js";
+import { formLoaded } from "./form_loader.js";
 
-let trigger;
+let mounted;
+/** Resolves to the function that fires an event of the message's component. */
+const triggering = new Promise((resolve) => (mounted = resolve));
 let offline = false;
 
-/** `triggerEvent` fires an event of the message's component. */
-export function mount(triggerEvent) {
-  trigger = triggerEvent;
+export function mount(trigger) {
+  mounted(trigger);
   preventReload();
   onReconnect(() => {
     if (offline) replied({});
     trigger("input"); // What was typed meanwhile has yet to be remembered.
   });
+}
+
+/** The form has its first settings, so other screens may now send it theirs. */
+export async function opened() {
+  const trigger = await triggering;
+  formLoaded(() => trigger("focus"));
+  listenAsForm((request) => trigger("select", request));
 }
 
 /** When an event gets no answer, Gradio stops and later reloads the page, with the loss of all that is typed
@@ -37,7 +46,7 @@ export async function replied({ run, error, done, question }) {
   if (run) openRun(run);
   if (!question) return;
   const { title, text, action, name } = question;
-  if (await ask(findOne(document, ".pg-run"), title, el("p", text), action)) trigger("submit", { action, name });
+  if (await ask(findOne(document, ".pg-run"), title, el("p", text), action)) (await triggering)("submit", { action, name });
 }
 
 /** Gradio does not say why an event failed, so the server is asked whether it is there. */

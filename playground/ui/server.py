@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
@@ -15,7 +15,7 @@ from playground.errors import UsageError
 from playground.runtime.spec import explain_problems
 from playground.service.playground import Playground
 from playground.ui.guard import Access, Guard
-from playground.ui.javascript import module_sources
+from playground.ui.page import page_html
 from playground.ui.routes.compare import compare_routes
 from playground.ui.routes.debug import debug_routes, verdict_routes
 from playground.ui.routes.experiments import experiment_routes, result_routes
@@ -28,20 +28,6 @@ from playground.ui.routes.training import training_routes
 from playground.ui.routes.uploads import upload_routes
 from storage import StoreError
 from storage.database import explain_storage_error
-
-STYLE_SHEETS = (
-    "inspector",
-    "runs",
-    "debug",
-    "compare",
-    "value_flow",
-    "experiments",
-    "tasks",
-    "results",
-    "traces",
-    "present",
-    "training",
-)
 
 
 def api_routers(playground: Playground, access: Access, launch: dict[str, Any]) -> list[APIRouter]:
@@ -74,6 +60,10 @@ def build_api(playground: Playground, access: Access, launch: dict[str, Any]) ->
     def plotly_js() -> FileResponse:
         return FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))
 
+    @app.get("/inspector/icon.svg")
+    def icon() -> FileResponse:
+        return FileResponse(ASSETS / "icon.svg")
+
     @app.exception_handler(UsageError)
     @app.exception_handler(StoreError)
     def refuse(request: Request, error: Exception) -> JSONResponse:
@@ -99,31 +89,20 @@ def build_api(playground: Playground, access: Access, launch: dict[str, Any]) ->
 
 def build_app(playground: Playground, access: Access, launch: dict[str, Any]) -> ASGIApp:
     """Build the whole application. `launch` holds the command line's settings, which the form starts with."""
-    # Gradio takes seconds to import, so `serve` reports a mistake before it gets here.
-    import gradio as gr
-
-    from playground.ui.forms.strategy import strategy_list_css
-    from playground.ui.page import THEME, build_page, build_read_only_page
-
     app = build_api(playground, access, launch)
-    sheets = [(ASSETS / "css" / f"{name}.css").read_text(encoding="utf-8") for name in STYLE_SHEETS]
-    styles = "".join([*sheets, strategy_list_css()])
-    # Fetched while Gradio starts, and all at once, not one import after another.
-    early = [f'<link rel="modulepreload" href="/inspector/js/{name}">' for name in module_sources("run.js")]
-    early.append('<script type="module" src="/inspector/js/run.js"></script>')
-    gr.mount_gradio_app(
-        app,
-        build_read_only_page() if access.read_only else build_page(playground, launch),
-        "/",
-        theme=THEME,
-        css_paths=ASSETS / "css" / "shell.css",
-        head=f"<style>{styles}</style>{''.join(early)}",
-        favicon_path=str(ASSETS / "icon.svg"),
-        footer_links=[],
-        run_history=False,
-        ssr_mode=False,
-        enable_monitoring=False,
-        mcp_server=False,
-        max_file_size=0,
-    )
+    if access.read_only:
+        _serve_page(app, page_html(None))
+    else:
+        # Gradio takes seconds to import, so `serve` reports a mistake before it gets here.
+        from playground.ui.forms.blocks import gradio_script, mount_form
+
+        _serve_page(app, page_html(gradio_script()))
+        mount_form(app, playground, launch)
     return Guard(app, access)
+
+
+def _serve_page(app: FastAPI, html: str) -> None:
+    @app.head("/")
+    @app.get("/")
+    async def page() -> HTMLResponse:
+        return HTMLResponse(html)

@@ -7,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from playground.service.playground import Playground
 from storage import Store
 from tests.browser import chromium
+from tests.browser.driving import settle
 from tests.support import serving
 
 expect.set_options(timeout=30_000)
@@ -69,8 +70,7 @@ def visit(browser, reused_tab):
         page.emulate_media(color_scheme=color_scheme)
         page.set_default_timeout(60_000)
         page.goto(url)
-        expect(page.get_by_text("Largest prompt, in tokens")).to_be_attached(timeout=60_000)
-        expect(page.locator("#strategy .info-text")).to_be_attached()
+        settle(page)
         return page
 
     with ExitStack() as stack:

@@ -1,13 +1,29 @@
 """What a person does on the page."""
 
+from playwright.sync_api import expect
+
+TABS = ("Playground", "Runs", "Compare", "Experiments")
+
 
 def pick(page, label, option):
     page.get_by_label(label, exact=True).click()
     page.get_by_role("option", name=option).click()
 
 
+def settle(page):
+    """Wait until the screen is drawn, and the form has its settings if it is in view."""
+    expect(page.locator(".screen:visible > .pg > *").first).to_be_attached(timeout=60_000)
+    expect(page.locator("#form-panel[aria-busy=true]:visible")).to_have_count(0, timeout=60_000)
+
+
 def tab(page, name):
-    page.get_by_role("tab", name=name).click()
+    """Open a tab, or a screen of the More menu. The Playground tab brings back the form."""
+    if name in TABS:
+        page.get_by_role("tab", name=name, exact=True).click()
+    else:
+        page.get_by_role("button", name="More screens").click()
+        page.locator("#more-menu").get_by_role("link", name=name).click()
+    settle(page)
 
 
 def press(page, name):

@@ -60,7 +60,7 @@ def test_axe_finds_nothing_serious(visit, server, playground, theme):
 
 def test_the_first_screen_has_six_controls_and_the_keyboard_reaches_the_steps(visit, server, playground):
     id = next(iter(playground.store.state.get("recordings").values()))
-    page = visit(f"{server.url}/?run={id}&step=1")
+    page = visit(f"{server.url}/?tab=playground&run={id}&step=1")
     labels = page.locator("#form [data-testid=block-info]:visible:not(.sr-only)").all_inner_texts()
     # The examples only fill in the six, and the budget is the memory's.
     assert [text for text in labels if text not in ("Examples", "Budget")] == [

@@ -85,7 +85,7 @@ def test_read_only_refuses_every_route_that_could_change_something(playground, r
         for path in (*changing, "/gradio_api/run/predict", "/gradio_api/upload"):
             reply = client.post(path, params={"id": trace.run.id}, json=[trace.run.id])
             assert (reply.status_code, "read-only" in reply.json()["error"]) == (403, True)
-        assert client.get("/config").json()["dependencies"] == []
+        assert client.get("/config").status_code == 404 and "data-read-only" in client.get("/").text
         assert client.post("/inspector/runs", json={}).json()["count"] == 1
         assert client.get("/inspector/run", params={"id": trace.run.id}).json()["run"]["answer"] == "2"
     assert playground.store.trace(trace.run.id) == trace

@@ -18,17 +18,12 @@ from storage import StoreError
 from storage.database import explain_storage_error
 
 
-def connect(
-    page: gr.Blocks,
-    tab: gr.Tab,
-    form: Form,
-    inspector: gr.HTML,
-    playground: Playground,
-    launch: dict[str, Any],
-) -> None:
+def connect(page: gr.Blocks, form: Form, playground: Playground, launch: dict[str, Any]) -> None:
     events = Events(form, playground, launch)
     outputs = [*form.outputs, form.saved, form.save_name, events.reply, events.history]
     model = form.model
+    # `assets/js/form_replies.js` fires these: the form is in view again, or another screen sends it settings.
+    returned, requested = form.message.focus, form.message.select
     show_reply: dict[str, Any] = {
         "fn": None,
         "inputs": events.reply,
@@ -63,6 +58,7 @@ def connect(
     opened = page.load(events.open, None, outputs, **EVENT_OPTIONS)
     opened.then(**show_reply)
     opened.then(**show_key)
+    opened.then(None, js=event_script("form_replies", "opened"))
     on(form.run.click, events.run, model.key)
     on(model.list_button.click, events.list_models, model.key)
     on(form.save.click, events.save, form.save_name)
@@ -74,7 +70,7 @@ def connect(
         form.bench.input,
         model.key,
     )
-    for trigger in (tab.select, model.url.blur, *(box.select for box in form.tools.sources.values())):
+    for trigger in (returned, model.url.blur, *(box.select for box in form.tools.sources.values())):
         trigger(
             tool_events.show_sources, {*model.inputs, *form.tools.inputs}, form.tools.inputs, **EVENT_OPTIONS
         )
@@ -84,7 +80,7 @@ def connect(
         on(form.example.select, events.pick_example, form.example, *replaced),
         on(form.saved.select, events.load, form.saved, *replaced),
         on(form.undo.click, events.undo, *replaced),
-        on(inspector.select, events.use_settings, *replaced),
+        on(requested, events.use_settings, *replaced),
         on(model.choice.select, events.pick_model, model.typed),
     ]
     changes = [
@@ -111,10 +107,10 @@ def connect(
         shown = list(form.show_method(key, str(picker.choices[0][1])))
         picker.select(partial(form.show_method, key), picker, shown, **EVENT_OPTIONS).failure(**failed)
     lists = list(form.teams.lists.values())
-    for trigger in (tab.select, *(box.select for box in lists)):
+    for trigger in (returned, *(box.select for box in lists)):
         trigger(form.teams.refresh, set(lists), lists, **EVENT_OPTIONS)
     trained = [model.choice, form.judge]
-    tab.select(form.refresh_trained, set(trained), trained, **EVENT_OPTIONS)
+    returned(form.refresh_trained, set(trained), trained, **EVENT_OPTIONS)
     model.listed.select(None, model.listed, model.name, js="name => name").then(**remember)
     gr.on([box.change for box in model.inputs], **show_key)
     task = form.task

@@ -1,0 +1,38 @@
+// The Playground tab's right side: opens the run that the address names.
+
+import { readAddress, setLink } from "./address.js";
+import { get } from "./api.js";
+import { listen } from "./bus.js";
+import { onReconnect } from "./connection.js";
+import { Inspector } from "./run.js";
+
+const RESIZE_MS = 100;
+
+export function mount(root) {
+  const inspector = new Inspector(root);
+
+  /** The newest run, or at first launch a recording. */
+  async function openDefault() {
+    const { id } = await get("opening").catch(() => ({}));
+    if (inspector.id) return;
+    if (id) inspector.open(id);
+    else inspector.blank("Pick an example or write a task, then press Run.");
+  }
+
+  let hadForm = readAddress().form;
+  listen("playground", ({ id, step }) => {
+    const formToggled = hadForm !== readAddress().form;
+    hadForm = readAddress().form;
+    if (!id) return inspector.id ? setLink({ run: inspector.id, step: inspector.picked }) : openDefault();
+    if (id === inspector.id && inspector.view && (step || formToggled)) inspector.pick(step);
+    else inspector.open(id, step);
+  });
+  onReconnect(() => (inspector.id ? inspector.reload() : openDefault()));
+
+  let resized;
+  const resizing = new ResizeObserver(() => {
+    clearTimeout(resized);
+    if (root.clientWidth) resized = setTimeout(() => inspector.asking === inspector.picture.pixels || inspector.refresh(), RESIZE_MS);
+  });
+  for (const node of [root, inspector.picture.node]) resizing.observe(node);
+}
