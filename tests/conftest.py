@@ -65,6 +65,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("PLAYGROUND_HOME", str(tmp_path / "home"))
     for name in [name for name in os.environ if name.endswith("_API_KEY")] + [
         "OPENAI_BASE_URL",
+        "ANTHROPIC_BASE_URL",
         "PLAYGROUND_PASSWORD",
     ]:
         monkeypatch.delenv(name, raising=False)

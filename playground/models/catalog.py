@@ -6,10 +6,12 @@ from urllib.parse import urlsplit
 
 from playground.errors import UsageError
 from playground.models import prices
+from playground.models.anthropic import requests as anthropic_requests
 from playground.models.local import model as local_model
 from playground.models.local.engine import Engine
 from playground.models.local.model import LocalModel
 from playground.models.openai import requests
+from playground.models.remote.api import split_effort
 from playground.models.remote.endpoints import PRESETS, normalise_address
 from playground.models.remote.model import RemoteModel
 from playground.models.scripted import ScriptedModel
@@ -57,7 +59,9 @@ def require_price(name: str, base_url: str | None, limit: str = "cost limit") ->
     prefix, rest = split_name(name)
     if prefix not in PRESETS or prefix == "openrouter" or _listing(prefix, rest, base_url).priced:
         return
-    example = json.dumps({f"{prefix}:{rest}": {"price": {"input": 0.5, "output": 2}}}, ensure_ascii=False)
+    example = json.dumps(
+        {f"{prefix}:{split_effort(rest)[0]}": {"price": {"input": 0.5, "output": 2}}}, ensure_ascii=False
+    )
     raise UsageError(
         f"The price of {name} is unknown, so a {limit} cannot stop it. Leave the {limit} out, or give the "
         f"US dollars for a million tokens in {prices.file()}, such as {example}"
@@ -65,6 +69,7 @@ def require_price(name: str, base_url: str | None, limit: str = "cost limit") ->
 
 
 def _listing(prefix: str, model: str, base_url: str | None) -> prices.Listing:
+    model, _ = split_effort(model)
     return prices.look_up(normalise_address(prefix, base_url), model).overruled_by(
         prices.stated(f"{prefix}:{model}")
     )
@@ -81,6 +86,8 @@ def destination(name: str, base_url: str | None) -> str:
 def raw_request(wire: Wire, request: Request) -> dict[str, Any]:
     if wire.api == "script":
         return dict(json.loads(encode(request)))
+    if wire.api == "messages":
+        return anthropic_requests.body(wire, request)
     return local_model.request_body(wire, request) if wire.api == "local" else requests.body(wire, request)
 
 

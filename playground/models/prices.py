@@ -46,6 +46,8 @@ class Price(Options):
 class ModelEntry(Options):
     price: Price | None = None
     input_limit: Count | None = None
+    prompt_cache: bool = True
+    """Whether to ask for prompt caching, where an API caches only when asked."""
 
 
 def file() -> Path:

@@ -1,1 +1,1 @@
-"""Models behind an OpenAI-compatible server. Only `transport` imports openai, and only once it is needed."""
+"""Models behind an OpenAI-compatible server. Only `transport` imports the openai package."""

@@ -11,14 +11,13 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from playground.models.remote.errors import Fault
+from playground.models.remote.history import EMPTY, valid_call
 from playground.parsing.loose_json import Record, parse, record, records, string
 from playground.runtime.model import Request
 from storage.records import Message, ToolCall, Wire
 
 PATHS = {"chat": "/chat/completions", "responses": "/responses"}
 SIGNATURE_PLACEHOLDER = "skip_thought_signature_validator"
-EMPTY = "(empty)"
-"""Stands for a turn with no text, which strict servers refuse."""
 MIN_OUTPUT_TOKENS = 16
 """The Responses API refuses a lower limit."""
 
@@ -79,6 +78,8 @@ class Change(StrEnum):
     SIGNATURE = "signature-placeholder"
     NO_SYSTEM = "no-system"
     ALTERNATE = "alternate"
+    SUMMARY = "summary"
+    NO_SUMMARY = "no-summary"
 
 
 _LEFT_OUT = {
@@ -93,18 +94,28 @@ _LEFT_OUT = {
 }
 
 
-def make_wire(api: str, model: str, changes: Iterable[Change]) -> Wire:
-    adapted = sorted(change.value for change in changes)
-    return Wire(api, {"model": model, "adapted": adapted} if adapted else {"model": model})
+def make_wire(api: str, model: str, changes: Iterable[Change], effort: str = "") -> Wire:
+    options = {"adapted": sorted(change.value for change in changes), "effort": effort}
+    return Wire(api, {"model": model} | {name: value for name, value in options.items() if value})
 
 
 def body(wire: Wire, request: Request) -> Record:
     changes = frozenset(wire.options.get("adapted", ()))
     turns = _turns(request.messages, changes)
     fields = (_responses if wire.api == "responses" else _chat)(request, turns, changes)
+    fields |= _reasoning(wire, changes)
     left_out = {name for change, names in _LEFT_OUT.items() if change in changes for name in names}
     fields = {"model": wire.options["model"], **fields}
     return {name: value for name, value in fields.items() if value is not None and name not in left_out}
+
+
+def _reasoning(wire: Wire, changes: Collection[str]) -> Record:
+    effort = "none" if wire.options.get("effort") == "off" else wire.options.get("effort")
+    if wire.api != "responses":
+        return {"reasoning_effort": effort}
+    summary = "auto" if Change.SUMMARY in changes and Change.NO_SUMMARY not in changes else None
+    asked = {name: value for name, value in (("effort", effort), ("summary", summary)) if value}
+    return {"reasoning": asked or None}
 
 
 def _chat(request: Request, turns: Sequence[Message], changes: Collection[str]) -> Record:
@@ -221,24 +232,8 @@ def _turns(messages: Iterable[Message], changes: Collection[str]) -> list[Messag
 
 
 def _function(call: ToolCall) -> Record:
-    """Makes a call's name and JSON valid, since strict servers refuse a history with one bad call.
-
-    The call's result still tells the model what was wrong.
-    """
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unreadable"
-    return {"name": name, "arguments": _json_object(call.arguments)}
-
-
-def _json_object(text: str) -> str:
-    for strict in (True, False):
-        try:
-            value = json.loads(text, strict=strict)
-            again = json.dumps(value, allow_nan=False)
-        except (ValueError, RecursionError):
-            continue
-        if isinstance(value, dict):
-            return text if strict else again
-    return "{}"
+    valid = valid_call(call)
+    return {"name": valid.name, "arguments": valid.arguments}
 
 
 NOTES = {
@@ -256,6 +251,7 @@ NOTES = {
     Change.ALWAYS_REASONING: "The server wants reasoning_content on every earlier reply, so it is sent.",
     Change.SIGNATURE: "The server wants a signature on calls that it did not make, so a placeholder is sent.",
     Change.NO_SYSTEM: "The server rejected the system prompt, so it is sent in the first user turn.",
+    Change.NO_SUMMARY: "The server gives this account or model no summaries of reasoning, so none is shown.",
     Change.ALTERNATE: "The server wants roles to alternate, so neighbouring turns of one role are joined.",
 }
 
@@ -287,7 +283,7 @@ def change_for(fault: Fault, wire: Wire, request: Request) -> Change | None:
         return None
     sent = body(wire, request)
     for change in _asked_for(text, fault.param):
-        changed = make_wire(wire.api, wire.options["model"], {*made, change})
+        changed = make_wire(wire.api, wire.options["model"], {*made, change}, wire.options.get("effort", ""))
         if body(changed, request) != sent:
             return change
     return None
@@ -295,6 +291,11 @@ def change_for(fault: Fault, wire: Wire, request: Request) -> Change | None:
 
 def _asked_for(text: str, param: str) -> Iterator[Change]:
     """Yields the changes that the error may ask for, likeliest first."""
+    if re.search(r"reasoning[. ]summar", text):
+        yield Change.NO_SUMMARY
+        return
+    if re.search(r"reasoning[._ ]effort", text):
+        return  # The person asked for it, so it is theirs to change.
     if re.search(r"thought[_ ]signature", text):
         yield Change.SIGNATURE
         yield Change.NO_ECHO

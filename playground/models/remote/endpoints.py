@@ -18,14 +18,28 @@ class Preset:
     key_env: str | None
     """None for a server that people run themselves, which needs no key."""
     example_model: str
+    url_env: str | None = None
+    """The variable that moves the provider to another address. While it is set, the key goes only there."""
 
 
 PRESETS: dict[str, Preset] = {
     preset.name: preset
     for preset in (
-        Preset("openai", "OpenAI", "https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5.4-mini"),
         Preset(
-            "anthropic", "Anthropic", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-haiku-4-5"
+            "openai",
+            "OpenAI",
+            "https://api.openai.com/v1",
+            "OPENAI_API_KEY",
+            "gpt-5.4-mini",
+            "OPENAI_BASE_URL",
+        ),
+        Preset(
+            "anthropic",
+            "Anthropic",
+            "https://api.anthropic.com/v1",
+            "ANTHROPIC_API_KEY",
+            "claude-haiku-4-5",
+            "ANTHROPIC_BASE_URL",
         ),
         Preset(
             "gemini",
@@ -52,17 +66,19 @@ def normalise_address(prefix: str, base_url: str | None) -> str:
     """Returns the checked base URL that requests go to. Raises `UsageError`."""
     if prefix not in PRESETS:
         raise UsageError(f"There is no provider named {prefix!r}. The providers are: {', '.join(PRESETS)}.")
+    preset = PRESETS[prefix]
     if given := _tidy(base_url):
-        secrets.register_url(paired_address())
+        for other in PRESETS.values():
+            secrets.register_url(paired_address(other))
         return _checked(secrets.reveal_url(given), "The base URL")
-    if prefix == "openai" and (paired := paired_address()):
-        return _checked(paired, "OPENAI_BASE_URL")
-    return PRESETS[prefix].base_url
+    if paired := paired_address(preset):
+        return _checked(paired, preset.url_env or "")
+    return preset.base_url
 
 
-def paired_address() -> str:
-    """Returns OPENAI_BASE_URL. While that is set, OPENAI_API_KEY is sent only there."""
-    return _tidy(os.environ.get("OPENAI_BASE_URL"))
+def paired_address(preset: Preset) -> str:
+    """Returns the address in a variable such as OPENAI_BASE_URL, or empty text."""
+    return _tidy(preset.url_env and os.environ.get(preset.url_env))
 
 
 def preset_at(address: str) -> Preset | None:
@@ -70,23 +86,28 @@ def preset_at(address: str) -> Preset | None:
     return next((preset for preset in PRESETS.values() if preset.base_url == _tidy(address)), None)
 
 
-def key_variable(address: str) -> str | None:
+def key_variable(address: str, prefix: str = "") -> str | None:
     """Names the one environment variable whose key may be sent to this address."""
-    homes = {preset.key_env: preset.base_url for preset in PRESETS.values() if preset.key_env}
-    # Last, so that a provider's own variable wins where OPENAI_BASE_URL points at that provider.
-    own = homes.pop("OPENAI_API_KEY")
-    homes["OPENAI_API_KEY"] = paired_address() or own
-    variables = [variable for variable, home in homes.items() if home == _tidy(address)]
+    homes = [
+        preset
+        for preset in PRESETS.values()
+        if preset.key_env and (paired_address(preset) or preset.base_url) == _tidy(address)
+    ]
+    # Where several share an address, its own provider's variable wins, and then that of the model's prefix.
+    homes.sort(key=lambda preset: (preset.base_url != _tidy(address), preset.name != prefix))
+    variables = [preset.key_env or "" for preset in homes]
     return next((name for name in variables if os.environ.get(name, "").strip()), next(iter(variables), None))
 
 
-def environment_key(address: str) -> str | None:
-    variable = key_variable(address)
+def environment_key(address: str, prefix: str = "") -> str | None:
+    variable = key_variable(address, prefix)
     return (variable and os.environ.get(variable, "").strip()) or None
 
 
 def _tidy(url: str | None) -> str:
-    return (url or "").strip().rstrip("/")
+    url = (url or "").strip().rstrip("/")
+    # Anthropic's clients write its address without /v1.
+    return f"{url}/v1" if f"{url}/v1" == PRESETS["anthropic"].base_url else url
 
 
 def _checked(url: str, what: str) -> str:
@@ -136,16 +157,17 @@ class Endpoint:
 
     @property
     def how_to_give_a_key(self) -> str:
-        if variable := key_variable(self.address):
+        if variable := key_variable(self.address, self.prefix):
             return f"Set {variable}, or paste the key into the API key field on the page."
-        if self.is_at("openai"):
+        if (own := preset_at(self.address)) and own.url_env:
             return (
-                "OPENAI_API_KEY goes only to OPENAI_BASE_URL while that is set: unset it, "
+                f"{own.key_env} goes only to {own.url_env} while that is set: unset it, "
                 "or paste the key into the API key field on the page."
             )
+        preset = PRESETS[self.prefix if PRESETS[self.prefix].url_env else "openai"]
         return (
             "Paste the key into the API key field on the page, "
-            f"or set OPENAI_BASE_URL to {self.address} and OPENAI_API_KEY to the key."
+            f"or set {preset.url_env} to {self.address} and {preset.key_env} to the key."
         )
 
     @property
@@ -167,13 +189,13 @@ def resolve(prefix: str, base_url: str | None, key: str | None) -> Endpoint:
     if secret_patterns.HIDDEN_SEGMENT.search(urlsplit(address).path):
         raise UsageError(
             f"The base URL {address} had a token in its path, which was not saved. Give the whole URL again: "
-            "with --base-url, in OPENAI_BASE_URL, or in the form on the page."
+            f"with --base-url, in {PRESETS[prefix].url_env or 'OPENAI_BASE_URL'}, or in the form on the page."
         )
     if given := (key or "").strip():
         endpoint = Endpoint(prefix, address, given, "the key that was entered")
     else:
-        source = f"the key in {key_variable(address)}"
-        endpoint = Endpoint(prefix, address, environment_key(address), source)
+        source = f"the key in {key_variable(address, prefix)}"
+        endpoint = Endpoint(prefix, address, environment_key(address, prefix), source)
     secrets.register(endpoint.key)
     preset = preset_at(address)
     if endpoint.key is None and preset and preset.key_env:

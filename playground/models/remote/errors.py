@@ -40,9 +40,12 @@ Kind = Literal[
 ]
 
 _KEY = re.compile(r"invalid_api_key|authentication_error|api key not valid|valid api key|incorrect api key")
-_QUOTA = re.compile(r"insufficient[_ ](quota|credits|balance)|credit balance|billing_hard_limit")
+_QUOTA = re.compile(
+    r"insufficient[_ ](quota|credits|balance)|credit balance|billing_(hard_limit|error)"
+    r"|api usage limits|spend[_ ]limit"
+)
 _CONTEXT = re.compile(
-    r"context[_ ](length|window|size)|maximum context|(prompt|input) is too long|maximum model length"
+    r"context[_ ](length|window|size|limit)|maximum context|(prompt|input) is too long|maximum model length"
     r"|exceeds the maximum number of tokens|request too large|input tokens exceed"
 )
 _TOOLS = re.compile(r"not support (tool|function call)|support tool use|enable-auto-tool-choice|--jinja")

@@ -1,22 +1,24 @@
-"""A model behind any OpenAI-compatible server."""
+"""A model behind a server: its calls, their retries and what they cost, whichever API it speaks."""
 
 import asyncio
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from playground.errors import NO_ACCESS, ModelFault, ToolError, UsageError
 from playground.logs import get_logger
 from playground.models import finish_reasons, prices, token_counts
-from playground.models.openai import requests
-from playground.models.openai.replies import ChatReader, ResponsesReader
-from playground.models.openai.requests import Change, Echo
-from playground.models.remote import errors, usage
+from playground.models.anthropic.api import AnthropicApi
+from playground.models.openai.api import OpenAIApi
+from playground.models.openai.requests import Echo
+from playground.models.remote import cache_gate, errors, usage
+from playground.models.remote.api import Api, Exchange, split_effort
 from playground.models.remote.endpoints import PRESETS, Endpoint, resolve
 from playground.models.remote.errors import Fault
 from playground.models.remote.streams import Draft
 from playground.parsing import tagged_calls
-from playground.parsing.loose_json import record, records, string
+from playground.parsing.loose_json import Record, record, records, string
 from playground.runtime.model import Reply, Report, Request, Watch, without_thinking
 from storage.records import Message, ModelInfo, ToolSchema, Wire
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from playground.models.remote.transport import Transport
 
 MALFORMED = "malformed_function_call"
+NO_MESSAGES_API = "The server has no Messages API, so Chat Completions is used, with no prompt caching."
 
 log = get_logger(__name__)
 
@@ -32,14 +35,15 @@ class RemoteModel:
     def __init__(self, prefix: str, model: str, base_url: str | None, key: str | None) -> None:
         """Without a `key`, the one that the environment holds for this address is used, if any."""
         self._endpoint = resolve(prefix, base_url, key)
-        if not model.strip():
+        self._model, self._effort = split_effort(model)
+        if not self._model:
             raise UsageError(f"The model has no name. For example: {prefix}:{PRESETS[prefix].example_model}")
         self.name = f"{prefix}:{model}"
         self.address = self._endpoint.address
-        self._model = model.strip()
-        self.label = f"{self._endpoint.label} · {self._model}"
-        self._changes = {Change.MAX_COMPLETION_TOKENS} if self._endpoint.is_at("openai") else set()
+        self.label = f"{self._endpoint.label} · {model.strip()}"
         self._stated = prices.stated(f"{prefix}:{self._model}")
+        self._api = _api_for(self._endpoint, self._model, self._effort, self._stated.prompt_cache)
+        self._noted: set[str] = set()
         self._listing = prices.Listing()
         self._transport: Transport | None = None
 
@@ -47,7 +51,7 @@ class RemoteModel:
         # In a thread, since both import for a second or so and every other run shares this event loop.
         self._listing = await asyncio.to_thread(self._look_up)
         try:
-            self._transport = self._transport or await asyncio.to_thread(_open, self._endpoint)
+            self._transport = self._transport or await asyncio.to_thread(self._api.open)
         except Fault as fault:
             raise ModelFault(errors.explain(fault, self._endpoint, self._model)) from None
         return ModelInfo(window=self._listing.window, sees=True, corrected_counts=True)
@@ -67,19 +71,25 @@ class RemoteModel:
         assert transport, "prepare comes first"
         await errors.wait_for_rate_limit(endpoint.address)
         while True:
-            wire = self.wire(request)
-            watch.sending(wire)
+            api, draft = self._api, Draft(watch.delta)
+            wire = api.wire(request)
+            exchange = api.exchange(wire, request, draft)
+            for note in exchange.notes:
+                if note not in self._noted:
+                    self._noted.add(note)
+                    watch.flag("adapted", note)
             try:
-                draft, message = await self._attempt(transport, wire, request, watch)
+                async with cache_gate.turn(exchange.cache_keys, watch.waited) as begun:
+                    watch.sending(wire)
+                    message = await self._attempt(transport, exchange, draft, begun, request, watch)
             except Fault as error:
                 fault = error
                 # Without the server's own words, which may quote the prompt.
                 log.warning("A request to %s failed: %s, status %s", self.label, fault.kind, fault.status)
             else:
                 return self._finish(draft, message, request, watch)
-            if change := requests.change_for(fault, wire, request):
-                self._changes.add(change)
-                watch.flag("adapted", requests.NOTES[change] + errors.quoted(fault, endpoint))
+            if change := api.adapt(fault, wire, request) or self._change_api(fault, wire):
+                watch.flag("adapted", change + errors.quoted(fault, endpoint))
                 continue
             if any(message.image for message in request.messages) and _is_about_images(fault):
                 raise ToolError(f"{self.label} did not take the image.{errors.quoted(fault, endpoint)}")
@@ -99,23 +109,36 @@ class RemoteModel:
             self._transport = None
             await transport.close()
 
-    def wire(self, request: Request) -> Wire:
-        """Returns the API and adaptations that this request would be sent with now."""
-        # OpenAI's newer models take tools together with reasoning only through the Responses API.
-        responses = Change.RESPONSES in self._changes or (request.tools and self._endpoint.is_at("openai"))
-        return requests.make_wire("responses" if responses else "chat", self._model, self._changes)
+    def _change_api(self, fault: Fault, wire: Wire) -> str | None:
+        """Turns to Chat Completions at a gateway that offers Claude only through that."""
+        if fault.kind != "path" or wire.api != "messages" or self._endpoint.is_at("anthropic"):
+            return None
+        if isinstance(self._api, AnthropicApi):
+            self._api = OpenAIApi(self._endpoint, self._model, self._effort)
+        return NO_MESSAGES_API
 
     def _look_up(self, tier: str = "") -> prices.Listing:
         return prices.look_up(self._endpoint.address, self._model, tier).overruled_by(self._stated)
 
     async def _attempt(
-        self, transport: "Transport", wire: Wire, request: Request, watch: Watch
-    ) -> tuple[Draft, Message]:
-        draft = Draft(watch.delta)
-        reader = ResponsesReader(draft) if wire.api == "responses" else ChatReader(draft)
+        self,
+        transport: "Transport",
+        exchange: Exchange,
+        draft: Draft,
+        begun: Callable[[], None],
+        request: Request,
+        watch: Watch,
+    ) -> Message:
+        reader = exchange.reader
+
+        def take(document: Record) -> bool:
+            last = reader.take(document)
+            begun()
+            return last
+
         try:
             try:
-                await transport.stream(requests.PATHS[wire.api], requests.body(wire, request), reader.take)
+                await transport.stream(exchange.path, exchange.body, take)
             except Fault as fault:
                 # Once the reply is whole, only its usage can be lost. That is not worth paying twice for.
                 if not (draft.finish and fault.kind in ("broken", "silent")):
@@ -138,12 +161,12 @@ class RemoteModel:
                 "malformed",
                 errors.cause(fault, self._endpoint, self._model) + errors.quoted(fault, self._endpoint),
             )
-        return draft, reader.message(request.sampling.seed)
+        return reader.message(request.sampling.seed)
 
     def _finish(self, draft: Draft, message: Message, request: Request, watch: Watch) -> Reply:
         billed = usage.read_usage(draft.usage, request, message)
         if billed.cost is None:
-            tiered = draft.tier not in ("", "default", "auto")
+            tiered = draft.tier not in ("", "default", "auto", "standard")
             listing = self._look_up(draft.tier) if tiered else self._listing
             billed = replace(billed, cost=listing.cost(billed))
         if usage.probably_cut(billed, request):
@@ -165,7 +188,7 @@ def _with_finish_reason(reply: Reply, reason: str, request: Request, watch: Watc
         if (recovered := tagged_calls.recover(spoken, request.sampling.seed, request.tools)) != spoken:
             watch.flag("recovered", "The server left a tool call in the text. It was read from there.")
             message = recovered
-        if reason == "tool_calls" and not message.calls:
+        if reason in ("tool_calls", "tool_use") and not message.calls:
             reason, finish = MALFORMED, "malformed"
     if finish in ("complete", "length"):
         return replace(reply, message=message, cut_off=finish == "length")
@@ -179,7 +202,7 @@ async def list_models(prefix: str, base_url: str | None, key: str | None) -> lis
     endpoint = resolve(prefix, base_url, key)
     no_list = f"{endpoint.label} gave no list of models, so type the name of the model."
     try:
-        transport = await asyncio.to_thread(_open, endpoint)
+        transport = await asyncio.to_thread(_api_for(endpoint, "").open)
         try:
             listing = await transport.models()
         finally:
@@ -200,7 +223,7 @@ def _is_about_images(fault: Fault) -> bool:
     return fault.kind in ("refused", "context") or bool(named)
 
 
-def _open(endpoint: Endpoint) -> "Transport":
-    from playground.models.remote.transport import Transport
-
-    return Transport(endpoint)
+def _api_for(endpoint: Endpoint, model: str, effort: str = "", cache: bool = True) -> Api:
+    if endpoint.prefix == "anthropic":
+        return AnthropicApi(endpoint, model, effort, cache)
+    return OpenAIApi(endpoint, model, effort)

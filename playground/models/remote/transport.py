@@ -1,15 +1,17 @@
-"""HTTP through the openai package. Slow to import, so import it only when a request is near.
+"""HTTP through a provider's package. Slow to import, so import it only when a request is near.
 
-The package's typed stream is not used: it says nothing of a cut-off stream or a web page.
+The packages' typed streams are not used: they say nothing of a cut-off stream or a web page.
 """
 
 import asyncio
 import ssl
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
+from types import ModuleType
+from typing import Any, ClassVar
 
 import httpx2
-import openai
 
 from playground.models.remote import errors
 from playground.models.remote.endpoints import Endpoint
@@ -24,43 +26,40 @@ LIST_SECONDS = 15.0
 DRAIN_SECONDS = 0.2
 
 
-class _Client(openai.AsyncOpenAI):
-    @property
-    def default_headers(self) -> dict[str, str | openai.Omit]:
-        """Replaces the package's headers, which include any that it finds in the environment."""
-        return {
-            "Accept": "application/json",
-            "Content-Type": "application/json",
-            "User-Agent": f"OpenAI/Python {openai.__version__}",
-        }
+class Transport(ABC):
+    package: ClassVar[ModuleType]
+    """The provider's package. Those of OpenAI and Anthropic have the same client, errors and options."""
 
-
-class Transport:
     def __init__(self, endpoint: Endpoint) -> None:
         self.reached = False
         """Whether the server has ever answered."""
         self._endpoint = endpoint
-        self._headers: dict[str, str | openai.Omit] = {
-            "Authorization": f"Bearer {endpoint.key}" if endpoint.key else openai.Omit()
-        }
-        # Given no keys, the package would read some from the environment. The header above replaces these.
         try:
-            self._client = _Client(
-                api_key="unused",
-                admin_api_key="unused",
+            self._client = self._make_client(
                 base_url=endpoint.address,
                 max_retries=0,
                 timeout=httpx2.Timeout(READ_SECONDS, connect=CONNECT_SECONDS),
-                http_client=_http_client(endpoint),
+                http_client=self.package.DefaultAsyncHttpxClient(follow_redirects=False, **_route(endpoint)),
             )
         except (ImportError, OSError, ValueError, httpx2.InvalidURL):
             raise Fault("settings") from None  # Not quoted: a proxy's address may hold a password.
+
+    @abstractmethod
+    def _make_client(self, **options: Any) -> Any:
+        """Returns the package's client, with nothing taken from the environment."""
+
+    @abstractmethod
+    def _headers(self) -> dict[str, object]:
+        """Returns the headers that carry the key."""
+
+    def _models_path(self) -> str:
+        return "/models"
 
     async def stream(self, path: str, body: Record, take: Callable[[Record], bool]) -> None:
         """Hand each document of the reply to `take`, until that returns True or the reply ends."""
         with self._as_faults():
             response = await self._client.post(
-                path, cast_to=httpx2.Response, body=body, options={"headers": self._headers}, stream=True
+                path, cast_to=httpx2.Response, body=body, options={"headers": self._headers()}, stream=True
             )
             self.reached = True
             try:
@@ -74,15 +73,12 @@ class Transport:
                 await response.aclose()
 
     async def models(self) -> object:
-        headers = dict(self._headers)
-        if self._endpoint.is_at("anthropic") and self._endpoint.key:
-            # Its model list is part of its own API, not of the compatible one.
-            headers |= {"x-api-key": self._endpoint.key, "anthropic-version": "2023-06-01"}
-            headers["Authorization"] = openai.Omit()
         timeout = httpx2.Timeout(LIST_SECONDS, connect=CONNECT_SECONDS)
         with self._as_faults():
             response = await self._client.get(
-                "/models", cast_to=httpx2.Response, options={"headers": headers, "timeout": timeout}
+                self._models_path(),
+                cast_to=httpx2.Response,
+                options={"headers": self._headers(), "timeout": timeout},
             )
             return parse(response.content)
 
@@ -93,21 +89,25 @@ class Transport:
     def _as_faults(self) -> Iterator[None]:
         try:
             yield
-        except openai.APIStatusError as error:
+        except self.package.APIStatusError as error:
             self.reached = True
             raise _refusal(error.response) from None
-        except (openai.APIConnectionError, httpx2.RequestError, httpx2.InvalidURL, ssl.SSLError) as error:
+        except (
+            self.package.APIConnectionError,
+            httpx2.RequestError,
+            httpx2.InvalidURL,
+            ssl.SSLError,
+        ) as error:
             raise _lost(error) from None
 
 
-def _http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
+def _route(endpoint: Endpoint) -> dict[str, httpx2.AsyncHTTPTransport]:
     if not endpoint.on_this_machine:
-        return openai.DefaultAsyncHttpxClient(follow_redirects=False)
+        return {}
     # Plain HTTP needs no certificates, which take 40 ms to load. An empty context trusts nobody.
     verify = endpoint.address.lower().startswith("https:") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # Naming a transport turns off the environment's proxy, which would see the key and miss the server.
-    direct = httpx2.AsyncHTTPTransport(verify=verify)
-    return openai.DefaultAsyncHttpxClient(follow_redirects=False, transport=direct)
+    return {"transport": httpx2.AsyncHTTPTransport(verify=verify)}
 
 
 async def _drain(chunks: AsyncIterator[bytes]) -> None:

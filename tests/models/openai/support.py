@@ -1,4 +1,4 @@
-"""Shared by the tests of the OpenAI-compatible adapter."""
+"""Shared by the tests of remote models."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -52,6 +52,9 @@ class Call:
     def delta(self, text):
         self.deltas.append(text)
 
+    def waited(self):
+        pass
+
     def flag(self, kind, message):
         self.flags.append((kind, message))
 
@@ -73,16 +76,16 @@ async def call(model, request):
     return made
 
 
-def using(url, work, prefix="openai", key=None):
+def using(url, work, prefix="openai", key=None, model="tiny"):
     """Run `work(model)` with a prepared model."""
 
     async def run():
-        model = RemoteModel(prefix, "tiny", url, key)
-        await model.prepare(lambda *_: None)
+        made = RemoteModel(prefix, model, url, key)
+        await made.prepare(lambda *_: None)
         try:
-            return await work(model)
+            return await work(made)
         finally:
-            await model.close()
+            await made.close()
 
     return asyncio.run(run())
 

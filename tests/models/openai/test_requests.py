@@ -174,4 +174,4 @@ def test_a_strict_chat_template_gets_all_the_text_in_turns_it_accepts(refusal):
 
 
 def test_every_change_has_its_note_for_the_trace():
-    assert set(requests.NOTES) == set(requests.Change)
+    assert set(requests.NOTES) == set(requests.Change) - {requests.Change.SUMMARY}  # No error asks for it.

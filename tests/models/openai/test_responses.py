@@ -167,3 +167,40 @@ def test_a_reply_that_reaches_the_limit_is_cut_off_with_its_arguments_as_they_ar
 )
 def test_a_response_that_fails_or_just_ends_names_its_cause(ending, cause):
     assert cause in ask_responses(stream(ending))[0].fault
+
+
+UNVERIFIED = error(
+    400, "Your organization must be verified to generate reasoning summaries.", param="reasoning.summary"
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "verified", "asked"),
+    [
+        ("gpt-5.5", True, [{"summary": "auto"}] * 2),
+        ("o4-mini@high", True, [{"effort": "high", "summary": "auto"}] * 2),
+        ("gpt-5.5@low", False, [{"effort": "low", "summary": "auto"}, {"effort": "low"}, {"effort": "low"}]),
+    ],
+)
+def test_openais_reasoning_models_are_asked_for_summaries_unless_refused(monkeypatch, name, verified, asked):
+    async def work(model):
+        return await call(model, request()), await call(model, request())
+
+    def reply(body):
+        if "summary" not in body["reasoning"]:
+            return events(THOUGHT | {"summary": []}, said("87"))
+        return events(THOUGHT, said("87")) if verified else UNVERIFIED
+
+    with Loopback(reply) as server:
+        monkeypatch.setitem(PRESETS, "openai", replace(PRESETS["openai"], base_url=server.url))
+        first, second = using(server.url, work, key=KEY, model=name)
+    assert [body["reasoning"] for body in server.bodies] == asked
+    assert (first.kinds, second.kinds) == (["adapted"] * (not verified), [])
+    assert (second.reply.text, second.reply.message.reasoning) == ("87", "Hm." * verified)
+
+
+def test_an_effort_that_a_server_refuses_is_the_persons_to_change():
+    with Loopback(lambda _: error(400, "Unsupported value: 'reasoning_effort' cannot be 'none'.")) as server:
+        made = using(server.url, lambda model: call(model, request()), model="tiny@off")
+    assert [(body["model"], body["reasoning_effort"]) for body in server.bodies] == [("tiny", "none")]
+    assert "reasoning_effort" in made.fault

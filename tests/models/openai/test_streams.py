@@ -1,8 +1,6 @@
 """However a server sends a reply, it comes out as the same message."""
 
-import asyncio
 import json
-import threading
 
 import pytest
 from hypothesis import given, settings
@@ -12,7 +10,7 @@ from playground.models.openai.replies import ChatReader
 from playground.models.remote.streams import Draft, Events
 from playground.parsing.tagged_calls import call_id
 from storage.records import Message, ToolCall, decode, encode
-from tests.loopback import DONE, DROP, HANG, Loopback, Response, chunk, plain, says, stream
+from tests.loopback import DONE, DROP, HANG, chunk, plain, says, stream
 from tests.models.openai.support import TOOLS, Call, ask, isolated, request, results, using  # noqa: F401
 
 SUM = '{"expression": "12*7+3"}'
@@ -27,37 +25,6 @@ def sent_back(message):
     """The turns that a server gets for this message and its results, after a trip through storage."""
     stored = decode(encode(message), Message)
     return ask("Done.", request(*results(stored), tools=TOOLS))[1].bodies[0]["messages"][2:]
-
-
-def test_text_is_shown_before_the_reply_ends():
-    shown = threading.Event()
-
-    def parts():
-        yield chunk(content="Eighty")
-        yield chunk("stop", content="-seven" if shown.wait(5) else " was not shown in time")
-
-    watch = Call()
-    watch.delta = lambda _: shown.set()
-    with Loopback(lambda _: Response(parts())) as server:
-        assert using(server.url, lambda model: model.reply(request(), watch)).text == "Eighty-seven"
-
-
-@pytest.mark.parametrize("before_headers", [False, True])
-def test_cancelling_closes_the_connection_at_once(before_headers):
-    async def work(model):
-        watch = Call()
-        task = asyncio.create_task(model.reply(request(), watch))
-        async with asyncio.timeout(5):
-            while not (server.requests if before_headers else watch.deltas):
-                await asyncio.sleep(0.002)
-        task.cancel()
-        with pytest.raises(asyncio.CancelledError):
-            await task
-        # Still inside the model's life, so that its own close cannot be what hung up.
-        return await asyncio.to_thread(server.hung_up.wait, 2)
-
-    with Loopback(lambda _: HANG if before_headers else stream(chunk(content="Let me"), HANG)) as server:
-        assert using(server.url, work)
 
 
 def test_a_call_with_an_empty_id_and_finish_reason_stop_gets_an_id_that_its_result_uses():

@@ -8,7 +8,13 @@ import pytest
 from playground.errors import ModelFault
 from playground.models.remote import transport
 from tests.loopback import DONE, DROP, HANG, Loopback, chunk, dead_url, error, plain, stream
-from tests.models.openai.support import KEY, ask, call, in_turn, isolated, request, using  # noqa: F401
+from tests.models.openai.support import KEY, ask, call, in_turn, isolated, request  # noqa: F401
+
+
+def midway(*parts):
+    """A stream that begins well in the API under test, and goes on with these parts."""
+    return lambda api: stream(*api.begun("8"), *parts)
+
 
 PAGE = "<!doctype html>\n<html><head><title>Sign in</title></head><body>data: none</body></html>"
 LASTING = {
@@ -42,11 +48,10 @@ PASSING = {
     "a gateway's page": (plain(PAGE, 502), "fault of its own (HTTP 502)"),
     "429": (error(429, "Slow down."), "limiting the rate"),
     "200 with an error": (plain({"error": {"message": "Upstream failed.", "code": 502}}), "Upstream failed."),
-    "an error midway": (stream(chunk(content="8"), {"error": {"type": "overloaded_error"}}), "of its own"),
-    "a stream that just ends": (stream(chunk(content="8")), "ended before it was complete"),
-    "aborted": (stream(chunk(content="8"), chunk("abort"), DONE), "finish reason: abort"),
-    "out of resources": (stream(chunk("insufficient_system_resource"), chunk("stop"), DONE), "before it was"),
-    "a dropped connection": (stream(chunk(content="8"), DROP), "ended before it was complete"),
+    "an error midway": (midway({"error": {"type": "overloaded_error"}}), "of its own"),
+    "a stream that just ends": (midway(), "ended before it was complete"),
+    "aborted": (lambda api: stream(*api.begun("8"), *api.ending("abort")), "finish reason: abort"),
+    "a dropped connection": (midway(DROP), "ended before it was complete"),
     "half an event": (stream(b'data: {"choices": [{"del'), "ended before it was complete"),
     "a garbled event": (stream(b"data: {oops\n\n", chunk("stop"), DONE), "not JSON"),
     "an empty body": (stream(), "ended before it was complete"),
@@ -55,23 +60,26 @@ PASSING = {
 
 
 @pytest.mark.parametrize(("reply", "which", "more"), LASTING.values(), ids=LASTING)
-def test_a_lasting_fault_is_named_and_not_retried(reply, which, more):
-    made, server = ask(reply, request(max_tokens=50), key=KEY)
+def test_a_lasting_fault_is_named_and_not_retried(api, reply, which, more):
+    made, server = api.ask(reply, request(max_tokens=50), key=KEY)
     assert which in made.fault and more in made.fault
-    assert len(server.requests) == 1 and set(made.kinds) <= {"no-access"}
+    # Where the Messages API is missing, Chat Completions is tried too.
+    other_api = api.prefix == "anthropic" and which == "no model API"
+    assert len(server.requests) == 1 + other_api and set(made.kinds[other_api:]) <= {"no-access"}
 
 
 @pytest.mark.parametrize(("reply", "cause"), PASSING.values(), ids=PASSING)
-def test_a_passing_fault_is_retried_visibly_and_leaves_no_text_behind(reply, cause):
-    made, _ = ask(in_turn(reply, "87"))
+def test_a_passing_fault_is_retried_visibly_and_leaves_no_text_behind(api, reply, cause):
+    reply = reply(api) if callable(reply) else reply
+    made, _ = api.ask(in_turn(reply, "87"))
     assert (made.reply.text, made.deltas, len(made.wires)) == ("87", ["87"], 2)
     began = reply.headers["Content-Type"] == "text/event-stream"
     assert made.kinds == ["uncounted"] * began + ["retry"]
 
 
 @pytest.mark.parametrize(("reply", "cause"), PASSING.values(), ids=PASSING)
-def test_retries_are_bounded_and_back_off(reply, cause, waits):
-    made, server = ask(reply)
+def test_retries_are_bounded_and_back_off(api, reply, cause, waits):
+    made, server = api.ask(reply(api) if callable(reply) else reply)
     assert cause in made.fault and "Tried 5 times" in made.fault
     assert len(server.requests) == 5 and waits == [0.5, 1, 2, 4]
     assert (
@@ -89,34 +97,39 @@ def test_retries_are_bounded_and_back_off(reply, cause, waits):
     ],
     ids=["seconds", "milliseconds", "a date", "in the message"],
 )
-def test_a_retry_waits_as_long_as_the_server_asks(reply, waits):
-    assert ask(in_turn(reply(), "87"))[0].reply
+def test_a_retry_waits_as_long_as_the_server_asks(api, reply, waits):
+    assert api.ask(in_turn(reply(), "87"))[0].reply
     assert waits == [pytest.approx(20, abs=5)]
 
 
 @pytest.mark.parametrize("value", ["soon", "-5", "nan", "inf", ""])
-def test_a_senseless_retry_after_is_ignored(value, waits):
-    assert ask(in_turn(error(429, "Slow down.", {"Retry-After": value}), "87"))[0].reply
+def test_a_senseless_retry_after_is_ignored(api, value, waits):
+    assert api.ask(in_turn(error(429, "Slow down.", {"Retry-After": value}), "87"))[0].reply
     assert waits == [0.5]
 
 
-def test_a_dead_server_fails_after_one_short_wait(waits):
+def test_a_dead_server_fails_after_one_short_wait(api, waits):
     with dead_url() as url:
-        made = using(url, lambda model: call(model, request()))
+        made = api.using(url, lambda model: call(model, request()))
     assert f"Could not connect to {url}." in made.fault and "server is running" in made.fault
     assert waits == [0.5]
 
 
-def test_a_server_that_goes_silent_is_given_up_on(monkeypatch):
+def test_a_server_that_goes_silent_is_given_up_on(api, monkeypatch):
     monkeypatch.setattr(transport, "READ_SECONDS", 0.05)
-    made, _ = ask(stream(chunk(content="8"), HANG))
+    made, _ = api.ask(midway(HANG)(api))
     assert "stopped answering. Tried 2 times." in made.fault
 
 
-def test_https_to_a_plain_server_says_so():
+def test_https_to_a_plain_server_says_so(api):
     with Loopback(lambda _: "87") as server:
-        made = using(server.url.replace("http:", "https:"), lambda model: call(model, request()))
+        made = api.using(server.url.replace("http:", "https:"), lambda model: call(model, request()))
     assert "http://" in made.fault and made.flags == []
+
+
+def test_a_second_finish_reason_does_not_hide_that_the_server_gave_up():
+    made, _ = ask(stream(chunk("insufficient_system_resource"), chunk("stop"), DONE))
+    assert "before it was complete" in made.fault
 
 
 def test_a_missing_ollama_model_says_how_to_get_it():
@@ -124,12 +137,12 @@ def test_a_missing_ollama_model_says_how_to_get_it():
     assert "ollama pull tiny" in made.fault
 
 
-def test_a_long_error_is_quoted_briefly_and_without_control_characters():
-    fault = ask(error(400, "\x1b[2J" + "word\n" * 50_000))[0].fault
+def test_a_long_error_is_quoted_briefly_and_without_control_characters(api):
+    fault = api.ask(error(400, "\x1b[2J" + "word\n" * 50_000))[0].fault
     assert len(fault) < 600 and fault.isprintable()
 
 
-def test_a_missing_certificate_file_is_a_plain_fault(monkeypatch, tmp_path):
+def test_a_missing_certificate_file_is_a_plain_fault(api, monkeypatch, tmp_path):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
     with dead_url() as url, pytest.raises(ModelFault, match="SSL_CERT_FILE"):
-        using(url.replace("http:", "https:"), lambda model: call(model, request()))
+        api.using(url.replace("http:", "https:"), lambda model: call(model, request()))

@@ -14,8 +14,10 @@ from playground.errors import ModelFault, UsageError
 from playground.models.remote.endpoints import PRESETS, environment_key, normalise_address
 from playground.models.remote.model import RemoteModel, list_models
 from tests.loopback import Loopback, dead_url, error, plain
-from tests.models.openai.support import KEY, Call, ask, call, in_turn, isolated, request, using  # noqa: F401
+from tests.models.anthropic.support import says
+from tests.models.openai.support import KEY, Call, call, in_turn, isolated, request, using  # noqa: F401
 
+KEY_HEADERS = {"authorization", "x-api-key"}
 HOSTED = [preset for preset in PRESETS.values() if preset.key_env]
 
 
@@ -34,51 +36,69 @@ def test_each_environment_key_belongs_to_its_own_address_only(every_key):
         assert environment_key(other) is None
 
 
-def test_openai_base_url_takes_the_openai_key_with_it(every_key, monkeypatch):
-    with Loopback(lambda _: "87") as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/")
-        assert normalise_address("openai", None) == server.url
-        using(None, lambda model: call(model, request()))
-    assert server.requests[0].headers["authorization"] == "Bearer ambient-openai"
-    assert environment_key(PRESETS["openai"].base_url) is None
-    assert normalise_address("anthropic", None) == PRESETS["anthropic"].base_url
+def test_a_base_url_variable_takes_its_providers_key_with_it(api, every_key, monkeypatch):
+    with api.server("87") as server:
+        monkeypatch.setenv(PRESETS[api.prefix].url_env, f"{server.url}/")
+        assert normalise_address(api.prefix, None) == server.url
+        api.using(None, lambda model: call(model, request()))
+    assert server.requests[0].headers["authorization"] == f"Bearer ambient-{api.prefix}"
+    assert environment_key(PRESETS[api.prefix].base_url) is None
+    assert normalise_address("gemini", None) == PRESETS["gemini"].base_url
+
+
+def test_at_a_gateway_for_both_apis_each_prefix_sends_its_own_key(api, every_key, monkeypatch):
+    with api.server("87") as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        api.using(None, lambda model: call(model, request()))
+    assert server.requests[0].headers["authorization"] == f"Bearer ambient-{api.prefix}"
+
+
+def test_anthropics_address_without_v1_is_still_its_own():
+    own = PRESETS["anthropic"].base_url
+    assert normalise_address("anthropic", own.removesuffix("v1")) == own
 
 
 @pytest.mark.parametrize("preset", PRESETS.values(), ids=PRESETS)
 def test_a_preset_sends_its_key_to_its_own_address(preset, every_key, monkeypatch):
-    with Loopback(lambda _: "87") as server:
+    native = preset.name == "anthropic"
+    with Loopback(lambda _: says("87") if native else "87") as server:
         monkeypatch.setitem(PRESETS, preset.name, replace(preset, base_url=server.url))
         assert normalise_address(preset.name, None) == server.url
         assert using(None, lambda model: call(model, request()), preset.name).reply.text == "87"
-    expected = f"Bearer ambient-{preset.name}" if preset.key_env else None
-    assert server.requests[0].headers.get("authorization") == expected
+    expected = (
+        {"x-api-key": "ambient-anthropic"} if native else {"authorization": f"Bearer ambient-{preset.name}"}
+    )
+    carried = {name: value for name, value in server.requests[0].headers.items() if name in KEY_HEADERS}
+    assert carried == (expected if preset.key_env else {})
 
 
 @pytest.mark.parametrize("prefix", PRESETS)
 def test_another_address_gets_nothing_from_the_environment(prefix, every_key, monkeypatch):
-    for variable in ("OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+    for variable in ("OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "ANTHROPIC_AUTH_TOKEN"):
         monkeypatch.setenv(variable, "ambient")
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer ambient\nX-Team: ambient")
-    with Loopback(lambda _: "87", models=["tiny"]) as server:
+    for variable in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(variable, "Authorization: Bearer ambient\nX-Team: ambient")
+    with Loopback(lambda _: says("87") if prefix == "anthropic" else "87", models=["tiny"]) as server:
         using(server.url, lambda model: call(model, request()), prefix)
         asyncio.run(list_models(prefix, server.url, None))
     assert len(server.requests) == 2
     for seen in server.requests:
-        assert "authorization" not in seen.headers and "ambient" not in str(seen)
+        assert not KEY_HEADERS & seen.headers.keys() and "ambient" not in str(seen)
 
 
-def test_a_redirect_is_not_followed():
+def test_a_redirect_is_not_followed(api):
     with Loopback(lambda _: "87") as elsewhere:
-        made, _ = ask(plain("", 307, {"Location": f"{elsewhere.url}/chat/completions"}), key=KEY)
+        made, _ = api.ask(plain("", 307, {"Location": f"{elsewhere.url}/chat/completions"}), key=KEY)
     assert elsewhere.requests == [] and elsewhere.url in made.fault
 
 
-def test_a_server_on_this_machine_is_not_reached_through_a_proxy(monkeypatch):
+def test_a_server_on_this_machine_is_not_reached_through_a_proxy(api, monkeypatch):
     with Loopback(lambda _: "from the proxy") as proxy:
         for variable in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(variable, raising=False)
         monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
-        assert ask("87", key=KEY)[0].reply.text == "87"
+        assert api.ask("87", key=KEY)[0].reply.text == "87"
 
 
 @pytest.mark.parametrize("preset", HOSTED, ids=lambda preset: preset.name)
@@ -99,8 +119,8 @@ def test_an_address_that_may_hold_a_secret_is_refused_without_repeating_it(url, 
     assert "hunter2" not in str(refused.value)
 
 
-def test_whitespace_around_a_key_is_dropped():
-    assert ask("87", key=f" {KEY}\r\n")[1].requests[0].headers["authorization"] == f"Bearer {KEY}"
+def test_whitespace_around_a_key_is_dropped(api):
+    assert api.ask("87", key=f" {KEY}\r\n")[1].requests[0].headers["authorization"] == f"Bearer {KEY}"
 
 
 @pytest.mark.parametrize("stray", [" ", "\n", "…", "\u200b"])
@@ -111,12 +131,16 @@ def test_a_stray_character_inside_a_key_is_refused_without_showing_the_key(stray
 
 
 @pytest.mark.parametrize("echo", [KEY, f"{KEY[:14]}...", f"{KEY[:10]}*****{KEY[-4:]}", "x " * 186 + KEY])
-def test_a_key_echoed_in_an_error_reaches_no_message_flag_log_or_traceback(echo, caplog):
+def test_a_key_echoed_in_an_error_reaches_no_message_flag_log_or_traceback(api, echo, caplog):
     caplog.set_level(logging.DEBUG)
-    replies = error(400, f"Unsupported stop: {echo}"), error(500, echo), error(401, f"Bad key {echo}")
+    replies = (
+        error(400, f"Unsupported stop_sequences: {echo}"),
+        error(500, echo),
+        error(401, f"Bad key {echo}"),
+    )
     watch = Call()
     with Loopback(in_turn(*replies)) as server, pytest.raises(ModelFault) as fault:
-        using(server.url, lambda model: model.reply(request(stop=("x",)), watch), key=KEY)
+        api.using(server.url, lambda model: model.reply(request(stop=("x",)), watch), key=KEY)
     assert watch.kinds == ["adapted", "retry", "no-access"]
     assert KEY[:10] not in f"{watch} {traceback.format_exception(fault.value)} {caplog.text}"
 
@@ -138,15 +162,24 @@ def test_a_wrong_provider_or_a_missing_name_shows_a_right_one(prefix, name, mess
 def test_making_a_model_imports_nothing_slow():
     code = (
         "import sys; from playground.models.remote.model import RemoteModel;"
-        "RemoteModel('ollama', 'x', None, None); assert not {'openai', 'genai_prices'} & set(sys.modules)"
+        "RemoteModel('ollama', 'x', None, None); RemoteModel('anthropic', 'x', None, 'k');"
+        "assert not {'openai', 'anthropic', 'genai_prices'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[3])
 
 
-def test_preparing_makes_no_request():
+def test_preparing_makes_no_request(api):
     with Loopback(lambda _: "87") as server:
-        info = using(server.url, lambda model: model.prepare(lambda *_: None))
+        info = api.using(server.url, lambda model: model.prepare(lambda *_: None))
     assert (server.requests, info.window, info.exact_counts, info.small) == ([], None, False, False)
+
+
+def test_anthropics_model_list_is_asked_for_whole():
+    with Loopback(str, models=["claude-b", "claude-a"]) as server:
+        assert asyncio.run(list_models("anthropic", server.url, KEY)) == ["claude-a", "claude-b"]
+    (seen,) = server.requests
+    assert (seen.path, seen.headers["x-api-key"]) == ("/v1/models?limit=1000", KEY)
+    assert seen.headers["anthropic-version"] == "2023-06-01"
 
 
 def test_the_model_list_is_sorted_names():
@@ -164,9 +197,9 @@ def test_with_no_model_list_the_name_can_be_typed(models):
         assert using(server.url, lambda model: call(model, request())).reply.text == "87"
 
 
-def test_listing_names_a_dead_server_or_a_wrong_key():
+def test_listing_names_a_dead_server_or_a_wrong_key(api):
     with dead_url() as url, pytest.raises(UsageError, match="Could not connect"):
-        asyncio.run(list_models("openai", url, None))
+        asyncio.run(list_models(api.prefix, url, None))
     with Loopback(str, error(401, KEY)) as server, pytest.raises(UsageError, match="rejected") as refused:
-        asyncio.run(list_models("openai", server.url, KEY))
+        asyncio.run(list_models(api.prefix, server.url, KEY))
     assert KEY not in str(refused.value)
