@@ -100,6 +100,7 @@ class Experiments:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._owners = Owners(db.locks)
+        self._settings: dict[str, tuple[Setting, ...]] = {}
 
     def add(self, experiment: Experiment, design: Design) -> None:
         """Store an experiment. One that is running belongs to this process until `finish`."""
@@ -131,6 +132,15 @@ class Experiments:
         row = self._db.execute("SELECT design FROM experiments WHERE id = ?", [self.get(id).id]).fetchone()
         design: Design = decode(row[0], Design)
         return design
+
+    def settings(self, id: str) -> tuple[Setting, ...]:
+        """Return an experiment's settings. They never change, so its design is read only once."""
+        if id not in self._settings:
+            self._settings[id] = self.design(id).settings
+        return self._settings[id]
+
+    def rename(self, id: str, name: str) -> None:
+        self._db.execute("UPDATE experiments SET name = ? WHERE id = ?", [storable(name), self.get(id).id])
 
     def take_up(self, id: str, design: Design) -> None:
         """Mark an experiment that has ended as running again, in this process."""

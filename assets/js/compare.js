@@ -6,6 +6,7 @@ import { ComparedPlots, letter } from "./compare_plots.js";
 import { AlignedSteps } from "./compare_steps.js";
 import { badge, button, el, empty, fill, tags, whenShown } from "./dom.js";
 import { Family } from "./fork_tree.js";
+import { marked } from "./marks.js";
 import { Pause } from "./pause.js";
 import { Preference } from "./preference.js";
 import { presentButton } from "./present.js";
@@ -153,23 +154,26 @@ export class Comparison {
   drawTable() {
     const { runs, differing, same, totals } = this.view;
     const ids = runs.map((run) => run.id);
-    const row = (name, cells, kind = "") => el(`tr.${kind}`, el("th", name), cells.map((cell) => el("td", el("div", { dir: "auto" }, cell))));
+    const row = (name, cells, kind = "") => el(`tr.${kind}`, el("th", name), cells.map((cell, side) => el(`td.run-${side}`, el("div", { dir: "auto" }, cell))));
     const head = (run) => [
       letter(run),
-      button(run.name || run.lineage || run.id, () => openRun(run.id), { class: "link", title: `Open ${run.name || run.lineage || "this run"}` }),
+      button(run.heading, () => openRun(run.id), { class: "link", title: `Open this run: ${run.heading}` }),
       tags(run),
-      runs.length > 2 && button("✕", () => this.open(ids.filter((id) => id !== run.id)), { class: "quiet", title: "Take out" }),
+      runs.length > 2 && button("Take out", () => this.open(ids.filter((id) => id !== run.id)), { class: "quiet", title: "Take out" }),
     ];
-    if (!this.table.firstChild) fill(this.table, el("tbody"), el("tbody"));
-    const [steady, growing] = this.table.children;
-    redraw(steady, [differing, runs.map((run) => [run.id, run.name, run.badge, run.reason, run.caveats, run.answer, run.error, run.finding])], () => [
+    if (!this.table.firstChild) fill(this.table, el("tbody"), el("tbody"), el("tbody"));
+    // The totals come before the settings, of which there may be any number, so that they stay in view.
+    const [steady, growing, settings] = this.table.children;
+    redraw(steady, runs.map((run) => [run.id, run.heading, run.badge, run.reason, run.caveats, run.answer, run.error]), () => [
       row("", runs.map(head), "names"),
       row("Result", runs.map((run) => [badge(run), " ", run.answer || run.error])),
       runs.some((run) => run.reason) && row("Reason", runs.map((run) => el("span.reason", run.reason))),
-      row("Findings", runs.map((run) => (run.finding ? [el("span.found", "⚑ "), run.finding] : run.live ? "…" : "none"))),
-      differing.map(({ name, values }) => row(name, values.map((value) => el("mark", value)), "differs")),
     ]);
-    redraw(growing, totals, () => totals.map(({ name, values, changes }) => row(name, values.map((value, i) => [value, el("b.change", changes[i])]))));
+    redraw(settings, [differing, runs.map((run) => [run.finding, run.live])], () => [
+      row("Findings", runs.map((run) => (run.finding ? [el("span.found", "⚑ "), run.finding] : run.live ? "…" : "none"))),
+      differing.map(({ name, pieces }) => row(name, pieces.map(marked), "differs")),
+    ]);
+    redraw(growing, totals, () => totals.map(({ name, values, changes }) => row(name, values.map((value, i) => [value, el("b.change", { title: "Against run A" }, changes[i])]))));
     fill(this.note, this.view.totals_note);
     const model = same.find(({ name }) => name === "Model");
     const summary = `${differing.length ? same.length : "All"} settings are the same${model ? `. Model: ${model.values[0]}` : ""}`;

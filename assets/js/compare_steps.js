@@ -7,6 +7,8 @@ import { List } from "./list.js";
 import { marked } from "./marks.js";
 import { stepLine } from "./steps.js";
 
+const SIGNS = { "≠": "the steps differ", "+": "A has no such step", "−": "A has this step and another run lacks it", "…": "not known yet" };
+
 /** A row is known by each of its steps, since a live run can change which of them belong together. */
 const keysOf = (row) => row.cells.flatMap((cell, side) => (cell ? [`${side} ${cell.number}`] : []));
 
@@ -15,7 +17,7 @@ const sides = (cells, between = (_side) => el("span.gutter")) => cells.map((cell
 function textLine(line) {
   if (line.cells) {
     const block = (cell) => el(`div.block.${cell.part}`, el("b.label", cell.label), el("div.text", { dir: "auto" }, marked(cell.pieces)));
-    return el("div.sides", sides(line.cells.map((cell, side) => el(`div.side.${side ? "later" : "first"}`, cell && block(cell)))));
+    return el("div.sides", sides(line.cells.map((cell, side) => el(`div.side.run-${side}`, cell && block(cell)))));
   }
   return line.lines ? el("details", el("summary.same", line.fold), line.lines.map(textLine)) : el("p.same", line.fold);
 }
@@ -31,8 +33,9 @@ export class AlignedSteps {
     this.list.node.addEventListener("wheel", () => (this.reading = true), { passive: true });
     this.list.node.addEventListener("mousedown", () => (this.reading = true));
     this.position = el("span.muted.grow", { role: "status" });
+    this.key = el("p.muted.signs");
     this.jumps = [button("↑ Previous", () => this.jump(-1)), button("↓ Next", () => this.jump(1))];
-    this.node = pane("steps", [el("h2", "Steps, aligned"), this.position, this.jumps], this.list.node);
+    this.node = pane("steps", [el("h2", "Steps, aligned"), this.position, this.jumps], this.list.node, this.key);
     this.reset();
   }
 
@@ -50,6 +53,8 @@ export class AlignedSteps {
   show(view) {
     this.view = view;
     this.indices = new Map(view.rows.flatMap((row, index) => keysOf(row).map((key) => [key, index])));
+    const signs = new Map(view.rows.filter((row) => row.sign).map((row) => [row.sign, SIGNS[row.sign]]));
+    fill(this.key, [...signs].map(([sign, meaning]) => el("span", el("b", sign), ` ${meaning}`)));
     const first = view.differences[0] ?? view.rows.findIndex((row) => row.state === "pending");
     const index = this.indices.get(this.picked) ?? first;
     const stays = this.indices.get(this.selected) === index || (this.reading && !view.differences.length);
@@ -132,7 +137,7 @@ export class AlignedSteps {
       if (cell?.did_pieces) fill(findOne(node, ".did"), marked(cell.did_pieces));
       if (cell?.result_pieces && cell.result) fill(findOne(node, ".result bdi"), marked(cell.result_pieces));
       if (row.tag && side === 1) findOne(node, ".what").after(el("span.tag", { title: row.meaning }, row.tag));
-      node.classList.add("side", side ? "later" : "first");
+      node.classList.add("side", `run-${side}`);
       return node;
     };
     const sign = (side) => el("span.gutter", { title: row.meaning }, side === 1 && row.sign);

@@ -72,7 +72,9 @@ class Experiments {
     fill(
       this.actions,
       live && action("■ Stop", () => post("stop-experiment", { id: shown.id })),
-      shown && !live && [shown.again && action(shown.again, () => this.resume(shown), { class: "primary" }), action("Delete", () => this.remove(shown))],
+      shown?.again && !live && action(shown.again, () => this.resume(shown), { class: "primary" }),
+      shown && action("Rename", () => this.rename(shown)),
+      shown && !live && action("Delete", () => this.remove(shown)),
     );
   }
 
@@ -85,6 +87,11 @@ class Experiments {
     const about = el("p.muted", "Runs that have a result are kept. Those that met a fault or were cut short are made again.");
     const labelled = servers.map(([, , host], i) => el("label", `API key for ${host}`, fields[i]));
     return ask(this.root, again, [about, labelled, el("label", "Spending cap, $", limit)], "Go on", send);
+  }
+
+  rename({ id, name }) {
+    const field = el("label", "Name", el("input", { name: "name", value: name, required: true, maxlength: 200, autocomplete: "off" }));
+    return ask(this.root, "Rename this experiment", field, "Save", (values) => post("rename-experiment", { id }, values));
   }
 
   remove({ id, name }) {

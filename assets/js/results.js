@@ -4,12 +4,12 @@ import { offers, post } from "./api.js";
 import { button, download, el, empty, fill, pane } from "./dom.js";
 import { Plot } from "./plot.js";
 import { askForReport } from "./report_dialog.js";
-import { changesPanel, pairsPanel, settingsTable } from "./results_panels.js";
+import { changesPanel, pairsPanel, settingsTable, winnersList } from "./results_panels.js";
 import { RunsBehind } from "./results_runs.js";
 import { Review } from "./verdicts.js";
 
 const WEIGHTS = { progress: "Progress ×", step: "less, for each step", unsafe: "and for each unsafe action" };
-const EXPORTS = { settings: "CSV by setting", trials: "CSV by trial", xlsx: "Excel", json: "JSON" };
+const EXPORTS = { settings: "CSV by setting", trials: "CSV by run", xlsx: "Excel", json: "JSON" };
 
 /** Calls `draw` only if `data` has changed, so that a running experiment undoes no selection or open menu. */
 function redraw(node, data, draw) {
@@ -31,6 +31,7 @@ export class Results {
     const rescore = button("Score again", () => this.review.rescore(this.query), { title: "Apply today's rules to these runs. No model is called, and marks stay" });
     const verdicts = offers("edit") && el("div.verdict-actions", this.judge, rescore);
     this.table = el("div.scroll");
+    this.signs = el("p.muted.signs");
     this.weights = el("form.weights", { hidden: true, oninput: () => this.reweigh(), onsubmit: (event) => event.preventDefault() });
     this.tabs = el("nav");
     this.key = el("div.key");
@@ -39,8 +40,8 @@ export class Results {
     const save = (kind) => post("results-export", { kind }, this.asked).then(({ name, text, base64 }) => download(name, text ?? Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))), warn);
     const exports = Object.entries(EXPORTS).map(([kind, text]) => button(text, () => save(kind), { class: "quiet" }));
     const report = button("Report", () => askForReport(this.node, this.query), { class: "quiet" });
-    const head = [el("h2", "Settings"), el("span.muted.grow", "Click a figure for its runs"), offers("results-export") && [weigh, el("span.muted.export", "Export:"), report, exports]];
-    this.panes = [pane("standings", head, this.weights, this.table), pane("views", this.tabs, this.key, this.plot.node, this.words)];
+    const head = [el("h2", "Ranking"), el("span.grow"), offers("results-export") && [weigh, el("span.muted.export", "Export:"), report, exports]];
+    this.panes = [pane("standings", head, this.weights, this.table, this.signs), pane("views", this.tabs, this.key, this.plot.node, this.words)];
     this.node = el("div.results", el("section.pane.conclusion", this.sentence, verdicts, this.review.node, this.problem), this.panes, this.behind.node);
   }
 
@@ -86,14 +87,15 @@ export class Results {
     return (this.loading = loading);
   }
 
-  draw({ version, sentence, details, unclear, weights, columns, rows, tabs, tab, panel }) {
+  draw({ version, sentence, details, facts, winners, unclear, weights, columns, rows, key, tabs, tab, panel }) {
     this.version = version;
     this.unclear = unclear;
     redraw(this.judge, unclear, (node) => fill(node, `Have a model judge the ${unclear.toLocaleString("en")} unclear`));
     this.judge.hidden = !unclear;
     for (const node of this.panes) node.hidden = false;
     const open = (pick) => this.behind.open(pick);
-    redraw(this.sentence, [sentence, details], (node) => fill(node, el("h1", sentence), details && el("p.muted", details)));
+    redraw(this.sentence, [sentence, details, facts, winners], (node) => fill(node, el("p.setup", facts), el("h1", sentence), details && el("p.muted", details), winnersList(winners)));
+    fill(this.signs, "Best success first, then fewest tokens. Click a figure for its runs.", key && ` ${key}`);
     const shape = [columns, rows.map((row) => row.label)];
     redraw(this.table, shape, (node) => fill(node, settingsTable(columns, rows, open)));
     // Figures change in place, so that one under the pointer can still be clicked, and keeps the focus.

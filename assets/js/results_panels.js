@@ -3,7 +3,7 @@
 import { compare } from "./bus.js";
 import { button, el, empty, when } from "./dom.js";
 
-const PAIR_COLUMNS = ["Ahead", "Behind", "Gap", "95% interval", "Tasks won : lost", "", ""];
+const PAIR_COLUMNS = ["Ahead", "Behind", "Gap", "95% interval", "Tasks won : lost", "Chance", "Verdict"];
 
 /** The cells' buttons are left empty, for the figures. */
 export const settingsTable = (columns, rows, open) =>
@@ -12,14 +12,21 @@ export const settingsTable = (columns, rows, open) =>
     el("thead", el("tr", el("th", "Setting"), columns.map(({ title, hint }) => el("th", { title: hint }, title)))),
     el(
       "tbody",
-      rows.map(({ label }, setting) =>
+      rows.map(({ label, setting }, place) =>
         el(
           "tr",
-          el("th", el("span.muted", `${setting + 1}`), button(label, () => open({ setting }), { class: "link" })),
+          el("th", el("span.muted", `${place + 1}`), button(label, () => open({ setting }), { class: "link" })),
           columns.map(({ key }) => el("td", { "data-column": key }, button("", () => open({ setting, column: key }), { class: "link" }))),
         ),
       ),
     ),
+  );
+
+export const winnersList = (winners) =>
+  winners.length > 0 &&
+  el(
+    "dl.winners",
+    winners.map(({ factor, verdict, reason, won, evidence }) => [el("dt.muted", factor), el("dd", { title: evidence }, el(`b.${won ? "won" : ""}`, `${verdict}.`), " ", reason)]),
   );
 
 export const pairsPanel = (pairs, open) =>

@@ -11,6 +11,7 @@ const PAGE = 50;
 const POLL_MS = 2000;
 const TYPING_MS = 400;
 const OUTCOMES = { right: "Right", wrong: "Wrong", unclear: "Unclear", unjudged: "No verdict", unfinished: "Did not finish", running: "Running" };
+const SIGNS = { "★": "starred", "⚑": "a likely problem", "✓ ✕": "mark it right or wrong", "≈": "an estimate", "+": "lacks some calls" };
 const COLUMNS = {
   task: "Task",
   result: "Result",
@@ -106,12 +107,13 @@ class Runs {
     fill(
       this.table,
       view.runs.length
-        ? el("table", el("thead", head), el("tbody", view.runs.map((run) => this.row(run))))
+        ? el("table", el("thead", head), el("tbody", view.runs.map((run, i) => this.row(run, view.titles[i]))))
         : empty(filtered ? "No run matches. Clear the search or a filter." : "No runs yet. Start one on the Playground tab, or bring your own agent's."),
     );
     const page = (text, to) => button(text, () => this.change({ offset: to }), { disabled: to < 0 || to >= view.count });
     fill(
       this.pages,
+      view.runs.length && el("span.muted.grow.signs", Object.entries(SIGNS).map(([sign, meaning]) => el("span", el("b", sign), ` ${meaning}`))),
       view.unread && el("span.muted", `Still looking for findings in ${view.unread.toLocaleString("en")} older runs…`),
       view.count && el("span.muted", `${offset + 1} to ${offset + view.runs.length} of ${view.more ? "over " : ""}${(view.count - view.more).toLocaleString("en")}`),
       view.count > PAGE && [page("Previous", offset - PAGE), page("Next", offset + PAGE)],
@@ -134,7 +136,7 @@ class Runs {
       select("memory", "Any memory", memories),
       select("finding", "Any finding", findings),
       tick("starred", "Starred"),
-      tick("hidden", "Trials", "Also show the runs that experiments, blame and Explain made"),
+      tick("hidden", "Experiments' runs", "Also show the runs that experiments, blame and Explain made"),
     );
   }
 
@@ -150,7 +152,7 @@ class Runs {
       this.action("Export", () => exportRuns(this.root, runs), { disabled: !runs.length }),
       offers("edit") && this.action("Delete", async () => this.untick(await deleteRuns(this.root, shown, hidden)), { disabled: !runs.length }),
       runs.length && this.action("Untick", async () => this.untick(runs)),
-      el("span.muted", runs.length ? `${runs.length} ticked` : "Tick two to four runs to compare them, or any number for their results"),
+      el("span.muted", runs.length ? `${runs.length} ticked` : "Tick two to four runs to compare them"),
       hidden.length && el("span.notice", `▲ ${hidden.length} of them out of view `, this.action("Untick those", async () => this.untick(hidden), { class: "link" })),
     );
   }
@@ -163,7 +165,7 @@ class Runs {
     return el(`th.${order}`, { "aria-sort": direction }, button(label, () => this.change({ order, descending }), { class: "quiet" }));
   }
 
-  row(run) {
+  row(run, title) {
     const onchange = (event) => {
       if (event.target.checked) this.ticked.set(run.id, run);
       else this.ticked.delete(run.id);
@@ -179,7 +181,7 @@ class Runs {
     const mark = (text, title, value) =>
       icon(text, title, () => edit(run, { mark: run.mark === value ? null : value }), run.mark === value);
     const remove = async () => this.untick(await deleteRuns(this.root, [run]));
-    const aside = [run.name && run.task, run.origin === "follow-up" ? "" : run.lineage, run.note].filter(Boolean).join(" · ");
+    const aside = [run.name && title, run.origin === "follow-up" ? "" : run.lineage, run.note].filter(Boolean).join(" · ");
     return el(
       "tr",
       { "data-run": run.id, onclick: open },
@@ -187,12 +189,12 @@ class Runs {
       el("td", icon(run.starred ? "★" : "☆", "Star", () => edit(run, { starred: !run.starred }), run.starred)),
       el(
         "td.task",
-        el("div", tags(run), el("a", { href: `/?run=${run.id}`, title: run.task }, el("bdi", run.name || run.task))),
+        el("div", tags(run), el("a", { href: `/?run=${run.id}`, title: run.task }, el("bdi", run.name || title))),
         (run.finding || aside) && el("div.muted", { title: [run.finding, aside].filter(Boolean).join("\n") }, run.finding && el("span.found", `⚑ ${run.finding} `), aside),
       ),
       el("td.result", { title: run.answer || run.error }, el("div", badge(run), " ", el("bdi", run.answer || run.error)), run.reason && el("div.reason", { title: run.reason, dir: "auto" }, run.reason)),
       ["model", "strategy", "memory", "calls", "tokens", "cost", "seconds"].map((key) =>
-        el(`td.${key}`, { title: run[key] }, String(run[key])),
+        el(`td.${key}`, { title: run[key] }, el("div", String(run[key]))),
       ),
       el("td.created", when(run.created)),
       el(

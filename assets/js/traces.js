@@ -1,6 +1,6 @@
 // The Runs tab's import box, and the dialog that exports runs to a file.
 
-import { get, postForFile } from "./api.js";
+import { get, post, postForFile } from "./api.js";
 import { openRun } from "./bus.js";
 import { ask, button, download, el, fill } from "./dom.js";
 import { Sender } from "./file_drop.js";
@@ -8,10 +8,18 @@ import { reportFields, saveReport } from "./report_dialog.js";
 
 export async function exportRuns(parent, runs) {
   const { exports } = await get("exchange");
-  const choices = exports.map(({ name, label }, i) => el("label.tick", el("input", { type: "radio", name: "format", value: name, checked: !i }), label));
   const subject = { runs: runs.map((run) => run.id) };
-  const report = el("div.report-choice", el("label.tick", el("input", { type: "radio", name: "format", value: "html" }), "Report: one HTML file to send"), reportFields(subject));
-  await ask(parent, runs.length === 1 ? "Export this run" : `Export ${runs.length} runs`, [report, choices], "Save", async ({ format, ...options }) => {
+  const note = el("p.notice", { role: "status", hidden: true });
+  const onchange = async ({ target }) => {
+    note.hidden = true;
+    if (target.value === "html") return;
+    const text = await post("exchange/left-out", { format: target.value }, subject.runs).then((view) => view.note, (error) => error.message);
+    if (target.checked) fill(note, text).hidden = !text;
+  };
+  const choice = (value, label, checked) => el("label.tick", el("input", { type: "radio", name: "format", value, checked, onchange }), label);
+  const choices = exports.map(({ name, label }, i) => choice(name, label, !i));
+  const report = el("div.report-choice", choice("html", "Report: one HTML file to send", false), reportFields(subject));
+  await ask(parent, runs.length === 1 ? "Export this run" : `Export ${runs.length} runs`, [report, choices, note], "Save", async ({ format, ...options }) => {
     if (format === "html") return saveReport(subject, options);
     const file = await postForFile("exchange/export", { format }, subject.runs);
     download((runs.length === 1 ? `run-${runs[0].id.slice(0, 12)}` : "runs") + exports.find(({ name }) => name === format).suffix, file);

@@ -2,7 +2,7 @@
 
 import { get, post } from "./api.js";
 import { listen, openResults, setLink, useTrained } from "./bus.js";
-import { ask, button, el, empty, fill, pane, when, whenShown } from "./dom.js";
+import { ask, button, download, el, empty, fill, pane, when, whenShown } from "./dom.js";
 import { Plot } from "./plot.js";
 import { Calls, TryBox } from "./training_calls.js";
 import { TrainingForm } from "./training_form.js";
@@ -23,7 +23,7 @@ class Trainings {
     this.result = el("div.scroll.measured");
     this.tryBox = new TryBox();
     this.calls = new Calls((threshold) => this.act(() => this.again(threshold)));
-    this.panes = el("div.halves", pane("loss", el("h2", "Loss"), this.plot.node), pane("result", el("h2", "On held-out data"), this.result));
+    this.panes = el("div.halves", pane("loss", [el("h2", "Loss"), el("span.muted", "lower is better")], this.plot.node), pane("result", el("h2", "On data that it was not trained on"), this.result));
     this.nothing = el("section.pane.nothing", empty("Pick what to train and press Train. Each kind has data of its own to start with."));
     const top = el("section.pane", el("header", this.list, this.progress, this.actions), this.about, this.notice);
     fill(root, this.form.node, el("div.outcomes", top, this.nothing, this.panes, this.tryBox.node, this.calls.node));
@@ -86,13 +86,14 @@ class Trainings {
     this.calls.show(shown).catch((error) => this.warn(error.message));
   }
 
-  buttons({ id, kind, live, usable, model }) {
+  buttons({ id, kind, live, usable, model, has_calls }) {
     if (live) return button("■ Stop", () => this.act(() => post("stop-training", { id })));
     const uses = {
       finetune: button("Use in Playground", () => useTrained({ model })),
       reward: button("Use as the judge in Best of N", () => useTrained({ reward: id })),
     };
-    return [usable && uses[kind], button("Delete", () => this.act(() => this.remove(id)))];
+    const save = () => this.act(() => get("training-calls-export", { id }).then(({ name, text }) => download(name, text)));
+    return [usable && uses[kind], has_calls && button("Export the data", save), button("Delete", () => this.act(() => this.remove(id)))];
   }
 
   measured({ id, live, status, table, sentences, notes, untested, experiment }) {

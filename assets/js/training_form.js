@@ -1,7 +1,7 @@
 // The form of the Training tab: what to train, on which data, and how.
 
 import { get, post, sendFile } from "./api.js";
-import { button, el, fill } from "./dom.js";
+import { ask, button, download, el, fill } from "./dom.js";
 
 const KINDS = {
   toolformer: ["Toolformer", "A small model finds for itself where a calculator or a calendar helps in a text, and learns to call them there."],
@@ -12,15 +12,15 @@ const TEXTS = { generated: "Generated texts", own: "My own text" };
 const RUNS = { bundled: "Bundled runs", saved: "All my saved runs", experiment: "An experiment's runs", tasks: "Sample new runs" };
 const PAIRS = { both: "My choices and verdicts", choices: "My choices only", verdicts: "Verdicts only" };
 const NUMBERS = {
-  epochs: "Epochs",
+  epochs: "Passes (epochs)",
   learning_rate: "Learning rate",
   rank: "LoRA rank",
-  batch: "Batch",
+  batch: "Batch size",
   steps: "Most steps",
-  held_out: "Most held out",
+  held_out: "Most kept for testing",
   texts: "Most texts",
-  threshold: "Threshold",
-  keep: "Runs kept a task",
+  threshold: "Threshold for a call",
+  keep: "Runs kept per task",
   seed: "Seed",
 };
 
@@ -58,12 +58,13 @@ export class TrainingForm {
     this.install = el("div.install", { hidden: true });
     this.message = el("p", { role: "status" });
     this.submit = el("button.primary", { disabled: true }, "Train");
+    this.exporter = button("Export the data", () => this.exportData(), { hidden: true, title: "To train elsewhere. It needs no PyTorch" });
     const more = el("details", el("summary", "More: steps, seed and so on"), this.more);
     this.node = el(
       "form.pane.design",
       { onsubmit: (event) => this.start(event), oninput: () => fill(this.message) },
       el("div.scroll", this.install, this.kinds, this.fields, more),
-      el("footer", this.message, this.submit),
+      el("footer", this.message, this.submit, this.exporter),
     );
   }
 
@@ -105,6 +106,7 @@ export class TrainingForm {
     if (!this.choices) return;
     const { kind, choices } = this;
     const defaults = choices.defaults[kind];
+    this.exporter.hidden = kind === "toolformer";
     const focused = document.activeElement;
     fill(this.kinds, Object.entries(KINDS).map(([name, [title]]) => button(title, () => this.turnTo(name), { "aria-pressed": String(name === kind) })));
     for (const [name, input] of Object.entries({ ...this.numbers, base: this.base })) input.placeholder = defaults[name] ?? "no limit";
@@ -120,7 +122,7 @@ export class TrainingForm {
     const picking = { finetune: field("Runs to keep", this.pick), reward: this.source.value !== "bundled" && field("Pairs from", this.pairs) };
     fill(this.fields, el("p", KINDS[kind][1]), data, picking[kind]);
     const numbers = Object.entries(NUMBERS).filter(([name]) => name in defaults);
-    const grid = el("div.numbers", numbers.map(([name, text]) => field(text, this.numbers[name])), kind === "toolformer" && samples("Calls a place"));
+    const grid = el("div.numbers", numbers.map(([name, text]) => field(text, this.numbers[name])), kind === "toolformer" && samples("Calls tried per place"));
     fill(this.more, "base" in defaults && field("Base model: a hub id or a folder", this.base), grid);
     if (focused instanceof HTMLElement && this.node.contains(focused)) focused.focus();
   }
@@ -136,6 +138,18 @@ export class TrainingForm {
     const { model, base_url } = this.choices.models[this.model.selectedIndex];
     const sources = { saved: { saved: true }, experiment: { experiment: this.experiment.value }, tasks: { tasks: this.tasks.value, sampler: { model, base_url } } };
     return { values: { ...values, ...sources[this.source.value] } };
+  }
+
+  /** The dialog stands beside this form, since one form cannot hold another. */
+  exportData() {
+    const usual = this.kind === "reward" ? "pairs" : "sft";
+    const choice = ([value, label]) => el("label.tick", el("input", { type: "radio", name: "format", value, checked: value === usual }), label);
+    const about = el("p.muted", `${this.source.selectedOptions[0].text}, as JSON Lines. None is held out.`);
+    return ask(this.node.parentElement ?? this.node, "Export the data", [about, Object.entries(this.choices.exports).map(choice)], "Save", async ({ format }) => {
+      const { name, text, note } = await post("training-export", { format }, this.read());
+      download(name, text);
+      fill(this.message, note).className = "muted";
+    });
   }
 
   async readFile() {

@@ -16,6 +16,7 @@ from playground.cli.output import (
 )
 from playground.errors import UsageError
 from playground.traces import exporters, limits
+from playground.traces.exporters.training import left_out
 from playground.traces.import_file import import_file
 from playground.traces.importers import atif
 from storage import Store, StoreError
@@ -119,11 +120,8 @@ def export(
         else:
             named = list(dict.fromkeys(playground.store.runs.get(run).id for run in runs))
             run_ids = list(exporters.runs_to_export(playground.store, name, named))
-            if len(run_ids) < len(named):
-                progress(
-                    f"Left out {len(named) - len(run_ids):,} of {len(named):,} runs that are not known to be "
-                    "right. The format sft-all takes them too."
-                )
+            if note := left_out(len(run_ids), len(named)):
+                progress(f"{note} The format sft-all takes them too.")
             data = exporters.export(playground.store, name, run_ids)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)

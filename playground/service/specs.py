@@ -35,7 +35,9 @@ def with_defaults(stored: dict[str, Any]) -> dict[str, Any]:
         ("memory", MEMORIES, "memory_options"),
     ):
         if method := methods.get(stored.get(name, "")):
-            spec[options] = method.options.model_construct().model_dump(mode="json") | spec[options]
+            # A default is not validated here, so a team is still its name, at which pydantic would warn.
+            defaults = method.options.model_construct().model_dump(mode="json", warnings=False)
+            spec[options] = defaults | spec[options]
     return spec
 
 

@@ -24,7 +24,15 @@ CONTENT_POLICY = (
     "img-src 'self' data: blob:; font-src 'self' data:; object-src 'none'; base-uri 'self'; "
     "form-action 'self'; frame-ancestors 'none'"
 )
-READ_ONLY_POSTS = {"runs", "results", "results-runs", "results-export", "exchange/export", "report"}
+READ_ONLY_POSTS = {
+    "runs",
+    "results",
+    "results-runs",
+    "results-export",
+    "exchange/export",
+    "exchange/left-out",
+    "report",
+}
 """The routes under /inspector that take a POST and change nothing. A read-only server refuses all others."""
 
 log = get_logger(__name__)

@@ -89,7 +89,6 @@ def test_steps_line_up_across_a_summary_that_only_one_run_made(run):
 def test_a_comparison_names_the_settings_that_differ(run):
     traces = [run(paging, tools=["page"], memory=memory, budget=400) for memory in ("full", "window")]
     view = compare_view(traces)
-    assert view["differing"] == [
-        {"name": "Memory", "values": ["Full history", "Sliding window"], "differs": True}
-    ]
+    (memory,) = view["differing"]
+    assert (memory["name"], memory["values"]) == ("Memory", ["Full history", "Sliding window"])
     assert view["totals"][2]["changes"][1].startswith("-")

@@ -37,11 +37,12 @@ def selected(page):
     return page.locator('.pg-compare .row[aria-selected="true"] .number')
 
 
-def test_one_click_leads_from_two_ticked_runs_to_their_first_difference(visit, server, run):
+def test_one_click_leads_from_two_ticked_runs_to_their_first_difference(visit, server, run, playground):
     traces = [
         run(saying(*SUMS, f"Action: calculator[4210*{rate}]", f"Final Answer: {AWKWARD} {rate}"))
         for rate in (15, 12)
     ]
+    playground.store.runs.update(traces[0].run.id, cost=0.25)
     page = visit(server.url)
     tab(page, "Runs")
     for trace in traces:
@@ -52,6 +53,7 @@ def test_one_click_leads_from_two_ticked_runs_to_their_first_difference(visit, s
     expect(marks).to_have_text(["15", "12"])
     expect(marks.last).to_be_in_viewport(ratio=1)
     expect(selected(page)).to_have_text(["17", "17"])
+    expect(page.locator(".pg-compare .facts tr", has_text="$0.25")).to_be_in_viewport(ratio=0.99)
     assert page.evaluate("[window.clicks, scrollY]") == [1, 0]
     expect(page.locator(".pg-compare .figures")).to_contain_text("runs part here")
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -27,16 +29,32 @@ def test_from_the_recording_through_an_experiment_of_one_s_own_to_ticked_runs(vi
         expect(shown.locator(".progress")).to_contain_text("Stopped")
         shown.get_by_role("button", name="Resume").click()
         expect(shown.locator(".progress")).to_contain_text("Finished · 32 of 32 runs")
-        expect(shown.locator(".outcome")).to_contain_text("function-calling · budget 1,500")
+        expect(shown.locator(".outcome")).to_contain_text("Function calling · budget 1,500")
+        expect(shown.locator(".setup")).to_contain_text("Budgets: 1,500 tokens, 3,000 tokens")
+        expect(shown.locator(".winners")).to_contain_text("Every setting has Full history")
+        shown.get_by_role("button", name="Rename").click()
+        shown.locator("dialog[open]").get_by_label("Name").fill("<b>Two</b>  budgets")
+        shown.locator("dialog[open]").get_by_role("button", name="Save").click()
+        expect(shown.get_by_label("Experiment", exact=True)).to_contain_text("<b>Two</b> budgets")
         page.wait_for_url("**/?experiment=*")
         page.reload()
         expect(shown.locator(".progress")).to_contain_text("32 of 32 runs")
 
         tab(page, "Runs")
         expect(page.locator(".pg-runs footer")).to_contain_text("of 6")
-        page.get_by_label("Trials").check()
+        page.get_by_label("Experiments' runs").check()
         expect(page.locator(".pg-runs footer")).to_contain_text("of 62")
         page.get_by_label("Tick all on this page").check()
+        page.set_viewport_size({"width": 1024, "height": 720})
+        assert page.locator(".pg-runs td.task").first.bounding_box()["width"] > 250
+        for control in page.locator(".pg-runs header button, .pg-runs tbody tr:first-child button").all():
+            expect(control).to_be_in_viewport(ratio=1)
+        page.locator(".pg-runs").get_by_role("button", name="Export").click()
+        page.get_by_label("from the right runs").check()
+        expect(page.locator(".pg-runs dialog .notice")).to_contain_text(
+            re.compile(r"Left out \d+ of 50 runs")
+        )
+        press(page, "Cancel")
         page.locator(".pg-runs").get_by_role("button", name="Results").click()
         expect(shown.get_by_label("Experiment", exact=True)).to_contain_text("50 runs ticked")
         expect(shown.locator(".outcome")).to_contain_text("SmolLM2")

@@ -31,7 +31,7 @@ def test_a_forks_prompt_lasts_and_a_resumed_run_is_not_paid_for_again(visit, ser
     header = page.locator(".pg-run .summary")
     header.get_by_role("button", name="Compare").click()
     expect(page.locator(".pg-compare tr.differs", has_text="Edited system prompt")).to_contain_text("terse")
-    expect(page.locator(".pg-compare .names")).to_contain_text(parent.id)
+    expect(page.locator(".pg-compare .names")).to_contain_text("Original")
 
     tab(page, "Playground")
     with page.expect_response("**/inspector/again*") as started:

@@ -59,9 +59,9 @@ def test_a_figure_leads_to_its_runs_where_a_verdict_can_be_overruled(shown):
     click_on(shown, shown.locator(".point").last)
     expect(shown.locator("dialog h2")).to_have_text("<b>tight</b>8 runs")
     shown.get_by_text("Mark right").first.click()
-    expect(shown.locator("[data-column=correct]").first).to_have_text("1/8")
+    expect(shown.locator("[data-column=correct]").last).to_have_text("1/8")
     shown.get_by_text("Clear the mark").click()
-    expect(shown.locator("[data-column=correct]").first).to_have_text("0/8")
+    expect(shown.locator("[data-column=correct]").last).to_have_text("0/8")
     id = shown.locator(".trial").last.get_attribute("data-run")
     shown.get_by_title("Open this run").last.click()
     expect(shown.page).to_have_url(re.compile(f"run={id}"))
@@ -85,9 +85,9 @@ def test_showing_again_keeps_the_readers_choices(shown, served):
     row = shown.locator(".moved").first.element_handle()
     shown.page.evaluate("(experiment) => window.results.show({ experiment })", served[2])
     assert row.evaluate("(node) => node.isConnected")
-    expect(shown.locator("[data-column=reward]")).to_have_text(["−0.25", "0.75"])
+    expect(shown.locator("[data-column=reward]")).to_have_text(["0.75", "−0.25"])
     with shown.page.expect_download() as saved:
-        shown.get_by_text("CSV by trial").click()
+        shown.get_by_text("CSV by run").click()
     with saved.value.path().open(encoding="utf-8-sig", newline="") as file:
         *_, last = csv.DictReader(file)
     assert (last["task"], last["reward"]) == (f"'={AWKWARD}", "0.75")

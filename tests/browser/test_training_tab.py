@@ -63,6 +63,10 @@ def test_a_choice_on_compare_is_kept_changed_and_taken_back(visit, server, playg
     expect(page.get_by_label("A is better")).to_have_attribute("aria-pressed", "true")
     press(page, "1 choice saved")
     expect(page.locator(".pg-training form").first).to_contain_text("You have made 1 choice on Compare.")
+    page.locator(".pg-training .design").get_by_role("button", name="Export the data").click()
+    with page.expect_download() as saved:
+        page.locator(".pg-training dialog").get_by_role("button", name="Save").click()
+    assert '"chosen": [{"role": "assistant", "content": "Final Answer: 2"}]' in saved.value.path().read_text()
     tab(page, "Compare")
     page.get_by_label("A is better").click()
     expect(page.get_by_label("A is better")).to_have_attribute("aria-pressed", "false")

@@ -114,8 +114,8 @@ def test_ticked_runs_are_grouped_and_paired(playground, run):
     ids.append(run(script, "Four").run.id)
     shown = results(study_of_runs(playground.store, ids * 2))
     assert [(s.setting.label, s.correct, s.scored) for s in shown.standings] == [
-        ("full · no budget", 2, 3),
-        ("window · budget 900", 1, 2),
+        ("Full history · no budget", 2, 3),
+        ("Sliding window · budget 900", 1, 2),
     ]
     assert (shown.differences[0].gap.tasks, shown.unpaired) == (1, 2)
     assert "1 run unscored" in found.text(shown)

@@ -9,7 +9,14 @@ from playground.experiments.results.exports import (
     trials_xlsx,
 )
 from playground.experiments.results.measures import Measures, Weights, measure
-from playground.experiments.results.study import Study, Trial, study_of, study_of_runs
+from playground.experiments.results.study import (
+    Study,
+    Trial,
+    experiments_in_words,
+    in_words,
+    study_of,
+    study_of_runs,
+)
 from playground.experiments.results.summary import Results, results
 from playground.experiments.results.table import changes_text, text
 
@@ -24,6 +31,8 @@ __all__ = [
     "changes_document",
     "changes_text",
     "document",
+    "experiments_in_words",
+    "in_words",
     "measure",
     "results",
     "settings_csv",

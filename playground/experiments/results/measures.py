@@ -1,8 +1,6 @@
 """Reduces a run to its settings and to the figures that results are made of."""
 
 import json
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -22,7 +20,6 @@ SETTINGS = (
     *("temperature", "reply_tokens", "recall_first", "episodes", "tweaks", "mocks", "prompt_edits"),
 )
 """The other fields belong to the task or, as the seed does, to one repeat."""
-_OWNERS = {"options": "strategy", "memory_options": "memory"}
 RULES = 1000 * rules.RULES_VERSION + 6
 """Raise the last term with any change to what is measured, so that stored measures are made again."""
 Outcome = Literal["right", "wrong", "unclear", "unscored", "not_run", "fault", "unfinished"]
@@ -38,41 +35,6 @@ def apart_from_memory(spec: dict[str, Any]) -> str:
     """Returns a key that is equal for settings that differ only in their memory and budget."""
     own = ("memory", "memory_options", "budget")
     return json.dumps({name: value for name, value in spec.items() if name not in own}, sort_keys=True)
-
-
-def labels(specs: Sequence[dict[str, Any]]) -> list[str]:
-    """Labels settings by how they differ. An option is compared only within one strategy or memory."""
-    found = []
-    for spec in specs:
-        parts = []
-        for name, value in spec.items():
-            owner = _OWNERS.get(name)
-            others = [other[name] for other in specs if not owner or other[owner] == spec[owner]]
-            if isinstance(value, dict):
-                keys = [key for key in value if any(other.get(key) != value[key] for other in others)]
-                parts += [_named(key, value[key]) for key in keys]
-            elif any(other != value for other in others):
-                parts.append(_named(name, value))
-        found.append(" · ".join(parts) or spec["strategy"])
-    counts = Counter(found)
-    return [f"{label} ({i})" if counts[label] > 1 else label for i, label in enumerate(found, 1)]
-
-
-def _named(name: str, value: Any) -> str:
-    if name in ("strategy", "memory", "model"):
-        return str(value).rpartition("/")[2]
-    if name == "prompt_edits":  # Never by its text, since labels go into reports of results only.
-        return "edited prompt" if value else "unedited prompt"
-    name = name.replace("_", " ")
-    if value is True:
-        return name
-    if value is False or value in (None, "", []):
-        return f"no {name}"
-    if name == "tools":
-        return "+".join(value)
-    return (
-        f"{name} {one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 24)}"
-    )
 
 
 @dataclass(frozen=True)

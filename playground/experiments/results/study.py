@@ -2,24 +2,25 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from playground.analysis.runs import prompt_edits
 from playground.analysis.statistics import Bounds, Tally
+from playground.analysis.task_titles import task_titles
+from playground.experiments.results.labels import labels, renamed, settings_in_words
 from playground.experiments.results.measures import (
     RULES,
     Measures,
     Outcome,
-    labels,
     measure,
     measures_of,
     settings_of,
 )
 from storage import Store, StoreError
-from storage.experiments import Cell, Setting, Task
+from storage.experiments import Cell, Experiment, Setting, Task
 from storage.records import decode, digest
 
 
@@ -36,6 +37,11 @@ class Study:
     tasks: tuple[Task, ...]
     trials: tuple[Trial, ...]
     experiment_id: str | None = None
+    titles: tuple[str, ...] = ()
+    """The tasks' titles, once `in_words` has made them."""
+
+    def title(self, task: int) -> str:
+        return self.titles[task] if self.titles else self.tasks[task].text
 
     @cached_property
     def tallies(self) -> list[dict[int, Tally]]:
@@ -75,6 +81,25 @@ class Study:
         for (setting, task), count in runs.items():
             found[setting][task] = Tally(hits[setting, task], count)
         return found
+
+
+def in_words(study: Study) -> Study:
+    """Returns the study as the page shows it, with labels in words and short titles for its tasks."""
+    settings = settings_in_words(study.settings) if study.experiment_id else study.settings
+    titles = tuple(task_titles([task.text for task in study.tasks]))
+    name = renamed(study.name, study.settings, settings)
+    return replace(study, name=name, settings=settings, titles=titles)
+
+
+def experiments_in_words(store: Store) -> list[Experiment]:
+    """Returns every experiment, newest first, under the name that the page shows."""
+    found = []
+    for experiment in store.experiments.all():
+        settings = store.experiments.settings(experiment.id)
+        found.append(
+            replace(experiment, name=renamed(experiment.name, settings, settings_in_words(settings)))
+        )
+    return found
 
 
 def study_of(store: Store, experiment_id: str) -> Study:

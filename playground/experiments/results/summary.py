@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
+from math import inf
 from statistics import fmean
 
 from playground.analysis import statistics
@@ -68,6 +69,16 @@ class Results:
     """Scored runs of a task that no other setting has a verdict on."""
     statements: list[str]
     left_out: str
+
+    @property
+    def ranking(self) -> list[int]:
+        """The settings' indices by success, and then by fewer tokens. Those with no verdict come last."""
+
+        def place(index: int) -> tuple[bool, float, float]:
+            row = self.standings[index]
+            return row.success is None, -round(row.success or 0, 12), row.tokens or inf
+
+        return sorted(range(len(self.standings)), key=place)
 
     @property
     def sentence(self) -> str:

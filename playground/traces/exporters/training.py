@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from playground.analysis.attempts import Attempt, Dialogue, attempt_of, preference_pairs
+from playground.analysis.attempts import Attempt, Dialogue, Pair, attempt_of, preference_pairs
 from playground.errors import UsageError
 from playground.models.openai import requests
 from playground.runtime.model import Request
@@ -31,14 +31,31 @@ def runs_to_imitate(store: Store, run_ids: Sequence[str]) -> list[str]:
     )
 
 
+def left_out(kept: int, chosen: int) -> str:
+    """Says how many runs the format sft leaves out. Empty if it takes them all."""
+    return f"Left out {chosen - kept:,} of {chosen:,} runs that are not known to be right." * (kept < chosen)
+
+
 def _is_judged(run: Run) -> bool:
     return run.correct is not None or read_spec(run.spec).scored
 
 
 def sft(store: Store, run_ids: Sequence[str]) -> bytes:
+    return write_sft(_attempts(store, run_ids))
+
+
+def trl_pairs(store: Store, run_ids: Sequence[str]) -> bytes:
+    return write_trl_pairs(preference_pairs(_attempts(store, run_ids), store.preferences.all()))
+
+
+def openai_pairs(store: Store, run_ids: Sequence[str]) -> bytes:
+    return write_openai_pairs(preference_pairs(_attempts(store, run_ids), store.preferences.all()))
+
+
+def write_sft(attempts: Iterable[Attempt]) -> bytes:
     """Writes OpenAI's chat format, which TRL reads too. A reply that is not the model's own has weight 0."""
     lines = []
-    for dialogue in (one for attempt in _attempts(store, run_ids) for one in attempt.dialogues):
+    for dialogue in (one for attempt in attempts for one in attempt.dialogues):
         messages, tools = _as_sent(dialogue)
         for index, message in enumerate(messages):
             if message["role"] == "assistant" and index not in dialogue.own:
@@ -47,10 +64,10 @@ def sft(store: Store, run_ids: Sequence[str]) -> bytes:
     return _to_jsonl(lines, "These runs hold no reply of a model to learn from.")
 
 
-def trl_pairs(store: Store, run_ids: Sequence[str]) -> bytes:
+def write_trl_pairs(pairs: Iterable[Pair]) -> bytes:
     """Writes preference pairs for TRL, which wants a call's arguments as an object."""
     lines = []
-    for prompt, chosen, rejected, tools in _diverging_pairs(store, run_ids):
+    for prompt, chosen, rejected, tools in _diverging_pairs(pairs):
         for message in (*prompt, *chosen, *rejected):
             message["content"] = message["content"] or ""
             for call in message.get("tool_calls", ()):
@@ -59,7 +76,7 @@ def trl_pairs(store: Store, run_ids: Sequence[str]) -> bytes:
     return _to_jsonl(lines, NO_PAIRS)
 
 
-def openai_pairs(store: Store, run_ids: Sequence[str]) -> bytes:
+def write_openai_pairs(pairs: Iterable[Pair]) -> bytes:
     """Writes preference pairs for OpenAI, which takes one reply a side: the first at which the runs
     differ.
     """
@@ -69,7 +86,7 @@ def openai_pairs(store: Store, run_ids: Sequence[str]) -> bytes:
             "preferred_output": chosen[:1],
             "non_preferred_output": rejected[:1],
         }
-        for prompt, chosen, rejected, tools in _diverging_pairs(store, run_ids)
+        for prompt, chosen, rejected, tools in _diverging_pairs(pairs)
     ]
     return _to_jsonl(lines, NO_PAIRS)
 
@@ -82,15 +99,13 @@ class _Reply(NamedTuple):
     tools: Json
 
 
-def _diverging_pairs(
-    store: Store, run_ids: Sequence[str]
-) -> Iterator[tuple[list[Json], list[Json], list[Json], Json]]:
+def _diverging_pairs(pairs: Iterable[Pair]) -> Iterator[tuple[list[Json], list[Json], list[Json], Json]]:
     """For each pair, the first prompt to which its runs gave different replies, and how each goes on.
 
     Runs that never saw the same prompt, as their instructions differ, are compared from the task on, and
     both get the better one's instructions. A reply is never put after a history that it did not follow.
     """
-    for pair in preference_pairs(_attempts(store, run_ids), store.preferences.all()):
+    for pair in pairs:
         good, bad = _replies(pair.better, False), _replies(pair.worse, False)
         if not good.keys() & bad.keys():
             good, bad = _replies(pair.better, True), _replies(pair.worse, True)

@@ -10,7 +10,8 @@ import plotly.graph_objects as go
 
 from playground.diagnosis.findings import KINDS
 from playground.experiments.results import Results, Study
-from playground.experiments.results.measures import labels, settings_of
+from playground.experiments.results.labels import labels
+from playground.experiments.results.measures import settings_of
 from playground.experiments.results.sentences import either_way, percent, span
 from playground.experiments.results.summary import Standing
 from playground.experiments.results.table import cost_text, tokens_text
@@ -22,7 +23,7 @@ COLOURS = ("#6d64f0", "#c2620c", "#14a394", "#db2777", "#3b82f6", "#65a30d", "#8
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "star")
 DASHES = ("solid", "dash", "dot", "dashdot")
 MAX_NAMES = 8
-"""With more settings than this, plots show their numbers in the table in place of their names."""
+"""With more settings than this, plots show their ranks in the table in place of their names."""
 _SHARE = {"tickformat": ".0%", "fixedrange": True, "tick0": 0, "dtick": 0.25}
 _SUCCESS = _SHARE | {"range": [-0.14, 1.08], "title": {"text": "success"}}
 _MARGIN = {"l": 56, "r": 16, "t": 10, "b": 42}
@@ -51,12 +52,14 @@ _SHARES = [[0, _NONE], [0.001, "rgba(217,119,6,.16)"], [1, "rgba(217,119,6,.7)"]
 def _setting_names(results: Results, width: int, lines: int) -> list[str]:
     settings = results.study.settings
     if len(settings) > MAX_NAMES:
-        return [str(i + 1) for i in range(len(settings))]
+        ranking = results.ranking
+        return [str(ranking.index(i) + 1) for i in range(len(settings))]
     return [plot_label(setting.label, width, lines) for setting in settings]
 
 
 def success_figure(results: Results) -> Figure | None:
-    if not (rows := sorted(_scored(results), key=lambda row: -(row[1].success or 0))):
+    ranking = results.ranking
+    if not (rows := sorted(_scored(results), key=lambda row: ranking.index(row[0]))):
         return None
     places = list(range(len(rows)))
     dots = go.Scatter(
@@ -251,10 +254,10 @@ def tasks_figure(results: Results, tasks: Sequence[int]) -> Figure | None:
             or "no run"
         )
         name = plot_label(study.settings[setting].label)
-        hint = f"{plot_label(study.tasks[task].text)}<br><b>{name}</b>: {counts}"
+        hint = f"{plot_label(study.title(task))}<br><b>{name}</b>: {counts}"
         return HeatCell(tally.share if tally else -1, text, hint, {"setting": setting, "task": task})
 
-    rows = [(study.tasks[t].text, [heat_cell(s, t) for s in range(len(study.settings))]) for t in tasks]
+    rows = [(study.title(t), [heat_cell(s, t) for s in results.ranking]) for t in tasks]
     return _heat_map(results, rows, colorscale=_VERDICTS, zmin=-1, zmax=1)
 
 
@@ -268,10 +271,7 @@ def findings_figure(results: Results) -> Figure | None:
         )
 
     kinds = sum((row.findings for row in results.standings), Counter[str]()).most_common()
-    rows = [
-        (KINDS.get(kind, kind), [heat_cell(s, kind) for s in range(len(results.standings))])
-        for kind, _ in kinds
-    ]
+    rows = [(KINDS.get(kind, kind), [heat_cell(s, kind) for s in results.ranking]) for kind, _ in kinds]
     return _heat_map(results, rows, colorscale=_SHARES, zmin=0)
 
 
@@ -279,8 +279,12 @@ def _heat_map(results: Results, rows: list[tuple[str, list[HeatCell]]], **colour
     if not rows:
         return None
     count, grid = len(results.standings), [cells for _, cells in rows]
-    heads = _setting_names(results, max(10, 84 // count), 3)
-    top = 14 + 14 * max(head.count("<br>") + 1 for head in heads)
+    names = _setting_names(results, max(8, 64 // count), 3)
+    heads = [
+        names[setting] if count > MAX_NAMES else f"<b>{rank}</b><br>{names[setting]}"
+        for rank, setting in enumerate(results.ranking, 1)
+    ]
+    top = 22 + 15 * max(head.count("<br>") + 1 for head in heads)
     heat = go.Heatmap(
         z=[[cell.value for cell in row] for row in grid],
         text=[[cell.text for cell in row] for row in grid],
@@ -301,7 +305,7 @@ def _heat_map(results: Results, rows: list[tuple[str, list[HeatCell]]], **colour
         yaxis=axis
         | {
             "tickvals": list(range(len(rows))),
-            "ticktext": [plot_label(name, 52, 1) for name, _ in rows],
+            "ticktext": [plot_label(name, 44, 1) for name, _ in rows],
             "autorange": "reversed",
             "ticklabelstandoff": 8,
             "automargin": True,

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from playground.config import ASSETS
 from playground.errors import UsageError
-from playground.experiments.results import results, study_of, study_of_runs
+from playground.experiments.results import in_words, results, study_of, study_of_runs
 from playground.formatting import one_line
 from playground.traces.redaction import redactor_for
 from playground.ui.javascript import IMPORT, module_sources
@@ -70,6 +70,7 @@ def _add_runs(store: Store, pool: ResponsePool, ids: list[str], request: ReportR
 
 def _add_results(store: Store, pool: ResponsePool, ids: list[str], request: ReportRequest) -> Cover:
     study = study_of(store, request.experiment) if request.experiment else study_of_runs(store, ids)
+    study = in_words(study)
     found = results(contents.without_texts(study) if request.results_only else study)
     contents.add_results(store, pool, found, request.results_only)
     pairs = contents.disagreements(study) if request.disagreeing else []

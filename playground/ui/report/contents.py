@@ -21,7 +21,9 @@ from playground.analysis.runs import without_folded_spans
 from playground.diagnosis.findings import KINDS, findings
 from playground.errors import UsageError
 from playground.experiments.results import Results, Study, Trial
-from playground.experiments.results.measures import labels, settings_of
+from playground.experiments.results.labels import labels, renamed
+from playground.experiments.results.measures import settings_of
+from playground.experiments.results.winners import winners
 from playground.formatting import duration, money, one_line, plural
 from playground.models.catalog import message_text, tools_text
 from playground.service.registry import MEMORIES, STRATEGIES
@@ -38,7 +40,7 @@ from playground.ui.views.playback import (
     scene_view,
     setting_text,
 )
-from playground.ui.views.results import Pick, picked_view, results_view
+from playground.ui.views.results import Pick, facts_text, picked_view, results_view
 from playground.ui.views.run import draw_sheet, run_view
 from playground.ui.views.step import message_view, prompt_view, step_texts, step_view
 from storage import Store
@@ -336,13 +338,15 @@ def results_cover(results: Results, pairs: Sequence[tuple[Trial, Trial]], disagr
         "headline": _best_and_worst(results),
         "lines": [
             " ".join([*results.statements, results.left_out]).strip(),
+            *(f"{one.factor.capitalize()}: {one.verdict}. {one.reason}" for one in winners(study)),
+            facts_text(results),
             f"It tried {tried}, in {plural(len(study.trials), 'run')}. {_spent(study.trials)}",
         ],
         "pairs_about": about * disagreeing,
         "pairs": [
             {
                 "ids": [trial.run_id for trial in pair],
-                "task": one_line(study.tasks[pair[0].cell.task].text),
+                "task": one_line(study.title(pair[0].cell.task)),
                 "labels": [study.settings[trial.cell.setting].label for trial in pair],
             }
             for pair in pairs[:MAX_PAIRS]
@@ -387,9 +391,7 @@ def without_texts(study: Study) -> Study:
     if labels(specs) == labels([settings_of(setting.spec) for setting in study.settings]):
         return study
     settings = [replace(old, label=new) for old, new in zip(study.settings, labels(specs), strict=True)]
-    # An experiment with no name of its own is named after its settings.
-    before, after = (", ".join(setting.label for setting in these) for these in (study.settings, settings))
-    return replace(study, name=study.name.replace(before, after), settings=tuple(settings))
+    return replace(study, name=renamed(study.name, study.settings, settings), settings=tuple(settings))
 
 
 def _numbered(spec: dict[str, Any], numbers: dict[str, dict[str, int]]) -> dict[str, Any]:

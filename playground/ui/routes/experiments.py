@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from dataclasses import replace
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from fastapi import APIRouter
@@ -12,8 +13,10 @@ from playground import datasets
 from playground.errors import UsageError
 from playground.experiments import grid, results, runner
 from playground.experiments.preflight import forecast, problems
-from playground.experiments.results import study_of
+from playground.experiments.results import experiments_in_words, in_words, study_of
+from playground.experiments.results.labels import settings_in_words
 from playground.models.catalog import destination, split_name
+from playground.runtime.spec import plain_name
 from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.ui.chosen_model import FormModelRequest, form_model, refuse_script
@@ -40,6 +43,10 @@ class ExperimentRequest(BaseModel):
     values: CheckedGrid
     keys: list[tuple[str, str | None, str]]
     """A model, its base URL and its API key, for each key that was typed."""
+
+
+class RenameRequest(BaseModel):
+    name: str
 
 
 class DraftModel(BaseModel):
@@ -167,6 +174,7 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
     @router.post("/forecast")
     def show_forecast(task_set: str, values: grid.Grid) -> ForecastView:
         made = design(task_set, values)
+        made = replace(made, settings=settings_in_words(made.settings))
         return {
             "text": str(forecast(store, made)),
             "problems": problems(store, made),
@@ -182,8 +190,8 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
 
     @router.get("/experiments")
     def list_experiments(id: str = "") -> ExperimentListView:
-        found = store.experiments.all()
-        if not (shown := store.experiments.get(id) if id else next(iter(found), None)):
+        found, wanted = experiments_in_words(store), id and store.experiments.get(id).id
+        if not (shown := next((one for one in found if wanted in ("", one.id)), None)):
             return {"all": [], "shown": None}
         made = store.experiments.design(shown.id)
         text, share = runner.progress_text(store, shown, made.at_once)
@@ -212,6 +220,11 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
                 "servers": called,
             },
         }
+
+    @router.post("/rename-experiment")
+    def rename(id: str, body: RenameRequest) -> Empty:
+        store.experiments.rename(id, plain_name(body.name))
+        return {}
 
     @router.post("/stop-experiment")
     def stop(id: str) -> Empty:
@@ -248,8 +261,8 @@ def result_routes(store: Store) -> APIRouter:
         return results.study_of_runs(store, asked.runs)
 
     def earlier_panel(study: results.Study, chosen: str) -> Panel:
-        others = [other for other in store.experiments.all() if other.id != study.experiment_id]
-        earlier = study_of(store, chosen) if chosen in {other.id for other in others} else None
+        others = [other for other in experiments_in_words(store) if other.id != study.experiment_id]
+        earlier = in_words(study_of(store, chosen)) if chosen in {other.id for other in others} else None
         return {
             "experiments": [
                 {"id": other.id, "name": other.name, "created": other.created} for other in others
@@ -263,6 +276,7 @@ def result_routes(store: Store) -> APIRouter:
         version = str(hash((study.trials, asked.model_dump_json())))
         if version == known and asked.tab != "earlier":
             return {}
+        study = in_words(study)
         view = results_view(results.results(study, asked.weights), asked.tab, asked.page)
         view["version"] = version
         if asked.tab == "earlier":
@@ -271,7 +285,7 @@ def result_routes(store: Store) -> APIRouter:
 
     @router.post("/results-runs")
     def runs(body: PickRequest) -> PickedView:
-        return picked_view(store, read_study(body.asked), body.pick, body.asked.weights)
+        return picked_view(store, in_words(read_study(body.asked)), body.pick, body.asked.weights)
 
     @router.post("/results-export")
     @store.db.hiding_secrets()

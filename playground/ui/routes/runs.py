@@ -8,9 +8,10 @@ from pydantic import BaseModel, Field
 
 from playground.analysis.playback import Playback
 from playground.analysis.runs import without_folded_spans
+from playground.analysis.task_titles import task_titles
 from playground.diagnosis.findings import KINDS, catch_up, findings, stored_findings
 from playground.errors import UsageError
-from playground.formatting import CLIP
+from playground.formatting import CLIP, one_line
 from playground.memory.long_term import revise_episode
 from playground.runtime.spec import NO_CHECKS
 from playground.service import forks
@@ -84,6 +85,8 @@ class RunListView(TypedDict):
     """One page of the Runs table, and the choices of its filters."""
 
     runs: list[RunSummary]
+    titles: list[str]
+    """For each run, its task without the instructions that it shares with others on the page."""
     findings: dict[str, str]
     count: int
     more: bool
@@ -180,6 +183,7 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         found = store.runs.find(replace(query, limit=min(query.limit, 200)))
         return {
             "runs": [run_summary(run, findings=findings(store, run)) for run in found],
+            "titles": [one_line(title, 300) for title in task_titles([run.task for run in found])],
             "findings": {"any": "With findings", "none": "No findings", **KINDS},
             "count": (count := store.runs.count(query, max_count)),
             "more": count == max_count,

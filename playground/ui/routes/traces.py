@@ -16,7 +16,8 @@ from starlette.concurrency import run_in_threadpool
 
 from playground.errors import UsageError
 from playground.traces import limits
-from playground.traces.exporters import EXPORTS, export
+from playground.traces.exporters import EXPORTS, export, runs_to_export
+from playground.traces.exporters.training import left_out
 from playground.traces.import_file import FORMATS, import_file
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
@@ -47,6 +48,10 @@ class FormatsView(TypedDict):
     sources: list[ImportFormat]
     exports: list[ExportFormat]
     password: bool
+
+
+class ExportNote(TypedDict):
+    note: str
 
 
 def import_export_routes(store: Store, password: bool) -> APIRouter:
@@ -80,6 +85,11 @@ def import_export_routes(store: Store, password: bool) -> APIRouter:
                 yield {**stage, "done": True, "runs": progress.result.stored} if progress.result else stage
 
         return stream_stages(stages())
+
+    @router.post("/left-out")
+    def count_left_out(format: str, ids: Annotated[list[str], Body(min_length=1)]) -> ExportNote:
+        """Say how many of the runs an export in this format would leave out."""
+        return {"note": left_out(len(runs_to_export(store, format, ids)), len(ids))}
 
     @router.post("/export")
     def export_runs(format: str, ids: Annotated[list[str], Body(min_length=1)]) -> Response:

@@ -1,6 +1,6 @@
 """The routes of the Training tab, and those that record which of the compared runs the user prefers."""
 
-from typing import Any, TypedDict
+from typing import Any, TypedDict, get_args
 
 from fastapi import APIRouter
 from pydantic import BaseModel, field_validator
@@ -8,8 +8,10 @@ from pydantic import BaseModel, field_validator
 from playground import datasets
 from playground.analysis.attempts import task_key
 from playground.errors import UsageError
+from playground.experiments.results import experiments_in_words
 from playground.service.playground import Playground
-from playground.training import evaluation, jobs, process, texts
+from playground.traces.exporters import EXPORTS
+from playground.training import evaluation, export, jobs, process, texts
 from playground.training.job_config import KINDS, SMALLEST_MODEL, FromRuns, Settings, read_settings
 from playground.training.process import ToolformerSession
 from playground.ui.chosen_model import refuse_script
@@ -46,6 +48,14 @@ class TrainingChoicesView(TypedDict):
     models: list[ModelChoice]
     rewards: list[str]
     choices: int
+    exports: dict[str, str]
+    """The formats that runs can be exported in, with their labels."""
+
+
+class DataFileView(TypedDict):
+    name: str
+    text: str
+    note: str
 
 
 class TrainingEntry(TypedDict):
@@ -86,14 +96,29 @@ def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter
         return {
             "install": None if process.installed() else [process.COMMAND, process.WITHOUT_MAKE],
             "defaults": {kind: settings() for kind, settings in KINDS.items()},
-            "experiments": {one.id: one.name for one in store.experiments.all() if one.status != "running"},
+            "experiments": {
+                one.id: one.name for one in experiments_in_words(store) if one.status != "running"
+            },
             "tasks": [texts.TASKS, *datasets.all_sets(store)],
             "models": list(
                 {one["label"]: one for one in [*model_choices(store, smallest), *launched]}.values()
             ),
             "rewards": store.trainings.usable("reward"),
             "choices": len(store.preferences.all()),
+            "exports": {name: EXPORTS[name].label for name in get_args(export.Format)},
         }
+
+    @router.post("/training-export")
+    def export_runs(format: export.Format, body: TrainRequest) -> DataFileView:
+        if not isinstance(body.values, FromRuns):
+            raise UsageError("A Toolformer makes its data as it trains. Export it afterwards.")
+        name, text, note = export.export_runs(store, body.values, format)
+        return {"name": name, "text": text, "note": note}
+
+    @router.get("/training-calls-export")
+    def export_calls(id: str) -> DataFileView:
+        name, text, note = export.export_calls(store, id)
+        return {"name": name, "text": text, "note": note}
 
     @router.post("/train")
     def start(body: TrainRequest) -> Started:

@@ -1,6 +1,6 @@
 """Two to four runs side by side: their totals, their aligned steps, and one row opened."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
@@ -17,13 +17,15 @@ from playground.analysis.diff.steps import (
 from playground.analysis.diff.text import Passage, Span, prompt_passages, side_by_side, spans_to_mark
 from playground.analysis.diff.totals import ComparableTotals, comparable_totals
 from playground.analysis.graph import Graph, graph_views, main_view_index
-from playground.formatting import plural
-from playground.service.registry import MEMORIES, STRATEGIES
+from playground.analysis.task_titles import task_titles
+from playground.formatting import one_line, plural
+from playground.service.registry import TOOLS
+from playground.service.setting_names import setting_phrase, setting_text, setting_title, version_of
 from playground.service.specs import with_defaults
 from playground.ui.figures import Figure
 from playground.ui.figures.budget import BudgetFigures, budget_figures, growth_figure
 from playground.ui.figures.graph import graph_figure, is_large
-from playground.ui.views.run import RunSummary, StepRow, finding_labels, method_label, run_summary, step_row
+from playground.ui.views.run import RunSummary, StepRow, finding_labels, run_summary, step_row
 from playground.ui.views.text import Fold, Piece, folded_pieces, marked_pieces
 from storage import Store, StoreError
 from storage.findings import Finding
@@ -38,6 +40,11 @@ Line = Sequence[Passage | None]
 MAX_LINES = 40
 """The most differing lines of a prompt that are shown, and the most lines inside one fold."""
 LETTERS = "ABCD"
+MAX_HEADING_PARTS = 2
+MAX_MARKED_WHOLE = 40
+"""A value of up to this many characters is marked whole. In a longer one, only the words that differ are."""
+_CHIEF_SETTINGS = ("strategy", "memory", "model", "budget", "options", "memory_options", "tools")
+_ORDINALS = ("First", "Second", "Third", "Fourth")
 Plots = Literal["budgets", "graphs"]
 
 
@@ -68,12 +75,16 @@ class ComparedRun(RunSummary):
     progress: float | None
     question: Question | None
     letter: str
+    heading: str
+    """Its name, or else words for what sets it apart from the others."""
 
 
 class ComparedSetting(TypedDict):
     name: str
     values: list[str]
     differs: bool
+    pieces: NotRequired[list[list[Piece | Fold]]]
+    """The values again, marked where they differ from the first run's."""
 
 
 class ComparedTotal(TypedDict):
@@ -296,16 +307,19 @@ def compare_view(
 ) -> CompareView:
     runs = [trace.run for trace in traces]
     by_name = compare_settings(traces, with_defaults) | {"model": [run.model for run in runs]}
-    shown = [_setting(name, values) for name, values in by_name.items()]
+    if not any(_has_long_term_memory(with_defaults(run.spec)) for run in runs):
+        by_name.pop("collection", None)
+    shown = {path: _setting(path, by_name[path], runs[0].spec) for path in sorted(by_name, key=_importance)}
+    headings = _headings(runs, {path: by_name[path] for path in shown if shown[path]["differs"]})
     rows, found = align_steps(traces), list(map(findings, runs))
     spending = comparable_totals(traces, rows)
     return {
         "version": compare_version(runs),
         "plots": digest([(t.run.id, t.run.status, [step.status for step in t.steps]) for t in traces]),
         "live": any(run.live for run in runs),
-        "runs": [_run(*parts) for parts in zip(runs, LETTERS, found, strict=False)],
-        "differing": [setting for setting in shown if setting["differs"]],
-        "same": [setting for setting in shown if not setting["differs"]],
+        "runs": [_run(*parts) for parts in zip(runs, LETTERS, found, headings, strict=False)],
+        "differing": [setting for setting in shown.values() if setting["differs"]],
+        "same": [setting for setting in shown.values() if not setting["differs"]],
         "totals": _totals(spending),
         "totals_note": spending.note,
         "growth": growth_figure(rows, LETTERS[: len(runs)], spending.left_out),
@@ -337,35 +351,86 @@ def plots_view(
     }
 
 
-def _run(run: Run, letter: str = "", findings: Sequence[Finding] = ()) -> ComparedRun:
+def _run(run: Run, letter: str = "", findings: Sequence[Finding] = (), heading: str = "") -> ComparedRun:
     return {
         **run_summary(run, 2000, findings),
         "activity": run.activity,
         "progress": run.progress,
         "question": run.question,
         "letter": letter,
+        "heading": heading,
     }
 
 
-def _setting(name: str, values: list[Any]) -> ComparedSetting:
-    owner, _, key = name.rpartition(".")
-    title = {"limits": f"Limit on {key}", "memory_options": f"Memory {key}"}.get(owner, key)
-    registry = {"strategy": STRATEGIES, "memory": MEMORIES}.get(name)
-    return {
-        "name": title.replace("_", " ").capitalize().replace("url", "URL"),
-        "values": [method_label(registry, value) if registry else _setting_text(value) for value in values],
-        "differs": any(value != values[0] for value in values),
+def _importance(path: str) -> int:
+    group = path.partition(".")[0]
+    return _CHIEF_SETTINGS.index(group) if group in _CHIEF_SETTINGS else len(_CHIEF_SETTINGS)
+
+
+def _has_long_term_memory(spec: dict[str, Any]) -> bool:
+    tools = (TOOLS[name] for name in spec["tools"] if name in TOOLS)
+    return bool(spec["episodes"] or spec["recall_first"]) or any(tool.embeds for tool in tools)
+
+
+def _setting(path: str, values: list[Any], spec: dict[str, Any]) -> ComparedSetting:
+    """Values that read the same do not differ, and one that equals the first run's is not marked."""
+    texts = [setting_text(path, value, spec) for value in values]
+    setting: ComparedSetting = {
+        "name": setting_title(path, spec),
+        "values": texts,
+        "differs": len(set(texts)) > 1,
     }
+    if setting["differs"]:
+        marks = (
+            spans_to_mark(texts)
+            if max(map(len, texts)) > MAX_MARKED_WHOLE
+            else [[(0, len(text))] * (not side or text != texts[0]) for side, text in enumerate(texts)]
+        )
+        setting["pieces"] = list(map(folded_pieces, texts, marks))
+    return setting
 
 
-def _setting_text(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(_setting_text, value)) or "none"
-    if isinstance(value, dict):
-        return "; ".join(f"{key}: {_setting_text(item)}" for key, item in value.items() if item) or "none"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return "none" if value is None else str(value)
+def _headings(runs: list[Run], differing: dict[str, list[Any]]) -> list[str]:
+    """Head each run with its name, or with the chief settings that tell the runs apart."""
+    parts: list[list[str]] = [[] for _ in runs]
+    for words in _distinctions(runs, differing):
+        before = len(set(map(tuple, parts)))
+        joined = [[*own, word] for own, word in zip(parts, words, strict=True)]
+        # Past the first few, a setting earns its place only by parting runs that still look alike.
+        if len(set(map(tuple, joined))) > before or (
+            len(set(words)) > 1 and len(parts[0]) < MAX_HEADING_PARTS
+        ):
+            parts = joined
+    found = [run.name or " · ".join(own) for run, own in zip(runs, parts, strict=True)]
+    by_age = sorted(runs, key=lambda run: run.created)
+    ages = ("Earlier", "Later") if len(runs) == 2 else _ORDINALS
+    return [
+        text if text and found.count(text) == 1 else f"{text} · {ages[by_age.index(run)]} run".lstrip(" ·")
+        for run, text in zip(runs, found, strict=True)
+    ]
+
+
+def _distinctions(runs: list[Run], differing: dict[str, list[Any]]) -> Iterator[list[str]]:
+    """Yield each run's words for each way in which they differ, the most telling first."""
+
+    def phrases(path: str) -> list[str]:
+        values = differing[path]
+        if path == "strategy":
+            return [run_summary(run)["strategy"] for run in runs]
+        return [setting_phrase(path, value, runs[0].spec, version_of(value, values)) for value in values]
+
+    chief = [path for path in differing if _importance(path) < len(_CHIEF_SETTINGS)]
+    if not all(run.repeatable for run in runs):  # An import has no memory or tools of ours.
+        chief = [path for path in chief if path in ("strategy", "model")]
+    if "strategy" in chief:  # Tools often differ only because a strategy takes none.
+        chief = [path for path in chief if path != "tools"]
+    yield from map(phrases, chief)
+    if "task" in differing:
+        yield [one_line(title, 60) for title in task_titles(differing["task"])]
+    elif "forks" in differing and not chief:
+        yield [formatting.lineage(run) or "Original" for run in runs]
+    elif not chief and all(run.repeatable for run in runs):
+        yield from map(phrases, differing)
 
 
 def _totals(spending: ComparableTotals) -> list[ComparedTotal]:

@@ -6,12 +6,16 @@ from typing import Literal, NotRequired, TypedDict
 from pydantic import BaseModel, Field
 
 from playground.analysis.statistics import ALPHA
+from playground.analysis.task_titles import task_titles
 from playground.diagnosis.findings import KINDS
 from playground.experiments.results import Changes, Measures, Results, Study, Trial, Weights
 from playground.experiments.results.changes import Moved
+from playground.experiments.results.measures import settings_of
 from playground.experiments.results.sentences import chance, points, span
 from playground.experiments.results.table import columns, cost_text, tokens_text
+from playground.experiments.results.winners import winners
 from playground.formatting import accepted, duration, one_line, plural, reason
+from playground.service.setting_names import model_name
 from playground.ui.figures import Figure
 from playground.ui.figures import results as figures
 from playground.ui.figures.results import SIGNS
@@ -52,12 +56,13 @@ _OUTCOME_ORDER = ("unclear", "wrong", "right", *_UNSCORED_OUTCOMES)
 Tab = Literal["success", "cost", "budget", "tasks", "findings", "differences", "earlier"]
 TASKS_PER_PAGE = 25
 MAX_ROWS = 200
+_FIGURE_SIGNS = {"≈": "≈ an estimate", "+": "+ lacks some calls", "–": "– no figure"}
 HINTS = {
     "success": "The mean, over tasks, of the share of a task's runs that are right",
     "interval": "Repeats of one task do not count as independent",
     "correct": "Right runs, of those with a verdict",
-    "pass_any": "The chance that at least one of so many tries at a task is right",
-    "pass_all": "The chance that all of so many tries at a task are right",
+    "pass_any": "The chance that at least one of so many tries at a task is right (pass@k)",
+    "pass_all": "The chance that all of so many tries at a task are right (pass^k)",
     "steps": "Model calls and tool calls in a run, on average",
     "tokens": "In a run, on average",
     "cost": "Of a run, on average",
@@ -111,8 +116,19 @@ class Column(TypedDict):
 
 
 class SettingRow(TypedDict):
+    setting: int
     label: str
     cells: list[str]
+
+
+class WinnerRow(TypedDict):
+    """Which strategy, memory, model or budget won."""
+
+    factor: str
+    verdict: str
+    reason: str
+    won: bool
+    evidence: str
 
 
 class Pages(TypedDict):
@@ -182,10 +198,15 @@ class ResultsView(TypedDict):
 
     sentence: str
     details: str
+    facts: str
+    """The models, budgets and tasks."""
+    winners: list[WinnerRow]
     unclear: int
     weights: Weights
     columns: list[Column]
     rows: list[SettingRow]
+    """Best first."""
+    key: str
     tabs: dict[Tab, str]
     tab: Tab
     panel: Panel
@@ -234,7 +255,7 @@ def picked_view(store: Store, study: Study, pick: Pick, weights: Weights) -> Pic
             "badge": f"{SIGNS[outcome]} {outcome.replace('_', ' ').capitalize()}",
             "reason": one_line(reason(run) or "Judged by a model." * run.judged_by_model),
             "mark": run.mark,
-            "task": one_line(run.task),
+            "task": one_line(study.title(trial.cell.task)),
             "answer": one_line(run.answer or run.error or ""),
             "expected": one_line(accepted(run), 60),
             "figure": "" if figure is None else figure_text(trial.measures, figure),
@@ -285,21 +306,56 @@ def results_view(results: Results, tab: Tab, page: int) -> ResultsView:
         "earlier": "Compare with an earlier experiment",
     }
     tab = tab if tabs[tab] else "success"
-    table = columns(results)
+    table, tries = columns(results), results.repeats
+    factors, statements = winners(results.study), results.statements
+    won = [f"{one.verdict} as the {one.factor}." for one in factors if one.won]
+    # A factor rests on all its settings, so it can have a winner while no two settings can be told apart.
+    if won and not any(found.gap.real for found in results.differences):
+        statements = [" ".join(won), "Single settings have less evidence.", *statements]
+    titles = {
+        "pass_any": f"Right in any of {tries} tries",
+        "pass_all": f"Right in all {tries} tries",
+        "fault": "Provider faults or bugs",
+    }
     return {
-        "sentence": results.statements[0],
-        "details": " ".join([*results.statements[1:], results.left_out]).strip(),
+        "sentence": statements[0],
+        "details": " ".join([*statements[1:], results.left_out]).strip(),
+        "facts": facts_text(results),
+        "winners": [
+            {"factor": factor.capitalize(), "verdict": verdict, "reason": why, "won": won, "evidence": test}
+            for factor, verdict, why, won, test in factors
+        ],
         "unclear": sum(row.outcomes["unclear"] for row in results.standings),
         "weights": results.weights,
-        "columns": [{"key": key, "title": title, "hint": HINTS[key]} for key, title, _ in table],
-        "rows": [
-            {"label": row.setting.label, "cells": [column.cells[i] for column in table]}
-            for i, row in enumerate(results.standings)
+        "columns": [
+            {"key": key, "title": titles.get(key, title), "hint": HINTS[key]} for key, title, _ in table
         ],
+        "rows": [
+            {"setting": i, "label": results.standings[i].setting.label, "cells": [c.cells[i] for c in table]}
+            for i in results.ranking
+        ],
+        "key": " · ".join(
+            meaning
+            for sign, meaning in _FIGURE_SIGNS.items()
+            if any(sign in cell for column in table for cell in column.cells)
+        ),
         "tabs": {name: title for name, title in tabs.items() if title},
         "tab": tab,
         "panel": _panel(results, tab, page),
     }
+
+
+def facts_text(results: Results) -> str:
+    """Name the models and budgets, and count the tasks."""
+    specs = [settings_of(setting.spec) for setting in results.study.settings]
+    models = [model_name(model) for model in dict.fromkeys(spec["model"] for spec in specs)]
+    budgets = [f"{budget:,} tokens" if budget else "none" for budget in figures.budgets(results)]
+    listed = (
+        f"{name}{'s' * (len(values) > 1)}: {', '.join(values)}"
+        for name, values in (("Model", models), ("Budget", budgets))
+    )
+    tries = f", {results.repeats} tries each" * (results.repeats > 1)
+    return " · ".join([*listed, plural(len(results.study.tasks), "task") + tries])
 
 
 def _panel(results: Results, tab: Tab, page: int) -> Panel:
@@ -308,7 +364,7 @@ def _panel(results: Results, tab: Tab, page: int) -> Panel:
         case "success":
             return {"empty": empty, "figure": figures.success_figure(results)}
         case "cost":
-            key = "◆ on the frontier: nothing as cheap does better. Bars are 95% intervals."
+            key = "◆ nothing as cheap does better. ● something does. Bars are 95% intervals."
             return {"empty": empty, "figure": figures.cost_figure(results), "key": key}
         case "budget":
             return {
@@ -326,7 +382,7 @@ def _panel(results: Results, tab: Tab, page: int) -> Panel:
             return {
                 "figure": figures.tasks_figure(results, shown),
                 "empty": "No run has ended yet.",
-                "key": f"{signs}. Tasks on which settings disagree come first.",
+                "key": f"{signs}. Columns go by rank, and tasks on which they disagree come first.",
                 "pages": last and {"page": min(page, last), "last": last, "text": place},
             }
         case "findings":
@@ -367,16 +423,19 @@ def _differences(results: Results) -> Panel:
     cut = f" These are the clearest {MAX_ROWS}." * (len(paired) > MAX_ROWS)
     return {
         "pairs": rows,
-        "key": f"Paired by task.{allowed}{cut}",
+        "key": f"Paired by task. p is the chance of such a gap from noise alone.{allowed}{cut}",
         "empty": "No two settings share a scored task.",
     }
 
 
 def changes_view(changes: Changes) -> ChangesView:
+    moved = [one.task for change in changes.settings for one in (*change.broke, *change.mended)]
+    titles = dict(zip(moved, task_titles(moved), strict=True))
+
     def rows(tasks: tuple[Moved, ...], outcome: str, badge: str) -> list[ChangedTask]:
         return [
             {
-                "task": one_line(task),
+                "task": one_line(titles[task]),
                 "outcome": outcome,
                 "badge": badge,
                 "counts": f"{before.hits}/{before.runs} → {after.hits}/{after.runs}",
