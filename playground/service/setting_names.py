@@ -9,7 +9,9 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 from playground.formatting import one_line
+from playground.runtime.spec import Limits
 from playground.service.registry import MEMORIES, STRATEGIES
+from playground.traces.reconstruct import UNKNOWN
 
 MAX_QUOTED_CHARACTERS = 30
 OWNERS = {"options": "strategy", "memory_options": "memory"}
@@ -55,9 +57,11 @@ def setting_text(path: str, value: Any, spec: dict[str, Any]) -> str:
     field = _option(path, spec)
     extra = field.json_schema_extra if field else None
     names_strategy = isinstance(extra, dict) and extra.get("names") == "strategies"
-    registry = STRATEGIES if names_strategy else _REGISTRIES.get(path, {})
-    if isinstance(value, str) and value in registry:
-        return str(registry[value].label)
+    registry = STRATEGIES if names_strategy else _REGISTRIES.get(path)
+    if registry and value in registry:
+        return registry[value].label
+    if registry and value == UNKNOWN:
+        return "Imported" if path == "strategy" else "not recorded"
     if path == "seed":
         return str(value)
     return _plain(sorted(value) if path in ("tools", "forbidden") and value else value)
@@ -80,12 +84,19 @@ def setting_phrase(path: str, value: Any, spec: dict[str, Any], version: int = 0
         return "edited prompt" if value else "unedited prompt"
     named = isinstance(value, dict) and value.get("name")
     text = setting_text(path, named or value, spec)
-    field, long = _option(path, spec), len(text) > MAX_QUOTED_CHARACTERS and not named
-    if field and (long or value == "") and value == field.default:
+    long = len(text) > MAX_QUOTED_CHARACTERS and not named
+    if (long or value == "") and is_default(path, value, spec):
         text = "default"
     elif long and version:
         text = f"version {version}"
     return f"{setting_title(path, spec)}: {one_line(text, MAX_QUOTED_CHARACTERS)}"
+
+
+def is_default(path: str, value: Any, spec: dict[str, Any]) -> bool:
+    """Whether this is an option or a limit at its default value."""
+    group, _, key = path.partition(".")
+    field = Limits.model_fields.get(key) if group == "limits" else _option(path, spec)
+    return field is not None and value == field.default
 
 
 def version_of(value: Any, values: Sequence[Any]) -> int:

@@ -76,6 +76,19 @@ def test_stored_labels_are_put_into_words(playground, values, wanted):
     assert [setting.label for setting in settings_in_words(design(playground, **values).settings)] == wanted
 
 
+def test_a_long_label_leaves_out_defaults_and_an_import_what_it_lacks():
+    specs = [
+        {"strategy": "react", "memory": "window", "options": {"reflect": True}},
+        {"strategy": "react", "memory": "summary", "options": {"retries": 1}},
+        {"strategy": "unknown", "memory": "unknown", "limits": {"model_calls": None}},
+    ]
+    assert labels(list(map(settings_of, specs))) == [
+        "ReAct · Sliding window · Reflect when stuck: yes",
+        "ReAct · Summary · Retries: 1",
+        "Imported",
+    ]
+
+
 def test_a_name_that_a_person_gave_stays():
     assert settings_in_words([Setting("my window=2", {"memory": "window"})])[0].label == "my window=2"
 

@@ -7,10 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from playground.experiments.results.measures import settings_of
-from playground.service.setting_names import OWNERS, setting_phrase, version_of
+from playground.service.setting_names import OWNERS, is_default, setting_phrase, version_of
+from playground.traces.reconstruct import UNKNOWN
 from storage.experiments import Setting
 
 SEPARATOR = " · "
+MAX_PARTS_WITH_DEFAULTS = 3
+"""A longer label leaves out the options and limits that are at their defaults."""
 _STORED_OPTION = re.compile(r"(memory\.)?(\w+)(?:=(.*)| (\d+))", re.S)
 
 
@@ -18,8 +21,10 @@ def _differences(specs: Sequence[dict[str, Any]]) -> list[list[str]]:
     """Lists what sets each spec apart. An option is compared only within one strategy or memory."""
     found = []
     for spec in specs:
-        parts = []
+        parts, unusual = [], []
         for name, value in spec.items():
+            if spec["strategy"] == UNKNOWN and name not in ("strategy", "model"):
+                continue  # An import records nothing else.
             owner = OWNERS.get(name)
             others = [other[name] for other in specs if not owner or other[owner] == spec[owner]]
             settings = (
@@ -30,7 +35,8 @@ def _differences(specs: Sequence[dict[str, Any]]) -> list[list[str]]:
             for path, (own, values) in settings.items():
                 if any(one != own for one in values):
                     parts.append(setting_phrase(path, own, spec, version_of(own, values)))
-        found.append(parts)
+                    unusual += parts[-1:] * (not is_default(path, own, spec))
+        found.append(parts if len(parts) <= MAX_PARTS_WITH_DEFAULTS else unusual)
     return found
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from math import inf
 from statistics import fmean
@@ -12,6 +13,7 @@ from playground.analysis.statistics import Bounds, Interval
 from playground.experiments.results.measures import Measures, Outcome, Weights
 from playground.experiments.results.sentences import Difference, conclusion, left_out, success_range
 from playground.experiments.results.study import Study
+from playground.experiments.results.winners import Winner, winners
 from storage.experiments import Setting
 
 
@@ -70,7 +72,11 @@ class Results:
     statements: list[str]
     left_out: str
 
-    @property
+    @cached_property
+    def winners(self) -> list[Winner]:
+        return winners(self.study)
+
+    @cached_property
     def ranking(self) -> list[int]:
         """The settings' indices by success, and then by fewer tokens. Those with no verdict come last."""
 

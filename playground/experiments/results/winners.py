@@ -12,6 +12,7 @@ from playground.experiments.results.study import Study
 from playground.formatting import plural
 from playground.service.registry import STRATEGIES
 from playground.service.setting_names import setting_phrase
+from playground.traces.reconstruct import UNKNOWN
 from storage.records import digest
 
 _FIELDS = {
@@ -43,7 +44,8 @@ def winners(study: Study) -> list[Winner]:
     return [
         _winner(study, specs, factor)
         for factor in _FIELDS
-        if factor in ("strategy", "memory") or len({spec[factor] for spec in specs}) > 1
+        if len(values := {spec[factor] for spec in specs}) > 1
+        or (factor in ("strategy", "memory") and UNKNOWN not in values)
     ]
 
 

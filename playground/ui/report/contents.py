@@ -23,7 +23,6 @@ from playground.errors import UsageError
 from playground.experiments.results import Results, Study, Trial
 from playground.experiments.results.labels import labels, renamed
 from playground.experiments.results.measures import settings_of
-from playground.experiments.results.winners import winners
 from playground.formatting import duration, money, one_line, plural
 from playground.models.catalog import message_text, tools_text
 from playground.service.registry import MEMORIES, STRATEGIES
@@ -338,7 +337,7 @@ def results_cover(results: Results, pairs: Sequence[tuple[Trial, Trial]], disagr
         "headline": _best_and_worst(results),
         "lines": [
             " ".join([*results.statements, results.left_out]).strip(),
-            *(f"{one.factor.capitalize()}: {one.verdict}. {one.reason}" for one in winners(study)),
+            *(f"{one.factor.capitalize()}: {one.verdict}. {one.reason}" for one in results.winners),
             facts_text(results),
             f"It tried {tried}, in {plural(len(study.trials), 'run')}. {_spent(study.trials)}",
         ],

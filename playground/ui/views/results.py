@@ -13,9 +13,9 @@ from playground.experiments.results.changes import Moved
 from playground.experiments.results.measures import settings_of
 from playground.experiments.results.sentences import chance, points, span
 from playground.experiments.results.table import columns, cost_text, tokens_text
-from playground.experiments.results.winners import winners
 from playground.formatting import accepted, duration, one_line, plural, reason
 from playground.service.setting_names import model_name
+from playground.traces.reconstruct import UNKNOWN
 from playground.ui.figures import Figure
 from playground.ui.figures import results as figures
 from playground.ui.figures.results import SIGNS
@@ -307,7 +307,7 @@ def results_view(results: Results, tab: Tab, page: int) -> ResultsView:
     }
     tab = tab if tabs[tab] else "success"
     table, tries = columns(results), results.repeats
-    factors, statements = winners(results.study), results.statements
+    factors, statements = results.winners, results.statements
     won = [f"{one.verdict} as the {one.factor}." for one in factors if one.won]
     # A factor rests on all its settings, so it can have a winner while no two settings can be told apart.
     if won and not any(found.gap.real for found in results.differences):
@@ -350,6 +350,8 @@ def facts_text(results: Results) -> str:
     specs = [settings_of(setting.spec) for setting in results.study.settings]
     models = [model_name(model) for model in dict.fromkeys(spec["model"] for spec in specs)]
     budgets = [f"{budget:,} tokens" if budget else "none" for budget in figures.budgets(results)]
+    if all(spec["strategy"] == UNKNOWN for spec in specs):
+        budgets = ["not recorded"]
     listed = (
         f"{name}{'s' * (len(values) > 1)}: {', '.join(values)}"
         for name, values in (("Model", models), ("Budget", budgets))
