@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from playground.formatting import one_line
 from playground.runtime.spec import Limits
 from playground.service.registry import MEMORIES, STRATEGIES
-from playground.traces.reconstruct import UNKNOWN
+from playground.service.specs import UNKNOWN
 
 MAX_QUOTED_CHARACTERS = 30
 OWNERS = {"options": "strategy", "memory_options": "memory"}

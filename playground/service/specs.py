@@ -15,6 +15,9 @@ from playground.tools import files
 from storage import Store, secrets
 from storage.records import digest
 
+UNKNOWN = "unknown"
+"""The strategy and the memory of an imported run."""
+
 
 def read_spec(values: dict[str, Any]) -> RunSpec:
     """Validate a spec's values. Raises `UsageError`."""

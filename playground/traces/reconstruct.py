@@ -15,6 +15,7 @@ from playground.models import finish_reasons, token_counts
 from playground.parsing.loose_json import parsed
 from playground.runtime.limits import Totals
 from playground.runtime.spec import MAX_ACCEPTED, MAX_TASK_CHARACTERS, Limits, RunSpec
+from playground.service.specs import UNKNOWN
 from playground.traces.conversations import Conversations
 from playground.traces.records import ImportedTrace, Signal, Span, parse_signal
 from playground.traces.span_tree import SpanTree
@@ -44,8 +45,6 @@ from storage.records import (
 MAX_LANES = 6
 MAX_NEEDS = 12
 
-UNKNOWN = "unknown"
-"""The strategy and the memory of an imported run."""
 _STATE_KEYS = {"messages", "role", "choices", "generations", "usage", "response_metadata"}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from playground.experiments.results.measures import settings_of
 from playground.service.setting_names import OWNERS, is_default, setting_phrase, version_of
-from playground.traces.reconstruct import UNKNOWN
+from playground.service.specs import UNKNOWN
 from storage.experiments import Setting
 
 SEPARATOR = " · "

@@ -12,7 +12,7 @@ from playground.experiments.results.study import Study
 from playground.formatting import plural
 from playground.service.registry import STRATEGIES
 from playground.service.setting_names import setting_phrase
-from playground.traces.reconstruct import UNKNOWN
+from playground.service.specs import UNKNOWN
 from storage.records import digest
 
 _FIELDS = {

@@ -17,8 +17,7 @@ from playground.runtime.spec import NO_CHECKS
 from playground.service import forks
 from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES
-from playground.service.specs import read_spec
-from playground.traces.reconstruct import UNKNOWN
+from playground.service.specs import UNKNOWN, read_spec
 from playground.ui.chosen_model import FormModelRequest, model_for
 from playground.ui.report import ReportRequest, build_report
 from playground.ui.routes import Empty, Number, Pixels, Started, inspector_router

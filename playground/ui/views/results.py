@@ -15,7 +15,7 @@ from playground.experiments.results.sentences import chance, points, span
 from playground.experiments.results.table import columns, cost_text, tokens_text
 from playground.formatting import accepted, duration, one_line, plural, reason
 from playground.service.setting_names import model_name
-from playground.traces.reconstruct import UNKNOWN
+from playground.service.specs import UNKNOWN
 from playground.ui.figures import Figure
 from playground.ui.figures import results as figures
 from playground.ui.figures.results import SIGNS
