@@ -38,7 +38,7 @@ def scenes(page: Page) -> Iterator[str | None]:
     pick_example(page, LOST)
     page.get_by_role("button", name="Put it back and fork").wait_for()
     yield "finding"
-    press(page, "Context map")
+    page.get_by_label("View", exact=True).select_option("Context map")
     yield None
     press(page, "Forks (1)")
     press(page, "Beside its parent")

@@ -11,6 +11,23 @@ class UsageError(ValueError):
     """The person asked for something that cannot be done. No run is stored."""
 
 
+class OutdatedRun(UsageError):
+    """A stored run's steps cannot be reused, because today's code would not make the same requests."""
+
+    reason = (
+        "The prompts, tools or strategy have changed since this run was made, so its steps cannot be reused. "
+        "It can still be read, compared and exported."
+    )
+
+    def __init__(self, run_id: str, difference: str) -> None:
+        super().__init__(f"{self.reason}\n{difference}\n{self.advice(run_id)}")
+        self.difference = difference
+
+    @staticmethod
+    def advice(run_id: str) -> str:
+        return f"Run it again, and go on from the new run: agent-playground again {run_id}"
+
+
 class ToolError(Exception):
     """A tool could not do what the model asked. The model reads the message and carries on."""
 

@@ -140,7 +140,7 @@ def steps_of(trace, kind):
 
 
 def graphs(trace):
-    return [sheet.draw() for sheet in graph_views(trace)]
+    return [sheet.draw() for sheet in graph_views(trace) if sheet.kind != "usage"]
 
 
 def picture(trace):

@@ -18,7 +18,7 @@ export class ComparedPlots {
     this.kind = "growth";
     this.whole = null;
     this.tabs = Object.entries(KINDS).map(([kind, text]) => button(text, () => this.turnTo({ kind }), { class: "quiet", value: kind }));
-    this.legend = new Legend(() => this.draw());
+    this.legend = new Legend();
     this.key = el("span.muted.grow");
     this.zoom = button("", () => this.turnTo({ whole: !this.figures.whole }), { class: "quiet", hidden: true });
     this.enlarge = (on) => size.setAttribute("aria-pressed", String(root.classList.toggle("enlarged", on)));
@@ -62,11 +62,11 @@ export class ComparedPlots {
     const { growth, budgets, graphs, captions, whole, error } = this.figures;
     if (this.layout !== this.laidOut) this.layOut(growth);
     fill(this.legend.node);
-    const figures = growth ? [growth] : budgets ? this.legend.choose(budgets) : graphs;
+    const figures = growth ? [growth] : budgets ? this.legend.show(budgets) : graphs;
     this.plots.forEach((plot, side) => plot.show(figures?.[side], error?.message ?? "No calls."));
     this.captions.forEach((node, side) => fill(node, captions?.[side]));
     fill(this.key, graphs && !whole && "≠ differs · + not in every run");
-    fill(this.zoom, whole ? "Read it" : "See it whole").hidden = !graphs;
+    fill(this.zoom, whole ? "Zoom in" : "Zoom out").hidden = !graphs;
     this.select(this.steps);
   }
 

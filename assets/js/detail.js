@@ -94,14 +94,15 @@ export class Detail {
     fill(
       this.head,
       el("h2", view.title),
-      el("span.muted.grow", { title: view.facts }, view.facts),
-      view.raw && button("Raw", toggle, { "aria-pressed": String(Boolean(this.raw)), title: "The request as it was sent" }),
-      view.original && button("Raw", toggle, { "aria-pressed": String(Boolean(this.raw)), title: "Every attribute, as it was recorded" }),
+      el("span.grow"),
+      (view.raw || view.original) &&
+        button("Raw", toggle, { class: "quiet", "aria-pressed": String(Boolean(this.raw)), title: view.original ? "Every attribute, as it was recorded" : "The request as it was sent" }),
       this.actions,
     );
     const top = sameStep ? this.body.scrollTop : 0;
     fill(
       this.body,
+      view.facts && el("p.muted.facts", view.facts),
       this.about.remark && el("p.remark", { dir: "auto" }, this.about.remark),
       this.about.findings.length && el("div.flag", this.about.findings.map((finding) => this.evidence(finding, view.number))),
       view.flags.map((flag) => el("p.flag", `▲ ${flag}`)),

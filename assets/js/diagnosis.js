@@ -3,7 +3,8 @@
 import { get, offers, post } from "./api.js";
 import { ask, button, el, empty, fill } from "./dom.js";
 import { findingLine } from "./findings.js";
-import { modelFields } from "./model_fields.js";
+import { reusable } from "./forks.js";
+import { keyField, modelFields } from "./model_fields.js";
 import { Plot } from "./plot.js";
 import { Review } from "./verdicts.js";
 
@@ -18,8 +19,10 @@ export class Diagnose {
     this.findings = el("div");
     this.opinion = el("div.opinion");
     this.expected = el("input", { "aria-label": "The right answer", required: true, autocomplete: "off" });
-    this.repeats = el("input", { type: "number", min: 2, max: 100, value: 6, "aria-label": "Reruns in a batch", oninput: () => this.load() });
-    this.blameButton = button("", this.action(() => post(this.searching ? "stop-blame" : "blame", this.query())));
+    this.repeats = el("input", { type: "number", min: 2, max: 100, value: 6, "aria-label": "Reruns from each step", oninput: () => this.load() });
+    this.blameButton = button("", this.action(() => (this.searching ? post("stop-blame", this.query()) : this.blame())));
+    this.key = keyField();
+    this.keyLabel = el("label.muted", { hidden: true }, "API key ", this.key);
     this.explainButton = button("", this.action(() => (this.asking ? post("stop", { id: this.asking }) : this.explain())));
     this.verdict = el("div.verdict", { role: "status" });
     this.plot = new Plot((step) => onPick(step));
@@ -27,10 +30,11 @@ export class Diagnose {
     const answer = el("form", { onsubmit: judge }, el("span.muted", "Right answer"), this.expected, el("button", "Judge"));
     this.review = new Review(onChange);
     const rescore = button("Score again", () => this.review.rescore({ runs: [this.id] }), { title: "Apply today's rules to this run. No model is called" });
+    this.settings = el("div.settings", el("label.muted", "Reruns from each step ", this.repeats), this.keyLabel);
     this.nodes = el(
       "div.diagnose",
       el("div", el("header", el("h2", "Findings"), offers("explain") && [answer, rescore, this.explainButton]), el("div.scroll", this.problem, this.review.node, this.findings, this.opinion)),
-      offers("blame") && el("div", el("header", el("h2.grow", "Blame"), el("label.muted", "reruns a batch ", this.repeats), this.blameButton), this.verdict, this.plot.node),
+      offers("blame") && el("div", el("header", el("h2.grow", "Which step is to blame?"), this.blameButton), this.settings, this.verdict, this.plot.node),
     );
   }
 
@@ -54,6 +58,7 @@ export class Diagnose {
   /** The findings come with the run. */
   show(run) {
     if (run.id !== this.id) fill(this.problem);
+    if (run.id !== this.id) this.key.value = ""; // It was meant for the other run's server.
     if (run.id !== this.id) this.review.follow(null);
     if (run.id !== this.id || run.expected !== this.given) this.expected.value = run.expected ?? "";
     const rejudged = run.id === this.id && run.outcome !== this.outcome;
@@ -64,6 +69,10 @@ export class Diagnose {
     this.nodes.classList.toggle("alone", run.imported || !offers("blame"));
     const none = run.expected || !offers("right-answer") ? "The rules found nothing." : "The rules found nothing. Give the right answer, and they can use it.";
     fill(this.findings, run.findings.length ? run.findings.map((finding) => findingLine(this.root, run, finding, (text) => this.warn(text))) : empty(none));
+  }
+
+  async blame() {
+    if (await reusable(this.root, this.id)) await post("blame", this.query(), { key: this.key.value });
   }
 
   async explain() {
@@ -92,11 +101,15 @@ export class Diagnose {
     fill(
       this.opinion,
       opinion && [
-        el("p.muted", el("b", "An opinion"), ` from ${opinion.model} · ${opinion.totals}`),
-        el("p", { dir: "auto" }, opinion.activity || opinion.error || opinion.pieces.map(piece)),
+        opinion.error && el("p.problem", { role: "alert" }, `▲ Explain got no opinion. ${opinion.error}`),
+        (opinion.activity || opinion.pieces.length) && [
+          el("p.muted", el("b", opinion.error ? "The earlier opinion" : "An opinion"), ` from ${opinion.model} · ${opinion.totals}`),
+          el("p", { dir: "auto" }, opinion.activity || opinion.pieces.map(piece)),
+        ],
       ],
     );
     if (this.asking || wasAsking) this.opinion.scrollIntoView({ block: "nearest" });
+    this.keyLabel.hidden = !blame.remote;
     fill(this.blameButton, this.searching ? "■ Stop" : "Blame").disabled = Boolean(blame.refusal);
     fill(
       this.verdict,

@@ -1,5 +1,6 @@
-// The dialogs that fork a run, resume it, or send an imported call again.
+// The dialogs that fork a run, resume it, ask it a follow-up, or send an imported call again.
 
+import { runAgain } from "./actions.js";
 import { get, post } from "./api.js";
 import { compare, openRun } from "./bus.js";
 import { ask, el } from "./dom.js";
@@ -11,6 +12,31 @@ const LIMITS = { model_calls: "Most model calls", tokens: "Most tokens", cost: "
 /** @type {(id: string, number: number, edit?: object, key?: string | null) => Promise<void>} */
 export async function fork(id, number, edit = {}, key = null) {
   compare([id, (await post("fork", { id, number }, { edit, key })).id]);
+}
+
+/**
+ * Whether the run's steps, or those up to step `number`, can still be reused. If not, it says why and offers to run it again.
+ * @type {(parent: Element, id: string, number?: number) => Promise<boolean>}
+ */
+export async function reusable(parent, id, number) {
+  const { reason, difference } = await get("outdated", { id, ...(number && { number }) });
+  if (!reason) return true;
+  const body = [
+    el("p", reason),
+    el("p", "Run it again with the same task and settings, and go on from the new run."),
+    el("details", el("summary", "What changed"), el("p.muted", { dir: "auto" }, difference)),
+  ];
+  ask(parent, "This run cannot be continued", body, "Run again", () => runAgain({ id }));
+  return false;
+}
+
+export async function followUp(parent, id) {
+  if (!(await reusable(parent, id))) return;
+  const body = [
+    el("p.muted", "The agent goes on in the same conversation, as a new run."),
+    el("input", { name: "task", "aria-label": "Follow-up question", required: true, autocomplete: "off", dir: "auto" }),
+  ];
+  await ask(parent, "Ask a follow-up", body, "Ask", async ({ task }) => openRun((await post("follow-up", { id }, { task })).id));
 }
 
 /** A text box that knows whether it was changed. */
@@ -61,6 +87,7 @@ export async function sendAgain(parent, id, at, putBack = []) {
 }
 
 export async function editAndFork(parent, id, number) {
+  if (!(await reusable(parent, id, number))) return;
   const view = await get("editor", { id, number });
   const titles = { output: view.kind === "model" ? "Reply" : "Result", arguments: "Arguments", plan: "Plan" };
   const hints = { plan: "A subtask to a line, such as C: Add #A and #B (needs A, B)", arguments: "Change these or the result" };
@@ -95,6 +122,7 @@ export async function editAndFork(parent, id, number) {
 export async function resume(parent, id) {
   const { resumption, limits, resamples, remote } = await get("resuming", { id });
   if (resumption) return openRun(resumption);
+  if (!(await reusable(parent, id))) return;
   const key = keyField();
   /** @type {[string, HTMLInputElement][]} */
   const inputs = Object.entries(limits).map(([name, value]) => [name, el("input", { type: "number", min: 0, step: "any", value, required: true })]);
@@ -107,8 +135,9 @@ export async function resume(parent, id) {
 }
 
 /** Take the next action that a finding offers. */
-export function mend(parent, { id, imported }, { remedy, step, put_back }) {
+export async function mend(parent, { id, imported }, { remedy, step, put_back }) {
   if (imported) return sendAgain(parent, id, step, put_back);
   if (remedy === "resume") return resume(parent, id);
-  return remedy === "edit" ? editAndFork(parent, id, step) : fork(id, step, { put_back });
+  if (remedy === "edit") return editAndFork(parent, id, step);
+  if (await reusable(parent, id, step)) await fork(id, step, { put_back });
 }

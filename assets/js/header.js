@@ -4,9 +4,10 @@ import { runAgain } from "./actions.js";
 import { get, offers, post } from "./api.js";
 import { compare, openRun } from "./bus.js";
 import { badge, button, el, fill, tags } from "./dom.js";
+import { dropdown } from "./dropdown.js";
 import { findingLine } from "./findings.js";
 import { Family } from "./fork_tree.js";
-import { resume } from "./forks.js";
+import { followUp, resume } from "./forks.js";
 import { Pause } from "./pause.js";
 import { presentButton } from "./present.js";
 import { embedded } from "./report_data.js";
@@ -14,37 +15,23 @@ import { exportRuns } from "./traces.js";
 import { settleButtons } from "./verdicts.js";
 
 export class Header {
-  constructor(root, tabs, onDecided, showFindings) {
+  constructor(root, chooser, onDecided, showFindings) {
     this.root = root;
     this.onDecided = onDecided;
     this.showFindings = showFindings;
     this.family = new Family();
     this.pause = new Pause(onDecided);
-    this.next = el("input", { placeholder: "Ask a follow-up…", "aria-label": "Follow-up question", autocomplete: "off" });
-    this.followUp = el("form.follow-up", { onsubmit: (event) => this.ask(event) }, this.next, el("button", "Ask"));
     this.top = el("div.top");
     this.actions = el("div.actions");
     this.facts = el("div.facts");
     this.notice = el("div", { role: "status" });
-    this.node = el("section.pane.summary", el("div.line", this.top, this.actions), this.facts, this.notice, this.pause.node);
-    this.node.append(el("div.strip", tabs, this.followUp));
-  }
-
-  async ask(event) {
-    event.preventDefault();
-    try {
-      openRun((await post("follow-up", { id: this.id }, { task: this.next.value })).id);
-      this.next.value = "";
-    } catch (error) {
-      this.warn(error.message);
-    }
+    this.node = el("section.pane.summary", el("div.line", this.top, this.actions), el("div.about", this.facts, chooser), this.notice, this.pause.node);
   }
 
   welcome(text) {
     this.buttonsFor = null;
     clearInterval(this.ticking);
     fill(this.top, el("h1", text));
-    this.followUp.hidden = true;
     this.pause.show({});
     for (const part of [this.actions, this.facts, this.notice]) fill(part);
   }
@@ -57,8 +44,6 @@ export class Header {
     const title = el("h1", { dir: "auto", "data-answer": true, class: run.imported && "flowing" }, run.answer || "No answer");
     fill(this.top, badge(run), tags(run), title);
     clearInterval(this.ticking);
-    this.id = run.id;
-    this.followUp.hidden = !run.continuable || !offers("follow-up");
     this.pause.show(run);
     if (run.question) fill(title, "Waiting for you");
     else if (run.live && run.imported) fill(title, "Receiving spans…");
@@ -115,15 +100,18 @@ export class Header {
       compare([partner.id, run.id]);
     };
     const recording = run.origin === "recording";
+    const repeatable = offers("again") && run.repeatable;
+    const others = [
+      run.continuable && offers("follow-up") && action("Ask a follow-up", () => followUp(this.root, run.id)),
+      action("Compare", compareWithLast, { title: "With the run that it was made from, or else the latest other run of this task" }),
+      presentButton([run.id]),
+      action("Export", () => exportRuns(this.root, [run])),
+    ];
     return [
       offers("again") && run.resumable && run.findings[0]?.remedy !== "resume" && action("Resume", () => resume(this.root, run.id)),
-      offers("again") && run.repeatable && [
-        action(recording ? "▶ Run it here" : "Run again", () => runAgain(run), { class: recording && "primary" }),
-        button("Use settings", () => openRun(run.id, { settings: true }), { title: "Put this run's settings in the form" }),
-      ],
-      presentButton([run.id]),
-      action("Compare", compareWithLast, { title: "With the run that it was made from, or else the latest other run of this task" }),
-      action("Export", () => exportRuns(this.root, [run])),
+      repeatable && action(recording ? "▶ Run it here" : "Run again", () => runAgain(run), { class: recording && "primary" }),
+      repeatable && button("Use settings", () => openRun(run.id, { settings: true }), { title: "Put this run's settings in the form" }),
+      dropdown("Actions", others, { class: "opens" }),
     ];
   }
 }

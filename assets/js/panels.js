@@ -1,4 +1,4 @@
-// The tabs and panels that can replace a run's plan and budget: context map, timeline, What if, Diagnose and others.
+// The chooser and the views that can replace a run's plan and budget: context map, timeline, What if, Diagnose and others.
 
 import { get, offers } from "./api.js";
 import { ContextMap } from "./context_map.js";
@@ -9,6 +9,13 @@ import { WhatIf } from "./what_if.js";
 
 const OVERVIEW = "Plan and budget";
 const FOLLOW = "Follow a value";
+const ABOUT = {
+  "Context map": "Which messages each model call saw",
+  Timeline: "When each step ran",
+  "What if": "The same run under another memory or budget",
+  Diagnose: "What went wrong, and at which step",
+  [FOLLOW]: "Where a number or a name came from and went",
+};
 
 function contextMap(onPick) {
   const map = new ContextMap(onPick);
@@ -61,8 +68,9 @@ export class Panels {
     };
     if (offers("follow")) offerToFollow(root, follow);
     this.node = el("section.pane.panel");
-    this.buttons = [OVERVIEW, ...Object.keys(this.all)].map((name) => button(name, () => this.open(name), { class: "quiet" }));
-    this.tabs = el("nav", { "aria-label": "Views of the run" }, this.buttons);
+    this.options = [OVERVIEW, ...Object.keys(this.all)].map((name) => el("option", { value: name, title: ABOUT[name] }, name));
+    this.menu = el("select", { "aria-label": "View", onchange: () => this.open(this.menu.value) });
+    this.chooser = el("label.chooser", el("span.muted", "View"), this.menu);
     this.steps = [];
     this.open(OVERVIEW);
   }
@@ -71,7 +79,7 @@ export class Panels {
     if (name !== this.name) this.all[this.name]?.leave?.();
     this.name = name;
     this.openings = (this.openings ?? 0) + 1;
-    for (const tab of this.buttons) tab.setAttribute("aria-pressed", String(tab.textContent === name));
+    this.menu.value = name;
     this.root.classList.toggle("has-panel", name !== OVERVIEW);
     fill(this.node, this.all[name]?.nodes);
     this.all[name]?.enter?.();
@@ -80,9 +88,11 @@ export class Panels {
 
   follow(view) {
     this.view = view;
-    this.tabs.hidden = !view;
+    this.chooser.hidden = !view;
     const offered = { Files: view?.run.files, "Tokens by agent": view?.run.branches, "What if": !view?.run.live && offers("what-if"), Diagnose: view?.run.forkable, [FOLLOW]: offers("follow") };
-    for (const tab of this.buttons) tab.hidden = offered[tab.textContent] === false;
+    const options = this.options.filter((option) => offered[option.value] !== false);
+    // Refilled only when the choices change, or a live run would close the open list.
+    if (options.length !== this.menu.length || options.some((option) => !option.parentNode)) fill(this.menu, options).value = this.name;
     if (!view || offered[this.name] === false) this.open(OVERVIEW);
     else this.load();
   }

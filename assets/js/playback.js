@@ -47,7 +47,7 @@ export class Stage {
     this.pause = new Pause(() => this.load());
     this.picture = new Magnified();
     this.budget = new Magnified();
-    this.legend = new Legend(() => this.drawPlots());
+    this.legend = new Legend();
     this.totals = el("span.so-far");
     this.stop = button("■ Stop", () => post("stop", { id }).catch(onError), { hidden: true });
     this.node = el(
@@ -131,10 +131,10 @@ export class Stage {
     this.loading = false;
   }
 
-  drawPlots(scene = this.scene) {
+  drawPlots(scene) {
     this.scene = scene;
     const otherwise = scene ? (scene.problem ?? "Nothing yet.") : "";
     this.picture.show(scene?.picture, otherwise, scene?.steps);
-    this.budget.show(this.legend.choose(scene?.budget ?? { whole: [] })[0], otherwise, scene?.steps);
+    this.budget.show(this.legend.show(scene?.budget ?? [])[0], otherwise, scene?.steps);
   }
 }

@@ -38,10 +38,13 @@ export function flagFindings(root, chains) {
 /** A bar that stands for a stretch of steps has the first of them in its trace's `meta`. */
 const pointOf = (trace, step) => (trace.meta?.from ? trace.meta.from.findLastIndex((first) => first <= step) : trace.customdata.indexOf(step));
 
+/** A box that stands for several steps is named after the first of them. */
+const groupOf = (step, meta) => meta?.groups?.find((steps) => steps.includes(step)) ?? [step];
+
 /** Where a step is drawn: the top of its column, the corner of its box, the end of its bar, or its dot. */
 function placeOf(step, data, { shapes = [], meta }) {
   if (meta?.columns) return meta.columns.includes(step) && { x: meta.columns.indexOf(step), y: 1, yref: "paper", yanchor: "top" };
-  const box = shapes.find((shape) => shape.name === String(step));
+  const box = shapes.find((shape) => shape.name === String(groupOf(step, meta)[0]));
   if (box) return { x: box.x1, y: box.y0, yref: box.yref, xanchor: "right", yanchor: "top" };
   const drawn = data.filter((trace) => trace.type === "bar" || trace.meta === "dots").map((trace) => [trace, pointOf(trace, step)]);
   const [trace, i] = drawn.find(([, i]) => i >= 0) ?? [];
@@ -63,6 +66,8 @@ export class Plot {
     this.canvas = el("div");
     this.onPick = onPick;
     this.steps = [];
+    /** Whether a picture scrolls to the box that matters most, rather than to the selected step. */
+    this.opening = false;
     this.resizing = new ResizeObserver(() => this.draw());
     this.resizing.observe(this.node);
     plots.add(this);
@@ -110,9 +115,12 @@ export class Plot {
     layout.font = { family: style.fontFamily, size: 11, color: colour("--muted") };
     Object.assign(layout.hoverlabel, { bgcolor: colour("--card"), font: { color: colour("--text") } });
     layout.width ??= this.node.clientWidth;
-    // A graph that nearly fits is squeezed a little rather than made to scroll.
+    // A graph that nearly fits is squeezed a little, and a taller one drops lines of text, rather than scroll.
     const room = this.node.clientHeight;
-    if (!layout.height || (layout.height > room && layout.height < room * 1.08)) layout.height = room;
+    const fits = ({ height }) => height < room * 1.05;
+    const shorter = !fits(layout) && layout.meta?.shorter?.find(fits);
+    if (shorter) [data[0].text, layout.height] = [shorter.text, shorter.height];
+    if (!layout.height || (layout.height > room && fits(layout))) layout.height = room;
     layout.xaxis.uirevision = layout.yaxis.uirevision = this.zoomKey;
     for (const axis of [layout.xaxis, layout.yaxis]) {
       Object.assign(axis, { gridcolor: colour("--line"), zerolinecolor: colour("--line") });
@@ -122,9 +130,9 @@ export class Plot {
       const bar = trace.type === "bar" ? pointOf(trace, this.steps[0]) : -1;
       if (bar >= 0) trace.selectedpoints = [bar];
     }
-    const named = (step) => layout.shapes?.filter((shape) => shape.name === String(step)) ?? [];
+    const named = (step) => layout.shapes?.filter((shape) => shape.name === String(groupOf(step, layout.meta)[0])) ?? [];
     const boxes = this.steps.map(named).find((some) => some.length) ?? [];
-    const sought = boxes.at(-1) ?? layout.shapes?.[layout.meta?.changed];
+    const sought = (!this.opening && boxes.at(-1)) || layout.shapes?.[layout.meta?.focus];
     for (const box of boxes) box.line = { color: colour("--accent"), width: 2.5 };
     for (const chain of findings.get(this.node.closest(".pg") ?? this.node) ?? []) {
       const { backed, ...place } = chain.map((step) => placeOf(step, data, layout)).find(Boolean) ?? {};
@@ -139,8 +147,9 @@ export class Plot {
     for (const event of ["plotly_click", "plotly_hover"]) graph.removeAllListeners(event);
     graph.on("plotly_hover", ({ points: [point] }) => this.onCell?.(point, false));
     graph.on("plotly_click", ({ points: [point] }) => {
-      if (this.onCell) this.onCell(point, true);
-      else if (point.customdata) this.onPick(point.customdata, point.curveNumber);
+      if (this.onCell) return this.onCell(point, true);
+      const steps = groupOf(point.customdata, layout.meta);
+      if (point.customdata) this.onPick(steps[(steps.indexOf(this.steps[0]) + 1) % steps.length], point.curveNumber);
     });
     if (sought && this.moved && !this.onCell) this.reveal(sought, layout);
     this.moved = false;

@@ -8,6 +8,9 @@ import { Stage } from "./playback.js";
 const MOMENT_MS = 4000;
 const SPEEDS = [0.5, 1, 2, 4, 8];
 
+/** Space plays and pauses even while one of the player's own buttons has the focus. Enter presses those. */
+const takesSpace = (target) => target.matches("textarea, input:not([type=range]), select, .stage button, form button");
+
 class Player {
   constructor(ids) {
     this.first = ids;
@@ -38,6 +41,8 @@ class Player {
     // On the window, because the focus falls to the body when its element is hidden or redrawn.
     this.keys = new AbortController();
     window.addEventListener("keydown", (event) => this.press(event), { capture: true, signal: this.keys.signal });
+    // Firefox presses the focused button when Space comes up, whatever became of its going down.
+    this.node.addEventListener("keyup", (event) => event.key === " " && !takesSpace(event.target) && event.preventDefault());
     document.body.append(this.node);
     this.node.showModal();
     this.open(ids);
@@ -161,7 +166,7 @@ class Player {
     }
     // The page's lists, which lie under the presentation, must not move.
     event.stopPropagation();
-    if (target.matches("textarea, input:not([type=range])") || (key === " " && target.matches("button, select"))) return;
+    if (target.matches("textarea, input:not([type=range])") || (key === " " && takesSpace(target))) return;
     const moves = { ArrowRight: 1, PageDown: 1, ArrowLeft: -1, PageUp: -1, Home: -Infinity, End: Infinity };
     const others = {
       " ": () => this.play(!this.playing),
@@ -174,7 +179,7 @@ class Player {
     const work = key in moves ? () => this.step(moves[key]) : others[key.toLowerCase()];
     if (!work) return;
     event.preventDefault();
-    work();
+    if (key !== " " || !event.repeat) work();
   }
 }
 

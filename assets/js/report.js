@@ -27,9 +27,8 @@ function leadOf({ kind, title, headline, lines, runs = [], results_only }) {
 
 function budgetsOf({ runs, budgets }) {
   const plots = runs.map(() => new Plot(() => {}));
-  const draw = () => legend.choose(budgets).forEach((figure, side) => plots[side].show(figure, "No model call was made."));
-  const legend = new Legend(draw);
-  draw();
+  const legend = new Legend();
+  legend.show(budgets).forEach((figure, side) => plots[side].show(figure, "No model call was made."));
   const titled = (plot, side) => el("div", runs.length > 1 && letter(runs[side]), plot.node);
   return pane("budgets", el("h2", "Tokens in each prompt"), legend.node, el("div.plots", plots.map(titled)));
 }

@@ -19,6 +19,7 @@ import { Steps } from "./steps.js";
 const POLL_MS = 250;
 const IMPORT_POLL_MS = 1000;
 const USUAL_PIXELS = 500;
+const NEAR_LIMIT = 0.8;
 const PRELOAD_MS = 1500;
 const TABS = ["runs", "compare", "experiments", "training", "teams", "memories", "uploads"];
 
@@ -34,18 +35,18 @@ export class Inspector {
     this.followed = [];
     this.diagnose = new Diagnose(root, pick, () => this.refresh());
     this.panels = new Panels(root, (number, position) => this.pick(number, position), this.diagnose);
-    this.header = new Header(root, this.panels.tabs, () => this.refresh(), () => this.panels.open("Diagnose"));
+    this.header = new Header(root, this.panels.chooser, () => this.refresh(), () => this.panels.open("Diagnose"));
     this.steps = new Steps(pick, () => this.unfold(!this.unfolded));
-    const action = (text, work) => button(text, () => work().then(() => this.refresh(), (error) => this.header.warn(error.message)));
-    this.forkButton = action("Edit and fork", () => (this.view.run.imported ? sendAgain : editAndFork)(root, this.id, this.number));
-    this.detail = new Detail(pick, offers("fork") ? [action("Note", () => noteOnStep(root, this.view.run, this.number)), this.forkButton] : []);
+    const action = (text, work, attributes = {}) => button(text, () => work().then(() => this.refresh(), (error) => this.header.warn(error.message)), attributes);
+    this.forkButton = action("Edit and fork", () => (this.view.run.imported ? sendAgain : editAndFork)(root, this.id, this.number), { title: "Change this step and go on from it, as a new run" });
+    this.detail = new Detail(pick, offers("fork") ? [action("Note", () => noteOnStep(root, this.view.run, this.number), { class: "quiet" }), this.forkButton] : []);
     root.addEventListener("follow", ({ detail }) => {
       this.followed = detail;
       if (this.view) this.select();
     });
     this.picture = new Picture(root, pick);
     this.budget = new Plot(pick);
-    this.legend = new Legend(() => this.showBudget());
+    this.legend = new Legend();
     this.trimming = el("span.muted.trimming");
     this.meters = el("div.meters");
     fill(
@@ -70,7 +71,7 @@ export class Inspector {
   blank(text) {
     this.panels.follow(null);
     this.header.welcome(text);
-    this.picture.blank("The plan, or a picture of the strategy, appears here.");
+    this.picture.blank("The plan, or the agent and its tools, appear here.");
     this.budget.show(null, "Each prompt's tokens appear here.");
     this.steps.show([]);
     this.detail.clear("A step's reply, and what the model saw, appear here.");
@@ -141,14 +142,14 @@ export class Inspector {
     fill(this.trimming, view.trimming).title = view.trimming;
     fill(
       this.meters,
-      view.meters.map(({ name, text, share }) =>
+      // The header has the totals, so a finished run shows only those that came near their limits.
+      view.meters.filter(({ share }) => view.run.live || share >= NEAR_LIMIT).map(({ name, text, share }) =>
         el("span", `${name} `, el("b", text), share !== null && el("progress", { max: 1, value: share })),
       ),
     );
     if (view.sheets) {
       this.picture.follow(view.run, view.sheets, this.pixels);
-      this.budgets = view.budget;
-      this.showBudget();
+      this.budget.show(this.legend.show(view.budget)[0], view.run.live ? "Waiting for the first model call." : "No model call was made.");
     } else if (view.loading) {
       this.picture.blank(view.loading);
       this.budget.show(null, view.loading);
@@ -179,14 +180,9 @@ export class Inspector {
     if (this.root.clientWidth) setLink({ run: this.id, step: this.picked });
     await shown;
     if (chain !== this.chain) return;
-    this.picture.select(chain, this.picked === null);
+    this.picture.select(chain, this.picked === null && !findings.length);
     this.budget.select(chain);
     this.panels.select(chain);
-  }
-
-  showBudget() {
-    const otherwise = this.view.run.live ? "Waiting for the first model call." : "No model call was made.";
-    this.budget.show(this.legend.choose(this.budgets)[0], otherwise);
   }
 }
 

@@ -1,10 +1,28 @@
 // The trace: nested steps that fold, with a filter.
 
 import { button, el, empty, fill, pane } from "./dom.js";
+import { dropdown } from "./dropdown.js";
 import { List } from "./list.js";
 
 const SIGNS = { model: "◆", tool: "●", plan: "▤", note: "▤", span: "▾", lookup: "≈", approval: "✎", other: "·" };
 const STATES = { failed: "✕", stopped: "■" };
+const KEY = [
+  [SIGNS.model, "a model call"],
+  [SIGNS.tool, "a tool call"],
+  [SIGNS.plan, "a plan, or a decision of the strategy"],
+  [SIGNS.span, "a branch, such as a subtask; click to fold it"],
+  [SIGNS.approval, "a person's approval"],
+  [SIGNS.lookup, "a search of memory; before a number, an estimate"],
+  [SIGNS.other, "another span of an imported run"],
+  ["⚑", "a finding: something went wrong here"],
+  ["▲", "a warning: a retry, an unusable reply or a trimmed prompt"],
+  [STATES.failed, "failed"],
+  [STATES.stopped, "stopped"],
+  ["↺", "reused from an earlier run, and not paid for again"],
+  ["+", "after a total: some calls were not counted"],
+  ["in, out", "tokens in the prompt, and in the reply"],
+  [el("span.when", el("i", { style: "left: 30%; width: 35%" })), "when in the run the step ran"],
+];
 
 /** What a step's row says, here and in a comparison. */
 export function stepLine(row, sign = el("span.sign", { title: row.kind }, SIGNS[row.kind])) {
@@ -14,6 +32,7 @@ export function stepLine(row, sign = el("span.sign", { title: row.kind }, SIGNS[
     { "data-step": row.number },
     el("span.number", String(row.number)),
     sign,
+    row.branch && el("bdi.tag.branch", { title: `Part of ${row.branch}` }, row.branch),
     el(
       "span.what",
       { title: [row.did, row.result].filter(Boolean).join(" → ") },
@@ -24,7 +43,7 @@ export function stepLine(row, sign = el("span.sign", { title: row.kind }, SIGNS[
     row.remark && el("span.remark", { title: row.remark }, "note"),
     row.edited && el("span.tag", "edited"),
     row.reused && el("span.reused", { title: "Reused: not paid for or run again" }, "↺"),
-    row.untrusted && el("span.tag", { title: "From outside: the model was told to treat it as data." }, "data"),
+    row.untrusted && el("span.tag", { title: "From outside: the model was told to treat it as data." }, "untrusted"),
     STATES[row.status] && el("span.state", { title: row.status }, STATES[row.status]),
     row.warning && el("span.warning", { title: row.warning }, "▲"),
     el("span.tokens", { title: "Tokens in and out" }, row.tokens),
@@ -34,6 +53,24 @@ export function stepLine(row, sign = el("span.sign", { title: row.kind }, SIGNS[
 
 const folded = (text) => text.normalize("NFKD").toLowerCase().replace(/[\u0300-\u036f]/g, "").normalize("NFC");
 const withoutSeparators = (text) => text.replace(/(?<=\d)[,.'’_ ](?=\d{3}(?!\d))/g, "");
+
+/** Takes rows in tree order. Each gets its `parent` row, and `apart` is set on a span whose steps took turns with others. */
+function linked(rows) {
+  const path = [];
+  return rows.map((source, index) => {
+    path.length = Math.min(path.length, source.depth);
+    const row = { ...source, index, parent: path.at(-1), apart: false };
+    for (const span of path) span.apart ||= row.number - span.number !== index - span.index;
+    path.push(row);
+    return row;
+  });
+}
+
+/** The row, and then the spans around it. */
+const lineage = (row) => (row ? [row, ...lineage(row.parent)] : []);
+
+/** A span's title is its name, and then perhaps " · " and its task. Only a round's name comes last. */
+const shortName = ({ did }) => did.split(" · ")[/^Round \d+ · /.test(did) ? 1 : 0];
 
 export class Steps {
   /** `onOthers()` is called to show or hide an imported run's other spans. */
@@ -51,11 +88,16 @@ export class Steps {
       oninput: () => this.render(),
     });
     this.note = el("div");
-    const arrow = (text, by, title) =>
-      button(text, () => this.list.move(this.list.current + by), { class: "quiet", title, "aria-label": title });
+    this.grouped = false;
+    const regroup = () => {
+      this.grouped = !this.grouped;
+      this.render();
+    };
+    this.grouping = button("By branch", regroup, { class: "quiet", title: "Branches ran side by side. Keep each one's steps together" });
+    const key = dropdown("Key", el("dl.key", KEY.map(([sign, meaning]) => [el("dt", sign), el("dd", meaning)])), { class: "quiet" });
     this.others = button("", onOthers, { class: "link", title: "Requests, wrappers and the like, which are no part of the agent's own work" });
     this.loading = el("span.muted.loading", { role: "status" });
-    const head = [el("h2", "Steps"), this.others, this.loading, el("span.grow"), this.filter, arrow("↑", -1, "Previous step"), arrow("↓", 1, "Next step")];
+    const head = [el("h2", "Steps"), this.others, this.loading, el("span.grow"), this.grouping, this.filter, key];
     this.node = pane("steps", head, this.note, this.list.node);
   }
 
@@ -69,7 +111,10 @@ export class Steps {
   show(rows, others = 0, unfolded = false, loading = "") {
     fill(this.loading, loading);
     fill(this.others, `${unfolded ? "Hide" : "Show"} ${others.toLocaleString("en")} other span${others === 1 ? "" : "s"}`).hidden = !others;
-    this.rows = rows;
+    this.rows = linked(rows);
+    // Other spans are numbered after all the rest, so only the tree shows where they belong.
+    this.inOrder = unfolded || rows.every((row, i) => !i || rows[i - 1].number < row.number) ? null : this.rows.toSorted((a, b) => a.number - b.number);
+    this.grouping.hidden = !this.inOrder;
     const times = rows.flatMap((row) => [row.started, row.ended]).filter(Boolean);
     this.start = times.reduce((a, b) => Math.min(a, b), Infinity);
     this.length = times.reduce((a, b) => Math.max(a, b), 0) - this.start || 1;
@@ -78,14 +123,7 @@ export class Steps {
 
   /** A step's number, followed by those of the spans around it. */
   chain(number) {
-    const chain = [];
-    let depth = Infinity;
-    for (let i = this.rows.findIndex((row) => row.number === number); i >= 0 && depth > 0; i--) {
-      if (this.rows[i].depth >= depth) continue;
-      depth = this.rows[i].depth;
-      chain.push(this.rows[i].number);
-    }
-    return chain;
+    return lineage(this.rows.find((row) => row.number === number)).map((row) => row.number);
   }
 
   select(number) {
@@ -98,24 +136,23 @@ export class Steps {
 
   render() {
     const words = folded(this.filter.value).split(/\s+/).filter(Boolean);
-    let hiddenBelow = Infinity;
-    const shown = this.rows.filter((row) => {
+    this.grouping.setAttribute("aria-pressed", String(this.grouped));
+    const shown = ((!this.grouped && this.inOrder) || this.rows).filter((row) => {
       if (words.length) {
         const text = [row.did, row.result, row.kind, row.status, row.warning, (row.warning || row.finding) && "flagged", row.finding, row.remark];
         const spelt = folded(text.join("\n"));
         const joined = withoutSeparators(spelt);
         return words.every((word) => spelt.includes(word) || joined.includes(withoutSeparators(word)));
       }
-      if (row.depth > hiddenBelow) return false;
-      hiddenBelow = this.folded.has(row.number) ? row.depth : Infinity;
-      return true;
+      return !(this.folded.size && lineage(row.parent).some((span) => this.folded.has(span.number)));
     });
     fill(this.note, !shown.length && empty(words.length ? "No step matches the filter." : "No steps."));
     this.list.show(shown, shown.findIndex((row) => row.number === this.selected));
   }
 
   line(row) {
-    const line = stepLine(row, row.kind === "span" ? this.folder(row) : undefined);
+    const branch = this.inOrder && !this.grouped && lineage(row.parent).find((span) => span.apart);
+    const line = stepLine({ ...row, branch: branch && shortName(branch) }, row.kind === "span" ? this.folder(row) : undefined);
     if (!row.started) return line;
     const bar = el("i");
     const from = (row.started - this.start) / this.length;

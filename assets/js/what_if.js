@@ -18,7 +18,7 @@ export class WhatIf {
     this.budget = el("input", { type: "number", min: 0, step: 10, "aria-label": "Budget to try", oninput: () => change(this.budget.value) });
     this.totals = el("p.totals", { role: "status" });
     this.bars = new Plot((step) => onPick(step));
-    this.legend = new Legend(() => this.showBars());
+    this.legend = new Legend();
     this.map = new ContextMap((step) => onPick(step));
     this.halves = el("div.halves", el("div", this.legend.node, this.bars.node), el("div", this.map.nodes));
     const real = () => runAgain(this, this.query());
@@ -66,16 +66,11 @@ export class WhatIf {
   }
 
   draw(view) {
-    this.view = view;
     fill(this.totals, view.problem ? `▲ ${view.problem}` : view.totals);
     this.halves.hidden = Boolean(view.problem);
     if (view.problem) return;
-    this.showBars();
+    this.bars.show(this.legend.show(view.budgets)[0], "No model call was made.");
     this.map.show(view.map, this.id);
-  }
-
-  showBars() {
-    this.bars.show(this.legend.choose(this.view.budgets)[0], "No model call was made.");
   }
 
   select(steps) {

@@ -1,4 +1,4 @@
-"""Draws a run as graphs of boxes: each revision of its plan, each picture of its strategy, or its calls."""
+"""Draws a run as graphs of boxes: each revision of its plan, its strategy's pictures, and its tool use."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,7 +6,8 @@ from functools import partial
 from typing import Literal
 
 from playground.analysis.timeline import waiting_steps
-from playground.formatting import headline, one_line
+from playground.analysis.usage import UsageGroup, usage_groups
+from playground.formatting import headline, one_line, plural
 from playground.runtime.plan_order import levels
 from storage.pictures import Card, Edge, Post, Score, Standing
 from storage.records import Node, NoteDetail, Plan, SpanDetail, Step, Trace
@@ -14,8 +15,8 @@ from storage.records import Node, NoteDetail, Plan, SpanDetail, Step, Trace
 Change = Literal["differs", "extra"]
 
 MAX_RESULT_CHARACTERS = 480
+MAX_LISTED_STEPS = 4
 
-MAX_CALLS = 90
 ANSWER = ""
 """The id of the box that ends a plan. No subtask can have it."""
 
@@ -35,6 +36,12 @@ class Box:
     row: str = ""
     change: Change | None = None
     """In a comparison, whether another run's box differs from this one or is missing."""
+    group: UsageGroup | None = None
+    """The calls that are folded into this box, if it stands for an agent or a tool."""
+
+    @property
+    def steps(self) -> list[int]:
+        return [step.number for step in self.group.steps] if self.group else [self.step]
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class Graph:
 
 @dataclass(frozen=True)
 class GraphView:
-    """One graph of a run: a revision of a plan, a picture or an earlier frame of it, or the calls."""
+    """One graph of a run: a revision of a plan, a picture or an earlier frame of it, or its tool use."""
 
     caption: str
     draw: Callable[[], Graph]
@@ -60,6 +67,8 @@ class GraphView:
     """The first step for which this view is shown."""
     within: int | None = None
     """For a strategy inside another, the number of the span around it."""
+    kind: Literal["plan", "picture", "usage", "handovers"] = "picture"
+    """`handovers` is the picture that was worked out from an imported run's spans."""
 
 
 def _picture_views(trace: Trace) -> list[GraphView]:
@@ -147,15 +156,12 @@ def _picture_graph(trace: Trace, steps: list[Step], numbers: dict[str, int]) -> 
 
 
 def graph_views(trace: Trace) -> list[GraphView]:
-    """Returns a run's graphs in the order in which they begin. With no plan or picture, it gets its calls."""
+    """Returns the graph of a run's agents and tools, and then its others in the order in which they begin."""
     found = sorted([*_plan_views(trace), *_picture_views(trace)], key=lambda view: view.step)
-    calls = [step for step in trace.steps if step.kind in ("model", "tool")]
     if trace.run.imported:
-        found = [replace(view, caption="agents and hand-overs in the trace") for view in found]
-    if calls and (trace.run.imported or all(view.within for view in found)):
-        cut = f", the last {MAX_CALLS} of {len(calls):,}" * (len(calls) > MAX_CALLS)
-        caption = "no plan, so " * (not trace.run.imported) + f"the calls in order{cut}"
-        found.insert(0, GraphView(caption, partial(_call_graph, calls[-MAX_CALLS:])))
+        found = [replace(view, caption="", kind="handovers") for view in found]
+    if any(step.kind in ("model", "tool") for step in trace.steps):
+        found.insert(0, GraphView("", partial(_usage_graph, trace), kind="usage"))
     if waiting := waiting_steps(trace.run, trace.steps):
         found = [replace(view, draw=partial(_with_pauses, view, waiting)) for view in found]
     return found
@@ -164,15 +170,16 @@ def graph_views(trace: Trace) -> list[GraphView]:
 def _with_pauses(view: GraphView, waiting: set[int]) -> Graph:
     graph = view.draw()
     boxes = [
-        replace(box, status="paused") if box.status == "running" and box.step in waiting else box
+        replace(box, status="paused") if box.status == "running" and waiting.intersection(box.steps) else box
         for box in graph.boxes
     ]
     return replace(graph, boxes=boxes)
 
 
 def main_view_index(found: list[GraphView]) -> int | None:
-    """Returns the index of the view that a run opens on."""
-    return max((i for i, view in enumerate(found) if not view.within), default=0 if found else None)
+    """Returns the index of the view that a run opens on: the last plan or picture, or else its tool use."""
+    own = (i for i, view in enumerate(found) if not view.within and view.kind != "handovers")
+    return max(own, default=0 if found else None)
 
 
 def _plan_views(trace: Trace) -> list[GraphView]:
@@ -186,16 +193,18 @@ def _plan_views(trace: Trace) -> list[GraphView]:
         span = spans.get(parent or "")
         ends = [step.number for step, _ in revisions[1:]]
         for i, ((step, plan), end) in enumerate(zip(revisions, [*ends, None], strict=True), 1):
-            caption = f"{f'{span.name}: ' if span else ''}revision {i} of {len(revisions)}"
+            version = f"version {i} of {len(revisions)}" * (len(revisions) > 1)
+            caption = ": ".join(filter(None, [span and span.name, version]))
             draw = partial(_plan_graph, trace, step, plan, end, span)
-            found.append(GraphView(caption, draw, step.number, span.number if span else None))
+            found.append(GraphView(caption, draw, step.number, span.number if span else None, "plan"))
     return found
 
 
 def _plan_graph(trace: Trace, plan_step: Step, plan: Plan, end: int | None, parent: Step | None) -> Graph:
     """Draws one revision of a plan.
 
-    Work done under an earlier revision counts, but a failure there does not.
+    Work done under an earlier revision counts. A subtask that failed there, and so led to this revision,
+    keeps a box of its own.
     """
     spans = {
         step.detail.node: step
@@ -212,6 +221,31 @@ def _plan_graph(trace: Trace, plan_step: Step, plan: Plan, end: int | None, pare
         else Box(node, node.id, idle, plan_step.number)
         for node in plan.nodes
     ]
+    # A follow-up starts a plan of its own, which revises nothing.
+    first = max(
+        (
+            step.number
+            for step in trace.steps
+            if isinstance(step.detail, Plan) and not step.detail.reason
+            if step.parent_id == plan_step.parent_id and step.number <= plan_step.number
+        ),
+        default=0,
+    )
+    failed = [
+        Box(
+            Node(f"failed {step.id}", step.name, ()),
+            f"Earlier {step.detail.node}",
+            "failed",
+            step.number,
+            headline(step)[1],
+        )
+        for step in trace.steps
+        if isinstance(step.detail, SpanDetail)
+        and step.detail.node
+        and step.status == "failed"
+        and step.parent_id == plan_step.parent_id
+        and first < step.number < plan_step.number
+    ]
     if end is None:
         needed = {need for node in plan.nodes for need in node.needs}
         answer = Node(ANSWER, "", tuple(node.id for node in plan.nodes if node.id not in needed))
@@ -219,45 +253,25 @@ def _plan_graph(trace: Trace, plan_step: Step, plan: Plan, end: int | None, pare
         result = (parent.output and parent.output.content) if parent else trace.run.answer
         last = (parent or trace.steps[-1]).number
         boxes.append(Box(answer, "Answer", status if result is None else "done", last, result or ""))
-    return Graph(boxes)
+    return Graph([*failed, *boxes])
 
 
-def _call_graph(shown: list[Step]) -> Graph:
-    needs: dict[str, tuple[str, ...]] = {}
-    _link([(step.id.split("/"), step) for step in shown], (), needs)
-    boxes = []
-    for step in shown:
-        did, result = headline(step)
-        boxes.append(
-            Box(
-                Node(step.id, did, needs[step.id]),
-                f"{step.number} · {step.kind}",
-                step.status,
-                step.number,
-                result,
-            )
-        )
-    return Graph(boxes, wraps=True)
+def _usage_graph(trace: Trace) -> Graph:
+    return Graph(list(map(_usage_box, usage_groups(trace))))
 
 
-def _link(
-    paths: list[tuple[list[str], Step]], after: tuple[str, ...], needs: dict[str, tuple[str, ...]]
-) -> tuple[str, ...]:
-    """Works out from their paths which steps follow which.
-
-    Numbered parts run in turn, and [bracketed] ones in parallel. Fills in `needs`, and returns the steps that
-    whatever comes next has to wait for.
-    """
-    groups: dict[str, list[tuple[list[str], Step]]] = {}
-    for path, step in paths:
-        if path:
-            groups.setdefault(path[0], []).append((path[1:], step))
-    if any(part.startswith("[") for part in groups):
-        after = tuple(last for group in groups.values() for last in _link(group, after, needs))
-    else:
-        for group in groups.values():
-            after = _link(group, after, needs)
-    for path, step in paths:
-        if not path:
-            needs[step.id], after = after, (step.id,)
-    return after
+def _usage_box(group: UsageGroup) -> Box:
+    steps, statuses = group.steps, [step.status for step in group.steps]
+    numbers = [str(step.number) for step in steps]
+    listed = ", ".join(numbers) if len(steps) <= MAX_LISTED_STEPS else f"{numbers[0]} to {numbers[-1]}"
+    failed = statuses.count("failed")
+    status = "running" if "running" in statuses else "failed" if failed == len(steps) else "done"
+    calls = plural(len(steps), "model call" if group.kind == "model" else "call")
+    return Box(
+        Node(group.id, f"step{'s' * (len(steps) > 1)} {listed}", (group.caller,) if group.caller else ()),
+        group.name,
+        status,
+        steps[0].number,
+        calls + f", {failed:,} failed" * (0 < failed < len(steps)),
+        group=group,
+    )

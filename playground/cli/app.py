@@ -15,6 +15,7 @@ from playground.cli import windows
 COMMANDS = {
     "serve": ("serve:serve", "Serve the page."),
     "run": ("run:run", "Run one task and store the run."),
+    "again": ("run:again", "Run a saved run's task again, with its settings."),
     "follow-up": ("run:follow_up", "Ask a finished run a further question."),
     "runs": ("history:runs", "List saved runs, newest first."),
     "show": ("history:show", "Show one run with its steps."),

@@ -32,7 +32,7 @@ from playground.cli.windows import input_is_terminal
 from playground.diagnosis import blame, explain
 from playground.diagnosis.blame import Blame, Search
 from playground.diagnosis.findings import findings, give_answer
-from playground.errors import UsageError
+from playground.errors import OutdatedRun, UsageError
 from playground.service import edits, forks
 from playground.service.playground import Playground
 from playground.service.what_if import what_if as estimate
@@ -47,6 +47,7 @@ BaseUrl = Annotated[str | None, Option(help="The address of that model's server.
 
 def run_blame(playground: Playground, trace: Trace, repeats: int, key: str | None) -> Blame:
     blame.check(trace, repeats)
+    playground.check_reusable(trace)
     progress(blame.forecast(trace, repeats))
     if input_is_terminal():
         typer.confirm("Start?", default=True, abort=True, err=True)
@@ -232,6 +233,8 @@ def replay(run_id: RunId, as_json: Json = False) -> None:
     with opened() as playground:
         replayed = playground.wait(playground.replay(run_id))
         print_trace(playground.store, replayed.id, as_json)
+    if replayed.diverged:
+        progress(f"{OutdatedRun.reason}\n{OutdatedRun.advice(replayed.parent_id or run_id)}")
     raise typer.Exit(replayed.diverged)
 
 

@@ -1,4 +1,4 @@
-"""The commands `run` and `follow-up`."""
+"""The commands `run`, `again` and `follow-up`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,7 +26,7 @@ from playground.cli.output import (
 from playground.models.catalog import destination
 from playground.parsing.text_files import read_bytes, read_text
 from playground.scoring.settings import with_scorer
-from playground.service import teams
+from playground.service import forks, teams
 from playground.service.specs import read_spec
 
 Scorer = Annotated[
@@ -117,6 +117,27 @@ def run(
         if documents or table:
             progress(f"What the agent reads of your files goes to {destination(spec.model, base_url)}.")
         follow_and_exit(playground, run_id, as_json)
+
+
+def again(
+    run_id: RunId,
+    model: Annotated[str | None, Option(help="Unset, the run's own.")] = None,
+    base_url: Annotated[str | None, Option(help="The address of that model's server.")] = None,
+    key_env: KeyEnv = None,
+    tools_file: ToolsFiles = None,
+    mcp_config: McpConfig = None,
+    allow_irreversible: AllowIrreversible = False,
+    allow_private: AllowPrivate = False,
+    as_json: Json = False,
+) -> None:
+    """Run a saved run's task again from the start, with its settings. No step is reused."""
+    add_tools(tools_file, mcp_config)
+    with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
+        spec = forks.settings_of(playground.store, forks.repeatable(playground.store.runs.get(run_id)))
+        if model or base_url:
+            spec = spec | {"model": model or spec["model"], "base_url": base_url}
+        spec = spec | {"step_mode": False}
+        follow_and_exit(playground, playground.start(read_spec(spec), key_in(key_env)), as_json)
 
 
 def follow_up(

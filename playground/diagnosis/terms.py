@@ -60,6 +60,20 @@ not of on one only or question she so task tell than that the their them then th
 was we were what when where which who whom whose why will with would yes you your action final search
 look up result"""
 STOP_WORDS = frozenset(_STOP_WORDS.split())
+_OPENERS = """above according across actually add additionally again against along already although always
+among another apparently approximately around assuming based because behind below besides between beyond both
+calculate certainly check choose clearly compare compute consider count currently dear definitely despite
+determine during either else even every except finally first following get given hello hence here however
+identify including indeed inside instead just last later least less let like likely list locate maybe
+meanwhile might most must near neither never next nor note now often okay once other otherwise our outside
+over overall per perhaps please possibly presumably probably rather read roughly say second see several should
+show since some sometimes sorry still such sure surely take thanks therefore third those though through thus
+today together toward towards try under unfortunately unless unlike until upon use using usually versus via
+visit well whereas whether while within without yesterday yet"""
+_SENTENCE_OPENERS = (STOP_WORDS | frozenset(_OPENERS.split())) - {"will"}
+"""Words that have a capital only because they start a sentence."""
+_SENTENCE_START = re.compile(r"""(?:\A|[.!?:;\n"“‘(\[•–—*-])[\s'_#>]*\Z""")
+_ADVERB = re.compile(r"\w{3,}(?:[ai]bly|ally|[ae]ntly|[ai]tely|ously|fully|edly|ingly|ively|arily)")
 ADMITS_FAILURE = re.compile(
     r"\b(?:can ?not|unable|unknown|unavailable|fail(?:ed|s|ure)?|sorry|error|refused|none|nothing|nobody"
     r"|no|not|empty|missing)\b|n[’']t\b",
@@ -151,9 +165,22 @@ def values_in(text: str) -> list[Value]:
 
 
 def names_in(text: str) -> list[Value]:
-    """Returns the sequences of capitalised words. The last word of each is its term."""
-    runs = (name for name in _NAME.findall(text) if name.split()[-1].lower() not in STOP_WORDS)
-    return [Value(name, name.split()[-1].lower(), "name") for name in runs]
+    """Returns the sequences of capitalised words. The last word of each is its term.
+
+    An ordinary word that starts a sentence is no part of a name: "Either Paris or Rome" names two places.
+    """
+    found = []
+    for match in _NAME.finditer(text):
+        words = match[0].split()
+        first, opens = (
+            words[0].lower(),
+            _SENTENCE_START.search(text[max(match.start() - 9, 0) : match.start()]),
+        )
+        if opens and (first in _SENTENCE_OPENERS or _ADVERB.fullmatch(first)):
+            del words[0]
+        if words and words[-1].lower() not in STOP_WORDS:
+            found.append(Value(" ".join(words), words[-1].lower(), "name"))
+    return found
 
 
 def keywords(text: str) -> set[str]:

@@ -435,7 +435,7 @@ class Context:
 
     def had_key(self) -> None:
         """Mark the run as one that learnt from an expected answer whether it was right."""
-        self._journal.store.runs.update(self._journal.run_id, had_key=True)
+        self._journal.update_run(had_key=True)
 
     def shuffled(self, items: Iterable[T]) -> list[T]:
         """Return the items in an order that is drawn from the run's seed, and so is the same in a replay."""

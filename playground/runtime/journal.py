@@ -67,7 +67,7 @@ class Journal:
         elif model not in self._prepared:
             self._prepared.append(model)
             self.models.setdefault(model.name, await model.prepare(self.report))
-        self.store.runs.update(self.run_id, models=self.models, activity=None, progress=None)
+        self.update_run(models=self.models, activity=None, progress=None)
         return self.models[model.name]
 
     async def close_models(self) -> None:
@@ -89,8 +89,14 @@ class Journal:
             id, tools, overhead, count, self._unsaved.append, self.fork_settings.edited
         )
         if conversation.toolset:
-            self.store.steps.put_toolset(conversation.toolset, tools)
+            self._save_toolset(conversation.toolset, tools)
         return conversation
+
+    def _save_toolset(self, digest: str, tools: tuple[ToolSchema, ...]) -> None:
+        self.store.steps.put_toolset(digest, tools)
+
+    def update_run(self, **columns: Any) -> None:
+        self.store.runs.update(self.run_id, **columns)
 
     async def effect(
         self,
@@ -188,7 +194,7 @@ class Journal:
         return steps[0]
 
     def report(self, activity: str, progress: float | None) -> None:
-        self.store.runs.update(self.run_id, activity=activity, progress=progress)
+        self.update_run(activity=activity, progress=progress)
 
 
 class LiveStep:

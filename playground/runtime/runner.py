@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from playground.errors import ON_REQUEST, AgentFailure, Diverged, EndOfRecord, LimitReached, RunEnded
 from playground.jobs.lifecycle import cancel_on_stop, report_bug
@@ -27,6 +27,7 @@ from storage.database import explain_storage_error
 from storage.records import Detail, ModelInfo, NoteDetail, Run, Sampling, Step
 from storage.records.runs import ScoreSource
 
+T = TypeVar("T")
 _ENDING_COLUMNS = ("status", "error", "end_reason", "limit_reached", "tokens_needed")
 
 log = get_logger(__name__)
@@ -99,7 +100,7 @@ async def execute(journal: Journal, job: Job) -> None:
     if not journal.replaying:
         journal.on_save = check
     try:
-        answer = await _solve(journal, job, state)
+        answer = await solve(journal, job, state)
         outcome = {"status": "finished", "answer": answer}
     except asyncio.CancelledError:
         outcome, stopped = {"status": "stopped", "error": ON_REQUEST, "end_reason": "request"}, True
@@ -185,7 +186,8 @@ def _best_so_far(journal: Journal, state: State) -> str | None:
     return answer
 
 
-async def _solve(journal: Journal, job: Job, state: State) -> str:
+async def solve(journal: Journal, job: Job, state: State) -> str:
+    """Put the job's tasks to its strategy in turn, and return the last answer."""
     if not journal.replaying:
         await job.prepare(journal.report)
     info = await journal.prepare(job.model)
@@ -236,7 +238,7 @@ class Runner:
         self._runs[journal.run_id] = (journal, future)
         future.add_done_callback(lambda _: self._runs.pop(journal.run_id))
 
-    def submit(self, work: Coroutine[Any, Any, None]) -> Future[None]:
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Runs other work on the loop, to which the local engine is bound."""
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 

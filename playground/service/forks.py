@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from playground.analysis.runs import prompt_edits
-from playground.errors import UsageError
+from playground.errors import OutdatedRun, UsageError
 from playground.formatting import money
 from playground.runtime.replay import Record
 from playground.runtime.spec import NO_CHECKS
@@ -94,9 +94,11 @@ def resumed(store: Store, source: Trace, limits: dict[str, float]) -> Continuati
             f"Run {run.id} has finished, so there is nothing to resume. Fork it at a step instead."
         )
     check_not_resumed(store, run.id)
-    if why in ("budget", "diverged"):
-        advice = "Fork its last step with a larger budget, or run" if why == "budget" else "Run"
-        raise UsageError(f"Run {run.id} would end the same way. {advice} it again. {run.error}")
+    if why == "diverged":
+        raise OutdatedRun(run.id, run.error or "")
+    if why == "budget":
+        advice = "Fork its last step with a larger budget, or run it again."
+        raise UsageError(f"Run {run.id} would end the same way. {advice} {run.error}")
     calls = [step for step in source.steps if step.kind == "model"]
     if why == "agent" and calls:  # The same steps would lead to the same end.
         continuation = forked(source, fork_of(source, calls[-1].number, Edit()), "resume")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from playground.config import data_folder
-from playground.errors import ToolError, UsageError
+from playground.errors import OutdatedRun, ToolError, UsageError
 from playground.models.catalog import make_model, split_name
 from playground.models.local.engine import Engine
 from playground.models.remote.endpoints import PRESETS, normalise_address
@@ -18,6 +18,7 @@ from playground.runtime.pauses import Approvals
 from playground.runtime.runner import Runner
 from playground.runtime.spec import RunSpec
 from playground.service import forks, run_setup
+from playground.service.divergence import find_divergence
 from playground.service.edits import Edit, fork_of
 from playground.service.forks import Continuation
 from playground.service.resend import Resend
@@ -26,7 +27,7 @@ from playground.service.specs import complete_spec, read_spec, resolve, with_cre
 from playground.tools.schema_tools import recorded_tool
 from playground.tools.web.network import Network
 from storage import Store, secrets
-from storage.records import Decision, Question, Run, RunTool
+from storage.records import Decision, Fork, Question, Run, RunTool, Trace
 
 
 @dataclass(frozen=True)
@@ -133,15 +134,27 @@ class Playground:
         if not new_server:
             self.key_for(continuation.parent.spec["model"], continuation.parent.spec["base_url"], key)
         forks.check_tools(continuation)
-        watched = (
-            continuation.spec.get("step_mode", False) and self._attended and continuation.origin != "trial"
+        if continuation.origin != "trial":  # Blame checks once for all its reruns.
+            source = continuation.record.trace
+            self.check_reusable(
+                source, None if continuation.forks == source.run.forks else continuation.forks[-1]
+            )
+        stepping = continuation.spec.get("step_mode", False) and continuation.origin in (
+            "resume",
+            "follow-up",
         )
+        watched = stepping and self._attended
         spec = complete_spec(read_spec(with_credentials(continuation.spec) | {"step_mode": watched}))
         if new_server:
             self.key_for(spec.model, spec.base_url, key)
         return self.launch(
             run_setup.live_run(self.store, self.network, spec, self.model, model, continuation)
         )
+
+    def check_reusable(self, trace: Trace, fork: Fork | None = None) -> None:
+        """Raise `OutdatedRun` if a run's steps, or those up to a fork's cut, can no longer be reused."""
+        if difference := self._runner.submit(find_divergence(self.store, trace, fork)).result():
+            raise OutdatedRun(trace.run.id, difference)
 
     def decide(self, run_id: str, question: Question, decision: Decision) -> None:
         """Answer a waiting run. Arguments that the tool could not take are refused here, not in the run."""

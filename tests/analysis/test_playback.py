@@ -53,7 +53,7 @@ def test_no_word_of_a_step_and_no_bar_shows_before_its_time(run, strategy):
     for index in sorted({0, 1, len(told) // 3, len(told) // 2, len(told) - 1, len(told)}):
         said = " ".join(step.output.content for step in told[:index] if step.kind in ("model", "tool"))
         assert set(re.findall(r"zq\d{3}", shown(playback, index))) <= set(re.findall(r"zq\d{3}", said))
-        (figure,) = scene_view(playback, index)["budget"]["whole"]
+        (figure,) = scene_view(playback, index)["budget"]
         bars = sorted(figure["data"][0]["x"]) if figure else []
         assert bars == sorted(step.number for step in told[:index] if step.kind == "model")
     assert scene_view(playback, len(told) + 1)["picture"]

@@ -30,6 +30,16 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def show_view(page, name):
+    page.locator(".pg-run").get_by_label("View", exact=True).select_option(name)
+
+
+def act(page, name):
+    """Pick from the Actions menu of the open run."""
+    press(page, "Actions")
+    page.locator(".dropdown:popover-open").get_by_role("button", name=name, exact=True).click()
+
+
 def badge(page):
     return page.locator(".pg-run .summary .badge")
 

@@ -1,10 +1,12 @@
 """From a failed run to its cause and to a fork, counting the clicks."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from playground import RunSpec
-from tests.browser.driving import badge, detail, press, step, tab
+from tests.browser.driving import badge, detail, press, show_view, step, tab
 from tests.support import AWKWARD, script_file
 
 TASK = "What is 1234*7?"
@@ -79,7 +81,7 @@ def test_a_refused_edit_keeps_what_was_typed_and_a_stopped_run_resumes(visit, se
 def test_a_person_judges_notes_blames_and_asks_for_an_opinion(visit, server, playground, tmp_path):
     run = saved(playground, tmp_path, ("went wrong first", f"Step 2 or step 40. {AWKWARD}"))
     page = visit(f"{server.url}/?run={run.id}&step=1")
-    press(page, "Diagnose")
+    show_view(page, "Diagnose")
     panel = page.locator(".pg-run .diagnose")
     expect(panel.get_by_role("button", name="Blame")).to_be_disabled()
     panel.get_by_label("The right answer").fill("8638")
@@ -105,3 +107,23 @@ def test_a_person_judges_notes_blames_and_asks_for_an_opinion(visit, server, pla
     panel.locator(".opinion").get_by_role("button", name="2").click()
     expect(detail(page, 2)).to_be_visible()
     assert page.evaluate("window.ran") is None
+
+    script_file(tmp_path, ("nothing matches this", ""))
+    press(page, "Explain")
+    page.locator("dialog").get_by_role("button", name="Ask").click()
+    expect(panel.locator(".opinion .problem")).to_contain_text("Explain got no opinion")
+    expect(panel.locator(".opinion")).to_contain_text("40no such step")
+
+
+@pytest.mark.slow
+def test_a_run_whose_prompts_have_changed_says_so_before_any_edit(visit, server, playground, tmp_path):
+    run = saved(playground, tmp_path, expected="8638")
+    playground.store.db.execute("UPDATE steps SET request_hash = 'older' WHERE run_id = ?", [run.id])
+    page = visit(f"{server.url}/?run={run.id}&step=2")
+    detail(page, 2).get_by_role("button", name="Edit and fork").click()
+    expect(page.locator("dialog")).to_contain_text("have changed since this run was made")
+    expect(page.locator("dialog textarea")).to_have_count(0)
+    page.locator("dialog").get_by_role("button", name="Run again").click()
+    expect(page).not_to_have_url(re.compile(run.id))
+    expect(badge(page)).to_contain_text("Wrong")
+    assert len(playground.store.runs.family(run.id)) == 1

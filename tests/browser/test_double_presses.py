@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from playground import RunSpec
 from storage.runs import Query
-from tests.browser.driving import badge, press
+from tests.browser.driving import act, badge, press
 from tests.support import script_file, until
 
 pytestmark = pytest.mark.slow
@@ -47,6 +47,7 @@ def test_each_press_that_pays_or_acts_counts_once(visit, server, playground, tmp
     press(page, "Approve")
     expect(badge(page)).to_contain_text("Finished")
 
+    act(page, "Ask a follow-up")
     page.get_by_label("Follow-up question").fill("And now?")
     for _ in range(5):
         page.keyboard.down("Enter")

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from playground.traces.otlp.receiver import Receiver
-from tests.browser.driving import badge, detail, press, step, tab
+from tests.browser.driving import act, badge, detail, press, step, tab
 from tests.loopback import Loopback
 from tests.support import AWKWARD
 from tests.traces.support import TASK, forgetful_run, long_run, otlp_span, request_of
@@ -70,7 +70,7 @@ def test_dropped_files_are_imported_past_a_bad_one_and_a_run_is_exported(visit, 
     expect(page.locator("[data-run]").first).to_contain_text("Dropped in?")
     press(page, "Open it")
     expect(page.locator(".pg-run [data-answer]")).to_have_text(AWKWARD)
-    press(page, "Export")
+    act(page, "Export")
     page.get_by_label("OpenAI messages").check()
     with page.expect_download() as saved:
         press(page, "Save")

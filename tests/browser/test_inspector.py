@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from playground import add_tool
 from tests.browser.driving import badge, click_on, detail, press, step, tab
-from tests.support import AWKWARD, calls, in_turn, is_planner, is_worker, plan, results
+from tests.support import AWKWARD, calls, in_turn, is_planner, is_worker, plan, results, steps_of
 
 
 @pytest.mark.slow
@@ -29,7 +29,7 @@ def test_awkward_text_is_shown_character_for_character_and_nothing_runs(visit, s
     assert detail(page, 2).locator(".text").last.inner_text() == AWKWARD
     assert page.locator("[data-answer]").inner_text() == AWKWARD
     expect(step(page, 2)).to_contain_text(line)
-    expect(page.locator(".graph .scatterlayer")).to_contain_text("<plan>x</plan>")
+    expect(page.locator(".graph .scatterlayer")).to_contain_text("<lambda>")
     press(page, "Use settings")
     expect(page.get_by_label("Task", exact=True)).to_have_value(AWKWARD)
     tab(page, "Runs")
@@ -55,7 +55,10 @@ def test_one_selection_links_the_rows_the_bars_the_plan_and_the_detail(visit, se
     trace = run(script, strategy="plan-execute")
     number = {step.detail.node: step.number for step in trace.steps if step.kind == "span"}
     page = visit(f"{server.url}/?run={trace.run.id}")
-    expect(page.locator(".graph")).to_contain_text("revision 2 of 2")
+    expect(page.locator(".graph")).to_contain_text("version 2 of 2")
+    expect(page.locator(".graph .scatterlayer")).to_contain_text("Earlier B")
+    numbers = page.locator(".pg-run .step .number").all_inner_texts()
+    assert numbers == sorted(numbers, key=int)
     click_on(page, page.locator(".graph .textpoint", has_text="Try anew"))
     expect(step(page, number["C"])).to_have_attribute("aria-selected", "true")
     page.keyboard.press("ArrowDown")
@@ -63,13 +66,19 @@ def test_one_selection_links_the_rows_the_bars_the_plan_and_the_detail(visit, se
     expect(page).to_have_url(re.compile(f"step={number['C'] + 1}$"))
     click_on(page, page.locator(".budget .barlayer .point").first)
     expect(detail(page, 1)).to_contain_text("subtasks")
-    expect(page.locator(".graph")).to_contain_text("revision 1 of 2")
+    expect(page.locator(".graph")).to_contain_text("version 1 of 2")
     expect(page.locator(".graph .scatterlayer")).to_contain_text("failed")
 
     step(page, number["A"]).get_by_title("Fold").click()
     expect(page.locator(".pg-run .step.tool")).to_have_count(1)
     page.get_by_label("Filter steps").fill("calculator tool")
     expect(page.locator(".pg-run [data-step]")).to_have_count(2)
+
+    press(page, "Agents and tools")
+    for call in steps_of(trace, "tool"):
+        click_on(page, page.locator(".graph .textpoint", has_text="calculator"))
+        expect(detail(page, call.number)).to_be_visible()
+        page.mouse.move(0, 0)
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from playground.samples import examples
 from storage import Store
 from storage.runs import Query
-from tests.browser.driving import badge, detail, pick, press, step, tab
+from tests.browser.driving import act, badge, detail, pick, press, step, tab
 from tests.loopback import DONE, Loopback, Response, chunk, error
 from tests.support import script_file, serving, until
 
@@ -58,7 +58,7 @@ def test_from_an_empty_folder_through_two_runs_to_their_comparison(visit, home, 
         press(page, "Run")
         expect(page.locator(".pg-run .summary")).to_contain_text("Sliding window, 900")
         expect(badge(page)).to_have_text("✓ Right")
-        press(page, "Compare")
+        act(page, "Compare")
         memory = page.locator(".pg-compare tr.differs", has_text="Memory")
         expect(memory.locator("mark")).to_have_text(["Full history", "Sliding window"])
         press(page, "Token budgets")

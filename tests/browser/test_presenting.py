@@ -5,7 +5,8 @@ from playwright.sync_api import expect
 
 from playground.runtime.spec import RunSpec
 from playground.ui.report import ReportRequest, build_report
-from tests.browser.driving import detail, press, step
+from storage.runs import Query
+from tests.browser.driving import act, detail, press, show_view, step
 from tests.experiments.support import experiment, sums
 from tests.support import AWKWARD, in_turn, script_file
 
@@ -23,7 +24,7 @@ CHANGING = [
     "Blame",
     "Judge",
     "Swap",
-    "What if",
+    "Actions",
 ]
 
 
@@ -47,18 +48,19 @@ def opened(browser, tmp_path):
 
 
 def expect_nothing_to_change(page):
-    for name in [*CHANGING, "Resample this step", "Mark right", "Mark wrong", "Report"]:
+    expect(page.locator("option", has_text="What if")).to_have_count(0)
+    for name in [*CHANGING, "Try this step again", "Mark right", "Mark wrong", "Report"]:
         expect(page.get_by_role("button", name=name, exact=True)).to_have_count(0)
 
 
 def test_keys_walk_a_run_whose_answer_comes_last_and_formatted(visit, server, run):
     page = visit(f"{server.url}/?run={run(SUM, 'Add them.', expected='4242').run.id}")
-    press(page, "▶ Present")
+    act(page, "▶ Present")
     stage = page.locator(".present .stage")
     expect(stage).to_contain_text("given its task")
     page.keyboard.press("ArrowRight")
     expect(stage.locator(".sentence")).to_have_text("The model decides to use calculator.")
-    expect(stage.locator(".drawn")).to_contain_text("I add.")
+    expect(stage.locator(".drawn")).to_contain_text("1 model call")
     expect(page.locator(".present")).not_to_contain_text("4242")
     expect(stage.locator(".badge")).to_have_count(0)
 
@@ -69,7 +71,10 @@ def test_keys_walk_a_run_whose_answer_comes_last_and_formatted(visit, server, ru
     expect(stage.locator(".sources")).to_contain_text('calculator("4200+42")')
     page.keyboard.press("Home")
     expect(page.locator(".present")).not_to_contain_text("4242")
-    for key in "+++ ":
+    press(page, "Next")
+    page.keyboard.press("Space")
+    expect(page.get_by_role("button", name="Pause")).to_be_visible()
+    for key in "+++":
         page.keyboard.press(key)
     expect(stage.locator(".answer")).to_be_visible()
     page.keyboard.press("Escape")
@@ -86,18 +91,21 @@ def test_a_question_from_the_room_runs_on_both_sides_with_their_settings(visit, 
     page.locator(".pg-compare").get_by_role("button", name="Present").click()
     page.get_by_label("Speed").select_option("8")
     page.get_by_label("A question from the room").fill("From the room?")
+    before = playground.store.runs.count(Query())
+    page.keyboard.press("Enter")
     page.keyboard.press("Enter")
     expect(page.locator(".present h1")).to_have_text("From the room?")
     expect(page.locator(".present .answer")).to_have_text(["Hello."] * 2)
     expect(page.locator(".present .outcome-line")).to_contain_text(["was not checked"] * 2)
     expect(page.locator(".present .stage-head")).to_contain_text(["Full history", "Sliding window"])
+    assert playground.store.runs.count(Query()) == before + 2
 
 
 def test_a_runs_report_from_the_page_works_from_disk_and_keeps_text_as_text(visit, server, run, opened):
     thought = f"{AWKWARD} </script><!-- {'🎉 ' * 2500}the very end"
     script = in_turn(f"Thought: {thought}\nAction: calculator[1+1]", "Final Answer: 777")
     page = visit(f"{server.url}/?run={run(script, AWKWARD, expected='2').run.id}")
-    press(page, "Export")
+    act(page, "Export")
     page.get_by_label("Report: one HTML file").check()
     with page.expect_download() as saved:
         press(page, "Save")
@@ -113,9 +121,9 @@ def test_a_runs_report_from_the_page_works_from_disk_and_keeps_text_as_text(visi
     with page.expect_download() as picture:
         page.locator(".budget .snapshot").click()
     assert picture.value.path().read_bytes().startswith(b"\x89PNG")
-    press(page, "Context map")
+    show_view(page, "Context map")
     expect(page.locator(".panel .heatmaplayer image")).to_be_attached()
-    press(page, "Diagnose")
+    show_view(page, "Diagnose")
     expect(page.locator(".diagnose .finding").first).to_be_visible()
     expect_nothing_to_change(page)
     page.locator(".lead").get_by_role("button", name="Present").click()

@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driving import badge, click_on, detail, pick, press, step, tab
+from tests.browser.driving import badge, click_on, detail, pick, press, show_view, step, tab
 from tests.support import AWKWARD, cast, picture, results, script_file, serving
 
 pytestmark = pytest.mark.slow
@@ -67,12 +67,12 @@ def test_a_large_picture_opens_whole_and_tokens_show_by_branch(visit, server, ru
     )
     page = visit(f"{server.url}/?run={trace.run.id}")
     expect(page.locator(".pg-run .summary .tag")).to_have_text("Best so far")
-    press(page, "Read it")
+    press(page, "Zoom in")
     expect(page.locator(".graph .textpoint", has_text="Path")).to_have_count(40)
-    press(page, "Tokens by agent")
+    show_view(page, "Tokens by agent")
     click_on(page, page.locator(".panel .barlayer .point").first)
     expect(detail(page, 1)).to_be_visible()
-    expect(step(page, 1)).to_contain_text("Σ")
+    expect(step(page, 1)).to_contain_text("in all")
 
 
 def test_a_team_is_edited_saved_shared_and_run(visit, tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driving import badge, press, tab
+from tests.browser.driving import badge, press, show_view, tab
 from tests.experiments.support import experiment, sums
 from tests.loopback import Loopback, says
 from tests.support import in_turn
@@ -38,7 +38,7 @@ def test_a_stored_verdict_changes_when_the_run_is_scored_again(visit, server, ru
     playground.store.runs.update(id, verdict=True)
     page = visit(f"{server.url}/?run={id}")
     expect(badge(page).first).to_have_text("✓ Right")
-    page.locator(".pg-run nav").get_by_text("Diagnose").click()
+    show_view(page, "Diagnose")
     press(page, "Score again")
     expect(badge(page).first).to_have_text("✕ Wrong")
     expect(page.locator(".diagnose .review")).to_contain_text("1 from right to wrong")

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from playground.diagnosis.terms import (
     is_derivable,
+    names_in,
     sentences,
     spelling,
     stated_calculations,
@@ -84,3 +85,18 @@ def test_a_number_is_found_however_it_is_spelt(number):
 def test_whatever_is_read_stands_in_the_text(text):
     quotes = [*(value.text for value in values_in(text)), *(one.text for one in stated_calculations(text))]
     assert all(quote in text for quote in [*quotes, *sentences(text)])
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("Either Paris or Rome", ["Paris", "Rome"]),
+        ("It is far. Perhaps New York is nearer.", ["New York"]),
+        ('search("Compare Maren Holt with Ida Brandt")', ["Maren Holt", "Ida Brandt"]),
+        ("- Reportedly Oslo\n- Maybe not", ["Oslo"]),
+        ("New York, says Will Smith. Sally Field agrees.", ["New York", "Will Smith", "Sally Field"]),
+        ("She lives in Second Street", ["Second Street"]),
+    ],
+)
+def test_an_ordinary_word_that_starts_a_sentence_is_no_part_of_a_name(text, names):
+    assert [name.text for name in names_in(text)] == names

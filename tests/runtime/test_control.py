@@ -162,6 +162,14 @@ def test_waiting_does_not_count_against_the_time_limit(attended):
     assert "time limit" in attended.wait(run_id, 60).error
 
 
+def test_a_fork_does_not_inherit_step_mode(attended):
+    model = Script(lambda _: "Final Answer: 1")
+    run_id = attended.start(RunSpec(task="Add.", step_mode=True), model=model)
+    attended.decide(run_id, asked(attended, run_id), Decision("continue"))
+    fork = attended.wait(attended.fork(attended.wait(run_id).id, 1, model=model), 60)
+    assert (fork.status, fork.spec["step_mode"]) == ("finished", False)
+
+
 def test_step_mode_with_nobody_there_is_refused(playground):
     with pytest.raises(UsageError, match="needs someone"):
         playground.start(RunSpec(task="Add.", step_mode=True))

@@ -298,17 +298,6 @@ def test_a_replay_says_where_it_diverges_and_what_differs(run, replay, fork):
     assert error.index("Notes a text") < error.index("Shouts a text")
 
 
-def test_a_fork_does_not_pay_again_for_steps_that_no_longer_match(playground, run):
-    parent, model = run(summing, **SUM), Script(summing)
-
-    @add_tool
-    def note(text: str) -> str:
-        """Shouts a text."""
-
-    assert "at step 1" in playground.wait(playground.fork(parent.run.id, 3, model=model)).error
-    assert not model.requests
-
-
 def test_a_limit_that_was_reached_is_raised(run, resume, noted):
     stopped = run(summing, limits={"model_calls": 2}, **SUM)
     with pytest.raises(UsageError, match="limit of 2 on model calls leaves nothing"):

@@ -225,7 +225,7 @@ def test_a_failed_subtask_brings_a_new_plan_that_keeps_finished_work(run, replay
     assert spans == [("A", "done"), ("B", "failed"), ("D", "done")]
     before, after = ({box.title: box.status for level in g.levels for box in level} for g in graphs(trace))
     assert before == {"A": "done", "B": "failed", "C": "skipped"}
-    assert after == {"A": "done", "D": "done", "Answer": "done"}
+    assert after == {"Earlier B": "failed", "A": "done", "D": "done", "Answer": "done"}
     assert "locked" in [request for request in model.requests if is_planner(request)][1].messages[-1].content
     assert replay(trace).run.status == "finished"
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from playground import Card, Edge, Post, Score, add_strategy
 from playground.analysis.graph import Box, Graph
 from playground.ui.figures import graph_layout
-from playground.ui.figures.graph import graph_figure
+from playground.ui.figures.graph import graph_figure, graph_key
 from storage.records import Node
 from tests.support import AWKWARD, graphs
 
@@ -26,6 +26,14 @@ def test_a_new_strategy_gets_a_picture_from_notes_even_careless_ones(run):
     assert (len(first.boxes), last.links) == (2, (Edge("b", "a"),))
     for graph, whole in itertools.product((first, last), (False, True)):
         assert "<script" not in str(graph_figure(graph, 500, whole))
+
+
+def test_a_picture_opens_on_its_chosen_box_and_explains_its_signs():
+    standings = [None, "pruned", "chosen", "pruned"]
+    graph = Graph([Box(Node(str(i), "", ()), "", "done", i, standing=one) for i, one in enumerate(standings)])
+    layout = graph_figure(graph, 500)["layout"]
+    assert layout["shapes"][layout["meta"]["focus"]]["name"] == "2"
+    assert graph_key(graph) == ["✂ given up", "★ chosen"]
 
 
 @st.composite

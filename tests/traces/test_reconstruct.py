@@ -16,7 +16,7 @@ from playground.models.token_counts import message_tokens
 from playground.service.run_json import trace_document
 from playground.traces.records import Span
 from storage.records import Message, Usage
-from tests.support import picture, steps_of
+from tests.support import graphs, picture, steps_of
 from tests.traces.support import SYSTEM, TASK, asks, call, made_of, says, told
 
 HEAD = [SYSTEM, TASK]
@@ -184,8 +184,9 @@ def test_the_picture_follows_hand_overs_and_work_side_by_side():
 
     crew = Span("crew", "Crew", "agent", started=1, ended=9)
     trace = made_of(crew, *agent("Lead", 1, 2), *agent("A", 3, 5), *agent("B", 3, 6), *agent("Writer", 7, 8))
-    needs = {id: box.node.needs for id, box in picture(trace).items()}
+    needs = {box.node.id: box.node.needs for box in graphs(trace)[0].boxes}
     assert needs == {"Lead": (), "A": ("Lead",), "B": ("Lead",), "Writer": ("A", "B")}
+    assert [box.title for box in picture(trace).values()] == ["Lead", "A", "B", "Writer"]
 
 
 def test_imported_runs_compare_at_their_first_difference():

@@ -47,7 +47,7 @@ def test_messages_that_are_only_counted_add_up_to_those_that_are_listed(playgrou
 
 def test_plots_keep_the_largest_prompt_and_the_last_call(trace):
     calls = budget.prompt_sizes(trace)
-    (figure,) = budget_figures([calls])["whole"]
+    (figure,) = budget_figures([calls])
     bars = figure["data"][0]
     assert len(bars["x"]) == len(bars["meta"]["from"]) <= MAX_BARS
     assert max(calls, key=lambda call: call.tokens).step in bars["x"]

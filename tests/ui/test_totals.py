@@ -79,7 +79,7 @@ def test_every_view_of_a_run_shows_the_same_marked_totals(playground, run, secon
 def test_a_row_names_the_prompt_tokens_that_the_plot_shows_apart_from_the_reply(run):
     view = run_view(run(Billed(PAID, None)), 500)
     assert [row["tokens"] for row in view["rows"]] == ["266 in, 41 out", "", "not counted"]
-    assert sum(bar["y"][0] or 0 for bar in view["budget"]["whole"][0]["data"]) == 266
+    assert sum(bar["y"][0] or 0 for bar in view["budget"][0]["data"]) == 266
 
 
 @pytest.mark.parametrize(

@@ -29,15 +29,23 @@ def with_changes(graphs: Sequence[Graph], rows: Sequence[Row], live: bool) -> li
         best = max(graphs[other].boxes, key=likeness, default=None)
         return best if best and any(likeness(best)) else None
 
+    def usage_change(side: int, box: Box) -> Change | None:
+        """An agent or a tool differs if it was called more or less often, or if any of its calls differs."""
+        results = [other.result for graph in graphs for other in graph.boxes if other.node.id == box.node.id]
+        if not live and len(results) < len(graphs):
+            return "extra"
+        differs = any(rows[places[side][step]].state == "differs" for step in box.steps)
+        return "differs" if differs or (not live and len(set(results)) > 1) else None
+
     def change(side: int, box: Box) -> Change | None:
+        if box.group:
+            return usage_change(side, box)
         row = rows[index := places[side][box.step]]
         if box.status not in _NOT_STEPS and box.node.id != ANSWER:
             if any(row.lacking):
                 return "extra"
             if row.state == "differs" or index in around:
                 return "differs"
-            if (cell := row.cells[side]) and cell.step.id == box.node.id:
-                return None  # The box is a call, and its row has been compared already.
         if live:
             return None
         counterparts = {other: counterpart(side, box, other) for other in range(len(graphs)) if other != side}

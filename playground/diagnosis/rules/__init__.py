@@ -29,7 +29,7 @@ KINDS = {
 """The kinds of finding, with their labels. Within one step, an earlier kind is the likelier cause."""
 MAX_PER_KIND = 5
 
-RULES_VERSION = 3
+RULES_VERSION = 4
 """Raise it with any change to what the rules find, so that stored findings are made again."""
 
 

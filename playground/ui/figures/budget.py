@@ -15,17 +15,16 @@ from playground.ui.figures.graph import GREY
 from storage.records import Part
 
 PARTS: dict[Part, tuple[str, str]] = {
-    "system": ("System, tools", "#94a3b8"),
+    "system": ("System and tools", "#94a3b8"),
     "example": ("Examples", "#b8c4d6"),
     "task": ("Task", "#3b82f6"),
     "summary": ("Summary", "#db2777"),
-    "memory": ("Notes, recalled", "#65a30d"),
+    "memory": ("Recalled notes", "#65a30d"),
     "history": ("History", "#8b7cf0"),
-    "result": ("Results", "#14a394"),
+    "result": ("Tool results", "#14a394"),
 }
-Hidden = tuple[Part, ...]
-BudgetFigures = dict[str, list[Figure | None]]
-"""A figure for each run under "whole" and, where worked examples crowd the prompts, under "lean"."""
+BudgetFigures = list[Figure | None]
+"""A figure for each run, or None for one that made no model call."""
 DROPPED, LIMIT = "#d97706", "#e5484d"
 MAX_BARS = 150
 """More bars would be under three pixels wide, and plotly redraws every one at each click."""
@@ -38,39 +37,20 @@ BAR_PIXELS = 22
 
 
 def budget_figures(runs: Sequence[Sequence[PromptSize]]) -> BudgetFigures:
-    """Plot the prompts of each run by part, all on one scale.
-
-    Worked examples can take most of every prompt and flatten the parts that memory works on. Then a second
-    set of figures leaves them out, of the bars and of the budget alike.
-    """
-    calls = [call for run in runs for call in run]
-    crowded = 2 * sum(call.parts.get("example", 0) for call in calls) > sum(call.tokens for call in calls)
-    variants: dict[str, Hidden] = {"whole": (), "lean": ("example",)} if crowded else {"whole": ()}
-    figures = {}
-    for name, hidden in variants.items():
-        top = _axis_top(calls, hidden)
-        figures[name] = [_budget_figure(run, top, hidden) if run else None for run in runs]
-    return figures
+    """Plot the whole prompts of each run by part, all on one scale."""
+    top = _axis_top([call for run in runs for call in run])
+    return [_budget_figure(run, top) if run else None for run in runs]
 
 
-def _hidden_tokens(call: PromptSize, hidden: Hidden) -> int:
-    return sum(call.parts.get(part, 0) for part in hidden)
-
-
-def _axis_top(calls: Sequence[PromptSize], hidden: Hidden) -> float:
+def _axis_top(calls: Sequence[PromptSize]) -> float:
     """Choose the top of the axis. A budget far above the prompts is left off, or the bars would vanish."""
-    sent = [call.tokens - _hidden_tokens(call, hidden) for call in calls]
-    whole = max((tokens + call.dropped for tokens, call in zip(sent, calls, strict=True)), default=1)
-    tallest = min(whole, MAX_AXIS_RATIO * max(sent, default=0)) or whole
-    # Each budget counts by its tightest call: a summariser has far more room than the agent it serves.
-    rooms = [
-        budget - max(_hidden_tokens(call, hidden) for call in calls if call.budget == budget)
-        for budget in {call.budget for call in calls if call.budget}
-    ]
-    return HEADROOM * max([tallest, *(room for room in rooms if room <= 2.5 * tallest)])
+    whole = max((call.tokens + call.dropped for call in calls), default=1)
+    tallest = min(whole, MAX_AXIS_RATIO * max((call.tokens for call in calls), default=0)) or whole
+    budgets = (call.budget for call in calls if call.budget and call.budget <= 2.5 * tallest)
+    return HEADROOM * max([tallest, *budgets])
 
 
-def _budget_figure(calls: Sequence[PromptSize], top: float, hidden: Hidden) -> Figure:
+def _budget_figure(calls: Sequence[PromptSize], top: float) -> Figure:
     size = ceil(len(calls) / MAX_BARS)
     stretches = [calls[first : first + size] for first in range(0, len(calls), size)]
     calls = [max(stretch, key=lambda call: call.tokens) for stretch in stretches]
@@ -82,7 +62,6 @@ def _budget_figure(calls: Sequence[PromptSize], top: float, hidden: Hidden) -> F
     stacks: list[tuple[str, list[int], dict[str, Any]]] = [
         (name, [call.parts.get(part, 0) for call in calls], {"color": colour})
         for part, (name, colour) in PARTS.items()
-        if part not in hidden
     ]
     stacks.append(
         ("Dropped", [call.dropped for call in calls], {"color": DROPPED, "pattern": hatched, "line": outline})
@@ -115,27 +94,31 @@ def _budget_figure(calls: Sequence[PromptSize], top: float, hidden: Hidden) -> F
             "fixedrange": len(calls) < 40,
         },
         yaxis={"range": [0, top], "fixedrange": True},
-        **_budget_line(calls, top, hidden),
+        **_budget_line(calls, top),
     )
 
 
-def _budget_line(calls: Sequence[PromptSize], top: float, hidden: Hidden) -> dict[str, Any]:
+def _budget_line(calls: Sequence[PromptSize], top: float) -> dict[str, Any]:
     """Draw a dashed line over each series of calls with the same budget, and caption the tightest."""
-    rooms = [(call.budget, _hidden_tokens(call, hidden)) if call.budget else None for call in calls]
-    if not any(rooms):
+    budgets = [call.budget for call in calls]
+    if not any(budgets):
         return {}
     lines, start, highest = [], -0.5, round(top / HEADROOM)
-    for room, stretch in groupby(rooms):
+    for y, stretch in groupby(budgets):
         end = start + len(list(stretch))
-        if room and 0 < (y := room[0] - room[1]) <= highest:
+        if y and y <= highest:
             style = {"color": LIMIT, "dash": "dash", "width": 1.5}
             lines.append({"type": "line", "x0": start, "x1": end, "y0": y, "y1": y, "line": style})
         start = end
-    budget, less = min(filter(None, rooms), key=lambda room: room[0] - room[1])
-    text = f"dashed: budget {budget:,}" + (f", less {less:,} of examples" if less else "")
-    place = {"y": top, "yanchor": "top", "text": f"↑ budget {budget:,}" if budget - less > highest else text}
+    budget = min(filter(None, budgets))
+    text = (
+        f"budget {budget:,}, far above these prompts"
+        if budget > highest
+        else f"dashed line: budget {budget:,}"
+    )
+    place = {"y": top, "yanchor": "top", "text": text}
     caption = {"xref": "paper", "x": 0, "xanchor": "left", "showarrow": False, "font": {"color": LIMIT}}
-    return {"shapes": lines, "annotations": [caption | place]}
+    return {"shapes": lines, "annotations": [caption | place | ({} if lines else {"font": {}})]}
 
 
 def growth_figure(rows: Sequence[Row], letters: str, left_out: Sequence[Row]) -> Figure:

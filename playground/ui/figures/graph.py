@@ -1,6 +1,7 @@
 """Draws a graph as boxes and arrows or, to see a large one whole, as dots."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import plotly.graph_objects as go
@@ -16,7 +17,7 @@ Once a point's text has been empty, plotly draws no later text for it.
 """
 MAX_LINKS = 100
 """A graph of dots with more dotted links than this shows none, as they would hide all else."""
-GREY, GREEN, RED, AMBER, INDIGO = "#8492a8", "#22a05f", "#dc3d32", "#d97706", "#6d64f0"
+GREY, GREEN, RED, AMBER, INDIGO, TEAL = "#8492a8", "#22a05f", "#dc3d32", "#d97706", "#6d64f0", "#14a394"
 MAX_NAMED_DOTS = 6
 MIN_COLUMN_PIXELS, SCROLLING_COLUMN_PIXELS, MAX_COLUMN_PIXELS = 94, 150, 300
 CHARACTER_PIXELS = 6.1
@@ -50,11 +51,12 @@ STATUS_STYLES = {
 }
 STANDING_STYLES = {
     "chosen": Style("★", "chosen", GREEN, "star", 0.2),
-    "pruned": Style("✂", "pruned", GREY, "circle-open", 0.02, True),
+    "pruned": Style("✂", "given up", GREY, "circle-open", 0.02, True),
     "passed": Style("✓", "passed", GREEN, "diamond"),
     "failed": Style("✕", "failed", RED, "x"),
     "changed": Style("Δ", "changed", AMBER, "triangle-up"),
 }
+USAGE_STYLES = {"model": Style("", "agent", INDIGO, "diamond"), "tool": Style("", "tool", TEAL, "circle")}
 CHANGE_STYLES = {
     "differs": Style("≠", "≠ differs", AMBER, "square-open"),
     "extra": Style("+", "+ not in all", AMBER, "diamond-open"),
@@ -67,9 +69,23 @@ def _is_judged(graph: Graph) -> bool:
 
 
 def _style(box: Box, judged: bool) -> Style:
+    if box.group and box.status == "done":
+        return USAGE_STYLES[box.group.kind]
     if box.standing and box.status not in ("running", "paused"):
         return STANDING_STYLES[box.standing]
     return STATUS_STYLES["noted" if judged and box.status == "done" else box.status]
+
+
+def graph_key(graph: Graph) -> list[str]:
+    """Explain the signs that the boxes show without a word."""
+    if any(box.group for box in graph.boxes):
+        return ["→ calls", "click a box for its next step"]
+    judged = _is_judged(graph)
+    styles = dict.fromkeys(_style(box, judged) for box in graph.boxes)
+    key = [f"{style.sign} {style.name}" for style in styles if len(style.sign) == 1]
+    named = {f"#{box.node.id}" for box in graph.boxes}
+    used = (found for box in graph.boxes for found in re.findall(r"#\w+", box.node.label) if found in named)
+    return key + [f"{found} is the result of {found[1:]}" for found in list(used)[:1]]
 
 
 def _points(boxes: list[Box], places: Places) -> dict[str, Any]:
@@ -237,8 +253,9 @@ def graph_figure(graph: Graph, pixels: int, whole: bool | None = None) -> Figure
     headings: dict[float, str] = {}
     if any(box.lane for box in graph.boxes):
         places, lanes, headings = graph_layout.in_lanes(graph)
-    elif graph.wraps:
-        places = graph_layout.snake(graph, max(2, pixels // 140))
+    elif graph.wraps or (not whole and _is_long_plan(graph, pixels)):
+        graph = replace(graph, wraps=True)
+        places = graph_layout.snake(graph, max(2, pixels // 125))
     else:
         places = graph_layout.layered(graph, spread_out=whole)
     if whole:
@@ -247,7 +264,25 @@ def graph_figure(graph: Graph, pixels: int, whole: bool | None = None) -> Figure
 
 
 def is_large(graph: Graph) -> bool:
-    return len(graph.boxes) > MAX_BOXES
+    return len(graph.boxes) > MAX_BOXES and not graph.boxes[0].group
+
+
+def _is_long_plan(graph: Graph, pixels: int) -> bool:
+    """Whether a plan has more levels than fit side by side. A tree would lose its shape if it wrapped."""
+    return not _is_judged(graph) and len(graph.levels) * MIN_COLUMN_PIXELS > pixels
+
+
+def _focus(graph: Graph) -> int:
+    """Return the index of the box that matters most, which a picture too large for its pane opens on."""
+    boxes = list(enumerate(graph.boxes))
+    candidates = [
+        *(i for i, box in boxes if box.change),
+        *(i for i, box in boxes if box.status in ("running", "paused")),
+        *(i for i, box in reversed(boxes) if box.standing == "chosen"),
+        *(i for i, box in boxes if box.status == "failed"),
+        *(i for i, box in reversed(boxes) if not box.group and box.status not in ("waiting", "skipped")),
+    ]
+    return candidates[0] if candidates else 0
 
 
 def _boxes_figure(
@@ -260,13 +295,11 @@ def _boxes_figure(
         column_pixels = SCROLLING_COLUMN_PIXELS
     box_pixels = column_pixels - (14 if lanes else max(18, column_pixels * 0.16))
     judged = _is_judged(graph)
-    texts = [
-        _box_text(
-            box, judged, int((box_pixels - 4) / CHARACTER_PIXELS), 5 if rows <= 2 or pixels > 700 else 4
-        )
-        for box in graph.boxes
-    ]
-    box_height = max(text.count("<br>") + 1 for text in texts) * LINE_PIXELS + 8
+    characters = int((box_pixels - 4) / CHARACTER_PIXELS)
+    # The page takes the first of these that fits its pane. A tree or a team needs its words, and scrolls.
+    counts = range(5 if rows <= 2 or pixels > 700 else 4, 2 if judged or lanes else 0, -1)
+    texts, *shorter = ([_box_text(box, judged, characters, lines) for box in graph.boxes] for lines in counts)
+    box_height = _box_height(texts)
     row_pixels = box_height + (GAP_PIXELS if lanes or graph.wraps else 7)
     half = (box_pixels / column_pixels / 2, box_height / row_pixels / 2)
     words = go.Scatter(
@@ -326,9 +359,19 @@ def _boxes_figure(
         *rules,
         *(_frame(box, _style(box, judged), places[box.node.id], half) for box in graph.boxes),
     ]
-    if changed := [i for i, box in enumerate(graph.boxes) if box.change]:
-        figure["layout"]["meta"] = {"changed": len(rules) + changed[0]}  # The shape to scroll to.
+    figure["layout"]["meta"] = {
+        "focus": len(rules) + _focus(graph),
+        "groups": [box.steps for box in graph.boxes if box.group],
+        "shorter": [
+            {"text": short, "height": int(rows * row_pixels * _box_height(short) / box_height) + top}
+            for short in shorter
+        ],
+    }
     return figure
+
+
+def _box_height(texts: list[str]) -> float:
+    return max(text.count("<br>") + 1 for text in texts) * LINE_PIXELS + 8
 
 
 def _box_text(box: Box, judged: bool, characters: int, lines: int) -> str:
@@ -338,6 +381,12 @@ def _box_text(box: Box, judged: bool, characters: int, lines: int) -> str:
     if result != box.result and box.node.label:
         result = ""  # It is only the reason for the score, and the text needs the room.
     change = f"<b>{CHANGE_STYLES[box.change].sign}</b>" if box.change else ""
+    if lines == 1:
+        rest = result if box.group else box.node.label or result
+        heading_text = " ".join(
+            filter(None, [box.change and CHANGE_STYLES[box.change].sign, title, sign[:1]])
+        )
+        return plot_label(f"{heading_text} · {rest}".removesuffix(" · "), characters, 1) or BLANK
     room = characters - len(sign) - 1 - 2 * bool(change)
     apart = len(title) + len(box.score) + 1 > room and bool(title and box.score)
     heading = [
@@ -351,6 +400,8 @@ def _box_text(box: Box, judged: bool, characters: int, lines: int) -> str:
     )
     short = len(result) <= characters
     parts = [(box.node.label, "{}"), (result, "<b>{}</b>" if short or box.node.label else "{}")]
+    if box.group:
+        parts = [(result, "{}"), (box.node.label, "{}")]
     parts = [part for part in parts if part[0]]
     parts += [(_reason(box), "<i>{}</i>")] * bool(_reason(box) and not box.node.label)
     left = lines - len(shown)

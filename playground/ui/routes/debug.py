@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator
 
 from playground.diagnosis import blame, explain, findings
 from playground.diagnosis.blame import Search
-from playground.errors import UsageError
+from playground.errors import OutdatedRun, UsageError
 from playground.experiments.results import study_of
 from playground.formatting import CLIP, one_line
 from playground.jobs.lifecycle import JobRegistry
@@ -49,6 +49,10 @@ class ResumeRequest(BaseModel):
     key: str | None = None
 
 
+class BlameRequest(BaseModel):
+    key: str | None = None
+
+
 class RightAnswerRequest(BaseModel):
     expected: str | None
 
@@ -72,6 +76,13 @@ class ReviewRequest(BaseModel):
     model: str = ""
     base_url: str = ""
     key: str = ""
+
+
+class OutdatedView(TypedDict):
+    """Why a run's steps can no longer be reused."""
+
+    reason: str
+    difference: str
 
 
 class FamilyView(TypedDict):
@@ -110,6 +121,23 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     def check_model(run_id: str, name: str | None) -> None:
         run = store.runs.get(run_id)
         refuse_script(name, launch.get("model"), None if run.imported else run.spec["model"])
+
+    @router.get("/outdated")
+    def outdated(id: str, number: Number | None = None) -> OutdatedView | Empty:
+        """Say if the run's steps, or those that a fork at this step would reuse, no longer match the code."""
+        trace = store.trace(id)
+        try:
+            if trace.run.end_reason == "diverged":
+                raise OutdatedRun(trace.run.id, trace.run.error or "")
+            if trace.run.repeatable and not trace.run.live:
+                playground.check_reusable(
+                    trace, edits.fork_of(trace, number, edits.Edit()) if number else None
+                )
+        except OutdatedRun as error:
+            return {"reason": error.reason, "difference": error.difference}
+        except UsageError:  # The action that follows reports it, or has an edit that makes it moot.
+            return {}
+        return {}
 
     @router.get("/editor")
     def editor(id: str, number: Number) -> ForkEditorView | ResendEditorView:
@@ -162,10 +190,11 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         return {"id": explain.explain(playground, id, body.model, body.base_url, body.key)}
 
     @router.post("/blame")
-    def start_blame(id: str, repeats: Number = blame.REPEATS) -> Empty:
+    def start_blame(id: str, body: BlameRequest, repeats: Number = blame.REPEATS) -> Empty:
         trace = forks.load_ended(store, id, "Blame")
         blame.check(trace, repeats)
-        searches.start(Search(playground, trace, repeats))
+        playground.check_reusable(trace)
+        searches.start(Search(playground, trace, repeats, body.key))
         return {}
 
     @router.post("/stop-blame")

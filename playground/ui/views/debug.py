@@ -18,7 +18,7 @@ from storage.records import Entry, ModelDetail, Run, ToolDetail, Trace
 
 ACTIONS = {
     "put-back": "Put it back and fork",
-    "resample": "Resample this step",
+    "resample": "Try this step again",
     "edit": "Edit and fork",
     "resume": "Resume",
 }
@@ -47,6 +47,7 @@ class OpinionView(TypedDict):
     model: str
     activity: str | Literal[False]
     error: str | None
+    """Why the latest attempt gave no opinion. The other fields are then those of the last that gave one."""
     totals: str
     pieces: list[explain.Piece]
 
@@ -61,6 +62,8 @@ class BlameView(TypedDict):
     """The progress of a blame search, and what its reruns have shown so far."""
 
     forecast: str
+    remote: bool
+    """Whether the reruns call a server, which may need a key."""
     activity: str | None
     error: str | None
     message: str | None
@@ -152,14 +155,17 @@ def finding_view(finding: Finding, run: Run) -> FindingView:
 def opinion_view(store: Store, trace: Trace) -> OpinionView | None:
     if not (asked := store.runs.children(trace.run.id, "explanation")):
         return None
-    run = asked[-1]
+    latest = asked[-1]
+    run = next((run for run in reversed(asked) if run.live or not run.error), latest)
     return {
         "id": run.id,
         "model": run.model,
         "activity": run.live and (run.activity or f"Reading part {max(run.model_calls, 1)}…"),
-        "error": run.error,
+        "error": latest.error,
         "totals": " · ".join(formatting.totals(run)[2:]),
-        "pieces": explain.split_step_references(run.answer or "", {step.number for step in trace.steps}),
+        "pieces": explain.split_step_references(run.answer, {step.number for step in trace.steps})
+        if run.answer and not run.error
+        else [],
     }
 
 
@@ -180,6 +186,7 @@ def blame_view(
         error = "The search has not ended, so this may change. Press Blame to carry on."
     return {
         "forecast": blame.forecast(trace, repeats),
+        "remote": _is_remote(trace.run),
         "activity": activity,
         "error": error,
         "message": found.message if found else None,
@@ -265,8 +272,12 @@ def resume_view(store: Store, trace: Trace) -> ResumeView:
         "resumption": store.runs.resumption(run.id),
         "limits": limits,
         "resamples": run.end_reason == "agent",
-        "remote": not run.spec["model"].startswith(("local:", "script:")),
+        "remote": _is_remote(run),
     }
+
+
+def _is_remote(run: Run) -> bool:
+    return not run.spec["model"].startswith(("local:", "script:"))
 
 
 def model_choices(store: Store, *chosen: dict[str, Any] | None) -> list[ModelChoice]:

@@ -1,7 +1,6 @@
 """The views of Present, which plays a run as moments: its task, each of its main steps, and its end."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import Literal, NotRequired, TypedDict
 
 from playground import formatting
@@ -198,7 +197,7 @@ def scene_view(playback: Playback, index: int) -> SceneView:
     inner = [sheet for span in reversed(around) for sheet in found if sheet.within == span.number]
     graph = (inner[-1] if inner else found[main_view_index(found) or 0]).draw() if found else None
     budgets = budget_figures([budget.prompt_sizes(trace)])
-    for figure in filter(None, chain(*budgets.values())):
+    for figure in filter(None, budgets):
         _compact(figure)
     return {
         "picture": graph_figure(graph, PICTURE_PIXELS) if graph and graph.boxes else None,

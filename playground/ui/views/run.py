@@ -16,7 +16,7 @@ from playground.service.registry import MEMORIES, STRATEGIES, Method, Registry, 
 from playground.service.specs import read_spec
 from playground.ui.figures import Figure
 from playground.ui.figures.budget import BudgetFigures, budget_figures
-from playground.ui.figures.graph import graph_figure, is_large
+from playground.ui.figures.graph import graph_figure, graph_key, is_large
 from playground.ui.views.debug import FindingView, finding_view
 from storage import Store
 from storage.findings import Finding
@@ -119,6 +119,7 @@ class SheetEntry(TypedDict):
     caption: str
     step: int
     within: int | None
+    kind: str
 
 
 class SheetView(TypedDict):
@@ -127,6 +128,8 @@ class SheetView(TypedDict):
     figure: Figure
     large: bool
     boxes: int
+    key: list[str]
+    """What the signs in it mean."""
 
 
 class SheetsView(TypedDict):
@@ -160,7 +163,10 @@ def sheets_view(trace: Trace, pixels: int) -> SheetsView:
     found = graph_views(trace)
     main = main_view_index(found)
     return {
-        "all": [{"caption": sheet.caption, "step": sheet.step, "within": sheet.within} for sheet in found],
+        "all": [
+            {"caption": sheet.caption, "step": sheet.step, "within": sheet.within, "kind": sheet.kind}
+            for sheet in found
+        ],
         "main": main,
         "drawn": None if main is None else draw_sheet(found[main], pixels, None),
     }
@@ -174,7 +180,12 @@ def sheet_view(trace: Trace, index: int, pixels: int, whole: bool | None) -> She
 
 def draw_sheet(sheet: GraphView, pixels: int, whole: bool | None) -> SheetView:
     graph = sheet.draw()
-    return {"figure": graph_figure(graph, pixels, whole), "large": is_large(graph), "boxes": len(graph.boxes)}
+    return {
+        "figure": graph_figure(graph, pixels, whole),
+        "large": is_large(graph),
+        "boxes": len(graph.boxes),
+        "key": graph_key(graph),
+    }
 
 
 def method_label(registry: Registry[Method], name: str) -> str:
@@ -252,7 +263,8 @@ def step_row(
         "reused": step.reused,
         "edited": any(flag.kind == "edited" for flag in step.flags),
         "warning": " ".join(warnings),
-        "tokens": formatting.call_tokens(step) or (f"Σ {formatting.token_total(inside)}" if inside else ""),
+        "tokens": formatting.call_tokens(step)
+        or (f"{formatting.token_total(inside)} in all" if inside else ""),
         "time": formatting.step_time(step),
         "started": step.started,
         "ended": step.ended,
