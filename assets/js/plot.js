@@ -118,7 +118,9 @@ export class Plot {
     // A graph that nearly fits is squeezed a little, and a taller one drops lines of text, rather than scroll.
     const room = this.node.clientHeight;
     const fits = ({ height }) => height < room * 1.05;
-    const shorter = !fits(layout) && layout.meta?.shorter?.find(fits);
+    const forms = layout.meta?.shorter ?? [];
+    // One that is far too tall has to scroll anyway, so it keeps its text.
+    const shorter = !fits(layout) && (forms.find(fits) ?? forms.slice(-1).find(({ height }) => height < 2 * room));
     if (shorter) [data[0].text, layout.height] = [shorter.text, shorter.height];
     if (!layout.height || (layout.height > room && fits(layout))) layout.height = room;
     layout.xaxis.uirevision = layout.yaxis.uirevision = this.zoomKey;

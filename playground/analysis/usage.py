@@ -54,6 +54,7 @@ def _attributed_calls(trace: Trace) -> Iterator[tuple[Step, str, str | None]]:
     last_in: dict[str | None, tuple[str, str]] = {}
     """For each span, and None for the run, its last model call's agent and id."""
     latest = "Agent"
+    last_tool: list[Step] = []
     for step in trace.steps:
         if step.kind not in ("model", "tool"):
             continue
@@ -61,6 +62,7 @@ def _attributed_calls(trace: Trace) -> Iterator[tuple[Step, str, str | None]]:
         scopes = [*(span.id for span in around), None]
         if not isinstance(step.detail, ModelDetail):
             yield step, next((last_in[scope][0] for scope in scopes if scope in last_in), latest), None
+            last_tool = [step] * trace.run.imported
             continue
         lanes = (
             span.detail.card.lane
@@ -76,7 +78,9 @@ def _attributed_calls(trace: Trace) -> Iterator[tuple[Step, str, str | None]]:
             (i for i, span in enumerate(around) if span.kind == "tool" or span.name == latest), len(around)
         )
         outer = (last_in[scope] for scope in scopes[edge + 1 :] if scope in last_in)
-        tool = next((span.id for span in around if span.kind == "tool"), None)
+        # Some frameworks put an agent that is used as a tool beside that tool's span, not inside it.
+        waiting = [tool for tool in last_tool if step.ended and (tool.ended or 0) > step.ended]
+        tool = next((span.id for span in (*around, *waiting) if span.kind == "tool"), None)
         yield step, latest, tool or next((id for agent, id in outer if agent != latest), None)
         last_in |= dict.fromkeys(scopes[: edge + 1], (latest, step.id))
 

@@ -1,15 +1,17 @@
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
-from playground import add_tool
+from playground import add_strategy, add_tool
 from playground.analysis.budget import prompt_sizes
 from playground.analysis.diff import steps
 from playground.ui.views.compare import compare_view
 from playground.ui.views.run import run_view
 from playground.ui.views.step import detail_view, text_piece
-from tests.support import AWKWARD, Script, calls, graphs, in_turn, results
+from storage.records import Message
+from tests.support import AWKWARD, Script, calls, cast, in_turn, plan, results
 
 
 @pytest.fixture(autouse=True)
@@ -60,18 +62,29 @@ def test_the_detail_shows_what_was_sent_and_where_the_rest_was_left_out(playgrou
     assert seen[2]["items"][1]["text"].endswith("end1")
 
 
-def test_a_run_with_no_plan_is_drawn_as_its_calls_with_parallel_ones_on_one_level(run):
-    trace = run(
-        in_turn(calls(("page", {"number": 1}), ("page", {"number": 2})), "Done."), strategy="function-calling"
-    )
-    (graph,) = graphs(trace)
-    assert [[box.step for box in level] for level in graph.levels] == [[1], [2, 3], [4]]
-    assert len(graph.levels[2][0].node.needs) == 2
+def test_the_plot_shows_worked_examples_however_much_of_the_prompt_they_take(run):
+    @add_strategy
+    async def primed(ctx, task):
+        return (await ctx.ask(ctx.conversation("Add.", task, examples=[Message("user", "word " * 900)]))).text
+
+    trace = run(lambda _: "2", strategy="primed")
+    (figure,) = run_view(trace, 500)["budget"]
+    bars = {bar["name"]: bar["y"][0] for bar in figure["data"]}
+    assert bars["Examples"] > 0.9 * sum(bars.values()) and sum(bars.values()) == trace.run.input_tokens
 
 
 def test_plot_labels_hold_no_markup_from_a_run(run):
-    (text,) = run_view(run(lambda _: AWKWARD), 2000)["sheets"]["drawn"]["figure"]["data"][0]["hovertext"]
+    trace = run(in_turn(calls((AWKWARD, {})), "Done."), strategy="function-calling")
+    _, text = run_view(trace, 2000)["sheets"]["drawn"]["figure"]["data"][0]["hovertext"]
     assert "&lt;script&gt;" in text and "&amp;amp;" in text and "<" not in re.sub("</?br?>", "", text)
+
+
+@pytest.mark.parametrize("chained", [False, True])
+def test_a_long_or_a_wide_plan_has_a_form_that_fits_a_small_pane(run, chained):
+    subtasks = {id: (f"Find out {'more and ' * 9}more", *[last] * chained) for last, id in pairwise("ABCDEF")}
+    script = cast(planner=plan(A="Begin", **subtasks), worker="Final Answer: 1", writer="1")
+    layout = run_view(run(script, strategy="plan-execute"), 390)["sheets"]["drawn"]["figure"]["layout"]
+    assert layout["width"] <= 390 and min(one["height"] for one in layout["meta"]["shorter"]) <= 180
 
 
 def test_steps_line_up_across_a_summary_that_only_one_run_made(run):

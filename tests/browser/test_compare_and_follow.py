@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from playground import add_tool
 from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground
-from tests.browser.driving import detail, press, tab
+from tests.browser.driving import detail, press, show_view, tab
 from tests.support import AWKWARD, Script
 
 SUMS = [f"Action: calculator[{n} + 1]" for n in range(8)]
@@ -115,5 +115,5 @@ def test_a_selected_value_is_followed_to_where_it_left_the_context(visit, server
     expect(page.locator(".following .story")).to_contain_text("nowhere")
     page.get_by_label("Value to follow").fill("4,210")
     expect(left).to_be_visible()
-    press(page, "Timeline")
+    show_view(page, "Timeline")
     assert page.evaluate("window.got") == []

@@ -9,7 +9,7 @@ from playground import RunSpec
 from playground.service.edits import Edit
 from playground.service.playground import Playground
 from playground.traces.otlp.receiver import Receiver
-from tests.browser.driving import badge, detail, press, tab
+from tests.browser.driving import act, badge, detail, press, show_view, tab
 from tests.loopback import Loopback
 from tests.support import script_file, serving
 from tests.traces.support import forgetful_run, request_of
@@ -29,7 +29,7 @@ def test_a_forks_prompt_lasts_and_a_resumed_run_is_not_paid_for_again(visit, ser
 
     page = visit(f"{server.url}/?run={fork.id}")
     header = page.locator(".pg-run .summary")
-    header.get_by_role("button", name="Compare").click()
+    act(page, "Compare")
     expect(page.locator(".pg-compare tr.differs", has_text="Edited system prompt")).to_contain_text("terse")
     expect(page.locator(".pg-compare .names")).to_contain_text("Original")
 
@@ -41,7 +41,7 @@ def test_a_forks_prompt_lasts_and_a_resumed_run_is_not_paid_for_again(visit, ser
 
     playground.store.runs.update(parent.id, mark=False)
     page.goto(f"{server.url}/?run={parent.id}")
-    press(page, "Diagnose")
+    show_view(page, "Diagnose")
     expect(page.get_by_text("Reruns cannot be judged by a mark")).to_be_visible()
     expect(page.get_by_role("button", name="Blame")).to_be_disabled()
 

@@ -8,6 +8,7 @@ from playground.analysis import budget, contents
 from playground.analysis.budget import agent_shares
 from playground.analysis.context_map import FATES, context_map
 from playground.analysis.diff import steps
+from playground.analysis.graph import Graph
 from playground.analysis.runs import without_folded_spans
 from playground.diagnosis.rules import diagnose
 from playground.errors import UsageError
@@ -175,6 +176,20 @@ def test_missing_tokens_are_labelled_estimates_or_unknown_and_never_mixed_with_c
     assert (trace_document(bare)["input_tokens"], trace_document(bare)["seconds"]) == (None, None)
     mixed = made_of(call(HEAD, A[0], usage=Usage(7, 1)), call([*HEAD, *A], DONE)).run
     assert (mixed.input_tokens, mixed.estimated) == (7, False)
+
+
+def test_an_agent_that_works_while_a_tool_waits_is_shown_as_called_by_it():
+    def agent(name, started, ended):
+        inside = call(
+            [Message("system", name), TASK], says(name), parent=name, started=started, ended=started + 1
+        )
+        return [Span(name, name, "agent", None, started, ended), inside]
+
+    trace = made_of(
+        *agent("Lead", 1, 9), Span("t", "ask_expert", "tool", "Lead", 3, 8), *agent("Expert", 4, 7)
+    )
+    levels = Graph(list(picture(trace).values())).levels
+    assert [[box.title for box in level] for level in levels] == [["Lead"], ["ask_expert"], ["Expert"]]
 
 
 def test_the_picture_follows_hand_overs_and_work_side_by_side():

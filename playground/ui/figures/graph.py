@@ -7,6 +7,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from playground.analysis.graph import Box, Graph
+from playground.formatting import one_line
 from playground.ui.figures import Figure, build_figure, graph_layout, plot_label
 from playground.ui.figures.graph_layout import Places, Point
 
@@ -79,7 +80,7 @@ def _style(box: Box, judged: bool) -> Style:
 def graph_key(graph: Graph) -> list[str]:
     """Explain the signs that the boxes show without a word."""
     if any(box.group for box in graph.boxes):
-        return ["→ calls", "click a box for its next step"]
+        return ["Click a box to go through its steps"]
     judged = _is_judged(graph)
     styles = dict.fromkeys(_style(box, judged) for box in graph.boxes)
     key = [f"{style.sign} {style.name}" for style in styles if len(style.sign) == 1]
@@ -296,11 +297,11 @@ def _boxes_figure(
     box_pixels = column_pixels - (14 if lanes else max(18, column_pixels * 0.16))
     judged = _is_judged(graph)
     characters = int((box_pixels - 4) / CHARACTER_PIXELS)
-    # The page takes the first of these that fits its pane. A tree or a team needs its words, and scrolls.
-    counts = range(5 if rows <= 2 or pixels > 700 else 4, 2 if judged or lanes else 0, -1)
+    # The page takes the first of these that fits its pane. A tree or a team keeps a line of its words.
+    counts = range(5 if rows <= 2 or pixels > 700 else 4, 1 if judged or lanes else 0, -1)
     texts, *shorter = ([_box_text(box, judged, characters, lines) for box in graph.boxes] for lines in counts)
     box_height = _box_height(texts)
-    row_pixels = box_height + (GAP_PIXELS if lanes or graph.wraps else 7)
+    row_pixels = box_height + (GAP_PIXELS if lanes else 12 if graph.wraps else 7)
     half = (box_pixels / column_pixels / 2, box_height / row_pixels / 2)
     words = go.Scatter(
         **_points(graph.boxes, places),
@@ -386,7 +387,12 @@ def _box_text(box: Box, judged: bool, characters: int, lines: int) -> str:
         heading_text = " ".join(
             filter(None, [box.change and CHANGE_STYLES[box.change].sign, title, sign[:1]])
         )
-        return plot_label(f"{heading_text} · {rest}".removesuffix(" · "), characters, 1) or BLANK
+        return (
+            plot_label(
+                one_line(f"{heading_text} {'· ' * bool(box.group)}{rest}", characters - 1), characters, 1
+            )
+            or BLANK
+        )
     room = characters - len(sign) - 1 - 2 * bool(change)
     apart = len(title) + len(box.score) + 1 > room and bool(title and box.score)
     heading = [
