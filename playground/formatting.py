@@ -163,7 +163,7 @@ def marks_text(marks: tuple[Mark, ...]) -> str:
 
 def caveats(run: Run) -> list[str]:
     """Return the labels that must be shown beside a run's answer and verdict."""
-    found = ["Best so far"] * run.provisional + ["Had the key"] * run.had_key
+    found = ["Best so far"] * run.provisional + ["Saw the answer key"] * run.had_key
     found += ["Incomplete"] * bool(run.gap)
     if run.score is not None:
         found.append(f"F1 {run.score:.2f}")

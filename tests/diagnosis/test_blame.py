@@ -1,15 +1,19 @@
 import random
 
 import pytest
+from fastapi.testclient import TestClient
 
 from playground import add_tool
 from playground.analysis.statistics import Tally, difference_interval
 from playground.diagnosis import blame
 from playground.diagnosis.findings import findings, give_answer
 from playground.errors import ModelFault, UsageError
+from playground.ui.guard import Access
+from playground.ui.server import build_api
 from playground.ui.views.debug import blame_view
 from storage.runs import Query
-from tests.support import Script, in_turn, is_planner, plan, results, task_of
+from tests.loopback import Loopback
+from tests.support import Script, in_turn, is_planner, plan, results, task_of, until
 
 TURNS = 6
 
@@ -187,3 +191,17 @@ def test_the_search_finds_most_falls_among_a_hundred_steps():
 def test_intervals_agree_with_newcombe_s_published_examples():
     assert Tally(81, 263).interval == pytest.approx((0.2553, 0.3662), abs=1e-4)
     assert difference_interval(Tally(48, 80), Tally(56, 70)) == pytest.approx((0.0524, 0.3339), abs=1e-4)
+
+
+def test_the_page_asks_for_a_key_and_the_reruns_send_it(playground, run):
+    client = TestClient(build_api(playground, Access(), {}))
+    with Loopback(lambda _: "Final Answer: 1") as server:
+        run_id = run(lambda _: "Final Answer: 1", expected="2", model="openai:m", base_url=server.url).run.id
+
+        def view():
+            return client.get("/inspector/diagnosis", params={"id": run_id, "repeats": 2}).json()["blame"]
+
+        assert view()["remote"]
+        client.post(f"/inspector/blame?id={run_id}&repeats=2", json={"key": "typed-for-blame"})
+        until(lambda: not view()["activity"])
+    assert {request.headers.get("authorization") for request in server.requests} == {"Bearer typed-for-blame"}

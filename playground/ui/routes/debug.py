@@ -127,7 +127,7 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         """Say if the run's steps, or those that a fork at this step would reuse, no longer match the code."""
         trace = store.trace(id)
         try:
-            if trace.run.end_reason == "diverged":
+            if trace.run.end_reason == "diverged" and not number:
                 raise OutdatedRun(trace.run.id, trace.run.error or "")
             if trace.run.repeatable and not trace.run.live:
                 playground.check_reusable(
