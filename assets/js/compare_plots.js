@@ -22,7 +22,7 @@ export class ComparedPlots {
     this.key = el("span.muted.grow");
     this.zoom = button("", () => this.turnTo({ whole: !this.figures.whole }), { class: "quiet", hidden: true });
     this.enlarge = (on) => size.setAttribute("aria-pressed", String(root.classList.toggle("enlarged", on)));
-    const size = button("⤢", () => this.enlarge(), { class: "quiet", title: "Enlarge", "aria-label": "Enlarge the plots" });
+    const size = button("Enlarge", () => this.enlarge(), { class: "quiet", "aria-label": "Enlarge the plots" });
     this.area = el("div.plots");
     this.node = pane("figures", [this.tabs, this.key, this.zoom, size], this.legend.node, this.area);
     new ResizeObserver(() => this.view && this.area.clientWidth && this.load()).observe(this.area);

@@ -5,7 +5,7 @@ import { openRun } from "./bus.js";
 import { button, el, fill, findOne, pane } from "./dom.js";
 import { List } from "./list.js";
 import { marked } from "./marks.js";
-import { stepLine } from "./steps.js";
+import { stepKey, stepLine } from "./steps.js";
 
 const SIGNS = { "≠": "the steps differ", "+": "A has no such step", "−": "A has this step and another run lacks it", "…": "not known yet" };
 
@@ -35,7 +35,7 @@ export class AlignedSteps {
     this.position = el("span.muted.grow", { role: "status" });
     this.key = el("p.muted.signs");
     this.jumps = [button("↑ Previous", () => this.jump(-1)), button("↓ Next", () => this.jump(1))];
-    this.node = pane("steps", [el("h2", "Steps, aligned"), this.position, this.jumps], this.list.node, this.key);
+    this.node = pane("steps", [el("h2", "Steps, aligned"), this.position, this.jumps, stepKey()], this.list.node, this.key);
     this.reset();
   }
 

@@ -24,6 +24,12 @@ const KEY = [
   [el("span.when", el("i", { style: "left: 30%; width: 35%" })), "when in the run the step ran"],
 ];
 
+/** The button that explains the signs in a list of steps. */
+export function stepKey() {
+  const entry = (/** @type {any[]} */ [sign, meaning]) => [el("dt", typeof sign === "string" ? sign : sign.cloneNode(true)), el("dd", meaning)];
+  return dropdown("Key", el("dl.key", KEY.map(entry)), { class: "quiet" });
+}
+
 /** What a step's row says, here and in a comparison. */
 export function stepLine(row, sign = el("span.sign", { title: row.kind }, SIGNS[row.kind])) {
   sign.style.marginLeft = `${Math.min(row.depth, 8) * 14}px`;
@@ -94,10 +100,9 @@ export class Steps {
       this.render();
     };
     this.grouping = button("By branch", regroup, { class: "quiet", title: "Branches ran side by side. Keep each one's steps together" });
-    const key = dropdown("Key", el("dl.key", KEY.map(([sign, meaning]) => [el("dt", sign), el("dd", meaning)])), { class: "quiet" });
     this.others = button("", onOthers, { class: "link", title: "Requests, wrappers and the like, which are no part of the agent's own work" });
     this.loading = el("span.muted.loading", { role: "status" });
-    const head = [el("h2", "Steps"), this.others, this.loading, el("span.grow"), this.grouping, this.filter, key];
+    const head = [el("h2", "Steps"), this.others, this.loading, el("span.grow"), this.grouping, this.filter, stepKey()];
     this.node = pane("steps", head, this.note, this.list.node);
   }
 

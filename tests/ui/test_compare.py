@@ -1,7 +1,12 @@
 """The headings and settings of a comparison."""
 
+import re
+from colorsys import rgb_to_hls
+
 import pytest
 
+from playground.config import ASSETS
+from playground.ui.figures.budget import RUN_LINES
 from playground.ui.views.compare import compare_view
 from tests.support import in_turn
 
@@ -39,3 +44,11 @@ def test_equal_values_are_not_marked(compared):
     (memory,) = view["differing"]
     marked = [[piece["text"] for piece in pieces if piece["marked"]] for pieces in memory["pieces"]]
     assert marked == [["Sliding window"], [], ["Summary"]]
+
+
+def test_a_run_has_one_colour_which_is_neither_red_nor_green():
+    colours = re.findall(r"--run: (#\w{6})", (ASSETS / "css" / "compare.css").read_text(encoding="utf-8"))
+    assert colours == [colour for colour, _ in RUN_LINES]
+    for colour in colours:
+        hue = 360 * rgb_to_hls(*bytes.fromhex(colour[1:]))[0]
+        assert 35 < hue < 60 or 190 < hue < 310

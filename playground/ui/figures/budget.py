@@ -32,7 +32,8 @@ MAX_AXIS_RATIO = 4
 """The axis reaches at most this many times the largest prompt, or dropped tokens would flatten it."""
 HEADROOM = 1.25
 """The axis is this much taller than the tallest bar, which leaves room for the budget's caption."""
-RUN_LINES = [("#c2620c", "dot"), ("#6d64f0", "solid"), ("#14a394", "dash"), ("#db2777", "dashdot")]
+RUN_LINES = [("#b97a00", "dot"), ("#6d64f0", "solid"), ("#0891d1", "dash"), ("#c04bd6", "dashdot")]
+"""The colours are those of the runs' letters and marks in compare.css."""
 BAR_PIXELS = 22
 
 
@@ -155,12 +156,16 @@ def growth_figure(rows: Sequence[Row], letters: str, left_out: Sequence[Row]) ->
         traces,
         legend={"x": 1, "y": 1, "font": {"size": 11}},
         xaxis={
-            "title": {"text": "aligned model calls", "standoff": 4, "font": {"size": 11}},
+            "title": {"text": "model calls", "standoff": 4, "font": {"size": 11}},
             "showgrid": False,
             "zeroline": False,
             "dtick": 1 if len(places) < 12 else None,
         },
-        yaxis={"title": {"text": "so far", "font": {"size": 11}}, "rangemode": "tozero", "automargin": True},
+        yaxis={
+            "title": {"text": "tokens so far", "font": {"size": 11}},
+            "rangemode": "tozero",
+            "automargin": True,
+        },
         **(
             {}
             if first_difference is None
