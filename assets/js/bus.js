@@ -1,6 +1,7 @@
 // Passes requests between screens, such as to open a run. A request is an address, so Back and reload repeat it.
 
 import { go, onNavigate, readAddress } from "./address.js";
+import { tellForm } from "./form_loader.js";
 import { embedded } from "./report_data.js";
 
 export { setLink } from "./address.js";
@@ -31,15 +32,6 @@ export function listen(screen, listener) {
   if (!embedded && readAddress().screen === screen) deliver(readAddress());
 }
 
-/** The form may not have loaded yet, so its requests wait here. */
-const forForm = [];
-let tellForm = (request) => forForm.push(request);
-
-export function listenAsForm(listener) {
-  tellForm = listener;
-  for (const request of forForm.splice(0)) listener(request);
-}
-
 function openForm(request) {
   send("playground", {}, true);
   tellForm(request);
@@ -59,6 +51,9 @@ export const useTeam = (strategy, team) => openForm({ strategy, team });
 
 /** The form follows the team to its new name, and the open screen stays open. */
 export const teamRenamed = (from, to) => tellForm({ renamed: [from, to] });
+
+/** @param {{ kind: string, name: string }} uploaded The form picks it, and the open screen stays open. */
+export const useUpload = (uploaded) => tellForm({ uploaded });
 
 /** @param {{ model: string } | { reward: string }} trained */
 export const useTrained = (trained) => openForm({ trained });

@@ -10,8 +10,10 @@ export class Sender {
     this.onSent = onSent;
     this.query = query;
     this.queue = Promise.resolve();
+    /** Gets the files that were dropped or chosen. Replace it to send some of them elsewhere. */
+    this.receive = (files) => this.add(files);
     const onchange = () => {
-      this.add([...(this.chooser.files ?? [])]);
+      this.receive([...(this.chooser.files ?? [])]);
       this.chooser.value = "";
     };
     this.chooser = el("input", { type: "file", multiple: true, hidden: true, onchange });
@@ -25,7 +27,7 @@ export class Sender {
         if (!event.dataTransfer.types.includes("Files")) return;
         event.preventDefault();
         node.classList.toggle("over", type === "dragover");
-        if (type === "drop") this.add([...event.dataTransfer.files]);
+        if (type === "drop") this.receive([...event.dataTransfer.files]);
       });
     }
   }

@@ -6,21 +6,32 @@ const status = el("p.loading", { role: "status" }, "Loading the form…");
 export const formPanel = el("aside", { id: "form-panel", "aria-label": "Settings of a new run", "aria-busy": "true", hidden: true }, status);
 
 let started = false;
-let refresh = () => {};
+/** Resolves to the function that fires one of the form's events, once it holds its settings. */
+let loaded;
+const loading = new Promise((resolve) => (loaded = resolve));
 
-export function showForm(visible) {
-  const returning = visible && formPanel.hidden;
-  formPanel.hidden = !visible;
-  if (returning) refresh();
-  if (!visible || started) return;
+function start() {
+  if (started) return;
   started = true;
   formPanel.append(el("gradio-app", { src: location.origin, embed: "false", eager: "true", container: "false", info: "false" }));
   import(location.origin + document.body.dataset.gradio).catch(() => fill(status, "The form could not be loaded. Check that the server is running, and reload the page."));
 }
 
-/** Reveals the form, which now holds its settings. `onReturn` is called each time that it comes back into view. */
-export function formLoaded(onReturn) {
-  refresh = onReturn;
+/** A form that comes back into view refreshes its lists, since other screens may have changed them. */
+export function showForm(visible) {
+  if (visible && started && formPanel.hidden) loading.then((trigger) => trigger("focus"));
+  formPanel.hidden = !visible;
+  if (visible) start();
+}
+
+/** Sends the form a request, such as to use a run's settings. `Events.use_settings` handles it. */
+export function tellForm(request) {
+  start();
+  loading.then((trigger) => trigger("select", request));
+}
+
+export function formLoaded(trigger) {
   status.remove();
   formPanel.ariaBusy = "false";
+  loaded(trigger);
 }

@@ -1,6 +1,6 @@
 // Handles the server's replies to the form's events: opens a run, shows a message or asks a question.
 
-import { listenAsForm, openRun } from "./bus.js";
+import { openRun } from "./bus.js";
 import { disconnected, onReconnect, serverAnswers } from "./connection.js";
 import { ask, el, findOne } from "./dom.js";
 import { formLoaded } from "./form_loader.js";
@@ -20,11 +20,7 @@ export function mount(trigger) {
 }
 
 /** The form has its first settings, so other screens may now send it theirs. */
-export async function opened() {
-  const trigger = await triggering;
-  formLoaded(() => trigger("focus"));
-  listenAsForm((request) => trigger("select", request));
-}
+export const opened = () => triggering.then(formLoaded);
 
 /** When an event gets no answer, Gradio stops and later reloads the page, with the loss of all that is typed
  * on any tab. So it is handed an ordinary failure instead. */

@@ -5,7 +5,7 @@ import { openRun } from "./bus.js";
 import { ask, button, el, empty, fill, when, whenShown } from "./dom.js";
 
 const KINDS = { "": "Facts and episodes", fact: "Facts", episode: "Episodes" };
-const NOTHING = "Nothing is stored yet. Add a fact here, give a run the remember tool, or turn on episodes under “Memory between runs”.";
+const NOTHING = "Nothing is stored yet. Add a fact here, give a run the remember tool, or tick a box under “Long-term memory” in the form.";
 const options = (choices) => Object.entries(choices).map(([value, text]) => el("option", { value }, text));
 
 class Memories {

@@ -1,15 +1,22 @@
 // The Playground tab's right side: opens the run that the address names.
 
 import { readAddress, setLink } from "./address.js";
-import { get } from "./api.js";
+import { get, offers } from "./api.js";
 import { listen } from "./bus.js";
 import { onReconnect } from "./connection.js";
 import { Inspector } from "./run.js";
+import { showTips } from "./tips.js";
 
 const RESIZE_MS = 100;
 
+function nextThingToTry() {
+  if (!offers("again")) return "open Runs, tick two and press Compare.";
+  return readAddress().form ? "press Run. Then change the strategy or the memory, and run again." : "press the Playground tab, pick an example and press Run.";
+}
+
 export function mount(root) {
   const inspector = new Inspector(root);
+  showTips(root, nextThingToTry());
 
   /** The newest run, or at first launch a recording. */
   async function openDefault() {

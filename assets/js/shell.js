@@ -30,7 +30,7 @@ class Screen {
     this.label = label;
     this.module = module;
     this.root = el(`div.pg.pg-${module}.${readOnly ? "read-only" : ""}`);
-    this.node = el("section.screen", { id: `screen-${name}`, role: about ? "region" : "tabpanel", "aria-label": label, hidden: true }, this.root);
+    this.node = el("section.screen", { id: `screen-${name}`, role: about ? "region" : "tabpanel", "aria-label": label, hidden: true }, el("div.content", this.root));
     const href = linkTo(name);
     this.link = about ? el("a", { href }, el("b", label), el("span", about)) : el("a", { href, role: "tab", "aria-controls": this.node.id }, label);
     this.mounted = false;

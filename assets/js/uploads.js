@@ -1,6 +1,8 @@
-// The Your files tab: sets of documents for search, and tables for sql.
+// The Your files screen: sets of documents for search, and tables for sql.
 
+import { linkTo } from "./address.js";
 import { get, post } from "./api.js";
+import { useUpload } from "./bus.js";
 import { ask, button, el, empty, fill, findOne, scrolling, when, whenShown } from "./dom.js";
 import { Sender } from "./file_drop.js";
 import { Questions } from "./questions.js";
@@ -17,9 +19,10 @@ const tablePreview = ({ name, size, columns, rows }) => [
   ),
 ];
 
-/** Shows a file's questions and what their answers make of it. Resolves to whether the file was then stored. */
+/** Shows a file's questions and what their answers make of it. Resolves to what was then stored, if anything. */
 async function confirmReading(root, name, first, send) {
   let asked = 0;
+  let stored = null;
   const preview = el("div.table-preview", { role: "status" });
   const show = (review) => {
     if (review.questions) questions.show(review);
@@ -33,13 +36,16 @@ async function confirmReading(root, name, first, send) {
   });
   const store = async () => {
     asked++;
-    const { review } = await send({ assume: questions.assume, preview: false });
+    const reply = await send({ assume: questions.assume, preview: false });
+    const { review } = reply;
+    stored = reply.stored;
     if (!review) return;
     show(review);
     throw new Error(review.problem);
   };
   show(first);
-  return Boolean(await ask(root, `Add ${name}`, [questions.node, preview], "Add", store));
+  await ask(root, `Add ${name}`, [questions.node, preview], "Add", store);
+  return stored;
 }
 
 class UploadList {
@@ -47,14 +53,20 @@ class UploadList {
   constructor(root, kind, title, about, onChange) {
     this.root = root;
     this.kind = kind;
+    this.title = title;
     this.onChange = onChange;
     this.set = kind === "set" && el("input", { value: "My documents", list: "pg-sets", "aria-label": "Name of the set" });
     this.sets = this.set && el("datalist", { id: "pg-sets" });
     const onSent = async (reply, send, file) => {
-      if (reply?.review && !(await confirmReading(root, file.name, reply.review, send))) this.problems.append(el("p.notice", `▲ ${file.name} was not added.`));
+      const stored = reply?.review ? await confirmReading(root, file.name, reply.review, send) : reply?.stored;
+      if (stored) this.pickInForm(stored);
+      else if (reply) this.problems.append(el("p.notice", `▲ ${file.name} was not added.`));
       onChange();
     };
     const sender = new Sender(["uploads/check", "uploads/add"], onSent, () => ({ preview: true, ...(this.set && { set: this.set.value }) }));
+    this.sender = sender;
+    this.suffixes = [];
+    this.picked = el("div", { role: "status" });
     this.chooser = sender.chooser;
     this.problems = sender.messages;
     this.chooser.dataset.kind = kind;
@@ -66,14 +78,36 @@ class UploadList {
       el("p.muted.about", `${about} ${SENT}`),
       this.problems,
       sender.activity,
+      this.picked,
       this.table,
     );
     sender.takeDropsOn(this.node);
   }
 
+  reads(file) {
+    return this.suffixes.some((suffix) => file.name.toLowerCase().endsWith(suffix));
+  }
+
+  /** Adds files, but hands to the other list those that only it can read. */
+  receive(files, other) {
+    const theirs = files.filter((file) => other.reads(file) && !this.reads(file));
+    fill(this.picked);
+    this.sender.add(files.filter((file) => !theirs.includes(file)));
+    if (!theirs.length) return;
+    other.sender.add(theirs);
+    const names = new Intl.ListFormat("en").format(theirs.map((file) => file.name));
+    this.problems.append(el("p.notice.activity", `${names} ${theirs.length > 1 ? "belong" : "belongs"} under ${other.title}, and went there.`));
+  }
+
+  pickInForm(stored) {
+    useUpload(stored);
+    fill(this.picked, el("p.notice.activity", el("span.grow", el("bdi", stored.name), " is now selected in the form."), el("a", { href: linkTo("playground") }, "Ask about it")));
+  }
+
   show({ uploads, suffixes }) {
     const own = uploads.filter((file) => (file.kind === "table") === (this.kind === "table"));
-    this.chooser.accept = suffixes[this.kind].join(",");
+    this.suffixes = suffixes[this.kind];
+    this.chooser.accept = Object.values(suffixes).flat().join(",");
     if (this.sets) fill(this.sets, [...new Set(own.map((file) => file.set_name))].map((value) => el("option", { value })));
     const remove = async (file) => {
       const warning = el("p", "Saved runs keep what they read of it, but a new run will not find it.");
@@ -106,9 +140,10 @@ export function mount(root) {
       (error) => lists[0].problems.before(fill(failure, `▲ ${error.message}`)),
     );
   const lists = [
-    new UploadList(root, "set", "Documents and images", "Pick a set under Tools, and search and describe_image use it in place of the samples.", refresh),
-    new UploadList(root, "table", "Tables", "Pick one under Tools, and sql queries it. The model is given its columns and a few values.", refresh),
+    new UploadList(root, "set", "Documents and images", "The tools search and describe_image read the set that is selected in the form.", refresh),
+    new UploadList(root, "table", "Tables", "The tool sql queries the table that is selected in the form. The model is given its columns and a few values.", refresh),
   ];
+  for (const [side, list] of lists.entries()) list.sender.receive = (files) => list.receive(files, lists[1 - side]);
   fill(root, lists.map((list) => list.node));
   whenShown(root, refresh);
 }

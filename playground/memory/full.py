@@ -5,5 +5,5 @@ from playground.runtime.conversation import Conversation, View
 
 
 async def full(ctx: Context, history: Conversation, budget: int | None) -> View:
-    """Sends everything. The budget only draws a line."""
+    """Sends everything, whatever the budget."""
     return history.view(history.turns)

@@ -9,7 +9,7 @@ from storage.records import Entry
 
 
 async def masking(ctx: Context, history: Conversation, budget: int | None) -> View:
-    """Replaces old tool results with a stub, oldest first."""
+    """Replaces old tool results with a short note, oldest first."""
     if budget is None or all_fit(history, room := room_for_turns(history, budget)):
         return history.view(history.turns)
     last = newest_within(history, 0, room)

@@ -2,9 +2,10 @@
 
 import io
 import os
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from itertools import count
 from pathlib import Path, PurePath
+from typing import NamedTuple
 
 from playground.errors import UsageError
 from playground.loaders import databases, documents, tables
@@ -25,7 +26,14 @@ REPORT_EVERY = 20
 MAX_NOTES = 12
 PREVIEWED_ROWS = 5
 
-Progress = Iterator[tuple[str, float | None]]
+Progress = Generator[tuple[str, float | None], None, "Stored"]
+
+
+class Stored(NamedTuple):
+    """A new upload: "document", "image" or "table", and the name of its set or of the table."""
+
+    kind: str
+    name: str
 
 
 class Unconfirmed(UsageError):
@@ -74,11 +82,13 @@ def upload(
         # The notes follow the schema after an empty line, so that the model reads them too.
         about = f"{databases.describe_database(database)}\n\n{about}".strip()
         store.uploads.put("table", place, name, len(data), database, about)
-    elif media_type:
+        return Stored("table", name)
+    if media_type:
         store.uploads.put("image", place, name, len(data), data, media_type)
-    else:
-        rows = yield from _embedded(name, passages)
-        store.uploads.put("document", place, name, len(data), data, about, rows)
+        return Stored("image", place)
+    rows = yield from _embedded(name, passages)
+    store.uploads.put("document", place, name, len(data), data, about, rows)
+    return Stored("document", place)
 
 
 def _embedded(

@@ -6,9 +6,9 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
+from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Scope
 
 from playground.config import ASSETS
 from playground.errors import UsageError
@@ -28,6 +28,15 @@ from playground.ui.routes.training import training_routes
 from playground.ui.routes.uploads import upload_routes
 from storage import StoreError
 from storage.database import explain_storage_error
+
+
+class _Modules(StaticFiles):
+    """The page's JavaScript. A browser must check its copies, or an upgrade would mix two versions."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
 
 
 def api_routers(playground: Playground, access: Access, launch: dict[str, Any]) -> list[APIRouter]:
@@ -54,7 +63,7 @@ def build_api(playground: Playground, access: Access, launch: dict[str, Any]) ->
     app = FastAPI(openapi_url=None)
     for router in api_routers(playground, access, launch):
         app.include_router(router)
-    app.mount("/inspector/js", StaticFiles(directory=ASSETS / "js"))
+    app.mount("/inspector/js", _Modules(directory=ASSETS / "js"))
 
     @app.get("/inspector/plotly.js")
     def plotly_js() -> FileResponse:

@@ -16,6 +16,7 @@ FLAGS = ["--disable-background-networking", "--disable-component-update", "--dis
 VIEWPORT = {"width": 1280, "height": 800}
 FORGET = "() => { try { localStorage.clear(); sessionStorage.clear() } catch {} }"
 """An error page has no storage, and raises."""
+SEEN_TIPS = "try { localStorage.setItem('tips-seen', 'yes') } catch {}"
 
 
 @pytest.fixture(scope="package")
@@ -27,6 +28,7 @@ def profile(tmp_path_factory):
         folder, options = tmp_path_factory.mktemp("profile"), {"args": FLAGS, "viewport": VIEWPORT}
         context = playwright.chromium.launch_persistent_context(folder, executable_path=path, **options)
         with closing(context):
+            context.add_init_script(SEEN_TIPS)
             yield context
 
 
@@ -52,8 +54,12 @@ def visit(browser, reused_tab):
     """Opens tabs, which share nothing. None may raise a script error, or ask another server for anything."""
     trouble, pages = [], []
 
-    def visit(url, color_scheme="light"):
-        page = stack.enter_context(closing(browser.new_page(viewport=VIEWPORT))) if pages else reused_tab
+    def visit(url, color_scheme="light", first_time=False):
+        page = reused_tab
+        if pages or first_time:
+            page = stack.enter_context(closing(browser.new_page(viewport=VIEWPORT)))
+            if not first_time:
+                page.add_init_script(SEEN_TIPS)
         pages.append(page)
         origin = "/".join(url.split("/")[:3])
 

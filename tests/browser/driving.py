@@ -12,7 +12,7 @@ def pick(page, label, option):
 
 def settle(page):
     """Wait until the screen is drawn, and the form has its settings if it is in view."""
-    expect(page.locator(".screen:visible > .pg > *").first).to_be_attached(timeout=60_000)
+    expect(page.locator(".screen:visible .pg > *").first).to_be_attached(timeout=60_000)
     expect(page.locator("#form-panel[aria-busy=true]:visible")).to_have_count(0, timeout=60_000)
 
 

@@ -84,7 +84,7 @@ def test_a_form_filled_by_keyboard_is_acted_on_and_remembered(visit, server, pla
 
     page = visit(server.url)
     page.get_by_text("More: prompts").click()
-    expect(page.get_by_label("Most tokens", exact=True)).to_have_value("")
+    expect(page.get_by_label("Max tokens", exact=True)).to_have_value("")
     strategy = page.get_by_label("Strategy", exact=True)
     hint = page.locator("#strategy .info-text").inner_text()
     strategy.focus()
@@ -93,10 +93,10 @@ def test_a_form_filled_by_keyboard_is_acted_on_and_remembered(visit, server, pla
         page.keyboard.press(key)
     expect(page.locator("#strategy .info-text")).not_to_have_text(hint)
     picked = strategy.input_value()
-    page.get_by_label("Most calls").fill("7")
+    page.get_by_label("Max model calls").fill("7")
     until(lambda: remembered().get("limits", {}).get("model_calls") == 7)
     assert remembered()["limits"]["tokens"] is None and STRATEGIES[remembered()["strategy"]].label == picked
     page.reload()
     expect(strategy).to_have_value(picked)
     page.get_by_text("More: prompts").click()
-    expect(page.get_by_label("Most calls")).to_have_value("7")
+    expect(page.get_by_label("Max model calls")).to_have_value("7")

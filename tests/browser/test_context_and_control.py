@@ -110,7 +110,7 @@ def test_from_a_paused_run_through_a_mock_and_own_files_to_long_term_memory(visi
         pick(page, "Examples", "Learn from an earlier run")
         expect(page.get_by_label("Task", exact=True)).to_have_value(re.compile("15%"))
         page.get_by_label("Task", exact=True).fill("How much vacation is there?")
-        pick(page, "Documents, for search", "My documents")
+        pick(page, "Documents", "My documents")
         expect(page.get_by_text("goes to no one")).to_be_visible()
         page.get_by_label("search", exact=True).check()
         press(page, "Run")

@@ -12,8 +12,7 @@ def csv(name, text):
 
 
 def test_an_ambiguous_table_is_previewed_and_stored_as_chosen(visit, server, playground):
-    page = visit(server.url)
-    tab(page, "Your files")
+    page = visit(f"{server.url}/?tab=files")
     text = "month,<b>rent</b>\n01/01/2024,900\n01/02/2024,TBD\n01/03/2024,950\nTotal,1850\n"
     chooser, dialog = page.locator('input[data-kind="table"]'), page.locator("dialog[open]")
     chooser.set_input_files(csv("rents.csv", text))
@@ -27,10 +26,14 @@ def test_an_ambiguous_table_is_previewed_and_stored_as_chosen(visit, server, pla
     expect(row).to_contain_text('"TBD" in line 3')
     expect(row).to_contain_text("('2024-02-01', NULL)")
 
-    chooser.set_input_files(csv("rents.csv", "month,rent\nMay,5\n"))
+    page.locator('input[data-kind="set"]').set_input_files(csv("rents.csv", "month,rent\nMay,5\n"))
+    expect(page.get_by_text("rents.csv belongs under Tables")).to_be_visible()
     dialog.get_by_label("Keep both").check()
     press(page, "Add")
     expect(page.locator(".pg-uploads tr", has_text="rents (2).csv")).to_be_visible()
+    page.get_by_role("link", name="Ask about it").click()
+    expect(page.get_by_label("Table", exact=True)).to_have_value("rents (2).csv")
+    expect(page.get_by_label("sql", exact=True)).to_be_checked()
 
 
 def test_the_questions_on_a_task_file_are_answered_in_its_preview(visit, server, playground):

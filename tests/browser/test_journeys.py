@@ -38,12 +38,12 @@ def test_from_an_empty_folder_through_two_runs_to_their_comparison(visit, home, 
         page.get_by_label("Expected answer").fill("87")
         page.get_by_text("More: prompts").click()
         page.get_by_label("calculator").check()
-        page.get_by_label("Most US$").fill("0")
+        page.get_by_label("Max cost, US$").fill("0")
         press(page, "Run")
         expect(page.locator("#form-message")).to_contain_text(
-            "“Most US$”, under More, must be a number above 0"
+            "“Max cost, US$”, under More, must be a number above 0"
         )
-        page.get_by_label("Most US$").fill("")
+        page.get_by_label("Max cost, US$").fill("")
         press(page, "Run")
         expect(page.locator("[data-answer]")).to_have_text("87")
         expect(badge(page)).to_have_text("✓ Right")
@@ -54,7 +54,7 @@ def test_from_an_empty_folder_through_two_runs_to_their_comparison(visit, home, 
         expect(page.get_by_label("Planner's prompt")).to_be_hidden()
         page.get_by_label("System prompt").filter(visible=True).fill("Be terse.")
         pick(page, "Memory", "Sliding window")
-        page.get_by_label("number input for Budget").fill("900")
+        page.locator("#budget input").fill("900")
         press(page, "Run")
         expect(page.locator(".pg-run .summary")).to_contain_text("Sliding window, 900")
         expect(badge(page)).to_have_text("✓ Right")
@@ -81,7 +81,7 @@ def test_from_an_empty_folder_through_two_runs_to_their_comparison(visit, home, 
     with serving(home, "--model", model) as server:
         page = visit(server.url)
         expect(page.get_by_label("Strategy", exact=True)).to_have_value("Function calling")
-        expect(page.get_by_label("number input for Budget")).to_have_value("900")
+        expect(page.locator("#budget input")).to_have_value("900")
         page.get_by_text("Saved settings").click()
         pick(page, "Load", "<b>mine</b>")
         expect(page.get_by_label("Strategy", exact=True)).to_have_value("ReAct")
@@ -117,7 +117,7 @@ def test_a_streaming_run_outlives_a_reload_can_be_stopped_and_shows_as_interrupt
         page.get_by_label("Base URL").fill(provider.url)
         assert not provider.requests
         press(page, "List its models")
-        pick(page, "The server's models", "large")
+        pick(page, "Its models", "large")
         expect(page.get_by_label("Model name")).to_have_value("large")
         press(page, "Run")
         expect(page.locator(".pg-run .finding")).to_contain_text("key")

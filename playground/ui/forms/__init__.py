@@ -7,6 +7,9 @@ import gradio as gr
 Values = dict[Any, Any]
 """Values or updates, keyed by their control."""
 
+INLINE = "one-line"
+"""The class of a control whose label is on its left, and whose hint is under it."""
+
 EVENT_OPTIONS: dict[str, Any] = {
     "show_progress": "hidden",
     "show_progress_on": [],

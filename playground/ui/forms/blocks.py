@@ -11,7 +11,7 @@ from playground.config import ASSETS
 from playground.service.playground import Playground
 from playground.ui.forms.form import Form
 from playground.ui.forms.listeners import connect
-from playground.ui.forms.strategy import strategy_list_css
+from playground.ui.forms.strategy import method_list_css
 
 THEME = gr.themes.Base(
     primary_hue="indigo",
@@ -26,6 +26,7 @@ THEME = gr.themes.Base(
     block_border_width="0px",
     input_border_width="1px",
     input_background_fill="white",
+    input_background_fill_dark="#1c2538",
     button_primary_background_fill="*primary_600",
     button_primary_background_fill_dark="*primary_600",
 )
@@ -61,7 +62,7 @@ def mount_form(app: FastAPI, playground: Playground, launch: dict[str, Any]) -> 
         "/",
         theme=THEME,
         css_paths=ASSETS / "css" / "form.css",
-        head=f"<style>{strategy_list_css()}</style>",
+        head=f"<style>{method_list_css()}</style>",
         footer_links=[],
         run_history=False,
         ssr_mode=False,

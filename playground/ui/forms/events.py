@@ -17,6 +17,7 @@ from playground.ui.chosen_model import MODEL_FIELDS
 from playground.ui.forms import Values, changed_only
 from playground.ui.forms.form import Form
 from playground.ui.forms.task import EXTRAS
+from playground.ui.forms.tools import UPLOAD_USES
 from storage import StoreError
 
 _WITHOUT_AGENT = {
@@ -128,10 +129,12 @@ class Events:
         choice, shown = values[self.form.model.choice], self.form.model.pick(values)
         destination = self.form.model.destination(choice, shown[self.form.model.url]["value"])
         sources = self.form.tools.show_sources(self.form.tools.read(values), destination)
-        return shown | sources | {self.form.budget: self.form.show_budget(choice, values[self.form.budget])}
+        return shown | sources
 
     def use_settings(self, values: Values, event: gr.EventData) -> Values:
-        """Load the settings of a run, a team from the Teams tab, or a model from the Training tab."""
+        """Take what another screen sends: a run's settings, a team, a trained model or an upload."""
+        if uploaded := getattr(event, "uploaded", None):
+            return self._use_upload(values, str(uploaded["kind"]), str(uploaded["name"]))
         if renamed := getattr(event, "renamed", None):
             return self.form.teams.follow_rename(values, *map(str, renamed))
         if trained := getattr(event, "trained", None):
@@ -149,6 +152,15 @@ class Events:
         if spec.get("earlier"):  # The form starts a conversation, so it takes the first question.
             spec |= {"task": spec["earlier"][0], **NO_CHECKS}
         return self._load(_without_model(spec) if run.origin == "recording" else spec, values)
+
+    def _use_upload(self, values: Values, kind: str, name: str) -> Values:
+        """Pick a new upload, and the tool that reads it."""
+        tools, model = self.form.tools, self.form.model
+        source, tool = UPLOAD_USES[kind]
+        destination = model.destination(values[model.choice], values[model.url])
+        mocks = self.form.bench.mock_names(values[self.form.bench.state])
+        picked = tools.show_picked([*values[tools.picked], tool], mocks)
+        return picked | tools.set_sources(tools.read(values) | {source: name}, destination)
 
     def undo(self, values: Values) -> Values:
         return self._load(values[self.history]["own"] or {}, values, is_own=True)

@@ -8,7 +8,7 @@ from playground.errors import UsageError
 from playground.runtime.spec import Limits, RunSpec, default_settings
 from playground.samples import Example, examples
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
-from playground.ui.forms import Values
+from playground.ui.forms import INLINE, Values
 from playground.ui.forms.model import ModelPicker
 from playground.ui.forms.strategy import TEAM_OPTION, OptionsGroup, TeamPicker, judge_choices
 from playground.ui.forms.task import TaskFields
@@ -17,10 +17,10 @@ from playground.ui.javascript import call_script
 from storage import Store
 
 _LIMITS = {
-    "model_calls": "Most calls",
-    "tokens": "Most tokens",
-    "cost": "Most US$",
-    "seconds": "Most seconds",
+    "model_calls": "Max model calls",
+    "tokens": "Max tokens",
+    "cost": "Max cost, US$",
+    "seconds": "Max seconds",
 }
 _METHODS = {"strategy": (STRATEGIES, "options"), "memory": (MEMORIES, "memory_options")}
 
@@ -29,7 +29,12 @@ class Form:
     def __init__(self, store: Store, launched_with: str | None) -> None:
         self.examples = {example.title: example for example in examples()}
         self.example = gr.Dropdown(
-            [*self.examples], value=None, label="Examples", filterable=False, elem_id="examples"
+            [*self.examples],
+            value=None,
+            label="Examples",
+            filterable=False,
+            elem_id="examples",
+            elem_classes=INLINE,
         )
         self.undo = gr.Button("Bring back what you had", size="sm", visible=False, elem_id="undo")
         self.task = TaskFields()
@@ -39,15 +44,14 @@ class Form:
         self.teams = TeamPicker(store)
         with gr.Column(min_width=0, elem_classes="part") as memory:
             self.methods["memory"] = _picker("memory")
-            self.budget = gr.Slider(
-                0,
-                8000,
-                0,
-                step=10,
+            self.budget = gr.Number(
+                None,
+                step=50,
                 label="Budget",
-                info="Largest prompt, in tokens. 0 is the model's limit.",
-                buttons=[],
+                info="Largest prompt, in tokens.",
+                placeholder="the model's limit",
                 elem_id="budget",
+                elem_classes=INLINE,
             )
         with gr.Column(min_width=0, elem_classes="part") as tools:
             self.tools = ToolPicker(store)
@@ -67,7 +71,7 @@ class Form:
                 self.sampling = {
                     "temperature": _number("Temperature", "0", step=0.1),
                     "seed": _number("Seed", "0"),
-                    "reply_tokens": _number("Most tokens in a reply", "the model's own"),
+                    "reply_tokens": _number("Max tokens in a reply", "the model's own"),
                 }
             self.options = {
                 "strategy": {
@@ -79,13 +83,16 @@ class Form:
                 self.options["memory"] = {name: OptionsGroup(method) for name, method in MEMORIES.items()}
         controls = (group.controls for group in self.options["strategy"].values())
         self.judge = next(named["reward_model"] for named in controls if "reward_model" in named)
-        with gr.Accordion("Memory between runs", open=False, elem_id="between"):
+        with gr.Accordion("Long-term memory", open=False, elem_id="between"):
             self.plain: dict[str, Any] = {
                 "collection": gr.Textbox(
-                    label="Collection", info="Add the tools remember and recall to store facts.", max_lines=1
+                    label="Collection",
+                    info="Runs that name the same collection share what is stored. The tools remember and "
+                    "recall write and read facts. [See what is stored](/?tab=memory)",
+                    max_lines=1,
                 ),
                 "recall_first": gr.Checkbox(label="Recall facts before the first call"),
-                "episodes": gr.Checkbox(label="Show similar runs, and store this one"),
+                "episodes": gr.Checkbox(label="Show the agent similar past runs, and store this one"),
                 "step_mode": step_mode,
             }
         with gr.Column(min_width=0, elem_classes="part") as bench:
@@ -141,6 +148,8 @@ class Form:
         fields["options"] |= self.teams.read(values, fields["strategy"])
         if not STRATEGIES[fields["strategy"]].uses_memory:
             fields |= {"memory": "full", "memory_options": {}, "budget": None}
+        if (budget := fields["budget"]) and (budget < 0 or budget % 1):
+            raise UsageError("“Budget” must be a whole number above 0, or empty for the model's limit.")
         return fields
 
     def _check_limits(self, values: Values) -> None:
@@ -173,7 +182,7 @@ class Form:
             **self.tools.show_picked(spec["tools"], self.bench.mock_names(spec)),
             **self.tools.set_sources(spec, self.model.destination(choice, url)),
             **(self.bench.keeping_draft(bench, values) if values else bench),
-            self.budget: self.show_budget(choice, spec["budget"]),
+            self.budget: spec["budget"],
             **model,
             **{
                 control: (Limits().model_dump() | spec["limits"])[name]
@@ -227,7 +236,7 @@ class Form:
     def _show_example(self, spec: dict[str, Any]) -> dict[str, Any]:
         if example := self.example_of(spec):
             return gr.update(value=example.title, info=example.lesson)
-        return gr.update(value=None, info="Each sets the controls to show one thing.")
+        return gr.update(value=None, info="")
 
     def show_method(self, key: str, picked: str) -> Values:
         method = _METHODS[key][0][picked]
@@ -238,15 +247,10 @@ class Form:
         updates = {part: gr.update(visible=visible) for part, visible in shown.items()}
         return {self.methods[key]: gr.update(value=picked, info=method.summary), **updates}
 
-    @staticmethod
-    def show_budget(model_choice: str, budget: int | None) -> dict[str, Any]:
-        most = 8000 if model_choice.startswith("local:") else 200_000
-        return gr.update(value=budget or 0, maximum=max(most, budget or 0))
-
 
 def _picker(key: str) -> gr.Dropdown:
     choices = [(method.label, name) for name, method in _METHODS[key][0].items()]
-    return gr.Dropdown(choices, label=key.capitalize(), filterable=False, elem_id=key)
+    return gr.Dropdown(choices, label=key.capitalize(), filterable=False, elem_id=key, elem_classes=INLINE)
 
 
 def _number(label: str, placeholder: str = "no limit", step: float = 1) -> gr.Number:

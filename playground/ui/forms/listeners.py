@@ -22,7 +22,7 @@ def connect(page: gr.Blocks, form: Form, playground: Playground, launch: dict[st
     events = Events(form, playground, launch)
     outputs = [*form.outputs, form.saved, form.save_name, events.reply, events.history]
     model = form.model
-    # `assets/js/form_replies.js` fires these: the form is in view again, or another screen sends it settings.
+    # `assets/js/form_loader.js` fires these: the form is in view again, or another screen sends it settings.
     returned, requested = form.message.focus, form.message.select
     show_reply: dict[str, Any] = {
         "fn": None,

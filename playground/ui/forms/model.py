@@ -13,7 +13,7 @@ from playground.models.scripted import LABEL as SCRIPTED
 from playground.runtime.spec import BUILT_IN_MODEL
 from playground.training.evaluation import trained_models
 from playground.ui.chosen_model import LOCAL, SERVER, ChosenModel
-from playground.ui.forms import Values
+from playground.ui.forms import INLINE, Values
 from storage import Store
 
 
@@ -31,20 +31,32 @@ class ModelPicker:
         if launched_with and launched_with.startswith("script:"):
             self._others[launched_with] = SCRIPTED
         self.choice = gr.Dropdown(
-            self.options(), value=BUILT_IN_MODEL, label="Model", filterable=False, elem_id="model"
+            self.options(),
+            value=BUILT_IN_MODEL,
+            label="Model",
+            filterable=False,
+            elem_id="model",
+            elem_classes=INLINE,
         )
-        self.name = gr.Textbox(label="Model name", max_lines=1, visible=False, elem_id="model-name")
-        self.listed = gr.Dropdown([], label="The server's models", visible=False, interactive=True)
-        self.url = gr.Textbox(label="Base URL", max_lines=1, visible=False, elem_id="base-url")
+        self.name = gr.Textbox(
+            label="Model name", max_lines=1, visible=False, elem_id="model-name", elem_classes=INLINE
+        )
+        self.listed = gr.Dropdown(
+            [], label="Its models", visible=False, interactive=True, elem_id="listed", elem_classes=INLINE
+        )
+        self.url = gr.Textbox(
+            label="Base URL", max_lines=1, visible=False, elem_id="base-url", elem_classes=INLINE
+        )
         self.key = gr.Textbox(
             label="API key",
             type="password",
             elem_id="api-key",
+            elem_classes=INLINE,
             visible=False,
             html_attributes=gr.InputHTMLAttributes(autocomplete="off"),
         )
         """`assets/js/form_model.js` fills it, with the key that was typed for the address on screen."""
-        self.list_button = gr.Button("List its models", size="sm", visible=False)
+        self.list_button = gr.Button("List its models", size="sm", visible=False, elem_id="list-models")
         self.typed = gr.JSON(visible=False)
         """The choice that the name and URL on screen belong to, and the name and URL of each earlier one."""
         self.inputs: list[Any] = [self.choice, self.name, self.url]
@@ -119,12 +131,12 @@ def _hint(choice: str) -> str:
     if choice.startswith("script:"):
         return "Fixed replies from a file, for tests."
     if not choice.startswith(LOCAL):
-        return "Your task goes to this server. A typed key is held in memory until the page's server stops."
+        return "Your task goes there. Keys are not saved."
     if missing := engine_missing():
         return missing
     hub_id = choice.partition(":")[2]
     if hub_id not in BUILT_IN:
-        trained = "From the Training tab. It does best with the strategy and tools that it learnt."
+        trained = "From [Training](/?tab=training). It does best with the strategy and tools that it learnt."
         return trained if hub_id else "Any text model that mistralrs can load."
     download = "" if Weights(hub_id).ready else f" The first run downloads {size(BUILT_IN[hub_id][1])}."
     weak = "" if choice == BUILT_IN_MODEL else " Quick, but often wrong."

@@ -10,9 +10,9 @@ import gradio as gr
 from gradio.components import Component
 
 from playground.service import teams
-from playground.service.registry import STRATEGIES, Method, team_strategies
+from playground.service.registry import MEMORIES, STRATEGIES, Method, team_strategies
 from playground.strategies.common.roles import Team
-from playground.ui.forms import EVENT_OPTIONS, Values
+from playground.ui.forms import EVENT_OPTIONS, INLINE, Values
 from storage import Store
 
 TEAM_OPTION = "team"
@@ -98,11 +98,11 @@ def _hint(method: Method) -> str:
     return f"{method.when} {calls}".strip()
 
 
-def strategy_list_css() -> str:
-    """Return the CSS that adds group headings and hints to the list of strategies."""
+def method_list_css() -> str:
+    """Return the CSS that adds hints to the lists of strategies and memories, and groups the strategies."""
     rules, group = [], None
     for method in STRATEGIES.values():
-        option = f'#strategy [role="option"][aria-label={_quoted(method.label)}]'
+        option = _option("strategy", method)
         if method.group != group:
             rules.append(
                 f"{option} {{ margin-top: 19px; }} {option}::before {{ content: {_quoted(method.group)}; }}"
@@ -110,7 +110,13 @@ def strategy_list_css() -> str:
         if text := _hint(method):
             rules.append(f"{option}::after {{ content: {_quoted(text)}; }}")
         group = method.group
+    for method in MEMORIES.values():
+        rules.append(f"{_option('memory', method)}::after {{ content: {_quoted(method.summary)}; }}")
     return "\n".join(rules)
+
+
+def _option(picker: str, method: Method) -> str:
+    return f'#{picker} [role="option"][aria-label={_quoted(method.label)}]'
 
 
 def _quoted(text: str) -> str:
@@ -130,6 +136,7 @@ class TeamPicker:
                 visible=False,
                 interactive=True,
                 elem_id=f"{name}-roles",
+                elem_classes=INLINE,
             )
             for name, method in team_strategies().items()
         }
@@ -184,7 +191,7 @@ def _team_hint(team: Team | None) -> str:
     uses = team.uses
     parts = [f"{len(team.roles)} role{'s' * (len(team.roles) > 1)}"]
     parts += ["own tools"] * bool(uses.tools) + ["own models"] * bool(uses.models)
-    return f"{', '.join(parts)}. Edit under Teams."
+    return f"{', '.join(parts)}. [Edit teams](/?tab=teams)"
 
 
 def judge_choices(store: Store, picked: str | None) -> dict[str, Any]:

@@ -8,9 +8,9 @@ import gradio as gr
 from playground.analysis.runs import PROMPT_PART_NAMES
 from playground.formatting import one_line
 from playground.scoring.settings import LABELS, without_script
-from playground.ui.forms import Values
+from playground.ui.forms import INLINE, Values
 
-ANSWER_PLACEHOLDER = "For the verdict"
+ANSWER_PLACEHOLDER = "optional"
 
 
 def _scorer_label(scoring: dict[str, Any]) -> str:
@@ -47,10 +47,15 @@ TASK_EDITS = "task_edits"
 class TaskFields:
     def __init__(self) -> None:
         self.text = gr.Textbox(
-            label="Task", lines=2, max_lines=8, placeholder="What should the agent do?", elem_id="task"
+            label="Task", lines=2, max_lines=4, placeholder="What should the agent do?", elem_id="task"
         )
         self.expected = gr.Textbox(
-            label="Expected answer", placeholder=ANSWER_PLACEHOLDER, lines=1, max_lines=4, elem_id="expected"
+            label="Expected answer",
+            placeholder=ANSWER_PLACEHOLDER,
+            lines=1,
+            max_lines=3,
+            elem_id="expected",
+            elem_classes=INLINE,
         )
         self.extras = gr.CheckboxGroup(
             [], label="Came with the task", show_label=False, visible=False, elem_id="extras"

@@ -11,13 +11,19 @@ from playground.runtime.tool import Tool
 from playground.service.registry import TOOLS
 from playground.service.specs import read_spec
 from playground.tools.schema_tools import mock_tool
-from playground.ui.forms import Values
+from playground.ui.forms import INLINE, Values
 from storage import Store
 from storage.uploads import TABLES
 
 ALWAYS_SHOWN = ("search", "calculator", "python", "sql")
 SAMPLES = ""
-RATES = {"fail": "Fails", "stall": "Stalls", "empty": "Is empty"}
+UPLOAD_USES = {
+    "document": ("documents", "search"),
+    "image": ("documents", "describe_image"),
+    "table": ("table", "sql"),
+}
+"""For each kind of upload, the setting that names it and the tool that reads it."""
+RATES = {"fail": "Fails", "stall": "Times out", "empty": "Is empty"}
 ARROW = "=>"
 
 
@@ -26,7 +32,9 @@ class ToolPicker:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.picked = gr.CheckboxGroup([*ALWAYS_SHOWN], label="Tools", elem_id="tools")
+        self.picked = gr.CheckboxGroup(
+            [*ALWAYS_SHOWN], label="Tools", info="[Add your files](/?tab=files)", elem_id="tools"
+        )
         self.more = gr.Dropdown(
             [("Add a tool…", ""), *((f"{name}: {tool.caption}", name) for name, tool in TOOLS.items())],
             value="",
@@ -36,8 +44,10 @@ class ToolPicker:
             elem_id="more-tools",
         )
         self.sources = {
-            name: gr.Dropdown([], label=label, filterable=False, visible=False, interactive=True)
-            for name, label in (("documents", "Documents, for search"), ("table", "Table, for sql"))
+            name: gr.Dropdown(
+                [], label=label, filterable=False, visible=False, interactive=True, elem_classes=INLINE
+            )
+            for name, label in (("documents", "Documents"), ("table", "Table"))
         }
         self.inputs: list[Any] = [self.picked, *self.sources.values()]
         self.outputs = [*self.inputs, self.more]
@@ -94,12 +104,13 @@ class ToolBench:
                     name: gr.Number(0, label=f"{label}, %", min_width=70, step=5)
                     for name, label in RATES.items()
                 }
-            self.files = gr.CheckboxGroup([], label="In the workspace at the start", visible=False)
+            self.files = gr.CheckboxGroup([], label="Files that the run starts with", visible=False)
             self.mock_name = gr.Textbox(label="A mock tool's name", max_lines=1, placeholder="stock_price")
             self.mock_parameters = gr.Textbox(label="Its parameters", max_lines=1, placeholder="symbol, day")
             self.mock_replies = gr.Textbox(
                 label="Its replies",
-                info="One a line. The first whose words are in an argument wins; no arrow always fits.",
+                info=f"One a line, as words {ARROW} reply. The first whose words are in the input is used. "
+                "A line with no arrow fits any input.",
                 placeholder=f"acme {ARROW} 41.50\nUnknown symbol.",
                 lines=2,
             )

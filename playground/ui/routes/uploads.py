@@ -1,4 +1,4 @@
-"""The routes of the Your files tab, and the replies that every upload shares."""
+"""The routes of the Your files screen, and the replies that every upload shares."""
 
 import json
 import sqlite3
@@ -37,6 +37,8 @@ class Stage(TypedDict, total=False):
     done: bool
     error: str | None
     review: ReviewView
+    stored: dict[str, str]
+    """The `kind` and `name` of an upload, for the form to pick."""
     runs: tuple[str, ...]
     """The runs that an import stored."""
 
@@ -100,19 +102,19 @@ def upload_routes(store: Store) -> APIRouter:
         data = await request.body()
 
         def stages() -> Iterator[Stage]:
+            steps = uploads.upload(store, set, name, data, review, preview=preview, replace=False)
             try:
-                for activity, progress in uploads.upload(
-                    store, set, name, data, review, preview=preview, replace=False
-                ):
+                while True:
+                    activity, progress = next(steps)
                     yield {"activity": activity, "progress": progress}
+            except StopIteration as finished:
+                yield {"done": True, "stored": finished.value._asdict()}
             except uploads.Unconfirmed as held:
                 yield {"done": True, "review": {**review_view(review), "tables": held.tables}}
             except UsageError as error:
                 if not review.questions:
                     raise
                 yield {"done": True, "review": review_view(review, error)}
-            else:
-                yield {"done": True}
 
         return stream_stages(stages())
 
