@@ -1,4 +1,4 @@
-// Adds three things to Gradio's form: one event for all edits, a guard against double clicks, and Enter in dropdowns.
+// Adds to Gradio's form one event for all edits, a guard against double clicks, and dropdowns that suit the keyboard.
 
 import { hold } from "./double_clicks.js";
 
@@ -21,4 +21,6 @@ export function mount(form, onEdit) {
     option.dispatchEvent(new MouseEvent("mousedown", { bubbles: true }));
   };
   form.addEventListener("keydown", choose, { capture: true });
+  // A dropdown opens only as it gains the focus, so after Escape a click would do nothing.
+  form.addEventListener("mousedown", ({ target }) => target.matches("[role=combobox][aria-expanded=false]:focus") && target.blur());
 }

@@ -12,7 +12,7 @@ from storage.records import Hit, to_ranges
 
 
 class RetrievalOptions(Options):
-    fetch: int = Field(3, ge=1, le=100, title="Most turns to fetch back")
+    fetch: int = Field(3, ge=1, le=100, title="Max turns to fetch back")
     recent: float = Field(0.4, ge=0, le=1, title="Share of the room kept for the newest turns")
 
 

@@ -9,7 +9,7 @@ from playground.runtime.spec import Options
 
 
 class WindowOptions(Options):
-    turns: int = Field(0, ge=0, le=10**6, title="Most turns", description="0 leaves it to the budget.")
+    turns: int = Field(0, ge=0, le=10**6, title="Max turns", description="0 leaves it to the budget.")
 
 
 async def window(ctx: Context, history: Conversation, budget: int | None, options: WindowOptions) -> View:

@@ -20,8 +20,8 @@ MAX_ENTRANTS = 26
 class CompetitionOptions(judges.JudgeOptions):
     entrants: str = Field(
         "react, function-calling, chain-of-thought",
-        title="Entrants",
-        description="Parted by commas: a strategy, a model, or both as in react@ollama:llama3.2",
+        title="Competitors",
+        description="Separated by commas: a strategy, a model, or both as in react@ollama:llama3.2",
     )
     judge_prompt: str = Field(judges.RANKING_PROMPT, title="Judge's prompt")
 

@@ -77,10 +77,10 @@ class Node:
 
 
 class LatsOptions(JudgeOptions):
-    iterations: int = Field(3, ge=1, le=200, title="Most iterations")
+    iterations: int = Field(3, ge=1, le=200, title="Max iterations")
     expand: int = Field(2, ge=1, le=20, title="Moves sampled at a node")
-    depth: int = Field(4, ge=1, le=30, title="Most moves in a path")
-    exploration: float = Field(1, ge=0, le=100, title="Weight of exploration in UCT")
+    depth: int = Field(4, ge=1, le=30, title="Max moves in a path")
+    exploration: float = Field(1, ge=0, le=100, title="Weight of exploration")
     agreement: float = Field(
         0.2,
         ge=0,
@@ -90,7 +90,7 @@ class LatsOptions(JudgeOptions):
     )
     temperature: Temperature = 0.8
     answer_key: AnswerKey = False
-    value_prompt: str = Field(moves.PROMPT, title="Valuer's prompt")
+    value_prompt: str = Field(moves.PROMPT, title="Prompt for scoring a step")
     lesson_prompt: str = Field(feedback.PROMPT, title="Prompt for a lesson")
 
 

@@ -16,7 +16,7 @@ from storage.pictures import Card, Score
 
 
 class ReflexionOptions(JudgeOptions):
-    attempts: int = Field(3, ge=1, le=50, title="Most attempts")
+    attempts: int = Field(3, ge=1, le=50, title="Max attempts")
     kept: int = Field(3, ge=1, le=50, title="Lessons kept", description="The newest are shown to an attempt.")
     actions: Actions = 5
     answer_key: AnswerKey = False

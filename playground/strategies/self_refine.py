@@ -19,7 +19,7 @@ MAX_WORDS_COMPARED = 3000
 
 
 class SelfRefineOptions(Options):
-    rounds: int = Field(3, ge=1, le=50, title="Most revisions")
+    rounds: int = Field(3, ge=1, le=50, title="Max revisions")
     prompt: str = Field(PROMPT, title="System prompt")
     feedback_prompt: str = Field(FEEDBACK, title="Prompt for feedback")
     refine_prompt: str = Field(REFINE, title="Prompt for a revision")

@@ -162,7 +162,7 @@ def _tests(reply: Reply) -> list[str]:
 
 class TeamOptions(Options):
     team: TeamOption = DEFAULT
-    rounds: int = Field(3, ge=1, le=100, title="Most rounds")
+    rounds: int = Field(3, ge=1, le=100, title="Max rounds")
     actions: Actions = 5
     manager_prompt: str = Field(MANAGER, title="Prompt for choosing the next speaker")
     retries: Retries = 2

@@ -115,12 +115,12 @@ async def propose_thoughts(
 class TreeOfThoughtOptions(Options):
     search: Literal["breadth-first", "depth-first"] = Field("breadth-first", title="Search")
     proposals: int = Field(3, ge=1, le=9, title="Proposals from each thought")
-    depth: int = Field(2, ge=1, le=20, title="Most steps in a path")
+    depth: int = Field(2, ge=1, le=20, title="Max steps in a path")
     beam: int = Field(
         2,
         ge=1,
         le=50,
-        title="Beam",
+        title="Beam width",
         description="The thoughts kept at each level.",
         json_schema_extra=only_if("search", "breadth-first"),
     )
@@ -132,8 +132,8 @@ class TreeOfThoughtOptions(Options):
         description="A lower value is pruned.",
         json_schema_extra=only_if("search", "depth-first"),
     )
-    propose_prompt: str = Field(PROPOSE, title="Proposer's prompt")
-    value_prompt: str = Field(VALUE, title="Valuer's prompt")
+    propose_prompt: str = Field(PROPOSE, title="Prompt for proposing a step")
+    value_prompt: str = Field(VALUE, title="Prompt for scoring a step")
     retries: Retries = 2
 
 

@@ -15,7 +15,9 @@ STYLE_SHEETS = (
     "traces",
     "present",
     "training",
+    "more_screens",
     "shell",
+    "form",
 )
 
 

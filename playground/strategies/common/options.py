@@ -17,7 +17,7 @@ Examples = Annotated[bool, Field(title="Worked examples", description="Shown to 
 Temperature = Annotated[
     float, Field(ge=0, le=2, title="Temperature of the samples", description="At 0 they would all be alike.")
 ]
-Actions = Annotated[int, Field(ge=1, le=100, title="Most actions in a row")]
+Actions = Annotated[int, Field(ge=1, le=100, title="Max actions in a row")]
 Reflect = Annotated[
     bool,
     Field(

@@ -84,9 +84,9 @@ class PlanOptions(Options):
     planner_prompt: str = Field(PLANNER, title="Planner's prompt")
     worker_prompt: str = Field(WORKER, title="Workers' prompt")
     answer_prompt: str = Field(ANSWERER, title="Prompt for the answer")
-    subtasks: int = Field(8, ge=1, le=26, title="Most subtasks in a plan")
-    actions: int = Field(4, ge=1, le=100, title="Most actions for a subtask")
-    replans: int = Field(2, ge=0, le=10, title="Most new plans")
+    subtasks: int = Field(8, ge=1, le=26, title="Max subtasks in a plan")
+    actions: int = Field(4, ge=1, le=100, title="Max actions for a subtask")
+    replans: int = Field(2, ge=0, le=10, title="Max new plans")
     examples: Examples = True
     retries: Retries = 2
 

@@ -7,7 +7,6 @@ from typing import Any
 import gradio as gr
 from fastapi import FastAPI
 
-from playground.config import ASSETS
 from playground.service.playground import Playground
 from playground.ui.forms.form import Form
 from playground.ui.forms.listeners import connect
@@ -61,7 +60,6 @@ def mount_form(app: FastAPI, playground: Playground, launch: dict[str, Any]) -> 
         blocks,
         "/",
         theme=THEME,
-        css_paths=ASSETS / "css" / "form.css",
         head=f"<style>{method_list_css()}</style>",
         footer_links=[],
         run_history=False,

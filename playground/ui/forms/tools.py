@@ -45,7 +45,13 @@ class ToolPicker:
         )
         self.sources = {
             name: gr.Dropdown(
-                [], label=label, filterable=False, visible=False, interactive=True, elem_classes=INLINE
+                [],
+                label=label,
+                filterable=False,
+                visible=False,
+                interactive=True,
+                elem_id=name,
+                elem_classes=INLINE,
             )
             for name, label in (("documents", "Documents"), ("table", "Table"))
         }
