@@ -9,6 +9,8 @@ let started = false;
 /** Resolves to the function that fires one of the form's events, once it holds its settings. */
 let loaded;
 const loading = new Promise((resolve) => (loaded = resolve));
+let requests = Promise.resolve();
+let handled;
 
 function start() {
   if (started) return;
@@ -19,16 +21,27 @@ function start() {
 
 /** A form that comes back into view refreshes its lists, since other screens may have changed them. */
 export function showForm(visible) {
-  if (visible && started && formPanel.hidden) loading.then((trigger) => trigger("focus"));
+  if (visible && started && formPanel.hidden) loading.then((trigger) => requests.then(() => trigger("focus")));
   formPanel.hidden = !visible;
   if (visible) start();
 }
 
-/** Sends the form a request, such as to use a run's settings. `Events.use_settings` handles it. */
+/**
+ * Sends the form a request, such as to use a run's settings. `Events.use_settings` handles it.
+ * Gradio drops an event while another of its kind is under way, so each request waits for the one before it.
+ */
 export function tellForm(request) {
   start();
-  loading.then((trigger) => trigger("select", request));
+  requests = requests.then(async () => {
+    const trigger = await loading;
+    await new Promise((resolve) => {
+      handled = resolve;
+      trigger("select", request);
+    });
+  });
 }
+
+export const requestHandled = () => void setTimeout(handled);
 
 export function formLoaded(trigger) {
   status.remove();

@@ -76,11 +76,13 @@ def connect(page: gr.Blocks, form: Form, playground: Playground, launch: dict[st
         )
     on(form.message.submit, events.confirm)
     replaced = (events.history, model.typed, *form.bench.mock_fields)
+    request = on(requested, events.use_settings, *replaced)
+    request.then(None, js=event_script("form_loader", "requestHandled"))
     loads = [
         on(form.example.select, events.pick_example, form.example, *replaced),
         on(form.saved.select, events.load, form.saved, *replaced),
         on(form.undo.click, events.undo, *replaced),
-        on(requested, events.use_settings, *replaced),
+        request,
         on(model.choice.select, events.pick_model, model.typed),
     ]
     changes = [
