@@ -1,32 +1,22 @@
 // The Playground tab's inspector: one run, live or saved, with one selection across all panes.
 
 import { noteOnStep } from "./actions.js";
+import { setLink } from "./address.js";
 import { get, offers } from "./api.js";
-import { compare, listen, openResults, openTraining, setLink } from "./bus.js";
-import { onReconnect } from "./connection.js";
 import { Detail } from "./detail.js";
 import { Diagnose } from "./diagnosis.js";
-import { button, el, fill, pane, whenShown } from "./dom.js";
+import { button, el, fill, pane } from "./dom.js";
 import { editAndFork, sendAgain } from "./forks.js";
 import { Header } from "./header.js";
 import { Legend } from "./legend.js";
 import { Panels } from "./panels.js";
 import { Picture } from "./picture.js";
 import { flagFindings, Plot, plotly } from "./plot.js";
-import { present } from "./present.js";
 import { Steps } from "./steps.js";
 
 const POLL_MS = 250;
 const IMPORT_POLL_MS = 1000;
-const USUAL_PIXELS = 500;
 const NEAR_LIMIT = 0.8;
-const PRELOAD_MS = 1500;
-const TABS = ["runs", "compare", "experiments", "training", "teams", "memories", "uploads"];
-
-const link = new URLSearchParams(location.search);
-const linkedStep = Number(link.get("step")) || null;
-/** The linked run is asked for while Gradio is still starting. If that fails, the usual request says why. */
-const early = link.has("run") && get("run", { id: link.get("run"), pixels: USUAL_PIXELS, opening: linkedStep ?? 0 }).catch(() => null);
 
 export class Inspector {
   constructor(root) {
@@ -79,15 +69,15 @@ export class Inspector {
   }
 
   /** With no step picked, the selection follows the run and ends on the step that explains it. */
-  /** @type {(id: string, step?: number | null, view?: View) => void} */
-  open(id, step = null, view = null) {
+  /** @type {(id: string, step?: number | null) => void} */
+  open(id, step = null) {
     this.id = id;
     this.picked = step;
     this.view = null;
     this.unfolded = false;
     this.linked = !step;
     this.steps.reset();
-    this.refresh(view);
+    this.refresh();
   }
 
   /** Whether the steps include an imported run's other spans. */
@@ -103,22 +93,21 @@ export class Inspector {
     this.refresh();
   }
 
-  /** `fetched` is a view that is there already, laid out for the usual width. */
-  async refresh(fetched = null) {
+  async refresh() {
     clearTimeout(this.timer);
     if (!this.id) return;
     const turn = (this.turn = {});
-    const pixels = fetched ? USUAL_PIXELS : (this.picture.pixels ?? this.pixels ?? 300);
+    const pixels = this.picture.pixels ?? this.pixels ?? 300;
     const known = this.view ? { revision: pixels === this.pixels ? this.view.revision : -1, plots: this.view.plots } : { opening: this.picked ?? 0 };
     this.asking = pixels;
     try {
-      const view = fetched || (await get("run", { id: this.id, pixels, unfolded: this.unfolded, ...known }));
+      const view = await get("run", { id: this.id, pixels, unfolded: this.unfolded, ...known });
       if (turn !== this.turn) return;
       this.pixels = pixels;
       this.asking = null;
       if (view.run) await this.draw(view);
       if (turn !== this.turn) return;
-      if (view.loading || fetched) return Promise.all([this.refresh(), plotly()]);
+      if (view.loading) return Promise.all([this.refresh(), plotly()]);
       // Spans can still come to an imported run that looks whole.
       const { live, imported } = this.view.run;
       if (live || imported) this.timer = setTimeout(() => this.refresh(), imported ? IMPORT_POLL_MS : POLL_MS);
@@ -184,37 +173,4 @@ export class Inspector {
     this.budget.select(chain);
     this.panels.select(chain);
   }
-}
-
-export async function mount(root, trigger) {
-  const inspector = new Inspector(root);
-  listen("playground", ({ id, step, settings, strategy, team, trained, renamed }) => {
-    if (renamed) return trigger("select", { renamed });
-    if (trained) return trigger("select", { trained });
-    if (team) return trigger("select", { strategy, team });
-    if (settings) trigger("select", { run: id, strategy: null });
-    if (id === inspector.id && step && inspector.view) inspector.pick(step);
-    else if (id !== inspector.id || step || !settings) inspector.open(id, step);
-  });
-  onReconnect(() => inspector.reload());
-  // A browser never asks again for a module that it failed to load, so no tab may wait until it is opened.
-  setTimeout(() => TABS.forEach((name) => import(`./${name}.js`).catch(() => {})), PRELOAD_MS);
-  let resized;
-  const resizing = new ResizeObserver(() => {
-    clearTimeout(resized);
-    if (root.clientWidth) resized = setTimeout(() => inspector.asking === inspector.picture.pixels || inspector.refresh(), 100);
-  });
-  for (const node of [root, inspector.picture.node]) resizing.observe(node);
-  whenShown(root, () => inspector.view && setLink({ run: inspector.id, step: inspector.picked }));
-
-  const linked = Object.fromEntries(link);
-  if (linked.compare) compare(linked.compare.split(","));
-  if (linked.present) present(linked.present.split(","));
-  if (linked.experiment) openResults({ experiment: linked.experiment });
-  if (linked.training) openTraining({ id: linked.training });
-  const id = link.get("run") ?? (await get("opening")).id;
-  const view = await early;
-  if (inspector.id) return;
-  if (id) inspector.open(id, linkedStep, view);
-  else inspector.blank("Pick an example or write a task, then press Run.");
 }

@@ -25,6 +25,7 @@ def test_back_forward_and_reload_return_to_each_screen(visit, server, playground
     step(page, 2).click()
     expect(form).to_be_hidden()
     press(page, "Use settings")
+    settle(page)
     expect(page.get_by_label("Task", exact=True)).to_have_value(
         playground.store.runs.get(second).spec["task"]
     )
