@@ -34,7 +34,9 @@ def pick_example(page: Page, title: str) -> None:
 def scenes(page: Page) -> Iterator[str | None]:
     """Brings the page to each frame of the animation, and yields its name if the tutorial shows it too."""
     page.locator(".budget .point").first.wait_for(state="attached")
+    page.locator("#form-panel[aria-busy=false]").wait_for()
     yield "run"
+    press(page, "Got it")
     pick_example(page, LOST)
     page.get_by_role("button", name="Put it back and fork").wait_for()
     yield "finding"

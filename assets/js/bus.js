@@ -4,8 +4,6 @@ import { go, onNavigate, readAddress } from "./address.js";
 import { tellForm } from "./form_loader.js";
 import { embedded } from "./report_data.js";
 
-export { setLink } from "./address.js";
-
 /** Turns an address's parameters into a screen's request, or into nothing if they name nothing. Other screens get them as they are. */
 const REQUESTS = {
   playground: ({ run, step }) => ({ id: run, step: Number(step) || null }),

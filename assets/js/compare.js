@@ -1,7 +1,8 @@
 // The Compare tab: two to four runs, live or saved, with their settings, totals, plots and steps side by side.
 
+import { setLink } from "./address.js";
 import { get, post } from "./api.js";
-import { listen, openRun, openRuns, setLink } from "./bus.js";
+import { listen, openRun, openRuns } from "./bus.js";
 import { ComparedPlots, letter } from "./compare_plots.js";
 import { AlignedSteps } from "./compare_steps.js";
 import { badge, button, el, empty, fill, tags, whenShown } from "./dom.js";

@@ -58,7 +58,7 @@ export class ExperimentForm {
     this.forecast = el("p", { role: "status" });
     const { repeats, first, cap, at_once, per_minute } = this.numbers;
     this.axes = el("div.axes", this.strategies.node, this.memories.node, field("Budgets", this.budgets, "Prompt tokens; 0 for none"), this.models.node);
-    const limits = el("div.fields", field("Temperature", this.temperature), field("Most calls a run", this.calls));
+    const limits = el("div.fields", field("Temperature", this.temperature), field("Max calls a run", this.calls));
     this.more = el("div.axes", field("Tool sets, one to a line", this.tools), field("System prompts", this.prompts), limits);
     this.node = el(
       "form.pane.design",

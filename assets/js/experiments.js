@@ -1,7 +1,8 @@
 // The Experiments tab: the form, and beside it one experiment's progress and results.
 
+import { setLink } from "./address.js";
 import { get, offers, post } from "./api.js";
-import { listen, setLink } from "./bus.js";
+import { listen, openResults } from "./bus.js";
 import { ask, button, el, empty, fill, when, whenShown } from "./dom.js";
 import { ExperimentForm } from "./experiment_form.js";
 import { keyField } from "./model_fields.js";
@@ -13,9 +14,9 @@ class Experiments {
   constructor(root) {
     this.root = root;
     this.query = {};
-    this.form = new ExperimentForm(root, (experiment) => this.open({ experiment }));
+    this.form = new ExperimentForm(root, (experiment) => openResults({ experiment }));
     this.results = new Results();
-    this.list = el("select", { "aria-label": "Experiment", onchange: () => this.open({ experiment: this.list.value }) });
+    this.list = el("select", { "aria-label": "Experiment", onchange: () => openResults({ experiment: this.list.value }) });
     this.progress = el("span.muted.grow.progress", { role: "status" });
     this.actions = el("span.actions");
     this.notice = el("div", { role: "alert" });
@@ -46,7 +47,7 @@ class Experiments {
       const asked = performance.now();
       if (runs || shown) await this.results.show(runs ? { runs } : { experiment: shown.id });
       if (turn !== this.turn || !this.root.clientWidth) return;
-      setLink({ experiment: shown?.id });
+      setLink({ experiment: shown?.id, results: runs?.join() });
       // Large results take a while to work out, and that time is taken from the runs.
       if (shown?.status === "running") this.timer = setTimeout(() => this.refresh(), Math.max(POLL_MS, 5 * (performance.now() - asked)));
     } catch (error) {

@@ -7,7 +7,7 @@ import { ask, el } from "./dom.js";
 import { keyField, modelFields } from "./model_fields.js";
 
 const OPEN_MESSAGES = 3;
-const LIMITS = { model_calls: "Most model calls", tokens: "Most tokens", cost: "Most US dollars", seconds: "Most seconds" };
+const LIMITS = { model_calls: "Max model calls", tokens: "Max tokens", cost: "Max cost, US$", seconds: "Max seconds" };
 
 /** @type {(id: string, number: number, edit?: object, key?: string | null) => Promise<void>} */
 export async function fork(id, number, edit = {}, key = null) {

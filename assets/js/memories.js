@@ -1,4 +1,4 @@
-// The Long-term memory tab: a collection's facts and episodes.
+// The Long-term memory screen: a collection's facts and episodes.
 
 import { get, post } from "./api.js";
 import { openRun } from "./bus.js";

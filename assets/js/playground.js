@@ -31,8 +31,10 @@ export function mount(root) {
     const formToggled = hadForm !== readAddress().form;
     hadForm = readAddress().form;
     if (!id) return inspector.id ? setLink({ run: inspector.id, step: inspector.picked }) : openDefault();
-    if (id === inspector.id && inspector.view && (step || formToggled)) inspector.pick(step);
-    else inspector.open(id, step);
+    if (id === inspector.id && inspector.view && (step || formToggled)) return inspector.pick(step);
+    // The run that was open must not pass for the one that is loading.
+    if (inspector.id && id !== inspector.id) inspector.blank("Loading…");
+    inspector.open(id, step);
   });
   onReconnect(() => (inspector.id ? inspector.reload() : openDefault()));
 

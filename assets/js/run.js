@@ -55,7 +55,7 @@ export class Inspector {
   pick(number, position = null) {
     this.picked = number;
     this.detail.wantedMessage = position;
-    this.select();
+    if (this.view) this.select();
   }
 
   blank(text) {

@@ -1,4 +1,4 @@
-// The Teams tab: the presets and your own teams, and an editor for their roles.
+// The Teams screen: the presets and your own teams, and an editor for their roles.
 
 import { get, post, sendFile } from "./api.js";
 import { teamRenamed, useTeam } from "./bus.js";

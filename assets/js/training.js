@@ -1,7 +1,8 @@
-// The Training tab: the form, and beside it one training's progress, loss and result.
+// The Training screen: the form, and beside it one training's progress, loss and result.
 
+import { setLink } from "./address.js";
 import { get, post } from "./api.js";
-import { listen, openResults, setLink, useTrained } from "./bus.js";
+import { listen, openResults, openTraining, useTrained } from "./bus.js";
 import { ask, button, download, el, empty, fill, pane, when, whenShown } from "./dom.js";
 import { Plot } from "./plot.js";
 import { Calls, TryBox } from "./training_calls.js";
@@ -14,7 +15,7 @@ class Trainings {
     this.root = root;
     this.id = "";
     this.form = new TrainingForm((id) => this.open(id));
-    this.list = el("select", { "aria-label": "Training", onchange: () => this.open(this.list.value) });
+    this.list = el("select", { "aria-label": "Training", onchange: () => openTraining({ id: this.list.value }) });
     this.progress = el("span.muted.grow.progress", { role: "status" });
     this.actions = el("span.actions");
     this.about = el("p.about");

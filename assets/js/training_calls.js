@@ -1,4 +1,4 @@
-// Toolformer on the Training tab: its texts with kept and rejected calls, and a box to try it.
+// Toolformer on the Training screen: its texts with kept and rejected calls, and a box to try it.
 
 import { get, post } from "./api.js";
 import { button, el, fill, pane } from "./dom.js";

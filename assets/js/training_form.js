@@ -1,4 +1,4 @@
-// The form of the Training tab: what to train, on which data, and how.
+// The form of the Training screen: what to train, on which data, and how.
 
 import { get, post, sendFile } from "./api.js";
 import { ask, button, download, el, fill } from "./dom.js";
@@ -16,9 +16,9 @@ const NUMBERS = {
   learning_rate: "Learning rate",
   rank: "LoRA rank",
   batch: "Batch size",
-  steps: "Most steps",
-  held_out: "Most kept for testing",
-  texts: "Most texts",
+  steps: "Max steps",
+  held_out: "Max kept for testing",
+  texts: "Max texts",
   threshold: "Threshold for a call",
   keep: "Runs kept per task",
   seed: "Seed",

@@ -31,7 +31,7 @@ class BestOfNOptions(JudgeOptions):
     reward_model: str = Field(
         "",
         title="Judge of the runs",
-        description="The model itself, or a reward model from the Training tab.",
+        description="The model itself, or a reward model that you trained.",
         json_schema_extra={"names": "rewards"} | only_if("level", "runs"),
     )
     temperature: Temperature = 0.7

@@ -72,7 +72,7 @@ def test_a_refused_edit_keeps_what_was_typed_and_a_stopped_run_resumes(visit, se
     assert len(playground.store.runs.family(run.id)) == 1
 
     press(page, "Resume")
-    expect(page.get_by_label("Most model calls").last).to_have_value("2")
+    expect(page.get_by_label("Max model calls").last).to_have_value("2")
     page.locator("dialog").get_by_role("button", name="Resume").click()
     expect(page.locator(".pg-run [data-answer]")).to_have_text("8368")
 

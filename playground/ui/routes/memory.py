@@ -1,4 +1,4 @@
-"""The routes of the Long-term memory tab."""
+"""The routes of the Long-term memory screen."""
 
 from typing import NotRequired, TypedDict
 

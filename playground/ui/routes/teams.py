@@ -1,4 +1,4 @@
-"""The routes of the Teams tab."""
+"""The routes of the Teams screen."""
 
 from typing import Annotated, TypedDict
 
