@@ -1,6 +1,7 @@
 """Reads the model that is chosen in the form, for the form itself and for what other tabs start."""
 
 from typing import Any
+from weakref import WeakSet
 
 from pydantic import BaseModel
 
@@ -12,6 +13,8 @@ from storage.records import Run
 
 LOCAL, SERVER = "local", "server"
 MODEL_FIELDS = ("model", "base_url")
+_EDITED: WeakSet[Store] = WeakSet()
+"""The stores whose form has been edited since the server started."""
 
 
 class ChosenModel(BaseModel):
@@ -39,7 +42,7 @@ class ChosenModel(BaseModel):
 
 
 class FormModelRequest(BaseModel):
-    """The body of a request that may use the form's model. A page with no form sends no `chosen`."""
+    """The body of a request that may use the form's model. Until the form loads, there is no `chosen`."""
 
     chosen: ChosenModel | None = None
 
@@ -54,13 +57,25 @@ def refuse_script(model: str | None, *allowed: str | None) -> None:
         raise UsageError("A script is a file on this computer, so only the command line can name one.")
 
 
+def remember_form(store: Store, settings: dict[str, Any]) -> None:
+    store.state.put("form", settings)
+    _EDITED.add(store)
+
+
+def remembered_form(store: Store, launch: dict[str, Any], otherwise: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that the form opens with. Those of the command line count until it is edited."""
+    stored: dict[str, Any] = store.state.get("form") or otherwise
+    return stored if store in _EDITED else stored | launch
+
+
 def form_model(store: Store, launch: dict[str, Any], chosen: ChosenModel | None) -> dict[str, Any]:
     """Return a spec's `model` and `base_url`: those `chosen`, or else those that the form opens with."""
     if chosen:
         return chosen.spec_fields(launch.get("model"))
     default = default_settings()
-    spec = default | (store.state.get("form") or {})
-    spec = (default if is_script(spec["model"]) else spec) | launch
+    spec = default | remembered_form(store, launch, {})
+    if is_script(spec["model"]) and spec["model"] != launch.get("model"):
+        spec = default | launch
     return {name: spec[name] for name in MODEL_FIELDS}
 
 

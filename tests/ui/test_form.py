@@ -10,6 +10,7 @@ from playground.runtime.spec import RunSpec
 from playground.service.edits import Edit
 from playground.service.playground import Playground
 from playground.service.specs import check_prompt_edits, complete_spec, read_spec
+from playground.ui.chosen_model import form_model
 from playground.ui.forms.events import Events
 from playground.ui.forms.form import Form
 from tests.support import Script
@@ -56,8 +57,8 @@ EVERYTHING = {
 class Page:
     """Holds the controls' values, as a browser does."""
 
-    def __init__(self, form, playground):
-        self.form, self.events = form, Events(form, playground, {})
+    def __init__(self, form, playground, launch=None):
+        self.form, self.events = form, Events(form, playground, launch or {})
         controls = (*form.inputs, *form.outputs, form.saved, form.save_name)
         self.values = {control: getattr(control, "value", None) for control in controls}
         self.apply(self.events.open())
@@ -197,3 +198,38 @@ def test_use_settings_on_a_fork_keeps_its_edited_prompt(page, playground, run):
     page.do("use_settings", {page.form.model.name: "large"}, run=edited.id, strategy=None)
     assert [edit.text for edit in page.spec.prompt_edits] == ["Be terse."]
     check_prompt_edits(complete_spec(page.spec))
+
+
+def test_a_screen_without_the_form_uses_the_model_that_the_form_would_show(form, playground):
+    launch = {"model": "openai:launched", "base_url": "http://127.0.0.1:9/v1"}
+    playground.store.state.put("form", EVERYTHING)
+    page = Page(form, playground, launch)
+    assert form_model(playground.store, launch, None)["model"] == page.spec.model == "openai:launched"
+    page.values[form.model.name] = "chosen"
+    page.events.remember(page.values)
+    reloaded = Page(form, playground, launch)
+    assert form_model(playground.store, launch, None)["model"] == reloaded.spec.model == "openai:chosen"
+
+
+@pytest.mark.parametrize(
+    ("kind", "setting", "tool"),
+    [
+        ("document", "documents", "search"),
+        ("image", "documents", "describe_image"),
+        ("table", "table", "sql"),
+    ],
+)
+def test_an_upload_is_picked_with_the_tool_that_reads_it(page, kind, setting, tool):
+    page.load({"task": "Mine.", "tools": ["python"]})
+    page.do("use_settings", uploaded={"kind": kind, "name": "New"})
+    assert (page.spec.task, getattr(page.spec, setting), list(page.spec.tools)) == (
+        "Mine.",
+        "New",
+        ["python", tool],
+    )
+
+
+@pytest.mark.parametrize("budget", [-50, 12.5])
+def test_a_budget_that_is_no_count_is_refused_by_its_label(page, form, budget):
+    with pytest.raises(UsageError, match="“Budget” must be a whole number"):
+        page.do("run", {form.budget: budget})

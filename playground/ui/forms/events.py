@@ -13,7 +13,7 @@ from playground.service.playground import Playground
 from playground.service.registry import TOOLS
 from playground.service.specs import complete_spec, read_spec
 from playground.training import evaluation
-from playground.ui.chosen_model import MODEL_FIELDS
+from playground.ui.chosen_model import MODEL_FIELDS, remember_form, remembered_form
 from playground.ui.forms import Values, changed_only
 from playground.ui.forms.form import Form
 from playground.ui.forms.task import EXTRAS
@@ -103,7 +103,7 @@ class Events:
 
     def open(self) -> Values:
         example = self._example_spec(next(iter(self.form.examples)))
-        settings = (self.store.state.get("form") or example) | self.launch
+        settings = remembered_form(self.store, self.launch, example)
         shown = self.form.show(settings) | self._saved_names() | self._missing_warning(settings)
         history = {"loaded": example, "example": shown[self.form.example]["value"], "own": None}
         return changed_only(shown | {self.history: history})
@@ -197,8 +197,7 @@ class Events:
         return spec
 
     def remember(self, values: Values) -> None:
-        self.store.state.put("form", self._best_settings(values))
-        self.launch = {}  # From now on the stored settings hold the person's choice.
+        remember_form(self.store, self._best_settings(values))
 
     def run(self, values: Values) -> Values:
         spec = read_spec(self.form.read(values))
@@ -258,7 +257,7 @@ class Events:
         """Read the settings, using the last good ones for any part of the form that has a mistake."""
         with suppress(UsageError):
             return self._settings(values)
-        last = (self.store.state.get("form") or {}) | self.launch
+        last = remembered_form(self.store, self.launch, {})
         settings = default_settings() | last
         with suppress(UsageError):
             settings |= self.form.model.read(values)
