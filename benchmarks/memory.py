@@ -65,7 +65,6 @@ async def after_the_logbook(ctx: Context, task: str, options: react.ReActOptions
     for number, page in enumerate(LOGBOOK["pages"], 1):
         chat.add(Message("assistant", f"Action: logbook[{number}]"))
         chat.add(Message("tool", page, tool="logbook"))
-    few_shot.remind(ctx, chat, task, LOGBOOK["pages"])
     return await react.run_loop(ctx, chat, task, options, MAX_ACTIONS)
 
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from playground.errors import UsageError
 from playground.models import prices
 from playground.models.anthropic import requests as anthropic_requests
-from playground.models.local import model as local_model
+from playground.models.local import requests as local_requests
 from playground.models.local.engine import Engine
 from playground.models.local.model import LocalModel
 from playground.models.openai import requests
@@ -88,18 +88,18 @@ def raw_request(wire: Wire, request: Request) -> dict[str, Any]:
         return dict(json.loads(encode(request)))
     if wire.api == "messages":
         return anthropic_requests.body(wire, request)
-    return local_model.request_body(wire, request) if wire.api == "local" else requests.body(wire, request)
+    return local_requests.request_body(wire, request) if wire.api == "local" else requests.body(wire, request)
 
 
 def message_text(wire: Wire | None, message: Message) -> str:
     """Renders a message as the model read it. A server has its own layout, so calls are only listed."""
     if wire and wire.api == "local":
-        return local_model.text_of(message)
+        return local_requests.text_of(message)
     calls = (f"{call.name}({call.arguments})" for call in message.calls)
     return "\n".join(filter(None, [message.text, message.image and "[an image]", *calls]))
 
 
 def tools_text(wire: Wire | None, tools: tuple[ToolSchema, ...]) -> str:
     if wire and wire.api == "local":
-        return local_model.tools_text(tools).strip()
+        return local_requests.tools_text(tools).strip()
     return "\n".join(f"{tool.name}: {tool.description}\n{json.dumps(tool.parameters)}" for tool in tools)

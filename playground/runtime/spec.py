@@ -14,7 +14,7 @@ from storage.records import storable
 MAX_TASK_CHARACTERS = 100_000
 MAX_NAME_CHARACTERS = 200
 MAX_ACCEPTED = 500
-BUILT_IN_MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+BUILT_IN_MODEL = "local:HuggingFaceTB/SmolLM3-3B"
 
 Count = Annotated[int, Field(gt=0, le=10**9)]
 Rate = Annotated[float, Field(ge=0, le=1)]

@@ -38,5 +38,4 @@ async def function_calling(ctx: Context, task: str, options: FunctionCallingOpti
         if isinstance(move, str):
             return move
         results = await ctx.call(chat, move)
-        few_shot.remind(ctx, chat, task, results)
         await stuck.after(ctx, chat, results)

@@ -89,7 +89,6 @@ async def act(ctx: Context, chat: Conversation, task: str, move: Act) -> str:
     if move.ignored:
         ctx.flag(chat, "ignored-text", "The model went on past its action. Only that first action was run.")
     results = await ctx.call(chat, [move.call])
-    few_shot.remind(ctx, chat, task, results)
     return results[0]
 
 

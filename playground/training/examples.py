@@ -6,10 +6,9 @@ from typing import NamedTuple, Self
 
 from playground.analysis.attempts import Dialogue
 from playground.formatting import one_line
-from playground.models.local import model
+from playground.models.local.requests import turns
+from playground.models.local.vocabulary import Turns
 from storage.records import Message
-
-Turns = list[dict[str, str]]
 
 
 class Example(NamedTuple):
@@ -32,11 +31,9 @@ def own_turns(
     the opening of a reply.
     """
     messages = [_for_a_small_model(message, bool(dialogue.tools)) for message in dialogue.messages]
-    # The tools are listed in the system prompt, which another program's run may lack.
-    lacking = [Message("system")] if dialogue.tools and messages[0].role != "system" else []
     examples = []
     for index in dialogue.own:
-        *before, reply = model.turns([*lacking, *messages[: index + 1]], dialogue.tools)
+        *before, reply = turns(messages[: index + 1], dialogue.tools)
         seen, whole = render(before, True), render([*before, reply], False)
         if whole.startswith(seen):
             examples.append(Example.of([(encode(seen), False), (encode(whole[len(seen) :].rstrip()), True)]))

@@ -1,1 +1,1 @@
-"""Models that run on this computer, on mistralrs."""
+"""Models that run on this computer, on llama.cpp."""

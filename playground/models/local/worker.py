@@ -1,100 +1,61 @@
-"""The child process that downloads, converts and runs a model.
+"""The child process that holds one model in llama.cpp's server.
 
-None of this can be interrupted from Python and the engine never gives memory back, so it lives in a
-process that can be killed. It takes one command on its command line and answers in JSON lines.
+Loading cannot be interrupted from Python, and a bad file can crash the library, so it lives in a process
+that can be killed. It takes the file and the context size as arguments, and answers with its address.
 """
 
-import ctypes
 import os
-import platform
+import secrets
 import sys
-from collections.abc import Callable
-from pathlib import Path
+import threading
+from typing import Any
 
 import psutil
 
-from playground.jobs.worker_pipe import Requests, Send, attach
+from playground.jobs.worker_pipe import attach
 
-FILES = ["config.json", "generation_config.json", "tokenizer*.json", "chat_template.*", "model*.safetensors*"]
-
-
-def survey(send: Send, hub_id: str) -> None:
-    from huggingface_hub import snapshot_download
-
-    files = snapshot_download(hub_id, allow_patterns=FILES, dry_run=True)
-    send(files={file.filename: file.file_size for file in files})
+PROMPT_CACHE_MIB = 512
+"""Room for earlier prompts, so that agents that take turns need not each have theirs read again."""
+CPU_BATCH = 64
+"""The server notices a cancelled call only between batches, and on a CPU larger ones are no faster."""
 
 
-def download(send: Send, hub_id: str, folder: str) -> None:
-    from huggingface_hub import snapshot_download
+def start_server(file: str, context_tokens: int, key: str) -> Any:
+    import xllamacpp
 
-    snapshot_download(hub_id, allow_patterns=FILES, local_dir=folder)
-    send(done=True)
-
-
-def convert(send: Send, source: str, target: str, quantisation: str) -> None:
-    from mistralrs import ModelDType, Runner, Which
-
-    which = Which.Plain(source, dtype=ModelDType.BF16, write_uqff=str(Path(target, "model.uqff")))
-    Runner(which, in_situ_quant=quantisation)
-    send(done=True)
-
-
-def serve(send: Send, folder: str, requests: Requests) -> None:
-    from mistralrs import ChatCompletionRequest, ModelDType, Runner, Which
-
-    shards = sorted(path.name for path in Path(folder).glob("*.uqff"))
-    # On a CPU, F32 between the quantised layers is faster than BF16 and takes no more memory.
-    runner = Runner(Which.Plain(folder, from_uqff=shards, dtype=ModelDType.F32), max_seqs=1)
-    _release_mapped_weights()
-    send(memory=_memory())
-    while True:
-        fields = requests.get()
-        padding = fields.pop("abandon_at", None)
-        request = ChatCompletionRequest(model="default", stream=True, **fields)
-        finish, usage = None, None
-        for chunk in runner.send_chat_completion_request(request):
-            if text := chunk.choices[0].delta.content:
-                if padding and padding in text:
-                    finish = "stop"
-                    break
-                send(delta=text)
-            finish, usage = chunk.choices[0].finish_reason or finish, chunk.usage or usage
-        send(finish=finish, usage=usage and [usage.prompt_tokens, usage.completion_tokens], memory=_memory())
+    params = xllamacpp.CommonParams()
+    params.model.path = file
+    params.n_ctx, params.n_parallel, params.cache_ram_mib = context_tokens, 1, PROMPT_CACHE_MIB
+    params.hostnames, params.api_keys = ["127.0.0.1"], [key]
+    params.ui = params.endpoint_slots = params.warmup = params.prefill_assistant = False
+    params.offline = True
+    cpu = xllamacpp.ggml_backend_dev_type.GGML_BACKEND_DEVICE_TYPE_CPU
+    # With a GPU, the defaults put as many layers on it as fit.
+    if all(device["type"] == cpu for device in xllamacpp.get_device_info()):
+        params.n_batch = params.n_ubatch = CPU_BATCH
+        params.fit_params = False
+        # The weights are rearranged for the CPU as they load, so a mapped file would hold them twice.
+        params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
+    return xllamacpp.Server(params)
 
 
-def _memory() -> int:
-    """Returns resident bytes, after glibc has released free memory: 700 MB after a long prompt."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
-    return int(psutil.Process().memory_info().rss)
-
-
-def _release_mapped_weights() -> None:
-    """Frees the mapped pages of the weights file, about 1 GB, which the engine has already copied."""
-    if sys.platform == "linux":
-        dont_need = 4
-        for line in Path("/proc/self/maps").read_text(errors="replace").splitlines():
-            if line.endswith(".uqff"):
-                start, end = (int(address, 16) for address in line.split()[0].split("-"))
-                ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), dont_need)
+def _threads() -> int:
+    """Returns the physical cores that this process may use. More threads than that only wait on each other."""
+    cores = psutil.cpu_count(logical=False) or 1
+    return min(cores, len(os.sched_getaffinity(0))) if sys.platform == "linux" else cores
 
 
 def main() -> None:
-    send, requests = attach()
-    commands: dict[str, Callable[..., None]] = {
-        "survey": survey,
-        "download": download,
-        "convert": convert,
-        "serve": lambda send, folder: serve(send, folder, requests),
-    }
+    send, _ = attach()
+    key = secrets.token_urlsafe()
     try:
-        commands[sys.argv[1]](send, *sys.argv[2:])
-    except BaseException as error:  # A panic in the engine is not an Exception.
-        cause = error.__cause__ or error
-        status = getattr(getattr(cause, "response", None), "status_code", None)
-        send(error=(str(cause).strip() or type(cause).__name__).splitlines()[0], status=status)
-    os._exit(0)
+        server = start_server(sys.argv[1], int(sys.argv[2]), key)
+    except Exception as error:
+        send(error=(str(error).strip() or type(error).__name__).splitlines()[0])
+        os._exit(0)
+    send(address=server.listening_address, key=key)
+    threading.Event().wait()  # `attach` ends the process when its parent goes.
 
 
 if __name__ == "__main__":

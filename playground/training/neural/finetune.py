@@ -8,8 +8,8 @@ from playground.analysis.attempts import Attempt
 from playground.errors import UsageError
 from playground.formatting import plural
 from playground.jobs.worker_pipe import Send
-from playground.models.local.model import Vocabulary
-from playground.training.examples import Example, Turns, own_turns
+from playground.models.local.vocabulary import Turns, defuse
+from playground.training.examples import Example, own_turns
 from playground.training.job_config import FinetuneConfig
 from playground.training.neural.language_model import (
     LOADING,
@@ -55,12 +55,13 @@ def train(config: FinetuneConfig, folder: Path, send: Send) -> Result:
 
 def examples_of(language: LanguageModel, attempts: Sequence[Attempt]) -> list[list[Example]]:
     """Returns the training examples of each run."""
-    tokenizer, vocabulary = language.tokenizer, Vocabulary(language.folder)
+    tokenizer = language.tokenizer
+    control_tokens = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
     if not tokenizer.chat_template:
         raise UsageError("That model has no chat template. Pick an instruction-tuned one.")
 
     def render(turns: Turns, opening: bool) -> str:
-        safe = [turn | {"content": vocabulary.defused(turn["content"])} for turn in turns]
+        safe = [turn | {"content": defuse(turn["content"], control_tokens)} for turn in turns]
         return str(tokenizer.apply_chat_template(safe, tokenize=False, add_generation_prompt=opening))
 
     def encode(text: str) -> list[int]:
