@@ -1,105 +1,124 @@
-"""Downloads and converts a local model, after checking that there is memory and disk for it.
+"""Finds the GGUF file of a local model, and has a worker process download or convert it the first time.
 
 A model is ready when its folder exists, and the folder appears by one rename. Whatever an interrupted attempt
-left behind is in the work folder beside it, where the next attempt picks it up or clears it.
+left behind is in the work folder beside it, where the next attempt picks it up.
 """
 
-import asyncio
 import importlib.util
 import platform
 import re
 import shutil
-import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from filelock import FileLock, Timeout
 
 from playground.config import models_folder
 from playground.errors import ModelFault, UsageError
-from playground.jobs.processes import WorkerError
-from playground.models.local.process import EngineProcess
+from playground.jobs.processes import WorkerError, WorkerProcess, environment
+from playground.jobs.threads import in_thread
+from playground.models.local import gguf_files
+from playground.models.local.conversion import MAX_JSON_BYTES, SETTINGS_FILES
+from playground.models.sizes import GB, size
 from playground.runtime.model import Report
 from storage.records import digest
 
-GB = 10**9
-MAX_JSON_BYTES = 100 * 10**6
 BUILT_IN = {
-    "HuggingFaceTB/SmolLM2-1.7B-Instruct": ("SmolLM2 1.7B", 3_425_000_000),
-    "HuggingFaceTB/SmolLM2-360M-Instruct": ("SmolLM2 360M", 726_000_000),
-    "HuggingFaceTB/SmolLM2-135M-Instruct": ("SmolLM2 135M", 271_000_000),
+    "HuggingFaceTB/SmolLM3-3B": ("SmolLM3 3B", 1_915_000_000),
+    "HuggingFaceTB/SmolLM2-360M-Instruct": ("SmolLM2 360M", 724_000_000),
+    "HuggingFaceTB/SmolLM2-135M-Instruct": ("SmolLM2 135M", 269_000_000),
 }
 """Hub id: label, and bytes to download. Largest first."""
+READY_MADE = {"HuggingFaceTB/SmolLM3-3B": ("ggml-org/SmolLM3-3B-GGUF", "SmolLM3-Q4_K_M.gguf")}
+"""The repository and name of a GGUF file that saves downloading and converting a model's safetensors."""
+CONVERTED = "model.gguf"
 SERVER_INSTEAD = "pick a server such as Ollama, or a hosted provider"
-
-
-def size(count: float) -> str:
-    return f"{count / GB:.1f} GB" if count >= GB else f"{count / 10**6:.0f} MB"
+_HUB_SOURCE = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<quantisation>[\w-]+)|/(?P<file>.+))?")
 
 
 def engine_missing() -> str | None:
     """Returns a message if the engine is not installed, and otherwise None."""
-    if importlib.util.find_spec("mistralrs"):
+    if importlib.util.find_spec("xllamacpp"):
         return None
     return (
-        f"The engine for local models, mistralrs, is not installed; it has no build for some systems "
+        f"The engine for local models, xllamacpp, is not installed; it has no build for some systems "
         f"(this is {platform.system()} on {platform.machine()}). Try `pip install -r requirements.txt` "
         f"again, or {SERVER_INSTEAD}."
     )
 
 
-def memory_needed(weight_bytes: int) -> int:
-    """Converting and running both take about the size of the original weights, and a little more."""
-    return weight_bytes + GB // 2
+def memory_needed(gguf_bytes: int) -> int:
+    """Estimates the memory of a running model: its weights, a first context, and working space."""
+    return int(1.25 * gguf_bytes) + GB // 2
 
 
-def disk_needed(weight_bytes: int) -> int:
-    return int(weight_bytes * 1.6)
+def free_disk() -> int:
+    folder = models_folder().absolute()
+    return shutil.disk_usage(next(filter(Path.exists, [folder, *folder.parents]))).free
+
+
+class FetchProcess(WorkerProcess):
+    death_message = "The process that fetches the model died with status {}. Run again to carry on."
 
 
 class Weights:
+    """A model's weights. `source` is a GGUF file, a folder, or a hub id.
+
+    A hub id may end in a quantisation, as `owner/name:Q8_0`, or in a file, as `owner/name/model.gguf`.
+    """
+
     def __init__(self, source: str) -> None:
         self.source = source
-        original = Path(source).expanduser()
-        self.original = original.resolve() if source and original.is_dir() else None
-        if self.original:
-            if not (original / "config.json").is_file() or not any(original.glob("*.safetensors")):
-                raise UsageError(
-                    f"{source} is not a model folder: it needs config.json and .safetensors files."
-                )
-            for file in original.glob("*.json"):
-                if not file.is_file() or file.stat().st_size > MAX_JSON_BYTES:
-                    raise UsageError(f"{file} is not a plain file of at most {size(MAX_JSON_BYTES)}.")
-            # The files' times are part of the name, so that changed weights are converted anew.
-            stamps = sorted((file.name, file.stat().st_mtime_ns) for file in original.glob("*.safetensors"))
-            name = f"{self.original.name}--{digest(str(self.original), stamps)[:12]}"
-        elif re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
-            name = source.replace("/", "--")
-        else:
-            raise UsageError(f"{source!r} is neither a folder nor a hub id such as {next(iter(BUILT_IN))}.")
-        self.folder = models_folder() / name
-        self._work = models_folder() / f"{name}.partial"
+        self.original: Path | None = None
+        """The person's own folder of safetensors."""
+        self.own_file: Path | None = None
+        """The person's own GGUF file, which is loaded where it lies."""
+        self.repository = self.quantisation = self.hub_file = ""
+        try:
+            name = self._from_path(source) or self._from_hub(source)
+        except OSError as error:
+            raise UsageError(f"Cannot read {source}: {error.strerror}.") from None
+        self.folder = models_folder() / "gguf" / name
+        """Where the download or the converted copy is kept. It is never the person's own folder."""
+        self.work_folder = self.folder.with_name(f"{name}.partial")
 
     @property
     def ready(self) -> bool:
-        return self.folder.is_dir()
+        return self.file.is_file()
+
+    @property
+    def file(self) -> Path:
+        """The file to load, once the model is ready. Of a split model it is the first part."""
+        return self.own_file or min(self.folder.glob("*.[gG][gG][uU][fF]"), default=self.folder / CONVERTED)
+
+    @property
+    def file_bytes(self) -> int:
+        """The size of a ready model, with all its parts."""
+        return sum(self.file.with_name(name).stat().st_size for name in gguf_files.parts(self.file.name))
+
+    @property
+    def download_bytes(self) -> int | None:
+        """The size of the download, if that is known without the network."""
+        with suppress(OSError, ValueError):
+            return int((self.work_folder / "size").read_text())
+        return BUILT_IN[self.source][1] if self.source in BUILT_IN else None
 
     async def fetch(self, report: Report) -> None:
+        """Makes the model ready. Cancelling this ends the worker, and keeps what it has downloaded."""
         if reason := engine_missing():
             raise ModelFault(reason)
         if self.ready:
             return
+        process = FetchProcess("playground.models.local.fetch", self.source, env=environment({}))
         try:
-            async with self._file_lock(report):
-                if not self.ready:
-                    await self._fetch(report)
-        except OSError as error:
-            raise ModelFault(
-                f"Cannot write the model to {models_folder()}: {error.strerror}. "
-                "Set PLAYGROUND_CACHE to use another folder."
-            ) from error
+            while "done" not in (message := await in_thread(process.receive)):
+                report(message["activity"], message["progress"])
+        except WorkerError as error:
+            raise ModelFault(str(error)) from None
+        finally:
+            await in_thread(process.kill)
+        if not self.ready:
+            raise ModelFault(f"{self.source} has changed since the run began. Run again.")
 
     def check_memory(self, needed: int) -> None:
         if (free := psutil.virtual_memory().available) < needed:
@@ -108,116 +127,77 @@ class Weights:
                 f"{size(free)}. Close other programs, or {self.alternatives()}."
             )
 
-    def alternatives(self) -> str:
-        """Suggests a smaller model that would fit on this computer, or else a server."""
-        memory, disk = psutil.virtual_memory().available, shutil.disk_usage(models_folder()).free
-        own = BUILT_IN.get(self.source, ("", float("inf")))[1]
-        for hub_id, (label, count) in BUILT_IN.items():
-            if (
-                count < own
-                and memory_needed(count) <= memory
-                and (Weights(hub_id).ready or disk_needed(count) <= disk)
-            ):
-                return f"pick the smaller {label} (local:{hub_id}), or {SERVER_INSTEAD.removeprefix('pick ')}"
-        return SERVER_INSTEAD
-
-    async def _fetch(self, report: Report) -> None:
-        for leftover in self._work.glob("converted*"):
-            shutil.rmtree(leftover, ignore_errors=True)
-        original = self.original or await self._download(report)
-        count = sum(file.stat().st_size for file in original.glob("*.safetensors"))
-        self._check_disk(disk_needed(count) - count)
-        self.check_memory(memory_needed(count))
-        report("Converting the model for this computer. This happens once, in a minute or two.", None)
-        self._work.mkdir(exist_ok=True)
-        converted = Path(tempfile.mkdtemp(prefix="converted", dir=self._work))
-        try:
-            # The widths of small models do not suit Q4K, which is then several times slower.
-            await EngineProcess.run("convert", original, converted, "Q4K" if count > 2 * GB else "Q8_0")
-        except WorkerError as error:
-            raise ModelFault(
-                f"The engine could not load {self.source}: {error}. Instead, {self.alternatives()}."
-            ) from None
-        converted.rename(self.folder)
-        shutil.rmtree(self._work, ignore_errors=True)
-
-    async def _download(self, report: Report) -> Path:
-        target, complete = self._work / "download", self._work / "downloaded"
-        if complete.exists():
-            return target
-        for stale in target.rglob("*.incomplete"):  # The hub client cannot resume these.
-            stale.unlink()
-        report(f"Looking up {self.source} on Hugging Face.", None)
-        try:
-            files = (await EngineProcess.run("survey", self.source))["files"]
-            if not any(name.endswith(".safetensors") for name in files):
-                raise ModelFault(f"{self.source} has no model.safetensors, which the engine needs.")
-            total = sum(files.values())
-            self.check_memory(memory_needed(total))
-            self._check_disk(disk_needed(total) - _bytes_in(target))
-            async with _progress(target, total, report):
-                await EngineProcess.run("download", self.source, target)
-        except WorkerError as error:
-            raise ModelFault(self._download_failure(error)) from None
-        complete.touch()
-        return target
-
-    def _download_failure(self, error: WorkerError) -> str:
-        if error.status in (401, 403, 404):
-            return (
-                f"Hugging Face has no model {self.source} that you may read (status {error.status}). "
-                "Check the name; a gated model needs HF_TOKEN."
-            )
-        here = [
-            f"{label} (local:{hub_id})" for hub_id, (label, _) in BUILT_IN.items() if Weights(hub_id).ready
-        ]
-        instead = f"pick {here[0]}, which is already here" if here else "pick a server such as Ollama"
-        return (
-            f"Could not download {self.source}: {str(error).rstrip('.')}. The first run needs the network. "
-            f"Check the connection and run again, or {instead}."
-        )
-
-    def _check_disk(self, needed: int) -> None:
-        if (free := shutil.disk_usage(models_folder()).free) < needed:
+    def check_disk(self, needed: int) -> None:
+        if (free := free_disk()) < needed:
             raise ModelFault(
                 f"{self.source} needs {size(needed)} of free disk in {models_folder()}, which has "
                 f"{size(free)}. Free some, set PLAYGROUND_CACHE to another folder, or {self.alternatives()}."
             )
 
-    @asynccontextmanager
-    async def _file_lock(self, report: Report) -> AsyncIterator[None]:
-        models_folder().mkdir(parents=True, exist_ok=True)
-        lock = FileLock(f"{self.folder}.lock")
-        while not lock.is_locked:
-            try:
-                lock.acquire(blocking=False)
-            except Timeout:
-                report("Waiting for another run that is fetching this model.", None)
-                await asyncio.sleep(0.5)
+    def alternatives(self) -> str:
+        """Suggests a smaller model that would fit on this computer, or else a server."""
+        memory, disk = psutil.virtual_memory().available, free_disk()
+        own = self.file_bytes if self.ready and self.source not in BUILT_IN else self.download_bytes
+        for hub_id, (label, count) in BUILT_IN.items():
+            smaller = hub_id != self.source and (own is None or count < own)
+            if smaller and memory_needed(count) <= memory and (Weights(hub_id).ready or 1.6 * count <= disk):
+                return f"pick {label} (local:{hub_id}), or {SERVER_INSTEAD.removeprefix('pick ')}"
+        return SERVER_INSTEAD
+
+    def _from_path(self, source: str) -> str | None:
+        """Reads a source on this computer, if it is one, and returns the name of its folder in the cache."""
         try:
-            yield
-        finally:
-            lock.release()
+            path = Path(source).expanduser()
+        except RuntimeError:  # It names the home folder of an unknown user.
+            return None
+        if not source or not path.exists():
+            return None
+        if path.is_dir() and (path / "config.json").is_file() and any(path.glob("*.safetensors")):
+            self.original = path.resolve()
+            for file in path.glob("*.json"):
+                if not file.is_file() or file.stat().st_size > MAX_JSON_BYTES:
+                    raise UsageError(f"{file} is not a plain file of at most {size(MAX_JSON_BYTES)}.")
+            # The files' times are part of the name, so that a changed model is converted anew.
+            read = filter(Path.exists, [*path.glob("*.safetensors"), *map(path.joinpath, SETTINGS_FILES)])
+            stamps = sorted((file.name, file.stat().st_mtime_ns) for file in read)
+            return f"{self.original.name[:100]}--{digest(str(self.original))[:12]}--{digest(stamps)[:12]}"
+        # A link is not resolved: the other parts of a split model lie beside the link.
+        self.own_file = _checked_gguf(_gguf_in(path) if path.is_dir() else path).absolute()
+        return digest(str(self.own_file))[:12]
+
+    def _from_hub(self, source: str) -> str:
+        named = {} if (match := _HUB_SOURCE.fullmatch(source)) is None else match.groupdict("")
+        file = named.get("file", "")
+        if gguf_files.is_gguf(source) and not (file and gguf_files.is_plain_path(file)):
+            raise UsageError(f"There is no file {source}.")
+        if not named or (file and not gguf_files.is_gguf(file)):
+            raise UsageError(
+                f"{source!r} is not a GGUF file, a folder, or a hub id such as {next(iter(BUILT_IN))}."
+            )
+        self.repository, self.quantisation = named["repository"], named["quantisation"].upper()
+        self.hub_file = file and gguf_files.parts(file)[0]
+        return "--".join(filter(None, [self.repository, self.quantisation, self.hub_file])).replace("/", "--")
 
 
-@asynccontextmanager
-async def _progress(folder: Path, total: int, report: Report) -> AsyncIterator[None]:
-    async def follow() -> None:
-        while True:
-            done = min(_bytes_in(folder), total)
-            report(f"Downloading the model, once: {size(done)} of {size(total)}.", done / total)
-            await asyncio.sleep(0.5)
-
-    task = asyncio.create_task(follow())
+def _gguf_in(folder: Path) -> Path:
     try:
-        yield
-    finally:
-        task.cancel()
+        name = gguf_files.choose(file.name for file in folder.iterdir())
+    except UsageError as error:
+        raise UsageError(f"Cannot choose a model in {folder}: {error}.") from None
+    if not name:
+        raise UsageError(
+            f"{folder} is not a model folder: it needs a .gguf file, or config.json and .safetensors files."
+        )
+    return folder / name
 
 
-def _bytes_in(folder: Path) -> int:
-    count = 0
-    for file in folder.rglob("*"):
-        with suppress(FileNotFoundError):  # Files are renamed as they complete.
-            count += file.stat().st_size
-    return count
+def _checked_gguf(file: Path) -> Path:
+    """Returns the model's first part, after checking that each part is there and is a GGUF file."""
+    parts = [file.with_name(name) for name in gguf_files.parts(file.name)]
+    for part in parts:
+        if not part.exists():
+            raise UsageError(f"{part} is missing. A split model needs all its parts in one folder.")
+        if not gguf_files.starts_as_gguf(part):
+            hint = " For safetensors, name the folder." if part.suffix == ".safetensors" else ""
+            raise UsageError(f"{part} is not a GGUF file.{hint}")
+    return parts[0]

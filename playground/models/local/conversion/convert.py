@@ -1,7 +1,7 @@
 """Writes the GGUF file, quantising one tensor at a time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -26,10 +26,12 @@ _FILE_TYPES = {
 }
 
 
-def check(folder: Path) -> None:
-    """Raises `UsageError` for a model that cannot be converted. It needs the JSON files, not the weights."""
+def converted_bytes(folder: Path) -> int:
+    """Returns the size of the converted tensors, or raises as `convert` would. It does not read weights."""
     with _malformed_settings():
-        _metadata(folder)
+        slots = _metadata(folder)[0].slots().values()
+    quantisation = _quantisation_for(slots)
+    return sum(math.prod(quant_shape_to_byte_shape(one.shape, _type_of(one, quantisation))) for one in slots)
 
 
 def convert(
@@ -41,7 +43,7 @@ def convert(
     tensors = _match(architecture, read_tensors(folder))
     total = sum(math.prod(slot.shape) for slot in tensors)
     if quantisation is None:
-        quantisation = Type.Q4_0 if total >= MIN_PARAMETERS_FOR_4_BITS else Type.Q8_0
+        quantisation = _quantisation_for(tensors)
     writer.add_file_type(_FILE_TYPES[quantisation])
     writer.add_quantization_version(GGML_QUANT_VERSION)
     if (factors := architecture.rope_factors()) is not None:
@@ -98,6 +100,11 @@ def _match(architecture: Architecture, tensors: dict[str, Tensor]) -> dict[Slot,
         if name not in slots and not name.endswith("rotary_emb.inv_freq"):
             raise UsageError(f"its weights include {name}, which {architecture.name} has no place for")
     return {slot: tensors[name] for name, slot in slots.items()}
+
+
+def _quantisation_for(slots: Iterable[Slot]) -> Type:
+    parameters = sum(math.prod(slot.shape) for slot in slots)
+    return Type.Q4_0 if parameters >= MIN_PARAMETERS_FOR_4_BITS else Type.Q8_0
 
 
 def _type_of(slot: Slot, quantisation: Type) -> Type:

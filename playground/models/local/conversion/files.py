@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from playground.errors import UsageError
+from playground.models.local.conversion import INDEX, MAX_JSON_BYTES, SINGLE_FILE
 
-MAX_JSON_BYTES = 100 * 10**6
-SINGLE_FILE, INDEX = "model.safetensors", "model.safetensors.index.json"
 _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 
@@ -34,8 +33,10 @@ def read_json(file: Path, *, required: bool = True) -> dict[str, Any]:
 
 def shard_names(folder: Path) -> list[str]:
     """Returns the files that hold the weights. As in transformers, a single file wins over an index."""
-    if (folder / SINGLE_FILE).exists() or not (folder / INDEX).exists():
+    if (folder / SINGLE_FILE).exists():
         return [SINGLE_FILE]
+    if not (folder / INDEX).exists():
+        return sorted(file.name for file in folder.glob("*.safetensors"))
     shards = read_json(folder / INDEX).get("weight_map")
     names = sorted(set(map(str, shards.values()))) if isinstance(shards, dict) else []
     if not names or any(set(name) & set("/\\:") or not name.endswith(".safetensors") for name in names):

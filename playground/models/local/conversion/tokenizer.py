@@ -7,7 +7,8 @@ from typing import Any
 from gguf import GGUFWriter, TokenType
 
 from playground.errors import UsageError
-from playground.models.local.conversion.files import MAX_JSON_BYTES, read_json
+from playground.models.local.conversion import MAX_JSON_BYTES
+from playground.models.local.conversion.files import read_json
 
 _WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|%s| ?[^\s\p{L}\p{N}]+[\r\n]*"
