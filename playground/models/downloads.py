@@ -23,7 +23,7 @@ from playground.models.sizes import GB, size
 from playground.runtime.model import Report
 
 MAX_NOTICE_SECONDS = 10
-"""The longest that a download's size is shown before it starts. It is two seconds for each GB."""
+"""The longest that a download's size is shown before it starts. It is 2 seconds, and 2 more a GB."""
 MAX_ATTEMPTS = 3
 """The most connections in a row that may bring nothing new."""
 RETRY_SECONDS = 1.0
@@ -95,9 +95,10 @@ def download(what: str, files: Sequence[HubFile], folder: Path, report: Report, 
     """Shows the size, gives the person time to stop, and then downloads what `folder` still lacks."""
     total = sum(file.size for file in files)
     if left := remaining(files, folder):
-        seconds = min(1 + round(2 * left / GB), MAX_NOTICE_SECONDS)
+        seconds = min(2 + round(2 * left / GB), MAX_NOTICE_SECONDS)
         amount = size(total) if left == total else f"the last {size(left)} of {size(total)}"
-        report(f"{reason} About to download {what}, once: {amount}. Stop now to leave it.".strip(), None)
+        notice = f"{reason} About to download {what}, once: {amount}. Stop now if you do not want that."
+        report(notice.strip(), 1 - left / total)
         time.sleep(seconds)
     reported = 0.0
     for file in files:

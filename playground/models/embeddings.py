@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,11 +33,9 @@ def _model() -> tuple[Tokenizer, Any]:
     folder = models_folder() / HUB_ID.replace("/", "--")
     try:
         import onnxruntime
-        from huggingface_hub import hf_hub_download
 
-        for name in FILES:
-            if not (folder / name).exists():
-                hf_hub_download(HUB_ID, name, local_dir=folder)
+        if not all((folder / name).exists() for name in FILES):
+            _download(folder)
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # Its threads would otherwise keep the cores from the local model after each text.
@@ -48,6 +47,16 @@ def _model() -> tuple[Tokenizer, Any]:
             f"Cannot load the embedding model {HUB_ID}: {str(error).strip()[:200]}. It is downloaded from "
             f"huggingface.co once. If its files are damaged, delete {folder}."
         ) from error
+
+
+def _download(folder: Path) -> None:
+    from playground.models import downloads
+
+    def ignore(activity: str, share: float | None) -> None:
+        """Callers show `LOADING`, which states the size, for the whole of this short download."""
+
+    with downloads.locked(folder, ignore):
+        downloads.download(HUB_ID, [downloads.look_up(HUB_ID, name) for name in FILES], folder, ignore)
 
 
 def embed(text: str) -> Vector:

@@ -38,9 +38,11 @@ class AdapterSettings(Seeded):
     @field_validator("base")
     @classmethod
     def _local(cls, base: str) -> str:
-        if ":" in (name := base.strip().removeprefix("local:")) and not Path(name).is_dir():
+        if ":" in (name := base.strip().removeprefix("local:")) and not Path(name).exists():
             raise ValueError(f"Only a local model can be trained here, and {base} is not one.")
-        return str(Weights(name).original or name)
+        if (weights := Weights(name)).own_file or weights.hub_file:
+            raise ValueError(f"A GGUF file cannot be trained. Name the safetensors that {name} came from.")
+        return str(weights.original or name)
 
 
 class Toolformer(AdapterSettings):

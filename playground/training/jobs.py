@@ -8,14 +8,13 @@ import secrets
 import shutil
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from playground.config import models_folder
 from playground.errors import UsageError
 from playground.jobs.lifecycle import POLL_SECONDS, BackgroundJob, JobFailed
 from playground.jobs.processes import WorkerProcess
-from playground.models.local.weights import Weights
 from playground.service.playground import Playground
 from playground.service.run_setup import reward_model
 from playground.training import data, evaluation, job_config, process, results
@@ -71,9 +70,8 @@ def delete(store: Store, id: str) -> None:
     if training.status == "running" or evaluation.under_way(store, training):
         raise UsageError(f"{id} is still at work. Stop it before you delete it.")
     folder = store.trainings.folder(id)
-    with suppress(UsageError):  # Only a language model has a copy that was converted for the engine.
-        shutil.rmtree(Weights(str(folder)).folder, ignore_errors=True)
-    for one in (folder, _partial(folder)):
+    converted = models_folder().glob(f"**/{folder.name}--*/")
+    for one in (*converted, folder, _partial(folder)):
         shutil.rmtree(one, ignore_errors=True)
     store.trainings.delete(id)
 

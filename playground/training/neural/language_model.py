@@ -1,4 +1,4 @@
-"""Fetches, loads, trains and saves a language model. A batch is read as one tree of tokens.
+"""Loads, trains and saves a language model. A batch is read as one tree of tokens.
 
 Prompts here are mostly shared: instructions, worked examples, the earlier turns of a run. Each token
 attends to its ancestors alone, at its own depth, so the results are those of reading each sequence by
@@ -13,32 +13,26 @@ from pathlib import Path
 from random import Random
 from typing import Any, TypeVar, cast
 
-import psutil
 import torch
-from huggingface_hub import snapshot_download
 from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import (
-    AutoConfig,
     AutoModelForCausalLM,
     AutoTokenizer,
     DynamicCache,
     get_linear_schedule_with_warmup,
 )
 
-from playground.config import models_folder
 from playground.errors import UsageError
-from playground.models.local.weights import size
-from playground.models.local.worker import FILES
+from playground.jobs.worker_pipe import Send
+from playground.models.local.conversion import SETTINGS_FILES
+from playground.training import base_model
 from playground.training.examples import Example
 from playground.training.job_config import AdapterSettings
 
 Tokens = Sequence[int]
 F = TypeVar("F", bound=Callable[..., Any])
-ARCHITECTURES = ("llama", "qwen2", "qwen3")
-"""The architectures in which every layer attends to the whole text, as `Tree` needs."""
-WORKING_BYTES = 2 * 10**9
 ADAPTER = "adapter"
-LOADING = "Loading the base model, which is downloaded the first time"
+LOADING = "Loading the base model"
 MAX_TREE_TOKENS = 1500
 """About 3 GB of activations in a model of 135M. A larger batch is read in parts."""
 
@@ -118,33 +112,13 @@ class Tree:
         return list(losses.split([len(scored) for _, scored in examples]))
 
 
-def fetched(base: str) -> Path:
-    """Returns the folder of a model's original weights, which it downloads. The engine's are quantised."""
-    if (own := Path(base).expanduser()).is_dir():
-        return own
-    folder = models_folder() / "originals" / base.replace("/", "--")
-    if not (complete := folder / "complete").exists():
-        try:
-            snapshot_download(base, allow_patterns=FILES, local_dir=folder)
-        except Exception as error:  # The hub's client raises many kinds.
-            cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-            raise UsageError(f"Could not download {base}: {cause}. Check the name and the network.") from None
-        complete.touch()
-    return folder
-
-
 class LanguageModel:
-    def __init__(self, base: str) -> None:
-        self.folder = fetched(base)
-        if not (stored := sum(file.stat().st_size for file in self.folder.glob("*.safetensors"))):
-            raise UsageError(f"{base} has no weights in .safetensors files.")
-        if (kind := AutoConfig.from_pretrained(self.folder).model_type) not in ARCHITECTURES:
-            raise UsageError(f"{base} is a {kind} model. Training takes {', '.join(ARCHITECTURES)}.")
-        if (free := psutil.virtual_memory().available) < (needed := 3 * stored + WORKING_BYTES):
-            raise UsageError(
-                f"Training {base} needs about {size(needed)} of free memory, and this computer has "
-                f"{size(free)}. Close other programs, or pick a smaller model."
-            )
+    def __init__(self, base: str, send: Send = lambda **_: None) -> None:
+        """`send` is told the size and the progress of a download."""
+        self.folder = base_model.fetch(
+            base, lambda stage, share: send(progress={"stage": stage, "share": share})
+        )
+        send(progress={"stage": LOADING, "share": None})
         self.tokenizer = AutoTokenizer.from_pretrained(self.folder)
         self.model: Any = AutoModelForCausalLM.from_pretrained(
             self.folder, dtype=torch.float32, use_safetensors=True, attn_implementation="sdpa"
@@ -177,9 +151,8 @@ class LanguageModel:
     def save_merged(self, folder: Path) -> None:
         """Saves the model for the local engine, with the base's own tokenizer and configuration files."""
         self.model.merge_and_unload().to(torch.bfloat16).save_pretrained(folder)
-        for pattern in FILES:
-            for file in () if "safetensors" in pattern else self.folder.glob(pattern):
-                shutil.copyfile(file, folder / file.name)
+        for file in filter(Path.exists, map(self.folder.joinpath, SETTINGS_FILES)):
+            shutil.copyfile(file, folder / file.name)
 
 
 def fit(

@@ -16,7 +16,7 @@ from playground.parsing.numbers import plain_values
 from playground.training import job_config, toolformer_calls
 from playground.training.examples import Example
 from playground.training.job_config import Toolformer, ToolformerConfig
-from playground.training.neural.language_model import LOADING, LanguageModel, Tree, fit, without_gradients
+from playground.training.neural.language_model import LanguageModel, Tree, fit, without_gradients
 from playground.training.results import Progress, Result, compared
 from playground.training.texts import Text
 from playground.training.toolformer_calls import (
@@ -217,8 +217,7 @@ def weighed(writer: Writer, text: str, found: Sequence[Call]) -> tuple[Call, ...
 
 
 def train(config: ToolformerConfig, folder: Path, send: Send) -> Result:
-    send(progress={"stage": LOADING})
-    settings, language = config.settings, LanguageModel(config.settings.base)
+    settings, language = config.settings, LanguageModel(config.settings.base, send)
     writer, progress = Writer(language), Progress(send, _stages(config))
     if not config.annotated:
         progress(ANNOTATE)
