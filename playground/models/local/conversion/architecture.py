@@ -12,6 +12,8 @@ from playground.errors import UsageError
 NAMES = {"llama": "llama", "mistral": "llama", "smollm3": "smollm3", "qwen2": "qwen2", "qwen3": "qwen3"}
 """The `model_type` in transformers, and the architecture's name in llama.cpp."""
 EMBEDDINGS, OUTPUT = "model.embed_tokens.weight", "lm_head.weight"
+MAX_LAYERS = 512
+MAX_VOCABULARY = 2**21
 # Dynamic scaling changes nothing within the model's own context length.
 _ROPE_TYPES = ("default", "dynamic", "linear", "yarn", "llama3")
 _CUSTOM_YARN = ("attention_factor", "mscale", "mscale_all_dim", "beta_fast", "beta_slow")
@@ -33,8 +35,12 @@ class Architecture:
         if not isinstance(kind, str) or kind not in NAMES:
             raise UsageError(f"its architecture is {kind or 'not stated'}, not one of {', '.join(NAMES)}")
         self.name, self._config = NAMES[kind], config
-        self.layers, self.width = self._count("num_hidden_layers"), self._count("hidden_size")
-        self.vocabulary_size, self.feed_forward = self._count("vocab_size"), self._count("intermediate_size")
+        self.layers, self.width = (
+            self._count("num_hidden_layers", most=MAX_LAYERS),
+            self._count("hidden_size"),
+        )
+        self.vocabulary_size = self._count("vocab_size", most=MAX_VOCABULARY)
+        self.feed_forward = self._count("intermediate_size")
         self.heads = self._count("num_attention_heads")
         self.key_heads = self._count("num_key_value_heads", self.heads)
         self.head_width = self._count("head_dim", 128 if kind == "qwen3" else self.width // self.heads)
@@ -115,10 +121,10 @@ class Architecture:
         kept = np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
         return np.asarray(1 / (kept + (1 - kept) / rope["factor"]), np.float32)
 
-    def _count(self, key: str, default: int | None = None) -> int:
+    def _count(self, key: str, default: int | None = None, most: int = 2**31) -> int:
         value = self._config.get(key) or default
-        if not isinstance(value, int) or value < 1:
-            raise UsageError(f"config.json needs a positive whole number as {key}")
+        if not isinstance(value, int) or not 1 <= value <= most:
+            raise UsageError(f"config.json needs a whole number from 1 to {most:,} as {key}")
         return value
 
     def _unsupported_feature(self) -> str | None:
