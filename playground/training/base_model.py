@@ -36,7 +36,7 @@ def fetch(base: str, report: Report) -> Path:
 
 def _download(base: str, folder: Path, report: Report) -> None:
     with downloads.locked(folder, report):
-        files = safetensors_repository.survey(base, folder)
+        files = safetensors_repository.survey(base, folder, _check_architecture)
         _check(folder, sum(file.size for file in files))
         if (free := free_disk()) < (needed := downloads.remaining(files, folder)):
             raise UsageError(f"it needs {size(needed)} of disk in {models_folder()}, which has {size(free)}")
@@ -44,11 +44,15 @@ def _download(base: str, folder: Path, report: Report) -> None:
         (folder / "complete").touch()
 
 
+def _check_architecture(folder: Path) -> None:
+    if (kind := read_json(folder / "config.json").get("model_type")) not in ARCHITECTURES:
+        raise UsageError(f"it is a {kind} model. Training takes {', '.join(ARCHITECTURES)}")
+
+
 def _check(folder: Path, weight_bytes: int) -> None:
     if not weight_bytes:
         raise UsageError("it has no weights in .safetensors files")
-    if (kind := read_json(folder / "config.json").get("model_type")) not in ARCHITECTURES:
-        raise UsageError(f"it is a {kind} model. Training takes {', '.join(ARCHITECTURES)}")
+    _check_architecture(folder)
     if (free := psutil.virtual_memory().available) < (needed := 3 * weight_bytes + WORKING_BYTES):
         raise UsageError(
             f"it needs about {size(needed)} of free memory, and this computer has {size(free)}. "

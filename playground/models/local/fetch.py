@@ -8,7 +8,7 @@ import shutil
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from playground.config import models_folder
@@ -17,13 +17,26 @@ from playground.jobs.worker_pipe import attach
 from playground.models import downloads
 from playground.models.downloads import DownloadError, HubFile, Refused
 from playground.models.local import gguf_files, safetensors_repository
-from playground.models.local.conversion.convert import convert, converted_bytes
+from playground.models.local.conversion.convert import convert, converted_bytes, read_architecture
 from playground.models.local.weights import BUILT_IN, CONVERTED, READY_MADE, Weights, memory_needed
 from playground.runtime.model import Report
 
 
 class Unconvertible(UsageError):
     """The safetensors are of a kind that the converter does not take."""
+
+
+@contextmanager
+def _as_unconvertible() -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise Unconvertible(str(error)) from error
+
+
+def _check_architecture(folder: Path) -> None:
+    with _as_unconvertible():
+        read_architecture(folder)
 
 
 class Fetch:
@@ -66,26 +79,32 @@ class Fetch:
                 reason = (
                     f"The ready-made file was refused (status {error.status}), so the original is needed."
                 )
-        if not weights.quantisation and (files := safetensors_repository.survey(repository, self._originals)):
-            return self._from_safetensors(files, reason)
-        if not (name := gguf_files.choose(downloads.list_files(repository), weights.quantisation)):
-            raise UsageError(f"it has no GGUF file{'' if weights.quantisation else ' and no safetensors'}")
+        obstacle = None
+        if not weights.quantisation:
+            try:
+                if files := safetensors_repository.survey(repository, self._originals, _check_architecture):
+                    with _as_unconvertible():
+                        converted = converted_bytes(self._originals)
+            except Unconvertible as error:
+                obstacle = error  # Some repositories hold a GGUF file too.
+            else:
+                if files:
+                    return self._from_safetensors(files, converted, reason)
+        try:
+            name = gguf_files.choose(downloads.list_files(repository), weights.quantisation)
+        except Refused as error:
+            raise obstacle or error from None
+        if not name:
+            raise obstacle or UsageError(
+                "it has no GGUF file" + " and no safetensors" * (not weights.quantisation)
+            )
         return self._download_gguf(repository, name)
 
-    def _from_safetensors(self, files: list[HubFile], reason: str) -> None:
-        try:
-            converted = self._converted_bytes(self._originals)
-        except Unconvertible:
-            name = None
-            with suppress(UsageError):  # Some repositories hold a GGUF file too.
-                name = gguf_files.choose(downloads.list_files(self._weights.repository))
-            if not name:
-                raise
-            return self._download_gguf(self._weights.repository, name)
+    def _from_safetensors(self, files: list[HubFile], converted: int, reason: str) -> None:
         self._check_room(files, self._originals, converted, extra_disk=converted)
         downloads.download(self._name, files, self._originals, self._report, reason)
         self._downloaded.touch()
-        return self._convert(self._originals)
+        self._convert(self._originals)
 
     def _download_gguf(self, repository: str, first: str) -> None:
         files = [downloads.look_up(repository, name) for name in gguf_files.parts(first)]
@@ -106,7 +125,8 @@ class Fetch:
 
     def _convert(self, original: Path) -> None:
         self._empty_result()
-        self._weights.check_disk(self._converted_bytes(original))
+        with _as_unconvertible():
+            self._weights.check_disk(converted_bytes(original))
         activity, shown = f"Converting {self._name} for llama.cpp. This happens once.", 0.0
         self._report(activity, shown)
 
@@ -121,12 +141,6 @@ class Fetch:
         except UsageError as error:
             self._empty_result()
             self._downloaded.unlink(missing_ok=True)  # The next attempt verifies the download again.
-            raise Unconvertible(str(error)) from error
-
-    def _converted_bytes(self, original: Path) -> int:
-        try:
-            return converted_bytes(original)
-        except UsageError as error:
             raise Unconvertible(str(error)) from error
 
     def _empty_result(self) -> None:

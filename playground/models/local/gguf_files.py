@@ -40,16 +40,25 @@ def choose(names: Iterable[str], quantisation: str | None = None) -> str | None:
         return models[0]
     for wanted in [quantisation] if quantisation else PREFERRED:
         pattern = re.compile(rf"(?<![a-z0-9]){re.escape(wanted)}(?![a-z0-9_])", re.IGNORECASE)
-        if found := next(filter(pattern.search, models), None):
-            return found
-    problem = f"no {quantisation} file" if quantisation else "several GGUF files"
+        if found := list(filter(pattern.search, models)):
+            # A variant such as name-UD-Q4_K_M only adds to the plain name. Anything else is another model.
+            plain = set(_words(found[0]))
+            if all(plain < set(_words(other)) for other in found[1:]):
+                return found[0]
+            models = found
+            break
+    problem = f"no {quantisation} file" if quantisation and not found else "several GGUF files"
     shown = ", ".join(sorted(models)[:MAX_NAMES_SHOWN]) + " and more" * (len(models) > MAX_NAMES_SHOWN)
     raise UsageError(f"it has {problem}. Add one of these to its name, after a slash: {shown}")
 
 
 def is_plain_path(name: str) -> bool:
     """Says whether a file of this name stays inside the folder that it is saved in."""
-    return all(re.fullmatch(r"\w[\w .+=,@()-]*", part) for part in name.split("/"))
+    return all(re.fullmatch(r"[^.\\:\0-\x1f][^\\:\0-\x1f]*", part) for part in name.split("/"))
+
+
+def _words(name: str) -> list[str]:
+    return re.split(r"[-./]", name.lower())
 
 
 def _is_model(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Finds the files of a safetensors model on the hub by their names, so that no listing is needed."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from playground.errors import UsageError
@@ -10,8 +11,11 @@ from playground.models.local.conversion.files import shard_names
 from playground.models.sizes import size
 
 
-def survey(repository: str, folder: Path) -> list[HubFile]:
-    """Saves a model's settings and tokenizer in `folder`, and returns its weights, if it has safetensors."""
+def survey(repository: str, folder: Path, check_config: Callable[[Path], object]) -> list[HubFile]:
+    """Saves a model's settings and tokenizer in `folder`, and returns its weights, if it has safetensors.
+
+    `check_config` is called on the folder as soon as that has config.json, and may raise.
+    """
     single = downloads.find(repository, SINGLE_FILE)
     index = None if single else downloads.find(repository, INDEX)
     if not (single or index):
@@ -20,4 +24,6 @@ def survey(repository: str, folder: Path) -> list[HubFile]:
         if file.size > MAX_JSON_BYTES:
             raise UsageError(f"its {file.name} is larger than {size(MAX_JSON_BYTES)}")
         downloads.download_small(file, folder)
+        if file.name == "config.json":
+            check_config(folder)
     return [single] if single else [downloads.look_up(repository, name) for name in shard_names(folder)]

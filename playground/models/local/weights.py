@@ -5,6 +5,7 @@ left behind is in the work folder beside it, where the next attempt picks it up.
 """
 
 import importlib.util
+import math
 import platform
 import re
 import shutil
@@ -31,6 +32,8 @@ BUILT_IN = {
 """Hub id: label, and bytes to download. Largest first."""
 READY_MADE = {"HuggingFaceTB/SmolLM3-3B": ("ggml-org/SmolLM3-3B-GGUF", "SmolLM3-Q4_K_M.gguf")}
 """The repository and name of a GGUF file that saves downloading and converting a model's safetensors."""
+MIN_OTHER_MEMORY = 2 * GB
+"""What the system, a browser and the page need beside a model."""
 CONVERTED = "model.gguf"
 SERVER_INSTEAD = "pick a server such as Ollama, or a hosted provider"
 _HUB_SOURCE = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<quantisation>[\w-]+)|/(?P<file>.+))?")
@@ -136,13 +139,30 @@ class Weights:
 
     def alternatives(self) -> str:
         """Suggests a smaller model that would fit on this computer, or else a server."""
-        memory, disk = psutil.virtual_memory().available, free_disk()
-        own = self.file_bytes if self.ready and self.source not in BUILT_IN else self.download_bytes
-        for hub_id, (label, count) in BUILT_IN.items():
-            smaller = hub_id != self.source and (own is None or count < own)
-            if smaller and memory_needed(count) <= memory and (Weights(hub_id).ready or 1.6 * count <= disk):
-                return f"pick {label} (local:{hub_id}), or {SERVER_INSTEAD.removeprefix('pick ')}"
+        if hub_id := self.smaller():
+            return f"pick {BUILT_IN[hub_id][0]} (local:{hub_id}), or {SERVER_INSTEAD.removeprefix('pick ')}"
         return SERVER_INSTEAD
+
+    def smaller(self) -> str | None:
+        """Returns the largest built-in model that is smaller than this one and fits on this computer."""
+        memory, disk = psutil.virtual_memory().available, free_disk()
+        if self.source in BUILT_IN:
+            own: float = BUILT_IN[self.source][1]
+        else:
+            own = self.file_bytes if self.ready else self.download_bytes or math.inf
+        for hub_id, (_, count) in BUILT_IN.items():
+            needed_disk = 0 if Weights(hub_id).ready else count if hub_id in READY_MADE else 1.6 * count
+            if count < own and memory_needed(count) <= memory and needed_disk <= disk:
+                return hub_id
+        return None
+
+    def is_tight_fit(self) -> bool:
+        """Says whether a built-in model would crowd this computer, or not fit on it at all."""
+        memory, needed = psutil.virtual_memory(), memory_needed(BUILT_IN[self.source][1])
+        if memory.total < needed + MIN_OTHER_MEMORY:
+            return True
+        # A model that is ready may be loaded, and so be what has taken the free memory.
+        return not self.ready and (memory.available < needed or free_disk() < (self.download_bytes or 0))
 
     def _from_path(self, source: str) -> str | None:
         """Reads a source on this computer, if it is one, and returns the name of its folder in the cache."""
@@ -170,7 +190,7 @@ class Weights:
         file = named.get("file", "")
         if gguf_files.is_gguf(source) and not (file and gguf_files.is_plain_path(file)):
             raise UsageError(f"There is no file {source}.")
-        if not named or (file and not gguf_files.is_gguf(file)):
+        if not named or re.search(r"--|\.\.", named["repository"]) or (file and not gguf_files.is_gguf(file)):
             raise UsageError(
                 f"{source!r} is not a GGUF file, a folder, or a hub id such as {next(iter(BUILT_IN))}."
             )

@@ -26,6 +26,11 @@ _FILE_TYPES = {
 }
 
 
+def read_architecture(folder: Path) -> Architecture:
+    with _malformed_settings():
+        return Architecture(read_json(folder / "config.json"))
+
+
 def converted_bytes(folder: Path) -> int:
     """Returns the size of the converted tensors, or raises as `convert` would. It does not read weights."""
     with _malformed_settings():
@@ -73,12 +78,14 @@ def convert(
 def _malformed_settings() -> Iterator[None]:
     try:
         yield
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
+    except UsageError:
+        raise
+    except (ArithmeticError, LookupError, TypeError, AttributeError, ValueError) as error:
         raise UsageError(f"its config or tokenizer files are malformed ({error!r})") from error
 
 
 def _metadata(folder: Path) -> tuple[Architecture, GGUFWriter]:
-    architecture = Architecture(read_json(folder / "config.json"))
+    architecture = read_architecture(folder)
     architecture.rope_factors()
     writer = GGUFWriter(None, architecture.name)
     architecture.write(writer)
