@@ -24,8 +24,7 @@ settings.load_profile("seeded")
 def pytest_configure():
     """Parallel workers divide the cores, so that the threads of two engines do not compete for them."""
     if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
-        for name in ("RAYON_NUM_THREADS", "CANDLE_NUM_THREADS"):
-            os.environ.setdefault(name, str(max(1, (os.cpu_count() or 1) // int(workers))))
+        os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // int(workers))))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -115,7 +115,7 @@ async def _of_steps(ctx: Context, task: str, options: BestOfNOptions) -> str:
         chat, last, move = cards[best].chat, best.id, cards[best].move
         if isinstance(move, Finish):
             return move.answer
-        await react.act(ctx, chat, task, move)
+        await react.act(ctx, chat, move)
 
 
 async def _scored(

@@ -194,7 +194,7 @@ class _Search:
                 await attempt(ctx, "Verdict", lambda ctx: judge(ctx, task, move.answer, work, options))
             )
         else:
-            result = await react.act(ctx, node.chat, task, move)
+            result = await react.act(ctx, node.chat, move)
             node.state, node.trail = ctx.state, [*node.trail, (move.call, result)]
             if len(node.trail) == options.depth:
                 node.verdict = Verdict(0, "too deep", f"No answer after {options.depth} moves.")

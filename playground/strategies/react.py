@@ -61,7 +61,7 @@ async def run_loop(
     while isinstance(move := await next_move(ctx, chat, options), Act):
         if taken == actions:
             raise AgentFailure(f"No answer after {actions} actions.")
-        await stuck.after(ctx, chat, [await act(ctx, chat, task, move)])
+        await stuck.after(ctx, chat, [await act(ctx, chat, move)])
         taken += 1
     return move.answer
 
@@ -85,11 +85,11 @@ async def next_move(ctx: Context, chat: Conversation, options: ReActOptions) -> 
     )
 
 
-async def act(ctx: Context, chat: Conversation, task: str, move: Act) -> str:
+async def act(ctx: Context, chat: Conversation, move: Act) -> str:
     if move.ignored:
         ctx.flag(chat, "ignored-text", "The model went on past its action. Only that first action was run.")
-    results = await ctx.call(chat, [move.call])
-    return results[0]
+    (result,) = await ctx.call(chat, [move.call])
+    return result
 
 
 def _shape(ctx: Context) -> Shape:
@@ -99,4 +99,6 @@ def _shape(ctx: Context) -> Shape:
         inside = rf"({plain}|\[{inside}*\])"
     length = "+" if all(tool.schema.parameters.get("required") for tool in ctx.tools.values()) else "*"
     action = rf"Action: ({'|'.join(map(re.escape, ctx.tools))})\[{inside}{length}\]|" if ctx.tools else ""
-    return Shape(regex=rf"Thought: [^\n]{{1,300}}\n({action}Final Answer: [^\n]+)")
+    # A small model often writes "Action:" before its answer. If that is refused, it must name a tool, and loops.
+    final = "(Action: )?Final Answer" if ctx.small_model else "Final Answer"
+    return Shape(regex=rf"Thought: [^\n]{{1,300}}\n({action}{final}: [^\n]+)")

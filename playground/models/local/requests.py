@@ -30,8 +30,8 @@ def turns(messages: Sequence[Message], tools: tuple[ToolSchema, ...]) -> Turns:
         role, text = role_of(message), text_of(message)
         if role == "system" and not made:
             text += tools_text(tools)
-        if role == "user" and made and made[-1]["role"] == "user":
-            made[-1]["content"] += f"\n{text}"
+        if role != "assistant" and made and made[-1]["role"] == role:  # Many templates insist on this.
+            made[-1]["content"] += f"\n\n{text}"
         else:
             made.append({"role": role, "content": text})
     return made

@@ -10,21 +10,22 @@ from typing import TYPE_CHECKING, Any
 from playground.errors import ModelFault
 from playground.jobs.processes import WorkerError, WorkerProcess, environment
 from playground.jobs.threads import in_thread
-from playground.models.local.weights import Weights
+from playground.models.local.weights import Weights, memory_needed
 
 if TYPE_CHECKING:
     import httpx2
 
 FIRST_CONTEXT_TOKENS = 8192
 """The server sets memory aside for its whole context, so that starts small and doubles when a call needs it."""
-MIN_SPARE_BYTES = 500 * 10**6
+_SHORT_SPIN = {"GOMP_SPINCOUNT": "20000"}
+"""How long a thread busily waits for the others. The default slows a computer that has other work tenfold."""
 
 
 class ServerProcess(WorkerProcess):
     death_message = "its process died with status {}, most likely for lack of memory"
 
     def __init__(self, file: Path, context_tokens: int) -> None:
-        super().__init__("playground.models.local.worker", file, str(context_tokens), env=environment({}))
+        super().__init__("playground.models.local.worker", file, str(context_tokens), env=environment(_SHORT_SPIN))
 
 
 class Server:
@@ -47,7 +48,7 @@ class Server:
                 self.stop()
             if not (self._client and self._process and self._process.alive):
                 self.stop()
-                self._weights.check_memory(self._weights.file.stat().st_size + MIN_SPARE_BYTES)
+                self._weights.check_memory(memory_needed(self._weights.file_bytes))
                 self._process = ServerProcess(self._weights.file, self._context_tokens)
                 ready = self._process.receive()
                 headers = {"Authorization": f"Bearer {ready['key']}"}

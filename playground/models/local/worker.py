@@ -41,7 +41,9 @@ def start_server(file: str, context_tokens: int, key: str) -> Any:
 
 
 def _threads() -> int:
-    """Returns the physical cores that this process may use. More threads than that only wait on each other."""
+    """Returns OMP_NUM_THREADS, or else the physical cores that we may use. More would wait on each other."""
+    if (chosen := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(chosen):
+        return int(chosen)
     cores = psutil.cpu_count(logical=False) or 1
     return min(cores, len(os.sched_getaffinity(0))) if sys.platform == "linux" else cores
 

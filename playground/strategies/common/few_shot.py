@@ -6,9 +6,10 @@ After any change here, run benchmarks/accuracy.py on the tuning tasks.
 """
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
+from playground.models.local.requests import text_of
 from playground.parsing.react import bind
 from playground.runtime.context import Context
 from playground.runtime.tool_calls import as_data
@@ -32,10 +33,10 @@ class FewShotExample:
 
 
 _WHICH_SCHOOL = Move(
-    "First I need the school's name.", "search", "who runs the Echo Fair", "Juno School runs the Echo Fair."
+    "I need the school's name.", "search", "who runs the Echo Fair", "Juno School runs the Echo Fair."
 )
 _ITS_PUPILS = Move(
-    "Now I need its pupils.", "search", "Juno School pupils", "Juno School has 390 pupils."
+    "I need its pupils.", "search", "Juno School pupils", "Juno School has 390 pupils."
 )
 EXAMPLES = (
     FewShotExample(
@@ -43,28 +44,28 @@ EXAMPLES = (
         (
             _WHICH_SCHOOL,
             _ITS_PUPILS,
-            Move("I still need Elm School's.", "search", "Elm School pupils", "Elm School has 245 pupils."),
-            Move("I have both numbers, so I calculate.", "calculator", "390 - 245", "145"),
+            Move("I need Elm School's pupils.", "search", "Elm School pupils", "Elm School has 245 pupils."),
+            Move("I have both numbers.", "calculator", "390 - 245", "145"),
         ),
-        "That answers the question.",
+        "I have the answer.",
         "145",
     ),
     FewShotExample(
         "How many pupils does the school that runs the Echo Fair have?",
         (_WHICH_SCHOOL, _ITS_PUPILS),
-        "That answers the question.",
+        "I have the answer.",
         "390",
     ),
     FewShotExample(
         "What is the sum of the cubes of the numbers from 1 to 9?",
         (Move("I need to run code.", "python", "print(sum(n ** 3 for n in range(1, 10)))", "2025"),),
-        "That answers the question.",
+        "I have the answer.",
         "2025",
     ),
     FewShotExample(
         "A shop has 9 shelves of 46 books. How many books does it have?",
         (Move("The numbers are given, so I calculate.", "calculator", "9 * 46", "414"),),
-        "That answers the question.",
+        "I have the answer.",
         "414",
     ),
 )
@@ -97,21 +98,27 @@ PLANS: tuple[tuple[str, str, str, tuple[str, ...]], ...] = (
 
 def as_text(ctx: Context) -> Iterator[Message]:
     if example := _fitting(ctx):
-        yield Message("user", example.task)
+        lines = []
         for move in example.moves:
-            yield Message("assistant", f"Thought: {move.thought}\nAction: {move.tool}[{move.input}]")
-            yield Message("tool", _as_read(ctx, move), tool=move.tool)
-        yield Message("assistant", f"Thought: {example.thought}\nFinal Answer: {example.answer}")
+            lines += [f"Thought: {move.thought}", f"Action: {move.tool}[{move.input}]"]
+            lines += [f"Observation: {_as_read(ctx, move)}"]
+        yield _shown(example, [*lines, f"Thought: {example.thought}", f"Final Answer: {example.answer}"])
 
 
 def as_calls(ctx: Context) -> Iterator[Message]:
     if example := _fitting(ctx):
-        yield Message("user", example.task)
-        for i, move in enumerate(example.moves):
-            call = ToolCall(move.tool, bind(move.input, ctx.tools[move.tool], labelled=False), f"worked{i}")
-            yield Message("assistant", calls=(call,), reasoning=move.thought)
-            yield Message("tool", _as_read(ctx, move), call_id=call.id, tool=move.tool)
-        yield Message("assistant", example.answer, reasoning=example.thought)
+        messages = []
+        for move in example.moves:
+            call = ToolCall(move.tool, bind(move.input, ctx.tools[move.tool], labelled=False), "example")
+            messages += [Message("assistant", calls=(call,), reasoning=move.thought)]
+            messages += [Message("tool", _as_read(ctx, move), call_id=call.id, tool=move.tool)]
+        messages += [Message("assistant", example.answer, reasoning=example.thought)]
+        yield _shown(example, map(text_of, messages))
+
+
+def _shown(example: FewShotExample, lines: Iterable[str]) -> Message:
+    """Makes the example part of the instructions. Given as turns of the chat, it is taken for the task."""
+    return Message("system", "\n".join(["Example, with invented facts:", f"Task: {example.task}", *lines]))
 
 
 def as_plans(ctx: Context, tools: Collection[str]) -> Iterator[Message]:
@@ -138,7 +145,7 @@ def _fitting(ctx: Context) -> FewShotExample | None:
     values = ", ".join(['"abc"'] * len(tool.schema.parameters.get("required", ())))
     move = Move(f"I need to use {tool.name}.", tool.name, values, "17")
     task = f"What does {tool.name} give{' for abc' * bool(values)}?"
-    return FewShotExample(task, (move,), "That answers the question.", "17")
+    return FewShotExample(task, (move,), "I have the answer.", "17")
 
 
 def _as_read(ctx: Context, move: Move) -> str:
