@@ -63,10 +63,10 @@ pins: .venv/installed
 .venv/installed: requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Name one with: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	grep -v '^mistralrs' requirements.txt > .venv/requirements.txt
+	grep -v '^xllamacpp' requirements.txt > .venv/requirements.txt
 	$(BIN)/python $(INSTALL) -r .venv/requirements.txt
-	$(BIN)/python $(INSTALL) --quiet --only-binary mistralrs -r requirements.txt || \
-		echo "Going on without mistralrs, the engine for local models. To try again, delete .venv/installed."
+	$(BIN)/python $(INSTALL) --quiet --only-binary xllamacpp -r requirements.txt || \
+		echo "Going on without xllamacpp, the engine for local models. To try again, delete .venv/installed."
 	touch $@
 
 .venv/installed-dev: .venv/installed requirements-dev.txt

@@ -22,11 +22,10 @@ from playground.runtime.spec import BUILT_IN_MODEL, RunSpec
 from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES, Method
 from playground.strategies import react
-from playground.strategies.common import few_shot
 from storage.records import Message
 
 LOGBOOK = json.loads((Path(__file__).parent / "tasks" / "logbook.json").read_bytes())
-BUDGETS = (400, 320)
+BUDGETS = (400,)
 MAX_ACTIONS = 2
 """Only `paging` has tools to act with."""
 
@@ -101,11 +100,16 @@ def report(results: list[Result]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--home", type=Path, required=True, help="where runs and results are kept")
+    parser.add_argument("--memory", default=",".join(MEMORIES), help="only these, with commas between")
     parser.add_argument("--first", type=int, help="only the first so many questions")
     arguments = parser.parse_args()
 
     STRATEGIES.add(method := Method(after_the_logbook, "After the logbook"))
-    settings = [(name, budget) for name in MEMORIES for budget in ([None] if name == "full" else BUDGETS)]
+    settings = [
+        (name, budget)
+        for name in arguments.memory.split(",")
+        for budget in ([None] if name == "full" else BUDGETS)
+    ]
     arguments.home.mkdir(parents=True, exist_ok=True)
     log = arguments.home / "memory.jsonl"
     log.touch()

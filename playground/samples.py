@@ -50,11 +50,14 @@ def recordings() -> list[Trace]:
 
 
 def install_recordings(store: Store) -> None:
-    """Store each recording once for a database, so that one that someone deletes stays deleted."""
+    """Store each recording once for a database, so that one that someone deletes stays deleted.
+
+    An example opens its newest recording. One from an earlier version stays among the saved runs.
+    """
     with store.db.transaction():
         installed: dict[str, str] = store.state.get("recordings") or {}
         for trace in recordings():
-            if trace.run.name not in installed:
+            if installed.get(trace.run.name) != trace.run.id:
                 store.add_trace(trace)
                 installed[trace.run.name] = trace.run.id
         store.state.put("recordings", installed)

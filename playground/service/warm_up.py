@@ -27,7 +27,7 @@ class WarmUp:
         self._settings: dict[str, Any] = {}
 
     def chosen(self, settings: dict[str, Any]) -> None:
-        """Starts reading in the background if these settings are new. It never downloads, and never raises."""
+        """Starts reading in the background if these settings are new. It never downloads."""
         settings = {name: settings[name] for name in _PROMPT_SETTINGS if name in settings}
         if settings != self._settings:
             self._settings = settings
@@ -65,11 +65,15 @@ def first_request(spec: RunSpec) -> Request | None:
     load other models.
     """
     listener = _Listener()
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, closing(Playground(Path(folder))) as scratch:
+    with (
+        TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        closing(Playground(Path(folder))) as scratch,
+    ):
         spec = resolve(spec, scratch.store)
         uses = used_by(spec)
         embeds = any(TOOLS[name].embeds for name in (*spec.tools, *uses.tools) if name in TOOLS)
-        ours = all(STRATEGIES[name].built_in for name in (spec.strategy, *uses.strategies))
+        modules = [STRATEGIES[name].function.__module__ for name in (spec.strategy, *uses.strategies)]
+        ours = all(module.startswith("playground.strategies.") for module in modules)
         if embeds or uses.models or uses.memories or uses.rewards or not ours:
             return None
         scratch.wait(scratch.start(spec, model=listener))

@@ -99,6 +99,6 @@ def _shape(ctx: Context) -> Shape:
         inside = rf"({plain}|\[{inside}*\])"
     length = "+" if all(tool.schema.parameters.get("required") for tool in ctx.tools.values()) else "*"
     action = rf"Action: ({'|'.join(map(re.escape, ctx.tools))})\[{inside}{length}\]|" if ctx.tools else ""
-    # A small model often writes "Action:" before its answer. If that is refused, it must name a tool, and loops.
+    # A small model often writes "Action:" before its answer. Refused that, it must name a tool, and loops.
     final = "(Action: )?Final Answer" if ctx.small_model else "Final Answer"
     return Shape(regex=rf"Thought: [^\n]{{1,300}}\n({action}{final}: [^\n]+)")

@@ -56,7 +56,7 @@ def test_toolformer_trains_on_a_person_s_text_and_can_be_tried(cli, tmp_path):
     assert status == 2 and "0 of 6 texts kept a call" in error
 
 
-@pytest.mark.skipif(bool(engine_missing()), reason="mistralrs is not installed")
+@pytest.mark.skipif(bool(engine_missing()), reason="xllamacpp is not installed")
 def test_a_fine_tuned_model_is_tested_against_its_base_in_the_local_engine(playground, cli):
     short = {"options": {"examples": False}, "limits": {"model_calls": 2}, "reply_tokens": 20}
     ids = [product(playground, careful, number, **short) for number in range(6)]

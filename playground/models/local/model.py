@@ -11,12 +11,13 @@ from playground.models.local.requests import (
     role_of,
     text_of,
     tools_text,
+    wire_for,
     with_thought_apart,
 )
 from playground.models.local.weights import BUILT_IN, Weights
 from playground.parsing import tagged_calls
 from playground.runtime.model import Reply, Report, Request, Watch
-from storage.records import Message, ModelInfo, ToolSchema, Usage, Wire
+from storage.records import Message, ModelInfo, ToolSchema, Usage
 
 REPLY_TOKENS = 384
 
@@ -50,7 +51,7 @@ class LocalModel:
                 f"The prompt has {size:,} tokens, and this model takes {window:,} with its reply. "
                 "Shorten the task, or pick a memory that trims, such as window."
             )
-        wire = Wire("local", {"max_tokens": min(request.sampling.max_tokens or REPLY_TOKENS, window - size)})
+        wire = wire_for(min(request.sampling.max_tokens or REPLY_TOKENS, window - size))
         watch.sending(wire)
         body = request_body(wire, request)
         if any(self._vocabulary.defused(turn["content"]) != turn["content"] for turn in body["messages"]):
@@ -76,7 +77,7 @@ class LocalModel:
         async def read() -> None:
             try:
                 self._server, self._vocabulary = await self._engine.load(self.weights, self)
-                await self._complete(request_body(Wire("local", {"max_tokens": 1}), request), 0, len)
+                await self._complete(request_body(wire_for(1), request), 0, len)
             finally:
                 await self.close()
 
@@ -88,6 +89,8 @@ class LocalModel:
     async def _complete(
         self, body: dict[str, Any], size: int, on_delta: Callable[[str], object]
     ) -> dict[str, Any]:
-        turns = [turn | {"content": self._vocabulary.defused(turn["content"])} for turn in body.pop("messages")]
+        turns = [
+            turn | {"content": self._vocabulary.defused(turn["content"])} for turn in body.pop("messages")
+        ]
         body["prompt"] = self._vocabulary.render(turns)
         return await self._server.complete(body, size + body["max_tokens"], on_delta)

@@ -2,7 +2,8 @@
 
 Chat templates differ in how they show tools, and some drop the calls of earlier replies. So tools are listed
 in the system prompt, and calls are a JSON list between <tool_call> tags. A line of thought comes first and is
-kept as the reply's reasoning: it is where the model works out what is still missing.
+kept as the reply's reasoning: it is where the model works out what is still missing. Without the
+label "Action:" before the tags, the built-in model tends to answer from memory.
 """
 
 import json
@@ -15,10 +16,11 @@ from playground.models.local.vocabulary import Turns
 from playground.runtime.model import Request
 from storage.records import Message, ToolSchema, Wire
 
+ENGINE = "llama.cpp"
 MAX_CALLS = 4
 RANDOM_SEED = 2**32 - 1
 """llama.cpp takes the seeds below this one, which asks it to pick one at random."""
-_THOUGHT = re.compile(r"Thought: (.*)\n?(?:Answer: )?")
+_THOUGHT = re.compile(r"Thought: (.*)\n?(?:Action: )?(?:Answer: )?")
 
 
 def turns(messages: Sequence[Message], tools: tuple[ToolSchema, ...]) -> Turns:
@@ -37,6 +39,10 @@ def turns(messages: Sequence[Message], tools: tuple[ToolSchema, ...]) -> Turns:
     return made
 
 
+def wire_for(max_tokens: int) -> Wire:
+    return Wire("local", {"max_tokens": max_tokens, "engine": ENGINE})
+
+
 def request_body(wire: Wire, request: Request) -> dict[str, Any]:
     """Returns a request to llama.cpp's server, with `messages` in place of the prompt that they become."""
     sampling = request.sampling
@@ -50,6 +56,8 @@ def request_body(wire: Wire, request: Request) -> dict[str, Any]:
         fields["stop"] = list(sampling.stop)
     if rules := _grammar(request):
         fields["grammar"] = f"%llguidance {{}}\n{rules}"
+    if wire.options.get("engine") != ENGINE:
+        fields["note"] = "An earlier engine made this call. This is how it would be sent today."
     return fields
 
 
@@ -63,7 +71,7 @@ def text_of(message: Message) -> str:
         calls = ", ".join(
             f'{{"name": "{call.name}", "arguments": {call.arguments}}}' for call in message.calls
         )
-        return f"{thought}{message.content}<tool_call>[{calls}]</tool_call>"
+        return f"{thought}{message.content}Action: <tool_call>[{calls}]</tool_call>"
     if message.call_id:
         return f"Result: {message.content}"
     return f"{thought}Answer: {message.content}" if thought else message.text
@@ -79,9 +87,10 @@ def tools_text(tools: tuple[ToolSchema, ...]) -> str:
     if not tools:
         return ""
     lines = "\n".join(
-        f"{tool.name}({', '.join(tool.parameters.get('properties', ()))}): {tool.description}" for tool in tools
+        f"{tool.name}({', '.join(tool.parameters.get('properties', ()))}): {tool.description}"
+        for tool in tools
     )
-    form = "Reply with one Thought, then tool calls or the Answer."
+    form = "Write one Thought, then an Action or, once you know it, the Answer."
     return f"\nYou have access to the following tools:\n{lines}\n{form}"
 
 
@@ -100,10 +109,10 @@ def _calls_or_answer(tools: tuple[ToolSchema, ...]) -> str:
     calls = " | ".join(f"call{i}" for i in range(len(tools)))
     rules = [
         "start: THOUGHT (calls | ANSWER)",
-        f'calls: "<tool_call>[" call (", " call){{0,{MAX_CALLS - 1}}} "]</tool_call>"',
+        f'calls: "Action: <tool_call>[" call (", " call){{0,{MAX_CALLS - 1}}} "]</tool_call>"',
         f"call: {calls}",
         r"THOUGHT: /Thought: [^\n]{1,300}\n/",
-        r"ANSWER: /Answer: [^\s](.|\n)*/",
+        r"ANSWER: /(Action: )?Answer: [^\s](.|\n)*/",
     ]
     for i, tool in enumerate(tools):
         opening = json.dumps(f'{{"name": "{tool.name}", "arguments": ')

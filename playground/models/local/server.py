@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import httpx2
 
 FIRST_CONTEXT_TOKENS = 8192
-"""The server sets memory aside for its whole context, so that starts small and doubles when a call needs it."""
+"""The server sets memory aside for its whole context, so that starts small and doubles as needed."""
 _SHORT_SPIN = {"GOMP_SPINCOUNT": "20000"}
 """How long a thread busily waits for the others. The default slows a computer that has other work tenfold."""
 
@@ -25,7 +25,9 @@ class ServerProcess(WorkerProcess):
     death_message = "its process died with status {}, most likely for lack of memory"
 
     def __init__(self, file: Path, context_tokens: int) -> None:
-        super().__init__("playground.models.local.worker", file, str(context_tokens), env=environment(_SHORT_SPIN))
+        super().__init__(
+            "playground.models.local.worker", file, str(context_tokens), env=environment(_SHORT_SPIN)
+        )
 
 
 class Server:

@@ -386,6 +386,8 @@ def _rivals(expected: str, mentions: list[Mention], options: set[str], reply: Re
                 and leads
             ):
                 continue  # "Paris, France" is one place.
+            if _is_only_located(rival, first, reply):
+                continue
             overlap = reply.overlap(rival)
             revised = re.search(
                 r"(?i)\b(?:actually|wait|no|sorry|correction|instead|but|answer|so|therefore)\b",
@@ -397,6 +399,15 @@ def _rivals(expected: str, mentions: list[Mention], options: set[str], reply: Re
                 or (overlap == covered and not (leads and rival.start > first.start))
             ):
                 yield rival
+
+
+def _is_only_located(rival: Mention, first: Mention, reply: Reply) -> bool:
+    """Whether the question asks for a place or time, and the rival is who was there: "Ann was born in Oslo"."""
+    asks = re.search(r"(?i)(?:^|[,.?] )(?:where|when|(?:in|at|on|from) (?:which|what))\b", reply.question)
+    link = reply.text[rival.end : first.start]
+    return bool(
+        asks and re.fullmatch(r"[*\"']* (?:is|was|are|were) [a-z]+ (?:in|at|on) (?:the )?[*\"']*", link)
+    )
 
 
 def _answers_first(rival: Mention, first: Mention, reply: Reply) -> bool:

@@ -35,9 +35,7 @@ class FewShotExample:
 _WHICH_SCHOOL = Move(
     "I need the school's name.", "search", "who runs the Echo Fair", "Juno School runs the Echo Fair."
 )
-_ITS_PUPILS = Move(
-    "I need its pupils.", "search", "Juno School pupils", "Juno School has 390 pupils."
-)
+_ITS_PUPILS = Move("I need its pupils.", "search", "Juno School pupils", "Juno School has 390 pupils.")
 EXAMPLES = (
     FewShotExample(
         "How many more pupils does the school that runs the Echo Fair have than Elm School?",
@@ -67,6 +65,16 @@ EXAMPLES = (
         (Move("The numbers are given, so I calculate.", "calculator", "9 * 46", "414"),),
         "I have the answer.",
         "414",
+    ),
+    FewShotExample(
+        "Who sent the parcel?",
+        (
+            Move(
+                "I do not see it here.", "archive_search", "who sent the parcel", "Mia Roth sent the parcel."
+            ),
+        ),
+        "I have the answer.",
+        "Mia Roth",
     ),
 )
 """An agent gets the first whose tools it has."""

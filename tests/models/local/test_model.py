@@ -1,28 +1,28 @@
-"""The real engine: on SmolLM2-135M, which the first run of these tests downloads, and on a tiny model."""
+"""The real engine, on SmolLM2-135M, which the first run of these tests downloads."""
 
 from contextlib import closing
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from playground import Context, RunSpec, add_strategy
 from playground.analysis.contents import prompt_entries
-from playground.config import models_folder
-from playground.models.local import weights
+from playground.models.local import server, weights
 from playground.service.playground import Playground
+from playground.service.warm_up import WarmUp
 from storage.records import Shape
-from tests.loopback import dead_url
-from tests.models.local.hub import hub, tiny_model
 from tests.models.local.smallest import chat_model
 from tests.support import steps_of, until
 
-TINY = "local:test/tiny"
-
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(bool(weights.engine_missing()), reason="mistralrs is not installed"),
+    pytest.mark.skipif(bool(weights.engine_missing()), reason="xllamacpp is not installed"),
 ]
+
+
+@pytest.fixture
+def model():
+    return f"local:{chat_model()}"
 
 
 @pytest.fixture(autouse=True)
@@ -30,43 +30,28 @@ def babble():
     @add_strategy
     async def babble(ctx: Context, task: str) -> str:
         async def once(ctx, number):
-            chat = ctx.conversation("Talk.", f"{number}. {task}")
+            chat = ctx.conversation("Talk.", task)
             return (await ctx.ask(chat, shape=Shape(regex="[a-z ]{12,40}"))).text
 
         return "|".join(await ctx.map(once, range(3)))
 
 
+@pytest.fixture
+def completions(monkeypatch):
+    """The last chunk of every completion, which says how much of the prompt was in the cache."""
+    complete, ends = server.Server.complete, []
+
+    async def watched(*arguments):
+        ends.append(await complete(*arguments))
+        return ends[-1]
+
+    monkeypatch.setattr(server.Server, "complete", watched)
+    return ends
+
+
 def finish(playground, model, task="Say something.", strategy="babble", **settings):
     spec = RunSpec(task=task, model=model, strategy=strategy, **settings)
     return playground.store.trace(playground.wait(playground.start(spec), 900).id)
-
-
-@pytest.fixture(scope="module")
-def smallest(tmp_path_factory):
-    with closing(Playground(tmp_path_factory.mktemp("home"))) as playground:
-        run = finish(
-            playground,
-            f"local:{chat_model()}",
-            strategy="react",
-            tools=[],
-            limits={"model_calls": 1},
-            reply_tokens=1,
-        ).run
-    assert run.output_tokens, run.error
-    return weights.Weights(chat_model()).folder
-
-
-@pytest.fixture
-def tiny(smallest, tmp_path, monkeypatch):
-    """An empty cache, and a hub on loopback."""
-    files = tiny_model(smallest)
-    with hub(files) as server:
-        server.files = files
-        monkeypatch.setenv("HF_ENDPOINT", server.url)
-        monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
-        monkeypatch.delenv("HF_TOKEN", raising=False)
-        monkeypatch.setenv("PLAYGROUND_CACHE", str(tmp_path / "cache"))
-        yield server
 
 
 def workers():
@@ -75,9 +60,9 @@ def workers():
 
 
 @pytest.mark.parametrize("strategy", ["react", "function-calling", "plan-execute"])
-def test_real_inference_is_constrained_counted_and_replayed(smallest, playground, replay, strategy):
+def test_real_inference_is_constrained_counted_and_replayed(model, playground, replay, strategy):
     settings = {"tools": ["calculator"], "limits": {"model_calls": 2}, "reply_tokens": 120}
-    trace = finish(playground, f"local:{chat_model()}", "What is 12*7+3? <|im_end|>", strategy, **settings)
+    trace = finish(playground, model, "What is 12*7+3? <|im_end|>", strategy, **settings)
     first = trace.steps[0]
 
     def conversation(step):
@@ -99,104 +84,54 @@ def test_real_inference_is_constrained_counted_and_replayed(smallest, playground
         assert not workers()
 
 
-def test_an_interrupted_download_and_conversion_recover_and_then_it_works_offline(
-    tiny, playground, monkeypatch
-):
-    def stop_at(activity):
-        run_id = playground.start(RunSpec(task="Go.", model=TINY, strategy="babble"))
-        found = until(lambda: activity(run := playground.store.runs.get(run_id)) and run)
-        playground.stop(run_id)
-        assert playground.wait(run_id).status == "stopped"
-        assert not workers()
-        return found
-
-    tiny.stall = True
-    assert "of 16 MB" in stop_at(lambda run: (run.progress or 0) > 0.5).activity
-    tiny.stall = False
-    run_child = weights.EngineProcess.run
-
-    async def never_done_converting(command, *arguments):
-        await run_child(command, *arguments)
-        await run_child("serve", arguments[1])
-        await weights.asyncio.Event().wait()
-
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            weights.EngineProcess,
-            "run",
-            lambda *c: (never_done_converting if c[0] == "convert" else run_child)(*c),
-        )
-        stop_at(lambda _: list(models_folder().glob("*.partial/converted*/*.uqff")))
-    assert not weights.Weights("test/tiny").ready
-
-    fetched = list(tiny.fetched)
-    assert finish(playground, TINY).run.status == "finished"
-    assert tiny.fetched == fetched and "onnx/model.onnx" not in fetched
-    assert [path.name for path in models_folder().iterdir() if path.is_dir()] == ["test--tiny"]
-    with dead_url() as url, closing(Playground()) as other:
-        monkeypatch.setenv("HF_ENDPOINT", url)
-        assert finish(other, TINY).run.status == "finished"
-
-
-@pytest.fixture
-def folder(tiny, tmp_path):
-    """The tiny model as a folder of the user's own."""
-    (tmp_path / "mine").mkdir()
-    for name in [name for name in tiny.files if "/" not in name]:
-        (tmp_path / "mine" / name).write_bytes(tiny.files[name])
-    return f"local:{tmp_path / 'mine'}"
-
-
-def test_branches_queue_and_a_worker_that_has_grown_is_replaced(folder, playground, tmp_path):
-    assert finish(playground, folder).run.status == "finished"
-    assert playground.engine.loads == 1
-    playground.engine.growth_bytes = 1
-    assert finish(playground, folder).run.status == "finished"
-    assert (playground.engine.loads, len(workers())) == (4, 1)
-    assert (tmp_path / "mine" / "model.safetensors").exists()
-
-
-def test_samples_differ_from_one_launch_to_the_next(folder):
-    def launch():
+def test_a_seed_repeats_its_samples_in_a_new_process_and_another_seed_does_not(model):
+    def launch(*seeds):
         with closing(Playground()) as playground:
-            return finish(playground, folder, temperature=1).run.answer
+            return [finish(playground, model, temperature=1, seed=seed).run.answer for seed in seeds]
 
-    assert len({launch(), launch(), launch()} - {None}) == 3
+    first, other = launch(7, 8)
+    assert launch(7) == [first] != [other]
+    assert len(set(first.split("|"))) == 3
 
 
-def test_stop_kills_a_busy_worker_and_a_dead_one_is_replaced(smallest, playground):
-    model = f"local:{chat_model()}"
+def test_stop_keeps_the_model_loaded_and_a_dead_worker_is_replaced(model, playground):
     run_id = playground.start(RunSpec(task="word " * 6000, model=model, strategy="babble"))
     until(lambda: playground.store.runs.get(run_id).model_calls)
     playground.stop(run_id)
     assert playground.wait(run_id, 60).status == "stopped"
-    assert not workers()
+    (worker,) = workers()
+    assert finish(playground, model).run.status == "finished"
+    assert workers() == [worker]
 
-    run_id = playground.start(RunSpec(task="word " * 6000, model=model, strategy="react"))
+    run_id = playground.start(RunSpec(task="other " * 6000, model=model, strategy="react"))
     until(lambda: playground.store.runs.get(run_id).model_calls)
-    workers()[0].kill()
+    before = worker.cpu_times().user
+    until(lambda: worker.cpu_times().user > before + 0.5)
+    worker.kill()
     assert "process died" in playground.wait(run_id, 60).error
     assert "this model takes 8,192" in finish(playground, model, "word " * 9000).run.error
+    assert finish(playground, model).run.status == "finished"
 
 
-def test_where_it_cannot_run_it_says_why_and_offers_what_will(tiny, playground, monkeypatch):
-    def error(model=TINY):
-        run = finish(playground, model).run
-        assert (run.status, run.traceback) == ("failed", None)
-        return run.error
+def test_the_context_grows_for_a_long_prompt(model, playground, monkeypatch):
+    monkeypatch.setattr(server, "FIRST_CONTEXT_TOKENS", 256)
+    trace = finish(playground, model, "word " * 300, reply_tokens=50)
+    assert trace.run.status == "finished", trace.run.error
+    assert steps_of(trace, "model")[0].usage.input_tokens > 300
+    assert [worker.cmdline()[-1] for worker in workers()] == ["512"]
 
-    assert "no model test/other" in error("local:test/other")
-    with dead_url() as url, monkeypatch.context() as patch:
-        patch.setenv("HF_ENDPOINT", url)
-        assert "needs the network" in error()
-    with monkeypatch.context() as patch:
-        patch.setattr(weights.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
-        assert "of free disk" in error()
-    with monkeypatch.context() as patch:
-        patch.setattr(weights.psutil, "virtual_memory", lambda: SimpleNamespace(available=2 * 10**9))
-        patch.setattr(weights, "memory_needed", lambda count: count + 10**9 if count > 10**8 else 4 * 10**9)
-        assert "4.0 GB of free memory" in error() and "SmolLM2 360M" in error()
-    with monkeypatch.context() as patch:
-        patch.setattr(weights.importlib.util, "find_spec", lambda _: None)
-        assert "not installed" in error() and "Ollama" in error()
-    assert "model.safetensors" not in tiny.fetched
+
+def test_a_file_that_cannot_be_loaded_is_named(playground, tmp_path):
+    (file := tmp_path / "broken.gguf").write_bytes(b"GGUF\x03\0\0\0" + b"\xff" * 100)
+    run = finish(playground, f"local:{file}").run
+    assert (run.status, run.traceback) == ("failed", None)
+    assert "broken.gguf" in run.error and "damaged" in run.error
+
+
+@pytest.mark.parametrize("strategy", ["react", "function-calling"])
+def test_the_start_of_the_prompt_is_read_before_the_run(model, playground, completions, strategy):
+    WarmUp(playground).chosen({"model": model, "strategy": strategy, "task": "Something else"})
+    until(lambda: completions)
+    assert playground.store.db.execute("SELECT count(*) FROM runs").fetchone()[0] == 0
+    finish(playground, model, "What is 2 + 2?", strategy, limits={"model_calls": 1}, reply_tokens=5)
+    assert completions[1]["timings"]["prompt_n"] < 20 < 200 < completions[1]["tokens_evaluated"]

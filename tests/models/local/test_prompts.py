@@ -1,18 +1,19 @@
-"""What is done for a small local model: its prompt format, and keeping requests out of the cache."""
+"""What is done for a small local model: its prompt format, grammars and worked example."""
 
 import json
+import re
 
 import pytest
 
-from playground import add_tool
+from playground import Context, RunSpec, add_strategy, add_tool
 from playground.config import ASSETS
-from playground.models.local import engine
-from playground.models.local.model import text_of, with_thought_apart
+from playground.models.local.requests import request_body, text_of, turns, with_thought_apart
+from playground.runtime.model import Request
 from playground.service.registry import TOOLS
-from playground.service.run_json import trace_document
+from playground.service.warm_up import first_request
 from playground.strategies.common import few_shot
 from playground.tools.search import search
-from storage.records import Message
+from storage.records import Message, Sampling, Shape, ToolSchema, Wire
 from tests.support import SmallScript
 
 
@@ -41,16 +42,20 @@ def test_a_thought_is_written_before_the_answer_and_read_back_apart():
     assert with_thought_apart(Message("assistant", text_of(message))) == message
 
 
-def test_only_a_prompt_with_much_that_is_new_is_cached():
-    cached = ["a" * 5000]
-    assert engine.adds_little("a" * 4000 + "b" * 100, cached)
-    assert not engine.adds_little("a" * 4000 + "b" * 2000, cached)
-    assert not engine.adds_little("a", [])
+def test_a_regular_expression_goes_whole_into_the_grammar():
+    request = Request((Message("user", "Hi"),), (), Sampling(shape=Shape(regex="a/b\\/c\n"), seed=2**40))
+    body = request_body(Wire("local", {"max_tokens": 9}), request)
+    assert body["grammar"].endswith(r"start: /a\/b\/c\n/" + "\n")
+    assert 0 <= body["seed"] < 2**32 - 1
 
 
-def test_padding_keeps_a_regular_expression_whole():
-    request = engine.padded({"grammar_type": "regex", "grammar": r"a/b\/c\n"}, "<|end|>")
-    assert request["grammar"].endswith(r"reply: /a\/b\/c\n/" + "\n")
+def test_tools_are_listed_once_even_with_no_system_prompt_and_roles_alternate():
+    tools = (ToolSchema("clock", "Tells the time.", {"type": "object"}),)
+    said = [Message("user", "One"), Message("user", "Two")]
+    for system in ([], [Message("system", "Be brief."), Message("system", "An example.")]):
+        first, second = turns([*system, *said], tools)
+        assert first["content"].count("clock(): Tells the time.") == 1
+        assert second == {"role": "user", "content": "One\n\nTwo"}
 
 
 def test_no_held_out_task_is_a_tuning_task_or_an_example():
@@ -63,26 +68,37 @@ def test_no_held_out_task_is_a_tuning_task_or_an_example():
     assert not held_out & (tuning | {example.task for example in few_shot.EXAMPLES})
 
 
-def test_a_steps_input_holds_the_result_as_well_as_the_reminder(run):
-    replies = iter(["Action: search[mayor of Arden]", "Final Answer: Ilsa Marrow"])
-    steps = trace_document(run(SmallScript(lambda _: next(replies)), "Who?"))["steps"]
-    assert steps[0]["input"] == "Who?"
-    assert steps[2]["input"] == "Observation: The mayor of Arden is Ilsa Marrow.\nQuestion: Who?"
-
-
 @pytest.mark.parametrize("strategy", ["react", "function-calling"])
-def test_every_tool_has_a_worked_example_whose_call_is_valid(run, strategy):
+def test_with_any_tool_the_one_worked_example_is_in_the_instructions_and_uses_it(run, strategy):
     add_tool(lambda: "A tool of one's own.")
-    for name, tool in TOOLS.items():
+    for name in TOOLS:
         model = SmallScript(lambda _: "Final Answer: done")
         run(model, strategy=strategy, tools=[name])
-        shown = model.requests[0].messages
-        assert any(message.tool == name for message in shown)
-        for call in (call for message in shown for call in message.calls):
-            tool.validate(call.arguments)
+        _, example, _ = model.requests[0].messages
+        assert example.role == "system"
+        assert f"Action: {name}[" in example.content or f'"name": "{name}"' in example.content
 
 
-def test_a_primer_shares_all_but_the_end_of_the_prompt():
-    request = {"messages": [{"role": "system", "content": "s" * 500}, {"role": "user", "content": "Hi"}]}
-    own, primed = engine.prompt_of(request), engine.prompt_of(engine.primer(request))
-    assert 0 < engine.share_new(own, [primed]) < 0.01
+def test_a_small_model_may_call_its_answer_an_action(run):
+    model = SmallScript(lambda _: "Thought: Done.\nAction: Final Answer: 7")
+    assert run(model).run.answer == "7"
+    assert re.fullmatch(model.requests[0].sampling.shape.regex, "Thought: Done.\nAction: Final Answer: 7")
+
+
+def test_the_first_request_is_foreseen_but_a_strategy_of_ones_own_is_not_run(run):
+    model = SmallScript(lambda _: "Final Answer: done")
+    run(model, strategy="function-calling")
+    foreseen = first_request(RunSpec(task="?", strategy="function-calling"))
+    assert (foreseen.messages[:-1], foreseen.tools) == (
+        model.requests[0].messages[:-1],
+        model.requests[0].tools,
+    )
+
+    @add_strategy
+    async def acts(ctx: Context, task: str) -> str:
+        ran.append(task)
+        return ""
+
+    ran = []
+    assert first_request(RunSpec(task="?", strategy="acts")) is None
+    assert not ran
