@@ -19,6 +19,11 @@ CORE_CHARACTERS = 600
 WARN_AT, KEEP = 0.7, 0.5
 """Shares of the room: how full it is when the warning shows, and after turns have moved to the archive."""
 WARNING = "Memory is nearly full, and older steps will move to the archive. Keep key facts with core_add."
+SMALL_MODEL_WARNING = (
+    "Memory is nearly full. Give the answer if you have it, or keep key facts with core_add."
+)
+SMALL_MODEL_HINT = " Use archive_search for any fact that you do not see here. Never guess."
+"""A small model takes the plain warning as its next task, and guesses where it could search."""
 FOUND_PIECES, PIECE_CHARACTERS = 2, 600
 
 
@@ -36,7 +41,9 @@ async def paging(ctx: Context, history: Conversation, budget: int | None) -> Vie
     if budget is None:
         return history.view([*_header(ctx, history, 0, None), *history.turns])
     whole = room_for_turns(history, budget)
-    warning = history.stand_in(Message("user", WARNING), "note", "memory", ())
+    warning = history.stand_in(
+        Message("user", SMALL_MODEL_WARNING if ctx.small_model else WARNING), "note", "memory", ()
+    )
     warnings = [[warning]] if warning.tokens <= whole // 2 and "core_add" in ctx.tools else []
     whole -= sum(map(tokens, warnings))
 
@@ -62,7 +69,8 @@ async def paging(ctx: Context, history: Conversation, budget: int | None) -> Vie
 
 def _header(ctx: Context, history: Conversation, archived: int, room: int | None) -> list[Turn]:
     core = ctx.state.get(_key(history), "")
-    lines = [f"Your core memory:\n{core}" * bool(core), "Earlier steps are in the archive." * bool(archived)]
+    archive = f"Earlier steps are in the archive.{SMALL_MODEL_HINT * ctx.small_model}"
+    lines = [f"Your core memory:\n{core}" * bool(core), archive * bool(archived)]
     if not (text := "\n".join(filter(None, lines))):
         return []
     entry: Entry | None = history.stand_in(Message("user", text), "note", "memory", ())
