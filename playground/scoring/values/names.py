@@ -402,7 +402,7 @@ def _rivals(expected: str, mentions: list[Mention], options: set[str], reply: Re
 
 
 def _is_only_located(rival: Mention, first: Mention, reply: Reply) -> bool:
-    """Whether the question asks for a place or time, and the rival is who was there: "Ann was born in Oslo"."""
+    """Whether a place or time is asked for, and the rival is who was there: "Ann was born in Oslo"."""
     asks = re.search(r"(?i)(?:^|[,.?] )(?:where|when|(?:in|at|on|from) (?:which|what))\b", reply.question)
     link = reply.text[rival.end : first.start]
     return bool(
