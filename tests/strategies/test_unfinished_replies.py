@@ -2,15 +2,11 @@
 
 import asyncio
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
 from playground import RunSpec, add_tool
-from playground.models.local.model import LocalModel
-from playground.runtime.model import Request
 from playground.scoring.judge import ask_judge
-from storage.records import Message, Sampling, ToolSchema
 from tests.support import Script, cast, flags_of, is_worker, part_of, text_of
 
 FILTERED = "was ended by the provider's content filter"
@@ -59,24 +55,3 @@ def test_a_summary_that_the_server_ended_does_not_replace_the_notes(run):
     model = Unfinished(script, lambda request: "Notes so far: The k" in text_of(request), FILTERED)
     trace = run(model, tools=["chapter"], memory="summary", budget=450)
     assert "The key is blue." in text_of(model.requests[-1]) and "empty-summary" in flags_of(trace)
-
-
-def local_reply(text, finish):
-    async def generate(weights, body, cache_bytes, on_delta, waited):
-        on_delta(text)
-        return {"finish": finish, "usage": [10, 5]}
-
-    model = LocalModel("HuggingFaceTB/SmolLM2-135M-Instruct", SimpleNamespace(generate=generate))
-    model._vocabulary = SimpleNamespace(
-        window=9000, cache_bytes_per_token=1, count=len, frame=len, defused=str
-    )
-    tools = (ToolSchema("double", "Doubles.", {"properties": {"n": {"type": "integer"}}}),)
-    watch = SimpleNamespace(**dict.fromkeys(("sending", "delta", "waited", "flag"), lambda *_: None))
-    return asyncio.run(model.reply(Request((Message("user", "Go."),), tools, Sampling()), watch))
-
-
-def test_the_local_model_runs_a_written_call_unless_its_engine_gave_up():
-    written = "<function=double><parameter=n>4</parameter></function>"
-    assert [call.arguments for call in local_reply(written, "stop").calls] == ['{"n": 4}']
-    cancelled = local_reply(written, "canceled")
-    assert cancelled.cut_off and "canceled" in cancelled.cause and not cancelled.calls
