@@ -27,8 +27,11 @@ DRAIN_SECONDS = 1.0
 _SHELL_OPERATORS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1", "&"}
 
 
-def split_command(command: str) -> list[str]:
-    """Splits a command as a shell would, and checks that it can be started. Raises `UsageError`."""
+def split_command(command: str, shell_hints: bool = True) -> list[str]:
+    """Splits a command as a shell would, and checks that it can be started. Raises `UsageError`.
+
+    With `shell_hints`, it refuses a pipe or a redirection, which would reach the program as an argument.
+    """
     lexer = shlex.shlex(command, posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""
     if sys.platform == "win32":
@@ -41,7 +44,8 @@ def split_command(command: str) -> list[str]:
         raise UsageError('The agent\'s command is empty. Give one such as "python agent.py {task}".')
     if TASK in arguments[0]:
         raise UsageError("The task cannot be the program itself. Put {task} after the program's name.")
-    if operator := next((word for word in command.split() if word in _SHELL_OPERATORS and word in arguments), ""):
+    operators = (word for word in command.split() if word in _SHELL_OPERATORS and word in arguments)
+    if shell_hints and (operator := next(operators, "")):
         raise UsageError(f"The agent's command holds {operator}, but no shell runs it. Put the line in a script.")
     if not shutil.which(arguments[0]):
         if os.path.isfile(arguments[0]):  # noqa: PTH113

@@ -15,7 +15,7 @@ from playground.recorder.apis.common import Api
 from playground.recorder.calls import Call, Shared
 from playground.recorder.conversations import Conversations
 from playground.recorder.journal import RecorderJournal
-from playground.recorder.provider import OwnModel, Prices, Provider, keys_in
+from playground.recorder.provider import Prices, Provider, keys_in
 from playground.recorder.record import AgentRecord
 from playground.recorder.requests import AgentRequest, RequestReader
 from playground.recorder.rewrites import Rewriter
@@ -186,7 +186,7 @@ class Proxy:
             path, agent, self._trims(path), chat, request, pieces, tool_tokens, to_provider
         )
         own = agent.sampling
-        sampling = api.sampling(request.fields, 1.0 if isinstance(agent.model, OwnModel) else own.temperature)
+        sampling = api.sampling(request.fields, own.temperature if self._redirected else 1.0)
         if self._redirected:
             sampling = changed(
                 sampling,
