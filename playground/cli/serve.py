@@ -13,6 +13,7 @@ import uvicorn
 from typer import Option
 
 from playground import samples
+from playground.cli.agents import AnswerFrom, NamedAgents
 from playground.cli.options import (
     AllowIrreversible,
     AllowPrivate,
@@ -41,6 +42,8 @@ def serve(
     read_only: Annotated[
         bool, Option("--read-only", help="Show saved runs; refuse changes and model calls.")
     ] = False,
+    agent: NamedAgents = None,
+    answer_from: AnswerFrom = "reply",
     tools_file: ToolsFiles = None,
     mcp_config: McpConfig = None,
     allow_irreversible: AllowIrreversible = False,
@@ -52,6 +55,8 @@ def serve(
     with opened(
         attended=True, allow_irreversible=allow_irreversible, allow_private=allow_private
     ) as playground:
+        if playground.agents.add_named(agent or [], answer_from) and not model:
+            playground.agents.allow_server(base_url)
         _serve_page(playground, access, port, model, base_url, browser and sys.stdout.isatty())
 
 

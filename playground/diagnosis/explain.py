@@ -52,7 +52,7 @@ def explain(
     if not trace.steps:
         raise UsageError(f"Run {run.id} has no steps to explain.")
     picked = {
-        "model": name or (BUILT_IN_MODEL if run.imported else run.spec["model"]),
+        "model": name or (BUILT_IN_MODEL if no_model else run.spec["model"]),
         "base_url": base_url or (None if name else run.spec["base_url"]),
     }
     asked = {"task": f"Explain run {run.id}", "tools": [], "limits": {"model_calls": None}}

@@ -16,14 +16,14 @@ from playground.models.remote.endpoints import PRESETS, normalise_address
 from playground.models.remote.model import RemoteModel
 from playground.models.scripted import ScriptedModel
 from playground.runtime.model import Model, Request
-from storage.records import Message, ToolSchema, Usage, Wire, encode
+from storage.records import OWN_MODEL, Message, ToolSchema, Usage, Wire, encode
 
 PREFIXES = ("local", *PRESETS, "script")
 
 
 def split_name(name: str) -> tuple[str, str]:
     prefix, _, rest = name.strip().partition(":")
-    if prefix.lower() not in PREFIXES:
+    if prefix.lower() not in PREFIXES and name != OWN_MODEL:
         raise UsageError(
             f"There is no model {name!r}. Write local:HUB_ID_OR_FOLDER, script:FILE or PROVIDER:NAME, "
             f"where the provider is one of {', '.join(PRESETS)}."
@@ -35,6 +35,8 @@ def split_name(name: str) -> tuple[str, str]:
 
 def make_model(name: str, base_url: str | None, key: str | None, engine: Engine) -> Model:
     prefix, rest = split_name(name)
+    if name == OWN_MODEL:
+        raise UsageError("Only the agent's program knows its own model. Name another one for this.")
     if prefix in PRESETS:
         return RemoteModel(prefix, rest, base_url, key)
     if base_url:
@@ -78,13 +80,15 @@ def _listing(prefix: str, model: str, base_url: str | None) -> prices.Listing:
 def destination(name: str, base_url: str | None) -> str:
     """Says where a model's prompts are sent, for the user to read."""
     prefix = name.partition(":")[0].strip().lower()
+    if name == OWN_MODEL:
+        return urlsplit(base_url).netloc if base_url else "the agent's own provider"
     if prefix not in PRESETS:
         return "no one: the model runs on this computer"
     return urlsplit(normalise_address(prefix, base_url)).netloc
 
 
 def raw_request(wire: Wire, request: Request) -> dict[str, Any]:
-    if wire.api == "script":
+    if wire.api in ("script", "recorded"):
         return dict(json.loads(encode(request)))
     if wire.api == "messages":
         return anthropic_requests.body(wire, request)

@@ -13,8 +13,7 @@ from playground.recorder.replies import Reading, read_reply
 from playground.recorder.server import Headers, Response, header
 from playground.recorder.upstream import Upstream, host_of
 from playground.runtime.model import Reply, Report, Request, Watch
-from playground.runtime.spec import OWN_MODEL
-from storage.records import Message, ModelInfo, ToolSchema, Usage, Wire, storable
+from storage.records import OWN_MODEL, Message, ModelInfo, ToolSchema, Usage, Wire, storable
 
 WIRE = Wire("recorded")
 LABEL = "The agent's own model"

@@ -125,9 +125,8 @@ class Session:
         if process.status is not None:
             status = process.status if by_itself else None
             name = f"The program {_ending(status)}"
-            texts = [process.stdout, process.stderr and f"Standard error:\n{process.stderr}"]
-            output = Message("tool", "\n\n".join(filter(None, texts)))
-            detail = NoteDetail(picture=LAST_PATH, exit=ProgramExit(status, len(process.stdout)))
+            output = Message("tool", process.stdout + (process.stderr and ProgramExit.STDERR + process.stderr))
+            detail = NoteDetail(picture=LAST_PATH, exit=ProgramExit(status, bool(process.stderr)))
             now = time.time()
             journal.begin(Step(LAST_PATH, None, name, detail, status="done", started=now, ended=now, output=output))
         if not by_itself and not proxy.ended.done():

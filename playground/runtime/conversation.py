@@ -195,6 +195,10 @@ class Conversation:
             self._keep(replace(entry, conversation=self.id))
         return self
 
+    def take_stand_ins(self, other: "Conversation") -> None:
+        """Go on from another conversation's stand-ins, so that its memory's state and counts hold here."""
+        self._stand_ins = {**other._stand_ins}
+
     def tell(self, text: str) -> None:
         """Say something more to the model, such as what was wrong with its reply."""
         self.add(Message("user", text))

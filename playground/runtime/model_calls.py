@@ -46,33 +46,7 @@ async def send(
             live.change(output=written)
             live.flag("edited", "A person wrote this reply. The model was not called.")
             return
-        try:
-            cleaned = changed(request, messages=hide_keys_in_prompt(request.messages))
-            reply = await agent.model.reply(cleaned, live)
-        except ModelFault as fault:
-            if agent.spare:
-                raise AgentFailure(str(fault)) from None
-            raise
-        reply = hide_keys(reply)
-        live.change(output=without_thinking(without_stray_calls(reply, request)), usage=reply.usage)
-        if reply.cut_off:
-            live.change_detail(cut_off=True, cause=reply.cause)
-            if not reply.cause:  # A model that names a cause has flagged it, with what the server said.
-                live.flag("cut-off", "The reply was cut off at the limit on reply tokens.")
-        scripted = isinstance(made := live.step.detail, ModelDetail) and made.wire == Wire("script")
-        if (
-            (limit := journal.limits.cost)
-            and not scripted
-            and not (reply.usage and reply.usage.cost is not None)
-        ):
-            live.flag("no-price", "The cost of this call is unknown, so the cost limit cannot be kept.")
-            journal.end(
-                LimitReached(
-                    f"Stopped at the cost limit of ${limit:g}, which cannot be kept: "
-                    f"{agent.model.label} reported no cost, and its price is unknown.",
-                    "cost",
-                )
-            )
+        await call_model(journal, agent, request, live)
 
     try:
         return await journal.effect(
@@ -83,3 +57,36 @@ async def send(
         if agent.spare and recorded and recorded.status == "failed":
             raise AgentFailure(recorded.error) from None
         raise
+
+
+async def call_model(journal: Journal, agent: Agent[Any], request: Request, live: LiveStep) -> None:
+    """Send a request to the agent's model, and put the reply in the step."""
+    try:
+        cleaned = changed(request, messages=hide_keys_in_prompt(request.messages))
+        reply = await agent.model.reply(cleaned, live)
+    except ModelFault as fault:
+        if agent.spare:
+            raise AgentFailure(str(fault)) from None
+        raise
+    reply = hide_keys(reply)
+    live.change(output=without_thinking(without_stray_calls(reply, request)), usage=reply.usage)
+    if reply.cut_off:
+        live.change_detail(cut_off=True, cause=reply.cause)
+        if not reply.cause:  # A model that names a cause has flagged it, with what the server said.
+            live.flag("cut-off", "The reply was cut off at the limit on reply tokens.")
+    check_cost(journal, live, agent.model.label)
+
+
+def check_cost(journal: Journal, live: LiveStep, model: str) -> None:
+    """End a run with a cost limit at its next call, if the cost of this one is unknown."""
+    scripted = isinstance(made := live.step.detail, ModelDetail) and made.wire == Wire("script")
+    usage = live.step.usage
+    if (limit := journal.limits.cost) and not scripted and not (usage and usage.cost is not None):
+        live.flag("no-price", "The cost of this call is unknown, so the cost limit cannot be kept.")
+        journal.end(
+            LimitReached(
+                f"Stopped at the cost limit of ${limit:g}, which cannot be kept: "
+                f"{model} reported no cost, and its price is unknown.",
+                "cost",
+            )
+        )

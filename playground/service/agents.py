@@ -20,14 +20,15 @@ from playground.recorder.record import AgentRecord, read_calls
 from playground.recorder.routes import Routes, hidden_addresses
 from playground.recorder.session import Session
 from playground.recorder.tool_steps import HOSTED
-from playground.runtime.spec import AGENT_PREFIX, OWN_MODEL, Program, RunSpec, plain_name
+from playground.runtime.spec import Limits, RunSpec, plain_name
 from playground.runtime.tool_effects import changes_things
 from playground.service.edits import in_force
-from playground.service.registry import MEMORIES
+from playground.service.registry import MEMORIES, ProgramOptions
 from playground.service.run_setup import RunSetup
 from storage import Store, secrets
 from storage.originals import unpacked
-from storage.records import ModelDetail, Run, ToolCall, ToolDetail, Trace, digest
+from storage.secret_patterns import HIDDEN_SEGMENT
+from storage.records import AGENT_PREFIX, OWN_MODEL, ModelDetail, Run, ToolCall, ToolDetail, Trace, digest
 
 MAX_LISTED_CALLS = 20
 AnswerFrom = Literal["reply", "stdout"]
@@ -109,7 +110,7 @@ class Agents:
         if not run.own_agent:
             raise UsageError(f"Run {run.id} was not made with --agent, so leave that out.")
         name = run.spec["strategy"].removeprefix(AGENT_PREFIX)
-        self.add(line.removeprefix(f"{name}="), name)
+        self.add(line.removeprefix(f"{name}="), name, run.spec["options"].get("answer_from", "reply"))
 
     def find(self, strategy: str, stored: str = "") -> Command:
         """Returns the command with this name, or else the one whose line is the `stored` one."""
@@ -124,12 +125,19 @@ class Agents:
         )
 
     def with_program(self, spec: RunSpec) -> RunSpec:
-        """Returns the spec of a new run with the command that it will start, in place of any stored one."""
-        if not spec.own_agent:
-            return spec.model_copy(update={"agent": None})
-        command = self.find(spec.strategy, spec.agent.command if spec.agent else "")
-        program = Program(command=command.line, answer_from=command.answer_from, traced=command.terminal)
-        return spec.model_copy(update={"agent": program})
+        """Returns the spec of a new run with the command that it will start, in place of any stored one.
+
+        An own agent keeps its own model and has no limit, unless the spec sets them.
+        """
+        if not spec.strategy.startswith(AGENT_PREFIX):
+            if spec.model == OWN_MODEL:
+                raise UsageError("Only an agent of your own has its own model. Pick a model.")
+            return spec
+        command = self.find(spec.strategy, str(spec.options.get("command", "")))
+        own = {"command": command.line, "answer_from": command.answer_from, "traced": command.terminal}
+        limits = Limits(**{"model_calls": None} | spec.limits.model_dump(exclude_unset=True))
+        model = spec.model if "model" in spec.model_fields_set else OWN_MODEL
+        return spec.model_copy(update={"options": spec.options | own, "limits": limits, "model": model})
 
     def allow_server(self, url: str | None) -> None:
         """Notes that the person has named this server for their agent's calls, and so for its key."""
@@ -173,7 +181,7 @@ def changing_calls(trace: Trace, replay: bool = False) -> list[ChangingCall]:
 def with_session(setup: RunSetup, store: Store, agents: Agents) -> RunSetup:
     """Turns the setup of a run whose strategy is an own agent into one that starts its program."""
     run, first, source = setup.run, setup.spec, setup.record
-    program = first.agent or Program(command="")
+    program = ProgramOptions.model_validate(first.options)
     command = agents.find(first.strategy, program.command)
     own, replay = run.spec["model"] == OWN_MODEL, bool(source and not source.continues)
     if own and first.scoring and first.scoring.scorer == "judge" and not (first.scoring.model or replay):
@@ -195,7 +203,7 @@ def with_session(setup: RunSetup, store: Store, agents: Agents) -> RunSetup:
         memory = MEMORIES[spec["memory"]]
         return memory.trims and not (own and memory.keeps_everything(spec["budget"], spec["memory_options"]))
 
-    run = replace(run, spec=run.spec | {"agent": program.model_dump() | {"command": command.line}})
+    run = replace(run, spec=run.spec | {"options": first.options | {"command": command.line}})
     url = run.spec["base_url"] if own else None
     unknown_server = replay and bool(url) and not agents.is_allowed(url or "")
     session = Session(
@@ -224,7 +232,7 @@ def _routes(agents: Agents, command: Command, url: str | None, replay: bool) -> 
             f"The agent's calls and its key would go to {url}, which has not been named on this computer. "
             "If you trust it, give it with --base-url."
         )
-    if url and secrets.hide_url(url := secrets.reveal_url(url)) == url and "[" in url[8:].partition("/")[2]:
+    if url and HIDDEN_SEGMENT.search(url := secrets.reveal_url(url)):
         raise UsageError(f"The base URL {url} had a token in its path, which was not saved. Give --base-url.")
     hidden = hidden_addresses(command.arguments)
     if hidden and not (url or replay):

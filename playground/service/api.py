@@ -18,7 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S", bound=Callable[..., Awaitable[str]])
 
 
-def run(spec: RunSpec, *, key: str | None = None, allow_irreversible: bool = False) -> dict[str, Any]:
+def run(spec: RunSpec, *, key: str | None = None, allow_irreversible: bool = False, agent: str | None = None) -> dict[str, Any]:
     """Run a spec to its end and store the run, where the page shows it.
 
     Ctrl-C stops the run, keeps what it has done, and raises `KeyboardInterrupt`.
@@ -28,6 +28,8 @@ def run(spec: RunSpec, *, key: str | None = None, allow_irreversible: bool = Fal
         key: The API key for the spec's model. It is never stored. Without one, the provider's environment
             variable is used.
         allow_irreversible: Whether tools that cannot be undone may run. If not, their calls are refused.
+        agent: The command of your own agent, such as "python agent.py {task}", to run in place of the spec's
+            strategy. It keeps its own model and has no limit, unless the spec sets them.
 
     Returns:
         What `agent-playground show --json` prints, such as `id`, `status`, `answer`, `correct`, `error` and
@@ -37,6 +39,9 @@ def run(spec: RunSpec, *, key: str | None = None, allow_irreversible: bool = Fal
         ValueError: The spec cannot be run, for example because it names an unknown tool. No run is stored.
     """
     playground = _playground(data_folder(), allow_irreversible)
+    if agent is not None:
+        spec = spec.model_copy(update={"strategy": playground.agents.add(agent).strategy})
+        playground.agents.allow_server(None if "model" in spec.model_fields_set else spec.base_url)
     run_id = playground.start(spec, key)
     try:
         playground.wait(run_id)

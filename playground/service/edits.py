@@ -14,6 +14,7 @@ from playground.errors import ToolError, UsageError
 from playground.formatting import plan_text
 from playground.models.catalog import split_name
 from playground.parsing import tagged_calls
+from playground.recorder.tool_steps import HOSTED
 from playground.runtime.spec import Options, validation_message
 from playground.runtime.step_paths import LAST_PATH, governs, place
 from playground.service.registry import MEMORIES
@@ -95,7 +96,7 @@ def fork_of(trace: Trace, number: int, edit: Edit) -> Fork:
     if plan is not None:
         step, reply = _plan_as_reply(trace, step, plan)
         edit = edit.model_copy(update={"output": reply})
-    output, arguments = _edited_output(step, edit), _edited_arguments(trace, step, edit)
+    output, arguments = _edited_output(trace, step, edit), _edited_arguments(trace, step, edit)
     rewrites, put_back = _edited_prompt(trace, step, edit)
     edited = {
         "plan" if plan else "reply" if step.kind == "model" else "result": output,
@@ -161,10 +162,12 @@ def _step_to_cut_at(trace: Trace, step: Step, edited: bool, other_settings: bool
     return call if call and other_settings else step
 
 
-def _edited_output(step: Step, edit: Edit) -> Message | None:
+def _edited_output(trace: Trace, step: Step, edit: Edit) -> Message | None:
     if edit.output is None:
         return None
     if step.kind == "tool":
+        if trace.run.own_agent and (not step.output or any(flag.kind == HOSTED for flag in step.flags)):
+            raise UsageError(f"The program sent no result of step {step.number} to a model, so none can be changed.")
         return Message("tool", edit.output)
     if not isinstance(step.detail, ModelDetail):
         raise UsageError(
@@ -198,6 +201,8 @@ def _edited_arguments(trace: Trace, step: Step, edit: Edit) -> str | None:
         raise UsageError(f"Step {step.number} ({step.kind}) has no arguments. Pick a tool call.")
     if edit.output is not None:
         raise UsageError(f"Change the arguments of step {step.number} or its result, not both.")
+    if trace.run.own_agent:
+        raise UsageError(f"The program runs step {step.number} itself. Edit the reply that called it.")
     if not (tool := next((tool for tool in trace.run.tools if tool.schema.name == step.name), None)):
         raise UsageError(f"There is no tool named {step.name!r} to take them. Edit the reply that called it.")
     arguments = storable(edit.arguments).strip() or "{}"

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar, get_type_hints
+from typing import Any, Generic, Literal, Protocol, TypeVar, get_type_hints
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from playground.errors import UsageError
 from playground.memory import long_term, paging
@@ -46,6 +46,7 @@ from playground.tools.web.read_page import read_page
 from playground.tools.web.weather import weather
 from playground.tools.web.web_search import web_search
 from playground.tools.web.wikipedia import wikipedia
+from storage.records import AGENT_PREFIX
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,11 @@ class Method:
     uses_memory: bool = True
     team_label: str = ""
     """Set if a strategy's option `team` takes a saved team. It is the label of the form's list of teams."""
+    given_name: str = ""
 
     @property
     def name(self) -> str:
-        return self.function.__name__.replace("_", "-")
+        return self.given_name or self.function.__name__.replace("_", "-")
 
     @property
     def summary(self) -> str:
@@ -139,8 +141,39 @@ class Registry(dict[str, T], Generic[T]):
         raise UsageError(f"There is no {self._noun} named {name!r}. Pick from: {', '.join(self)}.")
 
 
+class ProgramOptions(Options):
+    """How a user's own agent was run. The service fills these in, and never starts what they hold."""
+
+    command: str = Field(default="", title="Command")
+    answer_from: Literal["reply", "stdout"] = Field(default="reply", title="Answer from")
+    traced: bool = Field(default=False, title="Recorded by trace")
+
+
+async def _program(ctx: object, task: str, options: ProgramOptions) -> str:
+    """Your own agent, run behind the recorder."""
+    raise UsageError("An own agent can only be the strategy of a whole run.")
+
+
+class Strategies(Registry[Method]):
+    """The strategies. Any name of an own agent is found too, since a stored run needs no command to be read."""
+
+    def __missing__(self, name: str) -> Method:
+        if name not in self:
+            raise KeyError(name)
+        return Method(_program, name.removeprefix(AGENT_PREFIX), uses_tools=False, given_name=name)
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or (isinstance(name, str) and name.startswith(AGENT_PREFIX))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+    def find(self, name: str) -> Method:
+        return self[name] if name.startswith(AGENT_PREFIX) else super().find(name)
+
+
 _COMMON, _REASON, _RETRY, _TEAMS = "Common", "Reasoning", "Judging and trying again", "Several agents"
-STRATEGIES = Registry(
+STRATEGIES = Strategies(
     "strategy",
     Method(react, "ReAct", group=_COMMON, calls="2 to 5", when="For tasks that need tools; start here."),
     Method(

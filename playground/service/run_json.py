@@ -69,7 +69,18 @@ def trace_document(trace: Trace) -> dict[str, Any]:
         "traceback": trace.run.traceback,
         "files": workspace(trace)[0],
         "steps": steps,
+        **_program_document(trace),
     }
+
+
+def _program_document(trace: Trace) -> dict[str, Any]:
+    """Return the exit status and the output of an own agent's program."""
+    found = dict.fromkeys(("exit_status", "stdout", "stderr") if trace.run.own_agent else ())
+    for step in trace.steps[-1:]:
+        if isinstance(step.detail, NoteDetail) and (ending := step.detail.exit) and step.output:
+            stdout, stderr = ending.streams(step.output.content)
+            return {"exit_status": ending.status, "stdout": stdout, "stderr": stderr}
+    return found
 
 
 def _input(step: Step, entries: dict[tuple[str, int], Entry]) -> str | None:

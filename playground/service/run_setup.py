@@ -18,6 +18,7 @@ from playground.parsing.react import BadArguments, bind
 from playground.runtime.agent import Resources, Solve
 from playground.runtime.context import Context
 from playground.runtime.forks import ForkSettings
+from playground.runtime.journal import Journal
 from playground.runtime.model import AbsentModel, Model, NoModel, Report
 from playground.runtime.replay import Record
 from playground.runtime.runner import Job
@@ -48,6 +49,7 @@ class RunSetup:
     job: Job
     record: Record | None = None
     fork_settings: ForkSettings = field(default_factory=ForkSettings)
+    journal: type[Journal] = Journal
 
 
 def new_run(spec: RunSpec, model: str = "") -> Run:

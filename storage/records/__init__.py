@@ -15,7 +15,7 @@ from storage.records.messages import (
     Wire,
     toolset_digest,
 )
-from storage.records.runs import EndReason, Fork, LimitName, Origin, Question, Run, RunStatus, RunTool, Trace
+from storage.records.runs import AGENT_PREFIX, OWN_MODEL, EndReason, Fork, LimitName, Origin, Question, Run, RunStatus, RunTool, Trace
 from storage.records.steps import (
     ApprovalDetail,
     Decision,
@@ -29,6 +29,7 @@ from storage.records.steps import (
     NoteDetail,
     OtherDetail,
     Plan,
+    ProgramExit,
     SpanDetail,
     Step,
     StepStatus,
@@ -36,6 +37,8 @@ from storage.records.steps import (
 )
 
 __all__ = [
+    "AGENT_PREFIX",
+    "OWN_MODEL",
     "ApprovalDetail",
     "Decision",
     "Detail",
@@ -56,6 +59,7 @@ __all__ = [
     "OtherDetail",
     "Part",
     "Plan",
+    "ProgramExit",
     "Question",
     "Ranges",
     "Run",

@@ -20,6 +20,10 @@ dead process or a full disk. `budget` is a budget too small for the first prompt
 or the engine's. `agent` is a loop, unusable replies, or rounds used up.
 """
 LimitName = Literal["model_calls", "tokens", "cost", "seconds"]
+AGENT_PREFIX = "agent:"
+"""A strategy with this before its name is a user's own agent, which is a program."""
+OWN_MODEL = "agent:own"
+"""The model of such a run, when its calls go wherever the program sends them."""
 ScoreSource = Literal["", "scorer", "judge", "judge-fault", "forbidden-tool"]
 
 
@@ -69,6 +73,11 @@ class Fork:
     """The temperature for calls at the cut that would be made at 0, and so would come out the same."""
     trial: bool = False
     """Whether it is for blame. Then later branches are made anew too, and the temperature holds on."""
+
+    @property
+    def edits(self) -> bool:
+        """Whether it changes anything, and does not only make its step again."""
+        return bool(self.output or self.arguments or self.rewrites or self.put_back or self.settings)
 
 
 @dataclass(frozen=True)
@@ -144,6 +153,16 @@ class Run:
     @property
     def imported(self) -> bool:
         return self.origin == "import"
+
+    @property
+    def own_agent(self) -> bool:
+        """Whether the recorder made it, from a user's own program."""
+        return str(self.spec.get("strategy")).startswith(AGENT_PREFIX)
+
+    @property
+    def external(self) -> bool:
+        """Whether its prompts and tools are another program's, so that only its messages tell what they do."""
+        return self.imported or self.own_agent
 
     @property
     def counted(self) -> bool:

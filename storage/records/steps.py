@@ -1,7 +1,7 @@
 """The record of a step, and the detail of each kind. Replay and the page both read these."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -99,6 +99,22 @@ class OtherDetail:
 
 
 @dataclass(frozen=True)
+class ProgramExit:
+    """How an own agent's program ended. The step's output is what it printed, standard output first."""
+
+    status: int | None
+    """Its exit status, the negative of the signal that killed it, or None if we ended it."""
+    has_stderr: bool
+
+    STDERR: ClassVar[str] = "\n\nStandard error:\n"
+
+    def streams(self, output: str) -> tuple[str, str]:
+        """Split the step's output into standard output and standard error."""
+        stdout, _, stderr = output.rpartition(self.STDERR) if self.has_stderr else (output, "", "")
+        return stdout, stderr
+
+
+@dataclass(frozen=True)
 class NoteDetail:
     """A decision of the strategy, which the step's name puts in words."""
 
@@ -109,6 +125,7 @@ class NoteDetail:
     frame: str = ""
     """With a name here, people can turn back to the picture as it was at this step."""
     changes: dict[str, str | None] = field(default_factory=dict)
+    exit: ProgramExit | None = None
     kind: Literal["note"] = "note"
 
 
