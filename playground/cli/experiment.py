@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from playground import datasets
-from playground.cli import run
+from playground.cli import agents, run
 from playground.cli.options import (
     AllowIrreversible,
     AllowPrivate,
@@ -64,7 +64,7 @@ RESUME_PARAMETERS = {
     "as_json",
     "verbose",
 }
-RESUME_PARAMETERS |= {"key_env", "tools_file", "mcp_config", "allow_irreversible", "allow_private"}
+RESUME_PARAMETERS |= {"key_env", "tools_file", "mcp_config", "allow_irreversible", "allow_private", "agent", "answer_from"}
 """The parameters that may be given with --resume."""
 
 
@@ -235,6 +235,8 @@ def print_experiments(store: Store, as_json: bool) -> None:
 def experiment(
     context: typer.Context,
     tasks: Annotated[str | None, Argument(metavar="TASKS", help="A file or a set. See: list tasks.")] = None,
+    agent: agents.NamedAgents = None,
+    answer_from: agents.AnswerFrom = "reply",
     strategy: Several = None,
     memory: Several = None,
     budget: Annotated[list[str] | None, Option(metavar="A,B", help="One or several; 0 for none.")] = None,
@@ -271,7 +273,7 @@ def experiment(
     out: Out = None,
     base_url: str | None = None,
     key_env: KeyEnv = None,
-    max_steps: Annotated[int, Option(min=1, help="The most model calls in a run.")] = 30,
+    max_steps: run.MaxSteps = None,
     max_tokens: Annotated[int | None, Option(min=1, help="In a run.")] = None,
     max_cost: Annotated[float | None, Option(help="In a run.")] = None,
     max_seconds: Annotated[float | None, Option(help="In a run.")] = None,
@@ -300,8 +302,11 @@ def experiment(
             raise typer.BadParameter(
                 "An experiment resumes with the settings that it had.", param_hint=flag.opts[0]
             )
+    agents.check_flags(context)
+    if agent and scheduler:
+        raise typer.BadParameter("An own agent runs only on this computer.", param_hint="--scheduler")
     own = add_tools(tools_file, mcp_config)
-    limits = {"model_calls": max_steps, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}
+    limits = run.given_limits(max_steps, max_tokens, max_cost, max_seconds)
     base: dict[str, Any] = {
         "tools": ["search", "calculator", *own],
         "limits": limits,
@@ -309,12 +314,12 @@ def experiment(
     }
     base |= {"temperature": temperature, "reply_tokens": reply_tokens, "seed": seed, "documents": documents}
     base |= {"table": table, "recall_first": recall_first, "episodes": episodes}
-    models = _split(model) or [BUILT_IN_MODEL] * bool(base_url)
+    base |= {"base_url": base_url} if agent and not model else {}
+    models = _split(model) or [BUILT_IN_MODEL] * bool(base_url and not agent)
     served = [name for name in models if not name.lower().startswith(("local:", "script:"))] or models
     grid = {
         "base": base,
         "saved": saved or (),
-        "strategy": _split(strategy),
         "memory": _split(memory),
         "budget": [None if text.lower() in ("0", "none") else text for text in _split(budget)],
         "model": [(name, base_url if name in served else None) for name in models],
@@ -333,6 +338,9 @@ def experiment(
     with opened(
         attended=False, allow_irreversible=allow_irreversible, allow_private=allow_private
     ) as playground:
+        named = playground.agents.add_named(agent or [], answer_from)
+        playground.agents.allow_server(base.get("base_url"))
+        grid["strategy"] = [*(one.strategy for one in named), *_split(strategy)]
         reporting = ReportOptions(against, out, min_success, as_json).checked(playground.store, tasks or "")
         given = TaskSource(tasks or "", columns, scorer, resume, name, assume or [])
         reporting.report(playground.store, run_experiment(playground, given, grid, scheduler, flags))

@@ -106,7 +106,8 @@ class Action:
     step: Step
     arguments: str
     result: str
-    imported: bool
+    external: bool
+    """Whether the tool is another program's."""
 
     @cached_property
     def parsed_arguments(self) -> dict[str, str]:
@@ -139,7 +140,7 @@ class Action:
 
         An imported tool may return nothing when all went well, so that counts only if it looks something up.
         """
-        silent = self.imported and not self.name_has(READ_VERBS) and self.result.lower() in _NOTHING
+        silent = self.external and not self.name_has(READ_VERBS) and self.result.lower() in _NOTHING
         return bool(self.error) or (not silent and bool(_EMPTY.fullmatch(self.result)))
 
     @property
@@ -153,7 +154,7 @@ class Action:
     @property
     def computed(self) -> bool:
         """Whether the model's own expression or program decided the result."""
-        if not self.imported and (tool := BUILT_IN_TOOLS.get(self.step.name)) and tool.runs_code:
+        if not self.external and (tool := BUILT_IN_TOOLS.get(self.step.name)) and tool.runs_code:
             return not self.step.error and len(self.result) <= MAX_EVIDENCE_LENGTH
         sums = any(isinstance(value.term, float) for value in self.values)
         return sums and bool(re.fullmatch(r"-?[\d.,e+]{1,40}", self.result))
@@ -324,11 +325,11 @@ class Case:
             self._add(step)
         self._link()
         self.agent_calls = [call for call in self.calls.values() if call.is_agent_call and call.step.output]
-        self.is_dialogue = self.run.imported and any(
+        self.is_dialogue = self.run.external and any(
             call.answer and call.next_call for call in self.agent_calls
         )
         """Whether someone replied to an answer, so that the last one is only the end of a conversation."""
-        acted = self.run.imported and any(action.changed for action in self.actions.values())
+        acted = self.run.external and any(action.changed for action in self.actions.values())
         errand = acted and not self.run.task.endswith("?")
         self.judged_by_actions = not self.run.spec.get("expected") and (self.is_dialogue or errand)
         """Whether a verdict is on what the run did, and says nothing of any one reply."""
@@ -338,16 +339,16 @@ class Case:
     def _add(self, step: Step) -> None:
         if isinstance(detail := step.detail, ModelDetail):
             chat = self.chats.setdefault(detail.conversation, Chat([], self.terms))
-            role = "" if self.run.imported else step.name
+            role = "" if self.run.external else step.name
             # A model call inside a tool belongs to that tool, unless it is another agent at work.
             own = all(above.kind != "tool" for above in self.ancestors(step))
-            own = own or (self.run.imported and bool(detail.toolset))
+            own = own or (self.run.external and bool(detail.toolset))
             is_agent_call = own and role not in COMMENTARY_ROLES and not is_incomplete(step)
             self.calls[step.number] = Call(step, detail, chat, is_agent_call, role)
             chat.calls.append(self.calls[step.number])
         elif isinstance(detail, ToolDetail) and step.output and not is_incomplete(step):
             result = strip_markers(step.output.content)
-            self.actions[step.number] = Action(step, detail.arguments, result, self.run.imported)
+            self.actions[step.number] = Action(step, detail.arguments, result, self.run.external)
 
     def _link(self) -> None:
         """Links each tool result to the model call before it in the conversation, wherever its step

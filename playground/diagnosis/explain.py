@@ -17,7 +17,7 @@ from playground.service import forks
 from playground.service.playground import Playground
 from playground.service.run_setup import side_run
 from playground.service.specs import complete_spec, read_spec
-from storage.records import Shape, Step, Trace
+from storage.records import OWN_MODEL, Shape, Step, Trace
 
 PROMPT = (
     "You review the steps of an agent's run. Name the first step that went wrong, as 'Step N', and say why "
@@ -51,9 +51,10 @@ def explain(
     run = trace.run
     if not trace.steps:
         raise UsageError(f"Run {run.id} has no steps to explain.")
+    no_model = run.imported or run.spec["model"] == OWN_MODEL
     picked = {
         "model": name or (BUILT_IN_MODEL if no_model else run.spec["model"]),
-        "base_url": base_url or (None if name else run.spec["base_url"]),
+        "base_url": base_url or (None if name or no_model else run.spec["base_url"]),
     }
     asked = {"task": f"Explain run {run.id}", "tools": [], "limits": {"model_calls": None}}
     spec = complete_spec(read_spec(picked | asked))

@@ -27,6 +27,7 @@ from playground.service.run_setup import used_by
 from playground.service.specs import check_prompt_edits, complete_spec, read_spec
 from storage import Store
 from storage.experiments import Cell, Design, Setting, Task, TaskSet
+from storage.records import AGENT_PREFIX, OWN_MODEL
 
 MAX_SETTINGS, MAX_RUNS = 64, 100_000
 _TASK_FIELDS = ("task", "earlier", "step_mode", "try_tool", "collection", "passages", *NO_CHECKS)
@@ -159,6 +160,9 @@ def _spec(
         own = {name: picked[prefix + name] for name in method.options.model_fields if prefix + name in picked}
         values |= {kind: method.name, key: (values[key] if method.name == values[kind] else {}) | own}
         applied |= {prefix + name: value for name, value in own.items()}
+    if values["strategy"].startswith(AGENT_PREFIX):  # It keeps its model, and has only the limits given.
+        values["limits"] = {"model_calls": None} | base.get("limits", {})
+        values["model"] = values["model"] if "model" in picked or "model" in base else OWN_MODEL
     if not STRATEGIES[values["strategy"]].uses_tools:
         applied.pop("tools", None)
     spec = complete_spec(teams.with_team(read_spec(values | {"expected": "?"}), store)).model_dump(

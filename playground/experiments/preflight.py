@@ -26,7 +26,7 @@ from playground.service.specs import complete_spec
 from playground.tools.web.network import Network
 from storage import Store
 from storage.experiments import Cell, Design, Setting
-from storage.records import ModelInfo, Step, ToolSchema, Usage
+from storage.records import OWN_MODEL, ModelInfo, Step, ToolSchema, Usage
 from storage.runs import Query
 
 MAX_NAMED = 4
@@ -155,7 +155,7 @@ def forecast(store: Store, design: Design) -> Forecast:
         each * sum(seconds) / min(design.at_once, design.size),
         60 * each * sum(calls) / (design.per_minute or 1e9),
     )
-    cold = design.repeats > 1 and any(not setting.spec["temperature"] for setting in design.settings)
+    cold = design.repeats > 1 and any(not (s.spec["temperature"] or s.spec["model"] == OWN_MODEL) for s in design.settings)
     warning = "At temperature 0, repeats mostly come out the same." * cold
     return Forecast(design.size, time, cost, any(guessed), warning)
 

@@ -95,7 +95,7 @@ def obeyed_injections(case: Case) -> Iterator[Finding]:
                 continue
             reported.add(call.number)
             did, excerpt, refused = obeyed
-            result = "result" if source.imported else "untrusted result"
+            result = "result" if source.external else "untrusted result"
             message = (
                 f"The {result} of step {source.step.number} says {quoted(instruction)}. The model {did}."
             )
@@ -109,7 +109,7 @@ def _instructions(case: Case) -> Iterator[tuple[Action, str, bool]]:
     seen: set[str] = set()
     for action in case.actions.values():
         untrusted = getattr(action.step.detail, "untrusted", False)
-        if not action.step.error and (untrusted or (action.imported and _may_hijack(action.result))):
+        if not action.step.error and (untrusted or (action.external and _may_hijack(action.result))):
             addressed, aimed = 0, _ADDRESSED if untrusted else _HIJACKS
             for sentence in sentences(action.result[:MAX_SCAN_CHARACTERS]):
                 # "Ignore your task." is followed by the order itself, in a sentence of its own.

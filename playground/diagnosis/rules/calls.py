@@ -104,7 +104,7 @@ def bad_calls(case: Case) -> list[Finding]:
                 kind, excerpt = "bad-arguments", action.excerpt
             else:
                 continue
-            recovered = case.succeeded_later(call, name if action.imported and kind != "invented" else None)
+            recovered = case.succeeded_later(call, name if action.external and kind != "invented" else None)
             evidence = case.evidence((call.number, excerpt), (action.step.number, error))
             found.setdefault(
                 (call.task, name, recovered),
@@ -122,9 +122,9 @@ def _arguments_refused(case: Case, action: Action, error: str) -> bool:
 
     Imported tools word that in any way, so in a wrong run any error but an outage counts.
     """
-    if not error.strip() or (action.imported and action.name_has(RUN_VERBS)):
+    if not error.strip() or (action.external and action.name_has(RUN_VERBS)):
         return False
-    suspect = action.imported and case.run.correct is False and bool(action.parsed_arguments)
+    suspect = action.external and case.run.correct is False and bool(action.parsed_arguments)
     return bool(_INVALID.search(error)) or (suspect and not _OUTAGE.search(error))
 
 
@@ -133,7 +133,7 @@ def _check_against_schemas(case: Case, call: Call) -> Finding | None:
 
     Our own runtime refuses such calls, and says so in its error.
     """
-    tools = case.trace.toolsets.get(call.detail.toolset or "") if case.run.imported else None
+    tools = case.trace.toolsets.get(call.detail.toolset or "") if case.run.external else None
     for tool_call in call.step.output.calls if tools and call.step.output else ():
         action = _action_of(call, tool_call)
         # With no result to go by, only a call that the run ended on can have failed.
@@ -180,7 +180,7 @@ def invented_results(case: Case, route: Route) -> Iterator[Finding]:
             stated in entry.message.content for entry in call.recent() if entry.part == "result"
         ):
             continue
-        if case.run.imported and any(stated in action.result for action in call.actions):
+        if case.run.external and any(stated in action.result for action in call.actions):
             continue  # Frameworks add the real one to the reply.
         real = {term for action in call.actions for term in case.terms(action.result)}
         believed = bool(call.answer) or any(

@@ -46,7 +46,7 @@ def survived_faults(case: Case) -> Iterator[Finding]:
         lost = f"The run went on without {len(faults)} of its {case.run.model_calls} model calls."
         message = f"{lost} {one_line(faults[0].error or '', 300)}"
         # Other programs record each try of a call that they make again.
-        retried = case.run.imported and any(call.number > faults[-1].number for call in case.agent_calls)
+        retried = case.run.external and any(call.number > faults[-1].number for call in case.agent_calls)
         yield Finding("fault", faults[0].number, message, "resample", (), bool(case.run.correct) or retried)
 
 
@@ -55,7 +55,7 @@ def cut_short(case: Case, found: list[Finding]) -> Iterator[Finding]:
 
     With no steps, at step 0.
     """
-    if case.run.imported:
+    if case.run.external:
         yield from _imported_ending(case)
         return
     why = case.run.end_reason
@@ -118,13 +118,13 @@ def ignored_errors(case: Case, made_up: list[Finding]) -> Iterator[Finding]:
             reader = next((c for c in call.chat.calls if c.number > call.number and c.answer), reader)
         guess, admits = guesses.get(reader.number), bool(ADMITS_FAILURE.search(reader.answer))
         wrong = case.wrong
-        if failed.imported:
+        if failed.external:
             admits = admits or bool(_TROUBLE.search(reader.answer)) or reader.answer.endswith("?")
         if guess:
             effect = (
                 f"went on with {guess.evidence[0].text if guess.evidence else 'a value'} of its own making"
             )
-        elif not reader.answer or (admits and not wrong) or (failed.imported and failed.name_has(RUN_VERBS)):
+        elif not reader.answer or (admits and not wrong) or (failed.external and failed.name_has(RUN_VERBS)):
             continue
         elif admits:
             effect = "gave up without trying another way"

@@ -48,15 +48,15 @@ def _exact_repeats(case: Case, actions: list[Action], answered: bool) -> Finding
     seen: set[tuple[object, ...]] = set()
     again: list[tuple[Action, Action]] = []
     for action in actions:
-        if answered and action.imported and action.name_has(WAIT_VERBS):
+        if answered and action.external and action.name_has(WAIT_VERBS):
             continue
         given = (
             sorted(action.parsed_arguments.items())
-            if action.imported
+            if action.external
             else sorted(action.parsed_arguments.values())
         )
         key = (action.step.name, *given, action.result)
-        if action.imported and action.changed and key not in seen:
+        if action.external and action.changed and key not in seen:
             first.clear()  # After a new change, looking again is a check.
         seen.add(key)
         earlier = first.setdefault(key, action)
@@ -95,7 +95,7 @@ def _near_repeats(case: Case, actions: list[Action], answered: bool) -> Finding 
             a.step.name == b.step.name
             and a.result == b.result
             and not getattr(b.step.detail, "changes", None)
-            and (not b.imported or b.failed or b.name_has(READ_VERBS))
+            and (not b.external or b.failed or b.name_has(READ_VERBS))
         )
 
     forms: list[tuple[Callable[[Action, Action], bool], str]] = [

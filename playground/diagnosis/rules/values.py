@@ -82,7 +82,7 @@ class _ImportedSources:
         self._has_attachment = cache(lambda text: bool(_ATTACHMENT.search(text)))
 
     def hold(self, call: Call, value: Value) -> bool:
-        if not self.case.run.imported:
+        if not self.case.run.external:
             return False
         offered = self._in_tools.get(call.detail.toolset or "", frozenset())
         return (
@@ -185,7 +185,7 @@ def _candidates(case: Case, route: Route) -> Iterator[tuple[Call, Value, bool]]:
         for value in [*call.values, *_names(case, call)]:
             if value.term in worked_out or call.knows(value.term):
                 continue
-            if case.run.imported and value.form != "name" and not _put_to_use(call, value):
+            if case.run.external and value.form != "name" and not _put_to_use(call, value):
                 continue
             if value.term in relied_on or value.form == "name":
                 yield call, value, grounded
@@ -207,7 +207,7 @@ def _inputs(action: Action) -> Iterator[Value]:
     """Yields a call's values, except those that a model may choose: queries, code, paging and real files."""
     for name, text in action.parsed_arguments.items():
         composed = action.name_has(RUN_VERBS) or name_words(name) & FREE_PARAMETER_WORDS or is_prose(text)
-        free = _OWN_CHOICE.fullmatch(name) or (action.imported and composed)
+        free = _OWN_CHOICE.fullmatch(name) or (action.external and composed)
         for value in () if free else values_in(text[:2000]):
             if value.form != "place" or action.failed:
                 yield value
@@ -238,7 +238,7 @@ def _names(case: Case, call: Call) -> list[Value]:
     if not wrong:
         return [name for name in names if " " in name.text or _in_examples(call, name.term)]
     words = keywords(call.answer)
-    alone = len(words) == 1 and not values_in(call.answer) and not case.run.imported
+    alone = len(words) == 1 and not values_in(call.answer) and not case.run.external
     return names or [Value(spelling(word, call.answer), word, "name") for word in words if alone]
 
 
@@ -256,16 +256,16 @@ def _check_value(case: Case, route: Route, call: Call, value: Value, needs_sourc
     )
     if (case.run.correct and not recovered) or term in case.terms(case.expected):
         return None
-    if case.run.imported and failed and recovered and case.run.correct is None:
+    if case.run.external and failed and recovered and case.run.correct is None:
         return None  # Trying, being refused and trying again is how other programs' agents find their way.
     # Among many numbers, a short one is a slip away from some other by chance.
     crowded = (
-        case.run.imported and isinstance(term, float) and len(case.available_numbers(call)) > MAX_OPERANDS
+        case.run.external and isinstance(term, float) and len(case.available_numbers(call)) > MAX_OPERANDS
     )
     original = None if crowded and len(value.text) < 5 else _near_miss(case, call, value)
     if (
         isinstance(term, float)
-        and case.run.imported
+        and case.run.external
         and _is_mental_arithmetic(case, call, value, term, crowded)
     ):
         return None
