@@ -20,6 +20,7 @@ Origin = Callable[[int, Message], tuple[int | None, str | None]]
 PROBE_CHARACTERS = 30
 SUMMARY = re.compile(r"\b(?:summary|summari[sz]ed|compacted|condensed)\b", re.I)
 _REMINDER = re.compile(r"\b(?:left|remaining|remember|reminder)\b", re.I)
+_ID_OR_TIME = re.compile(r"(?<![\w-])[\w-]*\d[\w-]*")
 SAMPLES, SAMPLE_CHARACTERS = 4, 60
 
 _ASKS_FOR_SUMMARY = re.compile(
@@ -364,7 +365,9 @@ def same_agent(before: tuple[Message, ...], prompt: tuple[Message, ...]) -> bool
     if before[0].role != prompt[0].role:
         return before[0].role != "system" and bool(SUMMARY.search(prompt[0].content))
     one, other = (SUMMARY.split(messages[0].content[:2000], 1)[0] for messages in (before, prompt))
-    return bool(one and other.startswith(one.strip())) or fuzz.ratio(one, other) > 80
+    if one and other.startswith(one.strip()):
+        return True
+    return fuzz.ratio(one, other) > 80 or _ID_OR_TIME.sub("", one) == _ID_OR_TIME.sub("", other)
 
 
 def _is_compacted(history: History, prompt: tuple[Message, ...]) -> bool:

@@ -25,11 +25,17 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 AgentCommand = Annotated[
     str | None,
-    Option("--agent", metavar="COMMAND", help="Your own agent. The task replaces {task}, or goes to its input."),
+    Option(
+        "--agent", metavar="COMMAND", help="Your own agent. The task replaces {task}, or goes to its input."
+    ),
 ]
 AgentAgain = Annotated[
     str | None,
-    Option("--agent", metavar="COMMAND", help="For a run of your own agent: its command. A stored one is never run."),
+    Option(
+        "--agent",
+        metavar="COMMAND",
+        help="For a run of your own agent: its command. A stored one is never run.",
+    ),
 ]
 NamedAgents = Annotated[
     list[str] | None, Option("--agent", metavar="NAME=COMMAND", help="An agent of your own. Repeatable.")
@@ -57,12 +63,18 @@ def check_flags(context: typer.Context, also: Collection[str] = ()) -> None:
         if not values.get("agent") or (values.get("strategy") and "strategy" not in also):
             continue
         if flag.name in (*_STRATEGY_FLAGS, *also):
-            raise typer.BadParameter("It is for our own strategies, not for --agent.", param_hint=flag.opts[0])
+            raise typer.BadParameter(
+                "It is for our own strategies, not for --agent.", param_hint=flag.opts[0]
+            )
         if not values.get("model") and (flag.name in _MODEL_FLAGS or (flag.name == "key_env" and not judged)):
-            raise typer.BadParameter("With --agent, it needs --model. The program sets its own.", param_hint=flag.opts[0])
+            raise typer.BadParameter(
+                "With --agent, it needs --model. The program sets its own.", param_hint=flag.opts[0]
+            )
 
 
-def name_agent(playground: "Playground", run_id: str, command: str | None, base_url: str | None = None) -> None:
+def name_agent(
+    playground: "Playground", run_id: str, command: str | None, base_url: str | None = None
+) -> None:
     """Lets a stored run be run again with the command, and at the server, that were given now."""
     if command is not None:
         playground.agents.add_for(playground.store.runs.get(run_id), command)
@@ -98,7 +110,12 @@ def trace(
     limits = {"model_calls": max_steps, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}
     with opened() as playground:
         agent = playground.agents.add(shlex.join(command), terminal=True)
-        values = {"task": agent.line[:1000], "strategy": agent.strategy, "base_url": base_url, "limits": limits}
+        values = {
+            "task": agent.line[:1000],
+            "strategy": agent.strategy,
+            "base_url": base_url,
+            "limits": limits,
+        }
         spec = read_spec(values | {"memory": memory, "budget": budget} | ({"model": model} if model else {}))
         playground.agents.allow_server(None if model else spec.base_url)
         with _output_to_stderr(as_json):

@@ -15,6 +15,7 @@ from playground.cli import windows
 COMMANDS = {
     "serve": ("serve:serve", "Serve the page."),
     "run": ("run:run", "Run one task and store the run."),
+    "trace": ("agents:trace", "Record the model calls of a program that takes no task."),
     "again": ("run:again", "Run a saved run's task again, with its settings."),
     "follow-up": ("run:follow_up", "Ask a finished run a further question."),
     "runs": ("history:runs", "List saved runs, newest first."),

@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 from typer import Option
 
+from playground.cli.agents import AgentAgain, confirming, name_agent
 from playground.cli.options import (
     AllowIrreversible,
     AllowPrivate,
@@ -28,10 +30,12 @@ from playground.cli.output import (
     progress,
     say,
 )
+from playground.cli.run import given_limits
 from playground.cli.windows import input_is_terminal
 from playground.diagnosis import blame, explain
 from playground.diagnosis.blame import Blame, Search
 from playground.diagnosis.findings import findings, give_answer
+from playground.diagnosis.reruns import MAX_TIMES, Reruns
 from playground.errors import OutdatedRun, UsageError
 from playground.service import edits, forks
 from playground.service.playground import Playground
@@ -48,10 +52,10 @@ BaseUrl = Annotated[str | None, Option(help="The address of that model's server.
 def run_blame(playground: Playground, trace: Trace, repeats: int, key: str | None) -> Blame:
     blame.check(trace, repeats)
     playground.check_reusable(trace)
+    search = confirming(partial(Search, playground, trace, repeats, key))
     progress(blame.forecast(trace, repeats))
     if input_is_terminal():
         typer.confirm("Start?", default=True, abort=True, err=True)
-    search = Search(playground, trace, repeats, key)
     search.stopped_message = "Stopped. The reruns so far are kept, and the same command carries on."
     follow_job(search.start())
     if isinstance(search.exception, UsageError | StoreError):
@@ -61,6 +65,17 @@ def run_blame(playground: Playground, trace: Trace, repeats: int, key: str | Non
     return replace(
         blame.blame(trace, blame.scored(playground.store, trace.run.id), repeats), error=search.error
     )
+
+
+def rerun_and_exit(job: Reruns, as_json: bool) -> None:
+    follow_job(job.start())
+    if isinstance(job.exception, UsageError | StoreError):
+        raise job.exception
+    result = job.result()
+    say(json.dumps(asdict(result), indent=2) if as_json else result.message)
+    if result.error:
+        progress(result.error)
+    raise typer.Exit(bool(result.error))
 
 
 def ask_opinion(
@@ -115,7 +130,8 @@ def print_diagnosis(
 
 
 def _next_command(trace: Trace, finding: Finding) -> str:
-    fork = f"agent-playground fork {trace.run.id} --step {finding.step}"
+    run = trace.run.id + " --agent COMMAND" * trace.run.own_agent
+    fork = f"agent-playground fork {run} --step {finding.step}"
     if finding.remedy == "put-back":
         step = next(step for step in trace.steps if step.number == finding.step)
         name = getattr(step.detail, "conversation", None)
@@ -127,7 +143,7 @@ def _next_command(trace: Trace, finding: Finding) -> str:
     commands = {
         "resample": fork,
         "edit": f"{fork} --output TEXT",
-        "resume": f"agent-playground resume {trace.run.id}",
+        "resume": f"agent-playground resume {run}",
     }
     return commands[finding.remedy]
 
@@ -145,6 +161,13 @@ def fork(
     base_url: BaseUrl = None,
     memory: Annotated[str | None, Option(help="From there on.")] = None,
     budget: Annotated[int | None, Option(min=0, help="From there on; 0 for none.")] = None,
+    times: Annotated[
+        int | None,
+        Option(
+            min=2, max=MAX_TIMES, help="Rerun so often, with the edit and without, and count the right ones."
+        ),
+    ] = None,
+    agent: AgentAgain = None,
     key_env: KeyEnv = None,
     tools_file: ToolsFiles = None,
     mcp_config: McpConfig = None,
@@ -165,7 +188,13 @@ def fork(
                 **{"model": model, "base_url": base_url, "memory": memory, "budget": budget},
             }
         )
-        follow_and_exit(playground, playground.fork(run_id, step, edit, key_in(key_env)), as_json)
+        name_agent(playground, run_id, agent, None if model else base_url)
+        key = key_in(key_env)
+        if times:
+            rerun_and_exit(confirming(partial(Reruns, playground, run_id, step, edit, times, key)), as_json)
+        follow_and_exit(
+            playground, confirming(partial(playground.fork, run_id, step, edit, key, None)), as_json
+        )
 
 
 def resume(
@@ -177,6 +206,7 @@ def resume(
     max_cost: Annotated[float | None, Option(help="The most US dollars, reused steps included.")] = None,
     max_seconds: Annotated[float | None, Option(help="The most time from now.")] = None,
     base_url: Annotated[str | None, Option(help="The run's own, if a token in it was not saved.")] = None,
+    agent: AgentAgain = None,
     key_env: KeyEnv = None,
     tools_file: ToolsFiles = None,
     mcp_config: McpConfig = None,
@@ -186,11 +216,12 @@ def resume(
 ) -> None:
     """Carry on a run that did not finish, as a new run. A limit that it reached is doubled, but for cost."""
     register_url(base_url or "")
-    given = {"model_calls": max_steps, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}
-    limits = {name: limit for name, limit in given.items() if limit is not None}
+    limits = given_limits(max_steps, max_tokens, max_cost, max_seconds)
     add_tools(tools_file, mcp_config)
     with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
-        follow_and_exit(playground, playground.resume(run_id, limits, key_in(key_env)), as_json)
+        name_agent(playground, run_id, agent, base_url)
+        start = partial(playground.resume, run_id, limits, key_in(key_env), None)
+        follow_and_exit(playground, confirming(start), as_json)
 
 
 def diagnose(
@@ -206,6 +237,11 @@ def diagnose(
     key_env: KeyEnv = None,
     tools_file: ToolsFiles = None,
     mcp_config: McpConfig = None,
+    agent: AgentAgain = None,
+    allow_irreversible: Annotated[
+        bool,
+        Option("--allow-irreversible", help="For --blame: let an own agent's tools change things again."),
+    ] = False,
     allow_private: AllowPrivate = False,
     as_json: Json = False,
 ) -> None:
@@ -215,7 +251,8 @@ def diagnose(
             "It picks the model for --explain, which is not given.", param_hint="--model"
         )
     add_tools(tools_file, mcp_config)
-    with opened(allow_private=allow_private) as playground:
+    with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
+        name_agent(playground, run_id, agent)
         if expect is not None:
             give_answer(playground.store, run_id, expect)
         trace, key = forks.load_readable(playground.store, run_id, "Diagnose"), key_in(key_env)
@@ -228,12 +265,18 @@ def diagnose(
     raise typer.Exit(bool((opinion and opinion.error) or (blamed and blamed.error)))
 
 
-def replay(run_id: RunId, as_json: Json = False) -> None:
+def replay(
+    run_id: RunId,
+    agent: AgentAgain = None,
+    allow_irreversible: AllowIrreversible = False,
+    as_json: Json = False,
+) -> None:
     """Run a saved run again from its record, with no model. Exits 1 if it diverges."""
-    with opened() as playground:
-        replayed = playground.wait(playground.replay(run_id))
+    with opened(allow_irreversible=allow_irreversible) as playground:
+        name_agent(playground, run_id, agent)
+        replayed = playground.wait(confirming(partial(playground.replay, run_id)))
         print_trace(playground.store, replayed.id, as_json)
-    if replayed.diverged:
+    if replayed.diverged and not replayed.own_agent:
         progress(f"{OutdatedRun.reason}\n{OutdatedRun.advice(replayed.parent_id or run_id)}")
     raise typer.Exit(replayed.diverged)
 

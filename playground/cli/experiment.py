@@ -64,7 +64,15 @@ RESUME_PARAMETERS = {
     "as_json",
     "verbose",
 }
-RESUME_PARAMETERS |= {"key_env", "tools_file", "mcp_config", "allow_irreversible", "allow_private", "agent", "answer_from"}
+RESUME_PARAMETERS |= {
+    "key_env",
+    "tools_file",
+    "mcp_config",
+    "allow_irreversible",
+    "allow_private",
+    "agent",
+    "answer_from",
+}
 """The parameters that may be given with --resume."""
 
 

@@ -1,11 +1,13 @@
 """The commands `run`, `again` and `follow-up`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from playground.cli import agents
 from playground.cli.options import (
     AllowIrreversible,
     AllowPrivate,
@@ -35,10 +37,23 @@ Scorer = Annotated[
         help="exact, number[:TOLERANCE], date, contains, pattern, f1[:LEAST], 24, tests or judge[:MODEL]."
     ),
 ]
+MaxSteps = Annotated[
+    int | None, Option(min=1, help="The most model calls in a run. Unset: 30, or no limit with --agent.")
+]
+
+
+def given_limits(
+    calls: int | None, tokens: int | None, cost: float | None, seconds: float | None
+) -> dict[str, float]:
+    given = {"model_calls": calls, "tokens": tokens, "cost": cost, "seconds": seconds}
+    return {name: limit for name, limit in given.items() if limit is not None}
 
 
 def run(
+    context: typer.Context,
     task: Annotated[str, Argument(metavar="TASK")],
+    agent: agents.AgentCommand = None,
+    answer_from: agents.AnswerFrom = "reply",
     strategy: Annotated[str, Option(help="See: list strategies.")] = "react",
     memory: Annotated[str, Option(help="See: list memories.")] = "full",
     budget: Annotated[int | None, Option(min=1, help="The most prompt tokens in one model call.")] = None,
@@ -50,11 +65,13 @@ def run(
         str | None,
         Option(help="local:HUB_ID_OR_FOLDER, PROVIDER:NAME or script:FILE. Unset, the built-in one."),
     ] = None,
-    base_url: Annotated[str | None, Option(help="The address of any OpenAI-compatible server.")] = None,
+    base_url: Annotated[
+        str | None, Option(help="The address of the model's server, or of your agent's.")
+    ] = None,
     key_env: KeyEnv = None,
     expect: Expect = None,
     scorer: Scorer = None,
-    max_steps: Annotated[int, Option(min=1, help="The most model calls.")] = 30,
+    max_steps: MaxSteps = None,
     max_tokens: Annotated[int | None, Option(min=1, help="The most tokens in the whole run.")] = None,
     max_cost: Annotated[float | None, Option(help="The most US dollars.")] = None,
     max_seconds: Annotated[float | None, Option(help="The most time.")] = None,
@@ -88,6 +105,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run one task and store the run."""
+    agents.check_flags(context, also=["strategy"])
     own = add_tools(tools_file, mcp_config)
     values: dict[str, Any] = {
         **with_scorer({"task": task, "expected": expect}, scorer),
@@ -96,7 +114,7 @@ def run(
         "budget": budget,
         "tools": ["search", "calculator", *own] if tools is None else tools.replace(",", " ").split(),
         "base_url": base_url,
-        "limits": {"model_calls": max_steps, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds},
+        "limits": given_limits(max_steps, max_tokens, max_cost, max_seconds),
         "temperature": temperature,
         "reply_tokens": reply_tokens,
         "seed": seed,
@@ -113,6 +131,11 @@ def run(
         values["options"]["team"] = team_named(team)
     spec = read_spec(values | ({} if model is None else {"model": model}))
     with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
+        if agent is not None:
+            spec = spec.model_copy(
+                update={"strategy": playground.agents.add(agent, None, answer_from).strategy}
+            )
+            playground.agents.allow_server(None if model else spec.base_url)
         run_id = playground.start(spec, key_in(key_env))
         if documents or table:
             progress(f"What the agent reads of your files goes to {destination(spec.model, base_url)}.")
@@ -121,6 +144,7 @@ def run(
 
 def again(
     run_id: RunId,
+    agent: agents.AgentAgain = None,
     model: Annotated[str | None, Option(help="Unset, the run's own.")] = None,
     base_url: Annotated[str | None, Option(help="The address of that model's server.")] = None,
     key_env: KeyEnv = None,
@@ -137,6 +161,8 @@ def again(
         if model or base_url:
             spec = spec | {"model": model or spec["model"], "base_url": base_url}
         spec = spec | {"step_mode": False}
+        agents.name_agent(playground, run_id, agent, None if model else base_url)
+        agents.confirming(partial(playground.check_rerun, playground.store.trace(run_id)))
         follow_and_exit(playground, playground.start(read_spec(spec), key_in(key_env)), as_json)
 
 
@@ -144,6 +170,7 @@ def follow_up(
     run_id: RunId,
     task: Annotated[str, Argument(metavar="TASK")],
     expect: Expect = None,
+    agent: agents.AgentAgain = None,
     key_env: KeyEnv = None,
     tools_file: ToolsFiles = None,
     mcp_config: McpConfig = None,
@@ -154,7 +181,9 @@ def follow_up(
     """Ask a finished run a further question, in the same conversation."""
     add_tools(tools_file, mcp_config)
     with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
-        follow_and_exit(playground, playground.follow_up(run_id, task, expect, key_in(key_env)), as_json)
+        agents.name_agent(playground, run_id, agent)
+        start = partial(playground.follow_up, run_id, task, expect, key_in(key_env), None)
+        follow_and_exit(playground, agents.confirming(start), as_json)
 
 
 def _options(pairs: list[str]) -> dict[str, dict[str, str]]:

@@ -219,8 +219,9 @@ class Unjudged(JobFailed):
 
 
 def scored(store: Store, run_id: str) -> list[Run]:
-    """Returns those reruns of a run that count as right or wrong."""
-    return [run for run in store.runs.children(run_id, "trial") if counts(run)]
+    """Returns those unedited, resampled reruns of a run that count as right or wrong."""
+    trials = store.runs.children(run_id, "trial")
+    return [run for run in trials if counts(run) and run.forks[-1].temperature and not run.forks[-1].edits]
 
 
 def counts(run: Run) -> bool:
@@ -246,7 +247,9 @@ def search(
     """
     store, run_id, steps = playground.store, trace.run.id, cuts(trace)
     # The local engine takes one call at a time, and waiting for it would count against a time limit.
-    at_once = 1 if trace.run.spec["model"].startswith("local:") and not model else MAX_AT_ONCE
+    local = trace.run.spec["model"].startswith("local:") and not model
+    # Copies of a user's program may share files or a database, so they take turns too.
+    at_once = 1 if local or trace.run.own_agent else MAX_AT_ONCE
     # Unclear reruns are made again, but never beyond the number of reruns that was forecast.
     left, unclear_in_a_row = max_batches(len(steps)) * repeats, 0
     while not should_stop():
@@ -261,7 +264,7 @@ def search(
                 return
             count, left = min(count, left), max(left - count, 0)
             started = [_rerun(playground, trace, steps[index], key, model) for _ in range(count)]
-            ended = _wait(playground, started, should_stop)
+            ended = wait_for_runs(playground, started, should_stop)
             if should_stop():
                 return
             for run in ended:
@@ -281,10 +284,11 @@ def _rerun(playground: Playground, trace: Trace, step: Step, key: str | None, mo
         temperature=RESAMPLING_TEMPERATURE,
         trial=True,
     )
-    return playground.carry_on(forks.forked(trace, fork, "trial"), key, model)
+    return playground.carry_on(forks.forked(trace, fork, "trial"), key, model, confirmed=True)
 
 
-def _wait(playground: Playground, run_ids: list[str], should_stop: Callable[[], bool]) -> list[Run]:
+def wait_for_runs(playground: Playground, run_ids: list[str], should_stop: Callable[[], bool]) -> list[Run]:
+    """Returns the runs once they have ended, by themselves or because the work should stop."""
     try:
         for run_id in run_ids:
             while playground.wait(run_id, POLL_SECONDS).live and not should_stop():
@@ -301,7 +305,16 @@ class Search(BackgroundJob):
     kind = "blame search"
     stopped_message = "Stopped. Press Blame to carry on."
 
-    def __init__(self, playground: Playground, trace: Trace, repeats: int, key: str | None = None) -> None:
+    def __init__(
+        self,
+        playground: Playground,
+        trace: Trace,
+        repeats: int,
+        key: str | None = None,
+        confirmed: bool = False,
+    ) -> None:
+        """`confirmed` is as for `Playground.check_rerun`, whose errors this raises."""
+        playground.check_rerun(trace, confirmed)
         super().__init__(trace.run.id)
         self.activity = "Starting."
         self._batches = search(playground, trace, repeats, key, should_stop=self.should_stop)

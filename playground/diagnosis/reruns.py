@@ -35,7 +35,9 @@ class Outcomes:
 
     def __str__(self) -> str:
         share = " ({:.0%} to {:.0%})".format(*self.interval) if self.interval else ""
-        return f"{self.right} of {self.runs} right{share}" + f", and {self.unclear} unclear" * bool(self.unclear)
+        return f"{self.right} of {self.runs} right{share}" + f", and {self.unclear} unclear" * bool(
+            self.unclear
+        )
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,9 @@ class Reruns(BackgroundJob):
         at_once = 1 if local or run.own_agent else blame.MAX_AT_ONCE
         for done in range(0, self._times, at_once):
             for edit, made in zip(self._edits, self._made, strict=True):
-                self.activity = f"Rerunning from step {self._step}, with {sum(map(len, self._made))} done so far."
+                self.activity = (
+                    f"Rerunning from step {self._step}, with {sum(map(len, self._made))} done so far."
+                )
                 started = [self._start(edit) for _ in range(min(at_once, self._times - done))]
                 made += (ended := blame.wait_for_runs(self._playground, started, self.should_stop))
                 if self.should_stop():
@@ -98,7 +102,9 @@ class Reruns(BackgroundJob):
         if edited:
             message = f"From step {self._step}, with the edit: {edited}. Without it: {unedited}."
         if edited and edited.runs and unedited.runs:
-            low, high = difference_interval(Tally(unedited.right, unedited.runs), Tally(edited.right, edited.runs))
+            low, high = difference_interval(
+                Tally(unedited.right, unedited.runs), Tally(edited.right, edited.runs)
+            )
             effect = "The edit helps." if low > 0 else "The edit harms." if high < 0 else ""
             message += f" {effect or 'So few reruns cannot tell the two apart.'}"
         return RerunResult(self._step, edited, unedited, message, self.error)

@@ -132,7 +132,7 @@ def _settings(store: Store, grid: Grid) -> tuple[Setting, ...]:
         spec, picked = _spec(store, grid.base, dict(zip(axes, values, strict=True)))
         used |= picked.keys()
         varied = {name: value for name, value in picked.items() if len(axes[name]) > 1}
-        label = " · ".join(_label_parts(varied, spec, axes)) or next(iter(grid.saved), spec["strategy"])
+        label = " · ".join(_label_parts(varied, spec, axes)) or next(iter(grid.saved), _strategy_name(spec))
         if all(spec != other.spec for other in found):
             found.append(Setting(label, spec))
     if unknown := [name[1:] for name in axes.keys() - used if name.startswith(".")]:
@@ -188,7 +188,11 @@ def _label_parts(
                 f"{name[1:]}={one_line(str(value))}" if short else f"{name[1:]} {axes[name].index(value) + 1}"
             )
         else:
-            yield spec.get(name, value)
+            yield _strategy_name(spec) if name == "strategy" else spec.get(name, value)
+
+
+def _strategy_name(spec: dict[str, Any]) -> str:
+    return str(spec["strategy"]).removeprefix(AGENT_PREFIX)
 
 
 def judge_of(setting: Setting, task: Task) -> ModelAddress | None:

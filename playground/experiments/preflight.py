@@ -155,7 +155,9 @@ def forecast(store: Store, design: Design) -> Forecast:
         each * sum(seconds) / min(design.at_once, design.size),
         60 * each * sum(calls) / (design.per_minute or 1e9),
     )
-    cold = design.repeats > 1 and any(not (s.spec["temperature"] or s.spec["model"] == OWN_MODEL) for s in design.settings)
+    cold = design.repeats > 1 and any(
+        not (s.spec["temperature"] or s.spec["model"] == OWN_MODEL) for s in design.settings
+    )
     warning = "At temperature 0, repeats mostly come out the same." * cold
     return Forecast(design.size, time, cost, any(guessed), warning)
 

@@ -1,15 +1,15 @@
-"""Makes one of the program's model calls a step: answered from the record, by a model of ours, or by its provider."""
+"""Makes a step of one model call, which the record, one of our models or the program's provider answers."""
 
 import asyncio
 import time
-from dataclasses import dataclass, field, replace
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from playground.errors import NO_ACCESS, EndOfRecord, ModelFault
 from playground.models import finish_reasons
 from playground.parsing.loose_json import Record, first, number, string
 from playground.parsing.tagged_calls import call_id
-from playground.recorder.apis.common import Piece, dump
+from playground.recorder.apis.common import dump
 from playground.recorder.conversations import Chat, Conversations
 from playground.recorder.journal import Exchange, RecorderJournal
 from playground.recorder.provider import WIRE, Provider
@@ -24,7 +24,7 @@ from playground.runtime.agent import Agent
 from playground.runtime.context import Context
 from playground.runtime.journal import LiveStep, flagged
 from playground.runtime.model import Request
-from storage.records import Flag, Message, ModelDetail, Shape, Step, ToolCall, ToolSchema, Usage, changed
+from storage.records import Message, ModelDetail, Shape, Step, ToolCall, ToolSchema, Usage, changed
 
 MAX_JOIN_SECONDS = 300.0
 """A retry waits for the attempt under way, unless the provider has been silent for so long."""
@@ -67,7 +67,9 @@ class Call:
         if client.target != self.target or client.body != self.body:
             return False
         if self.failed:
-            return bool(self.chat and self.step and self.chat.history.last_call == self.step.id and not self.chat.busy)
+            return bool(
+                self.chat and self.step and self.chat.history.last_call == self.step.id and not self.chat.busy
+            )
         waited = self.response.client
         return bool(waited and waited.gone and not (self.response.delivered or self.response.broken))
 
@@ -90,7 +92,9 @@ class Call:
         step = changed(failed, status="running", error=None, partial="", ended=None)
         step = flagged(step, "retry", f"{failed.error} The program tried again.")
         if failed.partial:
-            step = flagged(step, "uncounted", "An attempt broke off. The server may bill more than is counted here.")
+            step = flagged(
+                step, "uncounted", "An attempt broke off. The server may bill more than is counted here."
+            )
         if self._provider:
             self._provider = replace(self._provider, headers=client.headers)
         await self._make(step, may_pause=False)
@@ -106,7 +110,13 @@ class Call:
         recorded: RecordedCall | None,
     ) -> None:
         """With no `provider`, the agent's model answers."""
-        self._request, self.chat, self._prompt, self._agent, self._provider = request, chat, prompt, agent, provider
+        self._request, self.chat, self._prompt, self._agent, self._provider = (
+            request,
+            chat,
+            prompt,
+            agent,
+            provider,
+        )
         self._streams = request.streams
         base, shared = request.base or ("", 0)
         own = request.fields | {request.api.items_field: request.items[shared:]} if base else request.fields
@@ -117,7 +127,7 @@ class Call:
             await self._make(step, may_pause=True)
 
     def store(self) -> None:
-        """Stores the exchange. That of a failed call waits for the end of the run, since it may be retried."""
+        """Stores the exchange. That of a failed call waits for the end of the run, in case of a retry."""
         if self.step and self._exchange:
             self._journal.keep_exchange(self.step.id, self._exchange)
             self._exchange = None
@@ -171,8 +181,8 @@ class Call:
         self._measure()
 
     async def _forward(self, live: LiveStep, provider: Provider) -> None:
-        request, journal = self._request, self._journal
-        assert self._exchange and isinstance(detail := live.step.detail, ModelDetail)
+        request, journal, detail = self._request, self._journal, live.step.detail
+        assert self._exchange and isinstance(detail, ModelDetail)
         if journal.limits.cost:  # Or the next call could begin before this one is billed.
             await asyncio.shield(provider.listing())
         self._exchange.sent = sent = self._rewritten(live)
@@ -185,7 +195,9 @@ class Call:
                 live.flag(NO_ACCESS, "The server refused the key or its account.")
             self._settle(live.step, reading)
             return
-        live.change(output=reading.message, usage=provider.usage(reading, self._prompt.tokens + detail.tool_tokens))
+        live.change(
+            output=reading.message, usage=provider.usage(reading, self._prompt.tokens + detail.tool_tokens)
+        )
         self._note_ending(live, reading)
         self._settle(live.step, reading)
         if usage := live.step.usage:
@@ -224,13 +236,19 @@ class Call:
         request, agent, detail = self._request, self._agent, live.step.detail
         assert isinstance(detail, ModelDetail)
         if request.incomplete or not request.pieces:
-            why = "continues a response that was made outside this run" if request.incomplete else "cannot be read"
+            why = (
+                "continues a response that was made outside this run"
+                if request.incomplete
+                else "cannot be read"
+            )
             raise ModelFault(f"The program's request {why}, so it cannot be sent to another model.")
         said = (piece.message for piece in self._prompt.pieces)
         messages = tuple(self._shared.replies.get(_without_arguments(m), m) if m.calls else m for m in said)
         tools, forced = _offered_tools(request)
         sampling = detail.sampling
-        if forced and agent.info.small:  # It would often answer in words, so it is made to write the arguments.
+        if (
+            forced and agent.info.small
+        ):  # It would often answer in words, so it is made to write the arguments.
             tools, sampling = (), changed(sampling, shape=Shape(forced.parameters))
         elif agent.info.small and tools and messages[-1].role != "tool":  # A form would rule out every call.
             sampling = changed(sampling, shape=None)
@@ -255,12 +273,14 @@ class Call:
             kind = "text/event-stream" if request.streams and status < 300 else "application/json"
             self.response.whole(status, body.encode(), kind, (b"retry-after-ms", b"1"))
         elif status < 300 and request.streams and not body.get("error"):
-            self.response.whole(status, b"".join(request.api.events(request.fields, body)), "text/event-stream")
+            self.response.whole(
+                status, b"".join(request.api.events(request.fields, body)), "text/event-stream"
+            )
         else:
             self.response.whole(status, dump(body), "application/json", (b"retry-after-ms", b"1"))
 
     def _settle(self, step: Step, reading: Reading, tool_ids: Sequence[str] = ()) -> None:
-        """Takes in a reply. Nothing is awaited between its last byte and this, so it precedes the next request."""
+        """Takes in a reply. Nothing may be awaited after its last byte, or the next request could overtake."""
         shared, chat, exchange = self._shared, self.chat, self._exchange
         assert chat and exchange
         self.step, exchange.status, exchange.response = step, reading.status, reading.body
@@ -270,7 +290,9 @@ class Call:
         exchange.tools = shared.tools.begin(reading.pieces, step, chat.history.name, tool_ids)
         if step.output and step.output.calls and (step.output.echo or step.output.reasoning):
             shared.replies[_without_arguments(step.output)] = step.output
-        shared.reader.remember(self._request, reading.body if isinstance(reading.body, dict) else {}, reading.pieces)
+        shared.reader.remember(
+            self._request, reading.body if isinstance(reading.body, dict) else {}, reading.pieces
+        )
         self.store()
 
     def _measure(self) -> None:
@@ -284,7 +306,7 @@ def _without_arguments(message: Message) -> tuple[ToolCall, ...]:
 
 
 def _offered_tools(request: AgentRequest) -> tuple[tuple[ToolSchema, ...], ToolSchema | None]:
-    """Returns the tools that a request lets the model call, and the one that it must call, if there is one."""
+    """Returns the tools that a request lets the model call, and the one that it must call, if any."""
     choice = first(request.fields, "tool_choice", "function_call")
     mode, name = string(first(choice, "type") or choice), first(choice, "function.name", "name")
     tools = tuple(

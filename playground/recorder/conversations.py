@@ -15,7 +15,9 @@ from storage.records import Message
 MAX_CANDIDATES = 100
 """How many of the latest conversations a request may continue."""
 MAX_NAMED_AGENTS = 50
-_ROLE = re.compile(r"\s*You(?: are|'re) (?:an? |the )?([\w -]{3,30}?)(?:[.,:;!\n]|$| who | that | for | with )")
+_ROLE = re.compile(
+    r"\s*You(?: are|'re) (?:an? |the )?([\w -]{3,30}?)(?:[.,:;!\n]|$| who | that | for | with )"
+)
 
 
 @dataclass(eq=False)
@@ -48,7 +50,7 @@ class Conversations:
         """The step that made each reply, by its key, for when another agent is handed it."""
 
     def add(self, request: AgentRequest) -> tuple[Chat, tuple[Piece, ...]]:
-        """Enters a request. Returns its conversation, and its pieces with the results that stand in this run."""
+        """Enters a request. Returns its conversation, and its pieces with any results swapped."""
         prompt = _messages(request, self._tools.swapped(request))
         idle = [history for history in self._recent if not self._all[history].busy]
         history = find_history(idle, prompt, self.index) if prompt else None
@@ -77,7 +79,9 @@ class Conversations:
         """Ends each conversation with its last reply, which no prompt has held."""
         for history, chat in self._all.items():
             numbers = self._tools.numbers
-            history.close([(result, numbers[result.digest]) for result in chat.hosted if result.digest in numbers])
+            history.close(
+                [(result, numbers[result.digest]) for result in chat.hosted if result.digest in numbers]
+            )
             self._journal.keep_entries(history.take_new_entries())
 
     def _origin(self, index: int, message: Message) -> tuple[int | None, str | None]:
@@ -95,7 +99,9 @@ class Conversations:
         if len(self._agents) >= MAX_NAMED_AGENTS:
             return "another agent"
         role = _ROLE.match(prompt[0].content) if prompt[0].role == "system" else None
-        name = f"agent {len(self._agents) + 1}" + (f" ({role[1]})" if role else "") if self._agents else "agent"
+        name = (
+            f"agent {len(self._agents) + 1}" + (f" ({role[1]})" if role else "") if self._agents else "agent"
+        )
         self._agents.append((prompt[:1], name))
         return name
 

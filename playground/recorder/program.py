@@ -46,10 +46,14 @@ def split_command(command: str, shell_hints: bool = True) -> list[str]:
         raise UsageError("The task cannot be the program itself. Put {task} after the program's name.")
     operators = (word for word in command.split() if word in _SHELL_OPERATORS and word in arguments)
     if shell_hints and (operator := next(operators, "")):
-        raise UsageError(f"The agent's command holds {operator}, but no shell runs it. Put the line in a script.")
+        raise UsageError(
+            f"The agent's command holds {operator}, but no shell runs it. Put the line in a script."
+        )
     if not shutil.which(arguments[0]):
         if os.path.isfile(arguments[0]):  # noqa: PTH113
-            advice = f'It is not an executable on the PATH. Name its interpreter, as in "python {arguments[0]}".'
+            advice = (
+                f'It is not an executable on the PATH. Name its interpreter, as in "python {arguments[0]}".'
+            )
         elif "=" in arguments[0]:
             advice = "No shell runs the command, so set its variables before agent-playground."
         else:

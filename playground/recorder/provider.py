@@ -1,4 +1,4 @@
-"""The model that the program asks for: where its calls go, what they cost, and a way for a memory to call it."""
+"""The model that the program asks for: where its calls go, what they cost, and how a memory calls it."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -50,7 +50,9 @@ class Prices:
     def __init__(self) -> None:
         self._listings: dict[tuple[str, ...], asyncio.Task[prices.Listing]] = {}
 
-    def listing(self, provider: str, address: str, model: str, tier: str = "") -> asyncio.Task[prices.Listing]:
+    def listing(
+        self, provider: str, address: str, model: str, tier: str = ""
+    ) -> asyncio.Task[prices.Listing]:
         def look_up() -> prices.Listing:
             return prices.look_up(address, model, tier).overruled_by(prices.stated(f"{provider}:{model}"))
 

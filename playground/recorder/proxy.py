@@ -35,7 +35,7 @@ log = get_logger(__name__)
 
 
 class Proxy:
-    """Serves one run. With `redirected`, the agent's model answers every call, and nothing else is let out."""
+    """Serves one run. With `redirected`, the run's model answers every call, and nothing else gets out."""
 
     def __init__(
         self,
@@ -96,7 +96,9 @@ class Proxy:
         """Waits for the replies that have come to be billed, or with a limit, for those being paid for."""
         at_limit = self.ended.done() and getattr(self.ended.result(), "end_reason", None) == "limit"
         calls = self._tasks.items()
-        if tasks := [task for task, call in calls if call and call.relay and (at_limit or call.response.ended)]:
+        if tasks := [
+            task for task, call in calls if call and call.relay and (at_limit or call.response.ended)
+        ]:
             await asyncio.wait(tasks)
 
     async def close(self, status: StepStatus) -> None:
@@ -158,7 +160,9 @@ class Proxy:
             request = AgentRequest(api)
             flags.append(Flag("unread", "The request could not be read. It was sent as it was."))
         if request.incomplete:
-            flags.append(Flag("not-rewritten", "It continues a response from outside this run, whose text is unknown."))
+            flags.append(
+                Flag("not-rewritten", "It continues a response from outside this run, whose text is unknown.")
+            )
         recorded = await record.find(request) if record else None
         kept = record and recorded and record.keeps_id(recorded.step.id)
         path = recorded.step.id if recorded and kept else str(next(self._ids))
@@ -167,7 +171,9 @@ class Proxy:
         if record and recorded:
             self._rewriter.recognise(chat, recorded, request)
             differences = list(record.differences(recorded, request)) if kept else []
-            flags += [Flag("differs", f"Since it was recorded, {text}.") for text in differences[:MAX_DIFFERENCES]]
+            flags += [
+                Flag("differs", f"Since it was recorded, {text}.") for text in differences[:MAX_DIFFERENCES]
+            ]
 
         agent, provider = journal.fork_settings.agent_at(self._agent, path, journal.models), None
         if not (self._redirected or (recorded and recorded.reused)):

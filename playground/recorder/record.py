@@ -15,8 +15,8 @@ from dataclasses import dataclass, replace
 from playground.errors import Diverged, EndOfRecord, UsageError
 from playground.recorder.apis import APIS
 from playground.recorder.journal import Exchange
-from playground.recorder.requests import AgentRequest, RequestReader
 from playground.recorder.replies import reply_pieces
+from playground.recorder.requests import AgentRequest, RequestReader
 from playground.runtime.model import Request
 from playground.runtime.replay import Record, equal_but_for_secrets, text_difference
 from playground.runtime.step_paths import LAST_PATH, governs
@@ -222,7 +222,7 @@ class AgentRecord(Record):
                 return f"message {number} of the prompt called {was}, and now calls {now}"
         if len(before.messages) != len(request.messages):
             return f"the prompt had {len(before.messages)} messages, and now has {len(request.messages)}"
-        if call.reused and (was := _names(before.tools)) != (now := _names(request.tools)):
+        if (call.reused or self._missing) and (was := _names(before.tools)) != (now := _names(request.tools)):
             return f"the tools on offer were {was}, and are now {now}"
         return ""
 

@@ -103,5 +103,9 @@ def _failed(status: int, body: object, key: str) -> Reading:
     error = said.partition(": ")[2] if ours else f"The provider answered with an error ({status}). {said}"
     stored = parse(text)
     return Reading(
-        status, stored if isinstance(stored, dict) else text, [], error.strip(), fault.kind in ("key", "quota")
+        status,
+        stored if isinstance(stored, dict) else text,
+        [],
+        error.strip(),
+        fault.kind in ("key", "quota"),
     )

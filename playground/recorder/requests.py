@@ -145,7 +145,9 @@ class RequestReader:
         tools = fields.get("tools") or fields.get("functions") or []
         if (key := dump(tools)) not in self._tools:
             plain = json.loads(key.decode(), parse_constant=lambda _: None)
-            self._tools[key] = parse_tools(json.loads(json.dumps(plain, ensure_ascii=False).encode(errors="replace")))
+            self._tools[key] = parse_tools(
+                json.loads(json.dumps(plain, ensure_ascii=False).encode(errors="replace"))
+            )
         request.tools = self._tools[key]
         return request
 

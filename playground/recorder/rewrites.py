@@ -51,7 +51,9 @@ class Rewriter:
     def recognise(self, chat: Chat, recorded: RecordedCall, request: AgentRequest) -> None:
         """Finds the edited messages in a request, by their places in the recorded one."""
         for digest, edited in self._edited.items():
-            for index, (old, new) in enumerate(zip(recorded.request.messages, request.messages, strict=False)):
+            for index, (old, new) in enumerate(
+                zip(recorded.request.messages, request.messages, strict=False)
+            ):
                 same = equal_but_for_secrets(old.content, edited.content)
                 if same and (old.role, old.calls, old.call_id) == (edited.role, edited.calls, edited.call_id):
                     self._aliases[digest].add(new.digest)
@@ -69,7 +71,7 @@ class Rewriter:
         tool_tokens: int,
         to_provider: bool,
     ) -> Prompt:
-        """`trims` says whether the memory may leave anything out, and `to_provider` that no model of ours answers."""
+        """`trims` says that the memory may leave messages out, and `to_provider` that the provider answers."""
         history = chat.history
         whole = Prompt(pieces, history.sent, history.tokens)
         edits = any((fork.rewrites or fork.put_back) and governs(fork, path) for fork in self._forks)
@@ -103,21 +105,27 @@ class Rewriter:
             whole.flags,
         )
 
-    def _for_memory(self, chat: Chat, request: AgentRequest, tool_tokens: int, budget: int | None) -> Conversation:
+    def _for_memory(
+        self, chat: Chat, request: AgentRequest, tool_tokens: int, budget: int | None
+    ) -> Conversation:
         prompt, before, kept = chat.history.prompt, chat.in_memory, chat.for_memory
         if not kept or kept.overhead != tool_tokens or prompt[: len(before)] != before:
-            old, kept = kept, Conversation(chat.history.name, (), tool_tokens, self._index.tokens, lambda _: None)
+            old, kept = (
+                kept,
+                Conversation(chat.history.name, (), tool_tokens, self._index.tokens, lambda _: None),
+            )
             said = [message for message in before if message.role != "system"]
             if old and [message for message in prompt[: len(before)] if message.role != "system"] == said:
-                kept.memory_state, kept.counts = old.memory_state, old.counts  # Only the system prompt is new.
+                kept.memory_state, kept.counts = (
+                    old.memory_state,
+                    old.counts,
+                )  # Only the system prompt is new.
                 kept.take_stand_ins(old)
         for message in prompt[kept.size :]:
             opening = not kept.turns and not (kept.fixed and kept.fixed[-1].part == "task")
             if message.role == "system" and opening:
                 kept.add(message, fixed="system")
-            elif message.role == "user" and opening:
-                kept.add(message, fixed="task")
-            elif message.role == "user" and not kept.turns:  # The task can follow its context.
+            elif (message.role == "user" and opening) or (message.role == "user" and not kept.turns):
                 kept.add(message, fixed="task")
             elif message.role == "user" and request.tools and self._is_question(kept, message, budget):
                 kept.follow_up(message.content)

@@ -52,7 +52,9 @@ class Routes:
         for provider, (first, second) in VARIABLES.items():
             apart = self._held[first] and self._held[second] not in ("", self._held[first])
             for name, mount in ((first, provider), (second, f"{provider}-2" if apart else provider)):
-                values[name] = f"http://127.0.0.1:{port}/{self._token}/{mount}" + "/v1" * (provider == "openai")
+                values[name] = f"http://127.0.0.1:{port}/{self._token}/{mount}" + "/v1" * (
+                    provider == "openai"
+                )
         exempt = (values.get("no_proxy", ""), values.get("NO_PROXY", ""), *_LOOPBACK)
         hosts = dict.fromkeys(host.strip() for hosts in exempt for host in hosts.split(",") if host.strip())
         values["NO_PROXY"] = values["no_proxy"] = "*" if "*" in hosts else ",".join(hosts)
@@ -122,7 +124,9 @@ def hidden_addresses(arguments: Sequence[str]) -> dict[Provider, Path]:
         try:
             values = dotenv_values(file, encoding="utf-8-sig")
         except (OSError, ValueError) as error:
-            raise UsageError(f"Cannot read {file}, which may say where the program's key goes: {error}") from None
+            raise UsageError(
+                f"Cannot read {file}, which may say where the program's key goes: {error}"
+            ) from None
         for provider, names in VARIABLES.items():
             own = PRESETS[provider].base_url
             for name in names:

@@ -93,7 +93,9 @@ class Response:
             self._send_end()
             self._changed.set()
 
-    def whole(self, status: int, body: bytes, kind: str = "application/json", *headers: tuple[bytes, bytes]) -> Self:
+    def whole(
+        self, status: int, body: bytes, kind: str = "application/json", *headers: tuple[bytes, bytes]
+    ) -> Self:
         own = [(b"content-type", kind.encode()), (b"content-length", b"%d" % len(body))]
         self.start(status, [*own, *headers])
         self.write(body)

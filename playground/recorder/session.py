@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from playground.analysis.history import task_index
 from playground.errors import AgentFailure, EndOfRecord, RunEnded
 from playground.recorder import server
 from playground.recorder.journal import RecorderJournal
@@ -13,7 +14,6 @@ from playground.recorder.program import Process, takes_task
 from playground.recorder.proxy import Proxy
 from playground.recorder.requests import AgentRequest
 from playground.recorder.routes import Routes
-from playground.analysis.history import task_index
 from playground.runtime.agent import Agent
 from playground.runtime.context import Context
 from playground.runtime.journal import Journal
@@ -46,9 +46,12 @@ class Session:
     """Whether each turn waits for the answer to the one before."""
 
     async def run(self, journal: Journal, agent: Agent[Context]) -> str:
-        """Runs the program to its end and returns its answer. However this ends, the program has ended too."""
+        """Runs the program and returns its answer. However this ends, the program has ended too."""
         assert isinstance(journal, RecorderJournal)
-        process, proxy = Process(self.terminal), Proxy(journal, agent, self.routes, self.redirected, self.trims)
+        process, proxy = (
+            Process(self.terminal),
+            Proxy(journal, agent, self.routes, self.redirected, self.trims),
+        )
         proxy.on_first = lambda request, model: self._describe_run(journal, request, model)
         journal.failure = asyncio.get_running_loop().create_future()
         self._sent, by_itself = 0, False
@@ -125,10 +128,14 @@ class Session:
         if process.status is not None:
             status = process.status if by_itself else None
             name = f"The program {_ending(status)}"
-            output = Message("tool", process.stdout + (process.stderr and ProgramExit.STDERR + process.stderr))
+            output = Message(
+                "tool", process.stdout + (process.stderr and ProgramExit.STDERR + process.stderr)
+            )
             detail = NoteDetail(picture=LAST_PATH, exit=ProgramExit(status, bool(process.stderr)))
             now = time.time()
-            journal.begin(Step(LAST_PATH, None, name, detail, status="done", started=now, ended=now, output=output))
+            journal.begin(
+                Step(LAST_PATH, None, name, detail, status="done", started=now, ended=now, output=output)
+            )
         if not by_itself and not proxy.ended.done():
             journal.last_words = process.last_words()
         journal.commit()
@@ -146,7 +153,10 @@ class Session:
                 "The program made no model call that the recorder saw. Its client must take its address from "
                 f"OPENAI_BASE_URL or ANTHROPIC_BASE_URL, and not from its code.{words}"
             )
-        if not (reply := proxy.last_reply and proxy.last_reply.step and proxy.last_reply.step.output) or fault:
+        if (
+            not (reply := proxy.last_reply and proxy.last_reply.step and proxy.last_reply.step.output)
+            or fault
+        ):
             raise AgentFailure(f"The program ended with no reply from its model.{fault}{words}")
         if self.paced and self._sent < len(self.turns) > 1:
             raise AgentFailure(f"The program ended after {self._sent} of its {len(self.turns)} turns.{words}")

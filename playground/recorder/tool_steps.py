@@ -31,11 +31,13 @@ class _OpenCall:
 class ToolSteps:
     """The tool calls of one run. In a rerun, it puts recorded and edited results in place of new ones."""
 
-    def __init__(self, journal: RecorderJournal, record: AgentRecord | None, new_id: Callable[[], str]) -> None:
+    def __init__(
+        self, journal: RecorderJournal, record: AgentRecord | None, new_id: Callable[[], str]
+    ) -> None:
         self._journal, self._record, self._new_id = journal, record, new_id
         self._open: list[_OpenCall] = []
         self._swaps: dict[tuple[str, int], tuple[Message, bool]] = {}
-        """A result, and whether it is an error, by the digest of the one that it replaces and which of those."""
+        """A result and whether it is an error, by the digest and the occurrence of the one it replaces."""
         self.numbers: dict[str, int] = {}
         """The step that gave each result, by the result's digest."""
 
@@ -43,7 +45,11 @@ class ToolSteps:
         """Adds a step for each call of a reply, and returns their ids. `ids` are those of a reused reply."""
         hosted, made = {piece.message.call_id: piece for piece in reply[1:]}, []
         for index, call in enumerate(reply[0].message.calls if reply else ()):
-            known = self._record if self._record and index < len(ids) and self._record.keeps_id(ids[index]) else None
+            known = (
+                self._record
+                if self._record and index < len(ids) and self._record.keeps_id(ids[index])
+                else None
+            )
             made.append(id := ids[index] if known else self._new_id())
             step = Step(id, caller.parent_id, call.name, ToolDetail(call.arguments))
             if recorded := known and known.reused_tool(id):
@@ -52,7 +58,9 @@ class ToolSteps:
                 step = _ended(step, Message("tool", written.content, call_id=call.id, tool=call.name))
                 step = flagged(step, "edited", "A person wrote this result. The program's own is not sent.")
             elif result := hosted.get(call.id):
-                step = flagged(_ended(step, result.message, result.failed), HOSTED, "The provider ran this tool.")
+                step = flagged(
+                    _ended(step, result.message, result.failed), HOSTED, "The provider ran this tool."
+                )
             step = self._journal.begin(step)
             if result := hosted.get(call.id):
                 self.numbers[result.message.digest] = step.number
@@ -78,14 +86,17 @@ class ToolSteps:
                     self._end(found.step, piece, lambda: messages[:index].count(piece.message))  # noqa: B023
 
     def swapped(self, request: AgentRequest) -> tuple[Piece, ...]:
-        """Returns a request's pieces with the results that stand in this run. With no change, it is the same tuple."""
+        """Returns a request's pieces with recorded and edited results. With none, it is the same tuple."""
         if not self._swaps:
             return request.pieces
         pieces, seen, any_swapped = list(request.pieces), Counter[str](), False
         for index, piece in enumerate(pieces):
             if piece.message.role == "tool" and piece.items:
                 if swap := self._swaps.get((digest := piece.message.digest, seen[digest])):
-                    pieces[index], any_swapped = request.with_text(replace(piece, failed=swap[1]), swap[0]), True
+                    pieces[index], any_swapped = (
+                        request.with_text(replace(piece, failed=swap[1]), swap[0]),
+                        True,
+                    )
                 seen[piece.message.digest] += 1
         return tuple(pieces) if any_swapped else request.pieces
 
@@ -110,14 +121,21 @@ class ToolSteps:
     def _close(self, one: _OpenCall, status: StepStatus) -> None:
         if one.step.status == "running":
             step = changed(one.step, status=status, ended=one.step.started)
-            self._journal.save(flagged(step, "no-result", "The program sent no result of this call to a model."))
+            self._journal.save(
+                flagged(step, "no-result", "The program sent no result of this call to a model.")
+            )
 
-    def _find(self, result: Message, call: ToolCall | None, conversation: str, fresh: bool) -> _OpenCall | None:
+    def _find(
+        self, result: Message, call: ToolCall | None, conversation: str, fresh: bool
+    ) -> _OpenCall | None:
         """Some servers give every call the same id, and some frameworks give calls new ones."""
         best, most = None, (False, False, False)
         for one in self._open:
             own, same_id = one.conversation == conversation, one.call.id == result.call_id
-            same_call = call is not None and (call.name, call.arguments) == (one.call.name, one.call.arguments)
+            same_call = call is not None and (call.name, call.arguments) == (
+                one.call.name,
+                one.call.arguments,
+            )
             fits = (same_id and (own or same_call or not call)) or (same_call and fresh)
             if fits and (own, same_id, same_call) >= most:
                 best, most = one, (own, same_id, same_call)

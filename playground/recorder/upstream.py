@@ -61,7 +61,9 @@ class Upstream:
         local = Endpoint("", url, None, "").on_this_machine
         if local not in self._clients:
             limits = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
-            self._clients[local] = httpx2.AsyncClient(verify=_certificates(), trust_env=not local, limits=limits)
+            self._clients[local] = httpx2.AsyncClient(
+                verify=_certificates(), trust_env=not local, limits=limits
+            )
         return self._clients[local]
 
 
@@ -83,7 +85,9 @@ def decompressed_pieces(response: Response) -> AsyncIterator[bytes]:
 
     if not (encoding := header(response.headers, b"content-encoding")):
         return response.read()
-    return httpx2.Response(200, headers=[(b"content-encoding", encoding)], content=response.read()).aiter_bytes()
+    return httpx2.Response(
+        200, headers=[(b"content-encoding", encoding)], content=response.read()
+    ).aiter_bytes()
 
 
 @cache

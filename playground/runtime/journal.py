@@ -52,6 +52,8 @@ class Journal:
         """Called with the steps that are saved, in the same transaction."""
         self.offers: dict[int, tuple[str, Mapping[str, str] | None]] = {}
         """The best answer so far, by how deep its strategy is inside others."""
+        self.last_words = ""
+        """What an own agent's program printed last. It ends the message of a run that is cut short."""
         self.models: dict[str, ModelInfo] = dict(record.trace.run.models) if record else {}
         self._prepared: list[Model] = []
         self._unsaved: list[Entry] = []

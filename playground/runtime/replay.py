@@ -43,16 +43,14 @@ def _describe_difference(trace: Trace, recorded: Step, step: Step, asked: Reques
         case ModelDetail() as old, ModelDetail() as new if asked:
             return _prompt_difference(trace, old, asked) or _request_difference(trace, old, new, asked)
         case ToolDetail(old_arguments), ToolDetail(arguments):
-            return _text_difference(
-                "the call", f"{recorded.name} {old_arguments}", f"{step.name} {arguments}"
-            )
+            return text_difference("the call", f"{recorded.name} {old_arguments}", f"{step.name} {arguments}")
         case Plan(old_nodes), Plan(nodes):
-            return _text_difference(
+            return text_difference(
                 "the plan", *("; ".join(node.label for node in n) for n in (old_nodes, nodes))
             )
     if recorded.kind != step.kind:
         return f"it was a {recorded.kind} step, and is now a {step.kind} step"
-    return _text_difference(f"the {step.kind}", recorded.name, step.name)
+    return text_difference(f"the {step.kind}", recorded.name, step.name)
 
 
 def _prompt_difference(trace: Trace, old: ModelDetail, asked: Request) -> str:
@@ -63,7 +61,7 @@ def _prompt_difference(trace: Trace, old: ModelDetail, asked: Request) -> str:
             return f"the prompt had {len(sent)} messages, and now has {len(asked.messages)}"
         if before.digest != now.digest:
             what = "the system prompt" if now.role == "system" else f"message {number} of the prompt"
-            return _text_difference(what, before.text, now.text)
+            return text_difference(what, before.text, now.text)
     return ""
 
 
@@ -71,14 +69,15 @@ def _request_difference(trace: Trace, old: ModelDetail, new: ModelDetail, asked:
     if old.toolset != new.toolset:
         lists = (trace.toolsets.get(old.toolset or "", ()), asked.tools)
         texts = ("; ".join(f"{t.name}: {t.description} {t.parameters}" for t in tools) for tools in lists)
-        return _text_difference("the list of tools", *texts)
+        return text_difference("the list of tools", *texts)
     for name, words in _SAMPLING_NOUNS.items():
         if (before := getattr(old.sampling, name)) != (now := getattr(new.sampling, name)):
             return f"the {words} changed from {before!r} to {now!r}"
     return "the form that the reply must take has changed"
 
 
-def _text_difference(what: str, before: str, now: str) -> str:
+def text_difference(what: str, before: str, now: str) -> str:
+    """Quote two texts from where they begin to differ."""
     if before == now:
         return f"{what} has changed"
     start = max(Prefix.similarity(before, now) - _CHARACTERS_BEFORE, 0)
@@ -170,6 +169,9 @@ class Record:
     A replay takes every step from it. A run that `continues` makes the steps that it lacks or that `fork`
     cuts off.
     """
+
+    exact = True
+    """Whether the same steps must give the same answer. A user's own program may print a new one."""
 
     def __init__(
         self, trace: Trace, continues: bool = False, fork: Fork | None = None, trims: bool = True

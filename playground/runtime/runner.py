@@ -78,6 +78,8 @@ class Job:
     """Tells the strategy whether an answer to the last task is right, if it may ask."""
     asks_judge: bool
     """Whether `score` calls a model."""
+    program: Callable[[Journal, Agent[Context]], Awaitable[str]] | None = None
+    """Runs a user's own agent on all of the tasks, in place of `solve`."""
 
     def agent(self, info: ModelInfo, state: State) -> Agent[Context]:
         """The agent that the strategy starts with."""
@@ -111,10 +113,14 @@ async def execute(journal: Journal, job: Job) -> None:
         outcome = _ended_by(error, journal)
     except Exception as error:
         outcome = _crashed_by(error)
+    if outcome.get("error") and not journal.replaying:
+        outcome["error"] += journal.last_words
     if "answer" not in outcome and (best := _best_so_far(journal, state)) is not None:
         outcome["answer"] = best
     if journal.record and journal.replaying:  # It keeps its source's verdict, so it needs no judge.
-        checked = Scored.of(journal.record.trace.run)
+        source = journal.record.trace.run
+        if journal.record.exact or equal_but_for_secrets(source.answer, outcome.get("answer")):
+            checked = Scored.of(source)
     elif checked.verdict is None and "answer" in outcome:
         # A judge is a model, so it gets no credential that the agent did not see.
         said = outcome["answer"] if job.asks_judge else secrets.reveal(outcome["answer"], in_json=False)
@@ -198,6 +204,8 @@ async def solve(journal: Journal, job: Job, state: State) -> str:
     try:
         # Started only now: a download does not count against the time limit.
         async with journal.clock.running(None if journal.replaying else journal.limits.seconds) as deadline:
+            if job.program:
+                return await job.program(journal, job.agent(info, state))
             for number, task in enumerate(job.tasks):
                 key = job.key if number == len(job.tasks) - 1 else None
                 ctx.begin_task(await job.recall(ctx, task), answered, key)
@@ -217,9 +225,8 @@ def _replay_mismatch(journal: Journal, outcome: dict[str, Any]) -> str | None:
     source = journal.record.trace
     if missed := [step.number for step in source.steps if step.id not in journal.written]:
         return f"it never reached step {missed[0]}. {outcome.get('error') or ''}".strip()
-    if source.run.status == "finished" and not equal_but_for_secrets(
-        source.run.answer, outcome.get("answer")
-    ):
+    same = equal_but_for_secrets(source.run.answer, outcome.get("answer"))
+    if source.run.status == "finished" and not same and (journal.record.exact or "answer" not in outcome):
         return f"the same steps no longer give the same answer. {outcome.get('error') or ''}".strip()
     return None
 

@@ -20,8 +20,8 @@ _READ_VERBS = _words(
 )
 _CHANGE_VERBS = _words(
     "add append apply approve archive assign ban block book buy cancel charge clear close commit copy create "
-    "delete deploy disable drop edit enable exchange exec execute grant insert install invite issue kill mark "
-    "merge modify move notify patch pay place post publish purchase push put refund reject remove rename "
+    "delete deploy disable drop edit enable exchange exec execute grant insert install invite issue kill "
+    "mark merge modify move notify patch pay place post publish purchase push put refund reject remove rename "
     "replace reply reserve reset restart restore return revoke run save schedule sell send set ship start "
     "stop submit subscribe terminate transfer unsubscribe update upload upsert withdraw write"
 )
@@ -42,7 +42,7 @@ def words_of(name: str) -> tuple[str, ...]:
 
 
 def guess_effect(name: str) -> Effect:
-    """Guesses from a tool's name. The first verb decides, unless another is joined on, as in `get_or_create`."""
+    """Guesses from a name. Its first verb decides, unless another is joined on, as in `get_or_create`."""
     words = words_of(name)
     if words[:1] == ("handoff",) or (words[:2] == ("transfer", "to") and _HOLDS_MONEY.isdisjoint(words)):
         return "hands over"

@@ -27,8 +27,8 @@ from playground.service.registry import MEMORIES, ProgramOptions
 from playground.service.run_setup import RunSetup
 from storage import Store, secrets
 from storage.originals import unpacked
-from storage.secret_patterns import HIDDEN_SEGMENT
 from storage.records import AGENT_PREFIX, OWN_MODEL, ModelDetail, Run, ToolCall, ToolDetail, Trace, digest
+from storage.secret_patterns import HIDDEN_SEGMENT
 
 MAX_LISTED_CALLS = 20
 AnswerFrom = Literal["reply", "stdout"]
@@ -181,6 +181,8 @@ def changing_calls(trace: Trace, replay: bool = False) -> list[ChangingCall]:
 def with_session(setup: RunSetup, store: Store, agents: Agents) -> RunSetup:
     """Turns the setup of a run whose strategy is an own agent into one that starts its program."""
     run, first, source = setup.run, setup.spec, setup.record
+    if not run.own_agent:
+        return setup
     program = ProgramOptions.model_validate(first.options)
     command = agents.find(first.strategy, program.command)
     own, replay = run.spec["model"] == OWN_MODEL, bool(source and not source.continues)

@@ -18,7 +18,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S", bound=Callable[..., Awaitable[str]])
 
 
-def run(spec: RunSpec, *, key: str | None = None, allow_irreversible: bool = False, agent: str | None = None) -> dict[str, Any]:
+def run(
+    spec: RunSpec, *, key: str | None = None, allow_irreversible: bool = False, agent: str | None = None
+) -> dict[str, Any]:
     """Run a spec to its end and store the run, where the page shows it.
 
     Ctrl-C stops the run, keeps what it has done, and raises `KeyboardInterrupt`.

@@ -167,7 +167,9 @@ def _edited_output(trace: Trace, step: Step, edit: Edit) -> Message | None:
         return None
     if step.kind == "tool":
         if trace.run.own_agent and (not step.output or any(flag.kind == HOSTED for flag in step.flags)):
-            raise UsageError(f"The program sent no result of step {step.number} to a model, so none can be changed.")
+            raise UsageError(
+                f"The program sent no result of step {step.number} to a model, so none can be changed."
+            )
         return Message("tool", edit.output)
     if not isinstance(step.detail, ModelDetail):
         raise UsageError(

@@ -8,7 +8,7 @@ from playground.errors import OutdatedRun, UsageError
 from playground.formatting import money
 from playground.runtime.replay import Record
 from playground.runtime.spec import NO_CHECKS
-from playground.runtime.step_paths import governs, place
+from playground.runtime.step_paths import LAST_PATH, governs, place
 from playground.service.edits import Edit, first_settings, fork_of
 from playground.service.registry import MEMORIES, TOOLS, trims
 from playground.service.specs import prompt_settings, read_spec
@@ -94,13 +94,15 @@ def resumed(store: Store, source: Trace, limits: dict[str, float]) -> Continuati
             f"Run {run.id} has finished, so there is nothing to resume. Fork it at a step instead."
         )
     check_not_resumed(store, run.id)
+    if why == "diverged" and run.own_agent:
+        raise UsageError(f"Run {run.id} went another way than run {run.parent_id}. Go on from that one.")
     if why == "diverged":
         raise OutdatedRun(run.id, run.error or "")
     if why == "budget":
         advice = "Fork its last step with a larger budget, or run it again."
         raise UsageError(f"Run {run.id} would end the same way. {advice} {run.error}")
     calls = [step for step in source.steps if step.kind == "model"]
-    if why == "agent" and calls:  # The same steps would lead to the same end.
+    if why == "agent" and calls and not run.own_agent:  # The same steps would lead to the same end.
         continuation = forked(source, fork_of(source, calls[-1].number, Edit()), "resume")
     else:
         continuation = Continuation("resume", run, run.spec, run.forks, _fullest_record(store, source))
@@ -163,7 +165,7 @@ def _raised_limits(run: Run, given: dict[str, float]) -> dict[str, Any]:
 def _fullest_record(store: Store, trace: Trace) -> Record:
     """Return the record to resume from: an ancestor's, if the run ended while still reusing its steps."""
     while trace.run.origin in ("fork", "resume", "follow-up") and not any(
-        step.output and not step.reused for step in trace.steps
+        step.output and not step.reused and step.id != LAST_PATH for step in trace.steps
     ):
         try:
             parent = store.trace(trace.run.parent_id or "")

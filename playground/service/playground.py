@@ -11,13 +11,14 @@ from playground.errors import OutdatedRun, ToolError, UsageError
 from playground.models.catalog import make_model, split_name
 from playground.models.local.engine import Engine
 from playground.models.remote.endpoints import PRESETS, normalise_address
-from playground.runtime.journal import Journal
+from playground.recorder.provider import OwnModel
 from playground.runtime.limits import RateLimit
 from playground.runtime.model import Model
 from playground.runtime.pauses import Approvals
 from playground.runtime.runner import Runner
 from playground.runtime.spec import RunSpec
 from playground.service import forks, run_setup
+from playground.service.agents import Agents, UnconfirmedRerun, changing_calls, with_session
 from playground.service.divergence import find_divergence
 from playground.service.edits import Edit, fork_of
 from playground.service.forks import Continuation
@@ -27,7 +28,7 @@ from playground.service.specs import complete_spec, read_spec, resolve, with_cre
 from playground.tools.schema_tools import recorded_tool
 from playground.tools.web.network import Network
 from storage import Store, secrets
-from storage.records import Decision, Fork, Question, Run, RunTool, Trace
+from storage.records import OWN_MODEL, Decision, Fork, Question, Run, RunTool, Trace
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Playground:
         """`attended` says that a person is there to answer a run that waits."""
         self.store = Store((folder or data_folder()) / "runs.db")
         self.engine = Engine()
+        self.agents = Agents(self.store.db.path.parent)
+        """The user's own agents that this process may start."""
         self._attended = attended
         self._approvals: Approvals = "allow" if allow_irreversible else "ask" if attended else "refuse"
         self.network = Network.from_environment(allow_private)
@@ -64,16 +67,23 @@ class Playground:
         self, spec: RunSpec, key: str | None = None, model: Model | None = None, trial: Trial | None = None
     ) -> str:
         """Begin a run in the background and return its id. `model` stands in for the one the spec names."""
-        spec = resolve(spec, self.store)
+        spec = resolve(self.agents.with_program(spec), self.store)
         if spec.step_mode and not self._attended:
             raise UsageError("Step mode needs someone to press Next: use the page, or a terminal.")
         if key:
             self.key_for(spec.model, spec.base_url, key)
         return self.launch(run_setup.live_run(self.store, self.network, spec, self.model, model), trial)
 
-    def replay(self, run_id: str) -> str:
+    def check(self, spec: RunSpec) -> None:
+        """Raise the `UsageError` that starting this spec would, and start nothing."""
+        spec = complete_spec(self.agents.with_program(spec))
+        with_session(run_setup.live_run(self.store, self.network, spec, self.model), self.store, self.agents)
+
+    def replay(self, run_id: str, confirmed: bool = False) -> str:
         """Run a stored run's strategy again on its recorded replies and results, as a new run."""
-        return self.launch(run_setup.replay_run(self.store, forks.load_ended(self.store, run_id, "Replay")))
+        source = forks.load_ended(self.store, run_id, "Replay")
+        self.check_rerun(source, confirmed, replay=True)
+        return self.launch(run_setup.replay_run(self.store, source))
 
     def follow_up(
         self,
@@ -82,9 +92,11 @@ class Playground:
         expected: str | None = None,
         key: str | None = None,
         model: Model | None = None,
+        confirmed: bool = False,
     ) -> str:
         """Ask a finished run one more question, as a new run that reuses its steps."""
-        return self.carry_on(forks.followed_up(self.store.trace(run_id), task, expected), key, model)
+        continuation = forks.followed_up(self.store.trace(run_id), task, expected)
+        return self.carry_on(continuation, key, model, confirmed=confirmed)
 
     def fork(
         self,
@@ -93,10 +105,11 @@ class Playground:
         edit: Edit | None = None,
         key: str | None = None,
         model: Model | None = None,
+        confirmed: bool = False,
     ) -> str:
         """Start a run that reuses what came before a step and makes the rest anew. Returns its id.
 
-        Of an imported run, only that one call is sent again.
+        Of an imported run, only that one call is sent again. `confirmed` is as for `check_rerun`.
         """
         edit = edit or Edit()
         if (run := self.store.runs.get(run_id)).imported:
@@ -106,7 +119,7 @@ class Playground:
             return self.launch(run_setup.side_run(self.store, again.spec, model, again.solve, **own))
         source = forks.load_ended(self.store, run_id, "Fork")
         continuation = forks.with_raised_limits(forks.forked(source, fork_of(source, step, edit)))
-        return self.carry_on(continuation, key, model, new_server=bool(edit.model or edit.base_url))
+        return self.carry_on(continuation, key, model, bool(edit.model or edit.base_url), confirmed)
 
     def resume(
         self,
@@ -114,10 +127,11 @@ class Playground:
         limits: dict[str, float] | None = None,
         key: str | None = None,
         model: Model | None = None,
+        confirmed: bool = False,
     ) -> str:
         """Start a run that reuses every finished step of one that did not finish. Returns its id."""
         source = forks.load_ended(self.store, run_id, "Resume")
-        return self.carry_on(forks.resumed(self.store, source, limits or {}), key, model)
+        return self.carry_on(forks.resumed(self.store, source, limits or {}), key, model, confirmed=confirmed)
 
     def carry_on(
         self,
@@ -125,6 +139,7 @@ class Playground:
         key: str | None = None,
         model: Model | None = None,
         new_server: bool = False,
+        confirmed: bool = False,
     ) -> str:
         """Start a fork, a resumption or a follow-up, and return its id.
 
@@ -134,6 +149,7 @@ class Playground:
         if not new_server:
             self.key_for(continuation.parent.spec["model"], continuation.parent.spec["base_url"], key)
         forks.check_tools(continuation)
+        self.check_rerun(continuation.record.trace, confirmed)
         if continuation.origin != "trial":  # Blame checks once for all its reruns.
             source = continuation.record.trace
             self.check_reusable(
@@ -151,8 +167,20 @@ class Playground:
             run_setup.live_run(self.store, self.network, spec, self.model, model, continuation)
         )
 
+    def check_rerun(self, trace: Trace, confirmed: bool = False, replay: bool = False) -> None:
+        """Raise `UsageError` if an own agent's run cannot be run again here. Any other run passes.
+
+        That is `UnconfirmedRerun` if its tools may change things, unless the person has `confirmed` that.
+        """
+        if (run := trace.run).own_agent:
+            self.agents.find(run.spec["strategy"], str(run.spec["options"].get("command", "")))
+            if not (confirmed or self._approvals == "allow") and (calls := changing_calls(trace, replay)):
+                raise UnconfirmedRerun(run.id, calls)
+
     def check_reusable(self, trace: Trace, fork: Fork | None = None) -> None:
         """Raise `OutdatedRun` if a run's steps, or those up to a fork's cut, can no longer be reused."""
+        if trace.run.own_agent:  # Only running its program would tell.
+            return
         if difference := self._runner.submit(find_divergence(self.store, trace, fork)).result():
             raise OutdatedRun(trace.run.id, difference)
 
@@ -204,12 +232,15 @@ class Playground:
 
     def model(self, spec: RunSpec, name: str, key: str | None = None) -> Model:
         """Make a model for a run. The run's base URL also holds for other models of the same provider."""
+        if name == OWN_MODEL:
+            return OwnModel()
         base_url = spec.base_url if split_name(name)[0] == split_name(spec.model)[0] else None
         return make_model(name, base_url, self.key_for(name, base_url, key), self.engine)
 
     def launch(self, setup: RunSetup, trial: Trial | None = None) -> str:
         """Store a run that has been set up, hand it to the runner, and return its id."""
         secrets.register_environment()  # A tools file may have loaded more, as from a .env file.
+        setup = with_session(setup, self.store, self.agents)
         run, spec = setup.run, setup.spec
         tools = tuple(RunTool(tool.schema, tool.untrusted) for tool in setup.job.resources.tools.values())
         with self.store.db.transaction():
@@ -221,7 +252,7 @@ class Playground:
         unasked = setup.fork_settings.rehearsal or (trial and self._approvals == "ask")
         approvals: Approvals = "refuse" if unasked else self._approvals
         rate_limit = trial.rate_limit if trial else None
-        journal = Journal(
+        journal = setup.journal(
             self.store,
             run.id,
             spec.all_limits,

@@ -155,7 +155,7 @@ async def _program(ctx: object, task: str, options: ProgramOptions) -> str:
 
 
 class Strategies(Registry[Method]):
-    """The strategies. Any name of an own agent is found too, since a stored run needs no command to be read."""
+    """The strategies. Any own agent is found too, since reading its stored runs needs no command."""
 
     def __missing__(self, name: str) -> Method:
         if name not in self:

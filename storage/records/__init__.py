@@ -15,7 +15,19 @@ from storage.records.messages import (
     Wire,
     toolset_digest,
 )
-from storage.records.runs import AGENT_PREFIX, OWN_MODEL, EndReason, Fork, LimitName, Origin, Question, Run, RunStatus, RunTool, Trace
+from storage.records.runs import (
+    AGENT_PREFIX,
+    OWN_MODEL,
+    EndReason,
+    Fork,
+    LimitName,
+    Origin,
+    Question,
+    Run,
+    RunStatus,
+    RunTool,
+    Trace,
+)
 from storage.records.steps import (
     ApprovalDetail,
     Decision,

@@ -161,7 +161,7 @@ class Run:
 
     @property
     def external(self) -> bool:
-        """Whether its prompts and tools are another program's, so that only its messages tell what they do."""
+        """Whether its prompts and tools are another program's, and so known only by its messages."""
         return self.imported or self.own_agent
 
     @property

@@ -23,7 +23,10 @@ def chat(task, streams):
         if not (reply := whole.choices[0].message).tool_calls:
             return reply.content
         assert json.loads(reply.tool_calls[0].function.arguments) == {"id": 12}
-        asked["messages"] += [reply, {"role": "tool", "tool_call_id": reply.tool_calls[0].id, "content": ORDER}]
+        asked["messages"] += [
+            reply,
+            {"role": "tool", "tool_call_id": reply.tool_calls[0].id, "content": ORDER},
+        ]
 
 
 def responses(task, streams):
@@ -44,7 +47,12 @@ def responses(task, streams):
 
 def messages(task, streams):
     tools = [{"name": "get_order", "input_schema": SCHEMA}]
-    asked = {"model": "claude", "max_tokens": 99, "messages": [{"role": "user", "content": task}], "tools": tools}
+    asked = {
+        "model": "claude",
+        "max_tokens": 99,
+        "messages": [{"role": "user", "content": task}],
+        "tools": tools,
+    }
     while True:
         if streams:
             with claude.messages.stream(**asked) as stream:
@@ -55,7 +63,10 @@ def messages(task, streams):
             return reply.content[-1].text
         assert reply.content[-1].input == {"id": 12}
         result = {"type": "tool_result", "tool_use_id": reply.content[-1].id, "content": ORDER}
-        asked["messages"] += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": [result]}]
+        asked["messages"] += [
+            {"role": "assistant", "content": reply.content},
+            {"role": "user", "content": [result]},
+        ]
 
 
 for api in (chat, responses, messages):

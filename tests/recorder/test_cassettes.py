@@ -19,7 +19,8 @@ PLAYER = """
     got = []
     for method, host, path, body in pickle.load(open("requests", "rb")):
         base = os.environ["ANTHROPIC_BASE_URL"] if "anthropic" in host else os.environ["OPENAI_BASE_URL"][:-3]
-        with urllib.request.urlopen(urllib.request.Request(base + path, body or None, method=method)) as reply:
+        request = urllib.request.Request(base + path, body or None, method=method)
+        with urllib.request.urlopen(request) as reply:
             got.append((reply.headers["X-Request-Id"], reply.read()))
     pickle.dump(got, open("replies", "wb"))
 """
@@ -66,7 +67,9 @@ def test_real_exchanges_pass_unchanged_and_give_their_figures(programs, public_d
                 path = url.path + f"?{url.query}" * bool(url.query)
                 requests.append((method, url.netloc, path, body_of(one["request"])))
                 replies.append(("as-sent", body_of(one["response"])))
-                server.replies.setdefault((method, path), []).extend([replies[-1][1]] * (1 if api_at(method, path) else 2))
+                server.replies.setdefault((method, path), []).extend(
+                    [replies[-1][1]] * (1 if api_at(method, path) else 2)
+                )
             (tmp_path / "requests").write_bytes(pickle.dumps(requests))
             base_url = f"http://127.0.0.1:{server.server_port}" + "/v1" * ("anthropic" not in file.name)
             trace = programs.run(command, base_url=base_url)
@@ -75,15 +78,28 @@ def test_real_exchanges_pass_unchanged_and_give_their_figures(programs, public_d
 
             run, wanted = trace.run, expected[f"cassettes/{file.name}"]
             asked = [entry.message.content for entry in trace.entries if entry.message.role == "user"]
-            found = {name: getattr(run, name) for name in ("model_calls", "tool_calls", "input_tokens", "output_tokens")}
-            found["cached_read_tokens"] = sum(step.usage.cached_tokens or 0 for step in trace.steps if step.usage)
-            found |= {"user_turns": len(asked), "first_user": asked[0].strip()[:40], "last_assistant": run.answer[:40]}
+            found = {
+                name: getattr(run, name)
+                for name in ("model_calls", "tool_calls", "input_tokens", "output_tokens")
+            }
+            found["cached_read_tokens"] = sum(
+                step.usage.cached_tokens or 0 for step in trace.steps if step.usage
+            )
+            found |= {
+                "user_turns": len(asked),
+                "first_user": asked[0].strip()[:40],
+                "last_assistant": run.answer[:40],
+            }
             known = {name: value for name, value in found.items() if wanted[name] is not None}
             assert known == {name: wanted[name] for name in known}, file.name
 
             # Signatures and encrypted reasoning must come back whole, or a fork's next call is refused.
-            assert not any(b"key hidden" in data for _, data in unpacked(store.originals.packed(run.id))), file.name
+            assert not any(b"key hidden" in data for _, data in unpacked(store.originals.packed(run.id))), (
+                file.name
+            )
             again = programs.replay(trace)
-            assert (again.run.error, again.run.answer, flags(again, "differs")) == (None, run.answer, []), file.name
+            assert (again.run.error, again.run.answer, flags(again, "differs")) == (None, run.answer, []), (
+                file.name
+            )
             assert [step.output for step in again.steps] == [step.output for step in trace.steps], file.name
         server.shutdown()

@@ -40,13 +40,17 @@ def test_a_key_from_the_programs_own_code_is_never_stored(programs, home):
     key = "Qm7xT2vLw9KpR4sZn8Yc"
     command = programs.write(f"os.environ['OPENAI_API_KEY'] = {key!r}; print(ask('Is {key} mine?'), {key!r})")
     trace = programs.run(command)
-    originals = b"".join(data for _, data in unpacked(programs.playground.store.originals.packed(trace.run.id)))
+    originals = b"".join(
+        data for _, data in unpacked(programs.playground.store.originals.packed(trace.run.id))
+    )
     assert b"mine?" in originals
-    assert key.encode() not in originals + b"".join(file.read_bytes() for file in home.glob("runs.db*"))
+    assert key.encode() not in originals + b"".join(
+        file.read_bytes() for file in home.glob("runs.db*") if file.is_file()
+    )
 
 
 def test_the_task_is_one_argument_or_goes_to_standard_input(programs, provider):
-    task = "a'; echo \"$HOME\" `id` {task} ü"
+    task = 'a\'; echo "$HOME" `id` {task} ü'
     assert programs.run(task=task).run.answer == f"Result: {task}"
     assert programs.run(SHOP, task=task, answer_from="stdout").run.answer == f"Agent: Result: {task}"
 
@@ -73,9 +77,10 @@ def test_a_stream_is_not_held_back_and_closing_it_reaches_the_provider(programs,
 
 RETRYING = """
     body = json.dumps({"messages": [{"role": "user", "content": "Hi"}]}).encode()
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
     for timeout in (0.3, 60, 60):
         try:
-            print(urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, timeout).read())
+            print(urllib.request.urlopen(url, body, timeout).read())
             break
         except Exception as error:
             print(error, getattr(error, "headers", {}).get("Retry-After"))
@@ -92,7 +97,11 @@ def test_a_retry_after_a_timeout_joins_the_call_under_way(programs, provider, tm
 
 
 def test_a_providers_error_reaches_the_program_and_its_retry_is_the_same_step(programs, provider):
-    replies = [error(429, "Slow down.", {"Retry-After": "7"}), Response([chunk(content="Hal"), DROP]), says("Hi")]
+    replies = [
+        error(429, "Slow down.", {"Retry-After": "7"}),
+        Response([chunk(content="Hal"), DROP]),
+        says("Hi"),
+    ]
     provider.reply = lambda body: replies.pop(0)
     trace = programs.run(programs.write(RETRYING.replace("0.3", "60")))
     assert "429: Too Many Requests 7" in trace.steps[-1].output.content
@@ -141,7 +150,8 @@ def test_identical_parallel_calls_and_sub_agents_are_told_apart(programs, provid
     provider.reply = reply
     command = programs.write("""
         first = ask("You lead.", "Plan")
-        threads = [threading.Thread(target=ask, args=["You are a surveyor.", "How tall is it?"]) for _ in "abc"]
+        texts = ["You are a surveyor.", "How tall is it?"]
+        threads = [threading.Thread(target=ask, args=texts) for _ in "abc"]
         [thread.start() for thread in threads], [thread.join() for thread in threads]
         result = {"role": "tool", "tool_call_id": first["tool_calls"][0]["id"], "content": "9 m"}
         opening = [{"role": "system", "content": "You lead."}, {"role": "user", "content": "Plan"}]
@@ -166,7 +176,9 @@ def test_a_program_that_fails_gets_a_message_with_the_end_of_its_output(programs
     assert (run.status, run.model_calls) == ("failed", calls) and said in run.error and "so far" in run.error
 
 
-@pytest.mark.parametrize("command", ["", "no-such-program {task}", "python 'x", "A=1 python x", "{task}", "env | wc"])
+@pytest.mark.parametrize(
+    "command", ["", "no-such-program {task}", "python 'x", "A=1 python x", "{task}", "env | wc"]
+)
 def test_a_command_that_cannot_start_stores_nothing(programs, command):
     with pytest.raises(UsageError):
         programs.start(command)
@@ -198,7 +210,10 @@ def test_only_the_limits_that_are_given_apply(programs, provider):
     trace = programs.run(command, limits={"model_calls": 2})
     assert (trace.run.limit_reached, len(provider.requests)) == ("model_calls", 37)
     assert programs.replay(trace).run.limit_reached == "model_calls"
-    assert programs.ended(programs.playground.resume(trace.run.id, {"model_calls": 50})).run.new_tokens == 33 * 110
+    assert (
+        programs.ended(programs.playground.resume(trace.run.id, {"model_calls": 50})).run.new_tokens
+        == 33 * 110
+    )
 
 
 def test_step_mode_holds_each_call(programs, provider):

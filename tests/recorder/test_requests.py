@@ -15,7 +15,10 @@ ITEMS = st.one_of(
 
 
 @settings(max_examples=60)
-@given(st.lists(st.tuples(st.integers(0, 8), st.lists(ITEMS, max_size=4), TEXTS), max_size=5), st.sampled_from([None, 1]))
+@given(
+    st.lists(st.tuples(st.integers(0, 8), st.lists(ITEMS, max_size=4), TEXTS), max_size=5),
+    st.sampled_from([None, 1]),
+)
 def test_reading_only_what_is_new_gives_the_same_as_reading_all(changes, indent):
     reader, items, api = RequestReader(), [], APIS["responses"]
     for number, (kept, new, last) in enumerate(changes):

@@ -41,14 +41,16 @@ def test_recorded_and_edited_results_are_in_every_later_request(programs, provid
     assert programs.fork(fork, 5).run.answer == programs.replay(fork).run.answer == "Result: Declined"
 
 
-@pytest.mark.parametrize("chained", ["", "1"])
+@pytest.mark.parametrize(("api", "chained"), [*((api, "") for api in APIS), ("responses", "1")])
 def test_an_edited_reply_is_what_the_program_acts_on(programs, provider, monkeypatch, tmp_path, api, chained):
+    monkeypatch.setenv("API", api)
     monkeypatch.setenv("CHAINED", chained)
     trace = programs.run(task="Look at order 12")
+    provider.requests.clear()
     monkeypatch.setenv("LOG", str(tmp_path / "log"))
     fork = programs.fork(trace, 3, output='<tool_call>{"name": "refund_order", "arguments": {}}</tool_call>')
     assert (tmp_path / "log").read_text().split() == ["get_order", "refund_order"]
-    assert (fork.run.answer, len(provider.requests)) == ("Result: Refunded", 3)
+    assert (fork.run.answer, len(provider.requests)) == ("Result: Refunded", 1)
     sent = json.dumps(provider.bodies[-1])
     assert "Look at order 12" in sent and "_playground" not in sent
 
@@ -73,7 +75,10 @@ def test_a_fork_can_go_on_with_another_model(programs, provider, api):
 @pytest.mark.parametrize(
     ("code", "said"),
     [
-        ("ask('One'); ask('Rules', 'Two'); ask('Three')", "at step 2: message 1 of the prompt had the role user"),
+        (
+            "ask('One'); ask('Rules', 'Two'); ask('Three')",
+            "at step 2: message 1 of the prompt had the role user",
+        ),
         ("ask('One'); ask('Two', tools=[{'name': 'new'}]); ask('Three')", "at step 2: the tools on offer"),
         ("ask('One'); ask('Three')", "at step 2: the program did not make this call"),
         ("ask('One')", "at step 2: the program did not make this call"),
@@ -138,7 +143,8 @@ def test_changing_calls_are_listed_and_need_a_confirmation(programs):
 )
 def test_a_tool_that_is_not_known_to_read_changes_things(names, changes):
     assert [name for name in names.split() if changes_things(name) != changes] == []
-    assert changes_things(first := names.split()[0], {first: not changes}) != changes
+    first = names.split()[0]
+    assert changes_things(first, {first: not changes}) != changes
 
 
 def test_a_stored_command_is_never_run_nor_a_stored_server_sent_a_key(programs, provider, tmp_path):
@@ -160,7 +166,12 @@ def test_reruns_set_an_edit_beside_the_unedited_run_and_blame_ignores_them(progr
     job = Reruns(programs.playground, trace.run.id, 2, Edit(output="A lamp"), times=2)
     job.run()
     result = job.result()
-    assert (result.edited.right, result.edited.runs, result.unedited.right, result.unedited.runs) == (2, 2, 0, 2)
+    assert (result.edited.right, result.edited.runs, result.unedited.right, result.unedited.runs) == (
+        2,
+        2,
+        0,
+        2,
+    )
     assert blame.scored(programs.playground.store, trace.run.id) == []
 
 
@@ -208,7 +219,9 @@ def test_a_memory_rewrites_requests_and_is_not_paid_for_again(programs, provider
     assert len(provider.requests) == count + 1 and json.dumps(provider.bodies[-1]) == sent[-1]
 
 
-@pytest.mark.parametrize(("api", "said"), [("responses", "previous_response_id"), ("anthropic", "signed thinking")])
+@pytest.mark.parametrize(
+    ("api", "said"), [("responses", "previous_response_id"), ("anthropic", "signed thinking")]
+)
 def test_a_request_that_cannot_be_rewritten_is_said_to_be_so(programs, provider, monkeypatch, api, said):
     for name, value in (("API", api), ("CHAINED", "1"), ("ORDER", "word " * 300)):
         monkeypatch.setenv(name, value)

@@ -46,7 +46,7 @@ def survived_faults(case: Case) -> Iterator[Finding]:
         lost = f"The run went on without {len(faults)} of its {case.run.model_calls} model calls."
         message = f"{lost} {one_line(faults[0].error or '', 300)}"
         # Other programs record each try of a call that they make again.
-        retried = case.run.external and any(call.number > faults[-1].number for call in case.agent_calls)
+        retried = case.run.imported and any(call.number > faults[-1].number for call in case.agent_calls)
         yield Finding("fault", faults[0].number, message, "resample", (), bool(case.run.correct) or retried)
 
 
@@ -55,7 +55,7 @@ def cut_short(case: Case, found: list[Finding]) -> Iterator[Finding]:
 
     With no steps, at step 0.
     """
-    if case.run.external:
+    if case.run.imported:
         yield from _imported_ending(case)
         return
     why = case.run.end_reason

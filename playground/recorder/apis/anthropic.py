@@ -81,7 +81,9 @@ class AnthropicMessages(Api):
         return merged
 
     def obstacle(self, fields: Record, pieces: Sequence[Piece]) -> str:
-        blocks = (block for piece in pieces for item in piece.items for block in records(first(item, "content")))
+        blocks = (
+            block for piece in pieces for item in piece.items for block in records(first(item, "content"))
+        )
         signed = any(block.get("signature") or block.get("type") == "redacted_thinking" for block in blocks)
         return "it holds signed thinking" * signed
 
@@ -96,7 +98,9 @@ class AnthropicMessages(Api):
         content: list[Record] = [{"type": "text", "text": message.content}]
         content *= bool(message.content or not message.calls)
         for call in message.calls:
-            content.append({"type": "tool_use", "id": call.id, "name": call.name, "input": record(parse(call.arguments))})
+            content.append(
+                {"type": "tool_use", "id": call.id, "name": call.name, "input": record(parse(call.arguments))}
+            )
         return {
             "id": own_id("msg"),
             "type": "message",
@@ -109,7 +113,10 @@ class AnthropicMessages(Api):
         }
 
     def events(self, fields: Record, body: Record) -> Iterator[bytes]:
-        ending = {"stop_reason": body.get("stop_reason") or "end_turn", "stop_sequence": body.get("stop_sequence")}
+        ending = {
+            "stop_reason": body.get("stop_reason") or "end_turn",
+            "stop_sequence": body.get("stop_sequence"),
+        }
         yield event({"type": "message_start", "message": body | dict.fromkeys(ending) | {"content": []}})
         for index, block in enumerate(records(body.get("content"))):
             texts = {name: block[name] for name in _STREAMED_FIELDS if name in block}

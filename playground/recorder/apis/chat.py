@@ -54,7 +54,9 @@ class ChatAssembler(Assembler):
         """Some servers give every call the same index, or none, so a new id starts a new call too."""
         key = choice, count(fragment, "index")
         call = self._calls.get(key)
-        if call is None or (first(fragment, "function.name") and first(fragment, "id") not in (None, call.get("id"))):
+        if call is None or (
+            first(fragment, "function.name") and first(fragment, "id") not in (None, call.get("id"))
+        ):
             call = self._calls[key] = {"type": fragment.get("type") or "function"}
             self._choices[choice]["message"].setdefault("tool_calls", []).append(call)
         _merge(call, {name: value for name, value in fragment.items() if name != "index"})
@@ -69,7 +71,9 @@ class ChatCompletions(Api):
 
     def reply_items(self, body: Record) -> list[object] | None:
         choices = records(body.get("choices"))
-        return [{"role": "assistant", "content": None} | record(choices[0].get("message"))] if choices else None
+        return (
+            [{"role": "assistant", "content": None} | record(choices[0].get("message"))] if choices else None
+        )
 
     def finish_reason(self, body: Record) -> str:
         return string(next(iter(records(body.get("choices"))), {}).get("finish_reason"))

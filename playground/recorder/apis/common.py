@@ -65,7 +65,9 @@ class Api(ABC):
             return [Piece(parse_reply(list(items)) or Message("assistant"), tuple(items)), *results]
         if not turns:
             silent = first(items[0], "role") == "assistant"
-            return [Piece(Message("assistant") if silent else Message("user", as_text(items[0])), tuple(items))]
+            return [
+                Piece(Message("assistant") if silent else Message("user", as_text(items[0])), tuple(items))
+            ]
         message = turns[-1].message
         if image := next(filter(None, map(_image, records(first(items[0], "content")))), ""):
             message = replace(message, image=image)
@@ -111,7 +113,7 @@ class Api(ABC):
 
     @abstractmethod
     def response(self, fields: Record, message: Message, usage: Usage, cut_off: bool) -> Record:
-        """Writes the response to a request with these fields, for a reply that no provider of this API made."""
+        """Writes a reply that a person or one of our models made, for a request with these fields."""
 
     @abstractmethod
     def events(self, fields: Record, body: Record) -> Iterator[bytes]:

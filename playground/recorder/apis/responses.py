@@ -54,12 +54,16 @@ class Responses(Api):
 
     def with_text(self, piece: Piece, text: str) -> tuple[Any, ...]:
         if piece.message.role == "tool":
-            return (piece.items[0] | {"output": replace_text(piece.items[0].get("output"), text, "input_text")},)
+            return (
+                piece.items[0] | {"output": replace_text(piece.items[0].get("output"), text, "input_text")},
+            )
         if piece.message.role != "assistant":
             (item,) = piece.items
             return (item | {"content": replace_text(item.get("content"), text, "input_text")},)
         # An item with an id stands for what the provider stored, and reasoning needs the ids that follow it.
-        calls = (item for item in piece.items if not first(item, "role") and first(item, "type") != "reasoning")
+        calls = (
+            item for item in piece.items if not first(item, "role") and first(item, "type") != "reasoning"
+        )
         return {"role": "assistant", "content": text}, *map(_without_id, calls)
 
     def joined(self, items: list[Any]) -> list[Any]:
@@ -110,7 +114,9 @@ class Responses(Api):
         found = [("created", {"response": begun}), ("in_progress", {"response": begun})]
         for index, item in enumerate(records(body.get("output"))):
             found += [(kind, {"output_index": index} | data) for kind, data in _item_events(item)]
-        found.append(("incomplete" if body.get("status") == "incomplete" else "completed", {"response": body}))
+        found.append(
+            ("incomplete" if body.get("status") == "incomplete" else "completed", {"response": body})
+        )
         for number, (kind, data) in enumerate(found):
             yield event({"type": f"response.{kind}", "sequence_number": number} | data)
 
@@ -118,7 +124,10 @@ class Responses(Api):
 def _item_events(item: Record) -> Iterator[tuple[str, Record]]:
     kind, own = item.get("type"), {"item_id": item.get("id")}
     empty: dict[object, Record] = {"message": {"content": []}, "function_call": {"arguments": ""}}
-    yield "output_item.added", {"item": item | empty[kind] | {"status": "in_progress"} if kind in empty else item}
+    yield (
+        "output_item.added",
+        {"item": item | empty[kind] | {"status": "in_progress"} if kind in empty else item},
+    )
     if kind == "function_call":
         yield "function_call_arguments.delta", own | {"delta": item.get("arguments")}
         yield "function_call_arguments.done", own | {key: item.get(key) for key in ("name", "arguments")}
@@ -134,7 +143,13 @@ def _item_events(item: Record) -> Iterator[tuple[str, Record]]:
 
 def _message(text: str) -> Record:
     part = {"type": "output_text", "text": text, "annotations": []}
-    return {"type": "message", "id": own_id("msg"), "role": "assistant", "status": "completed", "content": [part]}
+    return {
+        "type": "message",
+        "id": own_id("msg"),
+        "role": "assistant",
+        "status": "completed",
+        "content": [part],
+    }
 
 
 def _without_id(item: Record) -> Record:
