@@ -280,7 +280,7 @@ class Call:
             self.response.whole(status, dump(body), "application/json", (b"retry-after-ms", b"1"))
 
     def _settle(self, step: Step, reading: Reading, tool_ids: Sequence[str] = ()) -> None:
-        """Takes in a reply. Nothing may be awaited after its last byte, or the next request could overtake."""
+        """Takes in a reply. Nothing may be awaited after its last byte, or the next request overtakes it."""
         shared, chat, exchange = self._shared, self.chat, self._exchange
         assert chat and exchange
         self.step, exchange.status, exchange.response = step, reading.status, reading.body

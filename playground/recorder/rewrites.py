@@ -71,7 +71,7 @@ class Rewriter:
         tool_tokens: int,
         to_provider: bool,
     ) -> Prompt:
-        """`trims` says that the memory may leave messages out, and `to_provider` that the provider answers."""
+        """`trims` says that the memory may leave messages out; `to_provider`, that the provider answers."""
         history = chat.history
         whole = Prompt(pieces, history.sent, history.tokens)
         edits = any((fork.rewrites or fork.put_back) and governs(fork, path) for fork in self._forks)
