@@ -22,8 +22,9 @@ _CHANGE_VERBS = _words(
     "add append apply approve archive assign ban block book buy cancel charge clear close commit copy create "
     "delete deploy disable drop edit enable exchange exec execute grant insert install invite issue kill "
     "mark merge modify move notify patch pay place post publish purchase push put refund reject remove "
-    "rename replace reply reserve reset restart restore return revoke run save schedule sell send set ship start "
-    "stop submit subscribe terminate transfer unsubscribe update upload upsert withdraw write"
+    "rename replace reply reserve reset restart restore return revoke run save schedule sell "
+    "send set ship start stop submit subscribe terminate transfer unsubscribe update upload upsert "
+    "withdraw write"
 )
 _READ_NOUNS = _words(
     "answer balance capital date detail details forecast history info information now population price "
