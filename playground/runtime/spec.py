@@ -14,6 +14,7 @@ from storage.records import storable
 MAX_TASK_CHARACTERS = 100_000
 MAX_NAME_CHARACTERS = 200
 MAX_ACCEPTED = 500
+MAX_DESCRIPTION_CHARACTERS = 50_000
 BUILT_IN_MODEL = "local:HuggingFaceTB/SmolLM3-3B"
 
 Count = Annotated[int, Field(gt=0, le=10**9)]
@@ -62,17 +63,41 @@ class Tweak(Options):
         return self
 
 
+class RecordedCall(Options):
+    """A call that a real tool answered."""
+
+    arguments: dict[str, Any]
+    result: str
+    error: bool = False
+
+
 class Mock(Options):
-    """A tool with fixed replies."""
+    """A tool with fixed replies, or with the results that a real tool gave."""
 
     name: str
-    description: str = Field(default="", max_length=5000)
+    description: str = Field(default="", max_length=MAX_DESCRIPTION_CHARACTERS)
     parameters: tuple[str, ...] = ()
-    replies: tuple[tuple[str, str], ...] = Field(min_length=1)
+    replies: tuple[tuple[str, str], ...] = ()
     """Pairs of a text and a reply. The first whose text is in an argument, in any case, is given."""
+    # Left out when empty, so that a plain mock's stored settings stay equal to those of a new run.
+    input_schema: dict[str, Any] | None = Field(default=None, exclude_if=lambda schema: schema is None)
+    """A JSON schema of the arguments, in place of `parameters`."""
+    recorded: tuple[RecordedCall, ...] = Field(default=(), exclude_if=lambda calls: not calls)
+    """Results for calls with just these arguments. They outrank `replies`, and need `input_schema`."""
 
     @model_validator(mode="after")
-    def _plain_names(self) -> Self:
+    def _usable(self) -> Self:
+        if self.input_schema is not None:
+            properties, required = (self.input_schema.get(key) for key in ("properties", "required"))
+            if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
+                raise ValueError(f"{self.name!r} cannot name a tool. Use only letters, digits, - and _.")
+            if not isinstance(properties, dict) or not isinstance(required or [], list):
+                raise ValueError(f"The input_schema of {self.name} is not a JSON schema with properties.")
+            return self
+        if self.recorded:
+            raise ValueError(f"The mock {self.name} has recorded calls, so it needs an input_schema.")
+        if not self.replies:
+            raise ValueError(f"The mock {self.name} needs at least one reply.")
         for name in (self.name, *self.parameters):
             if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
                 raise ValueError(

@@ -1,21 +1,20 @@
 """Sends one model call of an imported run again, with edits. The program that made it is not rerun."""
 
-import json
 from dataclasses import asdict, replace
-from typing import Any
 
 from playground import formatting
 from playground.errors import UsageError
+from playground.parsing.loose_json import parsed, record
 from playground.runtime.context import Context
 from playground.runtime.limits import Totals
 from playground.runtime.spec import BUILT_IN_MODEL, RunSpec
 from playground.service import edits
 from playground.service.edits import Edit
+from playground.service.imports import inferred_parameters
 from playground.service.specs import complete_spec, read_spec
 from storage.records import Entry, Fork, ModelDetail, Step, ToolCall, ToolSchema, Trace, changed, storable
 
 NOT_RERUN = "the agent's own code is not rerun, and no tool is called"
-_JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 
 
 class Resend:
@@ -88,22 +87,7 @@ def _with_properties(tool: ToolSchema) -> ToolSchema:
 
 
 def _inferred(name: str, calls: list[ToolCall]) -> ToolSchema:
-    properties: dict[str, Any] = {}
-    for call in calls:
-        try:
-            arguments = json.loads(call.arguments)
-        except (ValueError, RecursionError):
-            continue
-        for key, value in arguments.items() if isinstance(arguments, dict) else ():
-            properties[key] = properties.get(key) or _schema(value)
-    return ToolSchema(name, "", {"type": "object", "properties": properties})
-
-
-def _schema(value: object) -> dict[str, Any]:
-    schema: dict[str, Any] = {"type": _JSON_TYPES[type(value)]} if value is not None else {}
-    if isinstance(value, list):  # Providers refuse an array that has no `items`.
-        schema["items"] = {"type": _JSON_TYPES.get(type(value[0]) if value else str, "string")}
-    return schema
+    return ToolSchema(name, "", inferred_parameters(record(parsed(call.arguments)) for call in calls))
 
 
 def call_for(trace: Trace, number: int) -> tuple[Step, ModelDetail]:

@@ -5,7 +5,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from playground.errors import ToolError
+from playground.errors import InvalidArguments, ToolError
+from playground.parsing.loose_json import as_text, parse, record
+from playground.runtime.context import Context
 from playground.runtime.spec import Mock
 from playground.runtime.tool import Tool
 from storage.records import RunTool, ToolSchema
@@ -25,7 +27,7 @@ class DescribedTool(Tool):
         self.name, self.description = schema.name, schema.description.strip() or schema.name
         self._json_schema = {"type": "object", "properties": {}} | schema.parameters
         # ReAct fills parameters in order, so the required ones go first.
-        required = self._json_schema.get("required", ())
+        required = self._json_schema.get("required") or ()
         self.parameters = sorted(self._json_schema["properties"], key=lambda name: name not in required)
 
     def validate(self, arguments: str) -> dict[str, Any]:
@@ -82,14 +84,70 @@ def _converted(value: Any, validator: "Validator") -> Any:
     return min(faults, key=lambda pair: (bool(pair[1]), bool(pair[1]) and pair[1].validator == "type"))[0]
 
 
+class RecordedMock(DescribedTool):
+    """A mock that repeats a real tool's results.
+
+    Where one call was made several times, its results come in their order, and then the last one again.
+    """
+
+    def __init__(self, mock: Mock, otherwise: Callable[[dict[str, Any]], Awaitable[str]]) -> None:
+        super().__init__(
+            ToolSchema(mock.name, mock.description, mock.input_schema or {}), otherwise, seconds=5
+        )
+        self._recorded = mock.recorded
+
+    async def run(self, ctx: object, arguments: str) -> str:
+        assert isinstance(ctx, Context)
+        asked = self._comparable(arguments)
+        found = [call for call in self._recorded if self._comparable(json.dumps(call.arguments)) == asked]
+        if not found:
+            return await super().run(ctx, arguments)
+        earlier = (call for call, _ in ctx.trail if call.name.lower() == self.name.lower())
+        answer = found[
+            min(sum(self._comparable(call.arguments) == asked for call in earlier), len(found) - 1)
+        ]
+        if answer.error:
+            raise ToolError(answer.result.removeprefix("Error: "))
+        return answer.result
+
+    def _comparable(self, arguments: str) -> object:
+        """Returns arguments without what makes no difference: their order, nulls and default values."""
+        values = parse(arguments.strip() or "{}")
+        if not isinstance(values, dict):
+            return arguments
+        values = {name: value for name, value in values.items() if value is not None}
+        with suppress(InvalidArguments):  # The real tool may have been sent these too.
+            values = self.validate(json.dumps(values))
+        schemas = self._json_schema["properties"]
+        return {
+            name: _typed(value)
+            for name, value in values.items()
+            if _typed(value) != _typed(record(schemas.get(name)).get("default"))
+        }
+
+
+def _typed(value: Any) -> Any:
+    """Returns a JSON value in a form in which 1 equals 1.0, as in Python, but not true."""
+    if isinstance(value, dict):
+        return {name: _typed(item) for name, item in value.items()}
+    return list(map(_typed, value)) if isinstance(value, list) else (isinstance(value, bool), value)
+
+
 def mock_tool(mock: Mock) -> Tool:
     async def reply(values: dict[str, Any]) -> str:
-        said = " ".join(values.values()).casefold()
+        said = " ".join(map(as_text, values.values())).casefold()
         for match, text in mock.replies:
             if match.casefold() in said:
                 return text
+        if mock.input_schema is not None:
+            raise ToolError(
+                f"{mock.name} is a mock that repeats recorded results, and has none for these arguments. "
+                "Nothing was done, and the real tool's answer is unknown."
+            )
         raise ToolError(f"{mock.name} has no reply for that.")
 
+    if mock.input_schema is not None:
+        return RecordedMock(mock, reply)
     parameters = {
         "properties": {name: {"type": "string"} for name in mock.parameters},
         "required": list(dict.fromkeys(mock.parameters)),

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any
 
 import httpx2
 
@@ -27,7 +27,7 @@ DRAIN_SECONDS = 0.2
 
 
 class Transport(ABC):
-    package: ClassVar[ModuleType]
+    package: ModuleType
     """The provider's package. Those of OpenAI and Anthropic have the same client, errors and options."""
 
     def __init__(self, endpoint: Endpoint) -> None:

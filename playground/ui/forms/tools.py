@@ -115,8 +115,7 @@ class ToolBench:
             self.mock_parameters = gr.Textbox(label="Its parameters", max_lines=1, placeholder="symbol, day")
             self.mock_replies = gr.Textbox(
                 label="Its replies",
-                info=f"One a line, as words {ARROW} reply. The first whose words are in the input is used. "
-                "A line with no arrow fits any input.",
+                info=_replies_hint(None),
                 placeholder=f"acme {ARROW} 41.50\nUnknown symbol.",
                 lines=2,
             )
@@ -155,6 +154,7 @@ class ToolBench:
         name = name if name in tools else next(iter([*tweaks, *self.mock_names(spec), *tools]))
         tool, tweak = tools[name], Tweak(**tweaks.get(name, {}))
         mock = next((Mock(**mock) for mock in spec["mocks"] if mock["name"] == name), None)
+        mock_name, parameters, replies = _mock_texts(mock)
         return {
             self.state: {"tool": name, "tweaks": tweaks, "mocks": spec["mocks"], "files": spec["files"]},
             self.tool: gr.update(choices=[*tools], value=name),
@@ -164,7 +164,9 @@ class ToolBench:
             self.files: gr.update(
                 choices=[*spec["files"]], value=[*spec["files"]], visible=bool(spec["files"])
             ),
-            **dict(zip(self.mock_fields, _mock_texts(mock), strict=True)),
+            self.mock_name: mock_name,
+            self.mock_parameters: parameters,
+            self.mock_replies: gr.update(value=replies, info=_replies_hint(mock)),
         }
 
     def keeping_draft(self, shown: Values, values: Values) -> Values:
@@ -176,13 +178,19 @@ class ToolBench:
         return {control: update for control, update in shown.items() if control not in self.mock_fields}
 
     def mock(self, values: Values) -> dict[str, Any]:
+        """Read the mock in the controls. One that it replaces keeps its description and recorded calls."""
         name, parameters, replies = ((values[box] or "").strip() for box in self.mock_fields)
-        if not (name and replies):
+        saved = (values[self.state] or {}).get("mocks", ())
+        older: dict[str, Any] = next((mock for mock in saved if mock["name"] == name), {})
+        if not (name and (replies or "input_schema" in older)):
             raise UsageError("A mock tool needs a name and at least one reply.")
+        names = parameters.replace(",", " ").replace(";", " ").split()
+        if "input_schema" in older and parameters != _mock_texts(Mock(**older))[1]:
+            raise UsageError(f"{name} has the parameters of its recorded calls. Delete it to define it anew.")
         parts = (line.partition(ARROW) for line in replies.splitlines() if line.strip())
-        mock = {
+        mock = older | {
             "name": name,
-            "parameters": parameters.replace(",", " ").replace(";", " ").split(),
+            "parameters": () if "input_schema" in older else names,
             "replies": [(a.strip(), b.strip()) if arrow else ("", a.strip()) for a, arrow, b in parts],
         }
         return read_spec({"task": "?", "mocks": [mock]}).mocks[0].model_dump(mode="json")
@@ -192,11 +200,23 @@ class ToolBench:
         return [mock["name"] for mock in spec.get("mocks", ())]
 
 
+def _replies_hint(mock: Mock | None) -> str:
+    hint = (
+        f"One a line, as words {ARROW} reply. The first whose words are in the input is used. "
+        "A line with no arrow fits any input."
+    )
+    if mock and mock.input_schema is not None:
+        return (
+            f"Recorded results that it repeats: {len(mock.recorded)}. Replies here answer other calls. {hint}"
+        )
+    return hint
+
+
 def _mock_texts(mock: Mock | None) -> list[str]:
     if not mock:
         return ["", "", ""]
     replies = (f"{match} {ARROW} {reply}" if match else reply for match, reply in mock.replies)
-    return [mock.name, ", ".join(mock.parameters), "\n".join(replies)]
+    return [mock.name, ", ".join(mock_tool(mock).parameters), "\n".join(replies)]
 
 
 def _tools(spec: dict[str, Any]) -> dict[str, Tool]:
