@@ -65,8 +65,11 @@ function linked(rows) {
   const path = [];
   return rows.map((source, index) => {
     path.length = Math.min(path.length, source.depth);
-    const row = { ...source, index, parent: path.at(-1), apart: false };
-    for (const span of path) span.apart ||= row.number - span.number !== index - span.index;
+    const row = { ...source, index, parent: path.at(-1), last: source.number, apart: false };
+    for (const span of path) {
+      span.last = Math.max(span.last, row.number);
+      span.apart = span.last - span.number > index - span.index;
+    }
     path.push(row);
     return row;
   });

@@ -89,7 +89,7 @@ def _budget_figure(calls: Sequence[PromptSize], top: float) -> Figure:
             "type": "category",
             "title": {"text": title, "standoff": 4, "font": {"size": 11}},
             "range": [-0.5, max(len(calls), 4) - 0.5],
-            "nticks": 16,
+            "nticks": 12 if steps[-1] < 100 else 7,
             "showgrid": False,
             "tickangle": 0,
             "fixedrange": len(calls) < 40,

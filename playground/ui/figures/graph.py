@@ -80,7 +80,8 @@ def _style(box: Box, judged: bool) -> Style:
 def graph_key(graph: Graph) -> list[str]:
     """Explain the signs that the boxes show without a word."""
     if any(box.group for box in graph.boxes):
-        return ["Click a box to go through its steps"]
+        failed = any(box.status == "failed" for box in graph.boxes)
+        return [*["✕ every call failed"] * failed, "Click a box to go through its steps"]
     judged = _is_judged(graph)
     styles = dict.fromkeys(_style(box, judged) for box in graph.boxes)
     key = [f"{style.sign} {style.name}" for style in styles if len(style.sign) == 1]
@@ -372,27 +373,34 @@ def _boxes_figure(
 
 
 def _box_height(texts: list[str]) -> float:
-    return max(text.count("<br>") + 1 for text in texts) * LINE_PIXELS + 8
+    lines = max(text.count("<br>") + 1 for text in texts)
+    return lines * LINE_PIXELS + (8 if lines > 1 else 5)
+
+
+def _usage_text(box: Box, characters: int, lines: int) -> str:
+    """Write an agent's or a tool's name and count, and its steps if there is a line to spare."""
+    signs = [box.change and CHANGE_STYLES[box.change].sign, _style(box, False).sign[:1]]
+    name = " ".join(filter(None, [*signs, box.title]))
+    if lines == 1:
+        return plot_label(one_line(f"{len(box.steps):,} × {name}", characters - 2), characters, 1)
+    title = plot_label(name, characters - 1, min(lines - 1, 2)).split("<br>")
+    count = box.result if len(box.result) <= characters else box.result.replace("model ", "")
+    shown = [*(f"<b>{line}</b>" for line in title), plot_label(count, characters, 1)]
+    return "<br>".join([*shown, plot_label(box.node.label, characters, 1)][:lines])
 
 
 def _box_text(box: Box, judged: bool, characters: int, lines: int) -> str:
     """Write a box's heading, and share the remaining lines among its text, result and reason."""
+    if box.group:
+        return _usage_text(box, characters, lines)
     sign, title = _style(box, judged).sign, box.title
     result = box.result.removeprefix(f"{box.score}.").strip() if box.score else box.result
     if result != box.result and box.node.label:
         result = ""  # It is only the reason for the score, and the text needs the room.
     change = f"<b>{CHANGE_STYLES[box.change].sign}</b>" if box.change else ""
     if lines == 1:
-        rest = result if box.group else box.node.label or result
-        heading_text = " ".join(
-            filter(None, [box.change and CHANGE_STYLES[box.change].sign, title, sign[:1]])
-        )
-        return (
-            plot_label(
-                one_line(f"{heading_text} {'· ' * bool(box.group)}{rest}", characters - 1), characters, 1
-            )
-            or BLANK
-        )
+        words = [box.change and CHANGE_STYLES[box.change].sign, title, sign[:1], box.node.label or result]
+        return plot_label(one_line(" ".join(filter(None, words)), characters - 2), characters, 1) or BLANK
     room = characters - len(sign) - 1 - 2 * bool(change)
     apart = len(title) + len(box.score) + 1 > room and bool(title and box.score)
     heading = [
@@ -406,8 +414,6 @@ def _box_text(box: Box, judged: bool, characters: int, lines: int) -> str:
     )
     short = len(result) <= characters
     parts = [(box.node.label, "{}"), (result, "<b>{}</b>" if short or box.node.label else "{}")]
-    if box.group:
-        parts = [(result, "{}"), (box.node.label, "{}")]
     parts = [part for part in parts if part[0]]
     parts += [(_reason(box), "<i>{}</i>")] * bool(_reason(box) and not box.node.label)
     left = lines - len(shown)
