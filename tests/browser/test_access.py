@@ -5,7 +5,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from playground.service.registry import STRATEGIES
-from tests.browser.driving import detail, press, tab
+from tests.browser.driving import detail, show_view, tab
 from tests.support import until
 
 pytestmark = pytest.mark.slow
@@ -38,7 +38,7 @@ def test_axe_finds_nothing_serious(visit, server, playground, theme):
     expect(page.locator(".budget .point").first).to_be_attached()
     found = serious(page)
     for view in ("Context map", "Timeline", "What if", "Diagnose", "Follow a value"):
-        press(page, view)
+        show_view(page, view)
         page.wait_for_timeout(500)
         found += serious(page)
     for name, drawn in TABS.items():

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from playground import add_tool
-from tests.browser.driving import badge, detail, pick, press, step, tab
+from tests.browser.driving import act, badge, detail, pick, press, show_view, step, tab
 from tests.support import AWKWARD, script_file, serving
 
 pytestmark = pytest.mark.slow
@@ -27,7 +27,7 @@ def test_the_context_map_opens_a_dropped_message_and_what_if_follows_its_control
         budget=400,
     )
     shown = visit(f"{server.url}/?run={trace.run.id}")
-    press(shown, "Context map")
+    show_view(shown, "Context map")
     expect(shown.locator(".panel .yaxislayer-above")).to_contain_text("<b>page 1</b>")
     column = shown.locator(".panel .xtick").last.bounding_box()
     row = shown.locator(".panel .ytick", has_text="<b>page 1").bounding_box()
@@ -37,9 +37,9 @@ def test_the_context_map_opens_a_dropped_message_and_what_if_follows_its_control
     shown.mouse.up()
     expect(detail(shown, 11).locator(".dropped .wanted")).to_contain_text("<b>page 1</b>")
 
-    press(shown, "Timeline")
+    show_view(shown, "Timeline")
     expect(shown.locator(".panel .barlayer .point")).to_have_count(11)
-    press(shown, "What if")
+    show_view(shown, "What if")
     tokens = f"{trace.run.input_tokens:,}"
     expect(shown.locator(".panel .totals")).to_have_text(f"≈{tokens} prompt tokens, against ≈{tokens}")
     shown.get_by_label("Memory to try").select_option("Full history")
@@ -77,10 +77,11 @@ def test_from_a_paused_run_through_a_mock_and_own_files_to_long_term_memory(visi
         page.get_by_label("Reason to refuse").fill("I need it.")
         press(page, "Refuse")
         expect(page.locator("[data-answer]")).to_have_text("Kept.")
-        press(page, "Files")
+        show_view(page, "Files")
         with page.expect_download() as download:
             page.locator(".file", has_text="Rope").get_by_text("Download").click()
         assert download.value.path().read_text().startswith("Rope, 40 crowns")
+        act(page, "Ask a follow-up")
         page.get_by_label("Follow-up question").fill("And then?")
         press(page, "Ask")
         press(page, "Continue")
