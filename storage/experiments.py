@@ -202,7 +202,8 @@ class Experiments:
         """`ended` and `live` runs, their `cost`, and the mean `seconds` of those that ended.
 
         Of those that ended, `faults` met a fault, and `done` have a result that a resumption would keep.
-        `estimated` and `unpriced_calls` say whether the cost is exact and whole.
+        `estimated` and `unpriced_calls` say whether the cost is exact and whole. `fetching` is what a run
+        says of the download or conversion of its model.
         """
         outcome = (
             "CASE WHEN owner NOT NULL THEN 'live' "
@@ -215,6 +216,7 @@ class Experiments:
             f"count(*) FILTER (WHERE {outcome} NOT IN ('live', 'fault', 'unfinished')) AS done, "
             "total(cost) + total(judge_cost) + (SELECT lost_cost FROM experiments WHERE id = :id) AS cost, "
             "total(estimated) AS estimated, total(unpriced_calls) AS unpriced_calls, "
+            "min(activity) FILTER (WHERE owner NOT NULL AND progress NOT NULL) AS fetching, "
             "avg(iif(owner IS NULL, seconds, NULL)) AS seconds "
             "FROM trials JOIN runs ON runs.id = run_id WHERE experiment_id = :id",
             {"id": id},

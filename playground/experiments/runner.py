@@ -233,6 +233,7 @@ def progress_text(store: Store, experiment: Experiment, at_once: int) -> tuple[s
     """Returns the progress in words and as a share. Runs that met a fault or were cut short do not count."""
     progress = store.experiments.progress(experiment.id)
     parts = [
+        progress["fetching"],
         f"{progress['done']:,} of {experiment.size:,} runs",
         plural(progress["faults"], "fault") * bool(progress["faults"]),
         marked(money(progress["cost"]), progress["estimated"] > 0, progress["unpriced_calls"] > 0)

@@ -10,12 +10,15 @@ from gguf import GGUFReader
 
 from playground.config import models_folder
 from playground.errors import ModelFault, UsageError
+from playground.experiments import grid, runner
 from playground.models.local import fetch as fetch_module
 from playground.models.local import gguf_files, weights
 from playground.models.local.fetch import Fetch
 from playground.models.local.weights import BUILT_IN, READY_MADE, Weights
+from storage.experiments import Task, TaskSet
 from tests.models.local import tiny
 from tests.models.local.hub import only_hub
+from tests.support import script_file, until
 
 DEFAULT = next(iter(BUILT_IN))
 REPOSITORY, FILE = READY_MADE[DEFAULT]
@@ -201,3 +204,25 @@ def test_stop_ends_the_worker_and_two_later_runs_share_the_rest_of_the_download(
     hub.stall = True
     asyncio.run(stop_and_run_again())
     assert Weights(DEFAULT).file.read_bytes() == GGUF and hub.sent == [(0, 2502), (2502, 2502)]
+
+
+@pytest.mark.skipif(bool(weights.engine_missing()), reason="The engine is not installed")
+@pytest.mark.parametrize("judges", [False, True])
+def test_an_experiment_shows_the_download_of_its_model_or_its_judge(judges, playground, tmp_path, monkeypatch):
+    async def announce(self, report):
+        report(f"About to download {self.source}.", 0.0)
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(Weights, "fetch", announce)
+    spec = {"model": "local:test/tiny"}
+    if judges:
+        spec = {"model": script_file(tmp_path, ("", "2")), "scoring": {"scorer": "judge", "model": spec["model"]}}
+    tasks = TaskSet("sums", (Task("1", {"task": "What is 1+1?", "expected": "2"}),))
+    job = runner.start(playground, grid.design_of(playground.store, grid.Grid(base=spec), tasks), "sums")
+    try:
+        assert until(lambda: "About" in (text := job.progress()) and text) == (
+            "About to download test/tiny. · 0 of 1 runs"
+        )
+    finally:
+        job.request_stop()
+        job.wait(60)
