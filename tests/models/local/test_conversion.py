@@ -99,6 +99,14 @@ def test_the_template_the_ends_of_a_reply_and_the_kinds_of_token_are_kept(tmp_pa
     assert len(kinds) == tiny.CONFIG["vocab_size"] and not value["add_bos_token"]
 
 
+@pytest.mark.parametrize("factor", [1, 2])
+def test_a_tied_models_stored_output_layer_is_kept_only_if_it_differs(factor, tmp_path):
+    tensors = tiny.weights(tiny.CONFIG)
+    tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"] * factor
+    file = converted(tmp_path, tiny.model_files() | {"model.safetensors": tiny.safetensors(tensors)})
+    assert ("output.weight" in {tensor.name for tensor in GGUFReader(file).tensors}) == (factor != 1)
+
+
 def changed(files, name, **changes):
     return files | {name: json.dumps(json.loads(files[name]) | changes).encode()}
 

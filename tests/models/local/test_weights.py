@@ -208,7 +208,9 @@ def test_stop_ends_the_worker_and_two_later_runs_share_the_rest_of_the_download(
 
 @pytest.mark.skipif(bool(weights.engine_missing()), reason="The engine is not installed")
 @pytest.mark.parametrize("judges", [False, True])
-def test_an_experiment_shows_the_download_of_its_model_or_its_judge(judges, playground, tmp_path, monkeypatch):
+def test_an_experiment_shows_the_download_of_its_model_or_its_judge(
+    judges, playground, tmp_path, monkeypatch
+):
     async def announce(self, report):
         report(f"About to download {self.source}.", 0.0)
         await asyncio.Event().wait()
@@ -216,7 +218,10 @@ def test_an_experiment_shows_the_download_of_its_model_or_its_judge(judges, play
     monkeypatch.setattr(Weights, "fetch", announce)
     spec = {"model": "local:test/tiny"}
     if judges:
-        spec = {"model": script_file(tmp_path, ("", "2")), "scoring": {"scorer": "judge", "model": spec["model"]}}
+        spec = {
+            "model": script_file(tmp_path, ("", "2")),
+            "scoring": {"scorer": "judge", "model": spec["model"]},
+        }
     tasks = TaskSet("sums", (Task("1", {"task": "What is 1+1?", "expected": "2"}),))
     job = runner.start(playground, grid.design_of(playground.store, grid.Grid(base=spec), tasks), "sums")
     try:

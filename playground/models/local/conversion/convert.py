@@ -96,7 +96,10 @@ def _metadata(folder: Path) -> tuple[Architecture, GGUFWriter]:
 def _match(architecture: Architecture, tensors: dict[str, Tensor]) -> dict[Slot, Tensor]:
     """Pairs each slot with its tensor, and refuses a model that has more, fewer or other ones."""
     if architecture.tied and OUTPUT in tensors:
-        tensors.setdefault(EMBEDDINGS, tensors.pop(OUTPUT))
+        if _equal(tensors.setdefault(EMBEDDINGS, tensors[OUTPUT]), tensors[OUTPUT]):
+            del tensors[OUTPUT]
+        else:  # They were trained apart, whatever config.json says.
+            architecture.tied = False
     slots = architecture.slots()
     for name, slot in slots.items():
         if name not in tensors:
@@ -107,6 +110,13 @@ def _match(architecture: Architecture, tensors: dict[str, Tensor]) -> dict[Slot,
         if name not in slots and not name.endswith("rotary_emb.inv_freq"):
             raise UsageError(f"its weights include {name}, which {architecture.name} has no place for")
     return {slot: tensors[name] for name, slot in slots.items()}
+
+
+def _equal(one: Tensor, other: Tensor) -> bool:
+    return one.shape == other.shape and all(
+        np.array_equal(one.rows(start, start + _ROWS_AT_ONCE), other.rows(start, start + _ROWS_AT_ONCE))
+        for start in range(0, one.shape[0], _ROWS_AT_ONCE)
+    )
 
 
 def _quantisation_for(slots: Iterable[Slot]) -> Type:

@@ -93,7 +93,9 @@ class Tokenizer:
             return TokenType.BYTE
         if text in self._added:
             # llama.cpp leaves control tokens out of a reply. Tags such as <tool_call> must stay in it.
-            return TokenType.CONTROL if self._added[text].get("special") else TokenType.USER_DEFINED
+            # Fine-tuned models often add marks such as <|im_start|> without calling them special.
+            control = self._added[text].get("special") or (text.startswith("<|") and text.endswith("|>"))
+            return TokenType.CONTROL if control else TokenType.USER_DEFINED
         return TokenType.NORMAL
 
     def _steps(self, stage: str) -> list[dict[str, Any]]:
