@@ -7,9 +7,10 @@ import gradio as gr
 
 from playground.errors import UsageError
 from playground.models.catalog import destination
-from playground.models.local.weights import BUILT_IN, Weights, engine_missing, size
+from playground.models.local.weights import BUILT_IN, Weights, engine_missing
 from playground.models.remote.endpoints import PRESETS
 from playground.models.scripted import LABEL as SCRIPTED
+from playground.models.sizes import size
 from playground.runtime.spec import BUILT_IN_MODEL
 from playground.training.evaluation import trained_models
 from playground.ui.chosen_model import LOCAL, SERVER, ChosenModel
@@ -105,7 +106,9 @@ class ModelPicker:
     def show(self, choice: str, name: str, url: str | None, values: Values | None) -> Values:
         """Show a choice and its fields. `values` are the present ones, or None on a page that just loaded."""
         preset, remote = PRESETS.get(choice), choice == SERVER or choice in PRESETS
-        example = preset.example_model if preset else "a hub id or a folder" if choice == LOCAL else ""
+        example = (
+            preset.example_model if preset else "a hub id, GGUF file or folder" if choice == LOCAL else ""
+        )
         variable = preset.key_env if preset else None
         return {
             self.choice: gr.update(value=choice, choices=self.options(choice), info=_hint(choice)),
@@ -137,7 +140,9 @@ def _hint(choice: str) -> str:
     hub_id = choice.partition(":")[2]
     if hub_id not in BUILT_IN:
         trained = "From [Training](/?tab=training). It does best with the strategy and tools that it learnt."
-        return trained if hub_id else "Any text model that mistralrs can load."
-    download = "" if Weights(hub_id).ready else f" The first run downloads {size(BUILT_IN[hub_id][1])}."
-    weak = "" if choice == BUILT_IN_MODEL else " Quick, but often wrong."
-    return f"Runs on this computer. No key needed.{weak}{download}"
+        return trained if hub_id else "A run shows the size of a download before it starts."
+    weights = Weights(hub_id)
+    download = "" if weights.ready else f" The first run downloads {size(weights.download_bytes or 0)}."
+    if weights.is_tight_fit() and (smaller := weights.smaller()):
+        return f"This computer is small for it: try {BUILT_IN[smaller][0]}.{download}"
+    return ("Runs here, with no key." if choice == BUILT_IN_MODEL else "Quick, but often wrong.") + download
