@@ -12,6 +12,7 @@ from playground.jobs.threads import in_thread
 from playground.memory.long_term import MemoryCollection, recall_ahead, write_episode
 from playground.models import embeddings
 from playground.models.catalog import require_price, split_name
+from playground.models.local.model import LocalModel
 from playground.models.remote.model import RemoteModel
 from playground.models.reward import RewardModel
 from playground.parsing.react import BadArguments, bind
@@ -239,6 +240,8 @@ def _make_job(
     kinds = [kind for kind, on in switches.items() if on]
 
     async def prepare(report: Report) -> None:
+        if isinstance(judge, LocalModel):  # Scoring has nowhere to show a download.
+            await judge.weights.fetch(report)
         if kinds or embeds or resources.rewards or any(tool.embeds for tool in resources.tools.values()):
             report(embeddings.LOADING, None)
             try:

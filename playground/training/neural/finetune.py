@@ -12,7 +12,6 @@ from playground.models.local.vocabulary import Turns, defuse
 from playground.training.examples import Example, own_turns
 from playground.training.job_config import FinetuneConfig
 from playground.training.neural.language_model import (
-    LOADING,
     LanguageModel,
     fit,
     shares_of_loss,
@@ -25,8 +24,7 @@ MAX_TOKENS = 4096
 
 
 def train(config: FinetuneConfig, folder: Path, send: Send) -> Result:
-    send(progress={"stage": LOADING})
-    settings, language = config.settings, LanguageModel(config.settings.base)
+    settings, language = config.settings, LanguageModel(config.settings.base, send)
     every = examples_of(language, config.train)
     groups = [short for group in every if (short := _short(group))]
     if not groups:
