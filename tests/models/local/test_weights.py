@@ -216,13 +216,11 @@ def test_an_experiment_shows_the_download_of_its_model_or_its_judge(
         await asyncio.Event().wait()
 
     monkeypatch.setattr(Weights, "fetch", announce)
-    spec = {"model": "local:test/tiny"}
+    spec, task = {"model": "local:test/tiny"}, {"task": "What is 1+1?", "expected": "2"}
     if judges:
-        spec = {
-            "model": script_file(tmp_path, ("", "2")),
-            "scoring": {"scorer": "judge", "model": spec["model"]},
-        }
-    tasks = TaskSet("sums", (Task("1", {"task": "What is 1+1?", "expected": "2"}),))
+        task["scoring"] = {"scorer": "judge", "model": spec["model"]}
+        spec["model"] = script_file(tmp_path, ("1+1", "Final Answer: 2"))
+    tasks = TaskSet("sums", (Task("1", task),))
     job = runner.start(playground, grid.design_of(playground.store, grid.Grid(base=spec), tasks), "sums")
     try:
         assert until(lambda: "About" in (text := job.progress()) and text) == (
