@@ -8,6 +8,7 @@ With PLAYGROUND_HOME set to that folder, the page and `show` open the runs.
 
 import argparse
 import json
+import math
 import sys
 import tempfile
 import time
@@ -38,6 +39,7 @@ class Result:
     right: bool
     seconds: float
     peak_bytes: int
+    calls: int
 
 
 def resident_bytes() -> int:
@@ -61,9 +63,8 @@ def attempt(playground: Playground, model: str, strategy: str, task: dict[str, s
     seconds = time.monotonic() - started
     if not run.output_tokens:
         sys.exit(f"The model never replied, so there is nothing to measure. {run.error}")
-    return Result(
-        model, strategy, task["kind"], task["task"], run_id, run.answer, bool(run.correct), seconds, peak
-    )
+    measured = (run.answer, bool(run.correct), seconds, peak, run.model_calls)
+    return Result(model, strategy, task["kind"], task["task"], run_id, *measured)
 
 
 def report(results: list[Result]) -> None:
@@ -78,7 +79,12 @@ def report(results: list[Result]) -> None:
         by_kind = " | ".join(score([result for result in own if result.kind == kind]) for kind in kinds)
         seconds = [result.seconds for result in own]
         print(f"| {strategy} | {by_kind} | {score(own)} | {mean(seconds):.1f} | {median(seconds):.1f} |")
-    print(f"\nPeak resident memory: {max(result.peak_bytes for result in results) / 10**9:.2f} GB")
+    print("\nPeak resident memory, in each quarter of the runs:")
+    size = math.ceil(len(results) / 4)
+    for start in range(0, len(results), size):
+        calls = sum(result.calls for result in results[: start + size])
+        peak = max(result.peak_bytes for result in results[start : start + size])
+        print(f"{peak / 10**9:.2f} GB up to model call {calls}")
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ from pathlib import Path
 from playground.analysis.graph import graph_views, main_view_index
 from playground.cli import main
 from playground.models.scripted import ScriptedModel
+from playground.service.warm_up import WarmUp
 from storage.records import Message, ToolCall
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -185,6 +186,7 @@ def _serve(flags, env, pipe):
     os.environ.update(env)
     sys.argv = ["agent-playground", "serve", "--port", "0", *flags]
     sys.stdout = _PipeWriter(pipe)
+    WarmUp.chosen = lambda *_: None  # It would load the built-in model, on a computer that has it.
     main()
 
 

@@ -59,6 +59,8 @@ class Page:
 
     def __init__(self, form, playground, launch=None):
         self.form, self.events = form, Events(form, playground, launch or {})
+        self.warmed = []
+        self.events.warm_up.chosen = self.warmed.append
         controls = (*form.inputs, *form.outputs, form.saved, form.save_name)
         self.values = {control: getattr(control, "value", None) for control in controls}
         self.apply(self.events.open())

@@ -20,7 +20,7 @@ ENGINE = "llama.cpp"
 MAX_CALLS = 4
 RANDOM_SEED = 2**32 - 1
 """llama.cpp takes the seeds below this one, which asks it to pick one at random."""
-_THOUGHT = re.compile(r"Thought: (.*)\n?(?:Action: )?(?:Answer: )?")
+_THOUGHT = re.compile(r"Thought: (.*)\n?(?:Action: )?(?:Final Answer: )?")
 
 
 def turns(messages: Sequence[Message], tools: tuple[ToolSchema, ...]) -> Turns:
@@ -74,7 +74,7 @@ def text_of(message: Message) -> str:
         return f"{thought}{message.content}Action: <tool_call>[{calls}]</tool_call>"
     if message.call_id:
         return f"Result: {message.content}"
-    return f"{thought}Answer: {message.content}" if thought else message.text
+    return f"{thought}Action: Final Answer: {message.content}" if thought else message.text
 
 
 def with_thought_apart(reply: Message) -> Message:
@@ -90,7 +90,7 @@ def tools_text(tools: tuple[ToolSchema, ...]) -> str:
         f"{tool.name}({', '.join(tool.parameters.get('properties', ()))}): {tool.description}"
         for tool in tools
     )
-    form = "Write one Thought, then an Action or, once you know it, the Answer."
+    form = "Write one Thought, then one Action: tool calls or, once you know it, the Final Answer."
     return f"\nYou have access to the following tools:\n{lines}\n{form}"
 
 
@@ -112,7 +112,7 @@ def _calls_or_answer(tools: tuple[ToolSchema, ...]) -> str:
         f'calls: "Action: <tool_call>[" call (", " call){{0,{MAX_CALLS - 1}}} "]</tool_call>"',
         f"call: {calls}",
         r"THOUGHT: /Thought: [^\n]{1,300}\n/",
-        r"ANSWER: /(Action: )?Answer: [^\s](.|\n)*/",
+        r"ANSWER: /(Action: )?Final Answer: [^\s](.|\n)*/",
     ]
     for i, tool in enumerate(tools):
         opening = json.dumps(f'{{"name": "{tool.name}", "arguments": ')

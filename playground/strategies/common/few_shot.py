@@ -81,6 +81,7 @@ EXAMPLES = (
 WITHOUT_TOOLS = FewShotExample("What is 6 + 17?", (), "I add 6 and 17, which makes 23.", "23")
 
 PLANS: tuple[tuple[str, str, str, tuple[str, ...]], ...] = (
+    ("calculator", "Divide 910 by 26.", "The numbers are given, so one subtask.", ("What is 910 / 26?",)),
     (
         "search",
         "How much longer is Mint Street than Mill Lane?",

@@ -12,6 +12,7 @@ from playground.service import forks
 from playground.service.playground import Playground
 from playground.service.registry import TOOLS
 from playground.service.specs import complete_spec, read_spec
+from playground.service.warm_up import WarmUp
 from playground.training import evaluation
 from playground.ui.chosen_model import MODEL_FIELDS, remember_form, remembered_form
 from playground.ui.forms import Values, changed_only
@@ -96,6 +97,7 @@ class Events:
         self.playground = playground
         self.store = playground.store
         self.launch = launch
+        self.warm_up = WarmUp(playground)
         self.reply = gr.JSON(visible=False)
         """A message for `assets/js/form_replies.js` to show. Gradio's toasts would read it as HTML."""
         self.history = gr.JSON(visible=False)
@@ -104,6 +106,7 @@ class Events:
     def open(self) -> Values:
         example = self._example_spec(next(iter(self.form.examples)))
         settings = remembered_form(self.store, self.launch, example)
+        self.warm_up.chosen(settings)
         shown = self.form.show(settings) | self._saved_names() | self._missing_warning(settings)
         history = {"loaded": example, "example": shown[self.form.example]["value"], "own": None}
         return changed_only(shown | {self.history: history})
@@ -197,12 +200,13 @@ class Events:
         return spec
 
     def remember(self, values: Values) -> None:
-        remember_form(self.store, self._best_settings(values))
+        remember_form(self.store, settings := self._best_settings(values))
+        self.warm_up.chosen(settings)
 
     def run(self, values: Values) -> Values:
         spec = read_spec(self.form.read(values))
         run_id = self.playground.start(spec, values[self.form.model.key])
-        self.remember(values)
+        remember_form(self.store, self._best_settings(values))
         return {self.reply: {"run": run_id}}
 
     async def list_models(self, values: Values) -> Values:
