@@ -32,9 +32,8 @@ def first_answer(python: str, checkout: Path, task: str) -> float:
         ).stdout
         seconds = time.monotonic() - started
     run = json.loads(printed)
-    print(
-        f"| {checkout.name} | {task} | {run['answer']} | {run['steps'][0]['usage']['input_tokens']} | {seconds:.1f} |"
-    )
+    tokens = run["steps"][0]["usage"]["input_tokens"]
+    print(f"| {checkout.name} | {task} | {run['answer']} | {tokens} | {seconds:.1f} |")
     return seconds
 
 

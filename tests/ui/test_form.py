@@ -109,6 +109,12 @@ def test_a_spec_goes_through_the_form_and_a_restart_with_nothing_lost(page, play
     assert page.spec == Page(page.form, playground).spec == spec
 
 
+def test_the_model_is_warmed_for_the_settings_that_the_form_opens_with_and_changes_to(page, form):
+    page.values[form.methods["strategy"]] = "function-calling"
+    page.events.remember(page.values)
+    assert [settings["strategy"] for settings in page.warmed] == ["plan-execute", "function-calling"]
+
+
 def test_every_example_comes_out_as_it_went_in_and_browsing_them_keeps_a_draft(page, form):
     page.values[form.task.text] = "My own question."
     for title, example in form.examples.items():
