@@ -16,7 +16,7 @@ from importlib.metadata import distributions
 from storage import secrets
 
 FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
-PACKAGES = ("agent-run-playground", "gradio", "mcp", "xllamacpp", "openai", "pydantic", "torch")
+PACKAGES = ("agent-run-playground", "anthropic", "gradio", "mcp", "xllamacpp", "openai", "pydantic", "torch")
 """The packages whose versions open the log, if they are installed."""
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -14,6 +14,8 @@ import { embedded } from "./report_data.js";
 import { exportRuns } from "./traces.js";
 import { settleButtons } from "./verdicts.js";
 
+const OPEN_HINT = "Put its task and system prompt in the form, with its tools as mocks that repeat the recorded results";
+
 export class Header {
   constructor(root, chooser, onDecided, showFindings) {
     this.root = root;
@@ -111,6 +113,7 @@ export class Header {
       offers("again") && run.resumable && run.findings[0]?.remedy !== "resume" && action("Resume", () => resume(this.root, run.id)),
       repeatable && action(recording ? "▶ Run it here" : "Run again", () => runAgain(run), { class: recording && "primary" }),
       repeatable && button("Use settings", () => openRun(run.id, { settings: true }), { title: "Put this run's settings in the form" }),
+      run.imported && offers("again") && button("Open in Playground", () => openRun(run.id, { settings: true }), { title: OPEN_HINT }),
       dropdown("Actions", others, { class: "opens" }),
     ];
   }

@@ -7,8 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from playground.traces.otlp.receiver import Receiver
-from tests.browser.driving import act, badge, detail, press, step, tab
-from tests.loopback import Loopback
+from tests.browser.driving import act, badge, detail, pick, press, step, tab
+from tests.loopback import Loopback, says
+from tests.service.test_imports import CHAT, imported
 from tests.support import AWKWARD
 from tests.traces.support import TASK, forgetful_run, long_run, otlp_span, request_of
 
@@ -90,3 +91,28 @@ def test_a_long_run_opens_on_the_linked_step_and_then_shows_all_of_itself(visit,
     expect(detail(page, 400)).to_contain_text("Result 1:")
     page.get_by_role("listbox", name="Steps").press("Home")
     expect(detail(page, 1)).to_be_visible()
+
+
+@pytest.mark.slow
+def test_an_import_opens_in_the_form_and_runs_on_mocks_of_its_tools(visit, server, playground):
+    source = imported(playground, CHAT)
+    page = visit(f"{server.url}/?run={source.run.id}")
+    press(page, "Open in Playground")
+    expect(page.get_by_label("get-order (mock)")).to_be_checked(timeout=60_000)
+
+    def reply(body):
+        said = body["messages"][-1]
+        return (
+            f"It is {said['content']}." if said["role"] == "tool" else says(calls=[("get-order", {"id": 12})])
+        )
+
+    with Loopback(reply) as model:
+        pick(page, "Model", "Any OpenAI-compatible server")
+        page.get_by_label("Model name").fill("mine")
+        page.get_by_label("Base URL").fill(model.url)
+        page.locator("#run").click()
+        expect(page.locator(".pg-run [data-answer]")).to_have_text("It is paid.")
+    assert [message["content"] for message in model.bodies[0]["messages"]] == [
+        "You work at a shop.",
+        "Refund order 12.",
+    ]

@@ -9,6 +9,7 @@ from playground.errors import UsageError
 from playground.models.remote.model import list_models
 from playground.runtime.spec import NO_CHECKS, default_settings, normalize_name
 from playground.service import forks
+from playground.service.imports import settings_from_import
 from playground.service.playground import Playground
 from playground.service.registry import TOOLS
 from playground.service.specs import complete_spec, read_spec
@@ -72,8 +73,6 @@ class ToolEvents:
 
     def save_mock(self, values: Values) -> Values:
         mock, spec = self.bench.mock(values), self.bench.read(values)
-        older = next((other for other in spec["mocks"] if other["name"] == mock["name"]), mock)
-        mock["description"] = older["description"]
         spec["mocks"] = [*(other for other in spec["mocks"] if other["name"] != mock["name"]), mock]
         picked = [*values[self.picker.picked], mock["name"]]
         return self.bench.show(spec, mock["name"]) | self.picker.show_picked(
@@ -149,6 +148,8 @@ class Events:
             picked = self.form.teams.show(strategy, {"team": str(event.team)})
             return self.form.show_method("strategy", strategy) | picked
         run = self.store.runs.get(str(event.run))
+        if run.imported:
+            return self._load(settings_from_import(self.store.trace(run.id)), values)
         if not run.repeatable or run.spec.get("try_tool"):
             raise UsageError("No agent of ours made this run, so it has no settings for the form.")
         spec = dict(forks.settings_of(self.store, run))
