@@ -362,6 +362,8 @@ def same_agent(before: tuple[Message, ...], prompt: tuple[Message, ...]) -> bool
     """
     if not before or "system" not in (before[0].role, prompt[0].role):
         return bool(before)
+    if before[0] is prompt[0]:
+        return True
     if before[0].role != prompt[0].role:
         return before[0].role != "system" and bool(SUMMARY.search(prompt[0].content))
     one, other = (SUMMARY.split(messages[0].content[:2000], 1)[0] for messages in (before, prompt))

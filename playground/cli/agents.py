@@ -17,7 +17,7 @@ from playground.cli.output import print_trace, progress
 from playground.cli.windows import input_is_terminal
 from playground.service.agents import UnconfirmedRerun
 from playground.service.specs import read_spec
-from storage.records import NoteDetail
+from storage.records import NoteDetail, Run
 
 if TYPE_CHECKING:
     from playground.service.playground import Playground
@@ -121,16 +121,28 @@ def trace(
         with _output_to_stderr(as_json):
             run_id = playground.start(spec, key_in(key_env))
             with _leaving_interrupts(playground, run_id):
-                run = playground.wait(run_id)
+                run = _wait(playground, run_id)
         if as_json:
             print_trace(playground.store, run_id, as_json)
         else:
             progress(" · ".join([f"Recorded run {run.id}", *formatting.totals(run)]))
             if run.error:
                 progress(run.error)
-        details = [step.detail for step in playground.store.steps.all(run_id, formatting.CLIP)[-1:]]
-    status = next((one.exit.status for one in details if isinstance(one, NoteDetail) and one.exit), None) or 0
-    raise typer.Exit(128 - status if status < 0 else status or run.status != "finished")
+        notes = [step.detail for step in playground.store.steps.all(run_id, formatting.CLIP)[-1:]]
+    status = next((one.exit.status for one in notes if isinstance(one, NoteDetail) and one.exit), None)
+    if status is None or not (status or run.model_calls):
+        raise typer.Exit(1)
+    raise typer.Exit(128 - status if status < 0 else status)
+
+
+def _wait(playground: "Playground", run_id: str) -> Run:
+    """Says what the run waits for before the program starts, such as a download, and nothing after."""
+    said = set()
+    while (run := playground.wait(run_id, 1)).live:
+        if run.activity and (stage := int((run.progress or 0) * 20)) not in said:
+            said.add(stage)
+            progress(run.activity)
+    return run
 
 
 @contextmanager

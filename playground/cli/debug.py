@@ -205,7 +205,9 @@ def resume(
     max_tokens: Annotated[int | None, Option(min=1, help="The most tokens, reused ones included.")] = None,
     max_cost: Annotated[float | None, Option(help="The most US dollars, reused steps included.")] = None,
     max_seconds: Annotated[float | None, Option(help="The most time from now.")] = None,
-    base_url: Annotated[str | None, Option(help="The run's own, if a token in it was not saved.")] = None,
+    base_url: Annotated[
+        str | None, Option(help="The run's own, if a token in it was not saved, or your agent's server.")
+    ] = None,
     agent: AgentAgain = None,
     key_env: KeyEnv = None,
     tools_file: ToolsFiles = None,
@@ -220,7 +222,7 @@ def resume(
     add_tools(tools_file, mcp_config)
     with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
         name_agent(playground, run_id, agent, base_url)
-        start = partial(playground.resume, run_id, limits, key_in(key_env), None)
+        start = partial(playground.resume, run_id, limits, key_in(key_env), None, base_url=base_url)
         follow_and_exit(playground, confirming(start), as_json)
 
 

@@ -325,7 +325,7 @@ def experiment(
     base |= {"base_url": base_url} if agent and not model else {}
     models = _split(model) or [BUILT_IN_MODEL] * bool(base_url and not agent)
     served = [name for name in models if not name.lower().startswith(("local:", "script:"))] or models
-    grid = {
+    grid: dict[str, Any] = {
         "base": base,
         "saved": saved or (),
         "memory": _split(memory),
@@ -349,6 +349,7 @@ def experiment(
         named = playground.agents.add_named(agent or [], answer_from)
         playground.agents.allow_server(base.get("base_url"))
         grid["strategy"] = [*(one.strategy for one in named), *_split(strategy)]
+        grid["options"] |= {"answer_from": [answer_from]} if named else {}
         reporting = ReportOptions(against, out, min_success, as_json).checked(playground.store, tasks or "")
         given = TaskSource(tasks or "", columns, scorer, resume, name, assume or [])
         reporting.report(playground.store, run_experiment(playground, given, grid, scheduler, flags))

@@ -37,7 +37,9 @@ def serve(
         list[str] | None, Option(help="A further name that the page is reached by.")
     ] = None,
     model: Annotated[str | None, Option(help="Start with this model picked.")] = None,
-    base_url: Annotated[str | None, Option(help="The address of that model's server.")] = None,
+    base_url: Annotated[
+        str | None, Option(help="The address of that model's server, or of your agents'.")
+    ] = None,
     browser: Annotated[bool, Option(help="Open the page, when started from a terminal.")] = True,
     read_only: Annotated[
         bool, Option("--read-only", help="Show saved runs; refuse changes and model calls.")
@@ -56,7 +58,11 @@ def serve(
         attended=True, allow_irreversible=allow_irreversible, allow_private=allow_private
     ) as playground:
         if playground.agents.add_named(agent or [], answer_from) and not model:
-            playground.agents.allow_server(base_url)
+            playground.agents.base_url, base_url = (
+                read_spec({"task": "?", "base_url": base_url}).base_url,
+                None,
+            )
+            playground.agents.allow_server(playground.agents.base_url)
         _serve_page(playground, access, port, model, base_url, browser and sys.stdout.isatty())
 
 

@@ -69,7 +69,8 @@ async def paging(ctx: Context, history: Conversation, budget: int | None) -> Vie
 
 def _header(ctx: Context, history: Conversation, archived: int, room: int | None) -> list[Turn]:
     core = ctx.state.get(_key(history), "")
-    archive = f"Earlier steps are in the archive.{SMALL_MODEL_HINT * ctx.small_model}"
+    hint = SMALL_MODEL_HINT * (ctx.small_model and "archive_search" in ctx.tools)
+    archive = f"Earlier steps are in the archive.{hint}"
     lines = [f"Your core memory:\n{core}" * bool(core), archive * bool(archived)]
     if not (text := "\n".join(filter(None, lines))):
         return []

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from playground.errors import NO_ACCESS, EndOfRecord, ModelFault
+from playground.errors import NO_ACCESS, EndOfRecord, ModelFault, ToolError
 from playground.models import finish_reasons
 from playground.parsing.loose_json import Record, first, number, string
 from playground.parsing.tagged_calls import call_id
@@ -13,7 +13,7 @@ from playground.recorder.apis.common import dump
 from playground.recorder.conversations import Chat, Conversations
 from playground.recorder.journal import Exchange, RecorderJournal
 from playground.recorder.provider import WIRE, Provider
-from playground.recorder.record import RecordedCall
+from playground.recorder.record import AgentRecord, RecordedCall, as_answered
 from playground.recorder.replies import Reading, read_reply, reply_pieces
 from playground.recorder.requests import AgentRequest, RequestReader
 from playground.recorder.rewrites import Prompt
@@ -61,6 +61,12 @@ class Call:
     @property
     def failed(self) -> bool:
         return bool(self.step and self.step.error)
+
+    @property
+    def asks_for_tools(self) -> bool:
+        """Whether its reply calls a tool that the program has to run."""
+        calls = self.step.output.calls if self.step and self.step.output else ()
+        return len(calls) > len(self.chat.hosted if self.chat else ())
 
     def is_retried_by(self, client: Client) -> bool:
         """Whether a request repeats this one for a client that gave up waiting, or was sent an error."""
@@ -138,20 +144,23 @@ class Call:
 
     def _hung_up(self) -> None:
         """A program that closes a stream wants no more of it, and its provider then stops billing."""
-        if self._streams and self.response.pieces and self.relay and not (self.step and self.step.output):
+        reading = self.response.pieces and not (self.step and self.step.output)
+        if self._streams and reading and self.relay and self.response.client and self.response.client.gone:
             self.response.end(broken=True)
             self.relay.cancel()
 
     def _reuse(self, step: Step, recorded: RecordedCall) -> None:
         old, detail, exchange = recorded.step, recorded.step.detail, recorded.exchange
-        assert isinstance(detail, ModelDetail)
-        kept = {name: getattr(detail, name) for name in ("model", "wire", "cut_off", "cause", "sampling")}
+        assert isinstance(detail, ModelDetail) and isinstance(step.detail, ModelDetail)
         flags = (*(flag for flag in old.flags if flag.kind != "differs"), *step.flags)
         own = {"parent_id": step.parent_id, "name": step.name, "flags": tuple(dict.fromkeys(flags))}
-        self.step = self._journal.begin(changed(old, detail=changed(step.detail, **kept), reused=True, **own))
+        self.step = self._journal.begin(
+            changed(old, detail=as_answered(step.detail, detail), reused=True, **own)
+        )
         if not exchange.status:  # The source ended during this call.
             self.store()
-            if self._journal.record and getattr(self._journal.record, "used_up", False):
+            record = self._journal.record
+            if isinstance(record, AgentRecord) and record.used_up and record.trace.run.status != "finished":
                 raise EndOfRecord
             return
         self._answer(exchange.status, exchange.response)
@@ -254,7 +263,10 @@ class Call:
             sampling = changed(sampling, shape=None)
         if (number(request.fields, "n") or 1) > 1:
             live.flag("adapted", "The program asked for several replies, and got one.")
-        await model_calls.call_model(self._journal, agent, Request(messages, tools, sampling), live)
+        try:
+            await model_calls.call_model(self._journal, agent, Request(messages, tools, sampling), live)
+        except ToolError as error:  # A model that cannot see says so to the tool that sent it an image.
+            raise ModelFault(str(error)) from None
         assert live.step.output
         if forced and agent.info.small:
             call = ToolCall(forced.name, live.step.output.content, call_id(sampling.seed, 0))
@@ -290,9 +302,8 @@ class Call:
         exchange.tools = shared.tools.begin(reading.pieces, step, chat.history.name, tool_ids)
         if step.output and step.output.calls and (step.output.echo or step.output.reasoning):
             shared.replies[_without_arguments(step.output)] = step.output
-        shared.reader.remember(
-            self._request, reading.body if isinstance(reading.body, dict) else {}, reading.pieces
-        )
+        body = reading.body if isinstance(reading.body, dict) else {}
+        shared.reader.remember(self._request, body, reading.pieces, forwarded=self.relay is not None)
         self.store()
 
     def _measure(self) -> None:

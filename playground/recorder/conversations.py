@@ -14,6 +14,8 @@ from storage.records import Message
 
 MAX_CANDIDATES = 100
 """How many of the latest conversations a request may continue."""
+MAX_CANDIDATES_FOR_OPENING = 3
+"""The same for a prompt with no reply in it, which nearly always starts a new one."""
 MAX_NAMED_AGENTS = 50
 _ROLE = re.compile(
     r"\s*You(?: are|'re) (?:an? |the )?([\w -]{3,30}?)(?:[.,:;!\n]|$| who | that | for | with )"
@@ -53,6 +55,8 @@ class Conversations:
         """Enters a request. Returns its conversation, and its pieces with any results swapped."""
         prompt = _messages(request, self._tools.swapped(request))
         idle = [history for history in self._recent if not self._all[history].busy]
+        if not any(message.role in ("assistant", "tool") for message in prompt):
+            del idle[MAX_CANDIDATES_FOR_OPENING:]
         history = find_history(idle, prompt, self.index) if prompt else None
         extends = history is not None and history.is_extended_by(prompt)
         name = history.name if history else f"c{len(self._all)}"

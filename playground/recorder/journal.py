@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from playground.parsing.loose_json import Record
+from playground.recorder.apis import APIS
 from playground.recorder.apis.common import dump
 from playground.runtime.journal import Journal
-from storage import secrets
-from storage.originals import Packed, Packer
+from storage import Store, secrets
+from storage.originals import Packed, Packer, unpacked
 from storage.records import Entry, Step, ToolSchema, changed
 
 BATCH_SECONDS = 0.05
@@ -38,6 +39,22 @@ class Exchange:
     @classmethod
     def load(cls, original: bytes) -> "Exchange":
         return cls(**json.loads(secrets.reveal(original.decode())))
+
+
+def sent_request(store: Store, run_id: str, step_id: str) -> Record | None:
+    """Returns the whole body of a call as it was sent, or None if that is not stored."""
+    if not (original := store.originals.get(run_id, step_id)):
+        return None
+    if (exchange := Exchange(**json.loads(original))).sent or not exchange.repeats:
+        return exchange.sent or exchange.request
+    stored = {id: json.loads(data) for id, data in unpacked(store.originals.packed(run_id))}
+    name, chain = APIS[exchange.api].items_field, [exchange]
+    while (repeats := chain[-1].repeats) and len(chain) < len(stored):
+        chain.append(Exchange(**stored[repeats[0]]))
+    items: list[Any] = []
+    for one in reversed(chain):
+        items[one.repeats[1] if one.repeats else 0 :] = one.request[name]
+    return exchange.request | {name: items}
 
 
 class RecorderJournal(Journal):

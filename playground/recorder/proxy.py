@@ -7,7 +7,8 @@ from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any
 
-from playground.errors import RunEnded
+from playground.errors import LimitReached, RunEnded
+from playground.jobs.lifecycle import report_bug
 from playground.logs import get_logger
 from playground.models import token_counts
 from playground.recorder.apis import api_at
@@ -26,7 +27,17 @@ from playground.recorder.upstream import Upstream, decompressed
 from playground.runtime.agent import Agent
 from playground.runtime.context import Context
 from storage import secrets
-from storage.records import Flag, ModelDetail, Step, StepStatus, ToolSchema, changed, digest, toolset_digest
+from storage.records import (
+    Flag,
+    ModelDetail,
+    Step,
+    StepStatus,
+    ToolSchema,
+    changed,
+    digest,
+    storable,
+    toolset_digest,
+)
 
 MAX_DIFFERENCES = 3
 """How many differences from the record are shown on one step."""
@@ -86,7 +97,7 @@ class Proxy:
             self._start(self._pass_on(client, route), None)
         elif not (call := next((call for call in self._unsettled if call.is_retried_by(client)), None)):
             self._unsettled.append(call := Call(self._shared, client))
-            self._start(self._make(call, client, route, api), call)
+            self._start(self._make_or_pass_on(call, client, route, api), call)
         elif call.failed:
             self._start(call.retry(client), call)
         else:
@@ -94,7 +105,7 @@ class Proxy:
 
     async def finish_calls(self) -> None:
         """Waits for the replies that have come to be billed, or with a limit, for those being paid for."""
-        at_limit = self.ended.done() and getattr(self.ended.result(), "end_reason", None) == "limit"
+        at_limit = self.ended.done() and isinstance(self.ended.result(), LimitReached)
         calls = self._tasks.items()
         if tasks := [
             task for task, call in calls if call and call.relay and (at_limit or call.response.ended)
@@ -151,6 +162,21 @@ class Proxy:
             client.on_gone = task.cancel
         await self.upstream.relay(client.method, url, client.headers, client.body, response)
 
+    async def _make_or_pass_on(self, call: Call, client: Client, route: Route, api: Api) -> None:
+        """Where calls are only recorded, a bug of ours loses the step and not the call."""
+        try:
+            await self._make(call, client, route, api)
+        except Exception as error:
+            if self.record or self._redirected or self._trims("0"):
+                raise
+            cause = report_bug("recorder", error)
+            self.journal.keep_columns(
+                gap=storable(f"A call was passed on, and not recorded in full. {cause}")
+            )
+            if not call.relay:
+                url = self._routes.destination(route)[1]
+                await self.upstream.relay(client.method, url, client.headers, client.body, call.response)
+
     async def _make(self, call: Call, client: Client, route: Route, api: Api) -> None:
         journal, record, flags = self.journal, self.record, list[Flag]()
         try:
@@ -184,6 +210,8 @@ class Proxy:
         if not self.first:
             self.first = request
             self.on_first(request, provider.label if provider else "")
+        if agent.memory_tools and request is self.first:
+            flags.append(Flag("adapted", "The memory works without its own tools, which the program lacks."))
         toolset, tool_tokens = self._toolset(request.tools)
         to_provider = not self._redirected
         if recorded and recorded.reused:

@@ -20,7 +20,7 @@ from playground.recorder.requests import AgentRequest, RequestReader
 from playground.runtime.model import Request
 from playground.runtime.replay import Record, equal_but_for_secrets, text_difference
 from playground.runtime.step_paths import LAST_PATH, governs
-from storage.records import Entry, Fork, Message, ModelDetail, Step, Trace
+from storage.records import Entry, Fork, Message, ModelDetail, Step, Trace, changed
 
 MIN_WAIT_SECONDS, MAX_WAIT_SECONDS = 3.0, 120.0
 """How long a new call waits for the recorded calls of other conversations, before the run has diverged."""
@@ -49,6 +49,12 @@ class RecordedCall:
     def conversation(self) -> str:
         assert isinstance(self.step.detail, ModelDetail)
         return self.step.detail.conversation
+
+
+def as_answered(detail: ModelDetail, recorded: ModelDetail) -> ModelDetail:
+    """Returns a call's detail with its prompt as it is in this run, and its outcome as it was recorded."""
+    outcome = ("model", "wire", "cut_off", "cause", "sampling")
+    return changed(detail, **{name: getattr(recorded, name) for name in outcome})
 
 
 def read_calls(trace: Trace, originals: Iterable[tuple[str, bytes]]) -> list[RecordedCall]:
@@ -125,16 +131,15 @@ class AgentRecord(Record):
             self._take(found)
             if found.reused:
                 return found
-        if not self.continues and not self._missing and self.trace.run.status in ("stopped", "interrupted"):
-            raise EndOfRecord
-        if not self.continues and not self._missing and self.trace.run.end_reason == "budget":
+        ended_by_us = self.trace.run.end_reason not in (None, "agent")
+        if not (self.continues or self._missing) and ended_by_us:
             raise EndOfRecord
         if self._missing or not self.continues or (self._cut_call and not exact):
             problem = None if found else self._describe(_nearest(heads[:MAX_COMPARED], request), request)
             if not await self._others_come(with_cut=not exact):
                 raise problem or self.unmade() or self._diverged(None, "it makes a call out of turn")
             if not self.continues:
-                raise problem if problem and self.trace.run.status == "finished" else EndOfRecord
+                raise problem if problem and not ended_by_us else EndOfRecord
         return found
 
     def unmade(self) -> Diverged | None:
@@ -170,7 +175,7 @@ class AgentRecord(Record):
         recorded = self.steps.get(step.id)
         if recorded and recorded.output and (recorded.kind, recorded.name) == (step.kind, step.name):
             if isinstance(step.detail, ModelDetail) and isinstance(made := recorded.detail, ModelDetail):
-                return replace(recorded, detail=replace(step.detail, model=made.model, wire=made.wire))
+                return replace(recorded, detail=as_answered(step.detail, made))
             return recorded
         if self._calls[served].reused:
             raise NotRecorded

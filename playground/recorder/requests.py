@@ -12,7 +12,7 @@ from typing import Any
 from playground.parsing.loose_json import Record, first, records, string
 from playground.parsing.message_blocks import text_of
 from playground.parsing.messages import parse_tools
-from playground.recorder.apis.common import OWN_ID, Api, Piece, dump, replace_text
+from playground.recorder.apis.common import OWN_ID, Api, Piece, dump, plain, replace_text
 from storage.records import Message, ToolCall, ToolSchema
 
 MAX_RECENT = 64
@@ -88,6 +88,8 @@ class RequestReader:
         self._histories: dict[str, tuple[tuple[Piece, ...], tuple[Message, ...]]] = {}
         """What the provider holds, by the id of a response or a conversation."""
         self._outputs: dict[str, Record] = {}
+        self._incomplete: set[str] = set()
+        """The provider's conversations that lack a call, because it was answered here."""
 
     def read(self, api: Api, body: bytes) -> AgentRequest:
         """Raises `ValueError` if the body is not a JSON object."""
@@ -108,7 +110,9 @@ class RequestReader:
             fields = fields | {api.items_field: [*earlier.items[:shared], *fields[api.items_field]]}
         return self._read_prompt(AgentRequest(api, fields), earlier, shared)
 
-    def remember(self, request: AgentRequest, response: Record, reply: Sequence[Piece]) -> None:
+    def remember(
+        self, request: AgentRequest, response: Record, reply: Sequence[Piece], forwarded: bool = True
+    ) -> None:
         """Takes note of a call that has ended and is stored, for the requests that will build on it."""
         if request.ends:
             for one in self._recent:
@@ -122,6 +126,8 @@ class RequestReader:
             for id in (response.get("id"), first(request.fields, "conversation.id", "conversation")):
                 if string(id):
                     self._histories[string(id)] = history
+            if not forwarded:
+                self._incomplete.add(string(first(request.fields, "conversation.id", "conversation")))
             self._outputs |= {string(item.get("id")): item for item in records(response.get("output"))}
 
     def _read_prompt(self, request: AgentRequest, earlier: AgentRequest | None, shared: int) -> AgentRequest:
@@ -129,7 +135,7 @@ class RequestReader:
         previous = string(first(fields, "previous_response_id", "conversation.id", "conversation"))
         held, held_messages = self._histories.get(previous, ((), ()))
         request.incomplete = bool(fields.get("previous_response_id") and not held)
-        request.refers_to_ours = OWN_ID in previous
+        request.refers_to_ours = OWN_ID in previous or bool(previous and previous in self._incomplete)
         if earlier:
             request.base = earlier.step, shared
             groups = bisect_left(earlier.group_ends, shared)  # The last one may go on in the new items.
@@ -144,10 +150,7 @@ class RequestReader:
         request.messages = tuple(piece.message for piece in top) + held_messages + request.listed_messages
         tools = fields.get("tools") or fields.get("functions") or []
         if (key := dump(tools)) not in self._tools:
-            plain = json.loads(key.decode(), parse_constant=lambda _: None)
-            self._tools[key] = parse_tools(
-                json.loads(json.dumps(plain, ensure_ascii=False).encode(errors="replace"))
-            )
+            self._tools[key] = parse_tools(plain(tools))
         request.tools = self._tools[key]
         return request
 

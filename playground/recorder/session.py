@@ -4,11 +4,13 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from playground.analysis.history import task_index
-from playground.errors import AgentFailure, EndOfRecord, RunEnded
+from playground.errors import AgentFailure, Diverged, EndOfRecord, RunEnded
 from playground.recorder import server
+from playground.recorder.calls import Call
 from playground.recorder.journal import RecorderJournal
 from playground.recorder.program import Process, takes_task
 from playground.recorder.proxy import Proxy
@@ -44,6 +46,10 @@ class Session:
     """Whether it has our own standard streams and no task."""
     paced: bool = True
     """Whether each turn waits for the answer to the one before."""
+    _sent: int = field(default=0, init=False)
+    _answered: Call | None = field(default=None, init=False)
+    """The last reply from before the latest turn was sent."""
+    _silent: bool = field(default=False, init=False)
 
     async def run(self, journal: Journal, agent: Agent[Context]) -> str:
         """Runs the program and returns its answer. However this ends, the program has ended too."""
@@ -54,14 +60,14 @@ class Session:
         )
         proxy.on_first = lambda request, model: self._describe_run(journal, request, model)
         journal.failure = asyncio.get_running_loop().create_future()
-        self._sent, by_itself = 0, False
+        by_itself = False
         await proxy.upstream.prepare()
         async with server.serve(proxy.handle) as port:
             try:
                 await self._start(process, port, journal)
                 while not (process.exited.done() or proxy.ended.done() or journal.failure.done()):
                     self._tend(process, proxy)
-                    events: list[asyncio.Future[object]] = [process.exited, proxy.ended]  # type: ignore[list-item]
+                    events: list[asyncio.Future[Any]] = [process.exited, proxy.ended]
                     await asyncio.wait(events, timeout=POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
                 by_itself = process.exited.done()
                 if proxy.ended.done() and not by_itself:
@@ -86,11 +92,8 @@ class Session:
         """Sends the program its next turn when it is ready, and says so if it has gone silent."""
         quiet = 0 if proxy.busy else time.monotonic() - proxy.active_at
         record, last = proxy.record, proxy.last_reply
-        if not self._sent:
-            self._answered, self._silent = last, False
         if self._sent < len(self.turns):
-            answered = last is not self._answered and last and last.chat
-            ready = answered and not proxy.tools.waiting_in(answered.history.name) and quiet >= QUIET_SECONDS
+            ready = last and last is not self._answered and not last.asks_for_tools and quiet >= QUIET_SECONDS
             if not (self._sent and self.paced) or ready or quiet >= MAX_SILENCE_SECONDS:
                 self._send_turn(process)
                 self._answered, proxy.active_at = last, time.monotonic()
@@ -144,7 +147,7 @@ class Session:
         last, words = proxy.last and proxy.last.step, process.last_words()
         fault = f" Its last model call failed. {last.error}" if last and last.error else ""
         if (record := proxy.record) and (unmade := record.unmade()):
-            raise type(unmade)(f"{unmade} It {_ending(process.status)}.{words}")
+            raise Diverged(f"{unmade} It {_ending(process.status)}.{words}")
         if process.status:
             crashed = AgentFailure if proxy.first else RunEnded
             raise crashed(f"The program {_ending(process.status)}.{fault}{words}")
@@ -157,6 +160,8 @@ class Session:
             not (reply := proxy.last_reply and proxy.last_reply.step and proxy.last_reply.step.output)
             or fault
         ):
+            if self.answer_from_stdout:
+                proxy.journal.offers[0] = process.stdout, None
             raise AgentFailure(f"The program ended with no reply from its model.{fault}{words}")
         if self.paced and self._sent < len(self.turns) > 1:
             raise AgentFailure(f"The program ended after {self._sent} of its {len(self.turns)} turns.{words}")

@@ -110,9 +110,6 @@ class ToolSteps:
                     best, longest = one.step.id, len(value)
         return best
 
-    def waiting_in(self, conversation: str) -> bool:
-        return any(one.conversation == conversation for one in self._open)
-
     def close(self, status: StepStatus) -> None:
         """Ends the steps whose results never reached a model."""
         while self._open:

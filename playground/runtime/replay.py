@@ -171,7 +171,7 @@ class Record:
     """
 
     exact = True
-    """Whether the same steps must give the same answer. A user's own program may print a new one."""
+    """Whether a replay must make every step and give the same answer. An own agent's checks itself."""
 
     def __init__(
         self, trace: Trace, continues: bool = False, fork: Fork | None = None, trims: bool = True

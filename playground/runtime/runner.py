@@ -223,7 +223,8 @@ def _replay_mismatch(journal: Journal, outcome: dict[str, Any]) -> str | None:
     if not (journal.record and journal.replaying):
         return None
     source = journal.record.trace
-    if missed := [step.number for step in source.steps if step.id not in journal.written]:
+    missed = [step.number for step in source.steps if step.id not in journal.written]
+    if missed and journal.record.exact:
         return f"it never reached step {missed[0]}. {outcome.get('error') or ''}".strip()
     same = equal_but_for_secrets(source.run.answer, outcome.get("answer"))
     if source.run.status == "finished" and not same and (journal.record.exact or "answer" not in outcome):

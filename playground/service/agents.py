@@ -12,6 +12,7 @@ from typing import Literal
 from playground.errors import UsageError
 from playground.formatting import call_text, one_line, plural
 from playground.logs import printable
+from playground.models import prices
 from playground.parsing import react
 from playground.recorder.journal import RecorderJournal
 from playground.recorder.program import split_command, takes_task
@@ -80,6 +81,8 @@ class Agents:
     def __init__(self, folder: Path) -> None:
         self._commands: dict[str, Command] = {}
         self._servers = folder / "agent-servers"
+        self.base_url: str | None = None
+        """Where the agents' own calls go in runs that name no server."""
 
     def __iter__(self) -> Iterator[Command]:
         return iter(self._commands.values())
@@ -110,7 +113,7 @@ class Agents:
         if not run.own_agent:
             raise UsageError(f"Run {run.id} was not made with --agent, so leave that out.")
         name = run.spec["strategy"].removeprefix(AGENT_PREFIX)
-        self.add(line.removeprefix(f"{name}="), name, run.spec["options"].get("answer_from", "reply"))
+        self.add(line.removeprefix(f"{name}="), name)
 
     def find(self, strategy: str, stored: str = "") -> Command:
         """Returns the command with this name, or else the one whose line is the `stored` one."""
@@ -134,10 +137,13 @@ class Agents:
                 raise UsageError("Only an agent of your own has its own model. Pick a model.")
             return spec
         command = self.find(spec.strategy, str(spec.options.get("command", "")))
-        own = {"command": command.line, "answer_from": command.answer_from, "traced": command.terminal}
+        answer_from = "stdout" if spec.options.get("answer_from") == "stdout" else command.answer_from
+        own = {"command": command.line, "answer_from": answer_from, "traced": command.terminal}
         limits = Limits(**{"model_calls": None} | spec.limits.model_dump(exclude_unset=True))
         model = spec.model if "model" in spec.model_fields_set else OWN_MODEL
-        return spec.model_copy(update={"options": spec.options | own, "limits": limits, "model": model})
+        base_url = spec.base_url or (self.base_url if model == OWN_MODEL else None)
+        settings = {"options": spec.options | own, "limits": limits, "model": model, "base_url": base_url}
+        return spec.model_copy(update=settings)
 
     def allow_server(self, url: str | None) -> None:
         """Notes that the person has named this server for their agent's calls, and so for its key."""
@@ -188,6 +194,7 @@ def with_session(setup: RunSetup, store: Store, agents: Agents) -> RunSetup:
     own, replay = run.spec["model"] == OWN_MODEL, bool(source and not source.continues)
     if own and first.scoring and first.scoring.scorer == "judge" and not (first.scoring.model or replay):
         raise UsageError("The agent's own model cannot judge. Name one, as in --scorer judge:openai:NAME.")
+    prices.stated(OWN_MODEL)  # A fault in the file of prices is reported now, and not in mid-run.
     turns = [*first.earlier, first.task]
     if len(turns) > 1 and (takes_task(command.arguments) or program.traced):
         why = "A traced program has none of its own" if program.traced else "Take {task} out of the command"

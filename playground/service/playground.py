@@ -128,10 +128,17 @@ class Playground:
         key: str | None = None,
         model: Model | None = None,
         confirmed: bool = False,
+        base_url: str | None = None,
     ) -> str:
-        """Start a run that reuses every finished step of one that did not finish. Returns its id."""
+        """Start a run that reuses every finished step of one that did not finish. Returns its id.
+
+        `base_url` sends the calls of an own agent to another server.
+        """
         source = forks.load_ended(self.store, run_id, "Resume")
-        return self.carry_on(forks.resumed(self.store, source, limits or {}), key, model, confirmed=confirmed)
+        continuation = forks.resumed(self.store, source, limits or {})
+        if base_url and source.run.spec["model"] == OWN_MODEL:
+            continuation = replace(continuation, spec=continuation.spec | {"base_url": base_url})
+        return self.carry_on(continuation, key, model, confirmed=confirmed)
 
     def carry_on(
         self,

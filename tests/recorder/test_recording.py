@@ -7,12 +7,14 @@ import psutil
 import pytest
 
 from playground.errors import UsageError
+from playground.recorder.conversations import Conversations
+from playground.recorder.journal import sent_request
 from playground.service.run_json import trace_document
 from storage.originals import unpacked
 from storage.records import Decision
 from tests.loopback import DROP, HANG, Loopback, Response, chunk, dead_url, error, says
 from tests.recorder.support import APIS, HERE, KEY, SHOP, answer, flags, last_text, outline, shopkeeper
-from tests.support import Script, until
+from tests.support import Script, SmallScript, until
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -273,3 +275,28 @@ def test_the_real_clients_are_answered_by_a_model_and_by_the_record_in_every_for
     assert (trace.run.model_calls, trace.run.tool_calls) == (12, 6)
     again = programs.replay(trace).run
     assert (again.answer, again.new_tokens) == (trace.run.answer, 0)
+
+
+def test_a_fault_of_ours_loses_the_step_and_not_the_call(programs, monkeypatch):
+    monkeypatch.setattr(Conversations, "add", lambda *_: 1 / 0)
+    trace = programs.run(answer_from="stdout")
+    assert (
+        trace.steps[-1].output.content == "Agent: Result: Refunded" and "ZeroDivisionError" in trace.run.gap
+    )
+
+
+def test_the_raw_request_is_the_whole_body_that_was_sent(programs, provider):
+    trace = programs.run()
+    calls = [step.id for step in trace.steps if step.kind == "model"]
+    assert [sent_request(programs.playground.store, trace.run.id, id) for id in calls] == provider.bodies
+
+
+def test_a_small_model_is_made_to_call_the_tool_that_a_request_demands(programs):
+    command = programs.write("""
+        tools = [{"type": "function", "function": {"name": name}} for name in ("other", "city")]
+        print(ask("Where?", tools=tools, tool_choice=tools[1])["tool_calls"][0]["function"])
+    """)
+    model = SmallScript(lambda request: '{"name": "Oslo"}')
+    trace = programs.run(command, model="script:function", stand_in=model)
+    assert (outline(trace), trace.run.answer) == (["model", "city", "note"], '{"name": "Oslo"}')
+    assert model.requests[0].sampling.shape.schema == {"type": "object", "properties": {}}

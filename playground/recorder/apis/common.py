@@ -101,7 +101,7 @@ class Api(ABC):
             temperature if (given := number(fields, "temperature")) is None else given,
             count(fields, "max_completion_tokens", "max_output_tokens", "max_tokens"),
             tuple(storable(s) for s in (stop if isinstance(stop, list) else [stop]) if string(s)),
-            Shape(schema) if isinstance(schema, dict) else None,
+            Shape(plain(schema)) if isinstance(schema, dict) else None,
         )
 
     @abstractmethod
@@ -131,6 +131,11 @@ def event(data: Record, named: bool = True) -> bytes:
 def dump(value: object) -> bytes:
     # A lone surrogate is written as its escape.
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
+def plain(value: object) -> Any:
+    """Returns a copy without what the store cannot hold: NaN, and lone surrogates."""
+    return json.loads(storable(json.dumps(value, ensure_ascii=False)), parse_constant=lambda _: None)
 
 
 def replace_text(content: object, text: str, kind: str = "text") -> object:

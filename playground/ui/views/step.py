@@ -10,6 +10,8 @@ from playground.analysis import contents
 from playground.analysis.timeline import waiting_steps
 from playground.formatting import CLIP
 from playground.models.catalog import message_text, raw_request, tools_text
+from playground.recorder.journal import sent_request
+from playground.recorder.provider import WIRE
 from playground.runtime.limits import Totals
 from playground.runtime.state import FILE
 from playground.traces.originals import original_text
@@ -287,7 +289,8 @@ def text_piece(store: Store, run_id: str, number: int, source: str, offset: int)
     if text is None and isinstance(detail := step.detail, ModelDetail):
         entries = store.steps.entries(run_id, None, detail.conversation)
         if source == "raw" and detail.wire:
-            body = raw_request(
+            exact = sent_request(store, run_id, step.id) if detail.wire == WIRE else None
+            body = exact or raw_request(
                 detail.wire, contents.rebuild_request(detail, entries, tools_of(store, detail))
             )
             text = json.dumps(body, indent=2, ensure_ascii=False)
