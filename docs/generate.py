@@ -31,6 +31,8 @@ LIMITS = {
         ("a JSON file in a local model's folder", "models.local.weights:MAX_JSON_BYTES", "MB"),
         ("a team's file", "service.teams:MAX_BYTES", "MB"),
         ("a team", "strategies.common.roles:MAX_ROLES", "roles"),
+        ("the kept end of an own agent's output, for each stream", "recorder.program:MAX_OUTPUT_BYTES", "MB"),
+        ("`fork --times`", "diagnosis.reruns:MAX_TIMES", "reruns"),
         ("a server's reply", "models.remote.streams:MAX_BYTES", "MB"),
         ("nesting in any JSON file", "parsing.loose_json:MAX_DEPTH", "levels"),
         ("a value to follow", "ui.routes.runs:MAX_VALUE_LENGTH", "characters"),

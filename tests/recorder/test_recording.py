@@ -280,9 +280,8 @@ def test_the_real_clients_are_answered_by_a_model_and_by_the_record_in_every_for
 def test_a_fault_of_ours_loses_the_step_and_not_the_call(programs, monkeypatch):
     monkeypatch.setattr(Conversations, "add", lambda *_: 1 / 0)
     trace = programs.run(answer_from="stdout")
-    assert (
-        trace.steps[-1].output.content == "Agent: Result: Refunded" and "ZeroDivisionError" in trace.run.gap
-    )
+    assert trace.steps[-1].output.content == "Agent: Result: Refunded"
+    assert "ZeroDivisionError" in trace.run.gap
 
 
 def test_the_raw_request_is_the_whole_body_that_was_sent(programs, provider):
