@@ -1,1 +1,1 @@
-"""Runs each example for real, against a scripted model, and checks the run that arrives."""
+"""Runs each example for real, against a scripted model, and checks the runs that it makes."""

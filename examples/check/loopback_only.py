@@ -3,6 +3,7 @@
 import os
 import runpy
 import sys
+from pathlib import Path
 
 LOCAL = (None, "127.0.0.1", "::1", "localhost")
 
@@ -22,4 +23,6 @@ def watch(event: str, arguments: tuple) -> None:
 
 if __name__ == "__main__":
     sys.addaudithook(watch)
-    runpy.run_path(sys.argv[1], run_name="__main__")
+    del sys.argv[0]
+    sys.path[0] = str(Path(sys.argv[0]).parent)
+    runpy.run_path(sys.argv[0], run_name="__main__")

@@ -1,37 +1,59 @@
-"""An OpenAI-compatible server with no model behind it. Its replies are scripted for one question."""
+"""A server for the three APIs with no model behind it. Its replies are scripted for the shop's task."""
 
 import json
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+from uuid import uuid4
 
-MODEL = "scripted-census"
-ANSWER = "Arden has 16235 more people than Brill."
+from playground.recorder.apis import api_at
+from playground.recorder.apis.common import OWN_ID
+from playground.recorder.requests import RequestReader
+from storage.records import Message, ToolCall, Usage
+
+MODEL = "scripted-shop"
+TASK = "Refund orders 12 and 15"
+REFUNDED = "I refunded 40 dollars."
+REFUSED = "I refunded nothing."
 
 
-def reply_to(request: dict[str, Any]) -> dict[str, Any]:
-    """Look both towns up at once, subtract what came back, then answer. With no tools, only answer."""
-    results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
-    if not request.get("tools"):
-        return {"role": "assistant", "content": ANSWER}
-    if not results:
-        wanted = [("population", {"town": "Arden"}), ("population", {"town": "Brill"})]
-    elif len(results) == 2:
-        smaller, larger = sorted(map(int, results))
-        wanted = [("subtract", {"a": larger, "b": smaller})]
+def reply_to(messages: Sequence[Message], tools: Sequence[str]) -> Message:
+    """Hands over if it can, looks both orders up at once, refunds the returned one, and says what it did."""
+    text = "\n".join(message.content for message in messages)
+    if "Refunded 40 dollars" in text or REFUNDED in text:
+        return Message("assistant", REFUNDED)
+    if "transfer_to_clerk" in tools:
+        wanted: list[tuple[str, dict[str, int]]] = [("transfer_to_clerk", {})]
+    elif tools and "Order 15: " not in text:
+        wanted = [("look_up_order", {"order": 12}), ("look_up_order", {"order": 15})]
+    elif returned := re.search(r"Order (\d+): [\w ]+, paid (\d+) dollars, returned", text):
+        wanted = [("refund", {"order": int(returned[1]), "dollars": int(returned[2])})]
     else:
-        return {"role": "assistant", "content": f"Arden has {results[-1]} more people than Brill."}
-    calls = [
-        {"id": f"call_{n}", "type": "function", "function": {"name": name, "arguments": json.dumps(given)}}
-        for n, (name, given) in enumerate(wanted, len(results) + 1)
-    ]
-    return {"role": "assistant", "content": None, "tool_calls": calls}
+        return Message("assistant", REFUSED)
+    calls = (ToolCall(name, json.dumps(given), f"call_{uuid4().hex[:8]}") for name, given in wanted)
+    return Message("assistant", calls=tuple(calls))
 
 
 class ScriptedServer(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.reader = RequestReader()
         self.billed: list[tuple[int, int]] = []
         """The input and output tokens of each call."""
+
+
+@contextmanager
+def scripted_model() -> Iterator[ScriptedServer]:
+    with ScriptedServer() as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -39,22 +61,24 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        reply = reply_to(json.loads(body))
-        read, written = len(body) // 4, len(json.dumps(reply)) // 4
-        self.server.billed.append((read, written))
-        reason = "tool_calls" if "tool_calls" in reply else "stop"
-        response = {
-            "id": f"chatcmpl-{len(self.server.billed)}",
-            "object": "chat.completion",
-            "created": 0,
-            "model": MODEL,
-            "choices": [{"index": 0, "message": reply, "finish_reason": reason}],
-            "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
-        }
+        if not (api := api_at("POST", self.path)):
+            self.send_error(404)
+            return
+        if OWN_ID.encode() in body:
+            self.send_error(400, "The request names an id that this server never gave")
+            return
+        request = self.server.reader.read(api, body)
+        reply = reply_to(request.messages, [tool.name for tool in request.tools])
+        usage = Usage(len(body) // 4, 10 + 10 * len(reply.calls))
+        self.server.billed.append((usage.input_tokens, usage.output_tokens))
+        written = json.dumps(api.response(request.fields, reply, usage, False)).replace(OWN_ID, "")
+        response = json.loads(written)
+        if api.name == "responses":  # A later request may refer to these items by their ids.
+            self.server.reader.remember(request, response, ())
         self.send_response(200)
-        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Type", "text/event-stream" if request.streams else "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps(response).encode())
+        self.wfile.writelines(api.events(request.fields, response) if request.streams else [written.encode()])
 
     def log_message(self, format: str, *args: Any) -> None:
         """Say nothing: the check prints its own lines."""

@@ -1,51 +1,41 @@
-"""A CrewAI researcher and writer, traced by OpenInference. See docs/guides/own-agent.md."""
+"""A shop's clerk and a writer as a CrewAI crew: python agent.py 'Refund order 12'"""
 
 import os
+import sys
 
 from crewai import LLM, Agent, Crew, Task
 from crewai.tools import tool
-from openinference.instrumentation.crewai import CrewAIInstrumentor
-from openinference.instrumentation.openai import OpenAIInstrumentor
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+MODEL = os.environ.get("MODEL", "gpt-5-mini")
+POLICY = "Look an order up first. Refund it only if it was returned. Answer in one sentence."
+ORDERS = {
+    12: "Order 12: a desk lamp, paid 40 dollars, returned on 3 May.",
+    15: "Order 15: a kettle, paid 25 dollars, not returned.",
+}
 
 
 @tool
-def population(town: str) -> int:
-    """How many people live in a town."""
-    return {"Arden": 48210, "Brill": 31975}[town]
+def look_up_order(order: int) -> str:
+    """Says what was ordered, what was paid and whether it was returned."""
+    return ORDERS.get(order, "Order not found")
 
 
 @tool
-def subtract(a: int, b: int) -> int:
-    """a minus b."""
-    return a - b
+def refund(order: int, dollars: int) -> str:
+    """Pays money back for an order."""
+    return f"Refunded {dollars} dollars for order {order}."
 
 
-def main() -> None:
-    provider = TracerProvider()
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
-    # The first records crews, agents and tools; only the second records the model calls.
-    CrewAIInstrumentor().instrument(tracer_provider=provider)
-    OpenAIInstrumentor().instrument(tracer_provider=provider)
-
-    model = LLM(model=os.environ["MODEL"], provider="openai", temperature=0)
-    researcher = Agent(
-        role="Researcher",
-        goal="Find exact figures",
-        backstory="You use the tools and never guess.",
-        tools=[population, subtract],
-        llm=model,
-    )
-    writer = Agent(role="Writer", goal="Report findings", backstory="You write plainly.", llm=model)
-    research = Task(description="{question}", expected_output="The figures.", agent=researcher)
-    report = Task(description="Report what was found.", expected_output="One sentence.", agent=writer)
-
-    crew = Crew(name="census", agents=[researcher, writer], tasks=[research, report], tracing=False)
-    print(crew.kickoff(inputs={"question": "How many more people live in Arden than in Brill?"}))
-    provider.shutdown()
+def solve(task: str) -> str:
+    model = LLM(model=MODEL, provider="openai")
+    tools = [look_up_order, refund]
+    clerk = Agent(role="Clerk", goal="Settle refunds", backstory=POLICY, tools=tools, llm=model)
+    writer = Agent(role="Writer", goal="Answer the customer", backstory="You write plainly.", llm=model)
+    settle = Task(description="{task}", expected_output="What was done.", agent=clerk)
+    report = Task(description="Tell the customer.", expected_output="One sentence.", agent=writer)
+    crew = Crew(name="shop", agents=[clerk, writer], tasks=[settle, report], tracing=False)
+    return str(crew.kickoff(inputs={"task": task}))
 
 
 if __name__ == "__main__":
-    main()
+    print(solve(sys.argv[1]))

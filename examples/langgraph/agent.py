@@ -1,39 +1,39 @@
-"""A LangGraph graph of two nodes, traced by OpenInference. See docs/guides/own-agent.md."""
+"""A shop's agent as a LangGraph graph of two nodes: python agent.py 'Refund order 12'"""
 
 import os
+import sys
 
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
-from openinference.instrumentation.langchain import LangChainInstrumentor
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+MODEL = os.environ.get("MODEL", "gpt-5-mini")
+POLICY = "Look an order up first. Refund it only if it was returned. Answer in one sentence."
+ORDERS = {
+    12: "Order 12: a desk lamp, paid 40 dollars, returned on 3 May.",
+    15: "Order 15: a kettle, paid 25 dollars, not returned.",
+}
 
 
 @tool
-def population(town: str) -> int:
-    """How many people live in a town."""
-    return {"Arden": 48210, "Brill": 31975}[town]
+def look_up_order(order: int) -> str:
+    """Says what was ordered, what was paid and whether it was returned."""
+    return ORDERS.get(order, "Order not found")
 
 
 @tool
-def subtract(a: int, b: int) -> int:
-    """a minus b."""
-    return a - b
+def refund(order: int, dollars: int) -> str:
+    """Pays money back for an order."""
+    return f"Refunded {dollars} dollars for order {order}."
 
 
-def main() -> None:
-    provider = TracerProvider()
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
-    LangChainInstrumentor().instrument(tracer_provider=provider)
-
-    tools = [population, subtract]
-    model = ChatOpenAI(model=os.environ["MODEL"], temperature=0).bind_tools(tools)
+def solve(task: str) -> str:
+    tools = [look_up_order, refund]
+    model = ChatOpenAI(model=MODEL).bind_tools(tools)
 
     def assistant(state: MessagesState) -> MessagesState:
-        return {"messages": [model.invoke([("system", "Use the tools. Never guess."), *state["messages"]])]}
+        return {"messages": [model.invoke([("system", POLICY), *state["messages"]])]}
 
     graph = StateGraph(MessagesState)
     graph.add_node("assistant", assistant)
@@ -41,12 +41,8 @@ def main() -> None:
     graph.add_edge(START, "assistant")
     graph.add_conditional_edges("assistant", tools_condition)
     graph.add_edge("tools", "assistant")
-
-    question = "How many more people live in Arden than in Brill?"
-    state = graph.compile(name="census").invoke({"messages": [("user", question)]})
-    print(state["messages"][-1].content)
-    provider.shutdown()
+    return graph.compile(name="shop").invoke({"messages": [("user", task)]})["messages"][-1].content
 
 
 if __name__ == "__main__":
-    main()
+    print(solve(sys.argv[1]))

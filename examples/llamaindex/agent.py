@@ -1,50 +1,41 @@
-"""A LlamaIndex function-calling agent, traced by OpenInference. See docs/guides/own-agent.md."""
+"""A shop's agent on LlamaIndex, streamed: python agent.py 'Refund order 12'"""
 
 import asyncio
 import os
+import sys
 
 from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.llms.openai_like import OpenAILike
-from openinference.instrumentation.llama_index import LlamaIndexInstrumentor
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+MODEL = os.environ.get("MODEL", "gpt-5-mini")
+POLICY = "Look an order up first. Refund it only if it was returned. Answer in one sentence."
+ORDERS = {
+    12: "Order 12: a desk lamp, paid 40 dollars, returned on 3 May.",
+    15: "Order 15: a kettle, paid 25 dollars, not returned.",
+}
 
 
-def population(town: str) -> int:
-    """How many people live in a town."""
-    return {"Arden": 48210, "Brill": 31975}[town]
+def look_up_order(order: int) -> str:
+    """Says what was ordered, what was paid and whether it was returned."""
+    return ORDERS.get(order, "Order not found")
 
 
-def subtract(a: int, b: int) -> int:
-    """a minus b."""
-    return a - b
+def refund(order: int, dollars: int) -> str:
+    """Pays money back for an order."""
+    return f"Refunded {dollars} dollars for order {order}."
 
 
-async def main() -> None:
-    provider = TracerProvider()
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
-    LlamaIndexInstrumentor().instrument(tracer_provider=provider)
-
+async def solve(task: str) -> str:
     model = OpenAILike(
-        model=os.environ["MODEL"],
-        api_base=os.environ["OPENAI_BASE_URL"],
-        api_key=os.environ["OPENAI_API_KEY"],
+        model=MODEL,
         is_chat_model=True,
         is_function_calling_model=True,
-        temperature=0,
-    )
-    agent = FunctionAgent(
-        name="census",
-        llm=model,
-        tools=[population, subtract],
-        system_prompt="Use the tools. Never guess.",
         # A streamed reply has no token counts unless the request asks for them.
-        streaming=False,
+        additional_kwargs={"stream_options": {"include_usage": True}},
     )
-    print(await agent.run("How many more people live in Arden than in Brill?"))
-    provider.shutdown()
+    agent = FunctionAgent(name="shop", llm=model, tools=[look_up_order, refund], system_prompt=POLICY)
+    return str(await agent.run(task))
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    print(asyncio.run(solve(sys.argv[1])))
