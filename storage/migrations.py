@@ -5,15 +5,17 @@ A released migration is never edited. This is the only code that may decide by t
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from sqlite3 import Connection
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import WrapValidator
 
-from storage import search
+from storage import search, thread_ids
 from storage.records import EndReason, InvalidCall, LimitName, Step, ToolDetail, Trace
 
 if TYPE_CHECKING:
@@ -429,6 +431,43 @@ def m013_end_reasons_and_invalid_calls(db: Database) -> None:
         "UPDATE steps SET detail = json_set(detail, '$.invalid', ?) WHERE rowid = ?",
         [(invalid, rowid) for rowid, error in failed if (invalid := _invalid_call(error))],
     )
+
+
+@_migration
+def m014_threads_and_turns(db: Database) -> None:
+    # These import the database, which imports this module.
+    from storage.database import StoreError
+    from storage.originals import Packed, unpacked
+
+    for statement in (
+        "ALTER TABLE runs ADD COLUMN thread TEXT NOT NULL DEFAULT '' /* shared by a conversation's runs */",
+        "ALTER TABLE runs ADD COLUMN turns TEXT NOT NULL DEFAULT '[]' /* JSON: where each turn starts */",
+        "CREATE INDEX runs_by_thread ON runs (thread)",
+    ):
+        db.execute(statement)
+    for run_id, source in db.execute("SELECT id, source FROM runs WHERE origin = 'import'").fetchall():
+        rows = db.execute("SELECT step_id, base, data FROM originals WHERE run_id = ? ORDER BY key", [run_id])
+        with suppress(StoreError):  # A run whose spans are damaged still opens, in no thread.
+            spans = (original for _, original in unpacked([Packed(*row) for row in rows]))
+            db.execute(
+                "UPDATE runs SET thread = ? WHERE id = ?", [thread_ids.in_originals(spans, source), run_id]
+            )
+    sql = "SELECT id, origin, parent_id, task FROM runs WHERE origin IN ('follow-up', 'resume')"
+    for run_id, origin, parent_id, task in db.execute(f"{sql} ORDER BY created").fetchall():
+        parent = next(db.query("SELECT * FROM runs WHERE id = ?", [parent_id]), None)
+        thread = (parent and parent["thread"]) or parent_id * (origin == "follow-up")
+        turns = _follow_up_turns(db, parent, task) if parent and origin == "follow-up" else []
+        db.execute("UPDATE runs SET thread = ?, turns = ? WHERE id = ?", [thread, json.dumps(turns), run_id])
+
+
+def _follow_up_turns(db: Database, parent: Mapping[str, Any], task: str) -> list[dict[str, Any]]:
+    """A follow-up's turn starts where its parent ended. Turns left unknown are read from the prompts."""
+    before = json.loads(parent["turns"]) or [{"user": parent["task"], "operation": 0}]
+    if len(before) <= len(json.loads(parent["spec"]).get("earlier", ())):
+        return []
+    sql = "SELECT coalesce(max(CAST(id AS INTEGER)), -1) + 1 FROM steps WHERE run_id = ?"
+    (operation,) = db.execute(sql, [parent["id"]]).fetchone()
+    return [*before, {"user": task, "operation": operation, "answered": parent["answer"] or ""}]
 
 
 def _ending(run: Mapping[str, Any], steps: Iterable[tuple[str, str | None]]) -> dict[str, Any]:

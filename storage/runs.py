@@ -17,6 +17,7 @@ from storage.records import (
     Question,
     Run,
     RunTool,
+    TurnStart,
     decode,
     encode,
     storable,
@@ -32,6 +33,7 @@ _RECORDS: dict[str, Any] = {
     "forks": tuple[Fork, ...],
     "doubts": tuple[str, ...],
     "remarks": dict[int, str],
+    "turns": tuple[TurnStart, ...],
 }
 _CLEARED_AT_END = {"owner": None, "activity": None, "progress": None, "question": None, "decision": None}
 _CORRECT = "coalesce(mark, verdict)"
@@ -42,6 +44,8 @@ _HAS_REASON = (
 LISTED = "origin NOT IN ('trial', 'explanation')"
 """The runs that lists show. The others only serve their parent, and are deleted with it."""
 _IN_FAMILY = "origin IN ('fork', 'resume', 'follow-up', 'recording', 'resend')"
+_THREAD = "iif(thread = '', id, thread)"
+"""As `Run.thread_id`."""
 _MATCHES = "SELECT rowid AS found FROM runs_fts WHERE runs_fts MATCH ?"
 _RECENT_SINCE = "(SELECT min(created) FROM (SELECT created FROM runs ORDER BY created DESC LIMIT 1000))"
 _FIRST_RECENT_KEY = f"(SELECT min(+key) FROM runs WHERE created >= {_RECENT_SINCE})"
@@ -83,6 +87,8 @@ class Query:
     """A kind of finding, "any" or "none", going by the stored findings."""
     task_of: str = ""
     """The id of a run whose task they must have."""
+    by_thread: bool = False
+    """Whether each thread is listed once, by the newest of its runs that match."""
     hidden: bool = False
     order: str = "created"
     descending: bool = True
@@ -99,6 +105,10 @@ class Runs:
         """Store a run. A live one is this process's until `finish`."""
         row = _row({name: getattr(run, name) for name in _COLUMNS})
         with self._db.transaction():
+            if run.origin in ("follow-up", "resume") and not run.thread:
+                sql = "SELECT thread FROM runs WHERE id = ?"
+                (inherited,) = self._db.execute(sql, [run.parent_id]).fetchone() or [""]
+                row["thread"] = inherited or (run.parent_id or "") * (run.origin == "follow-up")
             self._db.insert("runs", row | {"owner": self._owners.claim(run.id) if run.busy else None})
             self._db.execute("INSERT INTO runs_fts (rowid, words) VALUES (?, ?)", self._index_row(run.id))
 
@@ -161,7 +171,7 @@ class Runs:
 
     def find(self, query: Query) -> list[Run]:
         self.mark_interrupted()
-        if not (_words(query) and query.order == "created"):
+        if query.by_thread or not (_words(query) and query.order == "created"):
             return self._page(query, f"key IN ({_MATCHES})")
         # "+" has SQLite walk the index by date, where sorting every match would take a second.
         # A common word fills the page from the newest runs alone.
@@ -241,10 +251,24 @@ class Runs:
         )
         return [_run(row) for row in rows]
 
+    def thread(self, run: Run) -> list[Run]:
+        """Return the runs of this run's thread, oldest first."""
+        sql = "SELECT * FROM runs WHERE thread = :id OR (id = :id AND thread = '') ORDER BY created, key"
+        return [_run(row) for row in self._db.execute(sql, {"id": run.thread_id})]
+
+    def threads(self) -> dict[str, list[str]]:
+        """Return the ids of each thread's runs, oldest first. The thread with the newest run comes first."""
+        found: dict[str, list[str]] = {}
+        sql = f"SELECT {_THREAD}, id FROM runs WHERE {LISTED} ORDER BY created DESC, key DESC"
+        for thread, run_id in self._db.execute(sql):
+            found.setdefault(thread, []).append(run_id)
+        return {thread: ids[::-1] for thread, ids in found.items()}
+
     def count(self, query: Query, most: int = -1) -> int:
         """Count the runs that match, and stop at `most` if that is given."""
-        where, values = _where(query, "key = found")
-        runs = f"({_MATCHES}) CROSS JOIN runs" if _words(query) else "runs"
+        joined = _words(query) and not query.by_thread
+        where, values = _where(query, "key = found" if joined else f"key IN ({_MATCHES})")
+        runs = f"({_MATCHES}) CROSS JOIN runs" if joined else "runs"
         sql = f"SELECT count(*) FROM (SELECT 1 FROM {runs} WHERE {where} LIMIT ?)"
         return int(self._db.execute(sql, [*values, most]).fetchone()[0])
 
@@ -367,7 +391,12 @@ def _where(query: Query, matching: str) -> tuple[str, list[Any]]:
         if value := getattr(query, name):
             clauses.append(f"{ORDERS[name]} = ?")
             values.append(value)
-    return " AND ".join(clauses), values
+    where = " AND ".join(clauses)
+    if query.by_thread:  # Beside max(), SQLite takes the other columns from the row that has the maximum.
+        where = (
+            f"key IN (SELECT key FROM (SELECT key, max(created) FROM runs WHERE {where} GROUP BY {_THREAD}))"
+        )
+    return where, values
 
 
 def _row(values: dict[str, Any]) -> dict[str, Any]:

@@ -239,12 +239,17 @@ def _unwrap_langchain(source: Record) -> Record:
     return source
 
 
+def known_role(written: str) -> Role | None:
+    """Returns the role that a dialect's word stands for, or None for any other word."""
+    return _ROLES.get(written.strip().lower().removeprefix("messagerole."))
+
+
 def _role(source: Record) -> Role | None:
     has_body = any(key in source for key in (*_BODIES, *_CALLS, "function_call", "functionCall"))
     if not has_body:
         return None
     if isinstance(named := first(source, "role", "from"), str):
-        mapped = _ROLES.get(named.strip().lower().removeprefix("messagerole."))
+        mapped = known_role(named)
         if mapped or "role" in source:
             return mapped or ("tool" if first(source, "tool_call_id") else "user")
     if "content" in source:

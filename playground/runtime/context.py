@@ -32,9 +32,11 @@ from storage.records import (
     ToolCall,
     ToolDetail,
     ToolSchema,
+    TurnStart,
     changed,
     digest,
     encode,
+    storable,
 )
 
 T = TypeVar("T")
@@ -72,6 +74,8 @@ class Context:
         self._answered: str | None = None
         self._last_ask: str | None = None
         self._operations = 0
+        self._turns: list[TurnStart] = []
+        self._next_turn = 0
         self._conversations = itertools.count()
 
     @property
@@ -105,7 +109,11 @@ class Context:
         return self._agent.state.trail
 
     def begin_task(
-        self, recalled: str, earlier: Sequence[tuple[str, str]], key: Callable[[str], bool | None] | None
+        self,
+        task: str,
+        recalled: str,
+        earlier: Sequence[tuple[str, str]],
+        key: Callable[[str], bool | None] | None,
     ) -> None:
         """Prepare for the run's next task. The runner calls this; a strategy does not.
 
@@ -113,15 +121,23 @@ class Context:
         conversation is told the earlier questions and answers.
 
         Args:
+            task: What the user says.
             recalled: What long-term memory holds on the task.
             earlier: The questions so far, each with its answer.
             key: Says whether an answer is the expected one, if the strategy may ask.
         """
-        told = "\n\n".join(f"Earlier question: {task}\nIts answer: {answer}" for task, answer in earlier)
+        told = "\n\n".join(f"Earlier question: {asked}\nIts answer: {answer}" for asked, answer in earlier)
         picture = ("+" * len(earlier),)
         self._agent = replace(self._agent, recalled=recalled, earlier=told, key=key, picture=picture)
         self._answered = earlier[-1][1] if earlier else None
         self._journal.offers.clear()
+        self._turns.append(TurnStart(storable(task), self._next_turn, storable(self._answered or "")))
+        if earlier:
+            self._journal.update_run(turns=tuple(self._turns))
+
+    def end_task(self) -> None:
+        """Note that the task has been answered, so that the next step belongs to the next turn."""
+        self._next_turn = self._operations
 
     def conversation(
         self, system: str, task: str, *, examples: Iterable[Message] = (), offer_tools: bool = False

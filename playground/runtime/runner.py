@@ -208,8 +208,9 @@ async def solve(journal: Journal, job: Job, state: State) -> str:
                 return await job.program(journal, job.agent(info, state))
             for number, task in enumerate(job.tasks):
                 key = job.key if number == len(job.tasks) - 1 else None
-                ctx.begin_task(await job.recall(ctx, task), answered, key)
+                ctx.begin_task(task, await job.recall(ctx, task), answered, key)
                 answered.append((task, str(await job.solve(ctx, task))))
+                ctx.end_task()
     except TimeoutError:
         if not deadline.expired():
             raise

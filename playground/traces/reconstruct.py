@@ -20,6 +20,7 @@ from playground.traces.conversations import Conversations
 from playground.traces.records import ImportedTrace, Signal, Span, parse_signal
 from playground.traces.span_tree import SpanTree
 from playground.traces.tool_pairs import ToolPairs, ToolUse, pair_tools
+from storage import thread_ids
 from storage.pictures import Card
 from storage.records import (
     Detail,
@@ -347,6 +348,7 @@ def _build_run(
         name=storable(imported.name),
         seconds=max(times, default=0) - min(times, default=0),
         source=imported.source,
+        thread=imported.thread or thread_ids.best(found for span in spans for found in span.threads),
         gap=storable(next((span.gap for span in (*calls, *spans) if span.gap and span.kind != "other"), "")),
         **asdict(Totals.of(steps)),
     )

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from storage.records import InvalidCall, Message, RunStatus, Sampling, ToolSchema, Usage
+from storage.thread_ids import Candidate
 
-Kind = Literal["model", "tool", "agent", "part", "other"]
+Kind = Literal["model", "tool", "agent", "part", "message", "other"]
 """`part` is a named piece of the agent's own work, such as a graph's node, a retrieval or a hand-over.
+`message` is one in a chat that is no model's reply, and is shown as a step under its speaker's name.
 `other` is folded away: HTTP requests, embeddings, a framework's wrappers."""
 
 _PAUSE_EXCEPTIONS = {
@@ -99,6 +101,8 @@ class Span:
     original: bytes = b""
     """The source's own record of it, kept whole: JSON, or for OTLP a `ResourceSpans` of this one span."""
     outcome: Outcome | None = None
+    threads: tuple[Candidate, ...] = ()
+    """The thread ids among its attributes."""
 
 
 @dataclass(frozen=True)
@@ -121,6 +125,8 @@ class ImportedTrace:
     verdict_note: str | None = None
     """Where the verdict comes from, such as "The file gives a reward of 0"."""
     created: float | None = None
+    thread: str = ""
+    """The id that it shares with the other traces of its conversation."""
 
 
 def parse_signal(error: str | None) -> Signal | None:

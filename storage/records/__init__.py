@@ -27,6 +27,7 @@ from storage.records.runs import (
     RunStatus,
     RunTool,
     Trace,
+    TurnStart,
 )
 from storage.records.steps import (
     ApprovalDetail,
@@ -87,6 +88,7 @@ __all__ = [
     "ToolDetail",
     "ToolSchema",
     "Trace",
+    "TurnStart",
     "Usage",
     "Wire",
     "changed",

@@ -81,6 +81,17 @@ class Fork:
 
 
 @dataclass(frozen=True)
+class TurnStart:
+    """Where a turn begins in one of our own runs."""
+
+    user: str
+    operation: int
+    """The first number in the path of its first step."""
+    answered: str = ""
+    """The agent's answer in the turn before."""
+
+
+@dataclass(frozen=True)
 class Run:
     id: str
     created: float
@@ -149,6 +160,14 @@ class Run:
     """What its source did not record, and the setting that would keep it."""
     awaited: float | None = None
     """The time until which an imported run waits for its top span."""
+    thread: str = ""
+    """The id that it shares with the other runs of its conversation. Follow-ups have their first run's."""
+    turns: tuple[TurnStart, ...] = ()
+    """The turns that one of our strategies has begun. It is empty if the task is the only one."""
+
+    @property
+    def thread_id(self) -> str:
+        return self.thread or self.id
 
     @property
     def imported(self) -> bool:

@@ -15,6 +15,7 @@ from playground.traces import limits
 from playground.traces.importers import common
 from playground.traces.importers.chats import Transcript
 from playground.traces.records import ImportedTrace, Span
+from storage import thread_ids
 from storage.records import Message, ToolCall
 
 RESULT_FILES = ("result.json", "results.json")
@@ -161,6 +162,7 @@ def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
             verdict=verdict,
             verdict_note=note,
             created=next(filter(None, times), None) or timestamp(result, "started_at"),
+            thread=thread_ids.in_records([trajectory]),
         )
 
 

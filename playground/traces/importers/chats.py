@@ -11,7 +11,9 @@ from playground.parsing.loose_json import Record, as_text, first, parsed, record
 from playground.parsing.messages import OpenCalls, Turn, is_message, parse_reply, parse_tools, parse_turns
 from playground.traces import limits
 from playground.traces.importers import common
+from playground.traces.importers.speakers import Speaker, speakers_of
 from playground.traces.records import ImportedTrace, Span
+from storage import thread_ids
 from storage.records import Message, ToolCall
 
 UNSENT = {role: f"{role.capitalize()} message" for role in ("system", "user", "assistant", "tool")}
@@ -58,16 +60,30 @@ class Transcript:
         self.spans[place] = replace(self.spans[place], output=message.content, error=error)
         return self.spans[place]
 
+    def add_spoken(self, message: Message, speaker: str, original: bytes) -> None:
+        """Adds a message that is not a model's reply as a step, under the name of whoever wrote it."""
+        self.finish()
+        self._history.append(message)
+        self.add(speaker, kind="message", output=message.content, original=original)
+
     def share_result(self, result: Message) -> None:
         """Gives a call the result that it shares with another, which the history holds only once."""
         if (place := self._waiting.take(result)) is not None:
             self.spans[place] = replace(self.spans[place], output=result.content)
 
-    def reply(self, message: Message, model: str, **fields: Any) -> None:
+    def reply(self, message: Message, model: str, agent: str = "", **fields: Any) -> None:
         self._sent += len(self._history)
         limits.check_sent(self._sent)
         prompt = tuple(self._history)
-        self.add(model or "model", kind="model", model=model, prompt=prompt, reply=message, **fields)
+        self.add(
+            agent or model or "model",
+            kind="model",
+            agent=agent,
+            model=model,
+            prompt=prompt,
+            reply=message,
+            **fields,
+        )
         self._unsent = []
         self.add_calls(message)
 
@@ -91,7 +107,7 @@ class Transcript:
         Call it before the history is replaced too, or those messages would be lost.
         """
         for message in self._unsent:
-            self.add(UNSENT[message.role], kind="part", output=message.content)
+            self.add(UNSENT[message.role], kind="message", output=message.content)
         self._unsent = []
         return self.spans
 
@@ -113,7 +129,7 @@ def request_in(item: object) -> Record:
 def read_all(items: Sequence[object], source: str) -> Iterator[ImportedTrace]:
     """Reads each chat as a run. Equal chats are separate samples, unless named as one task and trial."""
     runs = [read(item, source) for item in items]
-    has_calls = any(span.kind == "model" for run in runs for span in run.spans)
+    has_calls = any(span.kind == "model" or _is_spoken(span) for run in runs for span in run.spans)
     has_outcome = any(run.error or run.verdict_note for run in runs)
     if not (has_calls or has_outcome or all(map(_is_bare_request, items))):
         raise UsageError(
@@ -143,16 +159,35 @@ def read(item: object, source: str) -> ImportedTrace:
         source,
         (*spans, *own),
         name=_run_name(holder),
-        task=""
-        if any(span.kind == "model" for span in own)
-        else common.extract_task(request) or _run_name(holder),
+        task=_first_words(holder, own)
+        or (
+            ""
+            if any(span.kind == "model" for span in own)
+            else common.extract_task(request) or _run_name(holder)
+        ),
         answer=text_at(holder, "info.submission") or _hosted_answer(own),
         error=_run_error(holder) or text_at(response, "error.message") or None,
         expected=text_at(holder, "expected", "expected_answer", "target", "ideal") or None,
         verdict=common.parse_verdict(first(holder, graded)),
         verdict_note=f"The file gives {graded} as {text_at(holder, graded)}." if graded else None,
         created=timestamp(holder, "created_at", "created", "timestamp") or timestamp(response, "created"),
+        thread=thread_ids.in_records([holder, request]),
     )
+
+
+def _is_spoken(span: Span) -> bool:
+    return span.kind == "message" and span.name not in UNSENT.values()
+
+
+def _first_words(holder: Record, spans: list[Span]) -> str:
+    """Returns the task of a log of several speakers, unless its first prompt tells that."""
+    if not any(span.agent or _is_spoken(span) for span in spans):
+        return ""
+    opening = next(span for span in spans if span.name != UNSENT["system"])
+    if any(message.role == "user" for message in opening.prompt):
+        return ""
+    asked = common.extract_task({key: holder.get(key) for key in ("question", "task", "query")})
+    return asked or (opening.reply.content if opening.reply else opening.output) or ""
 
 
 def _is_bare_request(item: object) -> bool:
@@ -166,6 +201,7 @@ def _is_bare_request(item: object) -> bool:
 def _chat_spans(request: Record, response: Record, prefix: str) -> list[Span]:
     listed = request.get("messages", [])
     limits.check_records(len(listed), "messages")
+    listed, speakers = _with_speakers(listed)
     turns = parse_turns({"system": first(request, *_SYSTEM), "messages": listed})
     answer = [turn for turn in parse_turns(response) if turn.message.role in ("assistant", "tool")]
     if answer and turns and answer[0].message == turns[-1].message:
@@ -176,6 +212,11 @@ def _chat_spans(request: Record, response: Record, prefix: str) -> list[Span]:
     tools, sampling, transcript = parse_tools(request), common.parse_sampling(request), Transcript(prefix)
     for place, turn in enumerate(turns):
         source = turn.sources[0]
+        speaker, written = speakers.get(id(source), (None, None))
+        original = common.encode_original([written]) if written else b""
+        if speaker and turn.message.role == "user":
+            transcript.add_spoken(turn.message, speaker.name, original)
+            continue
         if turn.message.role != "assistant" or place in examples or source.get("is_demo") is True:
             transcript.add_message(turn.message, turn.failed)
             continue
@@ -184,13 +225,26 @@ def _chat_spans(request: Record, response: Record, prefix: str) -> list[Span]:
         transcript.reply(
             turn.message,
             model,
+            speaker.name if speaker else "",
             tools=tools,
             sampling=sampling,
             usage=response_usage(billed, model),
             early_end=common.early_finish_reason(billed),
-            original=b"" if _is_plain(turn) else common.encode_original(turn.sources),
+            original=original or (b"" if _is_plain(turn) else common.encode_original(turn.sources)),
         )
     return transcript.finish()
+
+
+def _with_speakers(listed: list[object]) -> tuple[list[object], dict[int, tuple[Speaker, object]]]:
+    """Gives each speaker's message a usual role. By the `id` of that copy come its speaker and its source."""
+    copies, speakers = [], {}
+    for item, speaker in zip(listed, speakers_of(listed), strict=True):
+        copies.append(
+            record(item) | {"role": "assistant" if speaker.is_model else "user"} if speaker else item
+        )
+        if speaker:
+            speakers[id(copies[-1])] = speaker, item
+    return copies, speakers
 
 
 def _hosted_answer(spans: list[Span]) -> str | None:

@@ -10,6 +10,7 @@ from playground.parsing.messages import parse_tools
 from playground.traces import limits
 from playground.traces.importers import common
 from playground.traces.records import ImportedTrace, Kind, Span
+from storage import thread_ids
 from storage.records import Usage
 
 LABEL = "LangSmith"
@@ -78,6 +79,7 @@ def _read_trace(runs: list[Record]) -> ImportedTrace:
         error=text_at(root, "error") or None,
         verdict=common.parse_verdict(first(feedback, "correctness.avg", "correct.avg")),
         verdict_note=f"LangSmith gives {', '.join(notes)}." if notes else None,
+        thread=thread_ids.in_records(runs),
     )
 
 

@@ -13,6 +13,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 from playground.parsing.loose_json import Record, as_text, parsed
 from playground.parsing.message_blocks import normalise_call
 from playground.traces.records import Kind, Outcome
+from storage import thread_ids
 from storage.records import InvalidCall, Message, Sampling, ToolCall, ToolSchema, Usage
 
 Item = dict[str, str]
@@ -107,9 +108,14 @@ class RecordedSpan(Attributes):
     """One OTLP span as it was sent, with its attributes and events decoded."""
 
     def __init__(self, original: bytes) -> None:
-        scoped = ResourceSpans.FromString(original).scope_spans[0]
+        sent = ResourceSpans.FromString(original)
+        scoped = sent.scope_spans[0]
         self.source = span = scoped.spans[0]
         super().__init__(span.attributes)
+        self.threads = (
+            *thread_ids.candidates(self.values),
+            *thread_ids.in_attributes(sent.resource.attributes),
+        )
         self.name = span.name
         self.scope = scoped.scope.name
         self.by_framework = "instrumentation" in self.scope

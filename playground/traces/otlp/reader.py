@@ -146,6 +146,7 @@ class SpanReader:
             ended=ended and max(ended, started or 0),
             scope=recorded.scope,
             original=original,
+            threads=recorded.threads,
         )
         missing = recorded.text(native.GAP) if is_native else _describe_gap(recorded, span)
         return changed(span, gap=missing) if missing else span

@@ -29,11 +29,12 @@ from storage import Store
 from storage.originals import Packed, Packer, unpacked
 from storage.records import Run, Trace, changed, digest
 from storage.secrets import Redactor
+from storage.thread_ids import OTLP_SOURCE
 
 MAX_CANDIDATES = 100
 """A span is compared with this many of the runs that began before it."""
 
-SOURCE = "OpenTelemetry"
+SOURCE = OTLP_SOURCE
 ROOT_SPAN_WAIT_SECONDS = 120
 """How long after its last span a run that lacks its root span counts as still running."""
 MAX_HELD_RUNS, MAX_HELD_SPANS = 200, 30_000
@@ -46,6 +47,7 @@ _DERIVED_FIELDS = (
     *(
         "created",
         "task",
+        "thread",
         "model",
         "models",
         "tools",
