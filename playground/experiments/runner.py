@@ -17,13 +17,11 @@ from playground.formatting import duration, marked, money, plural
 from playground.jobs.lifecycle import POLL_SECONDS, BackgroundJob
 from playground.runtime.limits import RateLimit
 from playground.runtime.spec import RunSpec
-from playground.service import run_setup
 from playground.service.playground import Playground, Trial
 from playground.service.registry import BUILT_IN_TOOLS
-from playground.service.specs import complete_spec
 from storage import Store, StoreError, maintenance
 from storage.experiments import Cell, Design, Experiment
-from storage.records import RunStatus
+from storage.records import OWN_MODEL, RunStatus
 
 MAX_FAULTS_IN_A_ROW = 5
 
@@ -43,9 +41,10 @@ def local_worker(playground: Playground, design: Design) -> Worker:
     """
     for name, base_url in grid.models(design):
         playground.model(RunSpec(task="?", model=name, base_url=base_url), name)
+    with_turns = next((i for i, task in enumerate(design.tasks.tasks) if task.settings.get("earlier")), 0)
     for setting in range(len(design.settings)):
-        spec = complete_spec(grid.spec_of(design, Cell(setting, 0, 0), "check"))
-        run_setup.live_run(playground.store, playground.network, spec, playground.model)
+        for task in {0, with_turns}:
+            playground.check(grid.spec_of(design, Cell(setting, task, 0), "check"))
     rate_limit = RateLimit(design.per_minute) if design.per_minute else None
 
     def work(spec: RunSpec, link: Link, stop: threading.Event) -> str:
@@ -181,6 +180,11 @@ class ExperimentJob(BackgroundJob):
             store.memories.clear(spec.collection, whole_name=True)
         if not run_id:
             return
+        if design.cap and spec.model == OWN_MODEL:
+            # Which model an own agent calls is known only once it has run.
+            run = store.runs.read(run_id)
+            if run.input_tokens and run.cost is None:
+                self.end("stopped", f"The spending cap cannot be kept: the price of {run.model} is unknown.")
         # Only a run that may have met a fault is measured now: beside other runs it costs five times more.
         cause, model = fault_of(store, run_id), (spec.model, spec.base_url)
         measures = measure(store, run_id, design.tasks.tasks[cell.task]) if cause else None

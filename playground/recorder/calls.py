@@ -46,6 +46,12 @@ class Shared:
 class Call:
     """One request, with its retries."""
 
+    # `make` sets these, once the request has been read.
+    _request: AgentRequest
+    _prompt: Prompt
+    _agent: Agent[Context]
+    _provider: Provider | None
+
     def __init__(self, shared: Shared, client: Client) -> None:
         self._shared, self._journal = shared, shared.journal
         self.target, self.body = client.target, client.body
@@ -61,6 +67,10 @@ class Call:
     @property
     def failed(self) -> bool:
         return bool(self.step and self.step.error)
+
+    @property
+    def answered(self) -> bool:
+        return bool(self.step and self.step.output)
 
     @property
     def asks_for_tools(self) -> bool:
@@ -144,10 +154,12 @@ class Call:
 
     def _hung_up(self) -> None:
         """A program that closes a stream wants no more of it, and its provider then stops billing."""
-        reading = self.response.pieces and not (self.step and self.step.output)
-        if self._streams and reading and self.relay and self.response.client and self.response.client.gone:
-            self.response.end(broken=True)
-            self.relay.cancel()
+        response = self.response
+        if self._streams and response.pieces and self.relay and response.client and response.client.gone:
+            response.delivered = True  # So the same request again is a new call, and no retry.
+            if not self.answered:
+                response.end(broken=True)
+                self.relay.cancel()
 
     def _reuse(self, step: Step, recorded: RecordedCall) -> None:
         old, detail, exchange = recorded.step, recorded.step.detail, recorded.exchange

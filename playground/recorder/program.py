@@ -129,7 +129,8 @@ class Process(asyncio.SubprocessProtocol):
                 await asyncio.wait([self._drained], timeout=DRAIN_SECONDS)
             else:
                 with suppress(psutil.Error):
-                    tree = [root := psutil.Process(transport.get_pid()), *root.children(recursive=True)]
+                    root = psutil.Process(transport.get_pid())
+                    tree = [root, *root.children(recursive=True)]
                 self._signal(tree, kill=False)
                 await asyncio.wait([self._drained], timeout=EXIT_SECONDS)
         finally:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from playground.errors import ModelFault
 from playground.models import prices, token_counts
+from playground.models.prices import Listing
 from playground.models.remote.endpoints import preset_at
 from playground.models.usage import response_usage
 from playground.parsing.loose_json import Record, count, first, string
@@ -48,12 +49,10 @@ class Prices:
     """Looks prices up in a thread, once for each model, since the first takes about a second."""
 
     def __init__(self) -> None:
-        self._listings: dict[tuple[str, ...], asyncio.Task[prices.Listing]] = {}
+        self._listings: dict[tuple[str, ...], asyncio.Task[Listing]] = {}
 
-    def listing(
-        self, provider: str, address: str, model: str, tier: str = ""
-    ) -> asyncio.Task[prices.Listing]:
-        def look_up() -> prices.Listing:
+    def listing(self, provider: str, address: str, model: str, tier: str = "") -> asyncio.Task[Listing]:
+        def look_up() -> Listing:
             return prices.look_up(address, model, tier).overruled_by(prices.stated(f"{provider}:{model}"))
 
         if (key := (provider, address, model, tier)) not in self._listings:
@@ -84,7 +83,7 @@ class Provider(OwnModel):
     def key(self) -> str:
         return next(iter(keys_in(self.headers)), "")
 
-    def listing(self, tier: str = "") -> asyncio.Task[prices.Listing]:
+    def listing(self, tier: str = "") -> asyncio.Task[Listing]:
         return self.prices.listing(self.provider, self.address, self._model, tier)
 
     def relay(self, body: bytes | Record, response: Response) -> asyncio.Task[None]:

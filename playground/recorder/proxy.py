@@ -71,7 +71,9 @@ class Proxy:
         self._ids = self.record.new_ids if self.record else itertools.count()
         self.tools = ToolSteps(journal, self.record, lambda: str(next(self._ids)))
         self._shared = Shared(journal, RequestReader(), Conversations(journal, self.tools), self.tools)
-        self._rewriter = Rewriter(journal, self._shared.conversations, self.record and self.record.trace)
+        self._rewriter = Rewriter(
+            journal, self._shared.conversations, self.record.trace if self.record else None
+        )
         self._prices = Prices()
         self._toolsets: dict[int, tuple[str, int]] = {}
         self._keys: set[str] = set()
@@ -106,10 +108,8 @@ class Proxy:
     async def finish_calls(self) -> None:
         """Waits for the replies that have come to be billed, or with a limit, for those being paid for."""
         at_limit = self.ended.done() and isinstance(self.ended.result(), LimitReached)
-        calls = self._tasks.items()
-        if tasks := [
-            task for task, call in calls if call and call.relay and (at_limit or call.response.ended)
-        ]:
+        sent = [(task, call) for task, call in self._tasks.items() if call and call.relay]
+        if tasks := [task for task, call in sent if at_limit or call.answered or call.response.ended]:
             await asyncio.wait(tasks)
 
     async def close(self, status: StepStatus) -> None:
@@ -147,9 +147,7 @@ class Proxy:
             latest = self.last_reply and self.last_reply.step
             if step.output and (not latest or int(latest.id) < int(step.id)):
                 self.last_reply = call
-        self._unsettled = [
-            one for one in self._unsettled if not (one.step and one.step.output and one.response.delivered)
-        ]
+        self._unsettled = [one for one in self._unsettled if not (one.answered and one.response.delivered)]
 
     async def _pass_on(self, client: Client, route: Route) -> None:
         response = Response().deliver_to(client)

@@ -145,7 +145,7 @@ class AgentRecord(Record):
     def unmade(self) -> Diverged | None:
         """Returns the error for a program that has ended, or gone on, without a call that it made before."""
         call = next(iter(self._missing), self._cut_call)
-        return call and self._diverged(call, "the program did not make this call")
+        return self._diverged(call, "the program did not make this call") if call else None
 
     def differences(self, call: RecordedCall, request: AgentRequest) -> Iterator[str]:
         """Says how a request differs from the one that it was matched with. Each difference is said once."""
@@ -260,6 +260,10 @@ def _text(message: Message) -> str:
     return " ".join([message.content, *(f"{call.name}({call.arguments})" for call in message.calls)])
 
 
+def _words(message: Message | None) -> list[str]:
+    return [*_WORD.findall(_text(message)), message.call_id] if message else []
+
+
 def _same_content(before: AgentRequest, now: AgentRequest) -> bool:
     same_prompt = before.messages[-1:] == now.messages[-1:] and before.messages == now.messages
     return same_prompt and before.api is now.api and _names(before.tools) == _names(now.tools)
@@ -271,9 +275,9 @@ def _nearest(calls: Iterable[RecordedCall], request: AgentRequest) -> RecordedCa
     def distance(call: RecordedCall) -> int:
         words: Counter[str] = Counter()
         for pair in itertools.zip_longest(call.request.messages, request.messages):
-            for message, count in zip(pair, (words.update, words.subtract), strict=True):
-                if message and pair[0] != pair[1]:
-                    count([*_WORD.findall(_text(message)), message.call_id])
+            if pair[0] != pair[1]:
+                words.update(_words(pair[0]))
+                words.subtract(_words(pair[1]))
         return sum(map(abs, words.values()))
 
     found = list(calls)

@@ -54,7 +54,7 @@ class Rewriter:
             for index, (old, new) in enumerate(
                 zip(recorded.request.messages, request.messages, strict=False)
             ):
-                same = equal_but_for_secrets(old.content, edited.content)
+                same = new.role == old.role and equal_but_for_secrets(old.content, edited.content)
                 if same and (old.role, old.calls, old.call_id) == (edited.role, edited.calls, edited.call_id):
                     self._aliases[digest].add(new.digest)
                     if new.role == "system":

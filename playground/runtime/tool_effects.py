@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
 Effect = Literal["reads", "changes", "hands over", "unknown"]
@@ -47,15 +48,17 @@ def guess_effect(name: str) -> Effect:
     words = words_of(name)
     if words[:1] == ("handoff",) or (words[:2] == ("transfer", "to") and _HOLDS_MONEY.isdisjoint(words)):
         return "hands over"
-    if words in (("add",), ("add", "numbers")):
+    if words in (("add",), ("add", "numbers"), ("done",), ("echo",), ("finish",), ("json",)):
         return "reads"
     verbs = [word for word in words if word in _READ_VERBS or word in _CHANGE_VERBS]
-    joined = not _CONJUNCTIONS.isdisjoint(words)
-    if any(verb in _CHANGE_VERBS for verb in (verbs if joined else verbs[:1])) or words[:2] in (
+    joined = [after for word, after in pairwise(words) if word in _CONJUNCTIONS]
+    if not _CHANGE_VERBS.isdisjoint([*verbs[:1], *joined]) or words[:2] in (
         ("check", "in"),
         ("check", "out"),
     ):
         return "changes"
+    if not _READ_VERBS.issuperset(joined):
+        return "unknown"
     if verbs:
         return "reads"
     # In a longer name, the first word may be a verb that is not listed, as in `adjust_account_balance`.

@@ -69,7 +69,12 @@ def left_out_by(trace: Trace, number: int, sources: list[int]) -> list[int]:
 def system_position(trace: Trace, number: int) -> int:
     """Return the position of a call's system prompt, which an earlier fork may have replaced."""
     detail = step_of(trace, number).detail
-    return detail.sent[0][0] if isinstance(detail, ModelDetail) else 0
+    if not (isinstance(detail, ModelDetail) and detail.sent):
+        return 0
+    first = next(entry for entry, sent in prompt_of(trace, detail) if sent)
+    if first.message.role != "system":
+        raise UsageError(f"Step {number} sent no system prompt, so there is none to replace.")
+    return first.position
 
 
 def step_of(trace: Trace, number: int) -> Step:

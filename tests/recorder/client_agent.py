@@ -19,7 +19,7 @@ def chat(task, streams):
                 whole = stream.get_final_completion()
         else:
             whole = gpt.chat.completions.create(**asked)
-        assert whole.usage.total_tokens
+        assert whole.usage.prompt_tokens
         if not (reply := whole.choices[0].message).tool_calls:
             return reply.content
         assert json.loads(reply.tool_calls[0].function.arguments) == {"id": 12}
@@ -50,6 +50,7 @@ def messages(task, streams):
     asked = {
         "model": "claude",
         "max_tokens": 99,
+        "system": "Be brief.",
         "messages": [{"role": "user", "content": task}],
         "tools": tools,
     }

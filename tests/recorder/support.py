@@ -8,6 +8,7 @@ import textwrap
 from pathlib import Path
 
 from playground.runtime.spec import RunSpec
+from playground.service.edits import Edit
 from tests.loopback import plain
 
 HERE = Path(__file__).parent
@@ -18,7 +19,9 @@ _ids = itertools.count()
 
 
 def last_text(body):
-    last = (body.get("messages") or body["input"])[-1]
+    if isinstance(items := body.get("messages") or body["input"], str):
+        return items
+    last = items[-1]
     content = last.get("content") or last["output"]
     return content if isinstance(content, str) else content[-1].get("content") or content[-1]["text"]
 
@@ -45,7 +48,8 @@ def answer(body, text="", call=None, arguments=None, thinking=False):
         used = {"type": "tool_use", "id": f"toolu_{id}", "name": call, "input": arguments}
         content = [{"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}] * thinking
         content.append(used if call else {"type": "text", "text": text})
-        return plain({"role": "assistant", "content": content, "stop_reason": "end_turn", "usage": usage})
+        reason = "tool_use" if call else "end_turn"
+        return plain({"role": "assistant", "content": content, "stop_reason": reason, "usage": usage})
     calls = {"tool_calls": [{"id": f"call_{id}", "type": "function", "function": written}]} if call else {}
     choice = {"message": {"role": "assistant", "content": text or None} | calls, "finish_reason": "stop"}
     return plain({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 10}})
@@ -90,8 +94,6 @@ class Programs:
         return self.ended(self.playground.replay(trace.run.id, confirmed=True))
 
     def fork(self, trace, step, **edit):
-        from playground.service.edits import Edit
-
         return self.ended(self.playground.fork(trace.run.id, step, Edit(**edit), confirmed=True))
 
 

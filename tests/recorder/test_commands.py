@@ -1,6 +1,8 @@
 import json
 import shlex
 
+from storage import Store
+from storage.runs import Query
 from tests.recorder.support import SHOP
 
 AGENT = f"{SHOP} {{task}}"
@@ -18,19 +20,33 @@ def test_a_run_is_made_and_rerun_only_with_its_command(cli, provider):
     assert status == 2 and "step 4: refund_order" in err and "--allow-irreversible" in err
     status, out, _ = cli(*fork, "--allow-irreversible")
     assert status == 0 and "Answer: Result: Order not found" in out
-    assert cli("diff", run["id"], out.split("Run ")[1][:12])[0] in (0, 1)
+    assert "Order not found" in cli("diff", run["id"], out.split("Run ")[1][:12])[1]
     assert cli("run", "Hi", "--agent", AGENT, "--strategy", "react")[0] == 2
 
 
-def test_an_experiment_compares_agents(cli, provider, tmp_path):
+def test_an_experiment_compares_agents(cli, provider, home, tmp_path):
     (tmp_path / "tasks.csv").write_text("task,expected\nRefund order 12,Refunded\n")
     agents = ("--agent", f"old={SHOP} Hello", "--agent", f"new={AGENT}")
-    status, out, err = cli("experiment", "tasks.csv", *agents)
+    status, _, err = cli(
+        "experiment", "tasks.csv", *agents, "--answer-from", "stdout", "--scorer", "contains"
+    )
     assert status == 0, err
-    assert [" 0%" in line for line in out.splitlines() if line.startswith(("old", "new"))][:2] in (
-        [True, False],
-        [False, True],
-    ), out
+    store = Store(home / "runs.db")
+    assert [
+        setting.label for setting in store.experiments.design(store.experiments.all()[0].id).settings
+    ] == ["old", "new"]
+    assert {
+        run.spec["strategy"]: (run.answer, run.correct) for run in store.runs.find(Query(hidden=True))
+    } == {
+        "agent:old": ("Agent: Result: Hello", False),
+        "agent:new": ("Agent: Result: Refunded", True),
+    }
+
+
+def test_a_cap_that_cannot_be_kept_stops_an_experiment(cli, provider, tmp_path):
+    (tmp_path / "tasks.csv").write_text("task,expected\nHello,Hello\nBye,Bye\n")
+    status, _, err = cli("experiment", "tasks.csv", "--agent", AGENT, "--cap", 1)
+    assert status == 1 and "cap cannot be kept" in err and len(provider.requests) == 1
 
 
 def test_trace_takes_its_task_from_the_first_request_and_keeps_the_exit_status(cli, programs):

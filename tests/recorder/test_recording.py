@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from playground.errors import UsageError
+from playground.recorder import apis as recorder_apis
 from playground.recorder.conversations import Conversations
 from playground.recorder.journal import sent_request
 from playground.service.run_json import trace_document
@@ -75,6 +76,21 @@ def test_a_stream_is_not_held_back_and_closing_it_reaches_the_provider(programs,
     trace = programs.run(command)
     assert '"First"' in trace.steps[-1].output.content and provider.hung_up.wait(30)
     assert (trace.run.answer, trace.steps[0].detail.cut_off) == ("First", True)
+
+
+def test_the_same_request_after_a_stream_that_was_read_is_a_new_call(programs, provider):
+    provider.reply = lambda body: Response([*says(f"Sample {len(provider.requests)}").parts, HANG])
+    command = programs.write("""
+        body = json.dumps({"stream": True, "messages": [{"role": "user", "content": "Hi"}]}).encode()
+        for _ in range(2):
+            with urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body) as reply:
+                next(line for line in reply if b"[DONE]" in line)
+    """)
+    trace = programs.run(command)
+    assert [(s.status, s.output.content) for s in trace.steps[:-1]] == [
+        ("done", "Sample 1"),
+        ("done", "Sample 2"),
+    ]
 
 
 RETRYING = """
@@ -275,6 +291,23 @@ def test_the_real_clients_are_answered_by_a_model_and_by_the_record_in_every_for
     assert (trace.run.model_calls, trace.run.tool_calls) == (12, 6)
     again = programs.replay(trace).run
     assert (again.answer, again.new_tokens) == (trace.run.answer, 0)
+
+
+@pytest.mark.slow
+def test_the_real_clients_reach_their_providers_and_retry_an_error(programs, provider):
+    def reply(body):
+        if len(provider.requests) in (1, 10):
+            return error(429, "Slow down.", {"retry-after-ms": "1"})
+        whole = answer(body, "Found") if "lamp" in last_text(body) else answer(body, call="get_order")
+        api = recorder_apis.api_at("POST", provider.requests[-1].path)
+        return Response(api.events(body, json.loads(whole.parts[0]))) if body.get("stream") else whole
+
+    provider.reply = reply
+    trace = programs.run(shlex.join([sys.executable, str(HERE / "client_agent.py")]), answer_from="stdout")
+    assert (trace.run.error, trace.run.answer) == (None, "\n".join(["Found"] * 6))
+    assert (trace.run.model_calls, trace.run.input_tokens, len(flags(trace, "retry"))) == (12, 1200, 2)
+    assert all(step.output.content == "Order 12: a lamp" for step in trace.steps if step.kind == "tool")
+    assert all(KEY in str(seen.headers) for seen in provider.requests)
 
 
 def test_a_fault_of_ours_loses_the_step_and_not_the_call(programs, monkeypatch):

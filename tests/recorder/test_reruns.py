@@ -7,7 +7,7 @@ from playground.diagnosis.reruns import Reruns
 from playground.errors import UsageError
 from playground.runtime.tool_effects import changes_things
 from playground.service.agents import Agents, UnconfirmedRerun
-from playground.service.edits import Edit
+from playground.service.edits import Edit, system_position
 from playground.traces import native_json
 from tests.loopback import Loopback, error
 from tests.recorder.support import APIS, SHOP, answer, flags, last_text, outline, shopkeeper
@@ -62,6 +62,11 @@ def test_an_edited_system_prompt_holds_although_each_has_a_new_id(programs, prov
     programs.fork(fork, 5)
     sent = list(map(json.dumps, provider.bodies[3:]))
     assert len(sent) == 3 and all("Be brief." in body and "shop." not in body for body in sent)
+
+
+def test_a_call_with_no_system_prompt_has_none_to_edit(programs):
+    with pytest.raises(UsageError, match="no system prompt"):
+        system_position(programs.run(programs.write("ask('Hi')")), 1)
 
 
 def test_a_fork_can_go_on_with_another_model(programs, provider, api):
@@ -137,7 +142,10 @@ def test_changing_calls_are_listed_and_need_a_confirmation(programs):
     ("names", "changes"),
     [
         ("get_refund_status listOrders search weather order_status add transfer_to_billing_agent", False),
-        ("refund_order sendEmail get_or_create_user reimburse adjust_account_balance bash", True),
+        (
+            "refund_order sendEmail get_or_create_user find_and_void reimburse adjust_account_balance bash",
+            True,
+        ),
         ("transfer_to_savings check_in update_search_index mcp__shop__cancel_order 退款", True),
     ],
 )

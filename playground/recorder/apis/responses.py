@@ -110,8 +110,11 @@ class Responses(Api):
         }
 
     def events(self, fields: Record, body: Record) -> Iterator[bytes]:
-        begun = body | {"status": "in_progress", "output": [], "usage": None}
-        found = [("created", {"response": begun}), ("in_progress", {"response": begun})]
+        begun: Record = body | {"status": "in_progress", "output": [], "usage": None}
+        found: list[tuple[str, Record]] = [
+            ("created", {"response": begun}),
+            ("in_progress", {"response": begun}),
+        ]
         for index, item in enumerate(records(body.get("output"))):
             found += [(kind, {"output_index": index} | data) for kind, data in _item_events(item)]
         found.append(
