@@ -5,6 +5,7 @@ import { hold } from "./double_clicks.js";
 const TYPING_MS = 150;
 
 export function mount(form, onEdit) {
+  form.querySelector("#examples input")?.setAttribute("placeholder", "Pick one…");
   // One event for all typing and ticking. An event on every control costs Gradio the square of their number.
   let timer;
   form.addEventListener("input", () => {

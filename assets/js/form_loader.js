@@ -12,11 +12,18 @@ const loading = new Promise((resolve) => (loaded = resolve));
 let requests = Promise.resolve();
 let handled;
 
-function start() {
+async function start() {
   if (started) return;
   started = true;
-  formPanel.append(el("gradio-app", { src: location.origin, embed: "false", eager: "true", container: "false", info: "false" }));
-  import(location.origin + document.body.dataset.gradio).catch(() => fill(status, "The form could not be loaded. Check that the server is running, and reload the page."));
+  const { origin } = location;
+  try {
+    const [config] = await Promise.all([fetch(`${origin}/config`).then((response) => response.json()), import(origin + document.body.dataset.gradio)]);
+    // Behind a proxy that adds HTTPS, the server does not know its own address.
+    window.gradio_config = { ...config, root: origin };
+    formPanel.append(el("gradio-app", { src: origin, embed: "false", eager: "true", container: "false", info: "false" }));
+  } catch {
+    fill(status, "The form could not be loaded. Check that the server is running, and reload the page.");
+  }
 }
 
 /** A form that comes back into view refreshes its lists, since other screens may have changed them. */

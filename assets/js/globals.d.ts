@@ -22,4 +22,6 @@ type ElementOf<Selector extends string> = Selector extends `${infer Tag}.${strin
 interface Window {
   /** plotly.js, once its script has loaded. */
   Plotly?: any;
+  /** The description of the form, which Gradio reads as it starts. */
+  gradio_config?: object;
 }

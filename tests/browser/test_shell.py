@@ -52,8 +52,8 @@ def test_a_first_visit_has_tips_once_and_the_whole_form_in_view(visit, server):
 
     def expect_in_view(*controls):
         run = page.locator("#run")
+        page.locator("#form").evaluate("form => { form.scrollTo(0, 0); scrollTo(0, 0) }")
         expect(run).to_be_in_viewport(ratio=1)
-        page.locator("#form").evaluate("form => form.scrollTo(0, 0)")
         for control in ("task", "model", "strategy", "memory", "budget", "tools", *controls):
             box = page.locator(f"#{control}").bounding_box()
             assert box["y"] + box["height"] <= run.bounding_box()["y"], control
