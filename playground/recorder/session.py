@@ -1,6 +1,7 @@
 """One run of the user's program, from its start to its answer."""
 
 import asyncio
+import signal
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from playground.analysis.history import task_index
-from playground.errors import AgentFailure, Diverged, EndOfRecord, RunEnded
+from playground.errors import ON_REQUEST, AgentFailure, Diverged, EndOfRecord, RunEnded
 from playground.recorder import server
 from playground.recorder.calls import Call
 from playground.recorder.journal import RecorderJournal
@@ -28,6 +29,13 @@ QUIET_SECONDS = 1.0
 """How long a program must have made no call, after a reply, before it is sent the next turn."""
 MAX_SILENCE_SECONDS = 60.0
 """After so long with no call, the run says what it is waiting for, and a next turn is sent anyway."""
+
+
+class Interrupted(RunEnded):
+    """The person ended a traced program with Ctrl-C, which is no fault of the agent."""
+
+    status = "stopped"
+    end_reason = "request"
 
 
 @dataclass
@@ -148,6 +156,8 @@ class Session:
         fault = f" Its last model call failed. {last.error}" if last and last.error else ""
         if (record := proxy.record) and (unmade := record.unmade()):
             raise Diverged(f"{unmade} It {_ending(process.status)}.{words}")
+        if self.terminal and process.status in (-signal.SIGINT, 128 + signal.SIGINT):
+            raise Interrupted(ON_REQUEST)
         if process.status:
             crashed = AgentFailure if proxy.first else RunEnded
             raise crashed(f"The program {_ending(process.status)}.{fault}{words}")

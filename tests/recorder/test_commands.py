@@ -53,3 +53,5 @@ def test_trace_takes_its_task_from_the_first_request_and_keeps_the_exit_status(c
     status, out, _ = cli("trace", "--json", "--", *shlex.split(programs.write("ask('Hello'); sys.exit(3)")))
     run = json.loads(out)
     assert (status, run["task"], run["model_calls"], run["exit_status"]) == (3, "Hello", 1, 3)
+    status, out, _ = cli("trace", "--json", "--", *shlex.split(programs.write("ask('Hi'); sys.exit(130)")))
+    assert (status, json.loads(out)["status"]) == (130, "stopped")

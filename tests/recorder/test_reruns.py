@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -107,6 +108,64 @@ def test_calls_in_another_order_get_their_own_replies(programs, provider):
     trace = programs.run(programs.write(code.replace("ORDER", "[1, 2, 3]")), answer_from="stdout")
     programs.playground.agents.add(programs.write(code.replace("ORDER", "[3, 1, 2]")), "shop")
     assert programs.replay(trace).run.answer == trace.run.answer
+
+
+def test_a_fork_inside_a_sub_agent_changes_the_result_of_the_tool_that_ran_it(programs, provider):
+    def reply(body):
+        if (last := last_text(body)) == "Plan":
+            return answer(body, call="search_web", arguments={"question": "How tall?"})
+        return answer(body, f"On {last}")
+
+    provider.reply = reply
+    command = programs.write("""
+        first = ask("Plan")
+        found = ask("You are a surveyor.", "How tall?")["content"]
+        first["tool_calls"][0]["id"] = new_id = str(time.time())
+        result = {"role": "tool", "tool_call_id": new_id, "content": found}
+        post("/chat/completions", {"messages": [{"role": "user", "content": "Plan"}, first, result]})
+    """)
+    trace = programs.run(command)
+    assert programs.fork(trace, 3, output="9 m").run.answer == "On 9 m"
+    assert programs.fork(trace, 2, output="7 m").run.answer == "On 7 m"
+
+
+def test_a_new_call_waits_for_the_recorded_calls_of_other_conversations(programs, provider):
+    code = """
+        def later(seconds, text):
+            time.sleep(seconds), ask(text)
+        threads = [threading.Thread(target=later, args=pair) for pair in zip(WAITS, ["One", "Two"])]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
+    """
+    trace = programs.run(programs.write("ask('One'); ask('Two')"))
+    programs.playground.agents.add(programs.write(code.replace("WAITS", "[0.1, 0]")), "shop")
+    fork = programs.fork(trace, 2)
+    assert [(step.number, step.reused, step.output.content) for step in fork.steps[:2]] == [
+        (1, True, "Result: One"),
+        (2, False, "Result: Two"),
+    ]
+
+
+def test_an_edit_finds_its_result_among_calls_that_share_an_id(programs, provider):
+    def reply(body):
+        if len(body["messages"]) > 6:
+            return answer(body, "/".join(one["content"] for one in body["messages"] if one["role"] == "tool"))
+        response = answer(body, call="get_order")
+        response.parts = [re.sub(rb"call_\d+", b"call_0", response.parts[0])]
+        return response
+
+    provider.reply = reply
+    fork = programs.fork(programs.run(), 4, output="None")
+    assert fork.run.answer == "Order 12: a lamp/None/Order 12: a lamp"
+
+
+def test_a_fork_sends_the_history_that_the_providers_conversation_lacks(programs, provider):
+    command = programs.write("""
+        held = f"conv_{time.time()}"
+        for text in ("One", "Two"):
+            post("/responses", {"conversation": held, "input": text})
+    """)
+    programs.fork(programs.run(command), 2)
+    assert "conversation" not in provider.bodies[-1] and len(provider.bodies[-1]["input"]) == 3
 
 
 def test_resume_pays_only_for_what_is_missing(programs, provider):
