@@ -64,7 +64,13 @@ async def paging(ctx: Context, history: Conversation, budget: int | None) -> Vie
         archived = len(history.turns) - len(turns)
     warned = sum(map(tokens, turns)) > room * WARN_AT
     history.memory_state = Paged(archived, warned)
-    return history.view([*_header(ctx, history, archived, whole // 2), *turns, *(warnings if warned else [])])
+    header = _header(ctx, history, archived, whole // 2)
+    ending = warnings if warned else []
+    if not ctx.small_model:
+        return history.view([*header, *turns, *ending])
+    # A small model acts on what it read last. That must be the note on the archive, or what it found there.
+    found = turns and turns[-1][-1].message.tool == archive_search.__name__
+    return history.view([*header, *turns] if found else [*turns, *header, *ending])
 
 
 def _header(ctx: Context, history: Conversation, archived: int, room: int | None) -> list[Turn]:
