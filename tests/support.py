@@ -50,7 +50,7 @@ class Script(ScriptedModel):
 
 
 class SmallScript(Script):
-    """Treated as a local model is: shown worked examples, and reminded of the task."""
+    """Treated as a local model is: shown a worked example."""
 
     async def prepare(self, report):
         return replace(await super().prepare(report), small=True)

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from dataclasses import replace
 
 import pytest
 
@@ -42,7 +43,7 @@ def test_the_recordings_hold_a_plan_a_failure_and_a_pair_that_differs_only_in_me
     assert runs[0].spec["strategy"] == "plan-execute"
     assert any(run.status in ("failed", "stopped") for run in runs)
     right, wrong = (
-        [run.spec | {"memory": "", "memory_options": ""} for run in runs if run.correct is v]
+        [run.spec | {"memory": "", "memory_options": ""} for run in runs if bool(run.correct) is v]
         for v in (True, False)
     )
     assert any(spec in right for spec in wrong)
@@ -53,8 +54,29 @@ def test_the_recorded_fork_is_the_one_that_its_parent_s_finding_offers(playgroun
     (fork,) = [trace.run for trace in samples.recordings() if trace.run.forks]
     parent, _ = playground.store.runs.family(fork.id)
     finding = findings(playground.store, parent)[0]
-    assert (parent.correct, fork.correct) == (False, True)
+    assert (parent.status, fork.correct) == ("stopped", True)
     assert (finding.step, finding.put_back) == (fork.forks[0].step, tuple(fork.forks[0].put_back))
+
+
+def test_the_window_example_loses_its_fact_on_a_model_that_gets_no_worked_example(run):
+    (spec,) = [example.spec for example in RECORDED if example.recording == "window"]
+    replies = [
+        f"Thought: I need its length.\nAction: search[{path}]" for path in ("Salt Road", "Pilgrim Way")
+    ]
+    model = Script(in_turn(*replies, "Final Answer: 25"))
+    run(model, spec.task, memory=spec.memory, budget=spec.budget)
+    seen = ["64 kilometres" in str(request.messages) for request in model.requests]
+    assert seen[:3] == [False, True, False]
+
+
+def test_a_new_recording_of_an_example_is_added_beside_the_one_that_a_person_has(playground, monkeypatch):
+    first, *_ = samples.recordings()
+    with monkeypatch.context() as patch:
+        patch.setattr(samples, "recordings", lambda: [replace(first, run=replace(first.run, id="0ld"))])
+        samples.install_recordings(playground.store)
+    samples.install_recordings(playground.store)
+    assert playground.store.state.get("recordings")[first.run.name] == first.run.id
+    assert playground.store.runs.get("0ld").name == first.run.name
 
 
 def test_a_deleted_recording_stays_deleted(playground):

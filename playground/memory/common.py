@@ -86,7 +86,7 @@ def transcript(turn: Turn) -> str:
 def ranked_text(turn: Turn) -> str:
     """Returns the text to rank a turn by: its tool results, if it has any.
 
-    Thoughts and reminders repeat the task, so they would make every turn seem relevant.
+    Thoughts repeat the task, so they would make every turn seem relevant.
     """
     results = [entry.message.content for entry in turn if entry.message.role == "tool"]
     return "\n".join(results) or transcript(turn)

@@ -68,7 +68,7 @@ def test_a_plan_waits_for_its_parts_and_its_answer():
     answer = [
         scene_view(playback, len(playback.told) + end)["picture"]["data"][0]["text"][-1] for end in (0, 1)
     ]
-    assert ["18,120" in box for box in answer] == [False, True]
+    assert ["18120" in box.replace(",", "") for box in answer] == [False, True]
 
 
 def test_captions_are_sentences_and_totals_grow(run):
@@ -97,7 +97,7 @@ def test_an_imported_run_keeps_its_top_spans_answer_for_the_end(playground):
 
 
 @pytest.mark.parametrize(
-    ("name", "figures"), [("A plan", ["12,640", "5,480", "18120"]), ("Full history", ["7,400", "5,150"])]
+    ("name", "figures"), [("A plan", ["12,640", "5,480", "18120"]), ("Full history", ["64", "39", "25"])]
 )
 def test_sources_are_the_passages_that_the_answer_was_worked_out_from(name, figures):
     passages = [source.passage for source in answer_sources(recording(name))]

@@ -28,7 +28,7 @@ def test_from_an_empty_folder_through_two_runs_to_their_comparison(visit, home, 
         expect(page.locator(".graph .scatterlayer")).to_contain_text("Answer")
         expect(page.get_by_label("Task", exact=True)).to_have_value(examples()[0].spec.task)
 
-        pick(page, "Examples", "An agent stuck in a loop")
+        pick(page, "Examples", "A window cuts the fact")
         expect(badge(page)).to_have_text("■ Stopped")
         example = next(example for example in examples() if example.spec.strategy == "react")
         pick(page, "Examples", example.title)

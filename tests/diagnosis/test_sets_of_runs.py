@@ -17,11 +17,10 @@ def recording(name):
     return decode((ASSETS / "recordings" / f"{name}.json").read_bytes(), Trace)
 
 
-@pytest.mark.parametrize(("name", "fact"), [("window", "5,150"), ("loop", "two summers")])
-def test_a_recorded_failure_opens_on_the_fact_that_was_cut(name, fact):
-    trace = recording(name)
+def test_the_recorded_failure_opens_on_the_fact_that_was_dropped():
+    trace, fact = recording("window"), "64 kilometres"
     first = checked(trace)[0]
-    assert (first.kind, first.step) == ("lost-fact", 3)
+    assert (first.kind, first.step) == ("lost-fact", 5)
     assert fact in first.message
     assert [fact in e.message.content for e in trace.entries if e.position in first.put_back] == [True]
 
