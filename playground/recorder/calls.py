@@ -232,7 +232,8 @@ class Call:
         held = slice(own - len(request.listed), len(request.pieces) - len(request.listed))
         if request.refers_to_ours or (pieces is not request.pieces and pieces != request.pieces):
             body = request.with_pieces(pieces)
-            if held.stop > held.start and not request.refers_to_ours and pieces[held] == request.pieces[held]:
+            may_refer = held.stop > held.start and not (request.refers_to_ours or request.in_thread)
+            if may_refer and pieces[held] == request.pieces[held]:
                 # What the provider holds is unchanged, so the request can still refer to it.
                 body = request.fields | request.with_pieces((*pieces[: held.start], *pieces[held.stop :]))
         if self._agent.sampling.temperature and number(request.fields, "temperature") == 0:
@@ -315,7 +316,8 @@ class Call:
         if step.output and step.output.calls and (step.output.echo or step.output.reasoning):
             shared.replies[_without_arguments(step.output)] = step.output
         body = reading.body if isinstance(reading.body, dict) else {}
-        shared.reader.remember(self._request, body, reading.pieces, forwarded=self.relay is not None)
+        forwarded = self.relay is not None and not (self._request.in_thread and exchange.sent)
+        shared.reader.remember(self._request, body, reading.pieces, forwarded)
         self.store()
 
     def _measure(self) -> None:

@@ -20,6 +20,8 @@ MAX_RECENT = 64
 MAX_CHANGED_ITEMS = 6
 """How many of a request's last items may differ in the next, as when a cache mark moves on."""
 _PROBE_CHARACTERS = 200
+_THREAD_FIELDS = ("system", "tools")
+"""What only the first request of an Anthropic thread sends."""
 _SIGN = re.compile(r"[ \t\n\r]*(.?)[ \t\n\r]*", re.S)
 _decode = json.JSONDecoder().raw_decode
 
@@ -33,7 +35,9 @@ class AgentRequest:
     base: "tuple[str, int] | None" = None
     """The step of an earlier request, and how many of its first items this one repeats."""
     pieces: tuple[Piece, ...] = ()
-    """The whole prompt, with the part that the provider holds under `previous_response_id` if we saw it."""
+    """The whole prompt, with the part that the provider holds if we saw it."""
+    inherited: Record = field(default_factory=dict)
+    """The fields that the provider holds from the start of its thread."""
     messages: tuple[Message, ...] = ()
     tools: tuple[ToolSchema, ...] = ()
     incomplete: bool = False
@@ -61,10 +65,17 @@ class AgentRequest:
     def streams(self) -> bool:
         return bool(self.fields.get("stream"))
 
+    @property
+    def in_thread(self) -> bool:
+        """Whether Anthropic keeps its history, so that the next request sends only what is new."""
+        return self.api.name == "anthropic" and bool(self.fields.get("thread"))
+
     def with_pieces(self, pieces: Sequence[Piece]) -> Record:
         """Returns the body that sends this prompt in full, in place of the request's own."""
         dropped = () if self.incomplete else ("previous_response_id", "conversation")
         fields = {name: value for name, value in self.fields.items() if name not in dropped}
+        if self.in_thread and not self.incomplete:
+            fields = self.inherited | fields | {"thread": {"type": "create"}}
         items = [item for piece in pieces if not piece.top_level for item in piece.items]
         for piece in pieces:
             if piece.top_level and self.api.system_field:
@@ -88,8 +99,9 @@ class RequestReader:
         self._histories: dict[str, tuple[tuple[Piece, ...], tuple[Message, ...]]] = {}
         """What the provider holds, by the id of a response or a conversation."""
         self._outputs: dict[str, Record] = {}
+        self._inherited: dict[str, Record] = {}
         self._incomplete: set[str] = set()
-        """The provider's conversations that lack a call, because it was answered here."""
+        """The conversations and threads that the provider does not hold as the program takes them to be."""
 
     def read(self, api: Api, body: bytes) -> AgentRequest:
         """Raises `ValueError` if the body is not a JSON object."""
@@ -120,7 +132,16 @@ class RequestReader:
                     self._recent.remove(one)
                     break
             self._recent.appendleft(request)
-        if request.api.name == "responses" and request.fields.get("store") is not False:
+        if request.incomplete:  # Then so is every request that builds on it.
+            return
+        if request.in_thread:
+            id, fields = string(response.get("id")), request.inherited | request.fields
+            self._inherited[id] = {name: fields[name] for name in _THREAD_FIELDS if name in fields}
+            if not forwarded:  # A reply can be continued only once, so a reused one cannot.
+                self._incomplete.add(id)
+        if request.in_thread or (
+            request.api.name == "responses" and request.fields.get("store") is not False
+        ):
             own = sum(piece.top_level for piece in request.pieces[:1])
             history = (*request.pieces[own:], *reply), (*request.messages[own:], *(p.message for p in reply))
             for id in (response.get("id"), first(request.fields, "conversation.id", "conversation")):
@@ -132,9 +153,13 @@ class RequestReader:
 
     def _read_prompt(self, request: AgentRequest, earlier: AgentRequest | None, shared: int) -> AgentRequest:
         api, fields = request.api, request.fields
-        previous = string(first(fields, "previous_response_id", "conversation.id", "conversation"))
+        reply = string(first(fields, "previous_response_id", "thread.previous_message_id"))
+        previous = reply or string(first(fields, "conversation.id", "conversation"))
         held, held_messages = self._histories.get(previous, ((), ()))
-        request.incomplete = bool(fields.get("previous_response_id") and not held)
+        request.incomplete = bool(reply and not held)
+        if reply and reply in self._inherited:
+            request.inherited = self._inherited[reply]
+            fields = request.inherited | fields
         request.refers_to_ours = OWN_ID in previous or bool(previous and previous in self._incomplete)
         if earlier:
             request.base = earlier.step, shared

@@ -81,6 +81,7 @@ class Rewriter:
         kept = self._for_memory(chat, request, tool_tokens, budget)
         view, kept.retrieved = kept.view(kept.turns), ()
         obstacle = request.api.obstacle(request.fields, pieces) if to_provider else ""
+        obstacle = obstacle or "its history is unknown" * (to_provider and request.incomplete)
         if trims and obstacle:
             message = f"The memory cannot rewrite this request, because {obstacle}. It was sent as it was."
             whole.flags.append(Flag("not-rewritten", message))

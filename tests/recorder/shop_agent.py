@@ -58,10 +58,15 @@ def responses(history, chained={}):  # noqa: B006
     return None if calls else reply["output"][-1]["content"][0]["text"]
 
 
-def anthropic(history):
+def anthropic(history, thread={"type": "create"}):  # noqa: B006
     tools = [{"name": name, "input_schema": SCHEMA} for name in NAMES]
-    blocks = post("/v1/messages", {"system": system(), "messages": history, "tools": tools})["content"]
-    history.append({"role": "assistant", "content": blocks})
+    opening = {"system": system(), "tools": tools} if thread["type"] == "create" else {}
+    chained = {"thread": thread} if os.environ.get("CHAINED") else {}
+    reply = post("/v1/messages", {"messages": history, **opening, **chained})
+    history.append({"role": "assistant", "content": (blocks := reply["content"])})
+    if chained:
+        history.clear()
+        thread |= {"type": "continue", "previous_message_id": reply["id"]}
     results = [
         {"type": "tool_result", "tool_use_id": block["id"], "content": tool(block["name"], block["input"])}
         for block in blocks

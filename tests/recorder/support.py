@@ -44,12 +44,13 @@ def answer(body, text="", call=None, arguments=None, thinking=False):
         said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
         item = {"type": "function_call", "call_id": f"call_{id}"} | written if call else said
         return plain({"id": f"resp_{id}", "status": "completed", "output": [item], "usage": usage})
-    if "system" in body:
+    if "system" in body or "thread" in body:
         used = {"type": "tool_use", "id": f"toolu_{id}", "name": call, "input": arguments}
         content = [{"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}] * thinking
         content.append(used if call else {"type": "text", "text": text})
         reason = "tool_use" if call else "end_turn"
-        return plain({"role": "assistant", "content": content, "stop_reason": reason, "usage": usage})
+        said = {"id": f"msg_{id}", "role": "assistant", "content": content}
+        return plain(said | {"stop_reason": reason, "usage": usage})
     calls = {"tool_calls": [{"id": f"call_{id}", "type": "function", "function": written}]} if call else {}
     choice = {"message": {"role": "assistant", "content": text or None} | calls, "finish_reason": "stop"}
     return plain({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 10}})

@@ -42,7 +42,9 @@ def test_recorded_and_edited_results_are_in_every_later_request(programs, provid
     assert programs.fork(fork, 5).run.answer == programs.replay(fork).run.answer == "Result: Declined"
 
 
-@pytest.mark.parametrize(("api", "chained"), [*((api, "") for api in APIS), ("responses", "1")])
+@pytest.mark.parametrize(
+    ("api", "chained"), [*((api, "") for api in APIS), *((api, "1") for api in APIS[1:])]
+)
 def test_an_edited_reply_is_what_the_program_acts_on(programs, provider, monkeypatch, tmp_path, api, chained):
     monkeypatch.setenv("API", api)
     monkeypatch.setenv("CHAINED", chained)
@@ -290,7 +292,7 @@ def test_a_memory_rewrites_requests_and_is_not_paid_for_again(programs, provider
     ("api", "said"), [("responses", "previous_response_id"), ("anthropic", "signed thinking")]
 )
 def test_a_request_that_cannot_be_rewritten_is_said_to_be_so(programs, provider, monkeypatch, api, said):
-    for name, value in (("API", api), ("CHAINED", "1"), ("ORDER", "word " * 300)):
+    for name, value in (("API", api), ("CHAINED", "1" * (api == "responses")), ("ORDER", "word " * 300)):
         monkeypatch.setenv(name, value)
     provider.reply = reader(thinking=True)
     trace = programs.run(memory="window", budget=500)
