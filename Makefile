@@ -40,7 +40,7 @@ format: .venv/installed-dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-# Installs four frameworks, each in its own environment, so it is no part of `test`.
+# Installs eight clients, each in its own environment, so it is no part of `test`.
 examples: .venv/installed-dev
 	$(BIN)/python -m examples.check $(ARGS)
 
