@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import takewhile
 from pathlib import PurePath
 from string import ascii_uppercase
@@ -31,12 +32,19 @@ COLUMN_NAMES = {
     "tolerance": ("tolerance",),
     "right_tools": ("right-tools",),
     "forbidden": ("forbidden", "forbidden-tools"),
+    "expected_calls": ("expected-calls", "expected-call", "expected-tool-calls", "expected-actions"),
+    "call_order": ("call-order",),
+    "judge_rubric": ("judge-rubric",),
+    "tool_effects": ("tool-effects",),
+    "check_functions": ("check-functions",),
     "tools": ("tools",),
     "passages": ("passages", "documents"),
     "files": ("files",),
     "mocks": ("mocks",),
     "earlier": ("earlier",),
 }
+CHECK_ROLES = ("expected_calls", "call_order", "judge_rubric", "tool_effects", "check_functions")
+"""The columns that judge what a run does. A file with one of them needs no expected answers."""
 OTHER_EXPECTED = (
     *("accepted-answers", "acceptable-answers", "correct-answers", "golden-answers", "correct-answer"),
     *("answerkey", "answer-key", "answer-index", "answer-idx"),
@@ -44,6 +52,7 @@ OTHER_EXPECTED = (
 """Names of the expected answer, best first, that count if no column has one of the usual names."""
 OTHER_EXPECTED_OF_CHOICES = ("label", "correct", "correct-option", "gold")
 ROLES = {name: role for role, names in COLUMN_NAMES.items() for name in names}
+_CHECK_NAMES = [COLUMN_NAMES[role][0] for role in CHECK_ROLES]
 CHOOSABLE_ROLES = {"task": "tasks", "expected": "expected answers"}
 
 _SENTENCE_END = re.compile(r"[.?!。？！=]['\"”’)]?$")
@@ -110,6 +119,14 @@ def assign_roles(labels: Sequence[str], chosen: Mapping[str, str | None], place:
             )
             raise ColumnsNeeded(f"{place} has both {matches[0]!r} and {matches[1]!r} for {role}. {fix}.")
     unassigned = [label for label in labels if label not in taken and not role_of(label)]
+    for label in unassigned:
+        # Ignoring a misspelt check would let wrong runs pass.
+        if close := get_close_matches(normalize_name(label), _CHECK_NAMES, 1, 0.88):
+            raise UnreadableFile(
+                f"{place} has the column {label[:40]!r}. Name it {close[0].replace('-', ' ')!r}."
+            )
+    if not found.keys().isdisjoint(CHECK_ROLES):
+        unassigned = []
     for role, description in CHOOSABLE_ROLES.items():
         if not found.get(role) and (role == "task" or (unassigned and role not in chosen_roles)):
             raise ColumnsNeeded(
@@ -313,10 +330,28 @@ def _default_labels(used: list[int], rows: list[grids.Row]) -> dict[int, str]:
     return dict(zip(used, labels, strict=False)) if len(used) <= len(labels) else {}
 
 
+class NumberText(str):
+    """A JSON number, as the file spells it."""
+
+
+def with_numbers(value: Any) -> Any:
+    """Returns a value from `loads` with its numbers as numbers again, as a tool's arguments need them."""
+    if isinstance(value, NumberText):
+        try:
+            return json.loads(value)
+        except ValueError:  # More digits than Python converts.
+            return str(value)
+    if isinstance(value, dict):
+        return {key: with_numbers(inner) for key, inner in value.items()}
+    return list(map(with_numbers, value)) if isinstance(value, list) else value
+
+
 def loads(text: str) -> Any:
     """Parses JSON, but keeps numbers as text, since their decimals say how exact an answer must be."""
     try:
-        return loose_json.loads(text, parse_float=str, parse_int=str, parse_constant=lambda _: None)
+        return loose_json.loads(
+            text, parse_float=NumberText, parse_int=NumberText, parse_constant=lambda _: None
+        )
     except loose_json.TooDeep as error:
         raise UnreadableFile(f"its {error}.") from None
 

@@ -25,6 +25,7 @@ from playground.datasets.multiple_choice import add_options
 from playground.errors import UsageError
 from playground.loaders.review import AnswerNeeded, Review, UnreadableFile, checked_file, list_first, quote
 from playground.parsing import loose_json
+from playground.parsing.expected_calls import parse_expected_calls
 from playground.runtime.spec import MAX_TASK_CHARACTERS, normalize_name
 from playground.scoring.settings import check_scorer, parse_scorer, with_scorer
 from playground.service.registry import TOOLS
@@ -33,6 +34,7 @@ from storage.experiments import Task, TaskSet
 from storage.records import storable
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".txt", ".gz")
+_CALL_ORDERS = {"any": "any", "any-order": "any", "in-order": "in order", "ordered": "in order"}
 Columns = Mapping[str, str | None]
 
 
@@ -76,7 +78,8 @@ def build_task_set(
             try:
                 task = _build_task(number, values, scorer)
             except UsageError as error:
-                raise UnreadableFile(f"{place}: {error}") from None
+                named = isinstance(id := values.get("id"), str | int) and f" (task {str(id)[:40]})"
+                raise UnreadableFile(f"{place}{named or ''}: {error}") from None
             if tasks.setdefault(task.id, task) is not task:
                 raise UnreadableFile(f"{place} repeats the id {task.id[:40]!r}. Give each task its own.")
     except ColumnsNeeded as error:
@@ -191,6 +194,7 @@ def _build_task(number: int, values: dict[str, Any], scorer: str | None) -> Task
     for role in ("scoring", "passages", "files", "mocks", "earlier"):
         if values.get(role):
             settings[role] = _parse_nested(role, values[role])
+    settings |= _checks(values)
     if tools := _tool_names(values, "tools"):
         settings["tools"] = tools
     if file_scorer and "model" in parse_scorer(file_scorer):
@@ -204,6 +208,45 @@ def _build_task(number: int, values: dict[str, Any], scorer: str | None) -> Task
     return Task(id, settings, _tool_names(values, "right_tools"), _tool_names(values, "forbidden"))
 
 
+def _checks(values: dict[str, Any]) -> dict[str, Any]:
+    """Returns the settings in a task's columns of checks. The error for a malformed one names its column."""
+    settings: dict[str, Any] = {}
+    for role in formats.CHECK_ROLES:
+        try:
+            if (value := _parse_check(role, values)) is not None:
+                read_spec({"task": "?", role: value})
+                settings[role] = value
+        except UsageError as error:
+            raise UsageError(f"In the column '{role.replace('_', ' ')}': {error}") from None
+    if settings.get("call_order") == "in order" and "expected_calls" not in settings:
+        del settings["call_order"]  # It is often filled down a whole column.
+    forbidden = set(map(normalize_name, _tool_names(values, "forbidden")))
+    for call in settings.get("expected_calls", ()):
+        if normalize_name(call.name) in forbidden:
+            raise UsageError(f"The column 'expected calls' has {call.name}, which the task also forbids.")
+    return settings
+
+
+def _parse_check(role: str, values: dict[str, Any]) -> Any:
+    value = formats.with_numbers(values.get(role))
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return None
+    if role == "expected_calls":
+        return parse_expected_calls(value)
+    if role == "tool_effects":
+        return loose_json.parsed(value)
+    if role == "check_functions":
+        return _tool_names(values, role) or None
+    texts = value if isinstance(value, list) and role == "judge_rubric" else [value]
+    if not all(isinstance(text, str) for text in texts):
+        raise UsageError("It must be text.")
+    if role == "judge_rubric":
+        return storable("\n".join(texts)).strip() or None
+    if (order := _CALL_ORDERS.get(normalize_name(value))) is None:
+        raise UsageError(f"It must be 'any' or 'in order', not {value[:40]!r}.")
+    return order
+
+
 def _parse_nested(role: str, value: Any) -> Any:
     """Parses a cell as JSON, though one passage or earlier question may be plain text."""
     if isinstance(value, str):
@@ -213,11 +256,22 @@ def _parse_nested(role: str, value: Any) -> Any:
             raise UsageError(f"Its {error}.") from None
         except ValueError:
             value = [value]
-    if role == "passages" and isinstance(value, dict):
+    if role == "mocks" and isinstance(value, list):
+        value = list(map(_with_typed_calls, value))
+    elif role == "passages" and isinstance(value, dict):
         value = list(value.items())
     elif role == "passages" and isinstance(value, list):
         value = [("", passage) if isinstance(passage, str) else passage for passage in value]
     return json.loads(storable(json.dumps(value, ensure_ascii=False)))
+
+
+def _with_typed_calls(mock: Any) -> Any:
+    """Restores the numbers in a mock's schema and recorded arguments, without which no call would match."""
+    if not isinstance(mock, dict):
+        return mock
+    return mock | {
+        key: formats.with_numbers(mock[key]) for key in ("input_schema", "recorded") if key in mock
+    }
 
 
 def _tool_names(values: dict[str, Any], role: str) -> tuple[str, ...]:

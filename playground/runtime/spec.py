@@ -14,6 +14,7 @@ from storage.records import storable
 MAX_TASK_CHARACTERS = 100_000
 MAX_NAME_CHARACTERS = 200
 MAX_ACCEPTED = 500
+MAX_EXPECTED_CALLS = 500
 MAX_DESCRIPTION_CHARACTERS = 50_000
 BUILT_IN_MODEL = "local:HuggingFaceTB/SmolLM3-3B"
 
@@ -138,6 +139,22 @@ class Scoring(Options):
     """The model that judges. By default, it is the run's own."""
 
 
+class ExpectedCall(Options):
+    """A tool call that a right run makes. Only the arguments that are given here are compared."""
+
+    name: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    optional: bool = Field(default=False, exclude_if=lambda optional: not optional)
+    """Whether the run may also leave it out."""
+
+    @field_validator("name")
+    @classmethod
+    def _named(cls, name: str) -> str:
+        if not 0 < len(name.strip()) <= MAX_NAME_CHARACTERS:
+            raise ValueError(f"The name of an expected call needs 1 to {MAX_NAME_CHARACTERS} characters.")
+        return name.strip()
+
+
 class RunSpec(Options):
     """A task and every setting of a run. Only `task` is required.
 
@@ -156,6 +173,17 @@ class RunSpec(Options):
     """How the answer is judged. By default, its value is compared with that of `expected`."""
     forbidden: tuple[str, ...] = ()
     """Tools that make the run wrong if it tries one. The agent is not told."""
+    expected_calls: tuple[ExpectedCall, ...] | None = Field(default=None, max_length=MAX_EXPECTED_CALLS)
+    """The calls that a right run makes, as `{name, arguments}`. It may change nothing else, so an empty list
+    allows only reads. None leaves the calls unchecked."""
+    call_order: Literal["any", "in order"] = "any"
+    """Whether the expected calls must come in the order given."""
+    judge_rubric: str = Field(default="", max_length=MAX_TASK_CHARACTERS)
+    """What a model must find true of the whole run. The judge is `scoring.model`, or the run's own model."""
+    tool_effects: dict[str, Literal["reads", "changes"]] = Field(default_factory=dict)
+    """Whether a tool changes things, by its name, where the guess from that name would be wrong."""
+    check_functions: tuple[str, ...] = ()
+    """The names of the user's functions that check the run, from `--checks-file` or `add_check`."""
     model: str = BUILT_IN_MODEL
     """The model, as `provider:name`. The default is the built-in one, which needs no key."""
     base_url: str | None = None
@@ -215,7 +243,13 @@ class RunSpec(Options):
     @property
     def checked(self) -> bool:
         """Whether there is anything to judge the run by: its answer, or what it does."""
-        return self.scored or bool(self.forbidden)
+        return self.scored or self.checks_actions
+
+    @property
+    def checks_actions(self) -> bool:
+        """Whether it has any check besides that of its answer."""
+        others = self.forbidden or self.judge_rubric or self.check_functions
+        return bool(others) or self.expected_calls is not None
 
     @property
     def all_limits(self) -> Limits:
@@ -227,6 +261,11 @@ class RunSpec(Options):
     @classmethod
     def _usable_tasks(cls, tasks: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(map(cls._usable_task, tasks))
+
+    @field_validator("judge_rubric")
+    @classmethod
+    def _stripped(cls, text: str) -> str:
+        return text.strip()
 
     @field_validator("collection")
     @classmethod
@@ -261,7 +300,13 @@ class RunSpec(Options):
         return url.rstrip("/")
 
 
-NO_CHECKS: dict[str, Any] = {"expected": None, "also_accepted": (), "scoring": None, "forbidden": ()}
+NO_CHECKS: dict[str, Any] = {
+    name: RunSpec.model_fields[name].get_default(call_default_factory=True)
+    for name in (
+        *("expected", "also_accepted", "scoring", "forbidden"),
+        *("expected_calls", "call_order", "judge_rubric", "tool_effects", "check_functions"),
+    )
+}
 """The fields of a spec that judge its task, cleared. They must not carry over to another task."""
 
 

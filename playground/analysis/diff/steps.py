@@ -30,6 +30,10 @@ _SHOWN_IF_USED = (
     "try_tool",
     "also_accepted",
     "forbidden",
+    "expected_calls",
+    "judge_rubric",
+    "tool_effects",
+    "check_functions",
 )
 _IMPORTED_SETTINGS = ("task", "model", "expected", "strategy", "memory", "tools")
 """The settings that are known of an imported run. A resent call has only the first two."""

@@ -160,9 +160,14 @@ def _summary(found: TaskSet) -> TaskSetSummary:
         "name": found.name,
         "about": one_line(found.about),
         "size": len(found.tasks),
-        "unscored": sum(not (t.settings.get("expected") or t.settings.get("scoring")) for t in found.tasks),
+        "unscored": sum(not _has_checks(task) for task in found.tasks),
         "saved": found.name not in datasets.bundled(),
     }
+
+
+def _has_checks(task: Task) -> bool:
+    named = any(map(task.settings.get, ("expected", "scoring", "judge_rubric", "check_functions")))
+    return named or bool(task.forbidden) or task.settings.get("expected_calls") is not None
 
 
 def _row(task: Task) -> TaskRow:
@@ -178,7 +183,12 @@ def _row(task: Task) -> TaskRow:
         "files": task.settings.get("files"),
         "right tools": task.right_tools,
         "forbidden": task.forbidden,
+        "checked by": task.settings.get("check_functions"),
     }
+    if (calls := task.settings.get("expected_calls")) is not None:
+        named["expected calls"] = [one_line(", ".join(call["name"] for call in calls), 120) or "none"]
+    if rubric := task.settings.get("judge_rubric"):
+        named["rubric"] = [one_line(rubric, 120)]
     notes += [f"{label}: {', '.join(names)}" for label, names in named.items() if names]
     return {
         "id": one_line(task.id, 14),
