@@ -4,12 +4,14 @@ import { post } from "./api.js";
 import { openRun } from "./bus.js";
 import { ask, el } from "./dom.js";
 import { chosenModel } from "./form_model.js";
+import { canStart, postRerun } from "./own_agents.js";
 
 export const edit = (run, changes) => post("edit", { id: run.id }, changes);
 
 /** The form is left as it is. `changes` may hold another memory and budget. */
 export async function runAgain({ id }, changes = {}) {
-  openRun((await post("again", { id, ...changes }, { chosen: chosenModel() })).id);
+  const started = (await canStart(id)) && (await postRerun("again", { id, ...changes }, { chosen: chosenModel() }));
+  if (started) openRun(started.id);
 }
 
 export function renameAndNote(parent, run) {

@@ -1,11 +1,13 @@
-// The Diagnose view of a run: all its findings, a model's opinion, and blame.
+// The Diagnose view of a run: all its findings, Rerun ×10, a model's opinion, and blame.
 
 import { get, offers, post } from "./api.js";
 import { ask, button, el, empty, fill } from "./dom.js";
 import { findingLine } from "./findings.js";
 import { reusable } from "./forks.js";
 import { keyField, modelFields } from "./model_fields.js";
+import { postRerun } from "./own_agents.js";
 import { Plot } from "./plot.js";
+import { Reruns } from "./reruns.js";
 import { Review } from "./verdicts.js";
 
 const POLL_MS = 700;
@@ -24,6 +26,7 @@ export class Diagnose {
     this.key = keyField();
     this.keyLabel = el("label.muted", { hidden: true }, "API key ", this.key);
     this.explainButton = button("", this.action(() => (this.asking ? post("stop", { id: this.asking }) : this.explain())));
+    this.reruns = new Reruns(this.action(() => post("stop-reruns", { id: this.id })));
     this.verdict = el("div.verdict", { role: "status" });
     this.plot = new Plot((step) => onPick(step));
     const judge = this.action(() => post("right-answer", { id: this.id }, { expected: this.expected.value }).then(onChange));
@@ -33,7 +36,7 @@ export class Diagnose {
     this.settings = el("div.settings", el("label.muted", "Reruns from each step ", this.repeats), this.keyLabel);
     this.nodes = el(
       "div.diagnose",
-      el("div", el("header", el("h2", "Findings"), offers("explain") && [answer, rescore, this.explainButton]), el("div.scroll", this.problem, this.review.node, this.findings, this.opinion)),
+      el("div", el("header", el("h2", "Findings"), offers("explain") && [answer, rescore, this.explainButton]), el("div.scroll", this.problem, this.reruns.node, this.review.node, this.findings, this.opinion)),
       offers("blame") && el("div", el("header", el("h2.grow", "Which step is to blame?"), this.blameButton), this.settings, this.verdict, this.plot.node),
     );
   }
@@ -72,7 +75,7 @@ export class Diagnose {
   }
 
   async blame() {
-    if (await reusable(this.root, this.id)) await post("blame", this.query(), { key: this.key.value });
+    if (await reusable(this.root, this.id)) await postRerun("blame", this.query(), { key: this.key.value });
   }
 
   async explain() {
@@ -88,10 +91,11 @@ export class Diagnose {
     if (turn !== this.turn) return;
     if (view && JSON.stringify(view) !== this.drawn) this.draw(view);
     if (view) this.drawn = JSON.stringify(view);
-    if ((this.searching || this.asking) && this.nodes.isConnected) this.timer = setTimeout(() => this.load(), POLL_MS);
+    if ((this.searching || this.asking || this.reruns.live) && this.nodes.isConnected) this.timer = setTimeout(() => this.load(), POLL_MS);
   }
 
-  draw({ opinion, blame }) {
+  draw({ opinion, blame, reruns }) {
+    this.reruns.show(reruns);
     const wasAsking = this.asking;
     this.searching = blame.activity;
     this.asking = opinion?.activity && opinion.id;

@@ -105,34 +105,35 @@ export function whenShown(node, callback) {
 }
 
 /**
- * Shows a modal form. If `submit` fails, the form stays open and says why.
+ * Shows a modal form. If `submit` fails, the form stays open and says why. If it resolves to null, the form only stays open.
  * @param {Element} parent
  * @param {string} title
  * @param {Child} body
- * @param {string} action The text of the button that submits it.
- * @param {(values: any) => unknown} submit
+ * @param {string | string[]} action The text of the button that submits it. Of several, the first is the main one.
+ * @param {(values: any, pressed: string) => unknown} submit
  * @returns {Promise<Record<string, any> | null>} Its values, or null if it is dismissed.
  */
 export function ask(parent, title, body, action, submit = () => {}) {
   const dialog = el("dialog", { "aria-label": title });
   const problem = el("p.problem", { role: "alert" });
+  const actions = [action].flat().map((text, index) => el(index ? "button.other" : "button.primary", text));
   const onsubmit = async (event) => {
     event.preventDefault();
-    event.submitter.disabled = true;
+    for (const one of actions) one.disabled = true;
+    fill(problem);
     try {
-      await submit(Object.fromEntries(new FormData(form)));
-      dialog.close("yes");
+      if ((await submit(Object.fromEntries(new FormData(form)), event.submitter.textContent)) !== null) dialog.close("yes");
     } catch (error) {
       fill(problem, error.message);
     }
-    event.submitter.disabled = false;
+    for (const one of actions) one.disabled = false;
   };
   const form = el(
     "form",
     { onsubmit },
     el("h2", title),
     body,
-    el("footer", problem, button("Cancel", () => dialog.close()), el("button.primary", action)),
+    el("footer", problem, button(actions.length ? "Cancel" : "Close", () => dialog.close()), actions),
   );
   parent.append(fill(dialog, form));
   dialog.showModal();

@@ -39,11 +39,13 @@ export class ExperimentForm {
     this.ownModels = [];
     this.keys = [];
     this.tasks = new TaskPicker(root, () => this.changed());
+    this.agents = new Ticks("Your agents");
     this.strategies = new Ticks("Strategies", ["ReAct"]);
     this.memories = new Ticks("Memories", ["Full history"]);
     this.models = new Ticks("Models");
     this.saved = new Ticks("Or saved settings, in place of the above");
     this.models.list.addEventListener("input", () => (this.modelsPicked = true));
+    for (const { list } of [this.agents, this.strategies]) list.addEventListener("input", () => this.showModels());
     onModelChange(() => root.clientWidth && this.refresh().catch(() => {}));
     this.models.node.append(button("Another model…", () => this.addModel(), { class: "link" }));
     this.budgets = el("input", { placeholder: "none, or 1500 3000" });
@@ -52,14 +54,16 @@ export class ExperimentForm {
     this.numbers = { repeats: number({ value: 1, step: 1 }), first: number({ placeholder: "all", step: 1 }), cap: number({ placeholder: "none" }) };
     Object.assign(this.numbers, { at_once: number({ placeholder: "auto", step: 1 }), per_minute: number({ placeholder: "any" }) });
     this.temperature = number({ value: 0, max: 2 });
-    this.calls = number({ value: 30, step: 1 });
-    this.inputs = { ...this.numbers, budgets: this.budgets, tools: this.tools, prompts: this.prompts, temperature: this.temperature, calls: this.calls };
-    this.ticks = { strategies: this.strategies, memories: this.memories, models: this.models, saved: this.saved };
+    this.calls = number({ step: 1 });
+    this.inputs = { ...this.numbers, budgets: this.budgets, tools: this.tools, prompts: this.prompts, temperature: this.temperature, max_calls: this.calls };
+    this.ticks = { agents: this.agents, strategies: this.strategies, memories: this.memories, models: this.models, saved: this.saved };
     this.forecast = el("p", { role: "status" });
     const { repeats, first, cap, at_once, per_minute } = this.numbers;
-    this.axes = el("div.axes", this.strategies.node, this.memories.node, field("Budgets", this.budgets, "Prompt tokens; 0 for none"), this.models.node);
-    const limits = el("div.fields", field("Temperature", this.temperature), field("Max calls a run", this.calls));
-    this.more = el("div.axes", field("Tool sets, one to a line", this.tools), field("System prompts", this.prompts), limits);
+    this.axes = el("div.axes", this.agents.node, this.strategies.node, this.memories.node, field("Budgets", this.budgets, "Prompt tokens; 0 for none"), this.models.node);
+    /** The fields that an own agent has no use for. */
+    this.onlyOurs = [field("Tool sets, one to a line", this.tools), field("System prompts", this.prompts), field("Temperature", this.temperature)];
+    const [tools, prompts, temperature] = this.onlyOurs;
+    this.more = el("div.axes", tools, prompts, el("div.fields", temperature, field("Max calls a run", this.calls, "0 for no limit")));
     this.node = el(
       "form.pane.design",
       { oninput: () => this.edited(), onsubmit: (event) => this.start(event) },
@@ -88,17 +92,31 @@ export class ExperimentForm {
     if (turn !== this.refreshing) return;
     if (draft) this.restore(draft);
     const labelled = (names) => Object.entries(names).map(([value, label]) => [label, value]);
-    // Until the person picks models here, the one on the Playground tab is ticked.
-    if (!this.modelsPicked) this.models.ticked = new Set(choices.usual ? [choices.models[0].label] : []);
-    else this.ownModels = [...new Set([...this.ownModels, ...this.tickedModels])];
+    const [agent] = Object.values(choices.agents);
+    // A server that was given agents starts with the first of them ticked, in place of a strategy of ours.
+    if (agent && !this.choices && !draft?.ticks?.agents?.length) [this.agents.ticked, this.strategies.ticked] = [new Set([agent]), new Set()];
+    if (this.modelsPicked) this.ownModels = [...new Set([...this.ownModels, ...this.tickedModels])];
     this.choices = choices;
     this.tools.title = `Names parted by commas, or “none”. There are: ${choices.tools.join(", ")}`;
+    this.agents.show(labelled(choices.agents));
     this.strategies.show(labelled(choices.strategies));
     this.memories.show(labelled(choices.memories));
-    const models = new Map([...choices.models, ...this.ownModels].map(({ label, model, base_url }) => [label, [model, base_url || null]]));
-    this.models.show([...models]);
+    this.showModels();
     this.saved.show(choices.saved.map((name) => [name, name]));
     this.changed();
+  }
+
+  /** Shows the models and the fields that the ticked agents and strategies can use. */
+  showModels() {
+    const { models, own_model, usual } = this.choices;
+    const anyAgent = this.agents.values.length > 0;
+    const onlyAgents = anyAgent && !this.strategies.values.length;
+    // Until the person picks models here, agents have their own, and strategies the one on the Playground tab.
+    if (!this.modelsPicked) this.models.ticked = new Set([anyAgent && own_model.label, usual && !onlyAgents && models[0].label].filter(Boolean));
+    const offered = [...(anyAgent ? [own_model] : []), ...models, ...this.ownModels];
+    this.models.show([...new Map(offered.map(({ label, model, base_url }) => [label, [model, base_url || null]]))]);
+    for (const part of this.onlyOurs) part.hidden = onlyAgents;
+    this.calls.placeholder = onlyAgents ? "no limit" : anyAgent ? "30; agents none" : "30";
   }
 
   /** They stay on the list, whatever is chosen on the Playground tab later. */
@@ -145,14 +163,15 @@ export class ExperimentForm {
     const saved = this.saved.values;
     for (const part of [this.axes, this.more]) part.inert = saved.length > 0;
     if (saved.length) return { ...values, saved };
-    const axes = { strategy: this.strategies.values, memory: this.memories.values, model: this.models.values };
+    const axes = { strategy: [...this.agents.values, ...this.strategies.values], memory: this.memories.values, model: this.models.values };
     const [empty] = Object.entries(axes).find(([, ticked]) => !ticked.length) ?? [];
     if (empty) throw new Error(`Tick at least one ${empty}.`);
-    const prompt = lines(this.prompts.value, /^\s*---+\s*$/m);
+    const ours = this.strategies.values.length > 0;
+    const prompt = ours ? lines(this.prompts.value, /^\s*---+\s*$/m) : [];
     return {
       ...values,
       ...axes,
-      base: { temperature: Number(this.temperature.value), limits: { model_calls: Number(this.calls.value) || null } },
+      base: { temperature: ours ? Number(this.temperature.value) : 0, limits: this.calls.value ? { model_calls: Number(this.calls.value) || null } : {} },
       budget: lines(this.budgets.value.replace(/(?<=\b\d{1,2}),(?=\d{3}\b)/g, ""), /[\s,;]+/).map((text) => (/^(0|none)$/i.test(text) ? null : text)),
       tools: (lines(this.tools.value, "\n").length ? lines(this.tools.value, "\n") : ["none"]).map((line) => (/^none$/i.test(line) ? [] : lines(line, /[\s,;]+/))),
       options: prompt.length ? { prompt } : {},

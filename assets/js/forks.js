@@ -3,22 +3,28 @@
 import { runAgain } from "./actions.js";
 import { get, post } from "./api.js";
 import { compare, openRun } from "./bus.js";
-import { ask, el } from "./dom.js";
+import { ask, el, findOne } from "./dom.js";
 import { keyField, modelFields } from "./model_fields.js";
+import { canStart, postRerun } from "./own_agents.js";
 
 const OPEN_MESSAGES = 3;
+const RERUN = "Rerun ×10";
 const LIMITS = { model_calls: "Max model calls", tokens: "Max tokens", cost: "Max cost, US$", seconds: "Max seconds" };
 
-/** @type {(id: string, number: number, edit?: object, key?: string | null) => Promise<void>} */
+/** @type {(id: string, number: number, edit?: object, key?: string | null) => Promise<unknown>} */
 export async function fork(id, number, edit = {}, key = null) {
-  compare([id, (await post("fork", { id, number }, { edit, key })).id]);
+  const started = await postRerun("fork", { id, number }, { edit, key });
+  return started && compare([id, started.id]);
 }
+
+const opened = (started) => started && openRun(started.id);
 
 /**
  * Whether the run's steps, or those up to step `number`, can still be reused. If not, it says why and offers to run it again.
  * @type {(parent: Element, id: string, number?: number) => Promise<boolean>}
  */
 export async function reusable(parent, id, number) {
+  if (!(await canStart(id))) return false;
   const { reason, difference } = await get("outdated", { id, ...(number && { number }) });
   if (!reason) return true;
   const body = [
@@ -31,12 +37,12 @@ export async function reusable(parent, id, number) {
 }
 
 export async function followUp(parent, id) {
-  if (!(await reusable(parent, id))) return;
+  if (!((await canStart(id, { followUp: true })) && (await reusable(parent, id)))) return;
   const body = [
     el("p.muted", "The agent goes on in the same conversation, as a new run."),
     el("input", { name: "task", "aria-label": "Follow-up question", required: true, autocomplete: "off", dir: "auto" }),
   ];
-  await ask(parent, "Ask a follow-up", body, "Ask", async ({ task }) => openRun((await post("follow-up", { id }, { task })).id));
+  await ask(parent, "Ask a follow-up", body, "Ask", async ({ task }) => opened(await postRerun("follow-up", { id }, { task })));
 }
 
 /** A text box that knows whether it was changed. */
@@ -97,16 +103,25 @@ export async function editAndFork(parent, id, number) {
   const model = modelFields(view.models);
   const memory = el("select", { "aria-label": "Memory" }, Object.entries(view.memories).map(([value, text]) => el("option", { value, selected: value === view.memory }, text)));
   const budget = el("input", { type: "number", min: 0, value: view.budget, placeholder: "none" });
+  const onkeydown = (event) => {
+    if (event.key !== "Enter") return;
+    event.preventDefault(); // It would press Fork.
+    findOne(event.target.form, "button.other").click();
+  };
+  const expected = el("input", { autocomplete: "off", onkeydown });
+  const answer = el("label", { hidden: true }, "The right answer, to judge the reruns by", expected);
+  const how = view.own_agent ? "The program starts again, and its earlier model calls are answered from the record." : "Earlier steps are reused.";
   const body = [
-    el("p.muted", "Earlier steps are reused. If you change nothing, this step is only made again."),
+    el("p.muted", `${how} If you change nothing, this step is only made again. ${RERUN} counts how often it comes out right.`),
     boxes.map(([key, node]) => el("label", el("span", el("b", titles[key]), el("span.muted", ` ${hints[key] ?? ""}`)), node)),
     prompt.lost,
     prompt.sent.length && el("details", el("summary", "Edit the prompt, from here on"), prompt.sent),
     el("b", "From here on"),
     el("div.fields", model.choice, el("label", "Memory", memory), el("label", "Budget", budget)),
     model.more,
+    answer,
   ];
-  await ask(parent, `Edit and fork at step ${number}`, body, "Fork", () => {
+  await ask(parent, `Edit and fork at step ${number}`, body, ["Fork", RERUN], async (_, pressed) => {
     const { key, ...picked } = model.read();
     const edit = {
       ...Object.fromEntries(boxes.map(([name, node]) => [name, node.edited()])),
@@ -115,7 +130,15 @@ export async function editAndFork(parent, id, number) {
       memory: memory.value,
       budget: Number(budget.value),
     };
-    return fork(id, number, edit, key);
+    if (pressed !== RERUN) return fork(id, number, edit, key);
+    if (!view.checked) {
+      answer.hidden = false;
+      expected.focus();
+      if (!expected.value.trim()) return null;
+      await post("right-answer", { id }, { expected: expected.value });
+    }
+    const started = await postRerun("reruns", { id, number }, { edit, key });
+    return started && parent.dispatchEvent(new CustomEvent("reruns"));
   });
 }
 
@@ -130,7 +153,7 @@ export async function resume(parent, id) {
   const fields = el("div.fields", inputs.map(([name, input]) => el("label", LIMITS[name], input)), remote && el("label", "API key", key));
   await ask(parent, "Resume this run", [el("p.muted", how), fields], "Resume", async () => {
     const given = Object.fromEntries(inputs.map(([name, input]) => [name, Number(input.value)]));
-    openRun((await post("resume", { id }, { limits: given, key: key.value })).id);
+    return opened(await postRerun("resume", { id }, { limits: given, key: key.value }));
   });
 }
 

@@ -8,6 +8,7 @@ import { dropdown } from "./dropdown.js";
 import { findingLine } from "./findings.js";
 import { Family } from "./fork_tree.js";
 import { followUp, resume } from "./forks.js";
+import { canStart } from "./own_agents.js";
 import { Pause } from "./pause.js";
 import { presentButton } from "./present.js";
 import { embedded } from "./report_data.js";
@@ -15,6 +16,12 @@ import { exportRuns } from "./traces.js";
 import { settleButtons } from "./verdicts.js";
 
 const OPEN_HINT = "Put its task and system prompt in the form, with its tools as mocks that repeat the recorded results";
+
+/** The command of an own agent's run, as text, and how it ended. */
+function programLine({ id, program: { command, ending, step } }) {
+  const output = step && button("Output", () => openRun(id, { step }), { class: "link" });
+  return el("div.muted.program", el("code", { title: command }, command), ending && el("span", ending), output);
+}
 
 export class Header {
   constructor(root, chooser, onDecided, showFindings) {
@@ -69,6 +76,7 @@ export class Header {
         run.task,
       ),
       el("div.muted", [run.origin !== "follow-up" && run.lineage, expected, run.model, run.strategy, run.memory, ...run.totals].filter(Boolean).join(" · ")),
+      run.program && programLine(run),
       !run.reason && run.score_note && el("div.muted.note", { dir: "auto" }, run.score_note, " ", undo),
       (run.name || run.note) && el("div.muted.note", el("b", run.name), run.name && run.note && ": ", run.note),
     );
@@ -112,7 +120,7 @@ export class Header {
     return [
       offers("again") && run.resumable && run.findings[0]?.remedy !== "resume" && action("Resume", () => resume(this.root, run.id)),
       repeatable && action(recording ? "▶ Run it here" : "Run again", () => runAgain(run), { class: recording && "primary" }),
-      repeatable && button("Use settings", () => openRun(run.id, { settings: true }), { title: "Put this run's settings in the form" }),
+      repeatable && action("Use settings", async () => (!run.program || (await canStart(run.id))) && openRun(run.id, { settings: true }), { title: "Put this run's settings in the form" }),
       run.imported && offers("again") && button("Open in Playground", () => openRun(run.id, { settings: true }), { title: OPEN_HINT }),
       dropdown("Actions", others, { class: "opens" }),
     ];

@@ -13,7 +13,7 @@ export function modelFields(models) {
   function onchange() {
     const known = models[choice.selectedIndex];
     labels[0].hidden = labels[1].hidden = Boolean(known);
-    labels[2].hidden = /^(local|script):/.test(known?.model);
+    labels[2].hidden = /^(local|script|agent):/.test(known?.model);
     key.value = ""; // It was meant for the address picked before.
   }
   onchange();

@@ -34,6 +34,10 @@ export class Inspector {
       this.followed = detail;
       if (this.view) this.select();
     });
+    root.addEventListener("reruns", () => {
+      this.panels.open("Diagnose");
+      this.refresh();
+    });
     this.picture = new Picture(root, pick);
     this.budget = new Plot(pick);
     this.legend = new Legend();
@@ -157,7 +161,7 @@ export class Inspector {
     if (!run.live && !listed && !this.view.loading) this.picked = null;
     const number = (this.number = this.picked ?? focus);
     const sendable = ["model", "tool"].includes(rows.find((row) => row.number === number)?.kind);
-    this.forkButton.hidden = !run.forkable || (run.imported && !sendable);
+    this.forkButton.hidden = !run.forkable || (run.imported && !sendable) || number === run.program?.step;
     fill(this.forkButton, run.imported ? "Edit and send again" : "Edit and fork");
     const findings = run.findings.filter(({ step }) => step === number);
     const evidence = run.findings.flatMap((finding) => finding.evidence.filter(({ step }) => number === step || number === finding.step));

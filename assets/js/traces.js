@@ -4,6 +4,7 @@ import { get, post, postForFile } from "./api.js";
 import { openRun } from "./bus.js";
 import { ask, button, download, el, fill } from "./dom.js";
 import { Sender } from "./file_drop.js";
+import { lineToCopy } from "./own_agents.js";
 import { reportFields, saveReport } from "./report_dialog.js";
 
 export async function exportRuns(parent, runs) {
@@ -58,10 +59,13 @@ export class ImportBox {
       this.node,
       el(
         "div",
-        el("h2", "Connect your own agent"),
+        el("h2", "Run your own agent here"),
+        el("p", "Any program that calls OpenAI's or Anthropic's API will do, unchanged. Start the page with its command, then pick it under Strategy."),
+        lineToCopy('agent-playground serve --agent mine="python agent.py {task}"'),
+        el("h2", "Or send its traces"),
         el("p", "Point its OpenTelemetry exporter (OTLP over HTTP) here. Its runs appear in this table as they go."),
         el("pre", settings.filter(Boolean).join("\n")),
-        el("p.muted", "The last line keeps long prompts whole. The examples folder has a short agent each for LangGraph, LlamaIndex, CrewAI and the openai client."),
+        el("p.muted", "The last line keeps long prompts whole."),
       ),
       el(
         "div",

@@ -48,6 +48,8 @@ class RerunResult:
     unedited: Outcomes
     message: str
     error: str | None
+    effect: str = ""
+    """The sentence of `message` that says whether the edit helps."""
 
 
 class Reruns(BackgroundJob):
@@ -72,8 +74,9 @@ class Reruns(BackgroundJob):
             raise UsageError(f"A step can be rerun 2 to {MAX_TIMES} times, not {times}.")
         if not read_spec(trace.run.spec).checked:
             raise UsageError(f"Reruns need a verdict. Give run {self.id} its right answer first.")
-        self._playground, self._step, self._times, self._key = playground, step, times, key
-        edited = fork_of(trace, step, edit or Edit()).edits
+        self._playground, self._step, self.times, self._key = playground, step, times, key
+        fork = fork_of(trace, step, edit or Edit())
+        edited, self.about = fork.edits, fork.about
         self._edits = [edit or Edit()] * edited + [Edit()]
         self._made: list[list[Run]] = [[] for _ in self._edits]
         playground.check_rerun(trace, confirmed)
@@ -83,12 +86,12 @@ class Reruns(BackgroundJob):
         run = self._trace.run
         local = any((edit.model or run.spec["model"]).startswith("local:") for edit in self._edits)
         at_once = 1 if local or run.own_agent else blame.MAX_AT_ONCE
-        for done in range(0, self._times, at_once):
+        for done in range(0, self.times, at_once):
             for edit, made in zip(self._edits, self._made, strict=True):
                 self.activity = (
                     f"Rerunning from step {self._step}, with {sum(map(len, self._made))} done so far."
                 )
-                started = [self._start(edit) for _ in range(min(at_once, self._times - done))]
+                started = [self._start(edit) for _ in range(min(at_once, self.times - done))]
                 made += (ended := blame.wait_for_runs(self._playground, started, self.should_stop))
                 if self.should_stop():
                     return
@@ -99,6 +102,7 @@ class Reruns(BackgroundJob):
         """Returns the outcomes so far."""
         *others, unedited = map(Outcomes.of, self._made)
         edited, message = next(iter(others), None), f"From step {self._step}, unedited: {unedited}."
+        effect = ""
         if edited:
             message = f"From step {self._step}, with the edit: {edited}. Without it: {unedited}."
         if edited and edited.runs and unedited.runs:
@@ -106,8 +110,8 @@ class Reruns(BackgroundJob):
                 Tally(unedited.right, unedited.runs), Tally(edited.right, edited.runs)
             )
             effect = "The edit helps." if low > 0 else "The edit harms." if high < 0 else ""
-            message += f" {effect or 'So few reruns cannot tell the two apart.'}"
-        return RerunResult(self._step, edited, unedited, message, self.error)
+            effect = effect or "So few reruns cannot tell the two apart."
+        return RerunResult(self._step, edited, unedited, f"{message} {effect}".strip(), self.error, effect)
 
     def _start(self, edit: Edit) -> str:
         """An own agent keeps its own temperature. Our strategies would repeat themselves at 0."""

@@ -131,6 +131,12 @@ def _settings(store: Store, grid: Grid) -> tuple[Setting, ...]:
     for values in itertools.product(*axes.values()):
         spec, picked = _spec(store, grid.base, dict(zip(axes, values, strict=True)))
         used |= picked.keys()
+        if spec["model"] == OWN_MODEL and not spec["strategy"].startswith(AGENT_PREFIX):
+            if len(grid.model) > 1:
+                continue
+            raise UsageError(
+                f"Only an agent of yours has its own model. Pick one for {spec['strategy']} too."
+            )
         varied = {name: value for name, value in picked.items() if len(axes[name]) > 1}
         label = " · ".join(_label_parts(varied, spec, axes)) or next(iter(grid.saved), _strategy_name(spec))
         if all(spec != other.spec for other in found):
@@ -179,6 +185,8 @@ def _label_parts(
             yield f"budget {value:,}" if value else "no budget"
         elif name == "tools":
             yield "+".join(spec["tools"]) or "no tools"
+        elif name == "model" and value[0] == OWN_MODEL:
+            yield "own model"
         elif name == "model":
             twice = [other for other, _ in axes[name]].count(value[0]) > 1
             yield f"{value[0]} at {value[1] or 'its provider'}" if twice else value[0].rpartition("/")[2]

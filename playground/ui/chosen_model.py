@@ -7,11 +7,13 @@ from pydantic import BaseModel
 
 from playground.errors import UsageError
 from playground.runtime.spec import default_settings
+from playground.service.agents import Agents
 from playground.service.specs import read_spec
 from storage import Store
-from storage.records import Run
+from storage.records import AGENT_PREFIX, OWN_MODEL, Run
 
 LOCAL, SERVER = "local", "server"
+OWN_LABEL = "The agent's own model"
 MODEL_FIELDS = ("model", "base_url")
 _EDITED: WeakSet[Store] = WeakSet()
 """The stores whose form has been edited since the server started."""
@@ -33,7 +35,7 @@ class ChosenModel(BaseModel):
         if self.choice == SERVER and not self.url.strip():
             raise UsageError("Give the server's base URL, such as http://localhost:8000/v1.")
         if ":" in self.choice:
-            model, url = self.choice, None
+            model, url = self.choice, self.url if self.choice == OWN_MODEL else None
         else:
             model = f"{'openai' if self.choice == SERVER else self.choice}:{self.name.strip()}"
             url = None if self.choice == LOCAL else self.url
@@ -57,6 +59,18 @@ def refuse_script(model: str | None, *allowed: str | None) -> None:
         raise UsageError("A script is a file on this computer, so only the command line can name one.")
 
 
+def with_first_agent(launch: dict[str, Any], agents: Agents) -> dict[str, Any]:
+    """Add the first agent to the command line's settings, on its own model unless they name one."""
+    if not (first := next(iter(agents), None)):
+        return launch
+    return {"model": OWN_MODEL, "base_url": None} | launch | {"strategy": first.strategy, "options": {}}
+
+
+def own_server(launch: dict[str, Any]) -> str | None:
+    """Return the base URL that the command line gave for the agents' own calls."""
+    return launch.get("base_url") if launch.get("model") == OWN_MODEL else None
+
+
 def remember_form(store: Store, settings: dict[str, Any]) -> None:
     store.state.put("form", settings)
     _EDITED.add(store)
@@ -64,18 +78,24 @@ def remember_form(store: Store, settings: dict[str, Any]) -> None:
 
 def remembered_form(store: Store, launch: dict[str, Any], otherwise: dict[str, Any]) -> dict[str, Any]:
     """Return the settings that the form opens with. Those of the command line count until it is edited."""
-    stored: dict[str, Any] = store.state.get("form") or otherwise
-    return stored if store in _EDITED else stored | launch
+    stored: dict[str, Any] = store.state.get("form") or ({"task": ""} if "strategy" in launch else otherwise)
+    if store in _EDITED:
+        return stored
+    if "strategy" in launch and not stored.get("strategy", "").startswith(AGENT_PREFIX):
+        # That limit was set for a strategy of ours, and most likely by default.
+        stored = stored | {"limits": stored.get("limits", {}) | {"model_calls": None}}
+    return stored | launch
 
 
 def form_model(store: Store, launch: dict[str, Any], chosen: ChosenModel | None) -> dict[str, Any]:
-    """Return a spec's `model` and `base_url`: those `chosen`, or else those that the form opens with."""
-    if chosen:
-        return chosen.spec_fields(launch.get("model"))
-    default = default_settings()
-    spec = default | remembered_form(store, launch, {})
-    if is_script(spec["model"]) and spec["model"] != launch.get("model"):
-        spec = default | launch
+    """Return a spec's `model` and `base_url`: those `chosen`, or else those that the form opens with.
+
+    It is never an agent's own model, which nothing else can call.
+    """
+    default, launched = default_settings(), launch.get("model")
+    spec = chosen.spec_fields(launched) if chosen else default | remembered_form(store, launch, {})
+    if spec["model"] == OWN_MODEL or (is_script(spec["model"]) and spec["model"] != launched):
+        spec = default if launched == OWN_MODEL else default | launch
     return {name: spec[name] for name in MODEL_FIELDS}
 
 

@@ -5,6 +5,7 @@ from importlib.resources import files
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request
+from fastapi.encoders import jsonable_encoder
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
@@ -13,7 +14,9 @@ from starlette.types import ASGIApp, Scope
 from playground.config import ASSETS
 from playground.errors import UsageError
 from playground.runtime.spec import explain_problems
+from playground.service.agents import UnconfirmedRerun
 from playground.service.playground import Playground
+from playground.ui.chosen_model import with_first_agent
 from playground.ui.guard import Access, Guard
 from playground.ui.page import page_html
 from playground.ui.routes.compare import compare_routes
@@ -26,6 +29,7 @@ from playground.ui.routes.teams import team_routes
 from playground.ui.routes.traces import import_export_routes, otlp_routes
 from playground.ui.routes.training import training_routes
 from playground.ui.routes.uploads import upload_routes
+from playground.ui.views.agents import changing_calls_view
 from storage import StoreError
 from storage.database import explain_storage_error
 
@@ -78,6 +82,12 @@ def build_api(playground: Playground, access: Access, launch: dict[str, Any]) ->
     def refuse(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"error": str(error)}, 400)
 
+    @app.exception_handler(UnconfirmedRerun)
+    def ask_first(request: Request, error: UnconfirmedRerun) -> JSONResponse:
+        """The page lists the calls, and sends the request again with `confirmed` if the person agrees."""
+        calls = jsonable_encoder(changing_calls_view(error.calls))
+        return JSONResponse({"error": error.listing, **calls}, 409)
+
     @app.exception_handler(RequestValidationError)
     def refuse_invalid(request: Request, error: RequestValidationError) -> JSONResponse:
         """FastAPI's own reply would name no field on the page, and would repeat the input, keys included."""
@@ -98,6 +108,7 @@ def build_api(playground: Playground, access: Access, launch: dict[str, Any]) ->
 
 def build_app(playground: Playground, access: Access, launch: dict[str, Any]) -> ASGIApp:
     """Build the whole application. `launch` holds the command line's settings, which the form starts with."""
+    launch = with_first_agent(launch, playground.agents)
     app = build_api(playground, access, launch)
     if access.read_only:
         _serve_page(app, page_html(None))

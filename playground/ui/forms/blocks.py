@@ -53,14 +53,14 @@ def mount_form(app: FastAPI, playground: Playground, launch: dict[str, Any]) -> 
     blocks = QueuelessBlocks(title="Agent Playground", analytics_enabled=False, fill_width=True)
     with blocks:
         with gr.Column(min_width=0, elem_id="form"):
-            form = Form(playground.store, launch.get("model"))
+            form = Form(playground.store, launch, playground.agents)
         connect(blocks, form, playground, launch)
     gr.mount_gradio_app(
         app,
         blocks,
         "/",
         theme=THEME,
-        head=f"<style>{method_list_css()}</style>",
+        head=f"<style>{method_list_css(playground.agents)}</style>",
         footer_links=[],
         run_history=False,
         ssr_mode=False,

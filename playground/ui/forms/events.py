@@ -128,7 +128,7 @@ class Events:
         return shown | {self.reply: {"run": self._recording(example.title)}}
 
     def pick_model(self, values: Values) -> Values:
-        choice, shown = values[self.form.model.choice], self.form.model.pick(values)
+        choice, shown = values[self.form.model.choice], self.form.pick_model(values)
         destination = self.form.model.destination(choice, shown[self.form.model.url]["value"])
         sources = self.form.tools.show_sources(self.form.tools.read(values), destination)
         return shown | sources

@@ -85,6 +85,10 @@ def connect(page: gr.Blocks, form: Form, playground: Playground, launch: dict[st
         request,
         on(model.choice.select, events.pick_model, model.typed),
     ]
+    pickers = dict(form.methods)
+    # Picking an own agent changes the model too, which takes an event with all the controls.
+    followed = [pickers.pop("strategy")] if any(playground.agents) else []
+    loads += [on(picker.select, form.pick_strategy, model.typed) for picker in followed]
     changes = [
         on(form.tools.more.select, tool_events.add, form.tools.more),
         on(
@@ -98,21 +102,21 @@ def connect(page: gr.Blocks, form: Form, playground: Playground, launch: dict[st
     ]
     remember: dict[str, Any] = {"fn": events.remember, "inputs": set(form.inputs), **EVENT_OPTIONS}
     lists = [control for control in form.inputs if isinstance(control, gr.Dropdown)]
-    picks = [control.select for control in lists if control is not model.choice]
+    picks = [control.select for control in lists if control not in (model.choice, *followed)]
     typing = gr.on([form.message.input, *picks], trigger_mode="always_last", **remember)
     typing.failure(**failed)
     for change in (*loads, *changes):
         change.success(**remember)
     for load in loads:
         load.success(**show_key)
-    for key, picker in form.methods.items():
+    for key, picker in pickers.items():
         shown = list(form.show_method(key, str(picker.choices[0][1])))
         picker.select(partial(form.show_method, key), picker, shown, **EVENT_OPTIONS).failure(**failed)
     lists = list(form.teams.lists.values())
     for trigger in (returned, *(box.select for box in lists)):
         trigger(form.teams.refresh, set(lists), lists, **EVENT_OPTIONS)
     trained = [model.choice, form.judge]
-    returned(form.refresh_trained, set(trained), trained, **EVENT_OPTIONS)
+    returned(form.refresh_trained, {*trained, form.methods["strategy"]}, trained, **EVENT_OPTIONS)
     model.listed.select(None, model.listed, model.name, js="name => name").then(**remember)
     gr.on([box.change for box in model.inputs], **show_key)
     task = form.task

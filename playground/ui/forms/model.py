@@ -13,15 +13,18 @@ from playground.models.scripted import LABEL as SCRIPTED
 from playground.models.sizes import size
 from playground.runtime.spec import BUILT_IN_MODEL
 from playground.training.evaluation import trained_models
-from playground.ui.chosen_model import LOCAL, SERVER, ChosenModel
+from playground.ui.chosen_model import LOCAL, OWN_LABEL, SERVER, ChosenModel
 from playground.ui.forms import INLINE, Values
 from storage import Store
+from storage.records import OWN_MODEL
 
 
 class ModelPicker:
     """The controls that pick a model. A choice is a full model name, or only its prefix."""
 
-    def __init__(self, store: Store, launched_with: str | None) -> None:
+    def __init__(self, store: Store, launched_with: str | None, own_url: str | None = None) -> None:
+        """`own_url` is where the command line sends the calls of an agent that keeps its own model."""
+        self._own_url = own_url
         self._store = store
         self._launched_with = launched_with
         self._others = {LOCAL: "Another local model"} | {
@@ -59,7 +62,8 @@ class ModelPicker:
         """`assets/js/form_model.js` fills it, with the key that was typed for the address on screen."""
         self.list_button = gr.Button("List its models", size="sm", visible=False, elem_id="list-models")
         self.typed = gr.JSON(visible=False)
-        """The choice that the name and URL on screen belong to, and the name and URL of each earlier one."""
+        """The choice that the name and URL on screen belong to, and the name and URL of each earlier one.
+        `ours` is the last choice that a strategy of ours can use."""
         self.inputs: list[Any] = [self.choice, self.name, self.url]
         self.outputs = [*self.inputs, self.typed, self.listed, self.key, self.list_button]
 
@@ -68,9 +72,10 @@ class ModelPicker:
         built_in = {f"local:{hub_id}": f"Built-in · {label}" for hub_id, (label, _) in BUILT_IN.items()}
         return built_in | trained_models(self._store) | self._others
 
-    def options(self, picked: str | None = None) -> list[tuple[str, str]]:
-        gone = {picked: "A deleted model"} if picked and picked not in self._choices else {}
-        return [(label, value) for value, label in (self._choices | gone).items()]
+    def options(self, picked: str | None = None, for_agent: bool = False) -> list[tuple[str, str]]:
+        choices = ({OWN_MODEL: OWN_LABEL} if for_agent or picked == OWN_MODEL else {}) | self._choices
+        gone = {picked: "A deleted model"} if picked and picked not in choices else {}
+        return [(label, value) for value, label in (choices | gone).items()]
 
     def read(self, values: Values) -> dict[str, Any]:
         choice, name, url = (values[control] or "" for control in self.inputs)
@@ -85,42 +90,61 @@ class ModelPicker:
 
     def choice_for(self, model: str, base_url: str | None) -> str | None:
         """Return the list's entry for a model, or None if the page cannot offer it."""
-        if model in self._choices:
+        if model in self._choices or model == OWN_MODEL:
             return model
         prefix = model.partition(":")[0]
         if prefix == "openai" and base_url:
             return SERVER
         return prefix if prefix in self._choices else None
 
-    def pick(self, values: Values) -> Values:
+    def pick(self, values: Values, choice: str, for_agent: bool) -> Values:
         """Show a choice with the name and URL that were last typed for it."""
-        choice = values[self.choice]
         name, url = self._typed(values).get(choice, ("", ""))
-        return self.show(choice, name, url, values)
+        return self.show(
+            choice, name, url or (self._own_url if choice == OWN_MODEL else ""), values, for_agent
+        )
+
+    def follow_strategy(self, values: Values, for_agent: bool) -> Values:
+        """Go to an agent's own model when an agent is picked, and back to the earlier model afterwards."""
+        typed, choice = values[self.typed] or {}, values[self.choice]
+        if for_agent and not typed.get("for_agent"):
+            choice = OWN_MODEL
+        elif choice == OWN_MODEL and not for_agent:
+            choice = typed.get("ours") or BUILT_IN_MODEL
+        elif for_agent == bool(typed.get("for_agent")):
+            return {}
+        return self.pick(values, choice, for_agent)
 
     def _typed(self, values: Values | None) -> dict[str, Any]:
         if not (values and (typed := values[self.typed])):
             return {}
         return dict(typed["earlier"], **{typed["choice"]: [values[self.name], values[self.url]]})
 
-    def show(self, choice: str, name: str, url: str | None, values: Values | None) -> Values:
+    def show(self, choice: str, name: str, url: str | None, values: Values | None, for_agent: bool) -> Values:
         """Show a choice and its fields. `values` are the present ones, or None on a page that just loaded."""
         preset, remote = PRESETS.get(choice), choice == SERVER or choice in PRESETS
         example = (
             preset.example_model if preset else "a hub id, GGUF file or folder" if choice == LOCAL else ""
         )
         variable = preset.key_env if preset else None
+        before = (values and values[self.typed]) or {}
+        ours = before.get("ours") if choice == OWN_MODEL else choice
         return {
-            self.choice: gr.update(value=choice, choices=self.options(choice), info=_hint(choice)),
+            self.choice: gr.update(value=choice, choices=self.options(choice, for_agent), info=_hint(choice)),
             self.name: gr.update(
                 value="" if ":" in choice else name, placeholder=example, visible=(":" not in choice)
             ),
-            self.typed: {"choice": choice, "earlier": self._typed(values)},
+            self.typed: {
+                "choice": choice,
+                "earlier": self._typed(values),
+                "ours": ours,
+                "for_agent": for_agent,
+            },
             self.listed: gr.update(visible=False),
             self.url: gr.update(
                 value=url or "",
                 placeholder=preset.base_url if preset else "http://localhost:8000/v1",
-                visible=(remote and bool(url or not variable)),
+                visible=bool(url) if choice == OWN_MODEL else remote and bool(url or not variable),
             ),
             self.key: gr.update(
                 placeholder=f"or set {variable}" if variable else "if it needs one",
@@ -131,6 +155,8 @@ class ModelPicker:
 
 
 def _hint(choice: str) -> str:
+    if choice == OWN_MODEL:
+        return "Its calls go where they always do, with its own key."
     if choice.startswith("script:"):
         return "Fixed replies from a file, for tests."
     if not choice.startswith(LOCAL):

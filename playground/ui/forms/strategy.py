@@ -1,19 +1,22 @@
 """The controls of a strategy or a memory: the list, the options, the team and the judge."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import gradio as gr
 from gradio.components import Component
 
+from playground.formatting import one_line
 from playground.service import teams
+from playground.service.agents import Command
 from playground.service.registry import MEMORIES, STRATEGIES, Method, team_strategies
 from playground.strategies.common.roles import Team
 from playground.ui.forms import EVENT_OPTIONS, INLINE, Values
-from storage import Store
+from storage import Store, secrets
 
 TEAM_OPTION = "team"
 
@@ -98,10 +101,24 @@ def _hint(method: Method) -> str:
     return f"{method.when} {calls}".strip()
 
 
-def method_list_css() -> str:
+def offered_strategies(agents: Iterable[Command]) -> dict[str, Method]:
+    """Return the form's list of strategies, which starts with the user's own agents."""
+    own = {
+        command.strategy: replace(
+            STRATEGIES[command.strategy],
+            label=f"{command.name} (your agent)",
+            group="Your agents",
+            when=one_line(secrets.hide_reversibly(command.line), 70),
+        )
+        for command in agents
+    }
+    return own | STRATEGIES
+
+
+def method_list_css(agents: Iterable[Command]) -> str:
     """Return the CSS that adds hints to the lists of strategies and memories, and groups the strategies."""
     rules, group = [], None
-    for method in STRATEGIES.values():
+    for method in offered_strategies(agents).values():
         option = _option("strategy", method)
         if method.group != group:
             rules.append(

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator
 
 from playground.diagnosis import blame, explain, findings
 from playground.diagnosis.blame import Search
+from playground.diagnosis.reruns import Reruns
 from playground.errors import OutdatedRun, UsageError
 from playground.experiments.results import study_of
 from playground.formatting import CLIP, one_line
@@ -18,6 +19,7 @@ from playground.service.playground import Playground
 from playground.service.specs import read_spec
 from playground.ui.chosen_model import form_model, refuse_script
 from playground.ui.routes import Empty, Number, Started, inspector_router
+from playground.ui.views.agents import MissingCommand, command_for, missing_command, takes_one_turn
 from playground.ui.views.debug import (
     BlameRefusal,
     BlameView,
@@ -25,6 +27,7 @@ from playground.ui.views.debug import (
     ForkEditorView,
     ModelChoice,
     OpinionView,
+    RerunsView,
     ResendEditorView,
     ResumeView,
     blame_view,
@@ -32,6 +35,7 @@ from playground.ui.views.debug import (
     family_view,
     model_choices,
     opinion_view,
+    reruns_view,
     resume_view,
 )
 
@@ -85,6 +89,13 @@ class OutdatedView(TypedDict):
     difference: str
 
 
+class CommandView(TypedDict):
+    """What this server can do with the program of an own agent's run."""
+
+    missing: MissingCommand | None
+    one_turn: bool
+
+
 class FamilyView(TypedDict):
     runs: list[FamilyRow]
 
@@ -92,6 +103,7 @@ class FamilyView(TypedDict):
 class DiagnosisView(TypedDict):
     opinion: OpinionView | None
     blame: BlameView | BlameRefusal
+    reruns: RerunsView | None
 
 
 class ModelsView(TypedDict):
@@ -116,11 +128,25 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     router = inspector_router()
     store = playground.store
     searches = JobRegistry[Search]()
+    rerun_jobs = JobRegistry[Reruns]()
     launched = [launch] if launch.get("model") else []
 
     def check_model(run_id: str, name: str | None) -> None:
         run = store.runs.get(run_id)
         refuse_script(name, launch.get("model"), None if run.imported else run.spec["model"])
+
+    def check_idle(run_id: str, others: JobRegistry[Any]) -> None:
+        """Two copies of a user's program may share files or a database, so its reruns take turns."""
+        if (job := others.get(run_id)) and job.live and store.runs.get(run_id).own_agent:
+            raise UsageError(
+                f"A {job.kind} is under way for this run. Wait for it, or stop it under Diagnose."
+            )
+
+    @router.get("/command")
+    def command(id: str) -> CommandView:
+        run = store.runs.get(id)
+        found = command_for(playground.agents, run.spec) if run.own_agent else None
+        return {"missing": missing_command(playground.agents, run), "one_turn": takes_one_turn(found)}
 
     @router.get("/outdated")
     def outdated(id: str, number: Number | None = None) -> OutdatedView | Empty:
@@ -144,18 +170,34 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         return editor_view(store, forks.load_readable(store, id, "Fork"), number, *launched)
 
     @router.post("/fork")
-    def fork(id: str, number: Number, body: ForkRequest) -> Started:
+    def fork(id: str, number: Number, body: ForkRequest, confirmed: bool = False) -> Started:
         check_model(id, body.edit.model)
-        return {"id": playground.fork(id, number, body.edit, body.key)}
+        return {"id": playground.fork(id, number, body.edit, body.key, confirmed=confirmed)}
+
+    @router.post("/reruns")
+    def start_reruns(id: str, number: Number, body: ForkRequest, confirmed: bool = False) -> Started:
+        check_model(id, body.edit.model)
+        check_idle(id, searches)
+        job = Reruns(playground, id, number, body.edit, key=body.key, confirmed=confirmed)
+        trace = store.trace(id)
+        playground.check_reusable(trace, edits.fork_of(trace, number, edits.Edit()))
+        if not rerun_jobs.start(job):
+            raise UsageError("This run is being rerun already. Wait for that, or stop it under Diagnose.")
+        return {"id": job.id}
+
+    @router.post("/stop-reruns")
+    def stop_reruns(id: str) -> Empty:
+        rerun_jobs.request_stop(id)
+        return {}
 
     @router.get("/resuming")
     def resuming(id: str) -> ResumeView:
         return resume_view(store, store.trace(id, CLIP))
 
     @router.post("/resume")
-    def resume(id: str, body: ResumeRequest) -> Started:
+    def resume(id: str, body: ResumeRequest, confirmed: bool = False) -> Started:
         limits = body.limits.model_dump(exclude_unset=True, exclude_none=True)
-        return {"id": playground.resume(id, limits, body.key)}
+        return {"id": playground.resume(id, limits, body.key, confirmed=confirmed)}
 
     @router.get("/family")
     def family(id: str) -> FamilyView:
@@ -177,6 +219,7 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         return {
             "opinion": opinion_view(store, trace),
             "blame": blame_view(store, trace, repeats, searches.get(trace.run.id)),
+            "reruns": reruns_view(store, job) if (job := rerun_jobs.get(trace.run.id)) else None,
         }
 
     @router.get("/models")
@@ -190,11 +233,14 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         return {"id": explain.explain(playground, id, body.model, body.base_url, body.key)}
 
     @router.post("/blame")
-    def start_blame(id: str, body: BlameRequest, repeats: Number = blame.REPEATS) -> Empty:
+    def start_blame(
+        id: str, body: BlameRequest, repeats: Number = blame.REPEATS, confirmed: bool = False
+    ) -> Empty:
         trace = forks.load_ended(store, id, "Blame")
         blame.check(trace, repeats)
         playground.check_reusable(trace)
-        searches.start(Search(playground, trace, repeats, body.key))
+        check_idle(id, rerun_jobs)
+        searches.start(Search(playground, trace, repeats, body.key, confirmed))
         return {}
 
     @router.post("/stop-blame")

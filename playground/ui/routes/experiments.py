@@ -19,9 +19,9 @@ from playground.models.catalog import destination, split_name
 from playground.runtime.spec import plain_name
 from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
-from playground.ui.chosen_model import FormModelRequest, form_model, refuse_script
+from playground.ui.chosen_model import FormModelRequest, form_model, own_server, refuse_script
 from playground.ui.routes import Empty, Started, inspector_router
-from playground.ui.views.debug import ModelChoice, model_choices
+from playground.ui.views.debug import ModelChoice, model_choices, own_model_choice
 from playground.ui.views.results import (
     Panel,
     Pick,
@@ -33,7 +33,8 @@ from playground.ui.views.results import (
     results_view,
 )
 from storage import Store, maintenance
-from storage.experiments import Design, Experiment
+from storage.experiments import Cell, Design, Experiment
+from storage.records import AGENT_PREFIX
 
 CheckedGrid = Annotated[grid.Grid, BeforeValidator(grid.read_grid)]
 MAX_WEIGHT = 1e6
@@ -84,6 +85,8 @@ class PickRequest(BaseModel):
 class ExperimentChoicesView(TypedDict):
     """What the form offers, and its saved draft."""
 
+    agents: dict[str, str]
+    own_model: ModelChoice
     strategies: dict[str, str]
     memories: dict[str, str]
     tools: list[str]
@@ -145,6 +148,9 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
         forecast(store, made)
         for model, base_url, key in keys:
             playground.key_for(model, base_url, key)
+        for index, setting in enumerate(made.settings):
+            if setting.spec["strategy"].startswith(AGENT_PREFIX):
+                playground.check(grid.spec_of(made, Cell(index, 0, 0), "check"))
         return runner.local_worker(playground, made)
 
     @router.post("/experiment-choices")
@@ -157,6 +163,8 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
             usual = {}
         draft = store.state.get("experiment form")
         return {
+            "agents": {command.strategy: command.name for command in playground.agents},
+            "own_model": own_model_choice(own_server(launch)),
             "strategies": {name: method.label for name, method in STRATEGIES.items()},
             "memories": {name: method.label for name, method in MEMORIES.items()},
             "tools": list(TOOLS),

@@ -187,7 +187,9 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
             "count": (count := store.runs.count(query, max_count)),
             "more": count == max_count,
             "unread": unread,
-            "strategies": {name: method.label for name, method in STRATEGIES.items()} | {UNKNOWN: "Imported"},
+            "strategies": {command.strategy: command.name for command in playground.agents}
+            | {name: method.label for name, method in STRATEGIES.items()}
+            | {UNKNOWN: "Imported"},
             "own": store.runs.any_own(),
             "memories": {name: method.label for name, method in MEMORIES.items()},
         }
@@ -216,18 +218,26 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         return {}
 
     @router.post("/again")
-    def again(id: str, body: FormModelRequest, memory: str | None = None, budget: Number = 0) -> Started:
+    def again(
+        id: str,
+        body: FormModelRequest,
+        memory: str | None = None,
+        budget: Number = 0,
+        confirmed: bool = False,
+    ) -> Started:
         """Run the same task again. If `memory` is given, it and `budget` replace the run's own."""
         run = forks.repeatable(store.runs.get(id))
         spec = forks.settings_of(store, run) | model_for(run, store, launch, body.chosen)
+        if run.own_agent:
+            playground.check_rerun(store.trace(run.id), confirmed)
         if memory:
             options = spec["memory_options"] if memory == spec["memory"] else {}
             spec |= {"memory": memory, "memory_options": options, "budget": budget or None}
         return {"id": playground.start(read_spec(spec))}
 
     @router.post("/follow-up")
-    def follow_up(id: str, body: FollowUpRequest) -> Started:
-        return {"id": playground.follow_up(id, body.task)}
+    def follow_up(id: str, body: FollowUpRequest, confirmed: bool = False) -> Started:
+        return {"id": playground.follow_up(id, body.task, confirmed=confirmed)}
 
     @router.post("/decide")
     def decide(id: str, body: DecisionRequest) -> Empty:

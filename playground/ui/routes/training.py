@@ -18,7 +18,7 @@ from playground.ui.chosen_model import refuse_script
 from playground.ui.routes import Empty, Started, inspector_router
 from playground.ui.views.debug import ModelChoice, model_choices
 from playground.ui.views.training import CallsView, TrainingView, calls_view, training_view
-from storage.records import storable
+from storage.records import OWN_MODEL, storable
 
 
 class TrainRequest(BaseModel):
@@ -92,7 +92,9 @@ def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter
     @router.get("/training-choices")
     def choices() -> TrainingChoicesView:
         smallest = {"model": f"local:{SMALLEST_MODEL}-Instruct", "base_url": None}
-        launched = model_choices(store, smallest | launch)[:1] if launch.get("model") else []
+        launched = (
+            model_choices(store, smallest | launch)[:1] if launch.get("model", OWN_MODEL) != OWN_MODEL else []
+        )
         return {
             "install": None if process.installed() else [process.COMMAND, process.WITHOUT_MAKE],
             "defaults": {kind: settings() for kind, settings in KINDS.items()},

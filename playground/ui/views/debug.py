@@ -4,17 +4,20 @@ from typing import Any, Literal, TypedDict
 
 from playground import formatting
 from playground.diagnosis import blame, explain, findings
+from playground.diagnosis.reruns import Outcomes, Reruns
 from playground.errors import UsageError
 from playground.models.local.weights import BUILT_IN
 from playground.service import edits, forks, resend
 from playground.service.registry import MEMORIES
 from playground.service.resend import tools_for
+from playground.service.specs import read_spec
 from playground.training.evaluation import trained_models
+from playground.ui.chosen_model import OWN_LABEL, own_server
 from playground.ui.figures import Figure
 from playground.ui.figures.blame import blame_figure
 from storage import Store
 from storage.findings import Evidence, Finding, Remedy
-from storage.records import Entry, ModelDetail, Run, ToolDetail, Trace
+from storage.records import OWN_MODEL, Entry, ModelDetail, Run, ToolDetail, Trace
 
 ACTIONS = {
     "put-back": "Put it back and fork",
@@ -71,6 +74,32 @@ class BlameView(TypedDict):
     figure: Figure | None
 
 
+class RerunLink(TypedDict):
+    id: str
+    outcome: str
+    badge: str
+
+
+class RerunSide(TypedDict):
+    """The reruns with the edit, or those without."""
+
+    label: str
+    text: str
+    runs: list[RerunLink]
+    waiting: int
+
+
+class RerunsView(TypedDict):
+    """The progress of a set of reruns, and how the reruns have come out so far."""
+
+    title: str
+    live: bool
+    share: float
+    sides: list[RerunSide]
+    verdict: str
+    error: str | None
+
+
 class FamilyRow(TypedDict):
     """One run in a tree of forks."""
 
@@ -113,6 +142,9 @@ class ForkEditorView(TypedDict):
     memories: dict[str, str]
     budget: int | None
     models: list[ModelChoice]
+    own_agent: bool
+    checked: bool
+    """Whether its reruns would get a verdict."""
 
 
 class ResendEditorView(TypedDict):
@@ -197,6 +229,31 @@ def blame_view(
     }
 
 
+def reruns_view(store: Store, job: Reruns) -> RerunsView:
+    live, result = job.live, job.result()  # In this order, so that the last view has every rerun.
+    trials = {run.id: run for run in store.runs.children(job.id, "trial")}
+
+    def side(label: str, made: Outcomes) -> RerunSide:
+        outcomes = ((id, *formatting.outcome(trials[id])) for id in made.trials if id in trials)
+        return {
+            "label": label,
+            "text": str(made) if made.runs or made.unclear else "",
+            "runs": [{"id": id, "outcome": outcome, "badge": badge} for id, outcome, badge in outcomes],
+            "waiting": (job.times - len(made.trials)) * live,
+        }
+
+    sides = [side("Edited", result.edited)] if result.edited else []
+    sides.append(side("Unedited", result.unedited))
+    return {
+        "title": f"Rerun ×{job.times} from step {result.step}" + f": {job.about}" * bool(result.edited),
+        "live": live,
+        "share": 1 - sum(one["waiting"] for one in sides) / (job.times * len(sides)),
+        "sides": sides,
+        "verdict": "" if live else result.effect,
+        "error": result.error,
+    }
+
+
 def family_view(store: Store, run_id: str) -> list[FamilyRow]:
     """List the tree of forks that a run belongs to, with children after their parent."""
     runs = store.runs.family(run_id)
@@ -247,10 +304,17 @@ def editor_view(
     messages: list[EditableMessage] = []
     if isinstance(detail := step.detail, ToolDetail):
         fields |= {"output": step.output.content if step.output else "", "arguments": detail.arguments}
+        if trace.run.own_agent:  # Its program picks them from the reply, which is the step to edit.
+            del fields["arguments"]
     if isinstance(detail, ModelDetail):
         if fields["plan"] is None:
             fields["output"] = edits.reply_text(step.output) if step.output else step.partial
         messages = _prompt(trace, detail)
+    models = model_choices(store, spec, *chosen)
+    if spec["model"] == OWN_MODEL:
+        models.insert(0, own_model_choice(spec["base_url"]))
+    elif trace.run.own_agent:
+        models.insert(1, own_model_choice(next(map(own_server, chosen), None)))
     return {
         "kind": step.kind,
         # One that is too long to edit can still be replaced.
@@ -261,7 +325,9 @@ def editor_view(
         "memory": spec["memory"],
         "memories": {name: m.label for name, m in MEMORIES.items() if not m.tools or name == spec["memory"]},
         "budget": spec["budget"],
-        "models": model_choices(store, spec, *chosen),
+        "models": models,
+        "own_agent": trace.run.own_agent,
+        "checked": read_spec(trace.run.spec).checked,
     }
 
 
@@ -277,7 +343,11 @@ def resume_view(store: Store, trace: Trace) -> ResumeView:
 
 
 def _is_remote(run: Run) -> bool:
-    return not run.spec["model"].startswith(("local:", "script:"))
+    return not run.spec["model"].startswith(("local:", "script:", OWN_MODEL))
+
+
+def own_model_choice(base_url: str | None) -> ModelChoice:
+    return {"model": OWN_MODEL, "base_url": base_url, "label": OWN_LABEL}
 
 
 def model_choices(store: Store, *chosen: dict[str, Any] | None) -> list[ModelChoice]:
@@ -290,6 +360,7 @@ def model_choices(store: Store, *chosen: dict[str, Any] | None) -> list[ModelCho
     return [
         {"model": name, "base_url": url, "label": at_hand.get(name, f"{name} at {url}" if url else name)}
         for name, url in pairs
+        if name != OWN_MODEL
     ]
 
 

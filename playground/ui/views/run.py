@@ -17,6 +17,7 @@ from playground.service.specs import read_spec
 from playground.ui.figures import Figure
 from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.graph import graph_figure, graph_key, is_large
+from playground.ui.views.agents import ProgramView, program_view
 from playground.ui.views.debug import FindingView, finding_view
 from storage import Store
 from storage.findings import Finding
@@ -81,6 +82,7 @@ class RunHeader(RunSummary):
     continuable: bool
     files: bool
     branches: bool
+    program: ProgramView | None
 
 
 class StepRow(TypedDict):
@@ -321,6 +323,7 @@ def run_view(
             "continuable": run.continuable,
             "files": bool(run.spec.get("files") or workspace(trace)[1]),
             "branches": bool(inside) or any(getattr(step.detail, "agent", None) for step in trace.steps),
+            "program": program_view(trace),
         },
         "others": len(whole.steps) - len(trace.steps),
         "focus": run.question.step if run.question else opening_step(trace, findings),
