@@ -66,11 +66,6 @@ def with_first_agent(launch: dict[str, Any], agents: Agents) -> dict[str, Any]:
     return {"model": OWN_MODEL, "base_url": None} | launch | {"strategy": first.strategy, "options": {}}
 
 
-def own_server(launch: dict[str, Any]) -> str | None:
-    """Return the base URL that the command line gave for the agents' own calls."""
-    return launch.get("base_url") if launch.get("model") == OWN_MODEL else None
-
-
 def remember_form(store: Store, settings: dict[str, Any]) -> None:
     store.state.put("form", settings)
     _EDITED.add(store)

@@ -92,7 +92,7 @@ class Page:
 def form(tmp_path_factory):
     playground = Playground(tmp_path_factory.mktemp("form"))
     with gr.Blocks():
-        yield Form(playground.store, {}, playground.agents)
+        yield Form(playground.store, None, playground.agents)
     playground.close()
 
 

@@ -53,7 +53,7 @@ def mount_form(app: FastAPI, playground: Playground, launch: dict[str, Any]) -> 
     blocks = QueuelessBlocks(title="Agent Playground", analytics_enabled=False, fill_width=True)
     with blocks:
         with gr.Column(min_width=0, elem_id="form"):
-            form = Form(playground.store, launch, playground.agents)
+            form = Form(playground.store, launch.get("model"), playground.agents)
         connect(blocks, form, playground, launch)
     gr.mount_gradio_app(
         app,

@@ -9,7 +9,6 @@ from playground.runtime.spec import Limits, RunSpec, default_settings
 from playground.samples import Example, examples
 from playground.service.agents import Agents
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS, Method
-from playground.ui.chosen_model import own_server
 from playground.ui.forms import INLINE, Values
 from playground.ui.forms.model import ModelPicker
 from playground.ui.forms.strategy import (
@@ -38,7 +37,7 @@ _NOT_FOR_AGENTS = ("collection", "recall_first", "episodes", "temperature", "see
 
 
 class Form:
-    def __init__(self, store: Store, launch: dict[str, Any], agents: Agents) -> None:
+    def __init__(self, store: Store, launched_with: str | None, agents: Agents) -> None:
         self.agents = agents
         self.examples = {example.title: example for example in examples()}
         self.example = gr.Dropdown(
@@ -52,7 +51,7 @@ class Form:
         self.undo = gr.Button("Bring back what you had", size="sm", visible=False, elem_id="undo")
         self.task = TaskFields()
         self._store = store
-        self.model = ModelPicker(store, launch.get("model"), own_server(launch))
+        self.model = ModelPicker(store, launched_with)
         self.methods = {"strategy": _picker("strategy", offered_strategies(agents))}
         self.teams = TeamPicker(store)
         with gr.Column(min_width=0, elem_classes="part") as memory:

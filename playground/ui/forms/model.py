@@ -22,9 +22,7 @@ from storage.records import OWN_MODEL
 class ModelPicker:
     """The controls that pick a model. A choice is a full model name, or only its prefix."""
 
-    def __init__(self, store: Store, launched_with: str | None, own_url: str | None = None) -> None:
-        """`own_url` is where the command line sends the calls of an agent that keeps its own model."""
-        self._own_url = own_url
+    def __init__(self, store: Store, launched_with: str | None) -> None:
         self._store = store
         self._launched_with = launched_with
         self._others = {LOCAL: "Another local model"} | {
@@ -100,9 +98,7 @@ class ModelPicker:
     def pick(self, values: Values, choice: str, for_agent: bool) -> Values:
         """Show a choice with the name and URL that were last typed for it."""
         name, url = self._typed(values).get(choice, ("", ""))
-        return self.show(
-            choice, name, url or (self._own_url if choice == OWN_MODEL else ""), values, for_agent
-        )
+        return self.show(choice, name, url, values, for_agent)
 
     def follow_strategy(self, values: Values, for_agent: bool) -> Values:
         """Go to an agent's own model when an agent is picked, and back to the earlier model afterwards."""
@@ -156,7 +152,7 @@ class ModelPicker:
 
 def _hint(choice: str) -> str:
     if choice == OWN_MODEL:
-        return "Its calls go where they always do, with its own key."
+        return "It calls its own provider, with its own key."
     if choice.startswith("script:"):
         return "Fixed replies from a file, for tests."
     if not choice.startswith(LOCAL):

@@ -19,6 +19,8 @@ from playground.ui.forms import EVENT_OPTIONS, INLINE, Values
 from storage import Store, secrets
 
 TEAM_OPTION = "team"
+MAX_HINTED_NAME = 16
+"""A longer name of an agent would run into its hint in the list."""
 
 
 class OptionsGroup:
@@ -106,9 +108,8 @@ def offered_strategies(agents: Iterable[Command]) -> dict[str, Method]:
     own = {
         command.strategy: replace(
             STRATEGIES[command.strategy],
-            label=f"{command.name} (your agent)",
             group="Your agents",
-            when=one_line(secrets.hide_reversibly(command.line), 70),
+            when=one_line(secrets.hide_reversibly(command.line), 70) * (len(command.name) <= MAX_HINTED_NAME),
         )
         for command in agents
     }

@@ -167,7 +167,8 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
 
     @router.get("/editor")
     def editor(id: str, number: Number) -> ForkEditorView | ResendEditorView:
-        return editor_view(store, forks.load_readable(store, id, "Fork"), number, *launched)
+        trace = forks.load_readable(store, id, "Fork")
+        return editor_view(store, trace, number, *launched, own_url=playground.agents.base_url)
 
     @router.post("/fork")
     def fork(id: str, number: Number, body: ForkRequest, confirmed: bool = False) -> Started:

@@ -19,7 +19,7 @@ from playground.models.catalog import destination, split_name
 from playground.runtime.spec import plain_name
 from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
-from playground.ui.chosen_model import FormModelRequest, form_model, own_server, refuse_script
+from playground.ui.chosen_model import FormModelRequest, form_model, refuse_script
 from playground.ui.routes import Empty, Started, inspector_router
 from playground.ui.views.debug import ModelChoice, model_choices, own_model_choice
 from playground.ui.views.results import (
@@ -164,7 +164,7 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
         draft = store.state.get("experiment form")
         return {
             "agents": {command.strategy: command.name for command in playground.agents},
-            "own_model": own_model_choice(own_server(launch)),
+            "own_model": own_model_choice(playground.agents.base_url),
             "strategies": {name: method.label for name, method in STRATEGIES.items()},
             "memories": {name: method.label for name, method in MEMORIES.items()},
             "tools": list(TOOLS),

@@ -1,5 +1,6 @@
 """What the page shows of a user's own agent. A stored command is only ever text here."""
 
+import math
 import os
 import shlex
 import subprocess
@@ -48,6 +49,25 @@ def program_view(trace: Trace) -> ProgramView | None:
         "command": _stored_command(trace.run.spec),
         "ending": ended.name.removeprefix("The program ") if ended else "",
         "step": ended.number if ended else None,
+    }
+
+
+def parallel_calls(trace: Trace) -> dict[int, str]:
+    """Label an own agent's model calls that were under way together, by step number."""
+    groups: list[list[int]] = []
+    busy_until = 0.0
+    for step in trace.steps if trace.run.own_agent else ():
+        # A memory's own call lies inside the call that it serves.
+        if step.kind == "model" and step.started and "/" not in step.id and not step.reused:
+            if step.started >= busy_until:
+                groups.append([])
+            groups[-1].append(step.number)
+            busy_until = max(busy_until, step.ended or math.inf)
+    return {
+        number: f"parallel {index}"
+        for group in groups
+        if len(group) > 1
+        for index, number in enumerate(group, 1)
     }
 
 

@@ -12,7 +12,7 @@ from playground.service.registry import MEMORIES
 from playground.service.resend import tools_for
 from playground.service.specs import read_spec
 from playground.training.evaluation import trained_models
-from playground.ui.chosen_model import OWN_LABEL, own_server
+from playground.ui.chosen_model import OWN_LABEL
 from playground.ui.figures import Figure
 from playground.ui.figures.blame import blame_figure
 from storage import Store
@@ -284,9 +284,12 @@ def _about(run: Run) -> str:
 
 
 def editor_view(
-    store: Store, trace: Trace, number: int, *chosen: dict[str, Any]
+    store: Store, trace: Trace, number: int, *chosen: dict[str, Any], own_url: str | None = None
 ) -> ForkEditorView | ResendEditorView:
-    """Build the dialog that edits a step. `chosen` are specs whose models are offered first."""
+    """Build the dialog that edits a step. `chosen` are specs whose models are offered first.
+
+    `own_url` is where this server sends the calls of an agent that keeps its own model.
+    """
     if trace.run.imported:
         step, call = resend.call_for(trace, number)
         tools, inferred = tools_for(trace, step)
@@ -314,7 +317,7 @@ def editor_view(
     if spec["model"] == OWN_MODEL:
         models.insert(0, own_model_choice(spec["base_url"]))
     elif trace.run.own_agent:
-        models.insert(1, own_model_choice(next(map(own_server, chosen), None)))
+        models.insert(1, own_model_choice(own_url))
     return {
         "kind": step.kind,
         # One that is too long to edit can still be replaced.

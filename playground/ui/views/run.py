@@ -17,7 +17,7 @@ from playground.service.specs import read_spec
 from playground.ui.figures import Figure
 from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.graph import graph_figure, graph_key, is_large
-from playground.ui.views.agents import ProgramView, program_view
+from playground.ui.views.agents import ProgramView, parallel_calls, program_view
 from playground.ui.views.debug import FindingView, finding_view
 from storage import Store
 from storage.findings import Finding
@@ -107,6 +107,8 @@ class StepRow(TypedDict):
 
 class RunRow(StepRow):
     remark: str | None
+    parallel: str | None
+    """Set on an own agent's model calls that were under way together."""
 
 
 class Meter(TypedDict):
@@ -297,7 +299,7 @@ def run_view(
         call.step: formatting.marked(f"{call.dropped:,}", call.estimated) for call in calls if call.dropped
     }
     inside = span_totals(trace)
-    marks = finding_labels(findings)
+    marks, parallel = finding_labels(findings), parallel_calls(trace)
     plots = digest(run.status, pixels, [(step.number, step.status, step.id) for step in trace.steps])
     view: RunView = {
         "revision": run.revision,
@@ -333,6 +335,7 @@ def run_view(
                     step, depth, dropped.get(step.number, ""), marks.get(step.number), inside.get(step.number)
                 ),
                 "remark": run.remarks.get(step.number),
+                "parallel": parallel.get(step.number),
             }
             for step, depth in formatting.in_tree_order(listed)
         ],
