@@ -194,7 +194,7 @@ def _plan_views(trace: Trace) -> list[GraphView]:
         ends = [step.number for step, _ in revisions[1:]]
         for i, ((step, plan), end) in enumerate(zip(revisions, [*ends, None], strict=True), 1):
             version = f"version {i} of {len(revisions)}" * (len(revisions) > 1)
-            caption = ": ".join(filter(None, [span and span.name, version]))
+            caption = ": ".join(filter(None, [span.name if span else "", version]))
             draw = partial(_plan_graph, trace, step, plan, end, span)
             found.append(GraphView(caption, draw, step.number, span.number if span else None, "plan"))
     return found

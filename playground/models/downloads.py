@@ -16,7 +16,7 @@ from pathlib import Path
 import httpx2
 from filelock import FileLock, Timeout
 from huggingface_hub import HfApi, constants, get_hf_file_metadata, get_session, hf_hub_url
-from huggingface_hub.utils import build_hf_headers
+from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 from playground.errors import UsageError
 from playground.models.sizes import GB, size
