@@ -1,11 +1,12 @@
-// The plots of a comparison: prompt tokens so far, each run's token budget, and their plans.
+// The plots of a comparison: prompt tokens so far, each run's token budget, their plans, and their conversations.
 
 import { get } from "./api.js";
+import { Chat } from "./chat.js";
 import { button, el, fill, pane } from "./dom.js";
 import { Legend } from "./legend.js";
 import { Plot } from "./plot.js";
 
-const KINDS = { growth: "Prompt tokens", budgets: "Token budgets", graphs: "Plans" };
+const KINDS = { chats: "Conversations", growth: "Prompt tokens", budgets: "Token budgets", graphs: "Plans" };
 
 export const letter = (run) => el(`b.letter.${run.letter}`, run.letter);
 
@@ -14,6 +15,7 @@ export class ComparedPlots {
   constructor(root, onPick) {
     this.onPick = onPick;
     this.plots = [];
+    this.chats = [];
     this.steps = [];
     this.kind = "growth";
     this.whole = null;
@@ -29,6 +31,8 @@ export class ComparedPlots {
   }
 
   show(view) {
+    if (view.conversations !== this.view?.conversations) this.kind = view.conversations ? "chats" : this.kind === "chats" ? "growth" : this.kind;
+    this.tabs[0].hidden = !view.conversations;
     this.view = view;
     this.load();
   }
@@ -49,7 +53,7 @@ export class ComparedPlots {
     const wanted = JSON.stringify([query, view.plots]);
     if (this.loading || wanted === this.loaded) return;
     this.loading = true;
-    this.figures = kind === "growth" ? { growth: view.growth } : await get("compare-plots", query).catch((error) => ({ error }));
+    this.figures = kind === "growth" ? { growth: view.growth } : await this.fetch(query).catch((error) => ({ error }));
     this.loading = false;
     this.loaded = wanted;
     this.runs = view.runs;
@@ -58,10 +62,15 @@ export class ComparedPlots {
     this.load();
   }
 
+  async fetch(query) {
+    return query.kind === "chats" ? { chats: await Promise.all(query.ids.map((id) => get("conversation", { id }))) } : get("compare-plots", query);
+  }
+
   draw() {
-    const { growth, budgets, graphs, captions, whole, error } = this.figures;
-    if (this.layout !== this.laidOut) this.layOut(growth);
+    const { growth, budgets, graphs, chats, captions, whole, error } = this.figures;
+    if (this.layout !== this.laidOut) this.layOut(growth, chats);
     fill(this.legend.node);
+    this.chats.forEach((chat, side) => chat.show(chats?.[side].turns ?? [], this.runs[side].id));
     const figures = growth ? [growth] : budgets ? this.legend.show(budgets) : graphs;
     this.plots.forEach((plot, side) => plot.show(figures?.[side], error?.message ?? "No calls."));
     this.captions.forEach((node, side) => fill(node, captions?.[side]));
@@ -71,17 +80,19 @@ export class ComparedPlots {
   }
 
   /** Plots outlive a live run's changes, or they would flicker and lose their zoom. */
-  layOut(shared) {
+  layOut(shared, chats) {
     this.laidOut = this.layout;
     this.plots.forEach((plot) => plot.destroy());
     this.captions = this.runs.map(() => el("span.muted"));
-    this.plots = shared ? [new Plot((step, side) => this.onPick(side, step))] : this.runs.map((_, side) => new Plot((step) => this.onPick(side, step)));
+    const each = (make) => this.runs.map(({ id }, side) => make((step) => this.onPick(side, step), id));
+    this.chats = chats ? each((pick, id) => new Chat((run, step) => run === id && pick(step))) : [];
+    this.plots = shared ? [new Plot((step, side) => this.onPick(side, step))] : chats ? [] : each((pick) => new Plot(pick));
     const titled = (plot, side) => el("div.titled", el("p", letter(this.runs[side]), this.captions[side]), plot.node);
-    fill(this.area, shared ? this.plots[0].node : this.plots.map(titled));
+    fill(this.area, shared ? this.plots[0].node : [...this.plots, ...this.chats].map(titled));
   }
 
   select(steps) {
     this.steps = steps;
-    if (!this.figures?.growth) this.plots.forEach((plot, side) => plot.select(steps[side] ?? []));
+    if (!this.figures?.growth) [...this.plots, ...this.chats].forEach((part, side) => part.select(steps[side] ?? []));
   }
 }

@@ -2,6 +2,7 @@
 
 import { el, fill } from "./dom.js";
 import { Plot } from "./plot.js";
+import { stepLabel } from "./thread_steps.js";
 
 export class ContextMap {
   /** `onPick(step, position)` */
@@ -10,7 +11,7 @@ export class ContextMap {
     this.readout = el("p.muted.readout");
     this.plot = new Plot(null, ({ x, y, z }, clicked) => {
       const [step, row] = [this.view.steps[x], this.view.rows[y]];
-      fill(this.readout, `At step ${step}: `, el("b", this.view.key[z].name), " · ", el("bdi", row.label));
+      fill(this.readout, `At step ${stepLabel(step)}: `, el("b", this.view.key[z].name), " · ", el("bdi", row.label));
       if (clicked) onPick(step, row.position);
     });
     this.nodes = [this.key, this.plot.node, this.readout];

@@ -5,7 +5,7 @@ import { badge, el } from "./dom.js";
 const TAGS = new Set("p h1 h2 h3 h4 h5 h6 ul ol li blockquote pre code hr em strong s table thead tbody tr th td".split(" "));
 
 /** The pieces are those of playground/ui/views/text.py. Text only ever becomes a text node. */
-function formatted(pieces) {
+export function formatted(pieces) {
   const open = [el("div.answer", { dir: "auto" })];
   for (const { open: tag, start, close, text } of pieces) {
     const parent = open[open.length - 1];

@@ -2,14 +2,17 @@
 
 import { get, offers } from "./api.js";
 import { ContextMap } from "./context_map.js";
+import { Conversation } from "./conversation.js";
 import { button, download, el, empty, fill } from "./dom.js";
 import { Plot } from "./plot.js";
 import { Follow, offerToFollow } from "./value_flow.js";
 import { WhatIf } from "./what_if.js";
 
 const OVERVIEW = "Plan and budget";
+const CONVERSATION = "Conversation";
 const FOLLOW = "Follow a value";
 const ABOUT = {
+  [CONVERSATION]: "What the user and the agent said, turn by turn",
   "Context map": "Which messages each model call saw",
   Timeline: "When each step ran",
   "What if": "The same run under another memory or budget",
@@ -54,6 +57,7 @@ export class Panels {
   constructor(root, onPick, diagnose) {
     this.root = root;
     this.all = {
+      [CONVERSATION]: new Conversation(root, onPick, () => this.choose(OVERVIEW)),
       "Context map": contextMap(onPick),
       Timeline: figure("timeline", "No step of this run has a recorded time.", onPick),
       "Tokens by agent": figure("shares", "No call of this run has a count of tokens.", onPick),
@@ -69,10 +73,16 @@ export class Panels {
     if (offers("follow")) offerToFollow(root, follow);
     this.node = el("section.pane.panel");
     this.options = [OVERVIEW, ...Object.keys(this.all)].map((name) => el("option", { value: name, title: ABOUT[name] }, name));
-    this.menu = el("select", { "aria-label": "View", onchange: () => this.open(this.menu.value) });
+    this.menu = el("select", { "aria-label": "View", onchange: () => this.choose(this.menu.value) });
     this.chooser = el("label.chooser", el("span.muted", "View"), this.menu);
     this.steps = [];
     this.open(OVERVIEW);
+  }
+
+  /** A view that the person picks stays for this run, whichever the run would open on. */
+  choose(name) {
+    this.settled = this.view?.run.id;
+    this.open(name);
   }
 
   open(name) {
@@ -80,7 +90,8 @@ export class Panels {
     this.name = name;
     this.openings = (this.openings ?? 0) + 1;
     this.menu.value = name;
-    this.root.classList.toggle("has-panel", name !== OVERVIEW);
+    this.root.classList.toggle("has-panel", ![OVERVIEW, CONVERSATION].includes(name));
+    this.root.classList.toggle("has-chat", name === CONVERSATION);
     fill(this.node, this.all[name]?.nodes);
     this.all[name]?.enter?.();
     this.load();
@@ -93,14 +104,17 @@ export class Panels {
     const options = this.options.filter((option) => offered[option.value] !== false);
     // Refilled only when the choices change, or a live run would close the open list.
     if (options.length !== this.menu.length || options.some((option) => !option.parentNode)) fill(this.menu, options).value = this.name;
-    if (!view || offered[this.name] === false) this.open(OVERVIEW);
+    if (view) this.all[CONVERSATION].follow(view.run, view.thread);
+    const free = view && view.run.id !== this.settled && [OVERVIEW, CONVERSATION].includes(this.name);
+    const usual = view?.conversation ? CONVERSATION : OVERVIEW;
+    if (!view || offered[this.name] === false || (free && this.name !== usual)) this.open(usual);
     else this.load();
   }
 
   /** Again only when the steps have changed, and one request at a time. */
   async load() {
     const panel = this.all[this.name];
-    const wanted = panel && `${this.openings} ${this.view.run.id} ${this.view.plots}`;
+    const wanted = panel && `${this.openings} ${this.view.run.id} ${panel === this.all[CONVERSATION] ? this.view.revision : this.view.plots}`;
     if (!panel || this.loading || wanted === this.loaded) return;
     this.loading = true;
     try {

@@ -1,6 +1,7 @@
 // Plays one run in Present: the caption and the plots at each moment, and then the outcome.
 
 import { get, post } from "./api.js";
+import { Chat } from "./chat.js";
 import { letter } from "./compare_plots.js";
 import { button, el, fill, pane } from "./dom.js";
 import { Legend } from "./legend.js";
@@ -33,7 +34,16 @@ class Magnified {
   }
 }
 
-const recalled = ({ steps, caption }) => el("li", el("span", `Step ${steps[0]}`), caption);
+const placeOf = ({ steps, turn }) => (steps ? `Step ${steps[0]}` : turn === undefined ? "Start" : `Turn ${turn + 1}`);
+
+const recalled = (moment) => el("li", el("span", placeOf(moment)), moment.caption);
+
+/** The turns as far as these moments have shown them. Their totals would give away what is to come. */
+function saidIn(moments, turns) {
+  const steps = new Set(moments.map((moment) => moment.steps?.[0]));
+  const begun = moments.findLast((moment) => "turn" in moment)?.turn ?? -1;
+  return turns.slice(0, begun + 1).map((turn, index) => ({ ...turn, totals: index < begun ? turn.totals : "", lines: turn.lines.filter(({ step }) => steps.has(step)) }));
+}
 
 export class Stage {
   /** `onChange()` is called when the run has changed, and `onError(error)` when it cannot be read. */
@@ -46,6 +56,8 @@ export class Stage {
     this.words = el("section.pane.telling", { "aria-live": "polite", tabindex: 0, "aria-label": "What happens" });
     this.pause = new Pause(() => this.load());
     this.picture = new Magnified();
+    this.chat = new Chat(null);
+    this.drawnTitle = el("h2");
     this.budget = new Magnified();
     this.legend = new Legend();
     this.totals = el("span.so-far");
@@ -53,7 +65,7 @@ export class Stage {
     this.node = el(
       "div.stage",
       el("div.narration", this.head, this.words, this.pause.node),
-      pane("drawn", el("h2", "The work so far"), this.picture.node),
+      pane("drawn", this.drawnTitle, this.picture.node, this.chat.node),
       pane("spent", [el("h2", "What the model read"), this.totals, this.stop], this.legend.node, this.budget.node),
     );
   }
@@ -103,13 +115,25 @@ export class Stage {
     this.stop.hidden = !view.busy;
     this.pause.show(newest ? view : {});
     fill(this.totals, moment?.totals);
-    this.loadScene(index, moment?.steps ?? []);
+    this.showChat(index);
+    this.loadScene(moment?.scene ?? view.moments.at(-1).scene + 1, moment?.steps ?? []);
   }
 
-  tell({ kind, steps, where, caption, quote, aside }, activity) {
+  /** A run of several turns shows its conversation in place of its picture. */
+  showChat(index) {
+    const { id, moments, turns } = this.view;
+    fill(this.drawnTitle, turns.length ? "The conversation so far" : "The work so far");
+    this.picture.node.hidden = turns.length > 0;
+    this.chat.node.hidden = !turns.length;
+    this.chat.show(index < moments.length ? saidIn(moments.slice(0, index + 1), turns) : turns, id);
+    this.chat.node.scrollTop = this.chat.node.scrollHeight;
+  }
+
+  tell(moment, activity) {
+    const { kind, where, caption, quote, aside } = moment;
     return el(
       `div.moment.${kind}`,
-      el("p.place", steps ? `Step ${steps[0]}` : "Start", where && [" · ", el("bdi", where)]),
+      el("p.place", placeOf(moment), where && [" · ", el("bdi", where)]),
       el("p.sentence", caption),
       quote && el("blockquote", { dir: "auto" }, quote),
       aside && el("p.aside", `▲ ${aside}`),
@@ -119,7 +143,7 @@ export class Stage {
 
   /** One request at a time, so that dragging the scrubber leaves no queue behind it. */
   async loadScene(index, steps) {
-    this.wanted = { index, steps, key: `${index} ${this.view.scenes}` };
+    this.wanted = { index, steps, key: `${index} ${steps[0]} ${this.view.scenes}` };
     if (index < this.scene?.index) this.drawPlots(null);
     if (this.loading) return;
     this.loading = true;

@@ -3,6 +3,7 @@
 import { noteOnStep } from "./actions.js";
 import { setLink } from "./address.js";
 import { get, offers } from "./api.js";
+import { openRun } from "./bus.js";
 import { Detail } from "./detail.js";
 import { Diagnose } from "./diagnosis.js";
 import { button, el, fill, pane } from "./dom.js";
@@ -13,6 +14,7 @@ import { Panels } from "./panels.js";
 import { Picture } from "./picture.js";
 import { flagFindings, Plot, plotly } from "./plot.js";
 import { Steps } from "./steps.js";
+import { splitStep } from "./thread_steps.js";
 
 const POLL_MS = 250;
 const IMPORT_POLL_MS = 1000;
@@ -55,8 +57,10 @@ export class Inspector {
     this.blank("Loading…");
   }
 
-  /** With a position, the detail pane opens on that message. */
+  /** With a position, the detail pane opens on that message. A step of another run in the thread opens that run. */
   pick(number, position = null) {
+    const [place, step] = splitStep(number);
+    if (place) return openRun(this.view.thread[place - 1], { step });
     this.picked = number;
     this.detail.wantedMessage = position;
     if (this.view) this.select();

@@ -25,6 +25,9 @@ const COLUMNS = {
   created: "When",
 };
 
+/** It spans only the columns that are never hidden, or the table would gain empty ones. */
+const threadRow = (heading) => heading && el("tr.thread", el("td", { colspan: 7 }, el("bdi", heading)));
+
 class Runs {
   constructor(root) {
     this.inView = new Set();
@@ -107,7 +110,7 @@ class Runs {
     fill(
       this.table,
       view.runs.length
-        ? el("table", el("thead", head), el("tbody", view.runs.map((run, i) => this.row(run, view.titles[i]))))
+        ? el("table", el("thead", head), el("tbody", view.runs.map((run, i) => [threadRow(view.threads[run.id]), this.row(run, view.titles[i], view.grouped.includes(run.id))])))
         : empty(filtered ? "No run matches. Clear the search or a filter." : "No runs yet. Start one on the Playground tab, or bring your own agent's."),
     );
     const page = (text, to) => button(text, () => this.change({ offset: to }), { disabled: to < 0 || to >= view.count });
@@ -115,7 +118,7 @@ class Runs {
       this.pages,
       view.runs.length && el("span.muted.grow.signs", Object.entries(SIGNS).map(([sign, meaning]) => el("span", el("b", sign), ` ${meaning}`))),
       view.unread && el("span.muted", `Still looking for findings in ${view.unread.toLocaleString("en")} older runs…`),
-      view.count && el("span.muted", `${offset + 1} to ${offset + view.runs.length} of ${view.more ? "over " : ""}${(view.count - view.more).toLocaleString("en")}`),
+      view.count && el("span.muted", `${offset + 1} to ${Math.min(offset + PAGE, view.count)} of ${view.more ? "over " : ""}${(view.count - view.more).toLocaleString("en")}${this.query.by_thread ? " threads" : ""}`),
       view.count > PAGE && [page("Previous", offset - PAGE), page("Next", offset + PAGE)],
     );
   }
@@ -136,6 +139,7 @@ class Runs {
       select("memory", "Any memory", memories),
       select("finding", "Any finding", findings),
       tick("starred", "Starred"),
+      tick("by_thread", "By thread", "Keep the runs of each conversation together, in order"),
       tick("hidden", "Experiments' runs", "Also show the runs that experiments, blame and Explain made"),
     );
   }
@@ -165,7 +169,7 @@ class Runs {
     return el(`th.${order}`, { "aria-sort": direction }, button(label, () => this.change({ order, descending }), { class: "quiet" }));
   }
 
-  row(run, title) {
+  row(run, title, grouped) {
     const onchange = (event) => {
       if (event.target.checked) this.ticked.set(run.id, run);
       else this.ticked.delete(run.id);
@@ -184,7 +188,7 @@ class Runs {
     const aside = [run.name && title, run.origin === "follow-up" ? "" : run.lineage, run.note].filter(Boolean).join(" · ");
     return el(
       "tr",
-      { "data-run": run.id, onclick: open },
+      { "data-run": run.id, class: grouped && "in-thread", onclick: open },
       el("td", el("label", el("input", { type: "checkbox", "aria-label": "Tick this run", checked: this.ticked.has(run.id), onchange }))),
       el("td", icon(run.starred ? "★" : "☆", "Star", () => edit(run, { starred: !run.starred }), run.starred)),
       el(

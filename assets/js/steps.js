@@ -4,9 +4,10 @@ import { button, el, empty, fill, pane } from "./dom.js";
 import { dropdown } from "./dropdown.js";
 import { List } from "./list.js";
 
-const SIGNS = { model: "◆", tool: "●", plan: "▤", note: "▤", span: "▾", lookup: "≈", approval: "✎", other: "·" };
+const SIGNS = { model: "◆", tool: "●", plan: "▤", note: "▤", span: "▾", lookup: "≈", approval: "✎", other: "·", user: "›" };
 const STATES = { failed: "✕", stopped: "■" };
 const KEY = [
+  [SIGNS.user, "what the user said"],
   [SIGNS.model, "a model call"],
   [SIGNS.tool, "a tool call"],
   [SIGNS.plan, "a plan, or a decision of the strategy"],
@@ -89,6 +90,9 @@ export class Steps {
     this.rows = [];
     this.folded = new Set();
     this.list = new List("Steps", (row) => this.line(row), (i) => onPick(this.list.items[i].number));
+    // A user's message opens the step after it, so the arrow keys pass over it.
+    const { move } = this.list;
+    this.list.move = (to) => move(this.list.items[to]?.kind === "user" ? to + (to < this.list.current ? -1 : 1) : to);
     this.filter = el("input", {
       type: "search",
       placeholder: "Filter…",
@@ -145,7 +149,8 @@ export class Steps {
   render() {
     const words = folded(this.filter.value).split(/\s+/).filter(Boolean);
     this.grouping.setAttribute("aria-pressed", String(this.grouped));
-    const shown = ((!this.grouped && this.inOrder) || this.rows).filter((row) => {
+    const withSaid = (row) => (row.said ? [{ kind: "user", number: row.number, did: row.said, parent: row.parent }, row] : row);
+    const shown = ((!this.grouped && this.inOrder) || this.rows).flatMap(withSaid).filter((row) => {
       if (words.length) {
         const text = [row.did, row.result, row.kind, row.status, row.warning, (row.warning || row.finding) && "flagged", row.finding, row.remark];
         const spelt = folded(text.join("\n"));
@@ -155,10 +160,11 @@ export class Steps {
       return !(this.folded.size && lineage(row.parent).some((span) => this.folded.has(span.number)));
     });
     fill(this.note, !shown.length && empty(words.length ? "No step matches the filter." : "No steps."));
-    this.list.show(shown, shown.findIndex((row) => row.number === this.selected));
+    this.list.show(shown, shown.findLastIndex((row) => row.number === this.selected));
   }
 
   line(row) {
+    if (row.kind === "user") return el("div.step.user", el("span.number"), el("span.sign", { title: "user" }, SIGNS.user), el("span.what", { title: row.did }, el("bdi.did", row.did)));
     const branch = this.inOrder && !this.grouped && lineage(row.parent).find((span) => span.apart);
     const line = stepLine({ ...row, branch: branch && shortName(branch) }, row.kind === "span" ? this.folder(row) : undefined);
     if (!row.started) return line;

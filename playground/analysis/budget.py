@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import get_args
 
+from playground.analysis.threads import step_label
 from playground.runtime.limits import Totals
 from storage.records import Entry, ModelDetail, Part, Ranges, SpanDetail, Step, Trace
 
@@ -79,11 +80,8 @@ def describe_trimming(trace: Trace, calls: list[PromptSize], trims: bool = True)
         return ""
     trimmed = [call for call in calls if call.dropped]
     if trace.run.imported:
-        some = (
-            f"{len(trimmed)} of {len(calls)} prompts were trimmed, first at step {trimmed[0].step}"
-            if trimmed
-            else ""
-        )
+        first = step_label(trimmed[0].step) if trimmed else ""
+        some = f"{len(trimmed)} of {len(calls)} prompts were trimmed, first at step {first}" * bool(trimmed)
         return f"Inferred: {some or 'no prompt was trimmed'}." * bool(some or not trace.run.gap)
     if trimmed:
         return f"Memory trimmed {len(trimmed)} of {len(calls)} prompts, first at step {trimmed[0].step}."

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from playground import formatting
+from playground.analysis.turns import PERSON, is_message
 from playground.formatting import headline, in_tree_order, one_line, plural
 from playground.parsing import loose_json, numbers, react
 from storage.records import (
@@ -65,10 +66,13 @@ class Caption(NamedTuple):
 def caption(step: Step, nested: bool, narrations: Mapping[str, str]) -> Caption:
     """Tells of a step. `narrations` holds the sentences that tools declare for their calls, by name."""
     sentence, quote = _caption(step, nested, narrations)
-    quote = (step.error or quote).strip()
-    return Caption(
-        sentence, quote if len(quote) <= MAX_QUOTE_CHARACTERS else f"{quote[:MAX_QUOTE_CHARACTERS]}…"
-    )
+    return Caption(sentence, quoted(step.error or quote))
+
+
+def quoted(text: str) -> str:
+    """Cuts a text to what a slide holds."""
+    text = text.strip()
+    return text if len(text) <= MAX_QUOTE_CHARACTERS else f"{text[:MAX_QUOTE_CHARACTERS]}…"
 
 
 def result_text(step: Step) -> str:
@@ -95,6 +99,9 @@ def _caption(step: Step, nested: bool, narrations: Mapping[str, str]) -> tuple[s
             return f"A person is asked whether it may use {step.name}.", formatting.decision_text(decision)
         case NoteDetail():
             return _sentence(step.name if step.name[:1].isalpha() else f"It notes {step.name}"), result
+    if is_message(step):
+        who = "The user" if PERSON.fullmatch(step.name) else f"“{one_line(step.name, 40)}”"
+        return f"{who} writes.", result
     ended = "fails" if step.error else "ends"
     return f"The work on “{one_line(step.name, 80)}” {ended}.", result
 

@@ -19,6 +19,7 @@ COMMANDS = {
     "again": ("run:again", "Run a saved run's task again, with its settings."),
     "follow-up": ("run:follow_up", "Ask a finished run a further question."),
     "runs": ("history:runs", "List saved runs, newest first."),
+    "threads": ("history:threads", "List conversations, each with its runs."),
     "show": ("history:show", "Show one run with its steps."),
     "diagnose": ("debug:diagnose", "List what went wrong in a run."),
     "fork": ("debug:fork", "Change one step of a run and go on from there."),

@@ -1,4 +1,4 @@
-"""The commands `runs`, `show` and `backup`. They need only the store, so they start quickly."""
+"""The commands `runs`, `threads`, `show` and `backup`. They need only the store, so they start fast."""
 
 import json
 import sys
@@ -15,7 +15,9 @@ from playground.cli.options import (
 from playground.cli.output import (
     print_runs,
     print_trace,
+    say,
 )
+from playground.formatting import one_line, plural
 from storage import maintenance
 from storage.runs import Query
 
@@ -34,6 +36,22 @@ def runs(
             print(f"Search again to include the findings of {unread:,} older runs.", file=sys.stderr)
     with store.db.hiding_secrets():
         print_runs(store.runs.find(Query(search=search, limit=limit)), as_json)
+
+
+def threads(as_json: Json = False) -> None:
+    """List conversations, newest first, each with its runs in order. A run that shares no id is one alone."""
+    store = stored()
+    with store.db.hiding_secrets():
+        found = store.runs.threads()
+        if as_json:
+            print(json.dumps([{"id": id, "runs": run_ids} for id, run_ids in found.items()], indent=2))
+            return
+        for id, run_ids in found.items():
+            say(f"Thread {one_line(id)} · {plural(len(run_ids), 'run')}")
+            for run in map(store.runs.read, run_ids):
+                say(f"  {run.id}  {one_line(run.task, 80)}")
+        if not found:
+            say("There are no runs yet.")
 
 
 def show(run_id: RunId, as_json: Json = False) -> None:

@@ -13,6 +13,8 @@ import typer
 
 from playground import formatting
 from playground.analysis.runs import without_folded_spans
+from playground.analysis.threads import said_before
+from playground.analysis.turns import turns_of
 from playground.errors import UsageError
 from playground.logs import printable
 from playground.service.run_json import run_document, trace_document
@@ -59,7 +61,10 @@ def print_trace(store: Store, run_id: str, as_json: bool, steps: bool = True) ->
     shown = without_folded_spans(found).steps
     if steps:
         say(f"Task: {run.task}\n")
+        said = said_before(turns_of(found))
         for step, depth in formatting.in_tree_order(shown):
+            if step.number in said:
+                say(f"{'':4} user   {formatting.one_line(said[step.number])}")
             say(step_line(step, depth))
             if step.number in run.remarks:
                 say(f"{'':12}Note: {run.remarks[step.number]}")

@@ -1,14 +1,16 @@
 """Works out how a fork, a resumption or a follow-up carries on from a stored run."""
 
+import secrets
 from dataclasses import dataclass, replace
 from typing import Any
 
 from playground.analysis.runs import prompt_edits
+from playground.analysis.turns import turns_of
 from playground.errors import OutdatedRun, UsageError
 from playground.formatting import money
 from playground.runtime.replay import Record
 from playground.runtime.spec import NO_CHECKS
-from playground.runtime.step_paths import LAST_PATH, governs, place
+from playground.runtime.step_paths import LAST_PATH, governs, path_order, place
 from playground.service.edits import Edit, first_settings, fork_of
 from playground.service.registry import MEMORIES, TOOLS, trims
 from playground.service.specs import prompt_settings, read_spec
@@ -85,6 +87,29 @@ def followed_up(source: Trace, task: str, expected: str | None) -> Continuation:
         )
     asked = {"earlier": [*run.spec.get("earlier", ()), run.task], "task": task, "expected": expected}
     return Continuation("follow-up", run, run.spec | NO_CHECKS | asked, run.forks, Record(source, True))
+
+
+def has_editable_turns(run: Run) -> bool:
+    """Whether the agent's turns come from the run's spec, so that it could be given others."""
+    spec = run.spec
+    return run.repeatable and not (
+        spec.get("try_tool") or spec.get("simulated_user") or spec["options"].get("traced")
+    )
+
+
+def with_edited_turn(source: Trace, index: int, text: str) -> Continuation:
+    """Fork where a turn starts, with another message of the user. The turns after it are left out."""
+    run, turns = source.run, turns_of(source)
+    if not has_editable_turns(run):
+        raise UsageError(f"Run {run.id} was not given its turns in writing, so they cannot be edited.")
+    steps = [step for turn in turns[index : index + 1] for step in turn.steps if step.id != LAST_PATH]
+    if not steps:
+        raise UsageError(f"Run {run.id} took no step in a turn {index + 1}.")
+    first = min(steps, key=lambda step: path_order(step.id))
+    fork = Fork(first.id, first.number, f"turn {index + 1} edited", secrets.token_hex(4), not run.own_agent)
+    continuation = forked(source, fork)
+    asked = {"earlier": [turn.user for turn in turns[:index]], "task": text}
+    return replace(continuation, spec=continuation.spec | NO_CHECKS | asked)
 
 
 def resumed(store: Store, source: Trace, limits: dict[str, float]) -> Continuation:

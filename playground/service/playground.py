@@ -98,6 +98,14 @@ class Playground:
         continuation = forks.followed_up(self.store.trace(run_id), task, expected)
         return self.carry_on(continuation, key, model, confirmed=confirmed)
 
+    def edit_turn(
+        self, run_id: str, index: int, text: str, model: Model | None = None, confirmed: bool = False
+    ) -> str:
+        """Start a fork in which the user says `text` in the turn with this index, which is then its last."""
+        source = forks.load_ended(self.store, run_id, "Fork")
+        continuation = forks.with_raised_limits(forks.with_edited_turn(source, index, text))
+        return self.carry_on(continuation, model=model, confirmed=confirmed)
+
     def fork(
         self,
         run_id: str,

@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from playground.analysis.runs import workspace
+from playground.analysis.turns import turns_of
 from playground.formatting import call_text, decision_text, hits_text, marks_text, plan_text
 from storage.records import (
     ApprovalDetail,
@@ -39,6 +40,7 @@ def run_document(run: Run) -> dict[str, Any]:
         not run.timed
     )
     picked |= {"created": created, "source": run.source or None, "incomplete": run.gap or None}
+    picked["thread"] = run.thread_id
     picked["partial"] = bool(run.uncounted_calls or (run.cost is not None and run.unpriced_calls))
     return {name: getattr(run, name) for name in _RUN_FIELDS} | picked | dict.fromkeys(unknown)
 
@@ -69,6 +71,10 @@ def trace_document(trace: Trace) -> dict[str, Any]:
         "traceback": trace.run.traceback,
         "files": workspace(trace)[0],
         "steps": steps,
+        "turns": [
+            {"user": turn.user, "steps": [step.number for step in turn.steps], "reply": turn.reply}
+            for turn in turns_of(trace)
+        ],
         **_program_document(trace),
     }
 

@@ -14,6 +14,7 @@ STYLE_SHEETS = (
     "results",
     "traces",
     "present",
+    "chat",
     "training",
     "more_screens",
     "shell",

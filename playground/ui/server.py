@@ -20,6 +20,7 @@ from playground.ui.chosen_model import with_first_agent
 from playground.ui.guard import Access, Guard
 from playground.ui.page import page_html
 from playground.ui.routes.compare import compare_routes
+from playground.ui.routes.conversations import conversation_routes
 from playground.ui.routes.debug import debug_routes, verdict_routes
 from playground.ui.routes.experiments import experiment_routes, result_routes
 from playground.ui.routes.memory import memory_routes
@@ -48,6 +49,7 @@ def api_routers(playground: Playground, access: Access, launch: dict[str, Any]) 
     return [
         run_routes(playground, launch),
         compare_routes(store),
+        conversation_routes(playground),
         debug_routes(playground, launch),
         experiment_routes(playground, launch),
         memory_routes(store),

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from playground.analysis.turns import turns_of
 from playground.diagnosis import blame
 from playground.diagnosis.reruns import Reruns
 from playground.errors import UsageError
@@ -183,6 +184,9 @@ def test_a_follow_up_is_the_next_line(programs, provider):
     trace = programs.run(SHOP, task="Hello")
     later = programs.ended(programs.playground.follow_up(trace.run.id, "Bye"))
     assert (later.run.answer, len(provider.requests)) == ("Result: Bye", 2)
+    edited = programs.ended(programs.playground.edit_turn(later.run.id, 1, "Ciao"))
+    said = [(turn.user, turn.reply) for turn in turns_of(edited)]
+    assert (said, len(provider.requests)) == ([("Hello", "Result: Hello"), ("Ciao", "Result: Ciao")], 3)
 
 
 def test_changing_calls_are_listed_and_need_a_confirmation(programs):

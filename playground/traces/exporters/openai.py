@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from playground.analysis.turns import is_message
 from playground.traces.importers.chats import UNSENT
 from storage import Store
 from storage.records import Entry, Message, ModelDetail, Step, Trace
@@ -63,10 +64,12 @@ def _unsent(trace: Trace) -> list[Json]:
     """Returns the messages that follow the last reply of an imported chat."""
     roles = {name: role for role, name in UNSENT.items() if role != "tool"}
     last = max((step.number for step in trace.steps if step.kind == "model"), default=0)
+    said = (step for step in trace.steps[last:] if trace.run.imported and is_message(step))
     return [
-        {"role": roles[step.name], "content": step.output.content}
-        for step in trace.steps[last:]
-        if trace.run.origin == "import" and step.kind == "span" and step.name in roles and step.output
+        ({"role": roles[step.name]} if step.name in roles else {"role": "user", "name": step.name})
+        | {"content": step.output.content}
+        for step in said
+        if step.output and step.name != UNSENT["tool"]
     ]
 
 

@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 
 from playground.analysis.budget import AgentShare, PromptSize
 from playground.analysis.diff.steps import Row
+from playground.analysis.threads import step_label
 from playground.formatting import marked, plural, token_total
 from playground.ui.figures import Figure, build_figure, plot_label
 from playground.ui.figures.graph import GREY
@@ -70,7 +71,7 @@ def _budget_figure(calls: Sequence[PromptSize], top: float) -> Figure:
     bars = [
         go.Bar(
             name=name,
-            x=steps,
+            x=list(map(step_label, steps)),
             y=[count or None for count in counts],
             marker=marker,
             customdata=steps,

@@ -6,6 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from playground.analysis.context_map import FATES, ContextMap
+from playground.analysis.threads import step_label
 from playground.ui.figures import Figure, build_figure, plot_label
 
 _STYLES = {
@@ -59,7 +60,7 @@ def context_figure(found: ContextMap, labels: list[str], max_labels: int) -> Fig
             "title": {"text": title, "standoff": 4, "font": {"size": 11}},
             "range": [-0.5, max(calls, 6) - 0.5],
             "tickvals": list(across),
-            "ticktext": [found.steps[column] for column in across],
+            "ticktext": [step_label(found.steps[column]) for column in across],
         },
         yaxis=plain
         | {

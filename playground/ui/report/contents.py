@@ -31,6 +31,7 @@ from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.results import task_order
 from playground.ui.views import panels
 from playground.ui.views.compare import LETTERS, compare_view, plots_view, step_diff_view
+from playground.ui.views.conversation import conversation_view
 from playground.ui.views.playback import (
     ExplainedResult,
     ending_view,
@@ -176,6 +177,7 @@ def add_run(store: Store, pool: ResponsePool, whole: Trace) -> None:
     if context["figure"]:  # Its cells are messages times calls, and only as lists do they share their parts.
         context["figure"]["data"][0]["z"] = context_map(whole).cells.tolist()
     pool.add("context", context, id=id)
+    pool.add("conversation", conversation_view([whole]), id=id)
     pool.add("timeline", panels.timeline_view(whole), id=id)
     pool.add("shares", panels.shares_view(whole), id=id)
     pool.add("files", panels.files_view(whole), id=id)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from playground.analysis.playback import Playback
 from playground.analysis.runs import without_folded_spans
 from playground.analysis.task_titles import task_titles
+from playground.analysis.threads import joined_thread
 from playground.diagnosis.findings import KINDS, catch_up, findings, stored_findings
 from playground.errors import UsageError
 from playground.formatting import CLIP, one_line
@@ -48,10 +49,11 @@ from playground.ui.views.run import (
 from playground.ui.views.step import ModelStepView, StepView, TextPiece, detail_view, text_piece
 from storage import maintenance
 from storage import runs as table
-from storage.records import Decision, Question
+from storage.records import Decision, Question, Run
 
 MAX_COUNTED = 1000
 """A search stops counting its matches at this many beyond the page that is shown."""
+MAX_LISTED_OF_THREAD = 20
 MAX_VALUE_LENGTH = 300
 TASK_FIELDS = (*NO_CHECKS, "earlier", "step_mode")
 """The fields of a spec that belong to its task, and that a new task does not inherit."""
@@ -86,6 +88,10 @@ class RunListView(TypedDict):
     runs: list[RunSummary]
     titles: list[str]
     """For each run, its task without the instructions that it shares with others on the page."""
+    threads: dict[str, str]
+    """In a list by thread, the heading of each thread of several runs, by the first that is listed."""
+    grouped: list[str]
+    """The ids of the runs under those headings."""
     findings: dict[str, str]
     count: int
     more: bool
@@ -102,6 +108,11 @@ class RunChanges(BaseModel):
     note: str = Field("", max_length=10_000)
     starred: bool = False
     mark: bool | None = None
+
+
+def _thread_heading(thread: list[Run]) -> str:
+    cut = f", of which these are the last {MAX_LISTED_OF_THREAD}" * (len(thread) > MAX_LISTED_OF_THREAD)
+    return f"Thread {one_line(thread[0].thread_id, 80)} · {len(thread):,} runs{cut}"
 
 
 def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
@@ -137,7 +148,7 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         # Findings need the whole texts, and then one reading serves both.
         whole = store.trace(id) if stored_findings(store, run) is None else None
         trace = whole or store.trace(id, CLIP)
-        return run_view(trace, pixels, plots, findings(store, trace.run, whole), unfolded)
+        return run_view(trace, pixels, plots, findings(store, trace.run, whole), unfolded, store)
 
     @router.get("/sheet")
     def sheet(id: str, index: Number, pixels: Pixels = 500, whole: bool | None = None) -> SheetView:
@@ -157,7 +168,7 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
 
     @router.get("/context")
     def context(id: str) -> ContextView:
-        return context_view(store.trace(id, CLIP))
+        return context_view(joined_thread(store, store.trace(id, CLIP)))
 
     @router.get("/timeline")
     def timeline(id: str) -> PlotView:
@@ -180,7 +191,12 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         unread = catch_up(store, query.hidden) if needs_findings else 0
         max_count = query.offset + MAX_COUNTED + 1 if query.search else -1
         found = store.runs.find(replace(query, limit=min(query.limit, 200)))
+        threads = [store.runs.thread(run) for run in found] if query.by_thread else [[run] for run in found]
+        found = [run for thread in threads for run in thread[-MAX_LISTED_OF_THREAD:]]
+        several = [thread for thread in threads if len(thread) > 1]
         return {
+            "threads": {thread[-MAX_LISTED_OF_THREAD:][0].id: _thread_heading(thread) for thread in several},
+            "grouped": [run.id for thread in several for run in thread[-MAX_LISTED_OF_THREAD:]],
             "runs": [run_summary(run, findings=findings(store, run)) for run in found],
             "titles": [one_line(title, 300) for title in task_titles([run.task for run in found])],
             "findings": {"any": "With findings", "none": "No findings", **KINDS},

@@ -18,6 +18,7 @@ from playground.analysis.diff.text import Passage, Span, prompt_passages, side_b
 from playground.analysis.diff.totals import ComparableTotals, comparable_totals
 from playground.analysis.graph import Graph, graph_views, main_view_index
 from playground.analysis.task_titles import task_titles
+from playground.analysis.turns import turns_of
 from playground.formatting import one_line, plural
 from playground.service.registry import TOOLS
 from playground.service.setting_names import setting_phrase, setting_text, setting_title, version_of
@@ -104,6 +105,8 @@ class CompareView(TypedDict):
     same: list[ComparedSetting]
     totals: list[ComparedTotal]
     totals_note: str
+    conversations: bool
+    """Whether every run has several turns."""
     growth: Figure
     rows: list[ComparedRow]
     differences: list[int]
@@ -322,6 +325,7 @@ def compare_view(
         "same": [setting for setting in shown.values() if not setting["differs"]],
         "totals": _totals(spending),
         "totals_note": spending.note,
+        "conversations": all(len(turns_of(trace)) > 1 for trace in traces),
         "growth": growth_figure(rows, LETTERS[: len(runs)], spending.left_out),
         "rows": rows_view(rows, list(map(finding_labels, found))),
         "differences": difference_starts(rows),

@@ -8,6 +8,7 @@ from playground.analysis import budget
 from playground.analysis.budget import agent_shares
 from playground.analysis.context_map import context_map
 from playground.analysis.runs import workspace
+from playground.analysis.threads import JOINED, step_label
 from playground.analysis.timeline import timeline
 from playground.analysis.value_flow import Event, ValueFinder, describe_flow, follow_value
 from playground.errors import UsageError
@@ -45,7 +46,8 @@ class PlotView(TypedDict):
 
 class ContextRow(TypedDict):
     label: str
-    position: int
+    position: int | None
+    """None in a joined thread, whose positions are not those of any one run."""
 
 
 class ContextView(PlotView):
@@ -110,7 +112,8 @@ def context_view(trace: Trace, max_labels: int = 20) -> ContextView:
         "inferred": trace.run.imported,
         "steps": found.steps,
         "rows": [
-            {"label": label, "position": e.position} for label, e in zip(labels, found.rows, strict=True)
+            {"label": label, "position": None if e.conversation.startswith(JOINED) else e.position}
+            for label, e in zip(labels, found.rows, strict=True)
         ],
     }
 
@@ -162,7 +165,8 @@ def _label(entry: Entry) -> str:
         return "System prompt" if entry.part == "system" else "Worked examples"
     name = entry.part if entry.part in ("task", "memory") else message.tool or message.role
     text = without_thought_label(message.content) or ", ".join(call.name for call in message.calls)
-    return one_line(f"{f'{entry.step} ' * bool(entry.step)}{name.replace('assistant', 'model')}: {text}", 120)
+    step = f"{step_label(entry.step)} " if entry.step else ""
+    return one_line(f"{step}{name.replace('assistant', 'model')}: {text}", 120)
 
 
 def follow_view(trace: Trace, value: str) -> FollowView:

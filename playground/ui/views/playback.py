@@ -1,6 +1,6 @@
 """The views of Present, which plays a run as moments: its task, each of its main steps, and its end."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NotRequired, TypedDict
 
 from playground import formatting
@@ -13,13 +13,16 @@ from playground.analysis.playback import (
     describe_cost,
     describe_outcome,
     qualifier,
+    quoted,
 )
+from playground.analysis.turns import Turn, turns_of
 from playground.formatting import one_line, plural
 from playground.runtime.limits import Totals
 from playground.service.registry import BUILT_IN_TOOLS
 from playground.ui.figures import Figure
 from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.graph import graph_figure
+from playground.ui.views.conversation import TurnView, turn_views
 from playground.ui.views.run import run_summary
 from playground.ui.views.text import MarkdownPiece, markdown_pieces
 from storage.findings import Finding
@@ -35,6 +38,10 @@ class Moment(TypedDict):
     kind: str
     caption: str
     totals: str
+    scene: int
+    """The number of steps that have been shown by now."""
+    turn: NotRequired[int]
+    """The index of the turn that starts here."""
     running: NotRequired[bool]
     steps: NotRequired[list[int]]
     where: NotRequired[str]
@@ -88,6 +95,8 @@ class PlaybackView(TypedDict):
     question: Question | None
     askable: bool
     moments: list[Moment]
+    turns: list[TurnView]
+    """Empty unless it has several."""
     ending: EndingView | None
 
 
@@ -100,19 +109,23 @@ class SceneView(TypedDict):
 
 def playback_view(playback: Playback, findings: Sequence[Finding] = ()) -> PlaybackView:
     run = playback.trace.run
-    first: Moment = {"kind": "task", "caption": "The agent is given its task.", "totals": ""}
+    turns = turns_of(playback.trace)
+    turns = turns if len(turns) > 1 else []
+    opening = "The conversation begins." if turns else "The agent is given its task."
+    first: Moment = {"kind": "task", "caption": opening, "totals": "", "scene": 0}
     return {
         "id": run.id,
         "revision": run.revision,
         "scenes": digest(run.status, [(step.id, step.status) for step in playback.trace.steps]),
-        "task": run.task,
+        "task": next((turn.user for turn in turns if turn.user), run.task),
         "label": setting_text(run),
         "live": run.live,
         "busy": run.busy,
         "activity": run.activity,
         "question": run.question,
         "askable": run.repeatable and not run.spec.get("try_tool"),
-        "moments": [first, *_moments(playback)],
+        "moments": [first, *_with_turns(_moments(playback), turns)],
+        "turns": turn_views(playback.trace, turns),
         "ending": None if run.live else ending_view(playback.trace, findings),
     }
 
@@ -163,7 +176,7 @@ def _moments(playback: Playback) -> Iterator[Moment]:
     }
     narrations = {name: tool.narration for name, tool in BUILT_IN_TOOLS.items()}
     spent = Totals()
-    for step in playback.told:
+    for scene, step in enumerate(playback.told, 1):
         spent.add(step)
         totals = [
             plural(spent.model_calls, "model call"),
@@ -178,6 +191,7 @@ def _moments(playback: Playback) -> Iterator[Moment]:
         left_out = dropped.get(step.number)
         yield {
             "kind": "failed" if step.error else step.kind,
+            "scene": scene,
             "running": step.status == "running",
             "steps": [step.number, *(one.number for one in around[:8])],
             "where": one_line(formatting.headline(around[0])[0], 90) if around else "",
@@ -186,6 +200,28 @@ def _moments(playback: Playback) -> Iterator[Moment]:
             "aside": f"The model no longer saw {left_out} tokens of the earlier steps." if left_out else "",
             "totals": " · ".join(filter(None, totals)),
         }
+
+
+def _with_turns(moments: Iterable[Moment], turns: Sequence[Turn]) -> Iterator[Moment]:
+    """Put what the user said in each turn ahead of the first moment of that turn."""
+    indices = {step.number: index for index, turn in enumerate(turns) for step in turn.steps}
+    indices |= {turn.said_at: index for index, turn in enumerate(turns) if turn.said_at}
+    begun, totals = -1, ""
+    for moment in moments:
+        if (index := indices.get(moment["steps"][0], -1)) > begun:
+            begun, turn = index, turns[index]
+            if turn.said_at or not turn.user:
+                moment["turn"] = index
+            else:
+                said: Moment = {
+                    "kind": "user",
+                    "caption": "The user writes.",
+                    "totals": totals,
+                    "scene": moment["scene"] - 1,
+                }
+                yield said | {"turn": index, "quote": quoted(turn.user)}
+        totals = moment["totals"]
+        yield moment
 
 
 def scene_view(playback: Playback, index: int) -> SceneView:

@@ -8,6 +8,8 @@ from playground.analysis import budget
 from playground.analysis.budget import span_totals
 from playground.analysis.graph import GraphView, graph_views, main_view_index
 from playground.analysis.runs import opening_step, without_folded_spans, workspace
+from playground.analysis.threads import joined_thread, said_before, thread_runs
+from playground.analysis.turns import turns_of
 from playground.diagnosis.findings import KINDS, stored_findings
 from playground.errors import UsageError
 from playground.formatting import CLIP
@@ -107,6 +109,8 @@ class StepRow(TypedDict):
 
 class RunRow(StepRow):
     remark: str | None
+    said: str
+    """What the user said just before it, in a run of several turns."""
     parallel: str | None
     """Set on an own agent's model calls that were under way together."""
 
@@ -153,6 +157,10 @@ class RunView(TypedDict):
     """The number of steps that are folded away."""
     focus: int | None
     rows: list[RunRow]
+    conversation: bool
+    """Whether it opens on the Conversation view."""
+    thread: list[str]
+    """The ids of the runs that its conversation and its plots cover."""
     trimming: str
     meters: list[Meter]
     plots: str
@@ -282,11 +290,12 @@ def run_view(
     known_plots: str = "",
     findings: Sequence[Finding] = (),
     unfolded: bool = False,
+    store: Store | None = None,
 ) -> RunView:
     """Build the view of an open run.
 
     The plots are left out if `pixels` is None, or if `known_plots` shows that the page has them already, as
-    it does while a reply streams.
+    it does while a reply streams. With a `store`, the token budget spans the run's thread.
     """
     trace = without_folded_spans(whole)
     listed = (
@@ -294,20 +303,23 @@ def run_view(
         if unfolded and trace is not whole
         else trace.steps
     )
-    run, calls = trace.run, budget.prompt_sizes(trace) if pixels else []
+    run, turns = trace.run, turns_of(trace) if trace.entries else []
+    thread = [one.id for one in thread_runs(store, run)] if store else [run.id]
+    calls = budget.prompt_sizes(joined_thread(store, trace) if store else trace) if pixels else []
+    said, turn_count = said_before(turns), max(len(turns), len(run.spec.get("earlier", ())) + 1)
     dropped = {
         call.step: formatting.marked(f"{call.dropped:,}", call.estimated) for call in calls if call.dropped
     }
     inside = span_totals(trace)
     marks, parallel = finding_labels(findings), parallel_calls(trace)
-    plots = digest(run.status, pixels, [(step.number, step.status, step.id) for step in trace.steps])
+    plots = digest(run.status, pixels, thread, [(step.number, step.status, step.id) for step in trace.steps])
     view: RunView = {
         "revision": run.revision,
         "run": {
             **run_summary(run, 100_000),
             "expected": run.spec["expected"],
             "accepted": formatting.accepted(run),
-            "totals": formatting.totals(run),
+            "totals": [formatting.plural(turn_count, "turn")] * (turn_count > 1) + formatting.totals(run),
             "activity": run.activity,
             "progress": run.progress,
             "traceback": run.traceback,
@@ -335,10 +347,13 @@ def run_view(
                     step, depth, dropped.get(step.number, ""), marks.get(step.number), inside.get(step.number)
                 ),
                 "remark": run.remarks.get(step.number),
+                "said": formatting.one_line(said.get(step.number, ""), CLIP),
                 "parallel": parallel.get(step.number),
             }
             for step, depth in formatting.in_tree_order(listed)
         ],
+        "conversation": turn_count > 1 or len(thread) > 1,
+        "thread": thread,
         "trimming": budget.describe_trimming(trace, calls, trims(run.spec["memory"]))
         + (" Parts are estimates." * any(c.estimated for c in calls)),
         "meters": _meters(run),

@@ -1,0 +1,98 @@
+import json
+
+import pytest
+
+from playground.analysis.playback import Playback
+from playground.analysis.threads import RUN_STRIDE, joined_thread
+from playground.analysis.turns import turns_of
+from playground.errors import UsageError
+from playground.traces.import_file import import_file
+from playground.ui.views.conversation import conversation_view
+from playground.ui.views.panels import context_view
+from playground.ui.views.playback import playback_view
+from playground.ui.views.run import run_view
+from storage.records import Message
+from storage.runs import Query
+from tests.analysis.test_turns import FOUND, LOOKS, agent, chat, user
+from tests.support import Script, cast, plan
+from tests.traces.support import llm_span, request_of, says
+
+CHAT = (user("Where is it?"), LOOKS, FOUND, agent("At A7."), user("Move it."), agent("Moved."), user("Bye."))
+
+
+def test_the_chat_the_steps_and_present_hold_what_the_user_said():
+    trace = chat(*CHAT)
+    turns = conversation_view([trace])["turns"]
+    assert [(turn["user"], [(line["kind"], line["text"]) for line in turn["lines"]]) for turn in turns] == [
+        ("Where is it?", [("tool", "find()"), ("message", "At A7.")]),
+        ("Move it.", [("message", "Moved.")]),
+        ("Bye.", []),
+    ]
+    view = run_view(trace, None)
+    assert view["conversation"] and [row["said"] for row in view["rows"]] == [
+        "Where is it?",
+        "",
+        "",
+        "Move it.",
+        "",
+    ]
+    moments = playback_view(Playback(trace))["moments"]
+    assert [(one["turn"], one["scene"], one["quote"]) for one in moments if "turn" in one] == [
+        (0, 0, "Where is it?"),
+        (1, 3, "Move it."),
+        (2, 5, "Bye."),
+    ]
+    assert not run_view(chat(*CHAT[:4]), None)["conversation"]
+
+
+def test_the_plots_of_a_thread_show_what_a_later_trace_forgot(playground):
+    store, system = playground.store, Message("system", "Take orders.")
+    said = [Message("user", "No nuts."), says("Noted."), Message("user", "A cake."), says("Which?")]
+    said += [Message("user", "Any."), says("Walnut.")]
+    for turn in range(3):
+        prompt = [system, *said[max(2 * turn - 2, 0) : 2 * turn + 1]]
+        span = llm_span(turn + 1, prompt, said[2 * turn + 1], extra={"session.id": "s"}, trace=turn + 1)
+        list(import_file(store, "spans.pb", request_of(span).SerializeToString()))
+    first, second, third = store.runs.threads()["s"]
+    view = run_view(store.trace(second), 500, store=store)
+    assert view["conversation"] and view["thread"] == [first, second, third]
+    assert "1 of 3 prompts were trimmed, first at step 3:1" in view["trimming"]
+    assert list(view["budget"][0]["data"][0]["x"]) == ["1:1", 1, "3:1"]
+    context = context_view(joined_thread(store, store.trace(second)))
+    assert context["steps"] == [RUN_STRIDE + 1, 1, 3 * RUN_STRIDE + 1] and len(context["rows"]) == 6
+
+
+@pytest.mark.parametrize("strategy", ["react", "plan-execute", "self-consistency"])
+@pytest.mark.parametrize("index", [0, 1])
+def test_an_edited_turn_forks_with_the_turns_before_it(playground, run, replay, strategy, index):
+    def script(answer):
+        return cast(
+            planner=plan(A="Say it."),
+            worker=f"Final Answer: {answer}",
+            reasoner=f"Answer: {answer}",
+            writer=answer,
+        )
+
+    source = run(script("12"), earlier=["One?", "Two?"], task="Three?", expected="12", strategy=strategy)
+    fork = playground.wait(playground.edit_turn(source.run.id, index, "Other?", Script(script("13"))))
+    trace = playground.store.trace(fork.id)
+    turns = turns_of(trace)
+    assert [(turn.user, turn.reply) for turn in turns] == [*[("One?", "12")] * index, ("Other?", "13")]
+    assert [{step.reused for step in turn.steps} for turn in turns] == [*[{True}] * index, {False}]
+    assert (fork.origin, fork.correct, fork.thread_id) == ("fork", None, fork.id)
+    assert replay(trace).run.answer == "13"
+    with pytest.raises(UsageError, match="no step in a turn 4"):
+        playground.edit_turn(source.run.id, 3, "Other?")
+
+
+def test_the_threads_command_lists_each_conversation(playground, cli):
+    chats = [
+        {"messages": [user(text), agent("Yes.")], "session_id": id, "created": 1700000000 + at}
+        for text, id, at in (("B", "s", 2), ("A", "s", 1), ("C", None, 3))
+    ]
+    list(import_file(playground.store, "chats.json", json.dumps(chats).encode()))
+    ids = {run.task: run.id for run in playground.store.runs.find(Query())}
+    assert json.loads(cli("threads", "--json")[1]) == [
+        {"id": ids["C"], "runs": [ids["C"]]},
+        {"id": "s", "runs": [ids["A"], ids["B"]]},
+    ]
