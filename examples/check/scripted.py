@@ -9,8 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from uuid import uuid4
 
+from playground.parsing.loose_json import first
 from playground.recorder.apis import api_at
 from playground.recorder.apis.common import OWN_ID
+from playground.recorder.replies import reply_pieces
 from playground.recorder.requests import RequestReader
 from storage.records import Message, ToolCall, Usage
 
@@ -42,6 +44,8 @@ class ScriptedServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.reader = RequestReader()
+        self.held: dict[str, int] = {}
+        """The tokens up to the end of each reply, by its id."""
         self.billed: list[tuple[int, int]] = []
         """The input and output tokens of each call."""
 
@@ -69,12 +73,14 @@ class _Handler(BaseHTTPRequestHandler):
             return
         request = self.server.reader.read(api, body)
         reply = reply_to(request.messages, [tool.name for tool in request.tools])
-        usage = Usage(len(body) // 4, 10 + 10 * len(reply.calls))
+        held = self.server.held.get(first(request.fields, "thread.previous_message_id"), 0)
+        usage = Usage(held + len(body) // 4, 10 + 10 * len(reply.calls))
         self.server.billed.append((usage.input_tokens, usage.output_tokens))
         written = json.dumps(api.response(request.fields, reply, usage, False)).replace(OWN_ID, "")
         response = json.loads(written)
-        if api.name == "responses":  # A later request may refer to these items by their ids.
-            self.server.reader.remember(request, response, ())
+        # A later request may refer to this reply, or to its items, by id.
+        self.server.reader.remember(request, response, reply_pieces(api, response))
+        self.server.held[response["id"]] = usage.input_tokens + usage.output_tokens
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream" if request.streams else "application/json")
         self.end_headers()
