@@ -17,10 +17,24 @@ import { settleButtons } from "./verdicts.js";
 
 const OPEN_HINT = "Put its task and system prompt in the form, with its tools as mocks that repeat the recorded results";
 
+const MAX_OUTPUT_LINES = 3;
+
 /** The command of an own agent's run, as text, and how it ended. */
 function programLine({ id, program: { command, ending, step } }) {
   const output = step && button("Output", () => openRun(id, { step }), { class: "link" });
   return el("div.muted.program", el("code", { title: command }, command), ending && el("span", ending), output);
+}
+
+/** A program's error ends with its output, which a finding would only repeat on one line. */
+function shownFindings({ findings, program, error }) {
+  const cause = program && error.includes("\n") && error.split("\n")[0];
+  return findings.filter(({ message }) => !(cause && message.includes(cause)));
+}
+
+/** The cause and the last lines of a program's output, where a traceback names its error. Output has the rest. */
+function withLastLines(error) {
+  const [cause, ...lines] = error.split("\n").filter((line) => /[^\s^~]/.test(line));
+  return [cause, ...lines.slice(-MAX_OUTPUT_LINES)].join("\n");
 }
 
 export class Header {
@@ -62,7 +76,7 @@ export class Header {
       tick();
       this.ticking = setInterval(tick, 1000);
     }
-    const [first, ...others] = run.findings;
+    const [first, ...others] = shownFindings(run);
     const more = others.length && button(`${others.length} more`, this.showFindings, { class: "quiet" });
     const expected = run.accepted && `expected ${run.accepted.slice(0, 80)}${run.accepted.length > 80 ? "…" : ""}`;
     const mark = (value) => post("edit", { id: run.id }, { mark: value }).then(this.onDecided, (error) => this.warn(error.message));
@@ -85,7 +99,7 @@ export class Header {
       run.activity && el("p.notice.activity", run.activity, run.progress !== null && el("progress", { max: 1, value: run.progress })),
       run.reason && el("p.notice.verdict-reason", el("span", { dir: "auto" }, run.score_note), run.outcome === "unclear" && settleButtons(mark)),
       run.gap && el("p.notice", `▲ Incomplete. ${run.gap}`),
-      run.error && !first?.message.includes(run.error) && el("p.notice", `▲ ${run.error}`),
+      run.error && !first?.message.includes(run.error) && el("p.notice", `▲ ${run.program?.step ? withLastLines(run.error) : run.error}`),
       first && findingLine(this.root, run, first, (text) => this.warn(text), more),
       run.traceback && el("details.notice", el("summary", "Traceback"), el("pre", run.traceback)),
     );
@@ -118,7 +132,7 @@ export class Header {
       action("Export", () => exportRuns(this.root, [run])),
     ];
     return [
-      offers("again") && run.resumable && run.findings[0]?.remedy !== "resume" && action("Resume", () => resume(this.root, run.id)),
+      offers("again") && run.resumable && shownFindings(run)[0]?.remedy !== "resume" && action("Resume", () => resume(this.root, run.id)),
       repeatable && action(recording ? "▶ Run it here" : "Run again", () => runAgain(run), { class: recording && "primary" }),
       repeatable && action("Use settings", async () => (!run.program || (await canStart(run.id))) && openRun(run.id, { settings: true }), { title: "Put this run's settings in the form" }),
       run.imported && offers("again") && button("Open in Playground", () => openRun(run.id, { settings: true }), { title: OPEN_HINT }),
