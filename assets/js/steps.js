@@ -40,6 +40,7 @@ export function stepLine(row, sign = el("span.sign", { title: row.kind }, SIGNS[
     el("span.number", String(row.number)),
     sign,
     row.branch && el("bdi.tag.branch", { title: `Part of ${row.branch}` }, row.branch),
+    row.parallel && el("span.tag.branch", { title: "Under way together with the calls next to it" }, row.parallel),
     el(
       "span.what",
       { title: [row.did, row.result].filter(Boolean).join(" → ") },

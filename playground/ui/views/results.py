@@ -20,6 +20,7 @@ from playground.ui.figures import Figure
 from playground.ui.figures import results as figures
 from playground.ui.figures.results import SIGNS
 from storage import Store
+from storage.records import OWN_MODEL
 
 RUNS_PER_PAGE = 30
 _COLUMN_ORDERS: dict[str, tuple[str, Callable[[Measures, Weights], float | None], Callable[[float], str]]] = {
@@ -348,7 +349,8 @@ def results_view(results: Results, tab: Tab, page: int) -> ResultsView:
 def facts_text(results: Results) -> str:
     """Name the models and budgets, and count the tasks."""
     specs = [settings_of(setting.spec) for setting in results.study.settings]
-    models = [model_name(model) for model in dict.fromkeys(spec["model"] for spec in specs)]
+    named = dict.fromkeys(spec["model"] for spec in specs)
+    models = ["the agent's own" if model == OWN_MODEL else model_name(model) for model in named]
     budgets = [f"{budget:,} tokens" if budget else "none" for budget in figures.budgets(results)]
     if all(spec["strategy"] == UNKNOWN for spec in specs):
         budgets = ["not recorded"]
