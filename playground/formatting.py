@@ -23,6 +23,7 @@ from storage.records import (
     Step,
     ToolCall,
     ToolDetail,
+    UserDetail,
     storable,
 )
 
@@ -89,6 +90,8 @@ def headline(step: Step) -> tuple[str, str]:
                 else result
             )
             return one_line(call_text(ToolCall(step.name, arguments))), shown
+        case UserDetail():
+            return one_line(f"{step.name}: {output}" if output else step.name), one_line(step.error or "")
         case LookupDetail():
             return LOOKUPS.get(step.name, step.name), result
         case ApprovalDetail(_, decision):
@@ -257,8 +260,15 @@ def spending(spent: Run | Totals) -> list[str]:
     return parts
 
 
+def user_spending(run: Run) -> str:
+    """What the simulated user took, or nothing if the run has none."""
+    price = f" and {money(run.user_cost)}" if run.user_cost else ""
+    return f"simulated user: {run.user_tokens:,} tokens{price} more" * bool(run.user_tokens)
+
+
 def totals(run: Run) -> list[str]:
-    return spending(run) if run.live else [*spending(run), run_time(run) if run.timed else "time unknown"]
+    time = "" if run.live else run_time(run) if run.timed else "time unknown"
+    return list(filter(None, [*spending(run), time, user_spending(run)]))
 
 
 def call_tokens(step: Step) -> str:

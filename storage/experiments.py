@@ -20,6 +20,7 @@ TASK_FIELDS = (
     "check_functions",
     "passages",
     "earlier",
+    "simulated_user",
     "documents",
     "table",
     "files",
@@ -219,7 +220,8 @@ class Experiments:
             "SELECT count(*) - count(owner) AS ended, count(owner) AS live, "
             f"count(*) FILTER (WHERE {outcome} = 'fault') AS faults, "
             f"count(*) FILTER (WHERE {outcome} NOT IN ('live', 'fault', 'unfinished')) AS done, "
-            "total(cost) + total(judge_cost) + (SELECT lost_cost FROM experiments WHERE id = :id) AS cost, "
+            "total(cost) + total(judge_cost) + total(user_cost) "
+            "+ (SELECT lost_cost FROM experiments WHERE id = :id) AS cost, "
             "total(estimated) AS estimated, total(unpriced_calls) AS unpriced_calls, "
             "min(activity) FILTER (WHERE owner NOT NULL AND progress NOT NULL) AS fetching, "
             "avg(iif(owner IS NULL, seconds, NULL)) AS seconds "

@@ -460,6 +460,12 @@ def m014_threads_and_turns(db: Database) -> None:
         db.execute("UPDATE runs SET thread = ?, turns = ? WHERE id = ?", [thread, json.dumps(turns), run_id])
 
 
+@_migration
+def m015_simulated_users(db: Database) -> None:
+    for column in ("user_tokens INTEGER NOT NULL DEFAULT 0 /* of the simulated user */", "user_cost REAL"):
+        db.execute(f"ALTER TABLE runs ADD COLUMN {column}")
+
+
 def _follow_up_turns(db: Database, parent: Mapping[str, Any], task: str) -> list[dict[str, Any]]:
     """A follow-up's turn starts where its parent ended. Turns left unknown are read from the prompts."""
     before = json.loads(parent["turns"]) or [{"user": parent["task"], "operation": 0}]

@@ -95,7 +95,7 @@ export async function sendAgain(parent, id, at, putBack = []) {
 export async function editAndFork(parent, id, number) {
   if (!(await reusable(parent, id, number))) return;
   const view = await get("editor", { id, number });
-  const titles = { output: view.kind === "model" ? "Reply" : "Result", arguments: "Arguments", plan: "Plan" };
+  const titles = { output: { model: "Reply", user: "What the user says" }[view.kind] ?? "Result", arguments: "Arguments", plan: "Plan" };
   const hints = { plan: "A subtask to a line, such as C: Add #A and #B (needs A, B)", arguments: "Change these or the result" };
   /** @type {[string, ReturnType<typeof box>][]} */
   const boxes = Object.entries(view.fields).map(([name, text]) => [name, box(text, titles[name])]);

@@ -18,6 +18,7 @@ from storage.records import (
     Step,
     ToolDetail,
     ToolSchema,
+    UserDetail,
     digest,
     from_ranges,
     storable,
@@ -33,6 +34,8 @@ def step_inputs(step: Step) -> Texts:
             return {"call": _call_text(step.name, arguments)}
         case LookupDetail(query):
             return {"query": query}
+        case UserDetail(heard=heard):
+            return {"heard": heard}
         case SpanDetail(card=card):
             return {"work": f"{step.name}\n{card.text if card else ''}".strip()}
     return {}

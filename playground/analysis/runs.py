@@ -15,7 +15,9 @@ PROMPT_PART_NAMES = {"system": "system prompt", "example": "worked example", "ta
 def fatal_call(trace: Trace) -> Step | None:
     """Returns the model call whose fault ended the run. The run may have survived those of other branches."""
     error = trace.run.error or ""
-    return next((s for s in trace.steps if s.kind == "model" and s.error and s.error in error), None)
+    return next(
+        (s for s in trace.steps if s.kind in ("model", "user") and s.error and s.error in error), None
+    )
 
 
 def without_folded_spans(trace: Trace) -> Trace:

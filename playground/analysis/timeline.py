@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from storage.records import Run, Step, Trace
 
-KINDS = ("span", "model", "tool", "lookup", "approval")
+KINDS = ("span", "model", "tool", "lookup", "approval", "user")
 
 
 @dataclass(frozen=True)

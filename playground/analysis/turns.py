@@ -14,11 +14,10 @@ from typing import NamedTuple
 from playground.analysis.history import SUMMARY
 from playground.formatting import CLIP
 from playground.parsing import react
+from playground.runtime.simulated_user import read_message
 from playground.runtime.step_paths import path_order
 from storage.records import Entry, ModelDetail, Step, Trace
 
-SIMULATED_USER = "Simulated user"
-"""The name of the step in which a model plays the user. It is no part of the agent's work."""
 PERSON = re.compile(
     r"(?i)(?:user|human|customer|client|caller|person|admin)(?:[ _-]?(?:proxy|message|\d+))?(?:_?agent)?"
 )
@@ -63,7 +62,7 @@ def turns_of(trace: Trace) -> list[Turn]:
     if run.imported or run.spec.get("options", {}).get("traced"):
         starts = list(_inferred_starts(trace))
     else:
-        starts = _simulated_starts(trace) or (_matched_starts(trace, given) if len(given) > 1 else [])
+        starts = _matched_starts(trace, given) if len(given) > 1 else []
     if len(starts) < 2 and not any(start.holds for start in starts):
         return [Turn(given[0], trace.steps, run.answer if len(given) == 1 else None)]
     return _split(trace, starts)
@@ -75,21 +74,25 @@ def is_message(step: Step) -> bool:
 
 
 def _stored_turns(trace: Trace) -> list[Turn]:
-    stored, apart = trace.run.turns, _under(trace, SIMULATED_USER)
+    stored = trace.run.turns
     operations = [turn.operation for turn in stored[1:]]
     steps: list[list[Step]] = [[] for _ in stored]
+    said_at: dict[int, int] = {}
     for step in trace.steps:
-        if step.id not in apart:
-            steps[bisect_right(operations, path_order(step.id)[0])].append(step)
+        index = bisect_right(operations, path_order(step.id)[0])
+        if step.kind != "user":
+            steps[index].append(step)
+        elif step.output and (words := read_message(step.output.content)[0]):
+            index += bool(steps[index])  # With an own agent, the step comes just ahead of its turn.
+            if index < len(stored) and _probe(words) == _probe(stored[index].user):
+                said_at[index] = step.number
     replies = [*(turn.answered for turn in stored[1:]), trace.run.answer]
-    return [
-        Turn(turn.user, tuple(own), reply) for turn, own, reply in zip(stored, steps, replies, strict=True)
-    ]
+    return [Turn(turn.user, tuple(steps[i]), replies[i], said_at.get(i)) for i, turn in enumerate(stored)]
 
 
 def _split(trace: Trace, starts: Sequence[_Start]) -> list[Turn]:
     """Shares the steps among the turns. A span that opens just ahead of a turn's first call belongs to it."""
-    by_id, apart = {step.id: step for step in trace.steps}, _under(trace, SIMULATED_USER)
+    by_id = {step.id: step for step in trace.steps}
     by_number = {step.number: step for step in trace.steps}
     firsts: list[int] = []
     for before, start in pairwise(starts):
@@ -100,9 +103,9 @@ def _split(trace: Trace, starts: Sequence[_Start]) -> list[Turn]:
     held = {start.step for start in starts if start.holds}
     steps: list[list[Step]] = [[] for _ in starts]
     for step in trace.steps:
-        if step.kind != "other" and step.number not in held and step.id not in apart:
+        if step.kind != "other" and step.number not in held:
             steps[bisect_right(firsts, step.number)].append(step)
-    inner, turns = _under(trace, None), []
+    inner, turns = _in_tools(trace), []
     for start, own in zip(starts, steps, strict=True):
         ends_own_run = (
             start is starts[-1] and not trace.run.imported and own and trace.run.status == "finished"
@@ -119,16 +122,13 @@ def _reply(steps: Sequence[Step], inner: set[str], external: bool) -> str | None
     return (None if external else react.outline(last.content).answer) or last.content
 
 
-def _under(trace: Trace, name: str | None) -> set[str]:
-    """Returns the ids of the steps with this name and of those inside them, or with None, those in tools."""
+def _in_tools(trace: Trace) -> set[str]:
+    """Returns the ids of the steps inside tool calls."""
     found: set[str] = set()
-    tools = {step.id for step in trace.steps if step.kind == "tool" and name is None}
     children = defaultdict(list)
     for step in trace.steps:
         children[step.parent_id].append(step.id)
-    pending = [step.id for step in trace.steps if step.name == name] + [
-        id for t in tools for id in children[t]
-    ]
+    pending = [id for step in trace.steps if step.kind == "tool" for id in children[step.id]]
     while pending:
         if (id := pending.pop()) not in found:
             found.add(id)
@@ -143,7 +143,7 @@ def _news(trace: Trace) -> Iterator[tuple[Step, list[Entry], list[Entry]]]:
         if entry.position >= 0:
             histories[entry.conversation].append(entry)
     seen: Counter[str] = Counter()
-    inner = _under(trace, None) | _under(trace, SIMULATED_USER)
+    inner = _in_tools(trace)
     for step in trace.steps:
         if isinstance(call := step.detail, ModelDetail) and call.offered and step.id not in inner:
             history, old = histories[call.conversation], seen[call.conversation]
@@ -163,11 +163,6 @@ def _last_words(entries: list[Entry]) -> list[Entry]:
 
 def _probe(text: str) -> str:
     return " ".join(text[:CLIP].split())[:PROBE_CHARACTERS]
-
-
-def _simulated_starts(trace: Trace) -> list[_Start]:
-    said = ((step, step.output) for step in trace.steps if step.name == SIMULATED_USER and not step.parent_id)
-    return [_Start(output.content, step.number, holds=True) for step, output in said if output]
 
 
 def _matched_starts(trace: Trace, given: Sequence[str]) -> list[_Start]:

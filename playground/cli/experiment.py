@@ -266,6 +266,8 @@ def experiment(
     expected_column: Annotated[str | None, Option(help='Likewise; "" if there is none.')] = None,
     assume: Assume = None,
     scorer: run.Scorer = None,
+    user_model: run.UserModel = None,
+    user_turns: run.UserTurns = None,
     at_once: Annotated[
         int | None, Option(min=1, help="Unset: 4, 1 on a local model, or a cluster's threads.")
     ] = None,
@@ -322,6 +324,7 @@ def experiment(
     }
     base |= {"temperature": temperature, "reply_tokens": reply_tokens, "seed": seed, "documents": documents}
     base |= {"table": table, "recall_first": recall_first, "episodes": episodes}
+    base |= run.user_settings(user_model, user_turns)
     base |= {"base_url": base_url} if agent and not model else {}
     models = _split(model) or [BUILT_IN_MODEL] * bool(base_url and not agent)
     served = [name for name in models if not name.lower().startswith(("local:", "script:"))] or models

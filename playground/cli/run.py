@@ -25,8 +25,10 @@ from playground.cli.output import (
     follow_and_exit,
     progress,
 )
+from playground.errors import UsageError
 from playground.models.catalog import destination
 from playground.parsing.text_files import read_bytes, read_text
+from playground.runtime.spec import MAX_TURNS, with_turns
 from playground.scoring.settings import with_scorer
 from playground.service import forks, teams
 from playground.service.specs import read_spec
@@ -40,6 +42,14 @@ Scorer = Annotated[
 MaxSteps = Annotated[
     int | None, Option(min=1, help="The most model calls in a run. Unset: 30, or no limit with --agent.")
 ]
+UserModel = Annotated[str | None, Option(help="The model that plays a simulated user. Unset, the run's own.")]
+UserTurns = Annotated[
+    int | None, Option(min=1, max=MAX_TURNS, help="The most turns of a simulated user. Unset: 10.")
+]
+
+
+def user_settings(model: str | None, turns: int | None) -> dict[str, Any]:
+    return {name: value for name, value in {"user_model": model, "user_turns": turns}.items() if value}
 
 
 def given_limits(
@@ -51,7 +61,15 @@ def given_limits(
 
 def run(
     context: typer.Context,
-    task: Annotated[str, Argument(metavar="TASK")],
+    task: Annotated[str, Argument(metavar="TASK", help="A simulated user needs none.")] = "",
+    turn: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="What the user says next, after a reply. Repeatable.")
+    ] = None,
+    simulated_user: Annotated[
+        str | None, Option(metavar="TEXT", help="Instructions for a model that plays the user.")
+    ] = None,
+    user_model: UserModel = None,
+    user_turns: UserTurns = None,
     agent: agents.AgentCommand = None,
     answer_from: agents.AnswerFrom = "reply",
     strategy: Annotated[str, Option(help="See: list strategies.")] = "react",
@@ -106,9 +124,14 @@ def run(
 ) -> None:
     """Run one task and store the run."""
     agents.check_flags(context, also=["strategy"])
+    if (user := user_settings(user_model, user_turns)) and not simulated_user:
+        raise UsageError("--user-model and --user-turns need --simulated-user.")
     own = add_tools(tools_file, mcp_config)
+    turns = with_turns([task] * bool(task) + (turn or []))
     values: dict[str, Any] = {
-        **with_scorer({"task": task, "expected": expect}, scorer),
+        **with_scorer(turns | {"expected": expect}, scorer),
+        "simulated_user": simulated_user,
+        **user,
         "strategy": strategy,
         "memory": memory,
         "budget": budget,

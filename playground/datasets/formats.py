@@ -42,6 +42,8 @@ COLUMN_NAMES = {
     "files": ("files",),
     "mocks": ("mocks",),
     "earlier": ("earlier",),
+    "turns": ("turns",),
+    "simulated_user": ("simulated-user",),
 }
 CHECK_ROLES = ("expected_calls", "call_order", "judge_rubric", "tool_effects", "check_functions")
 """The columns that judge what a run does. A file with one of them needs no expected answers."""
@@ -52,7 +54,9 @@ OTHER_EXPECTED = (
 """Names of the expected answer, best first, that count if no column has one of the usual names."""
 OTHER_EXPECTED_OF_CHOICES = ("label", "correct", "correct-option", "gold")
 ROLES = {name: role for role, names in COLUMN_NAMES.items() for name in names}
-_CHECK_NAMES = [COLUMN_NAMES[role][0] for role in CHECK_ROLES]
+_CHECK_NAMES = [COLUMN_NAMES[role][0] for role in (*CHECK_ROLES, "simulated_user")]
+CONVERSATION_ROLES = {"turns", "simulated_user"}
+"""The columns that can take the place of `task`."""
 CHOOSABLE_ROLES = {"task": "tasks", "expected": "expected answers"}
 
 _SENTENCE_END = re.compile(r"[.?!。？！=]['\"”’)]?$")
@@ -127,7 +131,7 @@ def assign_roles(labels: Sequence[str], chosen: Mapping[str, str | None], place:
             )
     if not found.keys().isdisjoint(CHECK_ROLES):
         unassigned = []
-    for role, description in CHOOSABLE_ROLES.items():
+    for role, description in CHOOSABLE_ROLES.items() if CONVERSATION_ROLES.isdisjoint(found) else ():
         if not found.get(role) and (role == "task" or (unassigned and role not in chosen_roles)):
             raise ColumnsNeeded(
                 f"{place} does not say which column has the {description}. Choose from {listed}."
@@ -145,7 +149,8 @@ def find_header(rows: list[Row]) -> int | None:
 
     def is_header(at: int) -> bool:
         # A task whose expected answer is the word "input" is not a header.
-        if "task" not in roles[at] or (len(roles[at]) == 1 and any(map(is_sentence, opening[at]))):
+        has_tasks = "task" in roles[at] or not CONVERSATION_ROLES.isdisjoint(roles[at])
+        if not has_tasks or (len(roles[at]) == 1 and any(map(is_sentence, opening[at]))):
             return False
         return len(roles[at]) > 1 or not any(
             len(cells) >= len(opening[at]) and any(map(is_sentence, cells)) for cells in opening[:at]

@@ -12,6 +12,7 @@ from unicodedata import normalize
 
 from playground.datasets import benchmarks, formats
 from playground.datasets.answers import AnswerCell, normalize_answers, split_answers, value_text
+from playground.datasets.conversations import read_conversation
 from playground.datasets.formats import (
     MAX_BYTES,
     ColumnsNeeded,
@@ -178,9 +179,7 @@ def _normalize_records(
 
 
 def _build_task(number: int, values: dict[str, Any], scorer: str | None) -> Task:
-    task, file_scorer, tolerance = (
-        value_text(values.get(role), role) for role in ("task", "scorer", "tolerance")
-    )
+    file_scorer, tolerance = (value_text(values.get(role), role) for role in ("scorer", "tolerance"))
     answers = list(dict.fromkeys(filter(None, values["expected"]))) or [""]
     if joiner := {"pattern": "|", "tests": "\n"}.get(normalize_name(scorer or file_scorer)):
         answers = [joiner.join(answers)]
@@ -188,10 +187,10 @@ def _build_task(number: int, values: dict[str, Any], scorer: str | None) -> Task
         raise UsageError(
             f"The expected answer has {length:,} characters; the limit is {MAX_TASK_CHARACTERS:,}."
         )
-    settings: dict[str, Any] = {"task": task, "expected": answers[0]}
+    settings: dict[str, Any] = read_conversation(values) | {"expected": answers[0]}
     if answers[1:]:
         settings["also_accepted"] = answers[1:]
-    for role in ("scoring", "passages", "files", "mocks", "earlier"):
+    for role in ("scoring", "passages", "files", "mocks"):
         if values.get(role):
             settings[role] = _parse_nested(role, values[role])
     settings |= _checks(values)
@@ -248,7 +247,7 @@ def _parse_check(role: str, values: dict[str, Any]) -> Any:
 
 
 def _parse_nested(role: str, value: Any) -> Any:
-    """Parses a cell as JSON, though one passage or earlier question may be plain text."""
+    """Parses a cell as JSON, though one passage may be plain text."""
     if isinstance(value, str):
         try:
             value = loose_json.loads(value)

@@ -19,7 +19,7 @@ from storage import Store
 from storage.experiments import TASK_FIELDS, Task, TaskSet
 from storage.records import Run, decode, encode
 
-_BUNDLED = ("arithmetic", "look-ups", "hops", "long-context", "code", "safety")
+_BUNDLED = ("arithmetic", "look-ups", "hops", "long-context", "code", "safety", "shop")
 
 
 @cache

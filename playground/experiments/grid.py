@@ -30,7 +30,10 @@ from storage.experiments import Cell, Design, Setting, Task, TaskSet
 from storage.records import AGENT_PREFIX, OWN_MODEL
 
 MAX_SETTINGS, MAX_RUNS = 64, 100_000
-_TASK_FIELDS = ("task", "earlier", "step_mode", "try_tool", "collection", "passages", *NO_CHECKS)
+_TASK_FIELDS = (
+    *("task", "earlier", "simulated_user", "step_mode", "try_tool", "collection", "passages"),
+    *NO_CHECKS,
+)
 ModelAddress = tuple[str, str | None]
 """A model and its base URL."""
 
@@ -212,17 +215,30 @@ def judge_of(setting: Setting, task: Task) -> ModelAddress | None:
     return name, setting.spec["base_url"] if split_name(name)[0] == split_name(own)[0] else None
 
 
+def user_of(setting: Setting, task: Task) -> ModelAddress | None:
+    """Returns the model that plays the task's simulated user, if it has one."""
+    if not task.settings.get("simulated_user"):
+        return None
+    return _beside(setting, setting.spec.get("user_model"))
+
+
+def _beside(setting: Setting, name: str | None) -> ModelAddress:
+    """Returns a model, by default the setting's own. The base URL holds for those of the same provider."""
+    name, own = name or setting.spec["model"], setting.spec["model"]
+    return name, setting.spec["base_url"] if split_name(name)[0] == split_name(own)[0] else None
+
+
 def models_of(setting: Setting) -> list[ModelAddress]:
     """Returns the models that a run of the setting calls: its own and, in a team, its members'."""
-    own, base_url = setting.spec["model"], setting.spec["base_url"]
-    names = [own, *used_by(read_spec(setting.spec | {"task": "?"})).models]
-    return [(name, base_url if split_name(name)[0] == split_name(own)[0] else None) for name in names]
+    others = used_by(read_spec(setting.spec | {"task": "?"})).models
+    return [_beside(setting, name) for name in (None, *others)]
 
 
 def models(design: Design) -> list[ModelAddress]:
     own = [named for setting in design.settings for named in models_of(setting)]
     judges = (judge_of(setting, task) for setting in design.settings for task in design.tasks.tasks)
-    return list(dict.fromkeys([*own, *filter(None, judges)]))
+    users = (user_of(setting, task) for setting in design.settings for task in design.tasks.tasks)
+    return list(dict.fromkeys([*own, *filter(None, [*judges, *users])]))
 
 
 def servers(design: Design) -> list[ModelAddress]:

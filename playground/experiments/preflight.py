@@ -9,7 +9,7 @@ from statistics import mean
 from typing import Any, NoReturn
 
 from playground.errors import BudgetTooSmall, RunEnded
-from playground.experiments.grid import judge_of, models, models_of, spec_of
+from playground.experiments.grid import judge_of, models, models_of, spec_of, user_of
 from playground.experiments.results.measures import apart_from_memory
 from playground.formatting import duration, money, plural
 from playground.models.catalog import price_of, require_price, split_name
@@ -25,11 +25,13 @@ from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.specs import complete_spec
 from playground.tools.web.network import Network
 from storage import Store
-from storage.experiments import Cell, Design, Setting
+from storage.experiments import Cell, Design, Setting, Task
 from storage.records import OWN_MODEL, ModelInfo, Step, ToolSchema, Usage
 from storage.runs import Query
 
 MAX_NAMED = 4
+SIMULATED_TURNS = 4
+"""A guess at how long a simulated user talks."""
 CALL, JUDGING = Usage(800, 100), Usage(250, 50)
 CALL_SECONDS = {"local": 15.0, "script": 0.01}
 SERVER_SECONDS = 3.0
@@ -45,7 +47,7 @@ def budget_problem(store: Store, spec: RunSpec) -> str | None:
 
     async def begin() -> str | None:
         try:
-            await job.solve(ctx, job.tasks[0])
+            await job.solve(ctx, job.tasks[0] or "Hello.")
         except BudgetTooSmall as error:
             return str(error)
         except (RunEnded, Exception):
@@ -145,10 +147,17 @@ def forecast(store: Store, design: Design) -> Forecast:
         *(_one_run(store, setting) for setting in design.settings), strict=True
     )
     judges = Counter(judge_of(setting, task) for setting in design.settings for task in design.tasks.tasks)
-    bills = [cost and cost * each for cost in costs]
+    turns = mean(map(_turns, design.tasks.tasks))
+    bills = [cost and cost * each * turns for cost in costs]
     for judge, count in judges.items():
         if judge:
             bills.append((price := _price(*judge, JUDGING)) and price * count * design.repeats)
+    calls, seconds = (tuple(one * turns for one in figures) for figures in (calls, seconds))
+    users = Counter(user_of(setting, task) for setting in design.settings for task in design.tasks.tasks)
+    for user, count in users.items():
+        if user:
+            price = _price(*user, JUDGING)
+            bills.append(price and price * (SIMULATED_TURNS + 1) * count * design.repeats)
     known = all(_price(*named, CALL) is not None for named in models(design))
     cost = sum(bill or 0 for bill in bills) if known else None
     time = max(
@@ -162,8 +171,14 @@ def forecast(store: Store, design: Design) -> Forecast:
     return Forecast(design.size, time, cost, any(guessed), warning)
 
 
+def _turns(task: Task) -> int:
+    return len(task.settings.get("earlier", ())) + (
+        SIMULATED_TURNS if "simulated_user" in task.settings else 1
+    )
+
+
 def _one_run(store: Store, setting: Setting) -> tuple[float, float, float | None, bool]:
-    """Estimates one run's calls, seconds and cost, and says whether those are only guesses."""
+    """Estimates one turn's calls, seconds and cost, and says whether those are only guesses."""
     spec = setting.spec
     prefix = split_name(spec["model"])[0]
     earlier = [
@@ -173,6 +188,7 @@ def _one_run(store: Store, setting: Setting) -> tuple[float, float, float | None
         and run.spec["model"] == spec["model"]
         and not run.parent_id
         and run.model_calls
+        and not run.turns
     ]
     calls = mean(map(int, re.findall(r"\d+", STRATEGIES[spec["strategy"]].calls) or [4]))
     seconds, usage = calls * CALL_SECONDS.get(prefix, SERVER_SECONDS), CALL

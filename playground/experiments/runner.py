@@ -41,9 +41,9 @@ def local_worker(playground: Playground, design: Design) -> Worker:
     """
     for name, base_url in grid.models(design):
         playground.model(RunSpec(task="?", model=name, base_url=base_url), name)
-    with_turns = next((i for i, task in enumerate(design.tasks.tasks) if task.settings.get("earlier")), 0)
+    kinds = [(bool(t.settings.get("earlier")), "simulated_user" in t.settings) for t in design.tasks.tasks]
     for setting in range(len(design.settings)):
-        for task in {0, with_turns}:
+        for task in map(kinds.index, dict.fromkeys(kinds)):
             playground.check(grid.spec_of(design, Cell(setting, task, 0), "check"))
     rate_limit = RateLimit(design.per_minute) if design.per_minute else None
 
@@ -86,7 +86,7 @@ def reopen(store: Store, id: str, design: Design) -> None:
     ]
     with store.db.transaction():
         runs = [store.runs.read(trial.run_id) for trial in again]
-        lost = sum((run.cost or 0) + (run.judge_cost or 0) for run in runs)
+        lost = sum((run.cost or 0) + (run.judge_cost or 0) + (run.user_cost or 0) for run in runs)
         store.runs.delete(*(trial.run_id for trial in again))
         store.experiments.add_lost_cost(id, lost)
 

@@ -123,7 +123,9 @@ def write_episode(store: Store, run_id: str) -> None:
     more = ", and more" * (len(calls) > MAX_EPISODE_CALLS)
     tried = ", ".join(calls[:MAX_EPISODE_CALLS]) + more or "no tool"
     collection = MemoryCollection(store, run.spec["collection"], run.id)
-    collection.write("episode", one_line(run.task, 500), f"Tried: {tried}. {_ending(run)}")
+    # Later agents read this, so it must not hold a simulated user's instructions.
+    task = " ".join(turn.user for turn in run.turns) if run.spec.get("simulated_user") else run.task
+    collection.write("episode", one_line(task, 500), f"Tried: {tried}. {_ending(run)}")
 
 
 def revise_episode(store: Store, run_id: str) -> None:

@@ -88,6 +88,11 @@ class RecorderJournal(Journal):
         self.save(step)
         return step
 
+    @property
+    def next_id(self) -> int:
+        """A number above the id of every step so far."""
+        return max((int(id) for id in self._numbers if id.isdecimal()), default=-1) + 1
+
     def take_back(self, step: Step) -> None:
         """Takes a failed call out of the totals, because its step is about to be made again."""
         self.totals.model_calls -= 1

@@ -85,6 +85,10 @@ class Proxy:
     def busy(self) -> bool:
         return bool(self._tasks)
 
+    def user_step_id(self) -> str:
+        """Returns the id for the simulated user's next step: the one that it had before, or a new one."""
+        return (self.record and self.record.next_user_step()) or str(next(self._ids))
+
     def handle(self, client: Client) -> None:
         self.active_at = time.monotonic()
         if not (route := self._routes.find(client.target)):

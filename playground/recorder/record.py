@@ -107,11 +107,23 @@ class AgentRecord(Record):
         self._matched: set[str] = set()
         self._reported: set[tuple[str, str]] = set()
         ids = [int(id) for id in self.steps if id.isdecimal()]
+        self._user_steps = deque(str(id) for id in sorted(ids) if self.steps[str(id)].kind == "user")
         self.new_ids = itertools.count(max(ids, default=-1) + 1 if self._cut is None else self._cut + 1)
 
     @property
     def used_up(self) -> bool:
-        return not self._missing
+        return not (self._missing or self._user_steps)
+
+    def next_user_step(self) -> str | None:
+        """Returns the id of the simulated user's next recorded step, if it keeps it. Raises `Diverged`."""
+        step_id = self._user_steps.popleft() if self._user_steps else None
+        kept = step_id if step_id and self.keeps_id(step_id) else None
+        call = next(iter(self._missing), self._cut_call)
+        if call and (not kept or call.order < int(kept)):
+            raise self._diverged(call, "the program did not make this call")
+        if not (kept or self.continues):
+            raise EndOfRecord
+        return kept
 
     def keeps_id(self, step_id: str) -> bool:
         """Whether a recorded step has the same id in the new run, be it reused or not."""
@@ -168,7 +180,11 @@ class AgentRecord(Record):
         return None if self._holds_cut(step) else step
 
     def reusable(self, step: Step, asked: Request | None, spare: bool) -> Step | None:
-        """Returns the outcome of a memory's call. The program's own calls go through `find`."""
+        """Returns the outcome of a memory's or the user's call. The program's own go through `find`."""
+        if step.kind == "user":
+            said = self.steps.get(step.id)
+            before_cut = self._cut is None or int(step.id) < self._cut
+            return said if said and before_cut and (said.output or not self.continues) else None
         served, inside, _ = step.id.partition("/")
         if not inside or served not in self._matched or (self._fork and governs(self._fork, step.id)):
             return None

@@ -10,6 +10,7 @@ from typing import Any
 
 from playground.analysis.history import task_index
 from playground.errors import ON_REQUEST, AgentFailure, Diverged, EndOfRecord, RunEnded
+from playground.parsing import react
 from playground.recorder import server
 from playground.recorder.calls import Call
 from playground.recorder.journal import RecorderJournal
@@ -20,9 +21,10 @@ from playground.recorder.routes import Routes
 from playground.runtime.agent import Agent
 from playground.runtime.context import Context
 from playground.runtime.journal import Journal
+from playground.runtime.simulated_user import UserTurns
 from playground.runtime.spec import MAX_TASK_CHARACTERS
 from playground.runtime.step_paths import LAST_PATH
-from storage.records import Message, NoteDetail, ProgramExit, Run, Step
+from storage.records import Message, NoteDetail, ProgramExit, Run, Step, TurnStart, storable
 
 POLL_SECONDS = 0.05
 QUIET_SECONDS = 1.0
@@ -44,7 +46,7 @@ class Session:
 
     row: Run
     arguments: Sequence[str]
-    turns: Sequence[str]
+    turns: UserTurns
     routes: Routes
     redirected: bool
     """Whether one of our models answers its calls."""
@@ -57,6 +59,9 @@ class Session:
     _sent: int = field(default=0, init=False)
     _answered: Call | None = field(default=None, init=False)
     """The last reply from before the latest turn was sent."""
+    _starts: list[TurnStart] = field(default_factory=list, init=False)
+    _unheard: bool = field(default=False, init=False)
+    """Whether the simulated user had more to say after the program had ended."""
     _silent: bool = field(default=False, init=False)
 
     async def run(self, journal: Journal, agent: Agent[Context]) -> str:
@@ -74,13 +79,16 @@ class Session:
             try:
                 await self._start(process, port, journal)
                 while not (process.exited.done() or proxy.ended.done() or journal.failure.done()):
-                    self._tend(process, proxy)
+                    await self._tend(process, proxy)
                     events: list[asyncio.Future[Any]] = [process.exited, proxy.ended]
                     await asyncio.wait(events, timeout=POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
                 by_itself = process.exited.done()
                 if proxy.ended.done() and not by_itself:
                     await process.end()
                 await proxy.finish_calls()
+                if self.turns.user and process.status == 0 and not proxy.ended.done():
+                    # The program may have left by itself just when the user was done.
+                    self._unheard = self._has_replied(proxy) and bool(await self._next_turn(proxy))
             finally:
                 await _to_the_end(asyncio.ensure_future(self._close(process, proxy, by_itself)))
         for failure in (journal.failure, proxy.ended):
@@ -91,19 +99,19 @@ class Session:
     async def _start(self, process: Process, port: int, journal: Journal) -> None:
         environment = self.routes.environment(port, self.redirected, bool(journal.record), journal.replaying)
         try:
-            await process.start(self.arguments, self.turns[-1], environment)
+            await process.start(self.arguments, self.turns.given[-1] or "", environment)
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise RunEnded(f"Cannot start the agent's program {self.arguments[0]!r}: {reason}.") from None
 
-    def _tend(self, process: Process, proxy: Proxy) -> None:
+    async def _tend(self, process: Process, proxy: Proxy) -> None:
         """Sends the program its next turn when it is ready, and says so if it has gone silent."""
         quiet = 0 if proxy.busy else time.monotonic() - proxy.active_at
         record, last = proxy.record, proxy.last_reply
-        if self._sent < len(self.turns):
-            ready = last and last is not self._answered and not last.asks_for_tools and quiet >= QUIET_SECONDS
+        if not self.turns.over:
+            ready = last and self._has_replied(proxy) and not last.asks_for_tools and quiet >= QUIET_SECONDS
             if not (self._sent and self.paced) or ready or quiet >= MAX_SILENCE_SECONDS:
-                self._send_turn(process)
+                await self._send_turn(process, proxy)
                 self._answered, proxy.active_at = last, time.monotonic()
         if self._silent != (silent := quiet >= MAX_SILENCE_SECONDS and not self.terminal):
             self._silent = silent
@@ -113,14 +121,33 @@ class Session:
         if record and not record.continues and source_was_ended and record.used_up and not proxy.busy:
             raise EndOfRecord
 
-    def _send_turn(self, process: Process) -> None:
-        if takes_task(self.arguments):
-            self._sent = len(self.turns)
-        else:
-            turn, self._sent = self.turns[self._sent], self._sent + 1
-            process.send(" ".join(turn.splitlines()) if len(self.turns) > 1 else turn)
-        if self._sent == len(self.turns):
+    def _has_replied(self, proxy: Proxy) -> bool:
+        return proxy.last_reply is not self._answered
+
+    async def _send_turn(self, process: Process, proxy: Proxy) -> None:
+        if self.turns.user and self._sent and not self._has_replied(proxy):
+            raise RunEnded(
+                f"The program gave no reply to turn {self._sent} in {MAX_SILENCE_SECONDS:g} seconds. "
+                "To talk to a simulated user, it must read its standard input a line at a time."
+            )
+        turn = await self._next_turn(proxy)
+        if turn and not takes_task(self.arguments):
+            several = self.turns.user or len(self.turns.given) > 1
+            process.send(" ".join(turn.splitlines()) if several else turn)
+        self._sent += bool(turn)
+        if self.turns.over:
             process.close_input()
+
+    async def _next_turn(self, proxy: Proxy) -> str | None:
+        """Returns what the user says next. A simulated one hears the last reply, not what is printed."""
+        journal, last = proxy.journal, proxy.last_reply and proxy.last_reply.step
+        text = last.output.content if last and last.output else ""
+        reply = (react.outline(text).answer or text) if self._sent else None
+        turn = await self.turns.next(journal, proxy.user_step_id, reply)
+        if turn and self.turns.user:
+            self._starts.append(TurnStart(storable(turn), journal.next_id, storable(reply or "")))
+            journal.keep_columns(turns=tuple(self._starts))
+        return turn
 
     def _describe_run(self, journal: RecorderJournal, request: AgentRequest, model: str) -> None:
         """Stores what only the first request tells: the model, and the task of a program that takes none."""
@@ -173,8 +200,10 @@ class Session:
             if self.answer_from_stdout:
                 proxy.journal.offers[0] = process.stdout, None
             raise AgentFailure(f"The program ended with no reply from its model.{fault}{words}")
-        if self.paced and self._sent < len(self.turns) > 1:
-            raise AgentFailure(f"The program ended after {self._sent} of its {len(self.turns)} turns.{words}")
+        if self.turns.user and (self._unheard or not self.turns.over):
+            raise AgentFailure(f"The program ended after turn {self._sent}, before the user was done.{words}")
+        if self.paced and not self.turns.over and (given := len(self.turns.given)) > 1:
+            raise AgentFailure(f"The program ended after {self._sent} of its {given} turns.{words}")
         if self.answer_from_stdout:
             return process.stdout
         return reply.content.strip() or "\n".join(call.arguments for call in reply.calls)

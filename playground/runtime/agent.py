@@ -50,6 +50,8 @@ class Agent(Generic[C]):
     """Text from long-term memory. Each conversation is shown it ahead of its task."""
     earlier: str = ""
     """In a follow-up, the questions before it and their answers."""
+    told_policies: bool = True
+    """Whether each conversation's system prompt ends with the policies of the tools."""
     resources: Resources[C] = field(default_factory=Resources)
     memory_tools: tuple[Tool, ...] = ()
     """Those of `tools` that come with the memory."""
@@ -64,8 +66,9 @@ class Agent(Generic[C]):
 
     @property
     def without_recall(self) -> "Agent[C]":
-        """This agent without recalled text and earlier questions, for a memory's or a tool's own calls."""
-        return replace(self, recalled="", earlier="") if self.recalled or self.earlier else self
+        """This agent without recalled text, earlier turns and policies, for a memory's or a tool's calls."""
+        told = self.recalled or self.earlier or any(tool.policy for tool in self.tools.values())
+        return replace(self, recalled="", earlier="", told_policies=False) if told else self
 
     def with_tools_and_memory(
         self, tools: Iterable[Tool | str] | None, memory: Memory[C] | str | None

@@ -114,6 +114,7 @@ class Context:
         recalled: str,
         earlier: Sequence[tuple[str, str]],
         key: Callable[[str], bool | None] | None,
+        simulated: bool = False,
     ) -> None:
         """Prepare for the run's next task. The runner calls this; a strategy does not.
 
@@ -125,6 +126,7 @@ class Context:
             recalled: What long-term memory holds on the task.
             earlier: The questions so far, each with its answer.
             key: Says whether an answer is the expected one, if the strategy may ask.
+            simulated: Whether the run has a simulated user, so that even its first turn must be stored.
         """
         told = "\n\n".join(f"Earlier question: {asked}\nIts answer: {answer}" for asked, answer in earlier)
         picture = ("+" * len(earlier),)
@@ -132,12 +134,16 @@ class Context:
         self._answered = earlier[-1][1] if earlier else None
         self._journal.offers.clear()
         self._turns.append(TurnStart(storable(task), self._next_turn, storable(self._answered or "")))
-        if earlier:
+        if earlier or simulated:
             self._journal.update_run(turns=tuple(self._turns))
 
     def end_task(self) -> None:
         """Note that the task has been answered, so that the next step belongs to the next turn."""
         self._next_turn = self._operations
+
+    def reserve_path(self) -> str:
+        """Return the path for a step between two tasks. The runner calls this; a strategy does not."""
+        return self._next_path()
 
     def conversation(
         self, system: str, task: str, *, examples: Iterable[Message] = (), offer_tools: bool = False
@@ -165,7 +171,10 @@ class Context:
             return chat
         schemas = tuple(tool.schema for tool in self.tools.values()) if offer_tools else ()
         chat = self._new_conversation(schemas)
-        chat.add(Message("system", system), fixed="system")
+        policies = dict.fromkeys(
+            tool.policy for tool in self.tools.values() if tool.policy and self._agent.told_policies
+        )
+        chat.add(Message("system", "\n\n".join([system, *policies])), fixed="system")
         for example in examples:
             chat.add(example, fixed="example")
         if recalled:

@@ -42,6 +42,10 @@ class ForkSettings:
                 agent = replace(agent, sampling=changed(agent.sampling, temperature=fork.temperature))
         return replace(agent, model=self.model) if self.model else agent
 
+    def temperature_at(self, path: str) -> float:
+        """Return the temperature at which a fork makes this very step again, or 0."""
+        return next((fork.temperature or 0.0 for fork in self.forks[-1:] if fork.cut == path), 0.0)
+
     def info_before(self, info: ModelInfo, path: str, models: Mapping[str, ModelInfo]) -> ModelInfo:
         """Return the model's info as a strategy sees it before it reaches this path.
 

@@ -119,10 +119,12 @@ class Journal:
         try:
             if step.kind == "model":
                 self.totals.check_limits(self.limits, self._tokens_under_way)
+            elif step.kind == "user":
+                self.totals.check_cost(self.limits)
             with self._open(step, None) as live:
                 if may_pause and await self.pauses.before(live.step.number):
                     live.waited()
-                if self._rate_limit and step.kind == "model":
+                if self._rate_limit and step.kind in ("model", "user"):
                     await self._rate_limit.wait()
                     live.waited()
                 await execute(live)

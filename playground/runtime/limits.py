@@ -8,7 +8,7 @@ from typing import Self
 
 from playground.errors import LimitReached
 from playground.runtime.spec import Limits
-from storage.records import Step
+from storage.records import Step, UserDetail
 
 
 @dataclass
@@ -24,6 +24,8 @@ class Totals:
     cost: float | None = None
     uncounted_calls: int = 0
     unpriced_calls: int = 0
+    user_tokens: int = 0
+    user_cost: float | None = None
 
     @classmethod
     def of(cls, steps: Iterable[Step]) -> Self:
@@ -44,6 +46,10 @@ class Totals:
     def bill(self, step: Step) -> None:
         self.uncounted_calls += step.uncounted
         self.unpriced_calls += step.unpriced
+        if isinstance(step.detail, UserDetail) and (apart := step.detail.usage):
+            self.user_tokens += apart.input_tokens + apart.output_tokens
+            if apart.cost is not None:
+                self.user_cost = (self.user_cost or 0) + apart.cost
         if (usage := step.usage) is None:
             return
         self.input_tokens += usage.input_tokens
@@ -66,9 +72,13 @@ class Totals:
                 "tokens",
                 prompt_tokens,
             )
-        if limits.cost is not None and (self.cost or 0) >= limits.cost:
+        self.check_cost(limits)
+
+    def check_cost(self, limits: Limits) -> None:
+        """Refuse a call once the cost limit is reached. It is the one limit that a simulated user shares."""
+        if limits.cost is not None and (spent := (self.cost or 0) + (self.user_cost or 0)) >= limits.cost:
             raise LimitReached(
-                f"Stopped at the cost limit of ${limits.cost:g}: ${self.cost:.4g} was spent.", "cost"
+                f"Stopped at the cost limit of ${limits.cost:g}: ${spent:.4g} was spent.", "cost"
             )
 
 

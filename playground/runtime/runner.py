@@ -19,6 +19,7 @@ from playground.runtime.context import Context
 from playground.runtime.journal import Journal
 from playground.runtime.model import Model, Report
 from playground.runtime.replay import equal_but_for_secrets
+from playground.runtime.simulated_user import SimulatedUser, UserTurns
 from playground.runtime.state import State
 from playground.runtime.step_paths import LAST_PATH
 from playground.runtime.tool import Tool
@@ -54,8 +55,8 @@ class Scored:
 class Job:
     """A spec with its names looked up. Only `score` and `key` know the expected answer, so no prompt can."""
 
-    tasks: tuple[str, ...]
-    """The questions, which are asked in turn in one conversation."""
+    tasks: tuple[str | None, ...]
+    """What the user says, turn by turn. None stands for the turns of `user`."""
     solve: Solve[Context]
     model: Model
     tools: Mapping[str, Tool]
@@ -80,6 +81,7 @@ class Job:
     """Whether `score` calls a model."""
     program: Callable[[Journal, Agent[Context]], Awaitable[str]] | None = None
     """Runs a user's own agent on all of the tasks, in place of `solve`."""
+    user: SimulatedUser | None = None
 
     def agent(self, info: ModelInfo, state: State) -> Agent[Context]:
         """The agent that the strategy starts with."""
@@ -199,17 +201,20 @@ async def solve(journal: Journal, job: Job, state: State) -> str:
     info = await journal.prepare(job.model)
     for other in filter(None, [*job.resources.models.values(), journal.fork_settings.model]):
         await journal.prepare(other)
-    ctx = Context(journal, job.agent(info, state))
+    if job.user and not journal.replaying:
+        await journal.prepare(job.user.model)
+    ctx, turns = Context(journal, job.agent(info, state)), UserTurns(job.tasks, job.user)
     answered: list[tuple[str, str]] = []
     try:
         # Started only now: a download does not count against the time limit.
         async with journal.clock.running(None if journal.replaying else journal.limits.seconds) as deadline:
             if job.program:
                 return await job.program(journal, job.agent(info, state))
-            for number, task in enumerate(job.tasks):
-                key = job.key if number == len(job.tasks) - 1 else None
-                ctx.begin_task(task, await job.recall(ctx, task), answered, key)
-                answered.append((task, str(await job.solve(ctx, task))))
+            reply = None
+            while (task := await turns.next(journal, ctx.reserve_path, reply)) is not None:
+                key = job.key if turns.over else None
+                ctx.begin_task(task, await job.recall(ctx, task), answered, key, bool(job.user))
+                answered.append((task, reply := str(await job.solve(ctx, task))))
                 ctx.end_task()
     except TimeoutError:
         if not deadline.expired():

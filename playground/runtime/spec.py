@@ -15,8 +15,12 @@ MAX_TASK_CHARACTERS = 100_000
 MAX_NAME_CHARACTERS = 200
 MAX_ACCEPTED = 500
 MAX_EXPECTED_CALLS = 500
+MAX_TURNS = 200
+DEFAULT_USER_TURNS = 10
 MAX_DESCRIPTION_CHARACTERS = 50_000
 BUILT_IN_MODEL = "local:HuggingFaceTB/SmolLM3-3B"
+SIMULATED = "Simulated user: "
+"""With the instructions after it, this stands in `task` or `earlier` for a simulated user's turns."""
 
 Count = Annotated[int, Field(gt=0, le=10**9)]
 Rate = Annotated[float, Field(ge=0, le=1)]
@@ -209,7 +213,13 @@ class RunSpec(Options):
     seed: int = 0
     """The seed from which each call's seed, each shuffle and each injected fault is drawn."""
     earlier: tuple[str, ...] = ()
-    """Questions that are asked before the task, in the same conversation."""
+    """What the user says before the task, turn by turn, in the same conversation."""
+    simulated_user: str | None = None
+    """Instructions for a model that plays the user after `task`. If `task` is empty, it speaks first."""
+    user_model: str | None = None
+    """The model that plays the user. By default, it is the run's own."""
+    user_turns: int = Field(default=DEFAULT_USER_TURNS, ge=1, le=MAX_TURNS)
+    """The most turns that the simulated user takes."""
     step_mode: bool = False
     """Whether to pause before each call. It works only on the page or in a terminal."""
     collection: str = "default"
@@ -252,10 +262,45 @@ class RunSpec(Options):
         return bool(others) or self.expected_calls is not None
 
     @property
+    def turns(self) -> tuple[str | None, ...]:
+        """What the user says, in order. None stands for all the turns of the simulated user."""
+        given = (*self.earlier, self.task)
+        if not self.simulated_user:
+            return given
+        turns = tuple(None if text.startswith(SIMULATED) else text for text in given)
+        return turns if None in turns else (*turns, None)
+
+    @property
     def all_limits(self) -> Limits:
-        """The limits of the whole run: `limits`, times the number of its questions."""
-        times = len(self.earlier) + 1
-        return self.limits.model_copy(update={name: value * times for name, value in self.limits if value})
+        """The limits of the whole run: `limits`, times the number of turns that are given.
+
+        A simulated user's turns add only model calls, since nobody knows how many of them there will be.
+        """
+        given = sum(turn is not None for turn in self.turns)
+        times = {"model_calls": given + self.user_turns * bool(self.simulated_user)}
+        raised = {name: value * times.get(name, given or 1) for name, value in self.limits if value}
+        return self.limits.model_copy(update=raised)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _simulated_task(cls, values: Any) -> Any:
+        """Names a run in which the simulated user speaks first after its instructions."""
+        if isinstance(values, dict) and isinstance(instructions := values.get("simulated_user"), str):
+            task = values.get("task") or ""
+            unset = isinstance(task, str) and (not task.strip() or task.startswith(SIMULATED))
+            if unset and instructions.strip():
+                return values | {"task": (SIMULATED + instructions.strip())[:MAX_TASK_CHARACTERS]}
+        return values
+
+    @field_validator("simulated_user")
+    @classmethod
+    def _usable_instructions(cls, text: str | None) -> str | None:
+        if text and len(text) > MAX_TASK_CHARACTERS:
+            raise ValueError(
+                f"The simulated user's instructions have {len(text):,} characters; "
+                f"the limit is {MAX_TASK_CHARACTERS:,}."
+            )
+        return (text or "").strip() or None
 
     @field_validator("earlier")
     @classmethod
@@ -281,7 +326,7 @@ class RunSpec(Options):
             raise ValueError("The task is empty. Say what the agent should do.")
         return task.strip()
 
-    @field_validator("expected", "base_url", "documents", "table")
+    @field_validator("expected", "base_url", "documents", "table", "user_model")
     @classmethod
     def _blank_is_none(cls, text: str | None) -> str | None:
         return (text or "").strip() or None
@@ -308,6 +353,16 @@ NO_CHECKS: dict[str, Any] = {
     )
 }
 """The fields of a spec that judge its task, cleared. They must not carry over to another task."""
+
+
+def with_turns(turns: Sequence[str]) -> dict[str, Any]:
+    """Return the fields of a spec that hold these turns of the user. Raises `UsageError`."""
+    if len(turns) > MAX_TURNS:
+        raise UsageError(f"There are {len(turns):,} turns; the limit is {MAX_TURNS}.")
+    for number, turn in enumerate(turns if len(turns) > 1 else (), 1):
+        if not turn.strip() or len(turn) > MAX_TASK_CHARACTERS:
+            raise UsageError(f"Turn {number} needs 1 to {MAX_TASK_CHARACTERS:,} characters.")
+    return {"task": turns[-1] if turns else ""} | ({"earlier": list(turns[:-1])} if len(turns) > 1 else {})
 
 
 def default_settings() -> dict[str, Any]:

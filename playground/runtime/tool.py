@@ -48,6 +48,7 @@ class Tool:
         runs_code: bool = False,
         writes_memory: bool = False,
         narration: str = "",
+        policy: str = "",
     ) -> None:
         self.function = function
         self.name = function.__name__
@@ -71,6 +72,8 @@ class Tool:
         """It adds to long-term memory."""
         self.narration = narration
         """A sentence that tells of a call in Present. `{}` stands for the first argument."""
+        self.policy = policy
+        """Rules that are added to the system prompt of an agent with this tool. Tools may share them."""
         self.tweak = Tweak()
         self.given: dict[str, Any] = {}
         signature = inspect.signature(function).parameters

@@ -4,7 +4,7 @@ A stored command is only ever shown. What is started is always a command that wa
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -21,6 +21,7 @@ from playground.recorder.record import AgentRecord, read_calls
 from playground.recorder.routes import Routes, hidden_addresses
 from playground.recorder.session import Session
 from playground.recorder.tool_steps import HOSTED
+from playground.runtime.simulated_user import UserTurns
 from playground.runtime.spec import Limits, RunSpec, plain_name
 from playground.runtime.tool_effects import changes_things
 from playground.service.edits import in_force
@@ -195,8 +196,8 @@ def with_session(setup: RunSetup, store: Store, agents: Agents) -> RunSetup:
     if own and first.scoring and first.scoring.scorer == "judge" and not (first.scoring.model or replay):
         raise UsageError("The agent's own model cannot judge. Name one, as in --scorer judge:openai:NAME.")
     prices.stated(OWN_MODEL)  # A fault in the file of prices is reported now, and not in mid-run.
-    turns = [*first.earlier, first.task]
-    if len(turns) > 1 and (takes_task(command.arguments) or program.traced):
+    turns: Sequence[str | None] = first.turns
+    if (len(turns) > 1 or first.simulated_user) and (takes_task(command.arguments) or program.traced):
         why = "A traced program has none of its own" if program.traced else "Take {task} out of the command"
         raise UsageError(f"Several turns go to the program's standard input, a line each. {why}.")
     record = None
@@ -218,7 +219,7 @@ def with_session(setup: RunSetup, store: Store, agents: Agents) -> RunSetup:
     session = Session(
         run,
         command.arguments,
-        turns,
+        UserTurns(turns, setup.job.user),
         Routes(None, {}) if unknown_server or not own else _routes(agents, command, url, replay),
         redirected=unknown_server or not own,
         trims=trims,

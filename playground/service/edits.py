@@ -15,6 +15,7 @@ from playground.formatting import plan_text
 from playground.models.catalog import split_name
 from playground.parsing import tagged_calls
 from playground.recorder.tool_steps import HOSTED
+from playground.runtime.simulated_user import END
 from playground.runtime.spec import Options, validation_message
 from playground.runtime.step_paths import LAST_PATH, governs, place
 from playground.service.registry import MEMORIES
@@ -104,7 +105,7 @@ def fork_of(trace: Trace, number: int, edit: Edit) -> Fork:
     output, arguments = _edited_output(trace, step, edit), _edited_arguments(trace, step, edit)
     rewrites, put_back = _edited_prompt(trace, step, edit)
     edited = {
-        "plan" if plan else "reply" if step.kind == "model" else "result": output,
+        "plan" if plan else {"model": "reply", "user": "turn"}.get(step.kind, "result"): output,
         "arguments": arguments,
         "prompt": rewrites,
     }
@@ -176,6 +177,10 @@ def _edited_output(trace: Trace, step: Step, edit: Edit) -> Message | None:
                 f"The program sent no result of step {step.number} to a model, so none can be changed."
             )
         return Message("tool", edit.output)
+    if step.kind == "user":
+        if not edit.output.strip():
+            raise UsageError(f"Write what the user says at step {step.number}, or {END} to end there.")
+        return Message("assistant", edit.output)
     if not isinstance(step.detail, ModelDetail):
         raise UsageError(
             f"Step {step.number} ({step.kind}) has no output to change. Pick a model or tool call."

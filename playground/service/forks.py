@@ -9,13 +9,15 @@ from playground.analysis.turns import turns_of
 from playground.errors import OutdatedRun, UsageError
 from playground.formatting import money
 from playground.runtime.replay import Record
-from playground.runtime.spec import NO_CHECKS
+from playground.runtime.spec import NO_CHECKS, SIMULATED
 from playground.runtime.step_paths import LAST_PATH, governs, path_order, place
 from playground.service.edits import Edit, first_settings, fork_of
 from playground.service.registry import MEMORIES, TOOLS, trims
 from playground.service.specs import prompt_settings, read_spec
 from storage import Store, StoreError
 from storage.records import Fork, Origin, Run, Trace
+
+_SIMULATED_TURNS = f"{SIMULATED}its turns"
 
 
 @dataclass(frozen=True)
@@ -85,30 +87,47 @@ def followed_up(source: Trace, task: str, expected: str | None) -> Continuation:
         raise UsageError(
             f"Only a run in which an agent gave an answer can be followed up, and {run.id} is none."
         )
-    asked = {"earlier": [*run.spec.get("earlier", ()), run.task], "task": task, "expected": expected}
+    asked = {"earlier": _given_turns(run), "task": task, "expected": expected}
     return Continuation("follow-up", run, run.spec | NO_CHECKS | asked, run.forks, Record(source, True))
+
+
+def _given_turns(run: Run) -> list[str]:
+    """Return the turns in a run's spec. `_SIMULATED_TURNS` stands for all those of its simulated user."""
+    spec = read_spec(
+        {name: run.spec[name] for name in ("task", "earlier", "simulated_user") if name in run.spec}
+    )
+    return [turn or _SIMULATED_TURNS for turn in spec.turns]
 
 
 def has_editable_turns(run: Run) -> bool:
     """Whether the agent's turns come from the run's spec, so that it could be given others."""
     spec = run.spec
-    return run.repeatable and not (
-        spec.get("try_tool") or spec.get("simulated_user") or spec["options"].get("traced")
-    )
+    return run.repeatable and not (spec.get("try_tool") or spec["options"].get("traced"))
 
 
 def with_edited_turn(source: Trace, index: int, text: str) -> Continuation:
-    """Fork where a turn starts, with another message of the user. The turns after it are left out."""
+    """Fork where a turn starts, with another message of the user. The given turns after it are left out.
+
+    A simulated user whose turn is edited goes on from there, and the task keeps its checks.
+    """
     run, turns = source.run, turns_of(source)
     if not has_editable_turns(run):
         raise UsageError(f"Run {run.id} was not given its turns in writing, so they cannot be edited.")
     steps = [step for turn in turns[index : index + 1] for step in turn.steps if step.id != LAST_PATH]
     if not steps:
         raise UsageError(f"Run {run.id} took no step in a turn {index + 1}.")
+    given, simulated = _given_turns(run), sum(bool(turn.said_at) for turn in turns)
+    start = given.index(_SIMULATED_TURNS) if run.spec.get("simulated_user") else len(turns)
+    if start <= index and (said_at := turns[index].said_at):
+        continuation = forked(source, fork_of(source, said_at, Edit(output=text)))
+        *earlier, task = given[:start] or [""]
+        return replace(continuation, spec=continuation.spec | {"earlier": earlier, "task": task})
     first = min(steps, key=lambda step: path_order(step.id))
     fork = Fork(first.id, first.number, f"turn {index + 1} edited", secrets.token_hex(4), not run.own_agent)
     continuation = forked(source, fork)
-    asked = {"earlier": [turn.user for turn in turns[:index]], "task": text}
+    asked: dict[str, Any] = {"earlier": given[:index], "task": text, "simulated_user": None}
+    if start <= index:
+        asked = {"earlier": given[: index - simulated + 1], "task": text}
     return replace(continuation, spec=continuation.spec | NO_CHECKS | asked)
 
 

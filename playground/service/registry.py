@@ -37,7 +37,7 @@ from playground.strategies.self_consistency import self_consistency
 from playground.strategies.self_refine import self_refine
 from playground.strategies.team import team
 from playground.strategies.tree_of_thought import tree_of_thought
-from playground.tools import dates, files, language, sources
+from playground.tools import dates, files, language, shop, sources
 from playground.tools.calculator import calculator
 from playground.tools.python import python
 from playground.tools.search import search
@@ -325,6 +325,7 @@ TOOLS = Registry(
     Tool(files.delete_file, seconds=5, asks_model=False, irreversible=True, sources=("files",)),
     Tool(long_term.remember, embeds=True, writes_memory=True),
     Tool(long_term.recall, embeds=True, asks_model=False),
+    *shop.TOOLS,
 )
 BUILT_IN_TOOLS = dict(TOOLS)
 """A stored run has only the names of its tools. It is read the same way whatever a user has since added."""

@@ -23,6 +23,7 @@ from playground.runtime.journal import Journal
 from playground.runtime.model import AbsentModel, Model, NoModel, Report
 from playground.runtime.replay import Record
 from playground.runtime.runner import Job
+from playground.runtime.simulated_user import SimulatedUser
 from playground.runtime.spec import RunSpec, Uses
 from playground.runtime.state import FILE
 from playground.runtime.step_paths import governs
@@ -37,7 +38,7 @@ from playground.tools.schema_tools import mock_tool, recorded_tool
 from playground.tools.web.network import Network
 from storage import Store
 from storage.memories import Kind
-from storage.records import Fork, ModelDetail, Run, Sampling, ToolCall, Trace
+from storage.records import OWN_MODEL, Fork, ModelDetail, Run, Sampling, ToolCall, Trace
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,15 @@ def live_run(
         model = model or (NoModel() if alone else make_model(spec, spec.model))
         role_models = {name: model if name == spec.model else make_model(spec, name) for name in uses.models}
         label = model.label
-    for called in (fork_settings.model, model, *role_models.values()) if spec.limits.cost else ():
+    user_model = None
+    if first.simulated_user:
+        # By the first settings, so that a fork to another model talks to the same user.
+        if (name := first.user_model or first.model) == OWN_MODEL:
+            raise UsageError(
+                "The agent's own model cannot play the user. Name one, as in --user-model openai:NAME."
+            )
+        user_model = model if name == first.model and not fork_settings.model else make_model(first, name)
+    for called in (fork_settings.model, model, user_model, *role_models.values()) if spec.limits.cost else ():
         if isinstance(called, RemoteModel):
             require_price(called.name, called.address)
     judge = None
@@ -120,7 +129,7 @@ def live_run(
         judge = model if name == first.model and not fork_settings.model else make_model(first, name)
     rewards = {name: reward_model(store, name) for name in uses.rewards}
     resources = replace(_make_resources(first, uses, tools, role_models), rewards=rewards)
-    job = _make_job(first, model, resources, collection, judge)
+    job = _make_job(first, model, resources, collection, judge, user_model)
     return RunSetup(
         replace(run, model=label), first, job, continuation.record if continuation else None, fork_settings
     )
@@ -226,6 +235,7 @@ def _make_job(
     resources: Resources[Context],
     collection: MemoryCollection,
     judge: Model | None = None,
+    user_model: Model | None = None,
 ) -> Job:
     memory = MEMORIES[spec.memory]
     memory_tools = tuple(resources.tools.get(tool.name, tool) for tool in memory.tools)
@@ -257,7 +267,7 @@ def _make_job(
             write_episode(collection.store, collection.run_id)
 
     return Job(
-        tasks=(*spec.earlier, spec.task),
+        tasks=spec.turns,
         solve=partial(_try_tool, spec.try_tool)
         if spec.try_tool
         else STRATEGIES[spec.strategy].bound(spec.options),
@@ -276,6 +286,15 @@ def _make_job(
         memory_tools=memory_tools,
         key=key if spec.scored and spec.options.get("answer_key") else None,
         asks_judge=judge is not None,
+        user=_simulated_user(spec, user_model or model),
+    )
+
+
+def _simulated_user(spec: RunSpec, model: Model) -> SimulatedUser | None:
+    if not spec.simulated_user:
+        return None
+    return SimulatedUser(
+        spec.simulated_user, model, spec.user_turns, Sampling(spec.temperature, seed=spec.seed)
     )
 
 

@@ -47,6 +47,7 @@ from storage.records.steps import (
     Step,
     StepStatus,
     ToolDetail,
+    UserDetail,
 )
 
 __all__ = [
@@ -90,6 +91,7 @@ __all__ = [
     "Trace",
     "TurnStart",
     "Usage",
+    "UserDetail",
     "Wire",
     "changed",
     "decode",

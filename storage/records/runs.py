@@ -164,6 +164,9 @@ class Run:
     """The id that it shares with the other runs of its conversation. Follow-ups have their first run's."""
     turns: tuple[TurnStart, ...] = ()
     """The turns that one of our strategies has begun. It is empty if the task is the only one."""
+    user_tokens: int = 0
+    user_cost: float | None = None
+    """What the simulated user's calls cost. Neither this nor `user_tokens` is part of the totals."""
 
     @property
     def thread_id(self) -> str:

@@ -45,6 +45,20 @@ class ToolDetail:
 
 
 @dataclass(frozen=True)
+class UserDetail:
+    """A call to the model that plays the user. Its usage is here, since a step's own is the agent's."""
+
+    model: str
+    prompt: str
+    """Its system prompt, in the first call. The others are sent the same one."""
+    heard: str
+    """The agent's reply that it answers. It is also sent all that either side said before."""
+    usage: Usage | None = None
+    wire: Wire | None = None
+    kind: Literal["user"] = "user"
+
+
+@dataclass(frozen=True)
 class Hit:
     key: int
     """A position in a conversation, or the id of a long-term memory."""
@@ -153,7 +167,15 @@ class Plan:
 
 
 Detail = (
-    ModelDetail | ToolDetail | SpanDetail | Plan | NoteDetail | LookupDetail | ApprovalDetail | OtherDetail
+    ModelDetail
+    | ToolDetail
+    | SpanDetail
+    | Plan
+    | NoteDetail
+    | LookupDetail
+    | ApprovalDetail
+    | OtherDetail
+    | UserDetail
 )
 
 

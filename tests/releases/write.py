@@ -54,6 +54,9 @@ def add_runs(playground):
     playground.wait(playground.follow_up(fork, "And in 6 boxes of 8?", "48"))
     playground.wait(playground.resume(run(playground, limits={"model_calls": 1})))
 
+    talking = cast(worker=ADDING, writer=in_turn(EGGS["task"], "[END]"))
+    run(playground, talking, task="", simulated_user="You have 6 boxes of 7 eggs, and want them counted.")
+
     parts = cast(
         planner=plan(A="Count a box.", B=("Count them all.", "A")),
         worker=ADDING,

@@ -6,7 +6,7 @@ After any change here, run benchmarks/accuracy.py on the tuning tasks.
 """
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from playground.models.local.requests import text_of
@@ -30,6 +30,8 @@ class FewShotExample:
     moves: tuple[Move, ...]
     thought: str
     answer: str
+    earlier: tuple["FewShotExample", ...] = ()
+    """The turns that come before it, in an example of a conversation."""
 
 
 _WHICH_SCHOOL = Move(
@@ -37,6 +39,21 @@ _WHICH_SCHOOL = Move(
 )
 _ITS_PUPILS = Move("I need its pupils.", "search", "Juno School pupils", "Juno School has 390 pupils.")
 EXAMPLES = (
+    FewShotExample(
+        "Please cancel my other order.",
+        (),
+        "The customer gave no order number, so I reply with a question.",
+        "What is your order number?",
+        (
+            FewShotExample("Hi! What does delivery cost?", (), "The policy says it.", "It is free."),
+            FewShotExample(
+                "Where is my order 9320?",
+                (Move("I look it up.", "shop_get_order", "9320", "Order 9320: desk lamp. Status: shipped."),),
+                "I can reply.",
+                "Your desk lamp is on its way.",
+            ),
+        ),
+    ),
     FewShotExample(
         "How many more pupils does the school that runs the Echo Fair have than Elm School?",
         (
@@ -106,28 +123,34 @@ PLANS: tuple[tuple[str, str, str, tuple[str, ...]], ...] = (
 
 
 def as_text(ctx: Context) -> Iterator[Message]:
-    if example := _fitting(ctx):
-        lines = []
+    def lines(example: FewShotExample) -> Iterator[str]:
         for move in example.moves:
-            lines += [f"Thought: {move.thought}", f"Action: {move.tool}[{move.input}]"]
-            lines += [f"Observation: {_as_read(ctx, move)}"]
-        yield _shown(example, [*lines, f"Thought: {example.thought}", f"Final Answer: {example.answer}"])
+            yield from [f"Thought: {move.thought}", f"Action: {move.tool}[{move.input}]"]
+            yield f"Observation: {_as_read(ctx, move)}"
+        # The model nearly always goes on with "Action:", so a turn that needs no tool must start that way.
+        label = "Action: " * (bool(ctx.tools) and not example.moves)
+        yield from [f"Thought: {example.thought}", f"{label}Final Answer: {example.answer}"]
+
+    return _shown(ctx, lines)
 
 
 def as_calls(ctx: Context) -> Iterator[Message]:
-    if example := _fitting(ctx):
-        messages = []
+    def lines(example: FewShotExample) -> Iterator[str]:
         for move in example.moves:
             call = ToolCall(move.tool, bind(move.input, ctx.tools[move.tool], labelled=False), "example")
-            messages += [Message("assistant", calls=(call,), reasoning=move.thought)]
-            messages += [Message("tool", _as_read(ctx, move), call_id=call.id, tool=move.tool)]
-        messages += [Message("assistant", example.answer, reasoning=example.thought)]
-        yield _shown(example, map(text_of, messages))
+            yield text_of(Message("assistant", calls=(call,), reasoning=move.thought))
+            yield text_of(Message("tool", _as_read(ctx, move), call_id=call.id, tool=move.tool))
+        yield text_of(Message("assistant", example.answer, reasoning=example.thought))
+
+    return _shown(ctx, lines)
 
 
-def _shown(example: FewShotExample, lines: Iterable[str]) -> Message:
+def _shown(ctx: Context, lines: Callable[[FewShotExample], Iterable[str]]) -> Iterator[Message]:
     """Makes the example part of the instructions. Given as turns of the chat, it is taken for the task."""
-    return Message("system", "\n".join(["Example, with invented facts:", f"Task: {example.task}", *lines]))
+    if example := _fitting(ctx):
+        label = "Customer" if example.earlier else "Task"
+        turns = ("\n".join([f"{label}: {turn.task}", *lines(turn)]) for turn in (*example.earlier, example))
+        yield Message("system", "\n".join(["Example, with invented facts:", *turns]))
 
 
 def as_plans(ctx: Context, tools: Collection[str]) -> Iterator[Message]:
@@ -147,7 +170,7 @@ def _fitting(ctx: Context) -> FewShotExample | None:
     if not ctx.tools:
         return WITHOUT_TOOLS
     for example in EXAMPLES:
-        if all(move.tool in ctx.tools for move in example.moves):
+        if all(move.tool in ctx.tools for turn in (*example.earlier, example) for move in turn.moves):
             return example
     # Of any other tool, no more can be shown than the form of a call.
     tool = next(iter(ctx.tools.values()))

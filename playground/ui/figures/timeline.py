@@ -14,6 +14,7 @@ STYLES = {
     "tool": ("Tools", "#14a394"),
     "lookup": ("Look-ups", "#65a30d"),
     "approval": ("Approvals", "#d97706"),
+    "user": ("Simulated user", "#0284c7"),
 }
 WAITING = {
     "color": "#d97706",

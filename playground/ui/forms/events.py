@@ -153,8 +153,8 @@ class Events:
         if not run.repeatable or run.spec.get("try_tool"):
             raise UsageError("No agent of ours made this run, so it has no settings for the form.")
         spec = dict(forks.settings_of(self.store, run))
-        if spec.get("earlier"):  # The form starts a conversation, so it takes the first question.
-            spec |= {"task": spec["earlier"][0], **NO_CHECKS}
+        if run.thread and spec.get("earlier"):  # Its later turns answered what this very run had said.
+            spec |= {"task": spec["earlier"][0], "earlier": [], **NO_CHECKS}
         return self._load(_without_model(spec) if run.origin == "recording" else spec, values)
 
     def _use_upload(self, values: Values, kind: str, name: str) -> Values:

@@ -5,7 +5,7 @@ from typing import Any
 import gradio as gr
 
 from playground.errors import UsageError
-from playground.runtime.spec import Limits, RunSpec, default_settings
+from playground.runtime.spec import SIMULATED, Limits, RunSpec, default_settings
 from playground.samples import Example, examples
 from playground.service.agents import Agents
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS, Method
@@ -76,6 +76,7 @@ class Form:
                 apply_default_css=False,
             )
         with gr.Accordion("More: prompts and limits", open=False, elem_id="more"):
+            self.task.add_conversation()
             step_mode = gr.Checkbox(label="Step mode", info="Pauses before every call.")
             with gr.Row():
                 self.agent_calls = _number(_LIMITS["model_calls"], visible=False)
@@ -148,6 +149,7 @@ class Form:
         self._check_limits(values)
         fields = {
             **self.task.read(values),
+            **self.task.read_user_settings(values),
             **{
                 name: values[control] or RunSpec.model_fields[name].default
                 for name, control in self.plain.items()
@@ -271,8 +273,9 @@ class Form:
 
     @staticmethod
     def fits(example: Example, spec: dict[str, Any]) -> bool:
-        names = ("task", "expected", "budget", *_METHODS)
-        return all(getattr(example.spec, name) == spec.get(name) for name in names)
+        task = spec.get("task") or SIMULATED + (spec.get("simulated_user") or "")
+        names = ("expected", "budget", *_METHODS)
+        return example.spec.task == task and all(getattr(example.spec, n) == spec.get(n) for n in names)
 
     def _show_example(self, spec: dict[str, Any]) -> dict[str, Any]:
         if example := self.example_of(spec):

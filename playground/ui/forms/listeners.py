@@ -120,6 +120,10 @@ def connect(page: gr.Blocks, form: Form, playground: Playground, launch: dict[st
     model.listed.select(None, model.listed, model.name, js="name => name").then(**remember)
     gr.on([box.change for box in model.inputs], **show_key)
     task = form.task
-    cleared = [task.expected, task.extras, task.loaded, form.example]
+    cleared = [task.expected, task.extras, task.loaded, form.example, task.turns, task.user]
     edits = [task.text.change, task.expected.change]
     gr.on(edits, None, task.controls, cleared, js=event_script("form_task", "afterEdit"))
+    later = [task.turns, task.user]
+    gr.on(
+        [box.change for box in later], None, later, task.text, js=event_script("form_task", "sayWhatFollows")
+    )

@@ -141,7 +141,8 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
     def design(task_set: str, values: grid.Grid) -> Design:
         made = grid.design_of(store, values, datasets.find(store, task_set))
         for setting in made.settings:
-            refuse_script(setting.spec["model"], launch.get("model"))
+            for name in ("model", "user_model"):
+                refuse_script(setting.spec[name], launch.get("model"))
         return made
 
     def worker_for(made: Design, keys: list[tuple[str, str | None, str]]) -> runner.Worker:

@@ -309,6 +309,8 @@ def editor_view(
         fields |= {"output": step.output.content if step.output else "", "arguments": detail.arguments}
         if trace.run.own_agent:  # Its program picks them from the reply, which is the step to edit.
             del fields["arguments"]
+    if step.kind == "user":
+        fields["output"] = step.output.content if step.output else step.partial
     if isinstance(detail, ModelDetail):
         if fields["plan"] is None:
             fields["output"] = edits.reply_text(step.output) if step.output else step.partial

@@ -30,6 +30,7 @@ from storage.records import (
     Step,
     ToolDetail,
     ToolSchema,
+    UserDetail,
     Wire,
     changed,
     from_ranges,
@@ -51,6 +52,7 @@ _KINDS = {
     "span": "branch",
     "lookup": "look-up",
     "other": "other span",
+    "user": "simulated user",
 }
 
 
@@ -329,6 +331,8 @@ def step_texts(step: Step) -> dict[str, str]:
                 f"Arguments for {step.name}": _arguments(arguments),
                 "Error" if step.error else result: output.content or step.error,
             }
+        case UserDetail(_, prompt, heard):
+            texts = {"Error": step.error, "It heard": heard, "It wrote": output.content, "Its prompt": prompt}
         case LookupDetail(query):
             texts = {"Compared with": query, "Error": step.error}
         case ApprovalDetail(arguments, decision):
@@ -381,6 +385,12 @@ def _facts(step: Step) -> str:
             + (f" ({usage.reasoning_tokens:,} reasoning)" if usage.reasoning_tokens else ""),
             formatting.cost_total(Totals.of([step])) if usage.cost else "",
         ]
+    if isinstance(user := step.detail, UserDetail):
+        facts.append(user.model)
+        if usage := user.usage:
+            about, price = "≈" * usage.estimated, f", {formatting.money(usage.cost)}" if usage.cost else ""
+            spent = f"{about}{usage.input_tokens:,} in, {about}{usage.output_tokens:,} out{price}"
+            facts.append(f"{spent}, apart from the agent's")
     waited = f"of which {formatting.duration(step.waited)} waiting" * (step.waited >= 0.1)
     facts += [
         formatting.duration(step.seconds) or "time unknown" * (formatting.step_time(step) == "unknown"),
