@@ -35,7 +35,7 @@ class Example(BaseModel):
     recording: str | None = None
     """The name of its file, if a recording of it ships."""
     mends: str | None = None
-    """The title of another example. This one's recording is the fork that its first finding offers."""
+    """The title of another example. This one's recording is the fork that puts its lost fact back."""
     outcome: str | None = None
     """How it must end for its lesson to hold: right, wrong, finished, stopped or failed."""
 
@@ -91,9 +91,10 @@ def record_runs(
 
 
 def _mend(playground: Playground, run_id: str) -> str:
-    if not (found := findings(playground.store, playground.store.runs.get(run_id))):
+    found = findings(playground.store, playground.store.runs.get(run_id))
+    if not (lost := next((finding for finding in found if finding.put_back), None)):
         raise UsageError(f"Run {run_id} has no finding to mend.")
-    return playground.fork(run_id, found[0].step, Edit(put_back=found[0].put_back))
+    return playground.fork(run_id, lost.step, Edit(put_back=lost.put_back))
 
 
 @dataclass(frozen=True)

@@ -49,12 +49,13 @@ def test_the_recordings_hold_a_plan_a_failure_and_a_pair_that_differs_only_in_me
     assert any(spec in right for spec in wrong)
 
 
-def test_the_recorded_fork_is_the_one_that_its_parent_s_finding_offers(playground):
+@pytest.mark.parametrize("example", [one for one in RECORDED if one.mends], ids=lambda one: one.recording)
+def test_the_recorded_fork_is_the_one_that_its_parent_s_finding_offers(playground, example):
     samples.install_recordings(playground.store)
-    (fork,) = [trace.run for trace in samples.recordings() if trace.run.forks]
+    (fork,) = [trace.run for trace in samples.recordings() if trace.run.name == example.title]
     parent, _ = playground.store.runs.family(fork.id)
-    finding = findings(playground.store, parent)[0]
-    assert (parent.status, fork.correct) == ("stopped", True)
+    finding = next(finding for finding in findings(playground.store, parent) if finding.put_back)
+    assert (bool(parent.correct), fork.correct) == (False, True)
     assert (finding.step, finding.put_back) == (fork.forks[0].step, tuple(fork.forks[0].put_back))
 
 

@@ -24,8 +24,8 @@ class Route:
             for step in case.trace.steps
             if ends and (step.id in ends or any(above.id in ends for above in case.ancestors(step)))
         }
-        """Steps in branches that lost, and those of earlier questions."""
-        if case.run.spec.get("earlier"):
+        """Steps in branches that lost, and those of earlier questions unless their calls are checked."""
+        if case.run.spec.get("earlier") and case.run.spec.get("expected_calls") is None:
             asked = (call.number for call in case.agent_calls if case.run.task in call.task)
             self.off_route.update(range(next(asked, 0)))
         self.final = self._final()

@@ -30,4 +30,4 @@ def test_each_run_and_fork_has_its_own_shop(run, playground):
 def test_the_policy_is_told_once_and_a_small_model_sees_how_to_ask(run, strategy):
     run(model := SmallScript(lambda request: "Final Answer: Hi."), tools=TOOLS, strategy=strategy)
     assert text_of(model.requests[0]).count(shop.POLICY) == 1
-    assert "Final Answer: What is its number?" in text_of(model.requests[0])
+    assert "Final Answer: What is your order number?" in text_of(model.requests[0])

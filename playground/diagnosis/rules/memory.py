@@ -1,5 +1,6 @@
 """Facts that memory kept from the call that needed them, and results too large for the budget."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -21,6 +22,7 @@ from playground.diagnosis.terms import (
     strip_markers,
     values_in,
 )
+from playground.formatting import plural
 from storage.findings import Finding
 from storage.records import Entry
 
@@ -31,6 +33,8 @@ _LOSS_MESSAGES = {
     "mask": "Memory had masked {}",
     "summary": "The summary had left out {}",
 }
+_REQUEST = re.compile(r"\?$|\b(?:provide|tell me|give me|share|let me know|I need)\b", re.I)
+_COURTESY = re.compile(r"\b(?:else|other|further|would you like|do you want|shall I|if you)\b", re.I)
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,11 @@ def lost_facts(case: Case, route: Route, made_up: list[Finding], loops: list[Fin
     trimmed = [call for call in trimmed[:MAX_SUSPECTS] if not _had_enough(case, call)]
     best = cache(partial(_best_sentences, case))
     reported: set[str] = set()
+    for call, fact, finding in _forgotten_turns(case, route, symptoms):
+        if fact.sentence not in reported:
+            reported.add(fact.sentence)
+            found.append(finding)
+            trimmed = [other for other in trimmed if other is not call]
     for call in trimmed:
         symptom = symptoms.get(call.number)
         found_in = [
@@ -88,6 +97,44 @@ def lost_facts(case: Case, route: Route, made_up: list[Finding], loops: list[Fin
                 call, fact = _first_cut(call, fact)
             found.append(_finding(case, call, fact, symptom))
     return found
+
+
+def _forgotten_turns(
+    case: Case, route: Route, symptoms: dict[int, Finding]
+) -> Iterator[tuple[Call, Fact, Finding]]:
+    """Finds what the user said in an earlier turn, where a call that was not sent it shows the lack."""
+    trimmed = (call for call in route.agent_calls if call.detail.sent != call.detail.offered)
+    lacking = [(call, lack) for call in trimmed if (lack := _lack(call, symptoms.get(call.number)))]
+    for call, (words, effect) in lacking[:MAX_SUSPECTS]:
+        wanted = keywords(words.replace("_", " "))
+        said = [e for e in _unsent_entries(call) if e.part == "task" and e.message.role == "user"]
+        facts = (
+            _lost_fact(case, call, entry, sentence, shared)
+            for entry in reversed(said[-MAX_FACTS:])
+            for sentence in sentences(entry.message.content)[:MAX_FACTS]
+            if (shared := len(wanted & keywords(sentence)))
+        )
+        if fact := max(filter(None, facts), key=lambda fact: fact.relevance, default=None):
+            ago = sum(fact.entry.position < entry.position <= call.end for entry in call.chat.tasks)
+            what = f"{quoted(fact.sentence, 110)}, which the user said {plural(ago, 'turn')} earlier"
+            loss = _LOSS_MESSAGES[_stand_in_kind(call, fact.entry)].format(what)
+            message = f"{loss}{' (inferred)' * case.run.imported}. {effect}"
+            yield (
+                call,
+                fact,
+                Finding("lost-fact", call.number, message, "put-back", put_back=(fact.entry.position,)),
+            )
+
+
+def _lack(call: Call, symptom: Finding | None) -> tuple[str, str] | None:
+    """Returns the words in which a call shows that it lacks something, and a sentence on what it did."""
+    if symptom and symptom.kind != "loop" and symptom.evidence:
+        names = " ".join(name for action in call.actions for name in action.parsed_arguments)
+        return names or call.own_text, f"The model used {symptom.evidence[0].text} instead."
+    if failed := next((action for action in call.actions if action.error), None):
+        return " ".join(failed.parsed_arguments), f"Without it, {failed.text} failed."
+    asks = [one for one in sentences(call.answer) if _REQUEST.search(one) and not _COURTESY.search(one)]
+    return (" ".join(asks), "The model asked for it again.") if asks else None
 
 
 def _had_enough(case: Case, call: Call) -> bool:
