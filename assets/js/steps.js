@@ -93,7 +93,7 @@ export class Steps {
     this.list = new List("Steps", (row) => this.line(row), (i) => onPick(this.list.items[i].number));
     // A user's message opens the step after it, so the arrow keys pass over it.
     const { move } = this.list;
-    this.list.move = (to) => move(this.list.items[to]?.kind === "user" ? to + (to < this.list.current ? -1 : 1) : to);
+    this.list.move = (to) => move(this.list.items[to]?.kind === "said" ? to + (to < this.list.current ? -1 : 1) : to);
     this.filter = el("input", {
       type: "search",
       placeholder: "Filter…",
@@ -150,7 +150,7 @@ export class Steps {
   render() {
     const words = folded(this.filter.value).split(/\s+/).filter(Boolean);
     this.grouping.setAttribute("aria-pressed", String(this.grouped));
-    const withSaid = (row) => (row.said ? [{ kind: "user", number: row.number, did: row.said, parent: row.parent }, row] : row);
+    const withSaid = (row) => (row.said ? [{ kind: "said", number: row.number, did: row.said, parent: row.parent }, row] : row);
     const shown = ((!this.grouped && this.inOrder) || this.rows).flatMap(withSaid).filter((row) => {
       if (words.length) {
         const text = [row.did, row.result, row.kind, row.status, row.warning, (row.warning || row.finding) && "flagged", row.finding, row.remark];
@@ -165,7 +165,7 @@ export class Steps {
   }
 
   line(row) {
-    if (row.kind === "user") return el("div.step.user", el("span.number"), el("span.sign", { title: "user" }, SIGNS.user), el("span.what", { title: row.did }, el("bdi.did", row.did)));
+    if (row.kind === "said") return el("div.step.user", el("span.number"), el("span.sign", { title: "user" }, SIGNS.user), el("span.what", { title: row.did }, el("bdi.did", row.did)));
     const branch = this.inOrder && !this.grouped && lineage(row.parent).find((span) => span.apart);
     const line = stepLine({ ...row, branch: branch && shortName(branch) }, row.kind === "span" ? this.folder(row) : undefined);
     if (!row.started) return line;

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from playground.analysis.history import History, MessageIndex, find_history
 from playground.analysis.turns import Turn
-from playground.formatting import CLIP, in_tree_order
+from playground.formatting import CLIP
 from storage import Store
 from storage.records import Entry, Message, ModelDetail, Run, Step, Trace, changed, from_ranges
 
@@ -38,15 +38,6 @@ def thread_traces(store: Store, trace: Trace, clip: int | None = None) -> list[T
     """Reads the runs of `thread_runs`. The given trace is among them as it is."""
     runs = thread_runs(store, trace.run)
     return [trace if run.id == trace.run.id else store.trace(run.id, clip) for run in runs]
-
-
-def inside_tools(trace: Trace) -> set[str]:
-    """Returns the ids of the steps that tools made, such as a sub-agent's."""
-    tools, found = {step.id for step in trace.steps if step.kind == "tool"}, set[str]()
-    for step, _ in in_tree_order(trace.steps):
-        if step.parent_id in tools or step.parent_id in found:
-            found.add(step.id)
-    return found
 
 
 def said_before(turns: Sequence[Turn]) -> dict[int, str]:

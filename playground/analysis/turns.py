@@ -105,7 +105,7 @@ def _split(trace: Trace, starts: Sequence[_Start]) -> list[Turn]:
     for step in trace.steps:
         if step.kind != "other" and step.number not in held:
             steps[bisect_right(firsts, step.number)].append(step)
-    inner, turns = _in_tools(trace), []
+    inner, turns = inside_tools(trace), []
     for start, own in zip(starts, steps, strict=True):
         ends_own_run = (
             start is starts[-1] and not trace.run.imported and own and trace.run.status == "finished"
@@ -122,7 +122,7 @@ def _reply(steps: Sequence[Step], inner: set[str], external: bool) -> str | None
     return (None if external else react.outline(last.content).answer) or last.content
 
 
-def _in_tools(trace: Trace) -> set[str]:
+def inside_tools(trace: Trace) -> set[str]:
     """Returns the ids of the steps inside tool calls."""
     found: set[str] = set()
     children = defaultdict(list)
@@ -143,7 +143,7 @@ def _news(trace: Trace) -> Iterator[tuple[Step, list[Entry], list[Entry]]]:
         if entry.position >= 0:
             histories[entry.conversation].append(entry)
     seen: Counter[str] = Counter()
-    inner = _in_tools(trace)
+    inner = inside_tools(trace)
     for step in trace.steps:
         if isinstance(call := step.detail, ModelDetail) and call.offered and step.id not in inner:
             history, old = histories[call.conversation], seen[call.conversation]

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, TypedDict
 
 from playground import formatting
-from playground.analysis.threads import inside_tools
-from playground.analysis.turns import Turn, is_message, turns_of
+from playground.analysis.turns import Turn, inside_tools, is_message, turns_of
 from playground.runtime.limits import Totals
 from playground.service.forks import has_editable_turns
 from playground.ui.views.text import MarkdownPiece, markdown_pieces
