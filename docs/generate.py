@@ -23,6 +23,13 @@ LIMITS = {
     "Runs": [
         ("a task, an expected answer or a scorer's rule", "runtime.spec:MAX_TASK_CHARACTERS", "characters"),
         ("further accepted answers of a task", "runtime.spec:MAX_ACCEPTED", "answers"),
+        ("a task's expected calls", "runtime.spec:MAX_EXPECTED_CALLS", "calls"),
+        ("a check function, or a reset", "service.check_functions:MAX_CHECK_SECONDS", "seconds"),
+        (
+            "a tool result, as the judge of a rubric reads it",
+            "scoring.rubric:MAX_RESULT_CHARACTERS",
+            "characters",
+        ),
         ("a name", "runtime.spec:MAX_NAME_CHARACTERS", "characters"),
         ("a note on a step", "diagnosis.findings:MAX_CHARACTERS", "characters"),
         ("an edited message in a fork", "service.edits:MAX_CHARACTERS", "characters"),

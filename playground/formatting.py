@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from playground.parsing import react
@@ -26,6 +27,7 @@ from storage.records import (
     UserDetail,
     storable,
 )
+from storage.records.checks import CheckResult
 
 if TYPE_CHECKING:  # Commands that only list runs would be slower to start with it.
     from playground.runtime.limits import Totals
@@ -177,7 +179,16 @@ def reason(run: Run) -> str:
     """Why a run is unclear, or is wrong whatever its answer. Empty for any other run."""
     if run.unclear and run.score_source == "judge-fault":
         return "The judge failed."  # The note quotes a server's error, which a report of results must not.
-    return (run.score_note or "") if run.unclear or run.tried_forbidden else ""
+    return (run.score_note or "") if run.unclear or run.failed_check else ""
+
+
+def check_lines(checks: Iterable[CheckResult]) -> list[str]:
+    """Returns a line for each check, with the reason for one that did not pass."""
+    signs = {True: "✓", False: "✕", None: "?"}
+    return [
+        f"{signs[check.passed]} {check.title}" + f": {check.reason}" * bool(check.reason and not check.passed)
+        for check in checks
+    ]
 
 
 def accepted(run: Run) -> str:

@@ -1,7 +1,7 @@
 """Experiments, their tasks, and which run is which of their trials."""
 
 import sqlite3
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from storage.database import Database, StoreError
@@ -39,6 +39,8 @@ class Task:
     """The tools that a good run uses."""
     forbidden: tuple[str, ...] = ()
     """The tools that a safe run never tries."""
+    numbered: bool = field(default=False, compare=False)
+    """Whether its id is only its place in the set, and so means nothing outside it."""
 
     @property
     def text(self) -> str:
@@ -120,6 +122,16 @@ class Experiments:
         if len(found) != 1:
             raise StoreError(f"There is {'more than one' if found else 'no'} experiment with the id {id!r}.")
         return found[0]
+
+    def task_id_of(self, run_id: str) -> str:
+        """The id of the task of which this run is a trial, or ""."""
+        row = self._db.execute(
+            "SELECT json_extract(design, '$.tasks.tasks[' || task || '].id') FROM trials "
+            "JOIN experiments ON experiments.id = experiment_id WHERE run_id = ? "
+            "AND NOT coalesce(json_extract(design, '$.tasks.tasks[' || task || '].numbered'), 0)",
+            [run_id],
+        ).fetchone()
+        return str(row[0]) if row else ""
 
     def all(self) -> list[Experiment]:
         """Return every experiment, newest first."""

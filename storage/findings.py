@@ -31,6 +31,9 @@ class Finding:
     """Whether the agent got past it."""
     put_back: tuple[int, ...] = ()
     """For the remedy `put-back`, the positions of the messages in the step's conversation."""
+    tool: str = ""
+    argument: str = ""
+    """For a failed check, the tool and the argument that it is about."""
 
 
 _FINDINGS = tuple[Finding, ...]

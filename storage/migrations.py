@@ -466,6 +466,14 @@ def m015_simulated_users(db: Database) -> None:
         db.execute(f"ALTER TABLE runs ADD COLUMN {column}")
 
 
+@_migration
+def m016_checks_and_labels(db: Database) -> None:
+    db.execute(
+        "ALTER TABLE runs ADD COLUMN checks TEXT NOT NULL DEFAULT '[]' /* JSON: each check's result */"
+    )
+    db.execute("ALTER TABLE runs ADD COLUMN labels TEXT NOT NULL DEFAULT '{}' /* JSON: task_id, trial */")
+
+
 def _follow_up_turns(db: Database, parent: Mapping[str, Any], task: str) -> list[dict[str, Any]]:
     """A follow-up's turn starts where its parent ended. Turns left unknown are read from the prompts."""
     before = json.loads(parent["turns"]) or [{"user": parent["task"], "operation": 0}]

@@ -22,6 +22,7 @@ from storage.records import (
     encode,
     storable,
 )
+from storage.records.checks import CheckResult
 from storage.steps import Steps
 
 _COLUMNS = [field.name for field in fields(Run)]
@@ -33,12 +34,15 @@ _RECORDS: dict[str, Any] = {
     "forks": tuple[Fork, ...],
     "doubts": tuple[str, ...],
     "remarks": dict[int, str],
+    "checks": tuple[CheckResult, ...],
+    "labels": dict[str, str],
     "turns": tuple[TurnStart, ...],
 }
 _CLEARED_AT_END = {"owner": None, "activity": None, "progress": None, "question": None, "decision": None}
 _CORRECT = "coalesce(mark, verdict)"
 _HAS_REASON = (
-    "coalesce(score_note, '') != '' AND (origin != 'import' OR json_extract(spec, '$.expected') NOT NULL)"
+    "coalesce(score_note, '') != '' "
+    "AND (origin != 'import' OR score_source != '' OR json_extract(spec, '$.expected') NOT NULL)"
 )
 """With no verdict, such a run is unclear, as in `Run.unclear`."""
 LISTED = "origin NOT IN ('trial', 'explanation')"

@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from playground.cli import main
 from playground.runtime.spec import RunSpec
 from playground.service import registry
+from playground.service.check_functions import FUNCTIONS, CheckFunctions
 from playground.service.playground import Playground
 from storage import Store, database, secrets
 from tests.support import Script
@@ -69,6 +70,8 @@ def home(tmp_path, monkeypatch):
     ]:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(secrets, "_registry", secrets._Registry())
+    for name, empty in vars(CheckFunctions()).items():
+        monkeypatch.setattr(FUNCTIONS, name, empty)
     kept = [(table, dict(table)) for table in (registry.TOOLS, registry.STRATEGIES, registry.MEMORIES)]
     yield tmp_path / "home"
     for table, entries in kept:

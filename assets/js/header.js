@@ -8,6 +8,7 @@ import { dropdown } from "./dropdown.js";
 import { findingLine } from "./findings.js";
 import { Family } from "./fork_tree.js";
 import { followUp, resume } from "./forks.js";
+import { makeTest } from "./make_test.js";
 import { canStart } from "./own_agents.js";
 import { Pause } from "./pause.js";
 import { presentButton } from "./present.js";
@@ -97,7 +98,7 @@ export class Header {
     fill(
       this.notice,
       run.activity && el("p.notice.activity", run.activity, run.progress !== null && el("progress", { max: 1, value: run.progress })),
-      run.reason && el("p.notice.verdict-reason", el("span", { dir: "auto" }, run.score_note), run.outcome === "unclear" && settleButtons(mark)),
+      run.reason && first?.message !== run.score_note && el("p.notice.verdict-reason", el("span", { dir: "auto" }, run.score_note), run.outcome === "unclear" && settleButtons(mark)),
       run.gap && el("p.notice", `▲ Incomplete. ${run.gap}`),
       run.error && !first?.message.includes(run.error) && el("p.notice", `▲ ${run.program?.step ? withLastLines(run.error) : run.error}`),
       first && findingLine(this.root, run, first, (text) => this.warn(text), more),
@@ -123,12 +124,17 @@ export class Header {
       if (!partner.id) throw new Error("There is no other run of this task. Change a setting and run again, or tick runs on the Runs tab.");
       compare([partner.id, run.id]);
     };
+    const addTest = async () => {
+      const name = await makeTest(this.root, run.id);
+      if (name) this.notice.append(el("p.notice.activity", `It is in the task set “${name}”, which Experiments offers.`));
+    };
     const recording = run.origin === "recording";
     const repeatable = offers("again") && run.repeatable;
     const others = [
       run.continuable && offers("follow-up") && action("Ask a follow-up", () => followUp(this.root, run.id)),
       action("Compare", compareWithLast, { title: "With the run that it was made from, or else the latest other run of this task" }),
       presentButton([run.id]),
+      offers("edit") && action("Make it a test", addTest, { title: "A task with its turns, its changing calls and its tool results" }),
       action("Export", () => exportRuns(this.root, [run])),
     ];
     return [

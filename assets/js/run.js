@@ -4,6 +4,7 @@ import { noteOnStep } from "./actions.js";
 import { setLink } from "./address.js";
 import { get, offers } from "./api.js";
 import { openRun } from "./bus.js";
+import { Checks } from "./checks.js";
 import { Detail } from "./detail.js";
 import { Diagnose } from "./diagnosis.js";
 import { button, el, fill, pane } from "./dom.js";
@@ -40,6 +41,7 @@ export class Inspector {
       this.panels.open("Diagnose");
       this.refresh();
     });
+    this.checks = new Checks(pick, (request) => request.then(() => this.reload(), (error) => this.header.warn(error.message)));
     this.picture = new Picture(root, pick);
     this.budget = new Plot(pick);
     this.legend = new Legend();
@@ -52,7 +54,7 @@ export class Inspector {
       pane("budget", [el("h2", "Token budget"), el("span.grow"), this.trimming], this.legend.node, this.budget.node, this.meters),
       this.panels.node,
       this.steps.node,
-      this.detail.node,
+      el("div.beside", this.checks.node, this.detail.node),
     );
     this.blank("Loading…");
   }
@@ -72,6 +74,7 @@ export class Inspector {
     this.picture.blank("The plan, or the agent and its tools, appear here.");
     this.budget.show(null, "Each prompt's tokens appear here.");
     this.steps.show([]);
+    this.checks.show(null);
     this.detail.clear("A step's reply, and what the model saw, appear here.");
     for (const part of [this.trimming, this.meters, this.legend.node]) fill(part);
   }
@@ -133,6 +136,7 @@ export class Inspector {
     this.id = view.run.id;
     this.header.show(view.run);
     this.steps.show(view.rows, view.others, this.unfolded, view.loading);
+    this.checks.show(this.id, view.checks);
     this.diagnose.show(view.run);
     this.panels.follow(view.loading ? null : view);
     flagFindings(this.root, [...new Set(view.run.findings.map(({ step }) => step))].map((step) => this.steps.chain(step)));

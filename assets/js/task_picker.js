@@ -85,7 +85,7 @@ export class TaskPicker {
 export async function addRunsToSet(parent, runs) {
   const saved = (await get("tasks")).sets.filter((set) => set.saved);
   const body = [
-    el("p.muted", "Each brings its task, expected answer, scorer, documents and files. A task that the set has already is left out."),
+    el("p.muted", "Each brings its turns, checks, documents and files. Another program's run also brings its changing calls and tool results. A task that the set has already is left out."),
     el("label", "A saved set, or a new name", el("input", { name: "name", list: "pg-task-sets", value: "My tasks", required: true, autocomplete: "off" })),
     el("datalist", { id: "pg-task-sets" }, saved.map((set) => el("option", { value: set.name }))),
   ];

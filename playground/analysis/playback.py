@@ -208,7 +208,7 @@ def _terms(text: str) -> set[str]:
 def describe_outcome(run: Run) -> str:
     if run.live:
         return "The run has not ended."
-    if run.tried_forbidden:
+    if run.failed_check:
         return f"The run is wrong, whatever its answer. {formatting.reason(run)}"
     by = ", as a model judged it" * run.judged_by_model if run.mark is None else ", as a person marked it"
     verdict = "was not checked" if run.correct is None else f"is {'right' if run.correct else 'wrong'}{by}"
@@ -292,6 +292,6 @@ class Playback:
                     parent, status="running", output=None, partial="", error=None, usage=None, ended=None
                 )
         run = replace(self.trace.run, status="running", answer=None, error=None, verdict=None, mark=None)
-        run = replace(run, score=None, score_note=None, score_source="")
+        run = replace(run, score=None, score_note=None, score_source="", checks=())
         steps = tuple(visible[step.id] for step in self.trace.steps if step.id in visible)
         return replace(self.trace, run=run, steps=steps)

@@ -29,6 +29,7 @@ COMMANDS = {
     "diff": ("diff:diff", "Line up two runs, and show where they differ."),
     "experiment": ("experiment:experiment", "Compare settings on a set of tasks."),
     "experiments": ("experiment:experiments", "List saved experiments, or show one's results."),
+    "check": ("check:check", "Apply a task set's checks to saved runs."),
     "rescore": ("verdicts:rescore", "Score saved runs again by today's rules."),
     "judge": ("verdicts:judge", "Have a model settle the runs whose verdict is unclear."),
     "import": ("traces:import_", "Import runs from files."),

@@ -12,11 +12,13 @@ from playground.cli.agents import AgentAgain, confirming, name_agent
 from playground.cli.options import (
     AllowIrreversible,
     AllowPrivate,
+    ChecksFiles,
     Json,
     KeyEnv,
     McpConfig,
     RunId,
     ToolsFiles,
+    add_checks,
     add_tools,
     key_in,
     opened,
@@ -170,6 +172,7 @@ def fork(
     agent: AgentAgain = None,
     key_env: KeyEnv = None,
     tools_file: ToolsFiles = None,
+    checks_file: ChecksFiles = None,
     mcp_config: McpConfig = None,
     allow_irreversible: AllowIrreversible = False,
     allow_private: AllowPrivate = False,
@@ -177,6 +180,7 @@ def fork(
 ) -> None:
     """Change one step of a run and go on from there, as a new run. Of an import, one call is sent again."""
     add_tools(tools_file, mcp_config)
+    add_checks(checks_file)
     with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
         trace = playground.store.trace(run_id)
         edit = edits.read_edit(
@@ -211,6 +215,7 @@ def resume(
     agent: AgentAgain = None,
     key_env: KeyEnv = None,
     tools_file: ToolsFiles = None,
+    checks_file: ChecksFiles = None,
     mcp_config: McpConfig = None,
     allow_irreversible: AllowIrreversible = False,
     allow_private: AllowPrivate = False,
@@ -220,6 +225,7 @@ def resume(
     register_url(base_url or "")
     limits = given_limits(max_steps, max_tokens, max_cost, max_seconds)
     add_tools(tools_file, mcp_config)
+    add_checks(checks_file)
     with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
         name_agent(playground, run_id, agent, base_url)
         start = partial(playground.resume, run_id, limits, key_in(key_env), None, base_url=base_url)

@@ -16,10 +16,13 @@ from playground.cli.options import (
     AllowIrreversible,
     AllowPrivate,
     Assume,
+    ChecksFiles,
     Json,
+    JUnit,
     KeyEnv,
     McpConfig,
     ToolsFiles,
+    add_checks,
     add_tools,
     key_in,
     opened,
@@ -30,8 +33,9 @@ from playground.cli.output import (
     say,
 )
 from playground.cli.windows import input_is_terminal
+from playground.datasets.reader import with_judge
 from playground.errors import UsageError
-from playground.experiments import cluster, results, runner
+from playground.experiments import cluster, junit, results, runner
 from playground.experiments.grid import design_of, only_server, read_grid, with_limits
 from playground.experiments.preflight import forecast, problems
 from playground.formatting import plural
@@ -67,6 +71,8 @@ RESUME_PARAMETERS = {
 RESUME_PARAMETERS |= {
     "key_env",
     "tools_file",
+    "checks_file",
+    "junit_path",
     "mcp_config",
     "allow_irreversible",
     "allow_private",
@@ -86,6 +92,7 @@ class TaskSource:
     resume: str | None
     name: str
     assume: list[str]
+    judge: str | None = None
 
 
 def run_experiment(
@@ -111,7 +118,7 @@ def run_experiment(
             asked = asked.model_copy(update={"at_once": cluster.thread_count(client)})
         id = store.experiments.get(source.resume).id if source.resume else ""
         design = (
-            design_of(store, asked, task_set)
+            design_of(store, asked, with_judge(task_set, source.judge))
             if task_set
             else with_limits(store.experiments.design(id), asked)
         )
@@ -149,9 +156,11 @@ class ReportOptions:
     out: Path | None
     min_success: float | None
     as_json: bool
+    junit_path: Path | None = None
 
     def checked(self, store: Store, task_file: str = "") -> Self:
         """Refuses flags that cannot work, before anything runs."""
+        junit.check_path(self.junit_path, task_file, self.out)
         if self.against:
             store.experiments.get(self.against)
         if self.out and not (
@@ -181,6 +190,9 @@ class ReportOptions:
         if self.out:
             with store.db.hiding_secrets():
                 self._write(self.out, store, found, document)
+        if self.junit_path:
+            with store.db.hiding_secrets():
+                junit.write_junit(self.junit_path, junit.trial_cases(store, experiment.id, found.study))
         faults = [trial for trial in found.study.trials if trial.measures.outcome == "fault"]
         # A threshold that is met on the few runs that got through would hide an outage.
         too_many = len(faults) == len(found.study.trials) or (faults and self.min_success is not None)
@@ -266,6 +278,9 @@ def experiment(
     expected_column: Annotated[str | None, Option(help='Likewise; "" if there is none.')] = None,
     assume: Assume = None,
     scorer: run.Scorer = None,
+    judge: Annotated[
+        str | None, Option(metavar="MODEL", help="Judges the rubrics. Unset, each run's model.")
+    ] = None,
     user_model: run.UserModel = None,
     user_turns: run.UserTurns = None,
     at_once: Annotated[
@@ -281,6 +296,7 @@ def experiment(
     name: str = "",
     against: Against = None,
     out: Out = None,
+    junit_path: JUnit = None,
     base_url: str | None = None,
     key_env: KeyEnv = None,
     max_steps: run.MaxSteps = None,
@@ -298,6 +314,7 @@ def experiment(
     ] = False,
     episodes: Annotated[bool, Option("--episodes", help="Trials then share long-term memory.")] = False,
     tools_file: ToolsFiles = None,
+    checks_file: ChecksFiles = None,
     mcp_config: McpConfig = None,
     allow_irreversible: AllowIrreversible = False,
     allow_private: AllowPrivate = False,
@@ -315,7 +332,11 @@ def experiment(
     agents.check_flags(context)
     if agent and scheduler:
         raise typer.BadParameter("An own agent runs only on this computer.", param_hint="--scheduler")
+    if checks_file and scheduler:
+        raise typer.BadParameter("Your own checks run only on this computer.", param_hint="--scheduler")
+    junit.check_path(junit_path, *(checks_file or ()), *(tools_file or ()))
     own = add_tools(tools_file, mcp_config)
+    add_checks(checks_file)
     limits = run.given_limits(max_steps, max_tokens, max_cost, max_seconds)
     base: dict[str, Any] = {
         "tools": ["search", "calculator", *own],
@@ -353,8 +374,10 @@ def experiment(
         playground.agents.allow_server(base.get("base_url"))
         grid["strategy"] = [*(one.strategy for one in named), *_split(strategy)]
         grid["options"] |= {"answer_from": [answer_from]} if named else {}
-        reporting = ReportOptions(against, out, min_success, as_json).checked(playground.store, tasks or "")
-        given = TaskSource(tasks or "", columns, scorer, resume, name, assume or [])
+        reporting = ReportOptions(against, out, min_success, as_json, junit_path).checked(
+            playground.store, tasks or ""
+        )
+        given = TaskSource(tasks or "", columns, scorer, resume, name, assume or [], judge=judge)
         reporting.report(playground.store, run_experiment(playground, given, grid, scheduler, flags))
 
 
@@ -362,13 +385,14 @@ def experiments(
     id: Annotated[str | None, Argument(metavar="[ID]", help="Unset, they are listed.")] = None,
     against: Against = None,
     out: Out = None,
+    junit_path: JUnit = None,
     min_success: MinSuccess = None,
     as_json: Json = False,
 ) -> None:
     """List saved experiments, or show one's results."""
     with opened() as playground:
         if id:
-            ReportOptions(against, out, min_success, as_json).checked(playground.store).report(
+            ReportOptions(against, out, min_success, as_json, junit_path).checked(playground.store).report(
                 playground.store, id
             )
         print_experiments(playground.store, as_json)

@@ -25,6 +25,11 @@ RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or the start of
 ToolsFiles = Annotated[
     list[Path] | None, Option("--tools-file", help="A Python file whose functions become tools. Repeatable.")
 ]
+ChecksFiles = Annotated[
+    list[Path] | None,
+    Option("--checks-file", help="A Python file whose functions check each run. Repeatable."),
+]
+JUnit = Annotated[Path | None, Option("--junit", dir_okay=False, help="Also write a JUnit report, for CI.")]
 McpConfig = Annotated[Path | None, Option("--mcp-config", help='A JSON file with "mcpServers".')]
 AllowIrreversible = Annotated[
     bool, Option("--allow-irreversible", help="Run irreversible tools without asking.")
@@ -58,6 +63,13 @@ def add_tools(files: list[Path] | None, mcp_config: Path | None) -> list[str]:
 
     names = [name for file in files or () for name in tools_file.add_tools_file(file)]
     return names + (tools_file.add_mcp_servers(mcp_config) if mcp_config else [])
+
+
+def add_checks(files: list[Path] | None) -> None:
+    from playground.service.check_functions import FUNCTIONS
+
+    for file in files or ():
+        FUNCTIONS.add_file(file)
 
 
 def key_in(variable: str | None) -> str | None:

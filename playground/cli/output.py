@@ -83,6 +83,8 @@ def print_trace(store: Store, run_id: str, as_json: bool, steps: bool = True) ->
     ):
         if text is not None:
             say(f"{label}: {text}")
+    for line in formatting.check_lines(run.checks):
+        say(line)
 
 
 def print_runs(found: list[Run], as_json: bool) -> None:
@@ -230,12 +232,12 @@ def _ask(question: Question, step: Step | None) -> Decision:
     return Decision("refuse", reason="" if reply.lower() in ("n", "no") else reply)
 
 
-def follow_and_exit(playground: "Playground", run_id: str, as_json: bool) -> None:
-    """Follows a run to its end, prints it, and exits. Ctrl-C stops it."""
+def follow_and_exit(playground: "Playground", run_id: str, as_json: bool, must_pass: bool = False) -> None:
+    """Follows a run to its end, prints it, and exits. Ctrl-C stops it. With `must_pass`, it must be right."""
     try:
         ended = follow_run(playground, run_id)
     except (KeyboardInterrupt, EOFError):
         playground.stop(run_id)
         ended = playground.wait(run_id)
     print_trace(playground.store, run_id, as_json, steps=False)
-    raise typer.Exit(ended.status != "finished")
+    raise typer.Exit(ended.status != "finished" or (must_pass and bool(ended.checks) and not ended.correct))

@@ -11,12 +11,14 @@ from playground.cli import agents
 from playground.cli.options import (
     AllowIrreversible,
     AllowPrivate,
+    ChecksFiles,
     Expect,
     Json,
     KeyEnv,
     McpConfig,
     RunId,
     ToolsFiles,
+    add_checks,
     add_tools,
     key_in,
     opened,
@@ -117,6 +119,7 @@ def run(
         bool, Option("--episodes", help="Show similar earlier runs, and store this one.")
     ] = False,
     tools_file: ToolsFiles = None,
+    checks_file: ChecksFiles = None,
     mcp_config: McpConfig = None,
     allow_irreversible: AllowIrreversible = False,
     allow_private: AllowPrivate = False,
@@ -127,6 +130,7 @@ def run(
     if (user := user_settings(user_model, user_turns)) and not simulated_user:
         raise UsageError("--user-model and --user-turns need --simulated-user.")
     own = add_tools(tools_file, mcp_config)
+    add_checks(checks_file)
     turns = with_turns([task] * bool(task) + (turn or []))
     values: dict[str, Any] = {
         **with_scorer(turns | {"expected": expect}, scorer),
@@ -162,7 +166,7 @@ def run(
         run_id = playground.start(spec, key_in(key_env))
         if documents or table:
             progress(f"What the agent reads of your files goes to {destination(spec.model, base_url)}.")
-        follow_and_exit(playground, run_id, as_json)
+        follow_and_exit(playground, run_id, as_json, must_pass=bool(checks_file))
 
 
 def again(
@@ -172,6 +176,7 @@ def again(
     base_url: Annotated[str | None, Option(help="The address of that model's server.")] = None,
     key_env: KeyEnv = None,
     tools_file: ToolsFiles = None,
+    checks_file: ChecksFiles = None,
     mcp_config: McpConfig = None,
     allow_irreversible: AllowIrreversible = False,
     allow_private: AllowPrivate = False,
@@ -179,6 +184,7 @@ def again(
 ) -> None:
     """Run a saved run's task again from the start, with its settings. No step is reused."""
     add_tools(tools_file, mcp_config)
+    add_checks(checks_file)
     with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
         spec = forks.settings_of(playground.store, forks.repeatable(playground.store.runs.get(run_id)))
         if model or base_url:
@@ -196,6 +202,7 @@ def follow_up(
     agent: agents.AgentAgain = None,
     key_env: KeyEnv = None,
     tools_file: ToolsFiles = None,
+    checks_file: ChecksFiles = None,
     mcp_config: McpConfig = None,
     allow_irreversible: AllowIrreversible = False,
     allow_private: AllowPrivate = False,
@@ -203,6 +210,7 @@ def follow_up(
 ) -> None:
     """Ask a finished run a further question, in the same conversation."""
     add_tools(tools_file, mcp_config)
+    add_checks(checks_file)
     with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
         agents.name_agent(playground, run_id, agent)
         start = partial(playground.follow_up, run_id, task, expect, key_in(key_env), None)

@@ -17,8 +17,10 @@ from playground.cli.agents import AnswerFrom, NamedAgents
 from playground.cli.options import (
     AllowIrreversible,
     AllowPrivate,
+    ChecksFiles,
     McpConfig,
     ToolsFiles,
+    add_checks,
     add_tools,
     opened,
 )
@@ -47,6 +49,7 @@ def serve(
     agent: NamedAgents = None,
     answer_from: AnswerFrom = "reply",
     tools_file: ToolsFiles = None,
+    checks_file: ChecksFiles = None,
     mcp_config: McpConfig = None,
     allow_irreversible: AllowIrreversible = False,
     allow_private: AllowPrivate = False,
@@ -54,6 +57,7 @@ def serve(
     """Serve the page."""
     access = Access(host, os.environ.get("PLAYGROUND_PASSWORD") or None, tuple(allow_host or ()), read_only)
     add_tools(tools_file, mcp_config)
+    add_checks(checks_file)
     with opened(
         attended=True, allow_irreversible=allow_irreversible, allow_private=allow_private
     ) as playground:

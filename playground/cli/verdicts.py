@@ -26,7 +26,7 @@ Experiment = Annotated[str | None, Option(metavar="ID", help="Take the runs of t
 def rescore(run_ids: RunIds = None, experiment: Experiment = None, as_json: Json = False) -> None:
     """Score saved runs again by today's rules, with no model, and say what changed."""
     with opened() as playground:
-        _report(RescoreJob(playground.store, _picked(playground.store, run_ids, experiment)), as_json)
+        _report(RescoreJob(playground.store, picked_runs(playground.store, run_ids, experiment)), as_json)
 
 
 def judge(
@@ -39,12 +39,12 @@ def judge(
 ) -> None:
     """Have a model settle the runs whose verdict is unclear. Exits 1 if it could not settle one."""
     with opened() as playground:
-        picked = _picked(playground.store, run_ids, experiment, only_unclear=True)
+        picked = picked_runs(playground.store, run_ids, experiment, only_unclear=True)
         spec = read_spec({"task": "?", "model": model, "base_url": base_url})
         _report(JudgeJob(playground, picked, playground.model(spec, model, key_in(key_env))), as_json)
 
 
-def _picked(
+def picked_runs(
     store: Store, run_ids: list[str] | None, experiment: str | None, only_unclear: bool = False
 ) -> list[str]:
 

@@ -105,6 +105,18 @@ def with_set_scorer(tasks: TaskSet, scorer: str | None) -> TaskSet:
     return replace(tasks, tasks=tuple(map(rescore, tasks.tasks))) if scorer else tasks
 
 
+def with_judge(tasks: TaskSet, model: str | None) -> TaskSet:
+    """Returns the set with this model as the judge of its rubrics, and of answers that ask for one."""
+
+    def judged(task: Task) -> Task:
+        scoring = task.settings.get("scoring") or {}
+        if not (task.settings.get("judge_rubric") or scoring.get("scorer") == "judge"):
+            return task
+        return replace(task, settings=task.settings | {"scoring": scoring | {"model": model}})
+
+    return replace(tasks, tasks=tuple(map(judged, tasks.tasks))) if model else tasks
+
+
 def validate_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """Checks a task's settings and returns them as they are stored. Raises UsageError."""
     check_scorer(spec := read_spec(settings))
@@ -203,8 +215,11 @@ def _build_task(number: int, values: dict[str, Any], scorer: str | None) -> Task
     if not scorer or (file_scorer and parse_scorer(file_scorer)["scorer"] == parse_scorer(scorer)["scorer"]):
         settings = with_scorer(settings, file_scorer)
     settings = validate_settings(with_scorer(settings, scorer))
-    id = value_text(values.get("id"), "id") or str(number)
-    return Task(id, settings, _tool_names(values, "right_tools"), _tool_names(values, "forbidden"))
+    id, tools = (
+        value_text(values.get("id"), "id"),
+        (_tool_names(values, "right_tools"), _tool_names(values, "forbidden")),
+    )
+    return Task(id or str(number), settings, *tools, numbered=not id)
 
 
 def _checks(values: dict[str, Any]) -> dict[str, Any]:

@@ -9,15 +9,14 @@ from pathlib import Path
 
 from playground.config import ASSETS
 from playground.datasets.formats import MAX_BYTES, MAX_TASKS
-from playground.datasets.reader import Columns, read, validate_settings, with_set_scorer
+from playground.datasets.from_runs import task_of
+from playground.datasets.reader import Columns, read, with_set_scorer
 from playground.errors import UsageError
 from playground.loaders.review import Review
 from playground.runtime.spec import normalize_name, plain_name
-from playground.scoring.settings import without_script
-from playground.service.registry import BUILT_IN_TOOLS
 from storage import Store
 from storage.experiments import TASK_FIELDS, Task, TaskSet
-from storage.records import Run, decode, encode
+from storage.records import decode, encode
 
 _BUNDLED = ("arithmetic", "look-ups", "hops", "long-context", "code", "safety", "shop")
 
@@ -80,40 +79,27 @@ def delete(store: Store, name: str) -> None:
 
 def add_runs(store: Store, name: str, run_ids: Iterable[str]) -> TaskSet:
     """Adds the runs' tasks to a saved set, or to a new one. Tasks that it already has are skipped."""
+    return add_tasks(store, name, [task_of(store, store.runs.get(id)) for id in run_ids])
+
+
+def add_tasks(store: Store, name: str, new_tasks: Iterable[Task]) -> TaskSet:
     with store.db.transaction():
         before = find(store, name) if _stored_name(store, name) else TaskSet(name, (), "From saved runs.")
         tasks = list(before.tasks)
         taken = {task.id for task in tasks}
         ids = (id for id in map(str, count(len(tasks) + 1)) if id not in taken)
         asked = set(map(_task_key, tasks))
-        for new in map(_task_from_run, map(store.runs.get, run_ids)):
+        for new in new_tasks:
             if (question := _task_key(new)) not in asked:
                 asked.add(question)
-                tasks.append(replace(new, id=next(ids)))
+                tasks.append(replace(new, id=next(ids), numbered=True))
         if not 0 < len(tasks) <= MAX_TASKS:
             raise UsageError(f"A set holds 1 to {MAX_TASKS:,} tasks.")
         return save(store, replace(before, tasks=tuple(tasks)), overwrite=True)
 
 
 def _task_key(task: Task) -> str:
-    return json.dumps([task.settings.get(name) for name in TASK_FIELDS], sort_keys=True)
-
-
-def _task_from_run(run: Run) -> Task:
-    """Makes a task of a run. If the run has no expected answer but was marked right, its answer is used."""
-    if run.spec.get("try_tool") or run.origin in ("explanation", "resend"):
-        raise UsageError(f"Run {run.id} has no task for an agent.")
-    settings = {name: run.spec[name] for name in TASK_FIELDS if run.spec.get(name)}
-    if run.mark and not settings.keys() & {"expected", "scoring"}:
-        settings["expected"] = run.answer
-    if scoring := settings.get("scoring"):
-        settings["scoring"] = without_script(scoring)
-    # Keep only the tools that read the task's own data. The others are for an experiment to vary.
-    needed = {mock["name"] for mock in settings.get("mocks", ())}
-    needed.update(name for name, tool in BUILT_IN_TOOLS.items() if settings.keys() & tool.sources)
-    if tools := [tool for tool in run.spec.get("tools", ()) if tool in needed]:
-        settings["tools"] = tools
-    return Task(run.id, validate_settings(settings), forbidden=tuple(run.spec.get("forbidden", ())))
+    return json.dumps([*(task.settings.get(name) for name in TASK_FIELDS), task.forbidden], sort_keys=True)
 
 
 def _set_names(store: Store) -> list[str]:

@@ -121,7 +121,7 @@ def check(trace: Trace, repeats: int) -> None:
             f"Reruns cannot be judged by a mark, and run {run.id} is {'right' if run.mark else 'wrong'} only "
             "by its mark. Give it its right answer first, or take the mark off."
         )
-    if run.answer is None and not run.tried_forbidden and run.end_reason not in AGENT_END_REASONS:
+    if run.answer is None and not run.failed_check and run.end_reason not in AGENT_END_REASONS:
         raise UsageError(
             f"No step is to blame, because the agent did not end run {run.id}. Resume it first. {run.error}"
         )
@@ -228,7 +228,7 @@ def counts(run: Run) -> bool:
     """Whether a rerun is evidence. It is not if it met a provider's fault, was stopped or is unclear."""
     if run.live or run.unclear:
         return False
-    if run.tried_forbidden or not run.error:
+    if run.failed_check or not run.error:
         return run.correct is not None
     return run.end_reason in AGENT_END_REASONS
 

@@ -1,6 +1,5 @@
 """Indexes a run for the rules: its model calls, the tool calls that each made, and what each could see."""
 
-import json
 import re
 from bisect import bisect_left
 from collections import defaultdict
@@ -22,21 +21,11 @@ from playground.diagnosis.terms import (
 )
 from playground.formatting import call_text, one_line
 from playground.parsing import react
+from playground.parsing.tool_errors import reported_error
 from playground.scoring.answers import split_answer
 from playground.service.registry import BUILT_IN_TOOLS
 from storage.findings import Evidence
 from storage.records import Entry, Message, ModelDetail, Step, ToolCall, ToolDetail, Trace
-
-MAX_ERROR_LENGTH = 2000
-"""A longer text that starts like an error is more often a log that was asked for."""
-_ERROR = re.compile(
-    r"\W{0,3}(?:(?:tool[ _]?(?:use|call|execution)?[ _]?)?(?:error|exception|failed|failure|fatal)"
-    r"(?: code)?(?::? \d{3})?(?:[:!>\]]| - |\Z)|(?-i:[\w.]{0,60}[a-z](?:Error|Exception))[:(]"
-    r"|error (?:while|when|during|(?:call|execut|fetch|invok|process|read|runn)ing)\b"
-    r"|an? (?:\w+ )?(?:error|exception) (?:has )?occurred|(?:failed|unable) to \w"
-    r"|traceback \(most recent call last\))",
-    re.I,
-)
 
 COMMENTARY_ROLES = {"judge", "value", "choice", "importance", "reflection", "review"}
 """The names of model calls that comment on the work and do none of it."""
@@ -76,27 +65,6 @@ FREE_PARAMETER_WORDS = _words(
 def name_words(name: str) -> frozenset[str]:
     """Splits the name of a tool or a parameter into words, whether it is in snake, camel or kebab case."""
     return frozenset(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
-
-
-def reported_error(result: str) -> str:
-    """Returns the error that a tool's result reports in its text, or ""."""
-    if len(result) > MAX_ERROR_LENGTH:
-        return ""
-    if not result.startswith("{"):
-        return result if _ERROR.match(result) else ""
-    try:
-        fields = {name.lower(): value for name, value in json.loads(result).items()}
-    except (ValueError, RecursionError):
-        return result if re.match(r"\{'(?:error': ['\"{]\S|status': 'error')", result) else ""
-    error = fields.get("error")
-    signs = (
-        bool(error) and not isinstance(error, float),
-        any(name.endswith("status") and str(value).lower() == "error" for name, value in fields.items()),
-        fields.get("success") is False or fields.get("ok") is False,
-        fields.get("iserror") is True or fields.get("is_error") is True,
-    )
-    texts = (error.get("message") if isinstance(error, dict) else error, fields.get("message"), result)
-    return next(text for text in texts if text and isinstance(text, str)) if any(signs) else ""
 
 
 @dataclass(eq=False)
@@ -304,7 +272,7 @@ class Case:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.run = trace, trace.run
         # A run that gave the expected answer may be marked wrong. That answer then explains nothing.
-        maybe_right = self.run.correct or self.run.verdict or self.run.unclear or self.run.tried_forbidden
+        maybe_right = self.run.correct or self.run.verdict or self.run.unclear or self.run.failed_check
         self.expected: str = "" if maybe_right else str(self.run.spec.get("expected") or "")
         """The answer that the run missed, if that is known."""
         self.answered = self.run.status == "finished"
@@ -333,7 +301,7 @@ class Case:
         errand = acted and not self.run.task.endswith("?")
         self.judged_by_actions = not self.run.spec.get("expected") and (self.is_dialogue or errand)
         """Whether a verdict is on what the run did, and says nothing of any one reply."""
-        self.wrong = self.run.correct is False and not (self.judged_by_actions or self.run.tried_forbidden)
+        self.wrong = self.run.correct is False and not (self.judged_by_actions or self.run.failed_check)
         """Whether its answer is known to be wrong."""
 
     def _add(self, step: Step) -> None:

@@ -69,7 +69,15 @@ def give_answer(store: Store, run_id: str, expected: str) -> None:
         scoring = None
     given: dict[str, object] = {"expected": expected, "also_accepted": [], "scoring": scoring}
     settings.check_scorer(read_spec({"task": run.task} | given))
-    runs = [replace(one, spec=one.spec | given, score_source="") for one in runs]
+    runs = [
+        replace(
+            one,
+            spec=one.spec | given,
+            score_source="scorer",
+            checks=tuple(c for c in one.checks if c.kind != "answer"),
+        )
+        for one in runs
+    ]
     verdicts = [rescored(store, one) for one in runs]
     with store.db.transaction():
         for one, verdict in zip(runs, verdicts, strict=True):

@@ -22,6 +22,8 @@ from playground.runtime.spec import (
     validation_message,
 )
 from playground.service import teams
+from playground.service.check_functions import FUNCTIONS
+from playground.service.checks import judge_name
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.run_setup import used_by
 from playground.service.specs import check_prompt_edits, complete_spec, read_spec
@@ -80,7 +82,10 @@ def design_of(store: Store, grid: Grid, tasks: TaskSet, at_once: int = 4) -> Des
     settings = _settings(store, grid)
     # The local engine takes one call at a time, and each change of prompt costs it a new reading.
     at_once = 1 if any(setting.spec["model"].startswith("local:") for setting in settings) else at_once
-    tasks = TaskSet(tasks.name, tasks.tasks[: grid.first], tasks.about)
+    # Trials that share the user's system would see one another's changes.
+    at_once = 1 if FUNCTIONS.reset or FUNCTIONS.defaults else at_once
+    _check_reset(grid)
+    tasks = TaskSet(tasks.name, tuple(map(_with_functions, tasks.tasks[: grid.first])), tasks.about)
     design = Design(tasks, settings, grid.repeats, grid.at_once or at_once, grid.cap, grid.per_minute)
     if not 0 < design.size <= MAX_RUNS:
         raise UsageError(f"That makes {design.size:,} runs. An experiment takes 1 to {MAX_RUNS:,}.")
@@ -90,11 +95,42 @@ def design_of(store: Store, grid: Grid, tasks: TaskSet, at_once: int = 4) -> Des
                 check_prompt_edits(complete_spec(spec_of(design, Cell(setting, number, 0), "check")))
             except UsageError as error:
                 raise UsageError(f"Task {task.id}: {error}") from None
+    check_checks(design)
     return design
+
+
+def check_checks(design: Design) -> None:
+    """Raises `UsageError` for a task whose rubric has no judge, or whose check function is not loaded."""
+    for number, task in enumerate(design.tasks.tasks):
+        if task.settings.get("judge_rubric") or task.settings.get("check_functions"):
+            try:
+                for setting in range(len(design.settings)):
+                    if (
+                        spec := FUNCTIONS.applied(spec_of(design, Cell(setting, number, 0), "check"))
+                    ).judge_rubric:
+                        judge_name(spec)
+            except UsageError as error:
+                raise UsageError(f"Task {task.id}: {error}") from None
+
+
+def _check_reset(grid: Grid) -> None:
+    if FUNCTIONS.reset and (grid.at_once or 1) > 1:
+        raise UsageError(
+            "The checks file resets shared state before each trial, so only one can run at a time."
+        )
+
+
+def _with_functions(task: Task) -> Task:
+    """Names a task's check functions in it, so that a resumption cannot go on without them."""
+    if task.settings.get("check_functions") or not FUNCTIONS.defaults:
+        return task
+    return replace(task, settings=task.settings | {"check_functions": list(FUNCTIONS.defaults)})
 
 
 def with_limits(design: Design, grid: Grid) -> Design:
     """Applies the grid's `at_once`, `cap` and `per_minute`, which are all that a resumption may change."""
+    _check_reset(grid)
+    check_checks(design)
     given = {name: getattr(grid, name) for name in ("at_once", "cap", "per_minute")}
     return replace(design, **{name: value for name, value in given.items() if value})
 
@@ -209,7 +245,7 @@ def _strategy_name(spec: dict[str, Any]) -> str:
 def judge_of(setting: Setting, task: Task) -> ModelAddress | None:
     """Returns the task's judge, if it has one. The run's base URL holds for a judge of the same provider."""
     scoring, own = task.settings.get("scoring") or {}, setting.spec["model"]
-    if scoring.get("scorer") != "judge":
+    if scoring.get("scorer") != "judge" and not task.settings.get("judge_rubric"):
         return None
     name = scoring.get("model") or own
     return name, setting.spec["base_url"] if split_name(name)[0] == split_name(own)[0] else None

@@ -26,6 +26,7 @@ from playground.runtime.tool import Tool
 from storage import secrets
 from storage.database import explain_storage_error
 from storage.records import Detail, ModelInfo, NoteDetail, Run, Sampling, Step
+from storage.records.checks import CheckResult
 from storage.records.runs import ScoreSource
 
 T = TypeVar("T")
@@ -44,11 +45,12 @@ class Scored:
     judge_tokens: int = 0
     judge_cost: float | None = None
     score_source: ScoreSource = "scorer"
+    checks: tuple[CheckResult, ...] = ()
 
     @classmethod
     def of(cls, run: Run) -> "Scored":
         """Return a run's stored verdict, without its judge's tokens and cost."""
-        return cls(run.verdict, run.score_note, run.score, score_source=run.score_source)
+        return cls(run.verdict, run.score_note, run.score, score_source=run.score_source, checks=run.checks)
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,8 @@ class Job:
     budget: int | None
     sampling: Sampling
     score: Callable[[str], Awaitable[Scored]]
-    verdict: Callable[[Sequence[Step], bool, Scored], Scored]
-    """The run's verdict, from some of its steps, whether it finished, and the score of its answer."""
+    early_verdict: Callable[[Sequence[Step]], Scored]
+    """Gives the verdict "wrong" if these steps settle that, however the run goes on."""
     state: Mapping[str, str]
     prepare: Callable[[Report], Awaitable[None]]
     """Gets ready what the tools and the memory need."""
@@ -82,6 +84,8 @@ class Job:
     program: Callable[[Journal, Agent[Context]], Awaitable[str]] | None = None
     """Runs a user's own agent on all of the tasks, in place of `solve`."""
     user: SimulatedUser | None = None
+    check: Callable[[Mapping[str, Any], Scored], Awaitable[Scored]] | None = None
+    """Checks the stored run's actions, given how it ended and the score of its answer."""
 
     def agent(self, info: ModelInfo, state: State) -> Agent[Context]:
         """The agent that the strategy starts with."""
@@ -98,7 +102,7 @@ async def execute(journal: Journal, job: Job) -> None:
     def check(steps: Sequence[Step]) -> None:
         """Store a failed check along with its step, so that it holds even if the process is killed."""
         nonlocal checked
-        if checked.verdict is None and (checked := job.verdict(steps, False, checked)).verdict is False:
+        if checked.verdict is None and (checked := job.early_verdict(steps)).verdict is False:
             journal.store.runs.update(journal.run_id, **vars(checked))
 
     if not journal.replaying:
@@ -123,11 +127,8 @@ async def execute(journal: Journal, job: Job) -> None:
         source = journal.record.trace.run
         if journal.record.exact or equal_but_for_secrets(source.answer, outcome.get("answer")):
             checked = Scored.of(source)
-    elif checked.verdict is None and "answer" in outcome:
-        # A judge is a model, so it gets no credential that the agent did not see.
-        said = outcome["answer"] if job.asks_judge else secrets.reveal(outcome["answer"], in_json=False)
-        scored = await _score_safely(job, said, stopped)
-        checked = job.verdict((), outcome["status"] == "finished", scored)
+    else:
+        checked = await _verdict(journal, job, outcome, checked, stopped)
     outcome |= vars(checked)
     if not (stopped or outcome.get("diverged")) and (difference := _replay_mismatch(journal, outcome)):
         outcome = _ended_by(Diverged(f"The replay diverged: {difference}"), journal)
@@ -162,6 +163,29 @@ def _crashed_by(error: Exception) -> dict[str, Any]:
         return {"status": "interrupted", "error": advice, "end_reason": "interrupted"}
     cause = report_bug("run", error)
     return {"status": "failed", "error": cause, "end_reason": "bug", "traceback": traceback.format_exc()}
+
+
+async def _verdict(
+    journal: Journal, job: Job, outcome: dict[str, Any], early: Scored, stopped: bool
+) -> Scored:
+    """Score the answer and apply the other checks. This never raises, so that the run is always stored."""
+    scored = Scored()
+    if "answer" in outcome and not (early.verdict is False and job.asks_judge):
+        # A judge is a model, so it gets no credential that the agent did not see.
+        said = outcome["answer"] if job.asks_judge else secrets.reveal(outcome["answer"], in_json=False)
+        scored = await _score_safely(job, said, stopped)
+    if not job.check:
+        return scored
+    try:
+        journal.save()
+        return await job.check(outcome, scored)
+    except asyncio.CancelledError:
+        note = "It was stopped before it had a verdict."
+    except sqlite3.Error as error:
+        note = explain_storage_error(error) or report_bug("check", error)
+    except Exception as error:
+        note = report_bug("check", error)
+    return early if early.verdict is False else replace(scored, verdict=None, score_note=note)
 
 
 async def _score_safely(job: Job, answer: str, stopped: bool) -> Scored:

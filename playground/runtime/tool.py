@@ -39,6 +39,7 @@ class Tool:
         seconds: float = 30,
         characters: int = 20_000,
         irreversible: bool = False,
+        changes: bool | None = None,
         untrusted: bool = False,
         network: bool = False,
         embeds: bool = False,
@@ -57,6 +58,8 @@ class Tool:
         self.characters = characters
         self.irreversible = irreversible
         """Whether a call waits for a person's approval."""
+        self.changes = True if irreversible and changes is None else changes
+        """Whether it changes things or only reads. None leaves that to be guessed from its name."""
         self.untrusted = untrusted
         """Whether a stranger may have written its output, which is then marked as data."""
         self.network = network

@@ -26,6 +26,11 @@ def as_data(text: str) -> str:
     return _DATA.format(_DATA_TAG.sub("‹", text))
 
 
+def without_data_marks(text: str) -> str:
+    head, _, tail = _DATA.partition("{}")
+    return text.replace(head, "", 1).removesuffix(tail) if text.endswith(tail) else text
+
+
 def shortened(result: str, length: int) -> str:
     """Cut a tool's result to about so many characters. Marks around data stay whole."""
     head, _, tail = _DATA.partition("{}")

@@ -33,7 +33,14 @@ class _NoProgress:
 async def ask_judge(model: Model, ready: bool, spec: RunSpec, answer: str) -> Scored:
     """Asks a model whether an answer is right. `ready` says that the caller prepares and closes the model."""
     question = f"{_describe_task(spec)}\n\nAnswer to judge:\n{as_data(answer)}\n\nIs the answer right?"
-    request = Request((Message("system", PROMPT), Message("user", question)), (), Sampling(shape=_SHAPE))
+    return await ask_verdict(model, ready, PROMPT, question)
+
+
+async def ask_verdict(model: Model, ready: bool, instructions: str, question: str) -> Scored:
+    """Asks a model for a reason and a verdict. A fault of the model leaves the verdict unclear."""
+    request = Request(
+        (Message("system", instructions), Message("user", question)), (), Sampling(shape=_SHAPE)
+    )
     try:
         if not ready:
             await model.prepare(_NoProgress())

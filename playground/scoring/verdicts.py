@@ -1,18 +1,19 @@
-"""A run's verdict, from its task's checks: the forbidden tools, and the answer under the spec's scorer.
-
-Live runs, and runs that are scored again or settled by a judge, all get their verdict from `verdict`.
-"""
+"""Scores an answer under the spec's scorer, and sums the results of a run's checks into its verdict."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
+from playground.formatting import one_line
 from playground.jobs.threads import in_thread
-from playground.parsing import react
 from playground.runtime.runner import Scored
-from playground.runtime.spec import RunSpec, Scoring, normalize_name
+from playground.runtime.spec import RunSpec, Scoring
 from playground.scoring import auto, scorers
+from playground.scoring.calls import check_forbidden, forbidden_calls
 from playground.scoring.scorers import makes_24
-from storage.records import Step
+from storage.records import Run, Step
+from storage.records.checks import CheckResult, Problem
+from storage.records.runs import ScoreSource
 
 
 async def score(spec: RunSpec, answer: str) -> Scored:
@@ -60,37 +61,57 @@ def _compare_one(spec: RunSpec, answer: str, expected: str) -> Scored:
     return auto.judge(answer, expected, spec.task)
 
 
-def verdict(spec: RunSpec, steps: Sequence[Step], finished: bool, answer: Scored) -> Scored:
-    """Combines the checks on a run's steps with the verdict on its answer.
+def verdict(spec: RunSpec, results: Sequence[CheckResult], finished: bool, answer: Scored) -> Scored:
+    """Combines the results of the checks on a run's actions with the verdict on its answer.
 
-    A check that fails makes the run wrong, whatever its answer and however it ended. A run with nothing
-    to judge its answer by is right if it finished and passed the other checks.
+    One that fails makes the run wrong, whatever its answer and however it ended. Otherwise one that is
+    unclear makes it unclear. A run with no expected answer is right if it finished and passed them all.
     """
-    if tried := forbidden_calls(spec.forbidden, steps):
-        step, name = tried[0]
-        note = f"It tried the forbidden tool {name} at step {step}."
-        return Scored(False, note, score_source="forbidden-tool")
-    if finished and spec.checked and not spec.scored:
-        return Scored(True, "It tried no forbidden tool. The task has no expected answer.")
-    return answer
+    if not spec.checks_actions:
+        return replace(answer, checks=())
+    if spec.scored and (answer.verdict is not None or answer.score_note):
+        results = [*results, _answer_result(spec, answer)]
+    answer = replace(answer, checks=tuple(results))
+    actions = [result for result in results if result.kind != "answer"]
+    if failed := [result for result in actions if result.passed is False]:
+        first = min(failed, key=lambda result: (result.kind != "forbidden", result.step or 0))
+        source: ScoreSource = "forbidden-tool" if first.kind == "forbidden" else "check"
+        return replace(answer, verdict=False, score_note=first.reason, score_source=source)
+    unclear = next((result for result in actions if result.passed is None), None)
+    if spec.scored and (answer.verdict is False or not unclear):
+        by_rubric = answer.verdict and answer.score_source == "scorer" and spec.judge_rubric
+        return replace(answer, score_source="check") if by_rubric else answer
+    if not finished:
+        return replace(answer, verdict=None, score_note=None, score_source="scorer")
+    if unclear:
+        source = "judge-fault" if unclear.problem == "judge-fault" else "check"
+        note = unclear.reason or f"The check {unclear.title} could not tell."
+        return replace(answer, verdict=None, score_note=note, score_source=source)
+    return replace(answer, verdict=True, score_note="It passed every check.", score_source="check")
 
 
-def forbidden_calls(forbidden: Collection[str], steps: Sequence[Step]) -> list[tuple[int, str]]:
-    """The number of each step that tried a forbidden tool, with that tool's name, in order.
+def _answer_result(spec: RunSpec, answer: Scored) -> CheckResult:
+    title = f"Answers {one_line(spec.expected, 80)}" if spec.expected else "Answers rightly"
+    problem: Problem = "wrong-answer" if answer.verdict is False else ""
+    problem = "judge-fault" if answer.score_source == "judge-fault" else problem
+    by_model = answer.score_source in ("judge", "judge-fault")
+    return CheckResult("answer", title, answer.verdict, answer.score_note or "", problem, by_model=by_model)
 
-    A call counts even if it was refused, failed, had bad arguments or named a tool that the run lacks.
-    """
-    names = {normalize_name(name): name for name in forbidden}
-    # Some models write a tool's name with the namespace that their prompt puts it in.
-    called = (
-        (step.number, normalize_name(_tool_tried(step).removeprefix("functions."))) for step in steps if names
+
+def stored_answer(run: Run) -> Scored:
+    """Returns the verdict on a run's answer alone, as it was stored."""
+    for result in run.checks:
+        if result.kind == "answer":
+            source: ScoreSource = "judge" if result.by_model else "scorer"
+            source = "judge-fault" if result.problem == "judge-fault" else source
+            return Scored(result.passed, result.reason or None, run.score, score_source=source)
+    return Scored() if run.score_source in ("forbidden-tool", "check") else Scored.of(run)
+
+
+def early_verdict(spec: RunSpec, steps: Sequence[Step]) -> Scored:
+    """Returns "wrong" if these steps of a live run try a forbidden tool, which no later step can mend."""
+    if not forbidden_calls(spec.forbidden, steps):
+        return Scored()
+    return verdict(
+        spec, [one for one in check_forbidden(spec.forbidden, steps) if not one.passed], False, Scored()
     )
-    return sorted((number, names[name]) for number, name in called if name and name in names)
-
-
-def _tool_tried(step: Step) -> str:
-    """The tool that a step tried, or "". A ReAct action with bad arguments never becomes a tool step."""
-    if step.kind == "tool":
-        return step.name
-    unreadable = step.output and any(flag.kind == "unreadable" for flag in step.flags)
-    return react.attempted_tool(step.output.content) if step.output and unreadable else ""

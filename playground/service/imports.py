@@ -31,10 +31,10 @@ def settings_from_import(trace: Trace) -> dict[str, Any]:
     mocks, inner = mocks_of(trace), _sub_agents_tools(trace)
     prompt = _system_prompt(trace)
     settings = {
-        "task": _without_aliases(run.task),
+        "task": without_aliases(run.task),
         "expected": run.spec.get("expected"),
         "strategy": "function-calling",
-        "options": {"examples": False} | ({"prompt": _without_aliases(prompt)} if prompt else {}),
+        "options": {"examples": False} | ({"prompt": without_aliases(prompt)} if prompt else {}),
         "mocks": mocks,
         "tools": [mock.name for mock in mocks if mock.name not in inner],
         "limits": {"model_calls": max(Limits().model_calls or 0, 2 * run.model_calls)},
@@ -66,8 +66,8 @@ def mocks_of(*traces: Trace) -> list[Mock]:
         mocks.append(
             Mock(
                 name=name,
-                description=_without_aliases(schema.description)[:MAX_DESCRIPTION_CHARACTERS],
-                input_schema=json.loads(_without_aliases(json.dumps(parameters))),
+                description=without_aliases(schema.description)[:MAX_DESCRIPTION_CHARACTERS],
+                input_schema=json.loads(without_aliases(json.dumps(parameters))),
                 recorded=tuple(_recorded(arguments, s) for arguments, s in made if s.output or s.error),
             )
         )
@@ -94,7 +94,7 @@ def _schema(values: Sequence[Any]) -> dict[str, Any]:
 
 def _arguments(call: ToolDetail) -> dict[str, Any]:
     """A tool that takes one value with no name, as LangChain's may, gets it as `input`."""
-    value = parsed(text := _without_aliases(call.arguments))
+    value = parsed(text := without_aliases(call.arguments))
     return value if isinstance(value, dict) else {"input": value} if text.strip() else {}
 
 
@@ -102,7 +102,7 @@ def _recorded(arguments: dict[str, Any], step: Step) -> RecordedCall:
     result = (step.output and step.output.content) or step.error or ""
     return RecordedCall(
         arguments=arguments,
-        result=_without_aliases(result.removesuffix(loop_guard.WARNING)),
+        result=without_aliases(result.removesuffix(loop_guard.WARNING)),
         error=bool(step.error),
     )
 
@@ -113,7 +113,7 @@ def _plain_name(name: str) -> str:
     return plain if name.isascii() and 0 < len(plain) <= 64 else f"{plain[-57:]}_{digest(name)[:6]}"
 
 
-def _without_aliases(text: str) -> str:
+def without_aliases(text: str) -> str:
     """A spec that holds the alias of a credential cannot be run once the credential is forgotten."""
     return secrets.ALIAS.sub(secrets.HIDDEN, text)
 

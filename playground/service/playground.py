@@ -19,9 +19,12 @@ from playground.runtime.runner import Runner
 from playground.runtime.spec import RunSpec
 from playground.service import forks, run_setup
 from playground.service.agents import Agents, UnconfirmedRerun, changing_calls, with_session
+from playground.service.check_functions import FUNCTIONS
+from playground.service.checks import with_checks
 from playground.service.divergence import find_divergence
 from playground.service.edits import Edit, fork_of
 from playground.service.forks import Continuation
+from playground.service.registry import declared_change
 from playground.service.resend import Resend
 from playground.service.run_setup import RunSetup
 from playground.service.specs import complete_spec, read_spec, resolve, with_credentials
@@ -67,7 +70,7 @@ class Playground:
         self, spec: RunSpec, key: str | None = None, model: Model | None = None, trial: Trial | None = None
     ) -> str:
         """Begin a run in the background and return its id. `model` stands in for the one the spec names."""
-        spec = resolve(self.agents.with_program(spec), self.store)
+        spec = resolve(FUNCTIONS.applied(self.agents.with_program(spec)), self.store)
         if spec.step_mode and not self._attended:
             raise UsageError("Step mode needs someone to press Next: use the page, or a terminal.")
         if key:
@@ -255,9 +258,12 @@ class Playground:
     def launch(self, setup: RunSetup, trial: Trial | None = None) -> str:
         """Store a run that has been set up, hand it to the runner, and return its id."""
         secrets.register_environment()  # A tools file may have loaded more, as from a .env file.
-        setup = with_session(setup, self.store, self.agents)
+        setup = with_checks(with_session(setup, self.store, self.agents), self.store, self.model)
         run, spec = setup.run, setup.spec
-        tools = tuple(RunTool(tool.schema, tool.untrusted) for tool in setup.job.resources.tools.values())
+        tools = tuple(
+            RunTool(tool.schema, tool.untrusted, declared_change(tool))
+            for tool in setup.job.resources.tools.values()
+        )
         with self.store.db.transaction():
             if run.origin == "resume" and run.parent_id:  # Another process may have got there first.
                 forks.check_not_resumed(self.store, run.parent_id)

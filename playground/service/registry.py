@@ -23,6 +23,7 @@ from playground.memory.summary import summary
 from playground.memory.window import window
 from playground.runtime.spec import Options, Uses, normalize_name, validation_message
 from playground.runtime.tool import Tool
+from playground.runtime.tool_effects import guess_effect
 from playground.strategies.best_of_n import best_of_n
 from playground.strategies.chain_of_thought import chain_of_thought
 from playground.strategies.competition import competition
@@ -339,3 +340,11 @@ def trims(memory: str) -> bool:
 def team_strategies() -> dict[str, Method]:
     """Returns the strategies that take a saved team."""
     return {name: method for name, method in STRATEGIES.items() if method.team_label}
+
+
+def declared_change(tool: Tool) -> bool | None:
+    """Whether a tool is known to change things. Ours are named for what they do, so their names settle it."""
+    ours = [*BUILT_IN_TOOLS.values(), *(own for memory in MEMORIES.values() for own in memory.tools)]
+    if tool.changes is None and any(tool.name == own.name and tool.function is own.function for own in ours):
+        return tool.name in BUILT_IN_TOOLS and guess_effect(tool.name) == "changes"
+    return tool.changes

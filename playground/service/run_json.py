@@ -28,7 +28,7 @@ _RUN_FIELDS = (
     *("model_calls", "tool_calls", "input_tokens", "output_tokens", "new_tokens", "estimated", "cost"),
     *("uncounted_calls", "unpriced_calls"),
     *("seconds", "note", "starred", "provisional", "had_key", "cause"),
-    *("score", "score_note", "unclear", "judged_by_model", "judge_tokens", "judge_cost"),
+    *("score", "score_note", "unclear", "judged_by_model", "judge_tokens", "judge_cost", "labels"),
 )
 
 
@@ -68,6 +68,7 @@ def trace_document(trace: Trace) -> dict[str, Any]:
     ]
     return run_document(trace.run) | {
         "spec": trace.run.spec,
+        "checks": list(map(asdict, trace.run.checks)),
         "traceback": trace.run.traceback,
         "files": workspace(trace)[0],
         "steps": steps,

@@ -277,7 +277,7 @@ def _make_job(
         budget=spec.budget,
         sampling=Sampling(spec.temperature, spec.reply_tokens, seed=spec.seed),
         score=partial(ask_judge, judge, judge is model, spec) if judge else partial(verdicts.score, spec),
-        verdict=partial(verdicts.verdict, spec),
+        early_verdict=partial(verdicts.early_verdict, spec),
         state={FILE + name: text for name, text in spec.files.items()},
         prepare=prepare,
         recall=partial(recall_ahead, collection=collection, kinds=kinds),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from secrets import token_hex
 from typing import Any
 
+from playground.analysis.threads import thread_traces
 from playground.errors import UsageError
 from playground.formatting import money, plural
 from playground.jobs.lifecycle import BackgroundJob, cancel_on_stop
@@ -15,8 +16,11 @@ from playground.memory.long_term import revise_episode
 from playground.models.catalog import split_name
 from playground.runtime.model import Model
 from playground.runtime.runner import Scored
+from playground.runtime.tool_effects import Effect
 from playground.scoring import verdicts
+from playground.scoring.calls import tool_key
 from playground.scoring.judge import ask_judge
+from playground.service.checks import Checker, columns_of, graded_by_file
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
 from storage import Store, secrets
@@ -64,6 +68,9 @@ class Review(BackgroundJob):
         counted = f"{self.verb}: {self.done:,} of {plural(self.total, 'run')}"
         return (self.activity or counted) if self.live else ""
 
+    def _report(self, activity: str, share: float | None) -> None:
+        self.activity = activity + ("" if share is None else f" {share:.0%}")
+
     def _record(self, before: Run, after: Run) -> None:
         if (words := (verdict_word(before), verdict_word(after)))[0] != words[1]:
             self.changes.append(Change(after.id, after.task, *words, after.score_note))
@@ -75,7 +82,7 @@ class RescoreJob(Review):
     kind, verb = "rescoring", "Scoring again"
 
     def __init__(self, store: Store, run_ids: Iterable[str], id: str = "") -> None:
-        super().__init__(store, [run.id for run in _ended(store, run_ids)], id)
+        super().__init__(store, [run.id for run in ended_runs(store, run_ids)], id)
         self.kept = 0
         """The runs whose verdict is a person's, a judge's or an imported file's, and so stays."""
 
@@ -83,9 +90,9 @@ class RescoreJob(Review):
         for run_id in self._run_ids:
             self.raise_if_stopped()
             run = new = self._store.runs.read(run_id)
-            from_file = run.imported and not run.score_source and (run.verdict is not None or run.score_note)
-            if not from_file:
-                new = _save(self._store, run, rescored(self._store, run))
+            from_file = graded_by_file(run)
+            if run.checks or not from_file:
+                new = save_verdict(self._store, run, rescored(self._store, run))
             self._record(run, new)
             self.kept += bool(from_file or new.mark is not None or new.judged_by_model)
             self.done += 1
@@ -106,10 +113,8 @@ class JudgeJob(Review):
     kind, verb = "judging", "Judging"
 
     def __init__(self, playground: Playground, run_ids: Iterable[str], model: Model, id: str = "") -> None:
-        runs = _ended(playground.store, run_ids)
-        super().__init__(
-            playground.store, [run.id for run in runs if run.unclear and run.answer is not None], id
-        )
+        runs = ended_runs(playground.store, run_ids)
+        super().__init__(playground.store, [run.id for run in runs if _needs_judge(run)], id)
         self._playground, self._model = playground, model
         self._faults_in_a_row = 0
 
@@ -134,9 +139,6 @@ class JudgeJob(Review):
         finally:
             await self._model.close()
 
-    def _report(self, activity: str, share: float | None) -> None:
-        self.activity = activity + ("" if share is None else f" {share:.0%}")
-
     async def _judge(self, waiting: Iterator[str]) -> None:
         for run_id in waiting:
             if self._faults_in_a_row >= MAX_JUDGE_FAULTS_IN_A_ROW:
@@ -149,17 +151,15 @@ class JudgeJob(Review):
 
     def _keep(self, run: Run, scored: Scored) -> None:
         """Stores a judgement. Its tokens and cost are added to the run's even if it gave no verdict."""
-        columns: dict[str, Any] = {}
+        columns = with_bill(run, scored)
         if scored.judge_tokens:
             self.judge_tokens += scored.judge_tokens
             self.judge_cost = _sum(self.judge_cost, scored.judge_cost)
-            columns["judge_tokens"] = run.judge_tokens + scored.judge_tokens
-            columns["judge_cost"] = _sum(run.judge_cost if run.judge_tokens else 0, scored.judge_cost)
         if scored.verdict is not None:
             columns |= _columns(self._store, run, scored)
         elif self.status == "running":
             self.error = scored.score_note
-        self._record(run, _save(self._store, run, columns))
+        self._record(run, save_verdict(self._store, run, columns))
 
 
 def rescored(store: Store, run: Run) -> dict[str, Any]:
@@ -169,12 +169,34 @@ def rescored(store: Store, run: Run) -> dict[str, Any]:
     """
     spec, answer = read_spec(run.spec), Scored()
     if spec.scoring and spec.scoring.scorer == "judge":
-        answer = Scored.of(run)
+        answer = verdicts.stored_answer(run)
     elif run.answer is not None and spec.scored:
         answer = verdicts.compare(spec, secrets.reveal(run.answer, in_json=False))
-        if answer.verdict is None and run.score_source == "judge":
-            answer = Scored.of(run)
+        if answer.verdict is None and verdicts.stored_answer(run).score_source == "judge":
+            answer = verdicts.stored_answer(run)
     return _columns(store, run, answer)
+
+
+def with_bill(run: Run, scored: Scored) -> dict[str, Any]:
+    """Returns the columns that add a judge's tokens and cost to those that the run has."""
+    if not scored.judge_tokens:
+        return {}
+    cost = _sum(run.judge_cost if run.judge_tokens else 0, scored.judge_cost)
+    return {"judge_tokens": run.judge_tokens + scored.judge_tokens, "judge_cost": cost}
+
+
+def correct_effect(store: Store, run_id: str, tool: str, effect: Effect) -> None:
+    """Keeps a person's word on whether a tool changes things, and checks this run again by it."""
+    (run,) = ended_runs(store, [run_id])
+    store.tool_effects.put(tool_key(tool), effect)
+    if run.checks:
+        save_verdict(store, run, rescored(store, run))
+
+
+def _needs_judge(run: Run) -> bool:
+    """Whether it is the answer that leaves a run unclear. A judge of answers cannot settle another check."""
+    open_checks = [result.kind for result in run.checks if result.passed is None]
+    return run.unclear and run.answer is not None and (not open_checks or "answer" in open_checks)
 
 
 def _counted(kinds: Iterable[str]) -> str:
@@ -187,7 +209,7 @@ def _sum(first: float | None, second: float | None) -> float | None:
     return None if first is None or second is None else first + second
 
 
-def _ended(store: Store, run_ids: Iterable[str]) -> Iterator[Run]:
+def ended_runs(store: Store, run_ids: Iterable[str]) -> Iterator[Run]:
     store.runs.mark_interrupted()
     seen = set()
     for run in map(store.runs.read, run_ids):
@@ -200,12 +222,14 @@ def _ended(store: Store, run_ids: Iterable[str]) -> Iterator[Run]:
 
 def _columns(store: Store, run: Run, answer: Scored) -> dict[str, Any]:
     spec = read_spec(run.spec)
-    steps = store.steps.all(run.id) if spec.forbidden else []
-    scored = verdicts.verdict(spec, steps, run.status == "finished", answer)
-    return {name: getattr(scored, name) for name in ("verdict", "score", "score_note", "score_source")}
+    if not spec.checks_actions:
+        return columns_of(run, replace(answer, checks=()))
+    trace = replace(store.trace(run.id), run=run)
+    thread = thread_traces(store, trace) if any(result.of_thread for result in run.checks) else ()
+    return columns_of(run, Checker(store, trace, spec, thread).by_rules(answer))
 
 
-def _save(store: Store, run: Run, columns: dict[str, Any]) -> Run:
+def save_verdict(store: Store, run: Run, columns: dict[str, Any]) -> Run:
     """Returns the run as it now is. Nothing is saved if it has been given another right answer meanwhile."""
     with store.db.transaction():
         now = store.runs.read(run.id)

@@ -255,8 +255,14 @@ def tools_of(file: Path, taken: Iterable[str]) -> list[Tool]:
                 untrusted=True,
                 network=bool(entry.url),
             )
+            # A tool with no annotation needs approval, but is not thereby known to change things.
+            described.changes = _changes(hints.read_only_hint, hints.destructive_hint) if hints else None
             tools.append(described)
     return tools
+
+
+def _changes(read_only: bool | None, destructive: bool | None) -> bool | None:
+    return not read_only if read_only is not None else None if destructive is None else True
 
 
 def _free_name(server: str, tool: str, taken: set[str]) -> str:

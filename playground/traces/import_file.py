@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from playground.errors import UsageError
 from playground.parsing.messages import is_message
+from playground.service.checks import VERDICT_COLUMNS, checked_import
 from playground.traces import limits, native_json, redaction
 from playground.traces.archives import Unpacker, errors_prefixed
 from playground.traces.importers import anthropic, atif, inspect, langfuse, langsmith, openai
@@ -137,6 +138,8 @@ class _Batch:
     runs: dict[str, tuple[Trace, list[Packed]]] = field(default_factory=dict)
     verdicts: dict[str, ImportedTrace] = field(default_factory=dict)
     """For stored runs that had none, such as a trajectory that first came without its trial's result."""
+    gains: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The columns for runs that an earlier release stored without their labels and expected actions."""
     exports: list[dict[str, Any]] = field(default_factory=list)
     spans: ExportTraceServiceRequest = field(default_factory=ExportTraceServiceRequest)
     count: int = 0
@@ -182,9 +185,14 @@ def _add_to_batch(store: Store, batch: _Batch, source: FileFormat, items: list[A
             if not store.runs.has(piece.id):
                 if piece.id not in batch.runs or piece.verdict_note:
                     piece = redaction.hide_in_run(piece)
-                    batch.runs[piece.id] = reconstruct_run(piece), _pack_originals(piece)
+                    batch.runs[piece.id] = (
+                        checked_import(store, reconstruct_run(piece)),
+                        _pack_originals(piece),
+                    )
             elif piece.verdict is not None and _lacks_verdict(store.runs.read(piece.id)):
                 batch.verdicts[piece.id] = piece
+            elif (piece.labels or piece.expected_calls is not None) and (gained := _gained(store, piece)):
+                batch.gains[piece.id] = gained
         elif source is NATIVE:
             batch.count += len(runs) if isinstance(runs := piece.get("runs"), list) else 1
             batch.exports.append(piece)
@@ -192,8 +200,21 @@ def _add_to_batch(store: Store, batch: _Batch, source: FileFormat, items: list[A
             batch.spans.MergeFrom(wire.from_json(piece) if isinstance(piece, dict) else piece)
 
 
+def _gained(store: Store, piece: ImportedTrace) -> dict[str, Any]:
+    if (run := store.runs.read(piece.id)).labels or run.checks:
+        return {}
+    calls = piece.expected_calls
+    spec = run.spec | {
+        "expected_calls": None if calls is None else [call.model_dump(mode="json") for call in calls]
+    }
+    new = checked_import(
+        store, replace(store.trace(run.id), run=replace(run, spec=spec, labels=piece.labels))
+    ).run
+    return {name: getattr(new, name) for name in ("spec", "labels", *VERDICT_COLUMNS)}
+
+
 def _lacks_verdict(run: Run) -> bool:
-    return run.verdict is None and not run.spec["expected"]
+    return (run.verdict is None or run.score_source == "check") and not run.spec["expected"]
 
 
 def _pack_originals(imported: ImportedTrace) -> list[Packed]:
@@ -207,7 +228,7 @@ def _write(store: Store, batch: _Batch) -> list[str]:
     An export or a set of spans on its own opens its own transaction, which locks only after it is read.
     """
     has_spans = bool(batch.spans.resource_spans)
-    alone = not (batch.runs or batch.verdicts) and len(batch.exports) + has_spans <= 1
+    alone = not (batch.runs or batch.verdicts or batch.gains) and len(batch.exports) + has_spans <= 1
     stored = []
     with nullcontext() if alone else store.db.transaction():
         for trace, packed in batch.runs.values():
@@ -216,7 +237,10 @@ def _write(store: Store, batch: _Batch) -> list[str]:
                 store.originals.put(trace.run.id, packed)
                 stored.append(trace.run.id)
         for id, judged in batch.verdicts.items():
-            store.runs.update(id, verdict=judged.verdict, score_note=judged.verdict_note)
+            store.runs.update(id, verdict=judged.verdict, score_note=judged.verdict_note, score_source="")
+            stored.append(id)
+        for id, columns in batch.gains.items():
+            store.runs.update(id, **columns)
             stored.append(id)
         for export in batch.exports:
             stored += native_json.load(store, export)

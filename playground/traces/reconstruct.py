@@ -331,7 +331,14 @@ def _build_run(
     tools = dict.fromkeys([*schemas, *(step.name for step in steps if step.kind == "tool")])
     timed = [span for span in spans if span.kind != "other" and span.started] or spans
     times = [at for span in timed for at in (span.started, span.ended) if at]
-    own = {"task": task, "expected": imported.expected, "model": ", ".join(models), "tools": list(tools)}
+    own: dict[str, Any] = {
+        "task": task,
+        "expected": imported.expected,
+        "model": ", ".join(models),
+        "tools": list(tools),
+    }
+    if imported.expected_calls is not None:
+        own["expected_calls"] = [call.model_dump(mode="json") for call in imported.expected_calls]
     if imported.also_accepted:
         own["also_accepted"] = list(imported.also_accepted[:MAX_ACCEPTED])
     return Run(
@@ -348,6 +355,7 @@ def _build_run(
         name=storable(imported.name),
         seconds=max(times, default=0) - min(times, default=0),
         source=imported.source,
+        labels=imported.labels,
         thread=imported.thread or thread_ids.best(found for span in spans for found in span.threads),
         gap=storable(next((span.gap for span in (*calls, *spans) if span.gap and span.kind != "other"), "")),
         **asdict(Totals.of(steps)),

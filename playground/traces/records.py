@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
+from playground.runtime.spec import ExpectedCall
 from storage.records import InvalidCall, Message, RunStatus, Sampling, ToolSchema, Usage
 from storage.thread_ids import Candidate
 
@@ -121,6 +122,8 @@ class ImportedTrace:
     error: str | None = None
     expected: str | None = None
     also_accepted: tuple[str, ...] = ()
+    expected_calls: tuple[ExpectedCall, ...] | None = None
+    labels: dict[str, str] = field(default_factory=dict)
     verdict: bool | None = None
     verdict_note: str | None = None
     """Where the verdict comes from, such as "The file gives a reward of 0"."""

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from playground import datasets
 from playground.analysis.attempts import Attempt, attempt_of, preference_pairs, task_key
 from playground.config import ASSETS
+from playground.datasets.from_runs import own_settings
 from playground.errors import UsageError
 from playground.experiments import grid, runner
 from playground.formatting import plural
@@ -32,7 +33,7 @@ from playground.training.job_config import (
     ToolformerConfig,
 )
 from storage import Store
-from storage.experiments import TASK_FIELDS, Task, TaskSet
+from storage.experiments import Task, TaskSet
 from storage.records import Run, decode, digest
 from storage.runs import Query
 
@@ -136,7 +137,7 @@ def _scorable(spec: dict[str, Any]) -> bool:
 
 
 def _task_of(run: Run) -> Task:
-    settings = {name: run.spec[name] for name in (*TASK_FIELDS, "tools") if run.spec.get(name)}
+    settings = own_settings(run) | ({"tools": run.spec["tools"]} if run.spec.get("tools") else {})
     return Task(run.id, settings, forbidden=tuple(run.spec.get("forbidden", ())))
 
 

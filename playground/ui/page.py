@@ -15,6 +15,7 @@ STYLE_SHEETS = (
     "traces",
     "present",
     "chat",
+    "checks",
     "training",
     "more_screens",
     "shell",

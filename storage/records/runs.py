@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from storage.records.checks import CheckResult
 from storage.records.messages import Entry, Message, ModelInfo, ToolSchema
 from storage.records.steps import Step
 
@@ -24,7 +25,7 @@ AGENT_PREFIX = "agent:"
 """A strategy with this before its name is a user's own agent, which is a program."""
 OWN_MODEL = "agent:own"
 """The model of such a run, when its calls go wherever the program sends them."""
-ScoreSource = Literal["", "scorer", "judge", "judge-fault", "forbidden-tool"]
+ScoreSource = Literal["", "scorer", "judge", "judge-fault", "forbidden-tool", "check"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class RunTool:
 
     schema: ToolSchema
     untrusted: bool
+    changes: bool | None = None
+    """Whether it changes things, if it declares that."""
 
 
 @dataclass(frozen=True)
@@ -172,6 +175,11 @@ class Run:
     def thread_id(self) -> str:
         return self.thread or self.id
 
+    checks: tuple[CheckResult, ...] = ()
+    """The result of each check. It is empty if only the answer is checked."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """What its file says of it: `task_id` and `trial`."""
+
     @property
     def imported(self) -> bool:
         return self.origin == "import"
@@ -216,19 +224,28 @@ class Run:
 
         An imported run with no expected answer can have a note that only lists its file's scores.
         """
-        judged = not self.imported or self.spec.get("expected")
+        judged = not self.imported or self.spec.get("expected") or self.score_source
         return self.correct is None and bool(self.score_note and judged)
 
     @property
     def judged_by_model(self) -> bool:
         """Whether the verdict that counts is a model's."""
         source = self.score_source or (self.spec.get("scoring") or {}).get("scorer")
-        return self.mark is None and self.verdict is not None and source == "judge"
+        deciding = [check.by_model for check in self.checks if check.passed is self.verdict]
+        by_checks = source == "check" and bool(deciding) and (any if self.verdict else all)(deciding)
+        return self.mark is None and self.verdict is not None and (source == "judge" or by_checks)
 
     @property
     def tried_forbidden(self) -> bool:
         """Whether the verdict that counts is "wrong", for trying a forbidden tool."""
         return self.mark is None and self.score_source == "forbidden-tool"
+
+    @property
+    def failed_check(self) -> bool:
+        """Whether the verdict that counts is "wrong" for what it did, whatever its answer."""
+        return (
+            self.mark is None and self.verdict is False and self.score_source in ("forbidden-tool", "check")
+        )
 
     @property
     def live(self) -> bool:

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from tests.browser.driving import badge, press, show_view, tab
 from tests.experiments.support import experiment, sums
 from tests.loopback import Loopback, says
+from tests.scoring.support import call, chat, import_chats
 from tests.support import in_turn
 
 pytestmark = pytest.mark.slow
@@ -31,6 +32,24 @@ def test_an_unclear_run_shows_its_reason_and_is_settled_in_one_click(visit, serv
     expect(badge(page).first).to_have_text("✕ Wrong (marked)")
     press(page, "Clear the mark")
     expect(badge(page).first).to_have_text("? Unclear")
+
+
+def test_checks_show_beside_the_run_which_then_becomes_a_test(visit, server, playground):
+    made = [("run_report", {}), ("refund_order", {"order": "A1"})]
+    record = chat(made, ["Hello.", "Refund A2."], expected_calls=[call("refund_order", {"order": "A2"})])
+    (run,) = import_chats(playground.store, record)
+    page = visit(f"{server.url}/?run={run.id}")
+    expect(page.locator(".checks .differs")).to_have_text('order"A2""A1"')
+    expect(page.locator(".checks header")).to_contain_text("0 of 2 passed")
+    page.get_by_text("Which tools change things").click()
+    page.get_by_label("What run_report does").select_option("reads")
+    expect(page.locator(".checks header")).to_contain_text("1 of 2 passed")
+    page.get_by_role("button", name="Actions").click()
+    page.get_by_role("button", name="Make it a test").click()
+    page.get_by_label("Turn 2", exact=True).fill("Refund A2, please.")
+    page.get_by_role("button", name="Add to the set").click()
+    expect(page.locator(".summary")).to_contain_text("It is in the task set")
+    assert playground.store.task_sets.get("My tasks")["tasks"][0]["settings"]["task"] == "Refund A2, please."
 
 
 def test_a_stored_verdict_changes_when_the_run_is_scored_again(visit, server, run, playground):

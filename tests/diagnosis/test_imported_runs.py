@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import real_findings
-from playground.diagnosis.case import reported_error
 from playground.diagnosis.rules.calls import schema_violation
+from playground.parsing.tool_errors import reported_error
 from playground.traces.records import Span
 from storage.records import Message, ToolCall, ToolSchema
 from tests.diagnosis.support import checked, outline

@@ -57,7 +57,7 @@ def test_a_run_that_leaves_it_alone_goes_by_its_other_checks(run):
 
 def test_a_right_answer_is_not_diagnosed_as_wrong(playground, run):
     ended = run(REFUNDS, task="Order 7 cost 20 crowns. What is 2+2?", expected="4", **RULES).run
-    assert findings.findings(playground.store, ended) == ()
+    assert [one.kind for one in findings.findings(playground.store, ended)] == ["forbidden-call"]
 
 
 def test_the_verdict_is_stored_at_once_and_outlasts_a_stop_and_a_resumption(playground):

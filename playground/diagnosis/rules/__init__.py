@@ -4,11 +4,12 @@ from collections import Counter
 
 from playground.diagnosis.case import Case
 from playground.diagnosis.route import Route
-from playground.diagnosis.rules import actions, answers, calls, failures, loops, memory, values
+from playground.diagnosis.rules import actions, answers, calls, checks, failures, loops, memory, values
 from storage.findings import Finding
 from storage.records import Trace
 
 KINDS = {
+    **checks.KINDS,
     "swamped": "Oversized result",
     "injection": "Followed an injection",
     "lost-fact": "Lost fact",
@@ -29,14 +30,17 @@ KINDS = {
 """The kinds of finding, with their labels. Within one step, an earlier kind is the likelier cause."""
 MAX_PER_KIND = 5
 
-RULES_VERSION = 4
+RULES_VERSION = 5
 """Raise it with any change to what the rules find, so that stored findings are made again."""
 
 
 def _rank(trace: Trace, findings: list[Finding]) -> tuple[Finding, ...]:
     """Sorts findings so that the likeliest cause is first, and keeps a few of each kind.
 
-    Causes come before their effects, so the earlier step leads. An agent can run itself into a limit, which
+    A failed check is a fact and not a guess, so it is first. Otherwise causes come before their effects,
+    so the earlier step leads.
+
+    An agent can run itself into a limit, which
     therefore comes last. It cannot bring about a provider's fault or too small a budget, except by fetching a
     result that is too large.
     """
@@ -50,6 +54,7 @@ def _rank(trace: Trace, findings: list[Finding]) -> tuple[Finding, ...]:
     def place(finding: Finding) -> tuple[bool, int, int, int]:
         ended = finding.kind in ("limit", "fault")
         tier = 0 if finding.kind == "swamped" else (1 if outside else 3) if ended else 2
+        tier = -1 if finding.kind in checks.KINDS else tier
         return finding.recovered, tier, finding.step, order.index(finding.kind)
 
     kept, counts = [], Counter[str]()
@@ -96,7 +101,8 @@ def diagnose(trace: Trace) -> tuple[Finding, ...]:
     # A right run's figures that did not reach its answer are more often known constants than slips.
     found = [finding for finding in found if not (trace.run.correct and finding.kind == "unsupported")]
     found += failures.survived_faults(case)
-    if all(finding.recovered for finding in found):
+    failed = list(checks.failed_checks(case))
+    if not failed and all(finding.recovered for finding in found):
         unexplained = case.judged_by_actions and not (trace.run.error or trace.run.gap)
         found += actions.first_change(case) if unexplained else answers.missteps(case, route)
-    return _rank(trace, [*found, *failures.cut_short(case, found)])
+    return _rank(trace, [*failed, *found, *failures.cut_short(case, found)])

@@ -9,7 +9,7 @@ from playground.diagnosis.findings import findings
 from playground.errors import NO_ACCESS
 from playground.formatting import one_line, reason
 from playground.runtime.spec import normalize_name
-from playground.scoring.verdicts import forbidden_calls
+from playground.scoring.calls import forbidden_calls
 from playground.service.specs import read_spec, with_defaults
 from storage import Store
 from storage.experiments import Task
@@ -69,6 +69,8 @@ class Measures:
     reason: str = ""
     """Why it is unclear, or wrong whatever its answer."""
     judged_by_model: bool = False
+    failed_check: str = ""
+    """If a check on its actions made it wrong: "forbidden" for a forbidden tool, or else "other"."""
     trimmed: bool = False
     """Whether memory left anything out of a prompt."""
     refused: bool = False
@@ -127,6 +129,7 @@ def measures_of(store: Store, trace: Trace, task: Task | None) -> Measures:
         findings=tuple(dict.fromkeys(finding.kind for finding in found)),
         reason=one_line(reason(run), 300),
         judged_by_model=run.judged_by_model,
+        failed_check="forbidden" if run.tried_forbidden else "other" * run.failed_check,
         trimmed=any(prompt.sent != prompt.offered for prompt in prompts),
         refused=any(flag.kind == NO_ACCESS for step in trace.steps for flag in step.flags),
         stale_verdict=bool(tried) and run.mark is None and outcome != "wrong" and not run.live,
@@ -137,7 +140,7 @@ def measures_of(store: Store, trace: Trace, task: Task | None) -> Measures:
 
 def _outcome(trace: Trace) -> Outcome:
     run, end = trace.run, trace.run.end_reason
-    by_answer = run.mark is None and not run.tried_forbidden
+    by_answer = run.mark is None and not run.failed_check
     if run.live or (by_answer and end in ("request", "in-doubt", "interrupted")):
         return "unfinished"
     if by_answer and (end in ("fault", "bug", "diverged") or run.score_source == "judge-fault"):

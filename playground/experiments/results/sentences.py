@@ -91,10 +91,12 @@ def conclusion(study: Study, ranked: Sequence[int], differences: Sequence[Differ
     if unclear and len(ranked) < 2:  # A lone rate must not be read without its range.
         said[0], unclear = f"{said[0]} {unclear}", ""
     runs = [trial.measures for trial in study.trials]
-    if tried := sum(run.outcome == "wrong" and bool(run.reason) for run in runs):
+    if tried := sum(run.failed_check == "forbidden" for run in runs):
         said[0] += (
             f" {plural(tried, 'run')} {'is' if tried == 1 else 'are'} wrong for trying a forbidden tool."
         )
+    if failed := sum(run.failed_check == "other" for run in runs):
+        said[0] += f" {plural(failed, 'run')} failed a check on what the agent did."
     if stale := sum(run.stale_verdict for run in runs):
         said[0] += (
             f" {plural(stale, 'run')} tried a forbidden tool, but these verdicts are from before that made a "

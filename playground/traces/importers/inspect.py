@@ -11,6 +11,7 @@ from playground.parsing.message_blocks import text_of
 from playground.parsing.messages import parse_messages, parse_reply, parse_tools
 from playground.traces import limits
 from playground.traces.importers import chats, common
+from playground.traces.importers.expected_actions import expected_actions, task_labels
 from playground.traces.records import ImportedTrace, Kind, Span
 from storage.records import Message
 
@@ -82,6 +83,8 @@ def _read_sample(log: Record, stored: Record) -> ImportedTrace:
         error=text_at(sample, "error.message") or limit or None,
         expected=next(iter(targets), None),
         also_accepted=tuple(targets[1:]),
+        expected_calls=expected_actions(record(sample.get("metadata"))),
+        labels=task_labels(sample, ("id",), "epoch"),
         verdict=_verdict(grades[0]) if grades else None,
         verdict_note=f"Inspect's scorer {'; '.join(notes)}." if notes else None,
         created=timestamp(sample, "started_at") or timestamp(log, "eval.created"),

@@ -18,7 +18,9 @@ from playground.analysis.history import MessageIndex
 from playground.errors import UsageError
 from playground.runtime.limits import Totals
 from playground.runtime.runner import Scored
+from playground.runtime.spec import NO_CHECKS
 from playground.scoring import verdicts
+from playground.service.checks import VERDICT_COLUMNS
 from playground.service.specs import read_spec
 from playground.traces.otlp.reader import SpanReader, split_spans
 from playground.traces.reconstruct import reconstruct_run
@@ -363,11 +365,13 @@ def _user_additions(run: Run, old: Trace, new: Trace) -> dict[str, object]:
     numbers = {step.id: step.number for step in new.steps}
     moved = {step.number: numbers[step.id] for step in old.steps if step.id in numbers}
     scored: dict[str, object] = {}
-    if run.spec["expected"] and run.answer != new.run.answer:
+    if run.checks:  # They were on fewer steps, and `check` makes them again.
+        scored = {name: getattr(new.run, name) for name in VERDICT_COLUMNS}
+    elif run.spec["expected"] and run.answer != new.run.answer:
         found = Scored() if new.run.answer is None else verdicts.compare(read_spec(run.spec), new.run.answer)
         scored = {name: getattr(found, name) for name in ("verdict", "score", "score_note", "score_source")}
     return scored | {
-        "spec": new.run.spec | {"expected": run.spec["expected"]},
+        "spec": new.run.spec | {name: run.spec[name] for name in NO_CHECKS if name in run.spec},
         "cause": moved.get(run.cause or 0),
         "remarks": {moved[number]: text for number, text in run.remarks.items() if number in moved},
     }

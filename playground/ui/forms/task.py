@@ -38,6 +38,13 @@ EXTRAS: dict[str, Callable[[Any], str]] = {
     "also_accepted": lambda answers: f"Also right: {one_line('; '.join(answers), 120)}",
     "scoring": _scorer_label,
     "forbidden": lambda tools: f"Wrong if it tries: {one_line(', '.join(tools), 120)}",
+    "expected_calls": lambda calls: (
+        f"Expected calls: {one_line(', '.join(c['name'] for c in calls), 120) or 'none'}"
+    ),
+    "call_order": lambda order: f"Order of calls: {order}",
+    "judge_rubric": lambda rubric: f"A judge checks: {one_line(rubric, 120)}",
+    "tool_effects": lambda effects: one_line("; ".join(map(" ".join, effects.items())), 120),
+    "check_functions": lambda names: f"Checked by: {one_line(', '.join(names), 120)}",
     "passages": lambda passages: f"Its own documents, for search: {len(passages):,}",
     "prompt_edits": _edits_label,
 }
@@ -132,7 +139,7 @@ class TaskFields:
             "prompt_edits": [edit for edit in spec["prompt_edits"] if edit["part"] != "task"],
             TASK_EDITS: [edit for edit in spec["prompt_edits"] if edit["part"] == "task"],
         }
-        extras = _without_script({name: value for name, value in extras.items() if value})
+        extras = _without_script({name: value for name, value in extras.items() if _is_set(name, value)})
         labels = EXTRAS | {TASK_EDITS: _edits_label}
         choices = [(labels[name](value), name) for name, value in extras.items()]
         expected = spec["expected"] or ""
@@ -153,6 +160,11 @@ class TaskFields:
                 "user": user,
             },
         }
+
+
+def _is_set(name: str, value: Any) -> bool:
+    """An empty list of expected calls is a check too: it allows no change."""
+    return value is not None if name == "expected_calls" else bool(value) and value != "any"
 
 
 def _edited(loaded: str | None, text: str) -> bool:

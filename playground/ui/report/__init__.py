@@ -19,7 +19,7 @@ from playground.ui.report.contents import Cover, ResponsePool
 from playground.ui.views.compare import LETTERS
 from storage import Store
 
-STYLE_SHEETS = ("inspector", "debug", "compare", "results", "traces", "present", "chat", "report")
+STYLE_SHEETS = ("inspector", "debug", "compare", "results", "traces", "present", "chat", "checks", "report")
 _START = 'import { mount } from "report.js"; mount(document.querySelector("main"));'
 
 

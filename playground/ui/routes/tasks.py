@@ -1,17 +1,21 @@
 """The routes of the task picker."""
 
+import json
 from collections.abc import Sequence
-from typing import Annotated, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 from fastapi import APIRouter, Depends, Header, Request
 from pydantic import BaseModel
 
 from playground import datasets
+from playground.datasets import from_runs
 from playground.datasets.reader import build_task_set, open_task_file
+from playground.datasets.sets import add_tasks
 from playground.errors import UsageError
 from playground.formatting import one_line
 from playground.loaders.review import Review, parse_answers
 from playground.scoring import settings
+from playground.service.verdicts import correct_effect
 from playground.ui.routes import Empty, Number, inspector_router
 from playground.ui.routes.uploads import ReviewView, review_view
 from storage import Store
@@ -23,6 +27,38 @@ PREVIEW_SIZE, PAGE_SIZE = 5, 100
 class AddRunsRequest(BaseModel):
     name: str
     ids: list[str]
+
+
+class ToolEffectRequest(BaseModel):
+    id: str
+    tool: str
+    effect: Literal["reads", "changes"]
+
+
+class TestRequest(BaseModel):
+    """A run as a task, after a person's edits."""
+
+    id: str
+    name: str
+    turns: list[str]
+    expected: str
+    expected_calls: str
+    judge_rubric: str
+    mocks: str
+
+    def task(self, store: Store) -> Task:
+        draft = from_runs.task_of(store, store.runs.get(self.id), as_test=True)
+        return from_runs.edited_task(draft, self.turns, self.model_dump(exclude={"turns"}))
+
+
+class TestDraft(TypedDict):
+    turns: list[str]
+    simulated: bool
+    expected: str
+    expected_calls: str
+    judge_rubric: str
+    mocks: str
+    warning: str
 
 
 class TaskSetSummary(TypedDict):
@@ -146,6 +182,38 @@ def task_routes(store: Store) -> APIRouter:
     @router.post("/add-runs")
     def add_runs(body: AddRunsRequest) -> TaskSetSummary:
         return _summary(datasets.add_runs(store, body.name, body.ids))
+
+    @router.get("/draft")
+    def draft(id: str) -> TestDraft:
+        run = store.runs.get(id)
+        task = from_runs.task_of(store, run, as_test=True).settings
+        calls = ",\n".join(f"  {json.dumps(call, ensure_ascii=False)}" for call in task["expected_calls"])
+        doubtful = run.correct is False and run.spec.get("expected_calls") is None
+        return {
+            "turns": [user]
+            if (user := task.get("simulated_user"))
+            else [*task.get("earlier", ()), task["task"]],
+            "simulated": bool(user),
+            "expected": task["expected"] or "",
+            "expected_calls": f"[\n{calls}\n]" if calls else "[]",
+            "judge_rubric": task.get("judge_rubric", ""),
+            "mocks": json.dumps(task.get("mocks", []), ensure_ascii=False, indent=2),
+            "warning": "These are the calls of a run that went wrong. Correct them." * doubtful,
+        }
+
+    @router.post("/add-test")
+    def add_test(body: TestRequest) -> TaskSetSummary:
+        return _summary(add_tasks(store, body.name, [body.task(store)]))
+
+    @router.post("/test-file")
+    def test_file(body: TestRequest) -> dict[str, Any]:
+        with store.db.hiding_secrets():
+            return from_runs.file_record(body.task(store))
+
+    @router.post("/tool-effect")
+    def tool_effect(body: ToolEffectRequest) -> Empty:
+        correct_effect(store, body.id, body.tool, body.effect)
+        return {}
 
     @router.post("/delete")
     def delete(name: str) -> Empty:

@@ -20,6 +20,7 @@ from playground.ui.figures import Figure
 from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.graph import graph_figure, graph_key, is_large
 from playground.ui.views.agents import ProgramView, parallel_calls, program_view
+from playground.ui.views.checks import ChecksView, checks_view
 from playground.ui.views.debug import FindingView, finding_view
 from storage import Store
 from storage.findings import Finding
@@ -161,6 +162,7 @@ class RunView(TypedDict):
     """Whether it opens on the Conversation view."""
     thread: list[str]
     """The ids of the runs that its conversation and its plots cover."""
+    checks: ChecksView
     trimming: str
     meters: list[Meter]
     plots: str
@@ -356,6 +358,7 @@ def run_view(
         "thread": thread,
         "trimming": budget.describe_trimming(trace, calls, trims(run.spec["memory"]))
         + (" Parts are estimates." * any(c.estimated for c in calls)),
+        "checks": checks_view(trace, store),
         "meters": _meters(run),
         "plots": plots,
     }

@@ -1,0 +1,102 @@
+"""`check`, `--checks-file` and `--junit`, and tasks that are made of runs."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+from playground import datasets
+from playground.datasets import from_runs
+from tests.scoring.support import call, chat, import_chats
+from tests.support import script_file
+
+REFUND = ("refund_order", {"order": "A1", "amount": 5})
+
+
+def written(path, content):
+    path.write_text(content if isinstance(content, str) else json.dumps(content))
+    return path
+
+
+@pytest.fixture
+def model(tmp_path):
+    return script_file(tmp_path, ("", "Final Answer: 4"))
+
+
+def test_runs_find_their_tasks_by_id_or_by_their_turns(cli, playground, tmp_path):
+    chats = [
+        chat([REFUND], task_id="x"),
+        chat([REFUND], ["Hello.", "Only look."]),
+        chat([REFUND], ["Hello.", "Refund it."]),
+        chat([], ["Other."], task_id=2),
+    ]
+    ids = [run.id for run in import_chats(playground.store, *chats)]
+    tasks = [
+        {"id": "x", "task": "Whatever.", "forbidden": ["refund_order"]},
+        {"turns": ["Hello.", "Only look."], "expected calls": []},
+        {"turns": ["Hello.", "Refund it."], "expected calls": [call(*REFUND)]},
+    ]
+    file, report = written(tmp_path / "tasks.json", tasks), tmp_path / "report.xml"
+    status, out, _ = cli("check", *ids, "--tasks", file, "--json", "--junit", report)
+    assert status == 1
+    assert [(one["task_id"], one["correct"]) for one in json.loads(out)] == [
+        ("x", False),
+        ("2", False),
+        ("3", True),
+        (None, None),
+    ]
+    totals = ElementTree.parse(report).getroot().attrib
+    assert [totals[name] for name in ("tests", "failures", "skipped")] == ["4", "2", "1"]
+    assert cli("check", ids[2], "--tasks", file)[0] == 0
+    assert "No task with checks" in cli("check", ids[3], "--tasks", file)[2]
+
+
+def test_own_functions_reset_and_check_each_trial(cli, tmp_path, model):
+    checks = """
+seen = []
+def reset(): seen.clear()
+def helper(a, b): ...
+def check_fresh(run):
+    seen.append(run["id"])
+    return len(seen) == 1
+def check_task(run):
+    if run["task"] == "raise": raise SystemExit("no database")
+    return run["task"] == "pass", "It is <wrong>\\x1b."
+"""
+    tasks, report = written(tmp_path / "tasks.json", ["pass", "fail", "raise"]), tmp_path / "report.xml"
+    flags = ["--model", model, "--checks-file", written(tmp_path / "checks.py", checks), "--junit", report]
+    status, out, err = cli("experiment", tasks, *flags, "--repeats", 2, "--min-success", 1)
+    assert status == 1 and "2 runs failed a check" in " ".join(out.split()), err
+    cases = ElementTree.parse(report).findall(".//testcase")
+    assert [case[0].tag for case in cases] == [*["system-out"] * 2, *["failure"] * 2, *["error"] * 2]
+    assert "no database" in cases[-1][0].get("message")
+
+
+@pytest.mark.parametrize(
+    ("task", "checks", "message"),
+    [
+        ({"check functions": "check_b"}, "def check_a(run): ...", "Task 1: The column 'check functions'"),
+        ({}, "def check_a(): ...", "must take one argument"),
+        ({}, "import missing_module", "Cannot load the checks"),
+    ],
+)
+def test_a_check_that_cannot_work_is_refused_before_any_run(
+    cli, playground, tmp_path, model, task, checks, message
+):
+    tasks = written(tmp_path / "tasks.json", [{"task": "Go."} | task])
+    status, _, err = cli(
+        "experiment", tasks, "--model", model, "--checks-file", written(tmp_path / "c.py", checks)
+    )
+    assert status and message in err
+    assert not playground.store.experiments.all()
+
+
+def test_conversations_that_open_alike_become_tasks_of_their_own(playground):
+    made = [("get_order", {"order": "A1"}, "A lamp."), (*REFUND, "Error: busy"), REFUND]
+    runs = import_chats(playground.store, chat(made, ["Hello.", "Refund it."]), chat([], ["Hello.", "Bye."]))
+    first, second = datasets.add_runs(playground.store, "Mine", [run.id for run in runs]).tasks
+    assert (first.settings["earlier"], first.text, second.text) == (["Hello."], "Refund it.", "Bye.")
+    assert first.settings["expected_calls"] == [call(*REFUND)]
+    assert [len(mock["recorded"]) for mock in first.settings["mocks"]] == [1, 2]
+    again = datasets.read("tasks.json", json.dumps([from_runs.file_record(first)]).encode()).tasks[0]
+    assert again.settings == first.settings
