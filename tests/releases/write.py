@@ -55,6 +55,7 @@ def add_runs(playground):
     playground.wait(playground.resume(run(playground, limits={"model_calls": 1})))
 
     talking = cast(worker=ADDING, writer=in_turn(EGGS["task"], "[END]"))
+    run(playground, expected_calls=[{"name": "calculator", "arguments": {"expression": "1 + 1"}}])
     run(playground, talking, task="", simulated_user="You have 6 boxes of 7 eggs, and want them counted.")
 
     parts = cast(
