@@ -74,7 +74,9 @@ class _Handler(BaseHTTPRequestHandler):
         request = self.server.reader.read(api, body)
         reply = reply_to(request.messages, [tool.name for tool in request.tools])
         held = self.server.held.get(first(request.fields, "thread.previous_message_id"), 0)
-        usage = Usage(held + len(body) // 4, 10 + 10 * len(reply.calls))
+        usage = Usage(
+            held + len(json.dumps(request.items) if held else body) // 4, 10 + 10 * len(reply.calls)
+        )
         self.server.billed.append((usage.input_tokens, usage.output_tokens))
         written = json.dumps(api.response(request.fields, reply, usage, False)).replace(OWN_ID, "")
         response = json.loads(written)

@@ -7,7 +7,10 @@ import sys
 from openai import OpenAI
 
 MODEL = os.environ.get("MODEL", "gpt-5-mini")
-POLICY = "Look an order up first. Refund it only if it was returned. Answer in one sentence."
+POLICY = (
+    "You know nothing about an order until you call look_up_order, so always call it first. "
+    "If its result says that the order was returned, call refund. Then say briefly what happened."
+)
 ORDERS = {
     12: "Order 12: a desk lamp, paid 40 dollars, returned on 3 May.",
     15: "Order 15: a kettle, paid 25 dollars, not returned.",
