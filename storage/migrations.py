@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from sqlite3 import Connection
@@ -17,6 +18,11 @@ from pydantic import WrapValidator
 
 from storage import search, thread_ids
 from storage.records import EndReason, InvalidCall, LimitName, Step, ToolDetail, Trace
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -435,9 +441,7 @@ def m013_end_reasons_and_invalid_calls(db: Database) -> None:
 
 @_migration
 def m014_threads_and_turns(db: Database) -> None:
-    # These import the database, which imports this module.
-    from storage.database import StoreError
-    from storage.originals import Packed, unpacked
+    from google.protobuf.message import DecodeError
 
     for statement in (
         "ALTER TABLE runs ADD COLUMN thread TEXT NOT NULL DEFAULT '' /* shared by a conversation's runs */",
@@ -446,12 +450,10 @@ def m014_threads_and_turns(db: Database) -> None:
     ):
         db.execute(statement)
     for run_id, source in db.execute("SELECT id, source FROM runs WHERE origin = 'import'").fetchall():
-        rows = db.execute("SELECT step_id, base, data FROM originals WHERE run_id = ? ORDER BY key", [run_id])
-        with suppress(StoreError):  # A run whose spans are damaged still opens, in no thread.
-            spans = (original for _, original in unpacked([Packed(*row) for row in rows]))
-            db.execute(
-                "UPDATE runs SET thread = ? WHERE id = ?", [thread_ids.in_originals(spans, source), run_id]
-            )
+        # A run whose spans are damaged still opens, in no thread.
+        with suppress(KeyError, zstd.ZstdError, DecodeError, IndexError):
+            thread = thread_ids.in_originals(_originals(db, run_id), source)
+            db.execute("UPDATE runs SET thread = ? WHERE id = ?", [thread, run_id])
     sql = "SELECT id, origin, parent_id, task FROM runs WHERE origin IN ('follow-up', 'resume')"
     for run_id, origin, parent_id, task in db.execute(f"{sql} ORDER BY created").fetchall():
         parent = next(db.query("SELECT * FROM runs WHERE id = ?", [parent_id]), None)
@@ -472,6 +474,16 @@ def m016_checks_and_labels(db: Database) -> None:
         "ALTER TABLE runs ADD COLUMN checks TEXT NOT NULL DEFAULT '[]' /* JSON: each check's result */"
     )
     db.execute("ALTER TABLE runs ADD COLUMN labels TEXT NOT NULL DEFAULT '{}' /* JSON: task_id, trial */")
+
+
+def _originals(db: Database, run_id: str) -> Iterator[bytes]:
+    """Unpack a run's spans as m009 stored them, where each is the base of at most one other."""
+    bases: dict[str, bytes] = {}
+    sql = "SELECT step_id, base, data FROM originals WHERE run_id = ? ORDER BY key"
+    for step_id, base, data in db.execute(sql, [run_id]).fetchall():
+        prefix = None if base is None else zstd.ZstdDict(bases.pop(base), is_raw=True).as_prefix
+        bases[step_id] = zstd.ZstdDecompressor(prefix).decompress(data)
+        yield bases[step_id]
 
 
 def _follow_up_turns(db: Database, parent: Mapping[str, Any], task: str) -> list[dict[str, Any]]:

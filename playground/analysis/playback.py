@@ -10,6 +10,7 @@ from playground import formatting
 from playground.analysis.turns import PERSON, is_message
 from playground.formatting import headline, in_tree_order, one_line, plural
 from playground.parsing import loose_json, numbers, react
+from playground.runtime.simulated_user import read_message
 from storage.records import (
     ApprovalDetail,
     LookupDetail,
@@ -20,6 +21,7 @@ from storage.records import (
     Step,
     ToolDetail,
     Trace,
+    UserDetail,
     changed,
     storable,
 )
@@ -99,6 +101,14 @@ def _caption(step: Step, nested: bool, narrations: Mapping[str, str]) -> tuple[s
             return f"A person is asked whether it may use {step.name}.", formatting.decision_text(decision)
         case NoteDetail():
             return _sentence(step.name if step.name[:1].isalpha() else f"It notes {step.name}"), result
+        case UserDetail() if step.output:
+            words = read_message(result)[0]
+            return f"The simulated user {'writes' if words else 'ends the conversation'}.", words
+        case UserDetail():
+            return (
+                f"The simulated user {'is writing…' if step.status == 'running' else 'writes nothing.'}",
+                "",
+            )
     if is_message(step):
         who = "The user" if PERSON.fullmatch(step.name) else f"“{one_line(step.name, 40)}”"
         return f"{who} writes.", result

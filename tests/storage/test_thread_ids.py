@@ -32,7 +32,8 @@ def test_new_and_stored_runs_have_the_same_threads_and_turns(playground, run, tm
     named = [{"session.id": "s"}, {"gen_ai.conversation.id": "c"}, {"session.id": "s"}, {}]
     for trace, extra in enumerate(named, 1):
         span = llm_span(trace, [Message("user", f"Ask {trace}")], says("Yes"), extra=extra, trace=trace)
-        list(import_file(store, "spans.pb", request_of(span).SerializeToString()))
+        earlier = llm_span(9, [Message("user", f"Ask {trace}")], says("Wait"), trace=trace)
+        list(import_file(store, "spans.pb", request_of(earlier, span).SerializeToString()))
     chat = [{"role": "user", "content": "Ask 5"}, {"role": "assistant", "content": "Yes"}]
     list(import_file(store, "chat.json", json.dumps({"messages": chat, "thread_id": "c"}).encode()))
     last = first = run(model, task="Ask 6").run.id
