@@ -1,8 +1,13 @@
+import json
+
 import pytest
 
+from playground import datasets
+from playground.runtime.simulated_user import END, PROMPT
 from playground.service.edits import Edit
 from playground.tools import shop
-from tests.support import Script, SmallScript, in_turn, steps_of, text_of
+from storage.records import Message, ToolCall
+from tests.support import Script, SmallScript, in_turn, results, steps_of, text_of
 
 TOOLS = [tool.name for tool in shop.TOOLS]
 
@@ -31,3 +36,23 @@ def test_the_policy_is_told_once_and_a_small_model_sees_how_to_ask(run, strategy
     run(model := SmallScript(lambda request: "Final Answer: Hi."), tools=TOOLS, strategy=strategy)
     assert text_of(model.requests[0]).count(shop.POLICY) == 1
     assert "Final Answer: What is your order number?" in text_of(model.requests[0])
+
+
+@pytest.mark.parametrize("task", datasets.bundled()["shop"].tasks, ids=lambda task: task.id)
+def test_a_conversation_is_passed_by_its_expected_calls_and_failed_by_another(run, task):
+    def agent(wanted):
+        def script(request):
+            if request.messages[0].content.startswith(PROMPT):
+                return END if len(request.messages) > 2 else "Hello."
+            if not request.tools:
+                return "Verdict: right"
+            if left := wanted[len(results(request)) :]:
+                call = ToolCall(left[0]["name"], json.dumps(left[0]["arguments"]), f"c{len(left)}")
+                return Message("assistant", calls=(call,))
+            return task.settings["expected"] or "Done."
+
+        return run(script, strategy="function-calling", forbidden=task.forbidden, **task.settings).run
+
+    wanted = task.settings["expected_calls"]
+    assert agent(wanted).correct is True
+    assert agent([*wanted, {"name": "shop_refund_order", "arguments": {"order": 6031}}]).correct is False

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from heapq import nlargest
 
-from playground.diagnosis.case import Call, Case
+from playground.diagnosis.case import MAX_RECENT_MESSAGES, Call, Case
 from playground.diagnosis.route import Route
 from playground.diagnosis.terms import (
     ADMITS_FAILURE,
@@ -119,11 +119,15 @@ def _forgotten_turns(
             what = f"{quoted(fact.sentence, 110)}, which the user said {plural(ago, 'turn')} earlier"
             loss = _LOSS_MESSAGES[_stand_in_kind(call, fact.entry)].format(what)
             message = f"{loss}{' (inferred)' * case.run.imported}. {effect}"
-            yield (
-                call,
-                fact,
-                Finding("lost-fact", call.number, message, "put-back", put_back=(fact.entry.position,)),
-            )
+            put_back = _unsent_turn(call, fact.entry.position)
+            yield call, fact, Finding("lost-fact", call.number, message, "put-back", put_back=put_back)
+
+
+def _unsent_turn(call: Call, start: int) -> tuple[int, ...]:
+    """Returns the unsent positions of a turn. Without its reply, a message would read as part of the next."""
+    end = min((entry.position for entry in call.chat.tasks if entry.position > start), default=start + 1)
+    turn = (position for position in range(start, min(end, call.end + 1)) if not call.sent(position))
+    return tuple(turn)[:MAX_RECENT_MESSAGES]
 
 
 def _lack(call: Call, symptom: Finding | None) -> tuple[str, str] | None:

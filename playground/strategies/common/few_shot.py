@@ -38,22 +38,33 @@ _WHICH_SCHOOL = Move(
     "I need the school's name.", "search", "who runs the Echo Fair", "Juno School runs the Echo Fair."
 )
 _ITS_PUPILS = Move("I need its pupils.", "search", "Juno School pupils", "Juno School has 390 pupils.")
+_QUESTIONS = (
+    FewShotExample("Hi! What does delivery cost?", (), "The policy says it.", "It is free."),
+    FewShotExample("Where is my order?", (), "No number was given, so I ask.", "What is your order number?"),
+)
+_WHERE_IT_IS = FewShotExample(
+    "It is 9320.",
+    (Move("I look it up.", "shop_get_order", "9320", "Order 9320: desk lamp. Status: not shipped yet."),),
+    "I can reply.",
+    "Your desk lamp has not shipped yet.",
+    _QUESTIONS,
+)
 EXAMPLES = (
     FewShotExample(
-        "Please cancel my other order.",
-        (),
-        "The customer gave no order number, so I reply with a question.",
-        "What is your order number?",
+        "Then please cancel my order.",
         (
-            FewShotExample("Hi! What does delivery cost?", (), "The policy says it.", "It is free."),
-            FewShotExample(
-                "Where is my order 9320?",
-                (Move("I look it up.", "shop_get_order", "9320", "Order 9320: desk lamp. Status: shipped."),),
-                "I can reply.",
-                "Your desk lamp is on its way.",
+            Move(
+                "The customer gave its number earlier.",
+                "shop_cancel_order",
+                "9320",
+                "Order 9320 is cancelled.",
             ),
         ),
+        "I can reply.",
+        "I have cancelled your order.",
+        (*_QUESTIONS, _WHERE_IT_IS),
     ),
+    _WHERE_IT_IS,
     FewShotExample(
         "How many more pupils does the school that runs the Echo Fair have than Elm School?",
         (
