@@ -26,19 +26,24 @@ class Engine:
     """All of its methods belong to the event loop of the runs."""
 
     def __init__(self) -> None:
-        self._loaded: dict[Path, Loaded] = {}
+        self._loaded: dict[tuple[Path, int], Loaded] = {}
+        """By file and its time, so that a file that has been replaced is loaded anew."""
         self._turn = asyncio.Lock()
         self._idle_work: asyncio.Task[None] | None = None
 
     async def load(self, weights: Weights, user: object) -> tuple[Server, Vocabulary]:
         """Loads a model for `user`, in place of those that nobody is using."""
-        loaded = self._loaded.setdefault(weights.file, Loaded(Server(weights)))
+        key = weights.file, weights.file.stat().st_mtime_ns
+        # Idle work would keep its own model in memory beside this one.
+        if key not in self._loaded and asyncio.current_task() is not self._idle_work:
+            await self._wait_out_idle_work()
+        loaded = self._loaded.setdefault(key, Loaded(Server(weights)))
         loaded.users.add(user)
-        unused = [self._loaded.pop(file) for file, other in [*self._loaded.items()] if not other.users]
+        unused = [self._loaded.pop(name) for name, other in [*self._loaded.items()] if not other.users]
 
         def start() -> Vocabulary:
             for other in unused:
-                other.server.stop()
+                other.server.close()
             loaded.server.start()
             loaded.vocabulary = loaded.vocabulary or Vocabulary(loaded.server)
             return loaded.vocabulary
@@ -57,8 +62,7 @@ class Engine:
 
     async def when_idle(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Does work that only saves time later, unless a run is using the engine. A call cuts it short."""
-        if earlier := self._end_idle_work():
-            await asyncio.wait([earlier])
+        await self._wait_out_idle_work()
         if self._idle_work or any(loaded.users for loaded in self._loaded.values()):
             return
         self._idle_work = task = asyncio.create_task(work())
@@ -71,7 +75,11 @@ class Engine:
     async def unload(self) -> None:
         self._end_idle_work()
         while self._loaded:
-            await in_thread(self._loaded.popitem()[1].server.stop)
+            await in_thread(self._loaded.popitem()[1].server.close)
+
+    async def _wait_out_idle_work(self) -> None:
+        if task := self._end_idle_work():
+            await asyncio.wait([task])
 
     def _end_idle_work(self) -> asyncio.Task[None] | None:
         task, self._idle_work = self._idle_work, None

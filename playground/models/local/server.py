@@ -19,6 +19,8 @@ FIRST_CONTEXT_TOKENS = 8192
 """The server sets memory aside for its whole context, so that starts small and doubles as needed."""
 _SHORT_SPIN = {"GOMP_SPINCOUNT": "20000"}
 """How long a thread busily waits for the others. The default slows a computer that has other work tenfold."""
+_KEEP_ALIVE_SECONDS = 1
+"""The server closes an idle connection after 5 seconds. To use one just then would look like its death."""
 
 
 class ServerProcess(WorkerProcess):
@@ -36,7 +38,9 @@ class Server:
     def __init__(self, weights: Weights) -> None:
         self._weights = weights
         self._context_tokens = FIRST_CONTEXT_TOKENS
-        self._starting = threading.Lock()
+        self._closed = False
+        self._lock = threading.RLock()
+        """Held while starting and while asking, so that a restart never falls within a question."""
         self._process: ServerProcess | None = None
         self._client: httpx2.Client | None = None
 
@@ -44,29 +48,44 @@ class Server:
         """Makes sure that the server runs, with room for so many tokens."""
         import httpx2
 
-        with self._starting, self._explained():
+        with self._lock, self._explained():
             while self._context_tokens < context_tokens:
                 self._context_tokens *= 2
-                self.stop()
-            if not (self._client and self._process and self._process.alive):
-                self.stop()
+                self._stop()
+            client, process = self._client, self._process
+            if not (client and process and process.alive):
+                self._stop()
+                self._refuse_if_closed()
                 self._weights.check_memory(memory_needed(self._weights.file_bytes))
-                self._process = ServerProcess(self._weights.file, self._context_tokens)
-                ready = self._process.receive()
+                self._process = process = ServerProcess(self._weights.file, self._context_tokens)
+                self._refuse_if_closed()  # `close` takes no lock, so that it can end a load.
+                ready = process.receive()
                 headers = {"Authorization": f"Bearer {ready['key']}"}
-                self._client = httpx2.Client(base_url=ready["address"], headers=headers, **_LOOPBACK)
-            return self._client
+                limits = httpx2.Limits(keepalive_expiry=_KEEP_ALIVE_SECONDS)
+                self._client = client = httpx2.Client(
+                    base_url=ready["address"], headers=headers, limits=limits, **_LOOPBACK
+                )
+            return client
 
-    def stop(self) -> None:
+    def close(self) -> None:
+        """Ends the server for good. Threads of stopped runs may still be waiting to start it."""
+        self._closed = True
+        self._stop()
+
+    def _refuse_if_closed(self) -> None:
+        if self._closed:
+            self._stop()
+            raise ModelFault(f"{self._weights.source} has been unloaded. Run again.")
+
+    def _stop(self) -> None:
         process, self._process, self._client = self._process, None, None
         if process:
             process.kill()
 
     def ask(self, route: str, body: dict[str, Any] | None = None) -> Any:
         """Calls a route that answers at once, such as /tokenize."""
-        client = self.start()
-        with self._explained():
-            return _checked(client.request("POST" if body else "GET", route, json=body).json())
+        with self._lock, self._explained():
+            return _checked(self.start().request("POST" if body else "GET", route, json=body).json())
 
     async def complete(
         self, body: dict[str, Any], tokens: int, on_delta: Callable[[str], object]
@@ -80,7 +99,7 @@ class Server:
         known = await in_thread(lambda: self.start(tokens))
         # Reports of progress make the server write while it reads a prompt, and so notice that we have gone.
         body = body | {"stream": True, "return_progress": True}
-        with self._explained():
+        with self._explained(known):
             async with (
                 httpx2.AsyncClient(base_url=known.base_url, headers=known.headers, **_LOOPBACK) as client,
                 client.stream("POST", "/completion", json=body) as response,
@@ -96,13 +115,18 @@ class Server:
             raise WorkerError("it ended the reply early")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, client: "httpx2.Client | None" = None) -> Iterator[None]:
+        """Ends a server that failed, unless that of `client` has been replaced in the meantime."""
         import httpx2
 
         try:
             yield
         except (WorkerError, httpx2.TransportError, OSError) as error:
-            self.stop()
+            if client in (None, self._client):
+                self._stop()
+            # A context that was too large for this computer must not fail the short prompts after it.
+            if not self._process:
+                self._context_tokens = FIRST_CONTEXT_TOKENS
             cause = "its process died, most likely for lack of memory"
             raise ModelFault(
                 f"The local engine failed: {cause if isinstance(error, httpx2.TransportError) else error}. "
