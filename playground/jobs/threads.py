@@ -44,9 +44,9 @@ def _serve(inbox: _Inbox) -> None:
         call, future = inbox.get()
         try:
             future.set_result(call())
-        except Exception as error:
-            future.set_exception(error)
         except SystemExit as error:  # As from a user's tool. It would end this thread, and give no result.
             future.set_exception(RuntimeError(f"it called exit({error.code!r})"))
+        except BaseException as error:  # A `ModelFault` is no `Exception`, and its run is waiting too.
+            future.set_exception(error)
         del call, future  # An idle thread must not keep a finished run's data alive.
         _idle.append(inbox)
