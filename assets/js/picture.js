@@ -5,6 +5,8 @@ import { button, el, fill, pane } from "./dom.js";
 import { Plot } from "./plot.js";
 
 const FEW_BOXES = 8;
+/** Three columns of boxes, which must fit beside the form in a window of 1,024 px. */
+const MIN_PIXELS = 282;
 const TITLES = { plan: "Plan", picture: "Plan", usage: "Agents and tools", handovers: "Hand-overs" };
 
 export class Picture {
@@ -25,7 +27,7 @@ export class Picture {
   }
 
   get pixels() {
-    return this.plot.node.clientWidth ? Math.max(this.plot.node.clientWidth - 16, 300) : null;
+    return this.plot.node.clientWidth ? Math.max(this.plot.node.clientWidth - 16, MIN_PIXELS) : null;
   }
 
   enlarge() {

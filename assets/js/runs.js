@@ -1,8 +1,9 @@
 // The Runs tab: every saved run, a page at a time.
 
 import { deleteRuns, edit, renameAndNote, runAgain } from "./actions.js";
+import { readAddress, setLink } from "./address.js";
 import { offers, post } from "./api.js";
-import { compare, openResults, openRun } from "./bus.js";
+import { compare, listen, openResults, openRun } from "./bus.js";
 import { badge, button, el, empty, fill, tags, when, whenShown } from "./dom.js";
 import { addRunsToSet } from "./task_picker.js";
 import { exportRuns, ImportBox } from "./traces.js";
@@ -10,6 +11,8 @@ import { exportRuns, ImportBox } from "./traces.js";
 const PAGE = 50;
 const POLL_MS = 2000;
 const TYPING_MS = 400;
+/** The part of the query that the address holds, with the values that it leaves out. */
+const FILTERS = { search: "", outcome: "", strategy: "", memory: "", finding: "", starred: false, by_thread: false, hidden: false };
 const OUTCOMES = { right: "Right", wrong: "Wrong", unclear: "Unclear", unjudged: "No verdict", unfinished: "Did not finish", running: "Running" };
 const SIGNS = { "★": "starred", "⚑": "a likely problem", "✓ ✕": "mark it right or wrong", "≈": "an estimate", "+": "lacks some calls" };
 const COLUMNS = {
@@ -32,7 +35,7 @@ class Runs {
   constructor(root) {
     this.inView = new Set();
     this.root = root;
-    this.query = { order: "created", descending: true, limit: PAGE, offset: 0 };
+    this.query = { ...FILTERS, order: "created", descending: true, limit: PAGE, offset: 0 };
     this.ticked = new Map();
     this.filters = el("span.filters");
     this.bulk = el("span.actions");
@@ -40,21 +43,40 @@ class Runs {
     this.failure = el("div", { role: "status" });
     this.table = el("div.scroll");
     this.pages = el("footer");
-    const search = el("input", {
+    this.search = el("input", {
       type: "search",
       placeholder: "Search tasks, answers, notes, findings",
       "aria-label": "Search runs",
-      oninput: () => this.change({ search: search.value }),
+      oninput: () => this.change({ search: this.search.value }),
     });
     // An imported run keeps its own date, and would be lost among the older ones.
     this.box = new ImportBox(root, () => this.change({ order: "added", descending: true }));
     const actions = el("header", this.bulk, el("span.grow"), offers("edit") && this.box.opener);
-    fill(root, el("section.pane", el("header", search, this.filters), actions, this.box.node, this.box.messages, this.failure, this.notice, this.table, this.pages));
+    fill(root, el("section.pane", el("header", this.search, this.filters), actions, this.box.node, this.box.messages, this.failure, this.notice, this.table, this.pages));
   }
 
   change(changes) {
     Object.assign(this.query, { offset: 0 }, changes);
+    this.link();
     this.refresh(Boolean(this.query.search));
+  }
+
+  link() {
+    if (readAddress().screen === "runs") setLink(Object.fromEntries(Object.keys(FILTERS).map((key) => [key, this.query[key]])));
+  }
+
+  /** Takes the search and the filters from an address. One that names none, as the tab's own, keeps those in use. */
+  open(address) {
+    if (!Object.keys(FILTERS).some((key) => address[key])) return this.link();
+    const filters = Object.entries(FILTERS).map(([key, none]) => [key, none === false ? address[key] === "true" : (address[key] ?? "")]);
+    this.change(Object.fromEntries(filters));
+    this.showFilters();
+  }
+
+  showFilters() {
+    this.search.value = this.query.search;
+    for (const select of this.filters.querySelectorAll("select")) select.value = this.query[select.name];
+    for (const tick of this.filters.querySelectorAll("input")) tick.checked = this.query[tick.name];
   }
 
   /** A `quick` search does not wait for findings that are yet to be worked out. A full one follows it. */
@@ -94,6 +116,7 @@ class Runs {
   draw(view) {
     if (!this.filters.firstChild) {
       this.drawFilters(view);
+      this.showFilters();
       this.box.open(!view.own && offers("edit"));
     }
     this.inView = new Set(view.runs.map((run) => run.id));
@@ -127,11 +150,11 @@ class Runs {
     const select = (key, any, choices) =>
       el(
         "select",
-        { "aria-label": `Filter by ${key}`, onchange: (event) => this.change({ [key]: event.target.value }) },
+        { name: key, "aria-label": `Filter by ${key}`, onchange: (event) => this.change({ [key]: event.target.value }) },
         Object.entries({ "": any, ...choices }).map(([value, text]) => el("option", { value }, text)),
       );
     const tick = (key, text, title) =>
-      el("label", { title }, el("input", { type: "checkbox", onchange: (event) => this.change({ [key]: event.target.checked }) }), text);
+      el("label", { title }, el("input", { type: "checkbox", name: key, onchange: (event) => this.change({ [key]: event.target.checked }) }), text);
     fill(
       this.filters,
       select("outcome", "Any result", OUTCOMES),
@@ -215,5 +238,6 @@ class Runs {
 
 export function mount(root) {
   const runs = new Runs(root);
+  listen("runs", (address) => runs.open(address));
   whenShown(root, () => runs.refresh());
 }

@@ -19,6 +19,7 @@ from playground.runtime.simulated_user import END
 from playground.runtime.spec import Options, validation_message
 from playground.runtime.step_paths import LAST_PATH, governs, place
 from playground.service.registry import MEMORIES
+from playground.service.setting_names import setting_phrase
 from playground.strategies.common.plans import read_plan
 from playground.strategies.common.retries import Unusable
 from playground.tools.schema_tools import recorded_tool
@@ -116,7 +117,9 @@ def fork_of(trace: Trace, number: int, edit: Edit) -> Fork:
     replaced = in_force(trace.run.spec, trace.run.forks, step.id)
     settings = _changed_settings(replaced, edit)
     about += [
-        f"{name} {settings[name] or 'none'}" for name in ("model", "memory", "budget") if name in settings
+        setting_phrase(name, settings[name], replaced) + " memory" * (name == "memory")
+        for name in ("model", "memory", "budget")
+        if name in settings
     ]
     return Fork(
         cut=step.id,

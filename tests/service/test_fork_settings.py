@@ -121,7 +121,7 @@ def test_results_keep_an_edited_prompt_apart_and_an_experiment_cannot_lose_it(pl
 
 def test_a_setting_that_holds_from_one_step_differs_from_one_that_always_held(run, fork, again):
     late = fork(run(SUMS), 3, memory="window")
-    assert differing(late, again(late)[0]) == {"forks": [["From step 3: memory window"], []]}
+    assert differing(late, again(late)[0]) == {"forks": [["From step 3: Sliding window memory"], []]}
     stepped = replace(late, run=replace(late.run, spec=late.run.spec | {"step_mode": True}))
     assert differing(late, stepped) == {"step_mode": [False, True]}
 
