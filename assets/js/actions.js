@@ -4,13 +4,21 @@ import { post } from "./api.js";
 import { openRun } from "./bus.js";
 import { ask, el } from "./dom.js";
 import { chosenModel } from "./form_model.js";
-import { canStart, postRerun } from "./own_agents.js";
+import { canStart, postRerun, screen } from "./own_agents.js";
 
 export const edit = (run, changes) => post("edit", { id: run.id }, changes);
 
+/** The form, which says what a model downloads, may be out of view. */
+async function acceptsDownload(id, body) {
+  const { text } = await post("download-notice", { id }, body);
+  const other = el("p.muted", "To pick another model, cancel and press Use settings.");
+  return !text || ask(screen(), "Download the model?", [el("p", text), other], "Download and run");
+}
+
 /** The form is left as it is. `changes` may hold another memory and budget. */
 export async function runAgain({ id }, changes = {}) {
-  const started = (await canStart(id)) && (await postRerun("again", { id, ...changes }, { chosen: chosenModel() }));
+  const body = { chosen: chosenModel() };
+  const started = (await canStart(id)) && (await acceptsDownload(id, body)) && (await postRerun("again", { id, ...changes }, body));
   if (started) openRun(started.id);
 }
 

@@ -39,6 +39,7 @@ class Memories {
     if (!view || turn !== this.turn) return;
     if (!view.entries.length && this.query.offset) return this.change({});
     this.query.collection = view.collection;
+    this.download = view.download;
     const counts = Object.entries({ [view.collection]: 0, ...view.collections });
     fill(this.collections, counts.map(([value, count]) => el("option", { value }, `${value} (${count.toLocaleString("en")})`)));
     this.collections.value = view.collection;
@@ -90,6 +91,7 @@ class Memories {
       !entry.id && el("label", "Collection", input("collection")),
       el("label", entry.kind === "episode" ? "Task" : "Key", input("key")),
       el("label", "Text", el("textarea", { name: "text", rows: 4, required: true }, entry.text)),
+      this.download && el("p.muted", `Saving downloads the embedding model, once: ${this.download}.`),
     ];
     const save = (values) => (entry.id ? post("memories/edit", { id: entry.id }, values) : this.add(values));
     return ask(this.root, entry.id ? "Edit the entry" : "Add a fact", fields, "Save", save);

@@ -15,7 +15,7 @@ export function lineToCopy(line) {
   return el("div.to-copy", text, button("Copy", copy));
 }
 
-const screen = () => [...document.querySelectorAll(".screen .pg")].find((node) => node.clientWidth) ?? findOne(document, ".pg");
+export const screen = () => [...document.querySelectorAll(".screen .pg")].find((node) => node.clientWidth) ?? findOne(document, ".pg");
 
 function showMissingCommand({ agent, line }) {
   const body = [

@@ -28,6 +28,6 @@ export class Reruns {
     fill(this.title, view.title);
     this.progress.value = view.share;
     this.progress.hidden = this.stop.hidden = !view.live;
-    fill(this.body, view.sides.map(side), view.verdict && el("p", view.verdict), view.error && el("p.problem", view.error));
+    fill(this.body, view.activity && el("p", view.activity), view.sides.map(side), view.verdict && el("p", view.verdict), view.error && el("p.problem", view.error));
   }
 }

@@ -101,7 +101,7 @@ def print_trainings(store: Store, as_json: bool) -> None:
 
 
 def print_completion(store: Store, id: str, text: str, as_json: bool) -> None:
-    with closing(ToolformerSession(store)) as session:
+    with closing(ToolformerSession(store, progress)) as session:
         prompt, more = session.complete(id, text)
     print(json.dumps({"prompt": prompt, "text": more})) if as_json else say(prompt + more)
 

@@ -18,9 +18,19 @@ HUB_ID = "Xenova/all-MiniLM-L6-v2"
 FILES = ("tokenizer.json", "onnx/model.onnx")
 MAX_TOKENS = 256
 """The length that the model was trained on. The rest of a longer text is not read."""
-LOADING = "Loading the embedding model. The first time, that is a download of 90 MB."
+SIZE = "90 MB"
+LOADING = f"Loading the embedding model. The first time, that is a download of {SIZE}."
 
 _loading = threading.Lock()
+
+
+def download_size() -> str | None:
+    """Returns the size of the download that the first embedding would start, or None if it is on disk."""
+    return None if all((_folder() / name).exists() for name in FILES) else SIZE
+
+
+def _folder() -> Path:
+    return models_folder() / HUB_ID.replace("/", "--")
 
 
 def load() -> None:
@@ -30,11 +40,11 @@ def load() -> None:
 
 @cache
 def _model() -> tuple[Tokenizer, Any]:
-    folder = models_folder() / HUB_ID.replace("/", "--")
+    folder = _folder()
     try:
         import onnxruntime
 
-        if not all((folder / name).exists() for name in FILES):
+        if download_size():
             _download(folder)
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
@@ -53,7 +63,7 @@ def _download(folder: Path) -> None:
     from playground.models import downloads
 
     def ignore(activity: str, share: float | None) -> None:
-        """Callers show `LOADING`, which states the size, for the whole of this short download."""
+        """Callers show the size of this short download, with `LOADING` or `download_size`."""
 
     with downloads.locked(folder, ignore):
         downloads.download(HUB_ID, [downloads.look_up(HUB_ID, name) for name in FILES], folder, ignore)

@@ -1,6 +1,7 @@
 """Starts the worker process that needs PyTorch, to train a model or to try a trained Toolformer."""
 
 import threading
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -38,8 +39,10 @@ def start_worker(command: str, folder: Path) -> WorkerProcess:
 class ToolformerSession:
     """Keeps a trained Toolformer loaded in a worker, from one prompt to the next."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, report: Callable[[str], object] | None = None) -> None:
+        """`report` shows a download of the base model. Without it, a first try only says the size."""
+        self._store, self._report = store, report
+        self._told_size: set[str] = set()
         self._lock = threading.Lock()
         self._worker: WorkerProcess | None = None
         self._id = ""
@@ -57,12 +60,22 @@ class ToolformerSession:
                 self._worker, self._id = start_worker("write", self._store.trainings.folder(id)), id
             self._worker.send({"prompt": prompt})
             try:
-                while not (reply := self._worker.receive(POLL_SECONDS)):  # Short waits let Ctrl-C in.
-                    pass
+                # Short waits let Ctrl-C in.
+                while "text" not in (reply := self._worker.receive(POLL_SECONDS)):
+                    if reply and reply["progress"]["share"] is not None:
+                        self._show_download(id, reply["progress"]["stage"])
                 return prompt, reply["text"]
             except UsageError:
                 self.close()
                 raise
+
+    def _show_download(self, id: str, notice: str) -> None:
+        if self._report:
+            self._report(notice)
+        elif id not in self._told_size:
+            self._told_size.add(id)
+            # The notice's last sentence is about Stop, and this try ends by itself.
+            raise UsageError(f"{notice.rpartition('. ')[0]}. Try again to start the download.")
 
     def close(self) -> None:
         worker, self._worker = self._worker, None

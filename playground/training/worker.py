@@ -28,7 +28,8 @@ def train(send: Send, folder: Path) -> None:
 def write(send: Send, folder: Path, requests: Requests) -> None:
     from playground.training.neural import toolformer
 
-    complete = toolformer.load(decode((folder / job_config.FILE).read_bytes(), job_config.JobConfig), folder)
+    config = decode((folder / job_config.FILE).read_bytes(), job_config.JobConfig)
+    complete = toolformer.load(config, folder, send)
     while True:
         try:
             send(text=complete(requests.get(timeout=IDLE_SECONDS)["prompt"]))

@@ -6,6 +6,8 @@ from weakref import WeakSet
 from pydantic import BaseModel
 
 from playground.errors import UsageError
+from playground.models.local.weights import BUILT_IN, Weights
+from playground.models.sizes import size
 from playground.runtime.spec import default_settings
 from playground.service.agents import Agents
 from playground.service.specs import read_spec
@@ -47,6 +49,14 @@ class FormModelRequest(BaseModel):
     """The body of a request that may use the form's model. Until the form loads, there is no `chosen`."""
 
     chosen: ChosenModel | None = None
+
+
+def download_notice(model: str) -> str:
+    """Say what a run would download first, for a built-in model. A run shows the size of any other."""
+    kind, _, hub_id = model.partition(":")
+    if kind != LOCAL or hub_id not in BUILT_IN or (weights := Weights(hub_id)).ready:
+        return ""
+    return f"This first downloads {BUILT_IN[hub_id][0]}, once: {size(weights.download_bytes or 0)}."
 
 
 def is_script(model: str) -> bool:

@@ -264,8 +264,8 @@ def train(config: ToolformerConfig, folder: Path, send: Send) -> Result:
     )
 
 
-def load(config: ToolformerConfig, folder: Path) -> Callable[[str], str]:
-    language = LanguageModel(config.settings.base)
+def load(config: ToolformerConfig, folder: Path, send: Send) -> Callable[[str], str]:
+    language = LanguageModel(config.settings.base, send)
     language.load_adapter(folder)
     writer = Writer(language)
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from playground.memory.long_term import MemoryCollection
+from playground.models import embeddings
 from playground.runtime.spec import plain_name
 from playground.ui.routes import Empty, Number, inspector_router
 from storage import Store
@@ -44,6 +45,8 @@ class MemoriesView(TypedDict):
     count: int
     page: int
     cap: int
+    download: str | None
+    """The size of the embedding model, if saving an entry would download it."""
 
 
 class AddedFact(TypedDict):
@@ -79,6 +82,7 @@ def memory_routes(store: Store) -> APIRouter:
             "count": count,
             "page": PAGE_SIZE,
             "cap": store.memories.cap,
+            "download": embeddings.download_size(),
         }
 
     @router.post("/add")

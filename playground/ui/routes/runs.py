@@ -19,7 +19,7 @@ from playground.service import forks
 from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.specs import UNKNOWN, read_spec
-from playground.ui.chosen_model import FormModelRequest, model_for
+from playground.ui.chosen_model import FormModelRequest, download_notice, model_for
 from playground.ui.report import ReportRequest, build_report
 from playground.ui.routes import Empty, Number, Pixels, Started, inspector_router
 from playground.ui.views.panels import (
@@ -232,6 +232,12 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         spec = read_spec({"task": "?", "model": body.model, "base_url": body.base_url})
         playground.key_for(spec.model, spec.base_url, body.key)
         return {}
+
+    @router.post("/download-notice")
+    def download(id: str, body: FormModelRequest) -> dict[str, str]:
+        """Say what running it again would download first."""
+        run = store.runs.get(id)
+        return {"text": download_notice((run.spec | model_for(run, store, launch, body.chosen))["model"])}
 
     @router.post("/again")
     def again(

@@ -4,7 +4,7 @@ from typing import Any, Literal, TypedDict
 
 from playground import formatting
 from playground.diagnosis import blame, explain, findings
-from playground.diagnosis.reruns import Outcomes, Reruns
+from playground.diagnosis.reruns import Outcomes, Reruns, rerun_activity
 from playground.errors import UsageError
 from playground.models.local.weights import BUILT_IN
 from playground.service import edits, forks, resend
@@ -12,7 +12,7 @@ from playground.service.registry import MEMORIES
 from playground.service.resend import tools_for
 from playground.service.specs import read_spec
 from playground.training.evaluation import trained_models
-from playground.ui.chosen_model import OWN_LABEL
+from playground.ui.chosen_model import OWN_LABEL, download_notice
 from playground.ui.figures import Figure
 from playground.ui.figures.blame import blame_figure
 from storage import Store
@@ -94,6 +94,8 @@ class RerunsView(TypedDict):
 
     title: str
     live: bool
+    activity: str | None
+    """What the rerun under way is waiting for, such as a download."""
     share: float
     sides: list[RerunSide]
     verdict: str
@@ -211,13 +213,14 @@ def blame_view(
     # Read before the reruns are: a search that ends in between must still count as going on, or the page
     # would stop asking and keep an interim result.
     activity = search.activity if search else None
+    activity = activity and (rerun_activity(store, trace.run.id) or activity)
     error = search.error if search else None
     trials = blame.scored(store, trace.run.id)
     found = blame.blame(trace, trials, repeats) if trials else None
     if found and not (activity or error or blame.is_complete(trace, trials, repeats)):
         error = "The search has not ended, so this may change. Press Blame to carry on."
     return {
-        "forecast": blame.forecast(trace, repeats),
+        "forecast": f"{blame.forecast(trace, repeats)} {download_notice(trace.run.spec['model'])}".strip(),
         "remote": _is_remote(trace.run),
         "activity": activity,
         "error": error,
@@ -247,6 +250,7 @@ def reruns_view(store: Store, job: Reruns) -> RerunsView:
     return {
         "title": f"Rerun ×{job.times} from step {result.step}" + f": {job.about}" * bool(result.edited),
         "live": live,
+        "activity": rerun_activity(store, job.id) if live else None,
         "share": 1 - sum(one["waiting"] for one in sides) / (job.times * len(sides)),
         "sides": sides,
         "verdict": "" if live else result.effect,

@@ -13,6 +13,7 @@ from playground.analysis.timeline import timeline
 from playground.analysis.value_flow import Event, ValueFinder, describe_flow, follow_value
 from playground.errors import UsageError
 from playground.formatting import one_line
+from playground.models import embeddings
 from playground.parsing.react import without_thought_label
 from playground.service.registry import MEMORIES
 from playground.service.what_if import what_if
@@ -134,11 +135,15 @@ def what_if_view(store: Store, trace: Trace, memory: str | None, size: int) -> W
     if not memory:
         memory, size = spec["memory"] if spec["memory"] in MEMORIES else "full", spec["budget"] or 0
     longest = max((call.tokens + call.dropped for call in budget.prompt_sizes(trace)), default=0)
+    download = embeddings.download_size()
     view: WhatIfView = {
         "memory": memory,
         "budget": size,
         "repeatable": trace.run.repeatable,
-        "memories": {name: method.label for name, method in MEMORIES.items()},
+        "memories": {
+            name: method.label + f" (downloads {download})" * bool(download and method.embeds)
+            for name, method in MEMORIES.items()
+        },
         "most": max(round(longest * 1.2, -2), size, MIN_SLIDER),
     }
     try:
