@@ -20,13 +20,14 @@ from storage.records import (
     Step,
     ToolDetail,
     Trace,
+    UserDetail,
 )
 
 _RUN_FIELDS = (
     *("id", "name", "task", "status", "error", "answer", "correct"),
     *("model", "origin", "parent_id", "diverged"),
     *("model_calls", "tool_calls", "input_tokens", "output_tokens", "new_tokens", "estimated", "cost"),
-    *("uncounted_calls", "unpriced_calls"),
+    *("uncounted_calls", "unpriced_calls", "user_tokens", "user_cost"),
     *("seconds", "note", "starred", "provisional", "had_key", "cause"),
     *("score", "score_note", "unclear", "judged_by_model", "judge_tokens", "judge_cost", "labels"),
 )
@@ -104,6 +105,8 @@ def _input(step: Step, entries: dict[tuple[str, int], Entry]) -> str | None:
             )
             new = list(takewhile(lambda message: message.role in ("user", "tool"), backwards))
             return "\n".join(message.text for message in reversed(new))
+        case UserDetail(heard=heard):
+            return heard
         case LookupDetail(query):
             return query
         case ToolDetail(arguments) | ApprovalDetail(arguments):
