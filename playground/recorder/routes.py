@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice, pairwise
 from pathlib import Path
 from secrets import compare_digest, token_urlsafe
 from typing import Literal
@@ -45,6 +46,7 @@ class Routes:
         for url in self._held.values():
             secrets.register_url(url)
         self._served = self._provider_of(base_url) if base_url else None
+        self._guessed = not self._served
 
     def environment(self, port: int, redirected: bool, rerun: bool, replay: bool) -> dict[str, str]:
         """Returns the program's environment. `redirected` says that one of our models answers its calls."""
@@ -91,6 +93,11 @@ class Routes:
                 f"The program also calls the API of {PRESETS[provider].label}, whose address is in {file}. "
                 f"--base-url serves one API, so set {VARIABLES[provider][0]} in the environment."
             )
+        elif provider == "openai" and not held and self._guessed and (self._base_url or "").endswith("/v1"):
+            raise ModelFault(
+                "--base-url went to Anthropic's API, which the program called first, and it also calls "
+                "OpenAI's. Say where each goes, with OPENAI_BASE_URL and ANTHROPIC_BASE_URL."
+            )
         else:
             base = held or PRESETS[provider].base_url
         repeated = provider == "anthropic" and base.endswith("/v1") and route.path.startswith("/v1/")
@@ -99,10 +106,12 @@ class Routes:
     def _provider_of(self, url: str) -> Provider | None:
         """Returns the API that the named server is known to serve. Otherwise the first call decides."""
         parts = urlsplit(url)
+        named = [name for name in VARIABLES if name in f"{parts.hostname}{parts.path}".lower()]
         signs: list[list[Provider]] = [
-            [name for name in VARIABLES if name in f"{parts.hostname}{parts.path}".lower()],
-            list(self._hidden),
             [name for name, variables in VARIABLES.items() if url in map(self._held.get, variables)],
+            # Anthropic also serves OpenAI's API, under /v1.
+            [] if named == ["anthropic"] and url.endswith("/v1") else named,
+            list(self._hidden),
         ]
         return next((found[0] for found in signs if len(found) == 1), None)
 
@@ -115,10 +124,18 @@ def hidden_addresses(arguments: Sequence[str]) -> dict[Provider, Path]:
     """Finds the base URLs that the program may read from a .env file, and that our variables would hide.
 
     Libraries look in the working folder, and python-dotenv in the nearest one at or above the script.
+    Node, Bun, Deno and uv take a file after --env-file.
     """
-    files = [Path(".env")]
-    for script in (Path(argument) for argument in arguments if argument.endswith(".py")):
-        files += [file for folder in script.absolute().parents if os.path.isfile(file := folder / ".env")][:1]  # noqa: PTH113
+    files = [Path(".env"), Path(".env.local")]
+    for before, argument in pairwise(["", *arguments]):
+        if before.startswith("--env-file") and "=" not in before:
+            files.append(Path(argument))
+        elif argument.startswith("--env-file"):
+            files.append(Path(argument.partition("=")[2]))
+        elif before == "-m" or re.search(r"\.(py|[cm]?[jt]s)$", argument):
+            script = Path(*argument.split("."), "__main__.py") if before == "-m" else Path(argument)
+            above = (folder / ".env" for folder in script.absolute().parents)
+            files += islice(filter(os.path.isfile, above), 1)
     found: dict[Provider, Path] = {}
     for file in filter(os.path.isfile, files):
         try:
