@@ -361,6 +361,8 @@ def _rivals(expected: str, mentions: list[Mention], options: set[str], reply: Re
         )
         gaps = [text[min(one.end, rival.end) : max(one.start, rival.start)][:40] for one in mentions]
         keys = {word.key for word in run}
+        if not keys & options and _labels(rival, first, reply):
+            continue
         preferred = (
             run[0] in taken and covered < reply.question_keywords and _answers_first(rival, first, reply)
         )
@@ -399,6 +401,13 @@ def _rivals(expected: str, mentions: list[Mention], options: set[str], reply: Re
                 or (overlap == covered and not (leads and rival.start > first.start))
             ):
                 yield rival
+
+
+def _labels(rival: Mention, first: Mention, reply: Reply) -> bool:
+    """Whether the rival only heads the mention, as "Result" does in "Agent: Result: Refunded"."""
+    gap = reply.text[rival.end : first.start]
+    alone = not re.search(r"\w", reply.text[first.end : reply.sentence(first.start).stop])
+    return alone and len(gap) < 100 and bool(re.fullmatch(r"(?:[*\]]*:[ *\[]*\w[\w ]*)*[*\]]*:[ *\"']*", gap))
 
 
 def _is_only_located(rival: Mention, first: Mention, reply: Reply) -> bool:
