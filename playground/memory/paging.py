@@ -6,14 +6,14 @@ from functools import partial
 
 from playground.errors import ToolError
 from playground.jobs.threads import in_thread
-from playground.memory import common
+from playground.memory import common, summary
 from playground.memory.common import Turn, cut, cut_turn, newest_within, room_for_turns
 from playground.models.embeddings import similarities
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation, View, tokens
 from playground.runtime.tool import Tool
 from playground.runtime.tool_calls import as_data
-from storage.records import Entry, Message
+from storage.records import Entry, Hit, Message
 
 CORE_CHARACTERS = 600
 WARN_AT, KEEP = 0.7, 0.5
@@ -25,6 +25,9 @@ SMALL_MODEL_WARNING = (
 SMALL_MODEL_HINT = " Use archive_search for any fact that you do not see here. Never guess."
 """A small model takes the plain warning as its next task, and guesses where it could search."""
 FOUND_PIECES, PIECE_CHARACTERS = 2, 600
+CORE_PROMPT = f"{summary.PROMPT} Use at most {CORE_CHARACTERS} characters."
+HEADER_SHARE = 0.4
+"""The share of the room for the core memory and what the archive gives, where the model has no tools."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Paged:
     """How many of the oldest turns are in the archive."""
     warned: bool = False
     """Whether the last prompt held the warning."""
+    core: str = ""
+    """The core memory of a model that has no tools to edit it with."""
 
 
 async def paging(ctx: Context, history: Conversation, budget: int | None) -> View:
@@ -40,6 +45,8 @@ async def paging(ctx: Context, history: Conversation, budget: int | None) -> Vie
     paged = _paged(history)
     if budget is None:
         return history.view([*_header(ctx, history, 0, None), *history.turns])
+    if history.external:
+        return await _without_tools(ctx, history, budget)
     whole = room_for_turns(history, budget)
     warning = history.stand_in(
         Message("user", SMALL_MODEL_WARNING if ctx.small_model else WARNING), "note", "memory", ()
@@ -73,6 +80,49 @@ async def paging(ctx: Context, history: Conversation, budget: int | None) -> Vie
     return history.view([*header, *turns] if found else [*turns, *header, *ending])
 
 
+async def _without_tools(ctx: Context, history: Conversation, budget: int) -> View:
+    """Has the model rewrite its core memory as turns leave, and searches the archive for it on each call."""
+    paged, whole = _paged(history), room_for_turns(history, budget)
+    if not paged.archived and common.all_fit(history, whole):
+        return history.view(history.turns)
+    turns, room = history.turns[paged.archived :], whole - int(whole * HEADER_SHARE)
+    if turns and sum(map(tokens, turns)) > room:
+        turns = newest_within(history, int(room * KEEP), room)[-len(turns) :]
+        leaving = history.turns[paged.archived : len(history.turns) - len(turns)]
+        if leaving:
+            core = await summary.add_to_notes(
+                ctx, history, CORE_PROMPT, paged.core, leaving, budget, whole - room
+            )
+            paged = history.memory_state = Paged(paged.archived + len(leaving), core=core[:CORE_CHARACTERS])
+    if not paged.archived:
+        return history.view(turns)
+    query = common.relevance_query(history)
+
+    def rank() -> list[Hit]:
+        found = _search(query, history.turns[: paged.archived])
+        return [Hit(turn[0].position, piece, {"score": round(score, 3)}) for score, piece, turn in found]
+
+    pieces = "\n".join(hit.text for hit in await ctx.look_up("archive_search", query, rank))
+    texts = [f"Your core memory:\n{paged.core}" * bool(paged.core)]
+    texts.append(f"From earlier steps, which are in the archive:\n{as_data(pieces)}" * bool(pieces))
+    header: list[Turn] = []
+    for text in filter(None, texts):
+        note = history.stand_in(Message("user", text), "note", "memory", ())
+        if fitted := cut(history, note, whole - sum(map(tokens, [*header, *turns]))):
+            header.append([fitted])
+    return history.view([*header, *turns])
+
+
+def _search(query: str, archive: list[Turn]) -> list[tuple[float, str, Turn]]:
+    """Returns the pieces of text that are nearest to a query, each with its score and its turn."""
+    pieces = [
+        (p, turn) for turn in archive for p in textwrap.wrap(common.ranked_text(turn), PIECE_CHARACTERS)
+    ]
+    scores = similarities(query, [piece for piece, _ in pieces])
+    found = ((score, *piece) for score, piece in zip(scores, pieces, strict=True))
+    return sorted(found, key=lambda one: one[:2], reverse=True)[:FOUND_PIECES]
+
+
 def _header(ctx: Context, history: Conversation, archived: int, room: int | None) -> list[Turn]:
     core = ctx.state.get(_key(history), "")
     hint = SMALL_MODEL_HINT * (ctx.small_model and "archive_search" in ctx.tools)
@@ -101,18 +151,13 @@ async def core_replace(old: str, new: str, ctx: Context) -> str:
 async def archive_search(query: str, ctx: Context) -> str:
     """Finds earlier steps that you no longer see."""
     assert ctx.caller
-    pieces = []
-    for turn in ctx.caller.turns[: _paged(ctx.caller).archived]:
-        outside = any(
-            entry.message.tool in ctx.tools and ctx.tools[entry.message.tool].untrusted for entry in turn
-        )
-        pieces += [(piece, outside) for piece in textwrap.wrap(common.ranked_text(turn), PIECE_CHARACTERS)]
-    scores = await in_thread(partial(similarities, query, [piece for piece, _ in pieces]))
-    best = sorted(zip(scores, pieces, strict=True), reverse=True)[:FOUND_PIECES]
-    return (
-        "\n".join(as_data(piece) if outside else piece for _, (piece, outside) in best)
-        or "The archive is empty."
+    untrusted = {name for name, tool in ctx.tools.items() if tool.untrusted}
+    found = await in_thread(partial(_search, query, ctx.caller.turns[: _paged(ctx.caller).archived]))
+    pieces = (
+        as_data(piece) if any(entry.message.tool in untrusted for entry in turn) else piece
+        for _, piece, turn in found
     )
+    return "\n".join(pieces) or "The archive is empty."
 
 
 TOOLS = (Tool(core_add), Tool(core_replace), Tool(archive_search, seconds=120, embeds=True))

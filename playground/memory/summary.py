@@ -57,11 +57,9 @@ async def summary(ctx: Context, history: Conversation, budget: int | None, optio
     old = history.turns[: len(history.turns) - len(recent)]
     allowance = room - sum(map(tokens, recent))
     if len(old) > notes.turns and allowance > 0:
-        text, task = notes.text, history.task
-        examples = EXAMPLE if ctx.small_model and budget >= MIN_BUDGET_FOR_EXAMPLE else ()
-        for batch in _batches(old[notes.turns :], max(room, budget // 2)):
-            chat = ctx.conversation(options.prompt, f"Task: {task}", examples=examples)
-            text = await _rewrite(ctx, chat, text, batch, allowance)
+        text = await add_to_notes(
+            ctx, history, options.prompt, notes.text, old[notes.turns :], budget, allowance
+        )
         replaces = ((old[0][0].position, old[-1][-1].position),)
         message = Message("user", f"Summary of your earlier steps: {text}")
         notes = history.memory_state = Notes(
@@ -69,6 +67,17 @@ async def summary(ctx: Context, history: Conversation, budget: int | None, optio
         )
     fitted = notes.entry and cut(history, history.counts.sized(notes.entry), allowance)
     return history.view([[fitted], *recent] if fitted else recent)
+
+
+async def add_to_notes(
+    ctx: Context, history: Conversation, prompt: str, notes: str, turns: list[Turn], budget: int, room: int
+) -> str:
+    """Has the model add some turns to its notes, which have `room` tokens, in as many calls as it takes."""
+    examples = EXAMPLE if ctx.small_model and budget >= MIN_BUDGET_FOR_EXAMPLE else ()
+    for batch in _batches(turns, max(room_for_turns(history, budget), budget // 2)):
+        chat = ctx.conversation(prompt, f"Task: {history.task}", examples=examples)
+        notes = await _rewrite(ctx, chat, notes, batch, room)
+    return notes
 
 
 async def _rewrite(ctx: Context, chat: Conversation, notes: str, batch: list[Turn], room: int) -> str:

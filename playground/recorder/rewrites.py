@@ -115,6 +115,7 @@ class Rewriter:
                 kept,
                 Conversation(chat.history.name, (), tool_tokens, self._index.tokens, lambda _: None),
             )
+            kept.external = True
             said = [message for message in before if message.role != "system"]
             if old and [message for message in prompt[: len(before)] if message.role != "system"] == said:
                 kept.memory_state, kept.counts = (

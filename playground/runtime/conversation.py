@@ -147,6 +147,8 @@ class Conversation:
         """Set by a memory: what it fetched back for the view that it is returning."""
         self.memory_state: object = None
         """Whatever the memory keeps. Replace it rather than change it, since copies of the chat share it."""
+        self.external = False
+        """Whether a user's own program holds it, so that the model cannot be given a memory's tools."""
         self.calls_seen: Counter[str] = Counter()
         self.last_reply: Step | None = None
         self.size = 0

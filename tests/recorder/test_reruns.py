@@ -269,7 +269,7 @@ def reader(thinking=False):
     return reply
 
 
-@pytest.mark.parametrize("memory", ["window", "masking", "summary"])
+@pytest.mark.parametrize("memory", ["window", "masking", "summary", "paging"])
 def test_a_memory_rewrites_requests_and_is_not_paid_for_again(programs, provider, monkeypatch, api, memory):
     monkeypatch.setenv("ORDER", "word " * 300)
     unbilled = reader()
@@ -285,7 +285,9 @@ def test_a_memory_rewrites_requests_and_is_not_paid_for_again(programs, provider
     sent = [json.dumps(body) for body in provider.bodies if body.get("tools")]
     assert max(body.count("word") for body in sent) <= 800
     assert all("Refund order 12" in body and "You run a shop" in body for body in sent)
-    assert ("Short notes" in sent[-1], "left out" in sent[-1]) == (memory == "summary", memory == "masking")
+    assert ("Short notes" in sent[-1]) == (memory in ("summary", "paging"))
+    assert ("in the archive" in sent[-1]) == (memory == "paging") and "core_add" not in "".join(sent)
+    assert memory == "paging" or ("left out" in sent[-1]) == (memory == "masking")
     count, again = len(provider.requests), programs.replay(trace)
     assert (again.run.error, outline(again), again.run.new_tokens) == (None, outline(trace), 0)
     programs.fork(trace, trace.steps[-2].number)
