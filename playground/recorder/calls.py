@@ -28,6 +28,8 @@ from storage.records import Message, ModelDetail, Shape, Step, ToolCall, ToolSch
 
 MAX_JOIN_SECONDS = 300.0
 """A retry waits for the attempt under way, unless the provider has been silent for so long."""
+KEEP_ALIVE_SECONDS = 0.5
+"""How often a stream gets an empty line while one of our models writes, so that no client times out."""
 _NO_USAGE = Usage(0, 0)
 
 
@@ -198,8 +200,22 @@ class Call:
                 self.step = live.step
 
         size = self._prompt.tokens + step.detail.tool_tokens
-        self.step = await self._journal.effect(step, execute, size, may_pause)
+        alive = asyncio.create_task(self._keep_alive()) if self._streams and not self._provider else None
+        try:
+            self.step = await self._journal.effect(step, execute, size, may_pause)
+        finally:
+            if alive:
+                alive.cancel()
         self._measure()
+
+    async def _keep_alive(self) -> None:
+        """The status can go ahead of the reply, because a fault of our model ends the run."""
+        await asyncio.sleep(KEEP_ALIVE_SECONDS)
+        while not self.response.ended:
+            if not self.response.status:
+                self.response.start(200, [(b"content-type", b"text/event-stream")])
+            self.response.write(b"\n")
+            await asyncio.sleep(KEEP_ALIVE_SECONDS)
 
     async def _forward(self, live: LiveStep, provider: Provider) -> None:
         request, journal, detail = self._request, self._journal, live.step.detail

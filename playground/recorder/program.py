@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from subprocess import PIPE
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any, cast
 
 import psutil
@@ -24,6 +24,8 @@ MAX_QUOTED_CHARACTERS, MAX_QUOTED_LINES = 1500, 15
 EXIT_SECONDS = 2.0
 """How long a process has to end once it is asked to, before it is killed."""
 DRAIN_SECONDS = 1.0
+_WATCHDOG = f'read _; kill -s TERM -- "$1" && sleep {EXIT_SECONDS:g} && kill -s KILL -- "$1"'
+"""Ends a process or a group once its input closes, which the system sees to however this process dies."""
 _SHELL_OPERATORS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1", "&"}
 
 
@@ -77,6 +79,7 @@ class Process(asyncio.SubprocessProtocol):
         self._streams = {1: bytearray(), 2: bytearray()}
         self._cut: set[int] = set()
         self._transport: asyncio.SubprocessTransport | None = None
+        self._watchdog: Popen[bytes] | None = None
 
     async def start(self, arguments: Sequence[str], task: str, environment: Mapping[str, str]) -> None:
         """Raises `OSError` or `ValueError` if the system refuses."""
@@ -89,7 +92,13 @@ class Process(asyncio.SubprocessProtocol):
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), None if self._terminal else PIPE)
         options: dict[str, Any] = streams | ({} if self._terminal else own_process_group())
         loop = asyncio.get_running_loop()
-        await loop.subprocess_exec(lambda: self, program, *arguments[1:], env=environment, **options)
+        transport, _ = await loop.subprocess_exec(
+            lambda: self, program, *arguments[1:], env=environment, **options
+        )
+        if sys.platform != "win32":
+            target = transport.get_pid() if self._terminal else -transport.get_pid()
+            command = ["/bin/sh", "-c", _WATCHDOG, "watchdog", str(target)]
+            self._watchdog = Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, **own_process_group())
 
     @property
     def status(self) -> int | None:
@@ -135,6 +144,10 @@ class Process(asyncio.SubprocessProtocol):
                 await asyncio.wait([self._drained], timeout=EXIT_SECONDS)
         finally:
             self._signal(tree, kill=True)
+            if watchdog := self._watchdog:
+                self._watchdog = None
+                watchdog.kill()
+                watchdog.communicate()
             await asyncio.wait([self.exited], timeout=DRAIN_SECONDS)
             transport.close()
 

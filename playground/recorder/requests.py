@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from json.decoder import scanstring  # type: ignore[attr-defined]
 from typing import Any
 
-from playground.parsing.loose_json import Record, first, records, string
+from playground.parsing.loose_json import Record, first, record, records, string
 from playground.parsing.message_blocks import text_of
 from playground.parsing.messages import parse_tools
 from playground.recorder.apis.common import OWN_ID, Api, Piece, dump, plain, replace_text
+from storage import secrets
 from storage.records import Message, ToolCall, ToolSchema
 
 MAX_RECENT = 64
@@ -175,6 +176,9 @@ class RequestReader:
         request.messages = tuple(piece.message for piece in top) + held_messages + request.listed_messages
         tools = fields.get("tools") or fields.get("functions") or []
         if (key := dump(tools)) not in self._tools:
+            for tool in records(tools):  # A hosted MCP tool carries the headers for its server.
+                headers = record(tool.get("headers"))
+                secrets.register_settings({name: string(value) for name, value in headers.items()})
             self._tools[key] = parse_tools(plain(tools))
         request.tools = self._tools[key]
         return request

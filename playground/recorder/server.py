@@ -96,8 +96,10 @@ class Response:
     def whole(
         self, status: int, body: bytes, kind: str = "application/json", *headers: tuple[bytes, bytes]
     ) -> Self:
-        own = [(b"content-type", kind.encode()), (b"content-length", b"%d" % len(body))]
-        self.start(status, [*own, *headers])
+        """Sends a body and ends. A reply that has started keeps the head that it has."""
+        if not self.status:
+            own = [(b"content-type", kind.encode()), (b"content-length", b"%d" % len(body))]
+            self.start(status, [*own, *headers])
         self.write(body)
         self.end()
         return self

@@ -1,5 +1,7 @@
 import json
+import os
 import shlex
+import subprocess
 import sys
 import threading
 
@@ -8,6 +10,7 @@ import pytest
 
 from playground.errors import UsageError
 from playground.recorder import apis as recorder_apis
+from playground.recorder import calls
 from playground.recorder.conversations import Conversations
 from playground.recorder.journal import sent_request
 from playground.service.run_json import trace_document
@@ -50,6 +53,14 @@ def test_a_key_from_the_programs_own_code_is_never_stored(programs, home):
     assert key.encode() not in originals + b"".join(
         file.read_bytes() for file in home.glob("runs.db*") if file.is_file()
     )
+
+
+def test_the_headers_of_a_hosted_tool_are_sent_and_not_stored(programs, provider):
+    tool = {"type": "mcp", "server_label": "shop", "headers": {"X-Shop": (key := "Qz81mXw7Lp2Rt9YbN4cDe")}}
+    trace = programs.run(programs.write(f"ask('Hi', tools=[{tool!r}])"))
+    stored = sent_request(programs.playground.store, trace.run.id, "0")
+    assert provider.bodies[0]["tools"] == [tool] and "X-Shop" in str(stored) and key not in str(stored)
+    assert programs.replay(trace).run.status == "finished"
 
 
 def test_the_task_is_one_argument_or_goes_to_standard_input(programs, provider):
@@ -220,6 +231,40 @@ def test_stop_ends_the_whole_process_tree_and_quotes_its_output(programs, tmp_pa
     assert (trace.run.end_reason, trace.run.model_calls) == ("request", 1) and "stuck" in trace.run.error
     until(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in tree))
     assert (programs.replay(trace).run.end_reason) == "request"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no watchdog")
+def test_the_program_ends_when_our_own_process_is_killed(programs, tmp_path):
+    command = programs.write("""
+        child = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(120)"])
+        ask("Hi")
+        open("pids.tmp", "w").write(json.dumps([os.getpid(), child.pid])); os.rename("pids.tmp", "pids")
+        time.sleep(120)
+    """)
+    app = [sys.executable, HERE.parents[1] / "app.py", "run", "Hi", "--agent", command]
+    with subprocess.Popen(app, env=os.environ | {"PLAYGROUND_HOME": str(tmp_path / "other")}) as ours:
+        try:
+            until((tmp_path / "pids").exists, 120)
+            tree = list(map(psutil.Process, json.loads((tmp_path / "pids").read_text())))
+        finally:
+            ours.kill()
+    until(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in tree))
+
+
+def test_a_stream_is_kept_alive_while_our_model_writes(programs, tmp_path, monkeypatch):
+    monkeypatch.setattr(calls, "KEEP_ALIVE_SECONDS", 0.01)
+    command = programs.write("""
+        body = json.dumps({"stream": True, "messages": [{"role": "user", "content": "Hi"}]}).encode()
+        with urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body) as reply:
+            assert reply.read(3) == b"\\n" * 3 and reply.headers["content-type"] == "text/event-stream"
+            open("waiting", "w").close()
+            print(reply.read().decode())
+    """)
+    with Loopback(lambda body: until((tmp_path / "waiting").exists) and "Hello") as target:
+        trace = programs.run(command, model="vllm:other", base_url=target.url)
+    printed = trace.steps[-1].output.content
+    assert trace.run.answer == "Hello" and '"Hello"' in printed and printed.endswith("[DONE]")
 
 
 def test_only_the_limits_that_are_given_apply(programs, provider):
