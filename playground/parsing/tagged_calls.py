@@ -41,6 +41,15 @@ _MARKER = re.compile(
     rf"{_FUNCTION}|\[TOOL_(?:CALLS|REQUEST)\]|\bto=functions\.|<[|｜](?:tool[_▁]call|python_(?:tag|start))"
     rf"""|<{_PREFIX}(?:tool|function)[_-]?(?:calls?|use|code)>\s*(?:[<{{\[]|\w+\s*[(<{{]|\Z)"""
 )
+_LABEL = r"(?:(?:next|use|call)[ _]?)?(?:tool|function|action|command|call)(?:[ _]?(?:name|call))?"
+_POSSIBLE_CALL = re.compile(
+    rf"""(?:^|[{{,])[ \t*"'-]*+{_LABEL}[ \d*"']*+:[\s*`"']*+([^\W\d][\w.-]*)"""
+    rf"""|<{_LABEL}(?:>|\s+name=["']?)\s*+([^\W\d][\w.-]*)"""
+    r"|^[ \t*`]*+(?:(?:call|tool|run|use) +)?(?:\w+ *= *)?([a-z_][\w.]*)\([^\n]*\)[ \t*`;]*+$"
+    r"|(?:^[ \t]*+```|<)(python|py|bash|sh|shell|sql|js|javascript|code|tool_code|execute\w*)>?[ \t]*$"
+    r"|\A\W*+(?-i:CALL|TOOL|RUN|USE) +([\w.-]+)",
+    re.I | re.M,
+)
 
 
 def call_id(seed: int, index: int) -> str:
@@ -98,6 +107,18 @@ def holds_call(text: str, names: Iterable[str] = ()) -> bool:
         rf"<(?:tool_)?name>{tool}</|<(?:tool|call|action)\w*+ name=[\"']{tool}[\"']",
     )
     return any(re.search(shape, tail, re.S | re.M | re.I) for shape in shapes)
+
+
+def possible_calls(text: str) -> list[str]:
+    """Names the tools that a reply may ask for in its text, where it is not known which tools there are.
+
+    It errs towards finding one. A block of code that a program may run is named by its language.
+    """
+    tagged = [call.name for call in _tagged(text, ())[1]]
+    found = (next(filter(None, match.groups())) for match in _POSSIBLE_CALL.finditer(text))
+    given = re.search(rf"""\b(?:{"|".join(_ARGUMENT_KEYS)})["']?\s*:""", text)
+    named = re.findall(r"""\bname["']?\s*:\s*["']?([\w.-]+)""", text) if given else []
+    return list(dict.fromkeys([*tagged, *found, *named]))
 
 
 def _only_arguments(text: str) -> bool:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playground.parsing.tagged_calls import holds_call, recover
+from playground.parsing.tagged_calls import holds_call, possible_calls, recover
 from storage.records import Message, ToolSchema
 from tests.support import results, steps_of
 
@@ -159,3 +159,23 @@ def test_any_text_is_left_whole_or_gives_calls_with_distinct_ids(text):
     message = recover(Message("assistant", text), 0, TOOLS)
     assert len({call.id for call in message.calls}) == len(message.calls)
     assert message.calls or (message.content == text and holds_call(text, ["write"]) in (True, False))
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ('{"thought": "Pay.", "tool": "refund", "id": 12}', "refund"),
+        ('Sure.\n```json\n{"name": "refund", "arguments": {"id": 12}}\n```', "refund"),
+        ('<tool_call>{"name": "refund", "arguments": {}}</tool_call>', "refund"),
+        ("Action: get_order[12]\n**Action 2:** refund[12]", "get_order refund"),
+        ("<tool>refund</tool><id>12</id>", "refund"),
+        ("TOOL: refund 12", "refund"),
+        ("CALL refund 12", "refund"),
+        ("I will pay.\nrefund(order=12)", "refund"),
+        ("```bash\nrm -r orders\n```", "bash"),
+        ('{"name": "Ann", "city": "Oslo"}', ""),
+        ("Call us if the refund (12 dollars) is late. We took this action: none.", ""),
+    ],
+)
+def test_the_tools_that_a_text_may_ask_for_are_found_without_their_names(text, names):
+    assert possible_calls(text) == names.split()
