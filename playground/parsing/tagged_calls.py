@@ -42,8 +42,9 @@ _MARKER = re.compile(
     rf"""|<{_PREFIX}(?:tool|function)[_-]?(?:calls?|use|code)>\s*(?:[<{{\[]|\w+\s*[(<{{]|\Z)"""
 )
 _LABEL = r"(?:(?:next|use|call)[ _]?)?(?:tool|function|action|command|call)(?:[ _]?(?:name|call))?"
+_NO_CALL = ("final", "none", "null", "respond")
 _POSSIBLE_CALL = re.compile(
-    rf"""(?:^|[{{,])[ \t*"'-]*+{_LABEL}[ \d*"']*+:[\s*`"']*+([^\W\d][\w.-]*)"""
+    rf"""(?:^|[{{,])[ \t*#>`"'-]*+{_LABEL}[ \d*"']*+:[\s*`"']*+([^\W\d][\w.-]*)"""
     rf"""|<{_LABEL}(?:>|\s+name=["']?)\s*+([^\W\d][\w.-]*)"""
     r"|^[ \t*`]*+(?:(?:call|tool|run|use) +)?(?:\w+ *= *)?([a-z_][\w.]*)\([^\n]*\)[ \t*`;]*+$"
     r"|(?:^[ \t]*+```|<)(python|py|bash|sh|shell|sql|js|javascript|code|tool_code|execute\w*)>?[ \t]*$"
@@ -118,7 +119,7 @@ def possible_calls(text: str) -> list[str]:
     found = (next(filter(None, match.groups())) for match in _POSSIBLE_CALL.finditer(text))
     given = re.search(rf"""\b(?:{"|".join(_ARGUMENT_KEYS)})["']?\s*:""", text)
     named = re.findall(r"""\bname["']?\s*:\s*["']?([\w.-]+)""", text) if given else []
-    return list(dict.fromkeys([*tagged, *found, *named]))
+    return [name for name in dict.fromkeys([*tagged, *found, *named]) if name.lower() not in _NO_CALL]
 
 
 def _only_arguments(text: str) -> bool:

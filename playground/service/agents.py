@@ -13,7 +13,7 @@ from playground.errors import UsageError
 from playground.formatting import call_text, one_line, plural
 from playground.logs import printable
 from playground.models import prices
-from playground.parsing import react
+from playground.parsing.tagged_calls import possible_calls
 from playground.recorder.journal import RecorderJournal
 from playground.recorder.program import split_command, takes_task
 from playground.recorder.provider import OwnModel
@@ -179,9 +179,12 @@ def changing_calls(trace: Trace, replay: bool = False) -> list[ChangingCall]:
                 text = call_text(ToolCall(step.name, step.detail.arguments))
                 found.append(ChangingCall(step.number, printable(one_line(text, 200))))
         elif isinstance(step.detail, ModelDetail) and step.output and not step.output.calls:
-            name = react.attempted_tool(step.output.content) if "/" not in step.id else ""
-            if name and re.search(r"(?mi)^\W*action\W*:", step.output.content) and changes_things(name):
-                found.append(ChangingCall(step.number, printable(name)))
+            names = possible_calls(step.output.content) if "/" not in step.id else []
+            found += [
+                ChangingCall(step.number, printable(one_line(name, 200)))
+                for name in names
+                if changes_things(name)
+            ]
     return found
 
 

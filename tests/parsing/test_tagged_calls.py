@@ -173,6 +173,8 @@ def test_any_text_is_left_whole_or_gives_calls_with_distinct_ids(text):
         ("CALL refund 12", "refund"),
         ("I will pay.\nrefund(order=12)", "refund"),
         ("```bash\nrm -r orders\n```", "bash"),
+        ("### Action:\nrefund", "refund"),
+        ('{"action": "Final Answer", "action_input": "Done."}', ""),
         ('{"name": "Ann", "city": "Oslo"}', ""),
         ("Call us if the refund (12 dollars) is late. We took this action: none.", ""),
     ],

@@ -203,6 +203,13 @@ def test_changing_calls_are_listed_and_need_a_confirmation(programs):
     assert not programs.ended(playground.replay(programs.run(task="Look at order 12").run.id)).run.error
 
 
+def test_a_call_that_is_written_as_text_needs_a_confirmation_too(programs, provider):
+    provider.reply = lambda body: answer(body, json.dumps({"tool": last_text(body), "id": 12}))
+    trace = programs.run(programs.write("ask('get_order'); ask('refund_order')"))
+    with pytest.raises(UnconfirmedRerun, match="1 call that may change things:\n  step 2: refund_order"):
+        programs.playground.replay(trace.run.id)
+
+
 @pytest.mark.parametrize(
     ("names", "changes"),
     [
