@@ -7,6 +7,7 @@ to a loopback server. Each of its runs asks the calculator for 12*7+3 and answer
 import json
 import shutil
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,7 @@ CLAUDE = Claude(lambda _: [text("Final Answer: 99")])
     ],
 )
 def test_a_stored_run_replays_and_forks(playground, monkeypatch, strategy, prefix, path, reply):
+    import_module(prefix)  # On a busy machine, the client's import alone can outlast the waits below.
     runs = playground.store.runs.find(Query())
     (run,) = [r for r in runs if r.spec["model"].startswith(prefix) and r.spec["strategy"] == strategy]
     assert {
