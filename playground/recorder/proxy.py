@@ -213,7 +213,9 @@ class Proxy:
             self.first = request
             self.on_first(request, provider.label if provider else "")
         if agent.memory_tools and request is self.first:
-            flags.append(Flag("adapted", "The memory works without its own tools, which the program lacks."))
+            flags.append(
+                Flag("adapted", "The program lacks the memory's tools, so the memory does their work.")
+            )
         toolset, tool_tokens = self._toolset(request.tools)
         to_provider = not self._redirected
         if recorded and recorded.reused:
