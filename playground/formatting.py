@@ -179,6 +179,10 @@ def reason(run: Run) -> str:
     """Why a run is unclear, or is wrong whatever its answer. Empty for any other run."""
     if run.unclear and run.score_source == "judge-fault":
         return "The judge failed."  # The note quotes a server's error, which a report of results must not.
+    # So does a check's note quote arguments and results. Its title comes from the task.
+    if run.score_source == "check" and run.mark is None and not run.verdict:
+        titles = [check.title for check in run.checks if check.passed is run.verdict]
+        return f"{'Unclear' if run.unclear else 'Failed'} check: {one_line('; '.join(titles), 200)}"
     return (run.score_note or "") if run.unclear or run.failed_check else ""
 
 

@@ -86,7 +86,7 @@ def _changing_calls(store: Store, traces: list[Trace]) -> list[dict[str, Any]]:
     for trace in traces:
         effects = tool_effects(store, trace.run)
         for call in calls_of(trace):
-            if call.status in ("done", "no result") and effects[call.name] in ("changes", "unknown"):
+            if call.status in ("done", "no result") and effects.may_change(call.name):
                 given = parsed(secrets.hide_reversibly(as_text(call.arguments or {})))
                 found.append(
                     {"name": call.name, "arguments": {k: v for k, v in given.items() if _repeats(v)}}

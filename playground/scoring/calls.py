@@ -133,6 +133,10 @@ class ToolEffects:
             else (guess, "name")
         )
 
+    def may_change(self, name: str) -> bool:
+        """Whether a call may change something. One that is not known to be harmless may."""
+        return self[name] in ("changes", "unknown")
+
     def __getitem__(self, name: str) -> Effect:
         return self.explain(name)[0]
 
@@ -206,11 +210,7 @@ def check_calls(
     if spec.call_order == "in order" and all(result.passed is not False for result in results):
         required = [wanted for at, wanted in enumerate(expected) if not wanted.optional and at in pairs]
         results.append(_order(required, [calls[place] for place in made]))
-    others = [
-        _unexpected(calls[place], effects)
-        for place in left
-        if effects[calls[place].name] in ("changes", "unknown")
-    ]
+    others = [_unexpected(calls[place], effects) for place in left if effects.may_change(calls[place].name)]
     others.sort(key=lambda result: result.passed is None)
     title = "Changes nothing else" if expected else "Changes nothing"
     return results + (others[:MAX_UNEXPECTED_CALLS] or [CheckResult("changes", title, True)])

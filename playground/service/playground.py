@@ -20,7 +20,7 @@ from playground.runtime.spec import RunSpec
 from playground.service import forks, run_setup
 from playground.service.agents import Agents, UnconfirmedRerun, changing_calls, with_session
 from playground.service.check_functions import FUNCTIONS
-from playground.service.checks import with_checks
+from playground.service.checks import tool_effects, with_checks
 from playground.service.divergence import find_divergence
 from playground.service.edits import Edit, fork_of
 from playground.service.forks import Continuation
@@ -192,7 +192,9 @@ class Playground:
         """
         if (run := trace.run).own_agent:
             self.agents.find(run.spec["strategy"], str(run.spec["options"].get("command", "")))
-            if not (confirmed or self._approvals == "allow") and (calls := changing_calls(trace, replay)):
+            if not (confirmed or self._approvals == "allow") and (
+                calls := changing_calls(trace, replay, tool_effects(self.store, run))
+            ):
                 raise UnconfirmedRerun(run.id, calls)
 
     def check_reusable(self, trace: Trace, fork: Fork | None = None) -> None:

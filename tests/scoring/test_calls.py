@@ -5,7 +5,7 @@ import json
 import pytest
 
 from benchmarks import airline_checks
-from playground import add_tool
+from playground import add_tool, formatting
 from playground.diagnosis.findings import findings
 from playground.scoring.arguments import same_value
 from playground.service.verdicts import RescoreJob, correct_effect
@@ -122,6 +122,7 @@ def test_a_live_run_is_checked_and_its_replay_keeps_the_results(shop, replay):
     trace = shop(REFUND, LOOK, expected_calls=wanted, call_order="in order", expected="Done")
     assert trace.run.failed_check
     assert [(one.problem, one.step) for one in trace.run.checks if not one.passed] == [("wrong-order", 2)]
+    assert formatting.reason(trace.run) == "Failed check: Keeps their order"
     assert replay(trace).run.checks == trace.run.checks
     assert shop(REFUND, expected_calls=wanted).run.correct is False
     assert shop(LOOK, REFUND, expected_calls=wanted, expected="42").run.correct is False
