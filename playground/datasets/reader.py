@@ -256,7 +256,7 @@ def _parse_check(role: str, values: dict[str, Any]) -> Any:
         raise UsageError("It must be text.")
     if role == "judge_rubric":
         return storable("\n".join(texts)).strip() or None
-    if (order := _CALL_ORDERS.get(normalize_name(value))) is None:
+    if (order := _CALL_ORDERS.get(normalize_name(value.rstrip(". ")))) is None:
         raise UsageError(f"It must be 'any' or 'in order', not {value[:40]!r}.")
     return order
 

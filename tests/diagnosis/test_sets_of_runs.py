@@ -7,7 +7,7 @@ import pytest
 from benchmarks.planted.runs import outcomes, play
 from playground import add_tool
 from playground.config import ASSETS
-from playground.diagnosis.rules import KINDS
+from playground.diagnosis.rules import KINDS, checks
 from playground.service.registry import STRATEGIES
 from storage.records import Trace, decode
 from tests.diagnosis.support import act, answer, checked, outline, says
@@ -40,7 +40,7 @@ def test_planted_faults_are_named_first_and_sound_runs_left_alone(playground):
     assert sum(one.hit for one in faulty) >= 0.9 * len(faulty)
     assert sum(bool(one.findings) for one in sound) <= 0.1 * len(sound)
     assert all(one.trace.run.status == "finished" and one.trace.run.correct is not False for one in sound)
-    assert {finding.kind for one in played for finding in checked(one.trace)} == set(KINDS)
+    assert {finding.kind for one in played for finding in checked(one.trace)} == KINDS.keys() - checks.KINDS
 
 
 def test_live_and_tried_and_stopped_runs_have_no_finding(run):

@@ -344,6 +344,8 @@ def compare_settings(
     for name in dict.fromkeys(name for spec in specs for name in spec):
         values = [spec.get(name) for spec in specs]
         owner = {"options": "strategy", "memory_options": "memory"}.get(name)
+        if name == "call_order" and "in order" not in values:
+            continue
         if name == "prompt_edits" or (name in _SHOWN_IF_USED and not any(values)):
             continue
         if name in _SHOWN_IF_USED or not isinstance(values[0], dict):
