@@ -23,7 +23,7 @@ from playground.recorder.session import Session
 from playground.recorder.tool_steps import HOSTED
 from playground.runtime.simulated_user import UserTurns
 from playground.runtime.spec import Limits, RunSpec, plain_name
-from playground.runtime.tool_effects import changes_things
+from playground.scoring.calls import ToolEffects
 from playground.service.edits import in_force
 from playground.service.registry import MEMORIES, ProgramOptions
 from playground.service.run_setup import RunSetup
@@ -167,15 +167,19 @@ def _name_of(arguments: list[str]) -> str:
     return re.sub(r"[^\w.+-]+", "-", next(iter([*module, *scripts]), Path(arguments[0]).stem))[:60] or "agent"
 
 
-def changing_calls(trace: Trace, replay: bool = False) -> list[ChangingCall]:
+def changing_calls(
+    trace: Trace, replay: bool = False, effects: ToolEffects | None = None
+) -> list[ChangingCall]:
     """Lists the calls of an own agent's run that may change things if the program is run again.
 
     In a `replay` no model is called, so the tools that its provider ran do not count.
     """
-    found = []
+    found, effects = [], effects or ToolEffects(trace.run, {})
     for step in trace.steps if trace.run.own_agent else ():
         if isinstance(step.detail, ToolDetail):
-            if changes_things(step.name) and not (replay and any(flag.kind == HOSTED for flag in step.flags)):
+            if effects.may_change(step.name) and not (
+                replay and any(flag.kind == HOSTED for flag in step.flags)
+            ):
                 text = call_text(ToolCall(step.name, step.detail.arguments))
                 found.append(ChangingCall(step.number, printable(one_line(text, 200))))
         elif isinstance(step.detail, ModelDetail) and step.output and not step.output.calls:
@@ -183,7 +187,7 @@ def changing_calls(trace: Trace, replay: bool = False) -> list[ChangingCall]:
             found += [
                 ChangingCall(step.number, printable(one_line(name, 200)))
                 for name in names
-                if changes_things(name)
+                if effects.may_change(name)
             ]
     return found
 

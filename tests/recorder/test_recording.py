@@ -377,3 +377,11 @@ def test_a_small_model_is_made_to_call_the_tool_that_a_request_demands(programs)
     trace = programs.run(command, model="script:function", stand_in=model)
     assert (outline(trace), trace.run.answer) == (["model", "city", "note"], '{"name": "Oslo"}')
     assert model.requests[0].sampling.shape.schema == {"type": "object", "properties": {}}
+
+
+def test_an_own_agent_is_judged_by_its_calls(programs):
+    right, wrong = (
+        programs.run(expected_calls=[{"name": "refund_order", "arguments": {"id": id}}]).run
+        for id in (12, 13)
+    )
+    assert (right.correct, wrong.correct, wrong.checks[0].argument) == (True, False, "id")
