@@ -136,10 +136,10 @@ class RequestReader:
         if request.incomplete:  # Then so is every request that builds on it.
             return
         if request.in_thread:
-            id, fields = string(response.get("id")), request.inherited | request.fields
-            self._inherited[id] = {name: fields[name] for name in _THREAD_FIELDS if name in fields}
+            reply_id, fields = string(response.get("id")), request.inherited | request.fields
+            self._inherited[reply_id] = {name: fields[name] for name in _THREAD_FIELDS if name in fields}
             if not forwarded:  # A reply can be continued only once, so a reused one cannot.
-                self._incomplete.add(id)
+                self._incomplete.add(reply_id)
         if request.in_thread or (
             request.api.name == "responses" and request.fields.get("store") is not False
         ):
