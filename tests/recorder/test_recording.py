@@ -332,7 +332,8 @@ def test_the_real_clients_are_answered_by_a_model_and_by_the_record_in_every_for
 
     command = shlex.join([sys.executable, str(HERE / "client_agent.py")])
     trace = programs.run(command, model="script:function", stand_in=Script(model), answer_from="stdout")
-    assert (trace.run.error, trace.run.answer) == (None, "\n".join(["3 messages"] * 6))
+    sizes = ["3 messages"] * 4 + ["4 messages"] * 2  # Only its calls to Anthropic have a system prompt.
+    assert (trace.run.error, trace.run.answer) == (None, "\n".join(sizes))
     assert (trace.run.model_calls, trace.run.tool_calls) == (12, 6)
     again = programs.replay(trace).run
     assert (again.answer, again.new_tokens) == (trace.run.answer, 0)
