@@ -12,7 +12,7 @@ function argumentTable({ arguments: rows, step, problem }) {
   return el(
     "table",
     el("tr", el("td"), expected && el("th", "expected"), actual && el("th", step ? `at step ${step}` : "given")),
-    rows.map((row) => el(`tr.${expected && actual && !row.same ? "differs" : ""}`, el("th", row.name), expected && cell(row.expected), actual && cell(row.actual))),
+    [...rows].sort((one, other) => Number(one.same === true) - Number(other.same === true)).map((row) => el(`tr.${expected && actual && !row.same ? "differs" : ""}`, el("th", row.name), expected && cell(row.expected), actual && cell(row.actual))),
   );
 }
 
@@ -30,7 +30,8 @@ export class Checks {
     const key = JSON.stringify([id, results, tools]);
     if (key === this.key) return;
     const toolsOpen = id === this.id && this.list.querySelector("details.tools[open]") !== null;
-    [this.key, this.id] = [key, id];
+    this.key = key;
+    this.id = id;
     this.node.hidden = !results.length;
     fill(this.count, `${results.filter((check) => check.passed).length} of ${results.length} passed. ${note}`);
     const byCalls = tools.length && results.some((check) => check.kind === "changes");

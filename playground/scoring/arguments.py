@@ -59,6 +59,21 @@ def same_value(expected: Any, actual: Any) -> bool | None:
     return bool(one == other)
 
 
+def first_difference(path: str, expected: Any, actual: Any) -> tuple[str, Any, Any]:
+    """Narrows two differing values to the innermost part that differs, such as `flights[0].date`."""
+    parts: list[tuple[str, Any, Any]] = []
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        parts = [(f"{path}.{key}", value, actual.get(key)) for key, value in expected.items()]
+    elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+        parts = [(f"{path}[{at}]", value, actual[at]) for at, value in enumerate(expected)]
+    wrong = (first_difference(*part) for part in parts if same_value(*part[1:]) is False)
+    return (
+        next(wrong, (path, expected, actual))
+        if same_value(expected, actual) is False
+        else (path, expected, actual)
+    )
+
+
 def all_of(results: Iterable[bool | None]) -> bool | None:
     """False if any result is, and otherwise None if any is."""
     found = set(results)

@@ -13,7 +13,7 @@ from playground.runtime import loop_guard
 from playground.runtime.spec import ExpectedCall, RunSpec, normalize_name
 from playground.runtime.tool_calls import without_data_marks
 from playground.runtime.tool_effects import Effect, guess_effect
-from playground.scoring.arguments import all_of, compare_arguments, same_value, shown
+from playground.scoring.arguments import all_of, compare_arguments, first_difference, same_value, shown
 from storage import secrets
 from storage.records import ApprovalDetail, ModelDetail, Run, Step, ToolDetail, Trace
 from storage.records.checks import CheckResult, ComparedArgument
@@ -256,9 +256,12 @@ def _compared(wanted: ExpectedCall, call: Call) -> CheckResult:
     if passed := all_of(row.same for row in rows):
         return replace(result, arguments=rows)
     row = next(row for row in rows if row.same is passed)
-    given = f"no {row.name}" if row.actual is None else f"{row.name} {one_line(row.actual, 100)}"
+    path, expected, actual = first_difference(
+        row.name, wanted.arguments.get(row.name), (call.arguments or {}).get(row.name)
+    )
+    given = f"no {path}" if actual is None else f"{path} {one_line(shown(actual), 100)}"
     reason = f"It called {call.name} with {given} at {call.place}. "
-    reason += f"The task expects {one_line(row.expected or '', 100)}"
+    reason += f"The task expects {one_line(shown(expected), 100)}"
     reason += ", which may mean the same to the tool." if passed is None else "."
     return replace(
         result, passed=passed, reason=reason, problem="wrong-argument", argument=row.name, arguments=rows

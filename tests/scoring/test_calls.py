@@ -80,6 +80,12 @@ def test_a_files_verdict_stands_and_its_task_is_kept(playground):
     )
 
 
+def test_a_nested_difference_is_named_by_its_path(playground):
+    made, wanted = ({"legs": [{"day": 1}, {"day": day}]} for day in (2, 3))
+    (run,) = import_chats(playground.store, chat([("book", made)], expected_calls=[call("book", wanted)]))
+    assert run.score_note == "It called book with legs[1].day 2 at step 2. The task expects 3."
+
+
 def test_a_person_corrects_a_guess(playground):
     (run,) = import_chats(playground.store, chat([("run_report", {})], expected_calls=[]))
     assert run.correct is False
