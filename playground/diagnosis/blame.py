@@ -299,6 +299,12 @@ def wait_for_runs(playground: Playground, run_ids: list[str], should_stop: Calla
     return [playground.wait(run_id) for run_id in run_ids]
 
 
+def rerun_activity(store: Store, run_id: str) -> str | None:
+    """Says what a run's reruns are waiting for, such as a download. Nobody is looking at those runs."""
+    trials = store.runs.children(run_id, "trial")
+    return next((trial.activity for trial in trials if trial.live and trial.activity), None)
+
+
 class Search(BackgroundJob):
     """Runs `search` in the background. The job's id is that of the run."""
 
@@ -317,7 +323,11 @@ class Search(BackgroundJob):
         playground.check_rerun(trace, confirmed)
         super().__init__(trace.run.id)
         self.activity = "Starting."
+        self._store = playground.store
         self._batches = search(playground, trace, repeats, key, should_stop=self.should_stop)
+
+    def progress(self) -> str:
+        return (self.activity and rerun_activity(self._store, self.id)) or super().progress()
 
     def work(self) -> None:
         for activity in self._batches:

@@ -10,7 +10,6 @@ from playground.service import forks
 from playground.service.edits import RESAMPLING_TEMPERATURE, Edit, fork_of
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
-from storage import Store
 from storage.records import Run
 
 TIMES, MAX_TIMES = 10, 100
@@ -51,12 +50,6 @@ class RerunResult:
     error: str | None
     effect: str = ""
     """The sentence of `message` that says whether the edit helps."""
-
-
-def rerun_activity(store: Store, run_id: str) -> str | None:
-    """Says what a run's reruns are waiting for, such as a download. Nobody is looking at those runs."""
-    trials = store.runs.children(run_id, "trial")
-    return next((trial.activity for trial in trials if trial.live and trial.activity), None)
 
 
 class Reruns(BackgroundJob):
@@ -106,7 +99,7 @@ class Reruns(BackgroundJob):
                     raise JobFailed(f"A rerun could not be judged. {fault.error or fault.score_note}")
 
     def progress(self) -> str:
-        return (self.activity and rerun_activity(self._playground.store, self.id)) or super().progress()
+        return (self.activity and blame.rerun_activity(self._playground.store, self.id)) or super().progress()
 
     def result(self) -> RerunResult:
         """Returns the outcomes so far."""

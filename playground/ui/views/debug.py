@@ -4,7 +4,7 @@ from typing import Any, Literal, TypedDict
 
 from playground import formatting
 from playground.diagnosis import blame, explain, findings
-from playground.diagnosis.reruns import Outcomes, Reruns, rerun_activity
+from playground.diagnosis.reruns import Outcomes, Reruns
 from playground.errors import UsageError
 from playground.models.local.weights import BUILT_IN
 from playground.service import edits, forks, resend
@@ -212,8 +212,7 @@ def blame_view(
         return {"refusal": str(refusal)}
     # Read before the reruns are: a search that ends in between must still count as going on, or the page
     # would stop asking and keep an interim result.
-    activity = search.activity if search else None
-    activity = activity and (rerun_activity(store, trace.run.id) or activity)
+    activity = (search.progress() or None) if search else None
     error = search.error if search else None
     trials = blame.scored(store, trace.run.id)
     found = blame.blame(trace, trials, repeats) if trials else None
@@ -250,7 +249,7 @@ def reruns_view(store: Store, job: Reruns) -> RerunsView:
     return {
         "title": f"Rerun ×{job.times} from step {result.step}" + f": {job.about}" * bool(result.edited),
         "live": live,
-        "activity": rerun_activity(store, job.id) if live else None,
+        "activity": blame.rerun_activity(store, job.id) if live else None,
         "share": 1 - sum(one["waiting"] for one in sides) / (job.times * len(sides)),
         "sides": sides,
         "verdict": "" if live else result.effect,
