@@ -8,8 +8,8 @@ from openai import OpenAI
 
 MODEL = os.environ.get("MODEL", "gpt-5-mini")
 POLICY = (
-    "You know nothing about an order until you call look_up_order, so always call it first. "
-    "If its result says that the order was returned, call refund. Then say briefly what happened."
+    "Step 1: call look_up_order, to learn what was paid. "
+    "Step 2: only if the order was returned, call refund. Step 3: say briefly what happened."
 )
 ORDERS = {
     12: "Order 12: a desk lamp, paid 40 dollars, returned on 3 May.",
@@ -23,7 +23,7 @@ def look_up_order(order: int) -> str:
 
 
 def refund(order: int, dollars: int) -> str:
-    """Pays money back for an order."""
+    """Pays back the amount that look_up_order gave. Never call it first."""
     return f"Refunded {dollars} dollars for order {order}."
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from playground.errors import NO_ACCESS, EndOfRecord, ModelFault, ToolError
 from playground.models import finish_reasons
+from playground.models.local.requests import with_call_example
 from playground.parsing.loose_json import Record, first, number, string
 from playground.parsing.tagged_calls import call_id
 from playground.recorder.apis.common import dump
@@ -290,6 +291,8 @@ class Call:
             tools, sampling = (), changed(sampling, shape=Shape(forced.parameters))
         elif agent.info.small and tools and messages[-1].role != "tool":  # A form would rule out every call.
             sampling = changed(sampling, shape=None)
+        if agent.info.small and tools:
+            messages = with_call_example(messages)
         if (number(request.fields, "n") or 1) > 1:
             live.flag("adapted", "The program asked for several replies, and got one.")
         try:

@@ -380,6 +380,14 @@ def test_a_small_model_is_made_to_call_the_tool_that_a_request_demands(programs)
     assert model.requests[0].sampling.shape.schema == {"type": "object", "properties": {}}
 
 
+@pytest.mark.parametrize(("kind", "shown"), [(SmallScript, True), (Script, False)])
+def test_only_a_small_model_is_shown_the_form_of_a_call(programs, kind, shown):
+    command = programs.write('ask("Where?", tools=[{"type": "function", "function": {"name": "city"}}])')
+    programs.run(command, model="script:function", stand_in=(model := kind(lambda request: "Oslo")))
+    *before, task = model.requests[0].messages
+    assert (any("<tool_call>" in message.content for message in before), task.content) == (shown, "Where?")
+
+
 def test_an_own_agent_is_judged_by_its_calls(programs):
     right, wrong = (
         programs.run(expected_calls=[{"name": "refund_order", "arguments": {"id": id}}]).run

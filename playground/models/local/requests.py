@@ -14,7 +14,7 @@ from typing import Any
 
 from playground.models.local.vocabulary import Turns
 from playground.runtime.model import Request
-from storage.records import Message, ToolSchema, Wire
+from storage.records import Message, ToolCall, ToolSchema, Wire
 
 ENGINE = "llama.cpp"
 MAX_CALLS = 4
@@ -92,6 +92,18 @@ def tools_text(tools: tuple[ToolSchema, ...]) -> str:
     )
     form = "Write one Thought, then one Action: tool calls or, once you know it, the Final Answer."
     return f"\nYou have access to the following tools:\n{lines}\n{form}"
+
+
+def with_call_example(messages: tuple[Message, ...]) -> tuple[Message, ...]:
+    """Shows the form of a call where there is no worked example. Else the model only talks of calling."""
+    call = ToolCall("tool_name", '{"argument": "value"}', "example")
+    steps = [
+        Message("assistant", calls=(call,), reasoning="I need to use a tool."),
+        Message("tool", "...", call_id=call.id),
+        Message("assistant", "...", reasoning="I have done all that is needed."),
+    ]
+    at = next((i for i, message in enumerate(messages) if message.role != "system"), len(messages))
+    return (*messages[:at], Message("system", "\n".join(["The form:", *map(text_of, steps)])), *messages[at:])
 
 
 def _grammar(request: Request) -> str:
