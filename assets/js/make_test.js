@@ -25,7 +25,7 @@ export async function makeTest(parent, id) {
   let saved = null;
   await ask(parent, "Make it a test", body, ["Add to the set", DOWNLOAD], async (values, pressed) => {
     const edited = { ...values, id, turns: turns.map((turn) => turn.value) };
-    if (pressed === DOWNLOAD) return download(`${values.name}.json`, JSON.stringify([await post("tasks/test-file", {}, edited)], null, 2));
+    if (pressed === DOWNLOAD) return download(`${values.name}.json`, (await post("tasks/test-file", {}, edited)).text);
     saved = (await post("tasks/add-test", {}, edited)).name;
   });
   return saved;

@@ -10,7 +10,7 @@ from playground import formatting
 from playground.analysis.turns import PERSON, is_message
 from playground.formatting import headline, in_tree_order, one_line, plural
 from playground.parsing import loose_json, numbers, react
-from playground.runtime.simulated_user import read_message
+from playground.runtime.user_messages import read_message
 from storage.records import (
     ApprovalDetail,
     LookupDetail,

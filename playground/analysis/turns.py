@@ -14,8 +14,8 @@ from typing import NamedTuple
 from playground.analysis.history import SUMMARY
 from playground.formatting import CLIP
 from playground.parsing import react
-from playground.runtime.simulated_user import read_message
 from playground.runtime.step_paths import path_order
+from playground.runtime.user_messages import read_message
 from storage.records import Entry, ModelDetail, Step, Trace
 
 PERSON = re.compile(

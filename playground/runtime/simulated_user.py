@@ -4,7 +4,6 @@ That model is sent its instructions and what the two sides have said, and nothin
 calls is a step of the kind `user`, so whatever counts or reads the agent's model calls passes over it.
 """
 
-import re
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,11 +12,11 @@ from playground.errors import ModelFault
 from playground.runtime.journal import Journal, LiveStep
 from playground.runtime.model import Model, Request, split_thinking
 from playground.runtime.spec import MAX_TASK_CHARACTERS
+from playground.runtime.user_messages import END, read_message
 from storage.records import Message, Sampling, Step, UserDetail, changed, digest
 from storage.secrets import hide_keys, hide_keys_in_prompt
 
 NAME = "Simulated user"
-END = "[END]"
 PROMPT = f"""You play a person who is chatting with an assistant. Never play the assistant.
 Write only the person's next message, in one or two sentences of your own words.
 Say what you want, but give each other fact only when you are asked for it.
@@ -28,10 +27,6 @@ Your instructions:
 """
 GREETING = "Hello! How can I help you?"
 MAX_SMALL_MODEL_TOKENS = 200
-_END = re.compile(r"[*`]*(?:\[END\]|###STOP###)[*`.]*|\A\W*(?-i:END)\W*\Z", re.I)
-"""Instructions that were written for tau-bench may name its marker."""
-_PARTS = re.compile(r"\b(?:thanks?|bye|goodbye|(?:is|'s|be) all|(?:nice|good|great) day|never mind)\b", re.I)
-_GOES_ON = re.compile(r"\?|\d|\b(?:yes|please|go ahead|proceed|confirm)\b", re.I)
 
 
 @dataclass(frozen=True)
@@ -40,17 +35,6 @@ class SimulatedUser:
     model: Model
     max_turns: int
     sampling: Sampling
-
-
-def read_message(text: str) -> tuple[str, bool]:
-    """Returns the words for the agent, and whether the simulated user ends the conversation with them.
-
-    Parting words are not passed on, so that the run's answer is the agent's last reply of substance. But
-    models also write "Yes, go ahead. [END]", and the agent must get the chance to act on that.
-    """
-    words, ends = _END.subn("", text)
-    parting = not any(map(str.isalnum, words)) or (_PARTS.search(words) and not _GOES_ON.search(words))
-    return "" if ends and parting else words.strip(), bool(ends)
 
 
 class UserTurns:

@@ -1,7 +1,6 @@
 """Whether a tool changes things or only reads. This is separate from whether its calls need approval."""
 
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
@@ -64,13 +63,3 @@ def guess_effect(name: str) -> Effect:
     # In a longer name, the first word may be a verb that is not listed, as in `adjust_account_balance`.
     is_noun = bool(words) and words[-1] in _READ_NOUNS and (len(words) == 1 or words[0] in _SUBJECTS)
     return "reads" if is_noun else "unknown"
-
-
-def changes_things(name: str, settled: Mapping[str, bool] | None = None) -> bool:
-    """Whether a call may change something outside the run. One that is not known to be harmless may.
-
-    `settled` has the answer for the tools that declare it, or of which a person has said so.
-    """
-    if settled and name in settled:
-        return settled[name]
-    return guess_effect(name) in ("changes", "unknown")

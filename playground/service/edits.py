@@ -15,9 +15,9 @@ from playground.formatting import plan_text
 from playground.models.catalog import split_name
 from playground.parsing import tagged_calls
 from playground.recorder.tool_steps import HOSTED
-from playground.runtime.simulated_user import END
 from playground.runtime.spec import Options, validation_message
 from playground.runtime.step_paths import LAST_PATH, governs, place
+from playground.runtime.user_messages import END
 from playground.service.registry import MEMORIES
 from playground.service.setting_names import setting_phrase
 from playground.strategies.common.plans import read_plan

@@ -279,6 +279,7 @@ STRATEGIES = Strategies(
         when="For when you cannot tell which strategy or model suits.",
     ),
 )
+BUILT_IN_STRATEGIES = dict(STRATEGIES)
 MEMORIES = Registry(
     "memory",
     Method(full, "Full history", trims=False),

@@ -12,7 +12,7 @@ from playground.models.local.weights import engine_missing
 from playground.runtime.model import NoModel, Report, Request, Watch
 from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground
-from playground.service.registry import STRATEGIES, TOOLS
+from playground.service.registry import BUILT_IN_STRATEGIES, STRATEGIES, TOOLS
 from playground.service.run_setup import used_by
 from playground.service.specs import read_spec, resolve
 from storage.records import ModelInfo
@@ -72,8 +72,8 @@ def first_request(spec: RunSpec) -> Request | None:
         spec = resolve(spec, scratch.store)
         uses = used_by(spec)
         embeds = any(TOOLS[name].embeds for name in (*spec.tools, *uses.tools) if name in TOOLS)
-        modules = [STRATEGIES[name].function.__module__ for name in (spec.strategy, *uses.strategies)]
-        ours = all(module.startswith("playground.strategies.") for module in modules)
+        strategies = (spec.strategy, *uses.strategies)
+        ours = all(STRATEGIES[name] is BUILT_IN_STRATEGIES.get(name) for name in strategies)
         if embeds or uses.models or uses.memories or uses.rewards or not ours:
             return None
         scratch.wait(scratch.start(spec, model=listener))

@@ -100,7 +100,7 @@ def test_list_says_what_can_be_picked(cli, what, name):
         (["run", "x", "--memory", "elephant"], "no memory named 'elephant'"),
         (["run", "x", "--tools", "search,hammer"], "no tool named 'hammer'"),
         (["run", "x", "--model", "gpt-4"], "no model 'gpt-4'"),
-        (["run", "x", "--model", "local:no/such/folder"], "neither a folder nor a hub id"),
+        (["run", "x", "--model", "local:no/such/folder"], "not a GGUF file, a folder, or a hub id"),
         (["run", "x", "--model", "script:missing.json"], "Cannot read the script missing.json"),
         (["run", "x", "--model", "openai:gpt-4"], "OPENAI_API_KEY"),
         (["run", "x", "--model", "openai:m", "--base-url", "localhost:8000"], "not an address"),

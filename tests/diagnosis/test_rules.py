@@ -31,7 +31,7 @@ WRONG = {
     "a figure from the examples": (
         LAND,
         "3500",
-        [act("calculator[35 * 250]"), answer("8750")],
+        [act("calculator[390 * 250]"), answer("97500")],
         "unsupported",
         1,
         "worked examples",
@@ -44,7 +44,7 @@ WRONG = {
         1,
         "9",
     ),
-    "a name from the examples": (BORN, None, [CAPTAIN, answer("Lumo")], "unsupported", 3, "worked examples"),
+    "a name from the examples": (BORN, None, [CAPTAIN, answer("Juno")], "unsupported", 3, "worked examples"),
     "a made-up place": (BORN, "Eskwick", [CAPTAIN, answer("London")], "unsupported", 3, "London"),
     "a made-up person": (
         BORN,

@@ -7,7 +7,7 @@ from playground.analysis.turns import turns_of
 from playground.diagnosis import blame
 from playground.diagnosis.reruns import Reruns
 from playground.errors import UsageError
-from playground.runtime.tool_effects import changes_things
+from playground.runtime.tool_effects import guess_effect
 from playground.service.agents import Agents, UnconfirmedRerun
 from playground.service.edits import Edit, system_position
 from playground.traces import native_json
@@ -222,9 +222,8 @@ def test_a_call_that_is_written_as_text_needs_a_confirmation_too(programs, provi
     ],
 )
 def test_a_tool_that_is_not_known_to_read_changes_things(names, changes):
-    assert [name for name in names.split() if changes_things(name) != changes] == []
-    first = names.split()[0]
-    assert changes_things(first, {first: not changes}) != changes
+    may_change = ("changes", "unknown")
+    assert [name for name in names.split() if (guess_effect(name) in may_change) != changes] == []
 
 
 def test_a_stored_command_is_never_run_nor_a_stored_server_sent_a_key(programs, provider, tmp_path):

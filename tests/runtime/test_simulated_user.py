@@ -6,8 +6,9 @@ import pytest
 from playground.analysis.turns import turns_of
 from playground.diagnosis.rules import diagnose
 from playground.errors import ModelFault
-from playground.runtime.simulated_user import END, PROMPT, read_message
+from playground.runtime.simulated_user import PROMPT
 from playground.runtime.spec import RunSpec
+from playground.runtime.user_messages import END, read_message
 from playground.service.edits import Edit
 from playground.service.registry import STRATEGIES
 from tests.strategies.support import reader

@@ -11,6 +11,7 @@ ADDING = in_turn("Action: calculator[1+1]", "Final Answer: 2")
 
 def test_a_spec_is_validated_once_on_its_way_to_a_run_a_fork_or_a_replay(playground, monkeypatch):
     seen, validate = [], RunSpec.model_validate
+    monkeypatch.setattr(playground, "check_reusable", lambda *_: None)  # That is a replay of its own.
     monkeypatch.setattr(RunSpec, "model_validate", lambda values: seen.append(values) or validate(values))
     first = playground.wait(playground.start(RunSpec(task="Add."), model=Script(ADDING)))
     assert (first.answer, len(seen)) == ("2", 1)

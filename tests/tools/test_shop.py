@@ -3,7 +3,8 @@ import json
 import pytest
 
 from playground import datasets
-from playground.runtime.simulated_user import END, PROMPT
+from playground.runtime.simulated_user import PROMPT
+from playground.runtime.user_messages import END
 from playground.service.edits import Edit
 from playground.tools import shop
 from storage.records import Message, ToolCall

@@ -202,7 +202,6 @@ def test_mlflows_spans_give_an_agent_a_call_and_a_tool(store):
     [
         {"messages": [USER], "events": [{"kind": "llm", "said": "Five."}]},
         {"messages": [USER, {"speaker": "bot", "says": "Five."}]},
-        {"messages": [{"role": "customer", "content": "Hi"}, {"role": "clerk", "content": "Hello"}]},
         {"messages": [{"id": 1, "text": "Hi"}]},
         {"messages": []},
     ],
@@ -210,6 +209,13 @@ def test_mlflows_spans_give_an_agent_a_call_and_a_tool(store):
 def test_unknown_json_with_messages_is_refused_by_name(store, document):
     with pytest.raises(UsageError, match=r"^odd\.json: It is in an unknown format"):
         take(store, document, "odd.json")
+
+
+def test_roles_of_a_logs_own_are_read_as_its_speakers(store):
+    said = [{"role": "customer", "content": "Hi"}, {"role": "clerk", "content": "Hello"}]
+    (trace,) = traces(store, {"messages": said})
+    assert [(step.kind, step.name) for step in trace.steps] == [("message", "customer"), ("model", "clerk")]
+    assert (trace.run.task, trace.run.answer) == ("Hi", "Hello")
 
 
 def test_equal_chats_in_one_file_are_a_run_each(store):

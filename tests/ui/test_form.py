@@ -15,14 +15,23 @@ from playground.ui.forms.events import Events
 from playground.ui.forms.form import Form
 from tests.support import Script
 
-NOT_IN_THE_FORM = {"earlier", "try_tool"}
-"""The form starts a conversation with an agent, so it has no use for these."""
+NOT_IN_THE_FORM = {"try_tool"}
+"""The form starts a conversation with an agent, so it has no use for this."""
 EVERYTHING = {
     "task": "Which country is Leeds in?\nBe brief.",
     "expected": "UK",
     "also_accepted": ["United Kingdom", "Great\nBritain"],
     "scoring": {"scorer": "f1", "threshold": 0.8},
     "forbidden": ["delete_file"],
+    "expected_calls": [{"name": "atlas", "arguments": {"town": "Leeds"}}],
+    "call_order": "in order",
+    "judge_rubric": "It is polite.\nIt is brief.",
+    "tool_effects": {"atlas": "reads"},
+    "check_functions": ["looked_it_up"],
+    "earlier": ["Hello.", "I have a question\nabout a city."],
+    "simulated_user": "You plan a trip.",
+    "user_model": "openai:small",
+    "user_turns": 3,
     "prompt_edits": [
         {"part": "system", "replaces": "a1", "text": "Answer in French."},
         {"part": "task", "replaces": "b2", "text": "Where is Leeds?"},

@@ -70,7 +70,7 @@ def test_every_view_of_a_run_shows_the_same_marked_totals(playground, run, secon
         picked = picked_view(playground.store, found.study, Pick(setting=0, column=column), found.weights)
         assert picked["runs"][0]["figure"] == text
     assert cost_figure(found)["data"][1]["hovertext"][0].endswith(f">{cost} a run")
-    assert contents.results_cover(found, [], False)["lines"][1].endswith(in_words.replace("It", "They"))
+    assert contents.results_cover(found, [], False)["lines"][-1].endswith(in_words.replace("It", "They"))
     exported = results.document(found)
     for row in (*exported["configs"], *exported["trials"]):
         assert (row["partial_tokens"], row["partial_cost"]) == ("+" in tokens, "+" in cost)

@@ -30,7 +30,7 @@ KINDS = {
 """The kinds of finding, with their labels. Within one step, an earlier kind is the likelier cause."""
 MAX_PER_KIND = 5
 
-RULES_VERSION = 5
+RULES_VERSION = 6
 """Raise it with any change to what the rules find, so that stored findings are made again."""
 
 

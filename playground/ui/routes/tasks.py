@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Literal, TypedDict
 
 from fastapi import APIRouter, Depends, Header, Request
 from pydantic import BaseModel
@@ -49,6 +49,10 @@ class TestRequest(BaseModel):
     def task(self, store: Store) -> Task:
         draft = from_runs.task_of(store, store.runs.get(self.id), as_test=True)
         return from_runs.edited_task(draft, self.turns, self.model_dump(exclude={"turns"}))
+
+
+class TestFile(TypedDict):
+    text: str
 
 
 class TestDraft(TypedDict):
@@ -206,9 +210,10 @@ def task_routes(store: Store) -> APIRouter:
         return _summary(add_tasks(store, body.name, [body.task(store)]))
 
     @router.post("/test-file")
-    def test_file(body: TestRequest) -> dict[str, Any]:
+    def test_file(body: TestRequest) -> TestFile:
         with store.db.hiding_secrets():
-            return from_runs.file_record(body.task(store))
+            records = [from_runs.file_record(body.task(store))]
+        return {"text": json.dumps(records, indent=2, ensure_ascii=False)}
 
     @router.post("/tool-effect")
     def tool_effect(body: ToolEffectRequest) -> Empty:
