@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 
 from playground.analysis.attempts import Attempt, attempt_of
-from playground.models.local.model import turns
+from playground.models.local.requests import turns
 from playground.models.scripted import ScriptedModel
 from playground.runtime.model import Report, Request
 from playground.runtime.spec import RunSpec

@@ -215,11 +215,9 @@ def _build_task(number: int, values: dict[str, Any], scorer: str | None) -> Task
     if not scorer or (file_scorer and parse_scorer(file_scorer)["scorer"] == parse_scorer(scorer)["scorer"]):
         settings = with_scorer(settings, file_scorer)
     settings = validate_settings(with_scorer(settings, scorer))
-    id, tools = (
-        value_text(values.get("id"), "id"),
-        (_tool_names(values, "right_tools"), _tool_names(values, "forbidden")),
-    )
-    return Task(id or str(number), settings, *tools, numbered=not id)
+    id = value_text(values.get("id"), "id")
+    right_tools, forbidden = _tool_names(values, "right_tools"), _tool_names(values, "forbidden")
+    return Task(id or str(number), settings, right_tools, forbidden, numbered=not id)
 
 
 def _checks(values: dict[str, Any]) -> dict[str, Any]:

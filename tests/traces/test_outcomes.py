@@ -214,7 +214,7 @@ def test_unknown_json_with_messages_is_refused_by_name(store, document):
 def test_roles_of_a_logs_own_are_read_as_its_speakers(store):
     said = [{"role": "customer", "content": "Hi"}, {"role": "clerk", "content": "Hello"}]
     (trace,) = traces(store, {"messages": said})
-    assert [(step.kind, step.name) for step in trace.steps] == [("message", "customer"), ("model", "clerk")]
+    assert [(step.kind, step.name) for step in trace.steps] == [("span", "customer"), ("model", "clerk")]
     assert (trace.run.task, trace.run.answer) == ("Hi", "Hello")
 
 
