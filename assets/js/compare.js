@@ -23,6 +23,20 @@ function redraw(node, data, draw) {
   node.drawn = drawn;
 }
 
+const overflows = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    if (target.scrollHeight > target.clientHeight) target.setAttribute("tabindex", "0");
+    else target.removeAttribute("tabindex");
+  }
+});
+
+/** A cell's text. It scrolls when it is long, and only then is it a stop for the Tab key. */
+function cellText(content) {
+  const node = el("div", { dir: "auto" }, content);
+  overflows.observe(node);
+  return node;
+}
+
 /** What a live run is doing, with Stop and whatever it asks. */
 class LiveBar {
   constructor(run, onChange, onError) {
@@ -155,7 +169,7 @@ export class Comparison {
   drawTable() {
     const { runs, differing, same, totals } = this.view;
     const ids = runs.map((run) => run.id);
-    const row = (name, cells, kind = "") => el(`tr.${kind}`, el("th", name), cells.map((cell, side) => el(`td.run-${side}`, el("div", { dir: "auto" }, cell))));
+    const row = (name, cells, kind = "") => el(`tr.${kind}`, el("th", name), cells.map((cell, side) => el(`td.run-${side}`, cellText(cell))));
     const head = (run) => [
       letter(run),
       button(run.heading, () => openRun(run.id), { class: "link", title: `Open this run: ${run.heading}` }),
