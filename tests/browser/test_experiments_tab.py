@@ -3,6 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from playground.samples import recordings
 from tests.browser.driving import press, tab
 from tests.support import script_file, serving
 
@@ -41,9 +42,10 @@ def test_from_the_recording_through_an_experiment_of_one_s_own_to_ticked_runs(vi
         expect(shown.locator(".progress")).to_contain_text("32 of 32 runs")
 
         tab(page, "Runs")
-        expect(page.locator(".pg-runs footer")).to_contain_text("of 6")
+        recorded = len(recordings())
+        expect(page.locator(".pg-runs footer")).to_contain_text(f"of {recorded}")
         page.get_by_label("Experiments' runs").check()
-        expect(page.locator(".pg-runs footer")).to_contain_text("of 62")
+        expect(page.locator(".pg-runs footer")).to_contain_text(f"of {recorded + 24 + 32}")
         page.get_by_label("Tick all on this page").check()
         page.set_viewport_size({"width": 1024, "height": 720})
         assert page.locator(".pg-runs td.task").first.bounding_box()["width"] > 250
@@ -57,4 +59,4 @@ def test_from_the_recording_through_an_experiment_of_one_s_own_to_ticked_runs(vi
         press(page, "Cancel")
         page.locator(".pg-runs").get_by_role("button", name="Results").click()
         expect(shown.get_by_label("Experiment", exact=True)).to_contain_text("50 runs ticked")
-        expect(shown.locator(".outcome")).to_contain_text("SmolLM2")
+        expect(shown.locator(".outcome")).to_contain_text("SmolLM3")
