@@ -59,6 +59,10 @@ TASK_FIELDS = (*NO_CHECKS, "earlier", "step_mode")
 """The fields of a spec that belong to its task, and that a new task does not inherit."""
 
 
+class DownloadNotice(TypedDict):
+    text: str
+
+
 class KeyRequest(BaseModel):
     model: str
     base_url: str
@@ -234,7 +238,7 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         return {}
 
     @router.post("/download-notice")
-    def download(id: str, body: FormModelRequest) -> dict[str, str]:
+    def download(id: str, body: FormModelRequest) -> DownloadNotice:
         """Say what running it again would download first."""
         run = store.runs.get(id)
         return {"text": download_notice((run.spec | model_for(run, store, launch, body.chosen))["model"])}
