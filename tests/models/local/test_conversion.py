@@ -50,7 +50,7 @@ def served(file):
     try:
         yield server
     finally:
-        server.stop()
+        server.close()
 
 
 @pytest.mark.slow
