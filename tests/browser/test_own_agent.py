@@ -15,9 +15,10 @@ pytestmark = pytest.mark.slow
 
 
 def agree(page, button="Run them again"):
-    """The button may lie where the last one did, where a quick second click counts as a double click."""
+    """A quick second click on one spot, or Enter with no key in between, would count as a double press."""
     dialog = page.get_by_role("dialog", name="Repeat these calls?")
     expect(dialog).to_contain_text("Step 4 refund_order(12)")
+    page.keyboard.press("Tab")
     dialog.get_by_role("button", name=button).press("Enter")
     expect(dialog).to_have_count(0)
 
