@@ -48,9 +48,9 @@ def test_an_own_agent_is_run_and_rerun_from_the_page(visit, tmp_path):
 
             step(page, 2).click()
             press(page, "Edit and fork")
-            page.get_by_label("Result", exact=True).fill("Gone")
+            page.get_by_label("Result", exact=True).fill("404")
             press(page, "Rerun ×10")
-            page.get_by_label("The right answer, to judge").fill("Result: Gone")
+            page.get_by_label("The right answer, to judge").fill("404")
             page.keyboard.press("Enter")
             agree(page)
             reruns = page.locator(".reruns")
