@@ -71,7 +71,7 @@ def test_from_a_paused_run_through_a_mock_and_own_files_to_long_term_memory(visi
         press(page, "Next")
         expect(page.locator(".pause")).to_contain_text("Paused before step 2.")
         press(page, "Continue")
-        expect(step(page, 2).locator(".tag")).to_have_text("data")
+        expect(step(page, 2).locator(".tag")).to_have_text("untrusted")
         expect(page.get_by_label("Arguments")).to_have_value('{"path": "ledger.txt"}')
         page.reload()
         page.get_by_label("Reason to refuse").fill("I need it.")
