@@ -6,8 +6,10 @@ It finds each control by the label that the tutorial gives, so it fails if one i
 
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
@@ -64,7 +66,11 @@ def scenes(page: Page) -> Iterator[str | None]:
 
 def main() -> None:
     frames = []
-    with serving(OURS) as server, sync_playwright() as playwright:
+    with (
+        TemporaryDirectory() as no_models,  # The page is shown as a newcomer sees it.
+        serving(replace(OURS, settings={"PLAYGROUND_CACHE": no_models})) as server,
+        sync_playwright() as playwright,
+    ):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1280, "height": 800})
         page.set_default_timeout(TIMEOUT_MS)
