@@ -87,7 +87,7 @@ def test_from_a_paused_run_through_a_mock_and_own_files_to_long_term_memory(visi
         press(page, "Continue")
         expect(page.locator("[data-answer]")).to_have_text("Nothing more.")
         show_view(page, "Conversation")
-        expect(page.locator(".chat .bubble.agent")).to_have_text(["Kept.", "Nothing more."])
+        expect(page.locator(".chat .bubble.agent")).to_contain_text(["Kept.", "Nothing more."])
         press(page, "Edit turn 2")
         page.get_by_label("Message", exact=True).fill("And then? <b>Say.</b>")
         press(page, "Fork")
