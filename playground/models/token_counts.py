@@ -39,8 +39,6 @@ class Tokenizer:
         self._loaded = tokenizers.Tokenizer.from_file(str(file))
         self._loaded.no_padding()
         self._loaded.no_truncation()
-        added = self._loaded.get_added_tokens_decoder()
-        self.special: list[str] = [token.content for token in added.values() if token.special]
 
     def ids(self, text: str, framed: bool = False) -> list[int]:
         """Returns the token ids. `framed` adds the special tokens that go around a whole text."""
