@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 FIRST_CONTEXT_TOKENS = 8192
 """The server sets memory aside for its whole context, so that starts small and doubles as needed."""
 _SHORT_SPIN = {"GOMP_SPINCOUNT": "20000"}
-"""How long a thread busily waits for the others. The default slows a computer that has other work tenfold."""
+"""How long a thread busily waits for the others. The default is very slow beside other work."""
 _KEEP_ALIVE_SECONDS = 1
 """The server closes an idle connection after 5 seconds. To use one just then would look like its death."""
 
