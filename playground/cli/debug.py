@@ -18,10 +18,9 @@ from playground.cli.options import (
     McpConfig,
     RunId,
     ToolsFiles,
-    add_checks,
-    add_tools,
     key_in,
     opened,
+    opened_with,
 )
 from playground.cli.output import (
     follow_and_exit,
@@ -179,9 +178,7 @@ def fork(
     as_json: Json = False,
 ) -> None:
     """Change one step of a run and go on from there, as a new run. Of an import, one call is sent again."""
-    add_tools(tools_file, mcp_config)
-    add_checks(checks_file)
-    with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
+    with opened_with(tools_file, mcp_config, checks_file, allow_irreversible, allow_private) as playground:
         trace = playground.store.trace(run_id)
         edit = edits.read_edit(
             {
@@ -224,9 +221,7 @@ def resume(
     """Carry on a run that did not finish, as a new run. A limit that it reached is doubled, but for cost."""
     register_url(base_url or "")
     limits = given_limits(max_steps, max_tokens, max_cost, max_seconds)
-    add_tools(tools_file, mcp_config)
-    add_checks(checks_file)
-    with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
+    with opened_with(tools_file, mcp_config, checks_file, allow_irreversible, allow_private) as playground:
         name_agent(playground, run_id, agent, base_url)
         start = partial(playground.resume, run_id, limits, key_in(key_env), None, base_url=base_url)
         follow_and_exit(playground, confirming(start), as_json)
@@ -258,8 +253,7 @@ def diagnose(
         raise typer.BadParameter(
             "It picks the model for --explain, which is not given.", param_hint="--model"
         )
-    add_tools(tools_file, mcp_config)
-    with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
+    with opened_with(tools_file, mcp_config, None, allow_irreversible, allow_private) as playground:
         name_agent(playground, run_id, agent)
         if expect is not None:
             give_answer(playground.store, run_id, expect)

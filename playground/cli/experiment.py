@@ -53,7 +53,10 @@ Against = Annotated[
 MinSuccess = Annotated[
     float | None,
     Option(
-        min=0, max=1, help="Exit 1 if any setting's share of right runs is below this. Unclear is not right."
+        min=0,
+        max=1,
+        help="Exit 1 if any setting's share of right runs is below this. Unclear is not right. "
+        "Unset, every checked run must be right under --junit or --checks-file.",
     ),
 ]
 RESUME_PARAMETERS = {
@@ -157,6 +160,7 @@ class ReportOptions:
     min_success: float | None
     as_json: bool
     junit_path: Path | None = None
+    own_checks: bool = False
 
     def checked(self, store: Store, task_file: str = "") -> Self:
         """Refuses flags that cannot work, before anything runs."""
@@ -216,7 +220,15 @@ class ReportOptions:
         raise typer.Exit(bool(self._missed(found) or unfinished))
 
     def _missed(self, found: results.Results) -> bool:
-        """Whether any setting is below --min-success. Says which are."""
+        """Whether any setting is below --min-success or, in a test with none, any run fails. Says which."""
+        if self.min_success is None and (self.junit_path or self.own_checks):
+            trials = found.study.trials
+            if failed := sum(trial.measures.outcome not in ("right", "unscored") for trial in trials):
+                progress(
+                    f"{failed:,} of {plural(len(trials), 'run')} did not pass. "
+                    "To allow a share of failures, give --min-success."
+                )
+            return bool(failed)
         missed = False
         for one, share in zip(found.standings, found.study.proven_success(), strict=True):
             if self.min_success and share < self.min_success:
@@ -374,7 +386,7 @@ def experiment(
         playground.agents.allow_server(base.get("base_url"))
         grid["strategy"] = [*(one.strategy for one in named), *_split(strategy)]
         grid["options"] |= {"answer_from": [answer_from]} if named else {}
-        reporting = ReportOptions(against, out, min_success, as_json, junit_path).checked(
+        reporting = ReportOptions(against, out, min_success, as_json, junit_path, bool(checks_file)).checked(
             playground.store, tasks or ""
         )
         given = TaskSource(tasks or "", columns, scorer, resume, name, assume or [], judge=judge)

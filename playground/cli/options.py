@@ -5,7 +5,7 @@ The service is imported only where it is used, because it loads every strategy, 
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -51,6 +51,20 @@ def opened(folder: Path | None = None, **settings: bool) -> Iterator["Playground
 
     with closing(Playground(folder, **{"attended": input_is_terminal()} | settings)) as playground:
         yield playground
+
+
+def opened_with(
+    tools_files: list[Path] | None,
+    mcp_config: Path | None,
+    checks_files: list[Path] | None,
+    allow_irreversible: bool,
+    allow_private: bool,
+    **settings: bool,
+) -> AbstractContextManager["Playground"]:
+    """Loads the user's tools and checks, and opens a playground whose runs may use them."""
+    add_tools(tools_files, mcp_config)
+    add_checks(checks_files)
+    return opened(None, allow_irreversible=allow_irreversible, allow_private=allow_private, **settings)
 
 
 def stored() -> Store:

@@ -22,6 +22,7 @@ from playground.cli.options import (
     add_tools,
     key_in,
     opened,
+    opened_with,
 )
 from playground.cli.output import (
     follow_and_exit,
@@ -183,9 +184,7 @@ def again(
     as_json: Json = False,
 ) -> None:
     """Run a saved run's task again from the start, with its settings. No step is reused."""
-    add_tools(tools_file, mcp_config)
-    add_checks(checks_file)
-    with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
+    with opened_with(tools_file, mcp_config, checks_file, allow_irreversible, allow_private) as playground:
         spec = forks.settings_of(playground.store, forks.repeatable(playground.store.runs.get(run_id)))
         if model or base_url:
             spec = spec | {"model": model or spec["model"], "base_url": base_url}
@@ -209,9 +208,7 @@ def follow_up(
     as_json: Json = False,
 ) -> None:
     """Ask a finished run a further question, in the same conversation."""
-    add_tools(tools_file, mcp_config)
-    add_checks(checks_file)
-    with opened(allow_irreversible=allow_irreversible, allow_private=allow_private) as playground:
+    with opened_with(tools_file, mcp_config, checks_file, allow_irreversible, allow_private) as playground:
         agents.name_agent(playground, run_id, agent)
         start = partial(playground.follow_up, run_id, task, expect, key_in(key_env), None)
         follow_and_exit(playground, agents.confirming(start), as_json)

@@ -20,9 +20,7 @@ from playground.cli.options import (
     ChecksFiles,
     McpConfig,
     ToolsFiles,
-    add_checks,
-    add_tools,
-    opened,
+    opened_with,
 )
 from playground.errors import UsageError
 from playground.logs import get_logger
@@ -56,10 +54,8 @@ def serve(
 ) -> None:
     """Serve the page."""
     access = Access(host, os.environ.get("PLAYGROUND_PASSWORD") or None, tuple(allow_host or ()), read_only)
-    add_tools(tools_file, mcp_config)
-    add_checks(checks_file)
-    with opened(
-        attended=True, allow_irreversible=allow_irreversible, allow_private=allow_private
+    with opened_with(
+        tools_file, mcp_config, checks_file, allow_irreversible, allow_private, attended=True
     ) as playground:
         if playground.agents.add_named(agent or [], answer_from) and not model:
             playground.agents.base_url, base_url = (

@@ -73,6 +73,25 @@ def check_task(run):
 
 
 @pytest.mark.parametrize(
+    ("expected", "flags", "status"),
+    [
+        ("5", [], 0),
+        ("5", ["--junit", "report.xml"], 1),
+        ("5", ["--checks-file", "checks.py"], 1),
+        ("5", ["--junit", "report.xml", "--min-success", 0.3], 0),
+        ("4", ["--junit", "report.xml"], 0),
+    ],
+)
+def test_an_experiment_that_is_run_as_a_test_fails_with_any_run(
+    cli, tmp_path, monkeypatch, model, expected, flags, status
+):
+    monkeypatch.chdir(tmp_path)
+    written(tmp_path / "checks.py", "def check_ends(run): return True")
+    tasks = [{"task": "A", "expected": "4"}, {"task": "B", "expected": expected}, {"task": "Unchecked"}]
+    assert cli("experiment", written(tmp_path / "tasks.json", tasks), "--model", model, *flags)[0] == status
+
+
+@pytest.mark.parametrize(
     ("task", "checks", "message"),
     [
         ({"check functions": "check_b"}, "def check_a(run): ...", "Task 1: The column 'check functions'"),
