@@ -260,6 +260,11 @@ class Runs:
         sql = "SELECT * FROM runs WHERE thread = :id OR (id = :id AND thread = '') ORDER BY created, key"
         return [_run(row) for row in self._db.execute(sql, {"id": run.thread_id})]
 
+    def thread_revision(self, thread: str) -> int:
+        """Return a number that grows when a run of this thread changes, or another joins it."""
+        sql = "SELECT coalesce(sum(revision + 1), 0) FROM runs WHERE thread = ?"
+        return int(self._db.execute(sql, [thread]).fetchone()[0])
+
     def threads(self) -> dict[str, list[str]]:
         """Return the ids of each thread's runs, oldest first. The thread with the newest run comes first."""
         found: dict[str, list[str]] = {}

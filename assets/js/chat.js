@@ -2,6 +2,7 @@
 
 import { button, el, empty, fill, scrolling } from "./dom.js";
 import { formatted } from "./outcome.js";
+import { stepLabel } from "./thread_steps.js";
 
 export class Chat {
   /**
@@ -52,7 +53,7 @@ export class Chat {
     const flag = finding && el("span.found", { title: finding }, "⚑");
     if (kind === "message") return el("div.bubble.agent", { dir: "auto", "data-line": step }, speaker && el("b.speaker", speaker), pieces.length ? formatted(pieces) : text, flag);
     const words = el("span.what", { title: [text, result].filter(Boolean).join(" → ") }, el("bdi", text), result && [" → ", el("bdi.result", result)]);
-    return el(`div.call.${kind}.${status}`, { "data-line": step }, el("span.number", String(step)), words, flag);
+    return el(`div.call.${kind}.${status}`, { "data-line": step }, el("span.number", stepLabel(step)), words, flag);
   }
 
   pick(line) {

@@ -8,6 +8,7 @@ import { Legend } from "./legend.js";
 import { endingOf } from "./outcome.js";
 import { Pause } from "./pause.js";
 import { Plot } from "./plot.js";
+import { stepLabel } from "./thread_steps.js";
 
 const POLL_MS = 400;
 const RECALLED = 3;
@@ -34,7 +35,7 @@ class Magnified {
   }
 }
 
-const placeOf = ({ steps, turn }) => (steps ? `Step ${steps[0]}` : turn === undefined ? "Start" : `Turn ${turn + 1}`);
+const placeOf = ({ steps, turn }) => (steps ? `Step ${stepLabel(steps[0])}` : turn === undefined ? "Start" : `Turn ${turn + 1}`);
 
 const recalled = (moment) => el("li", el("span", placeOf(moment)), moment.caption);
 

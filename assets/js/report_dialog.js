@@ -12,7 +12,7 @@ export function reportFields({ runs = [], experiment }) {
   return el(
     "div.contents",
     { role: "radiogroup", "aria-label": "What the report holds" },
-    choice("", results ? "Tables and plots, with each run's answer or error" : "Every step, with plots and playback"),
+    choice("", results ? "Tables and plots, with each run's answer or error" : "Every step of the conversation, with plots and playback"),
     results && choice("disagreeing", "Those, and the runs that disagree, step by step"),
     choice("results_only", "Results only: no text of any step"),
   );

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from playground.analysis.threads import thread_traces
+from playground.analysis.threads import whole_thread
 from playground.analysis.turns import turns_of
 from playground.datasets.reader import validate_settings
 from playground.errors import UsageError
@@ -36,7 +36,7 @@ def task_of(store: Store, run: Run, as_test: bool = False) -> Task:
     # An answer that a person marked right is the expected one, unless the run is judged by its actions.
     if run.mark and not settings.keys() & {"expected", "scoring"} and not (run.external and run.tool_calls):
         settings["expected"] = run.answer
-    traces = thread_traces(store, store.trace(run.id))
+    traces = whole_thread(store, run)
     if not settings.get("simulated_user"):
         settings |= _turns(traces)
     # Keep only the tools that read the task's own data. The others are for an experiment to vary.

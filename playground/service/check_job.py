@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from playground.analysis.threads import thread_traces
+from playground.analysis.threads import whole_thread
 from playground.analysis.turns import turns_of
 from playground.errors import UsageError
 from playground.formatting import plural
@@ -18,7 +18,7 @@ from playground.runtime.spec import NO_CHECKS, RunSpec
 from playground.scoring import verdicts
 from playground.scoring.judge import ask_judge
 from playground.service.check_functions import FUNCTIONS
-from playground.service.checks import Checker, columns_of, graded_by_file
+from playground.service.checks import Checker, columns_of, graded_by_file, is_wider
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
 from playground.service.verdicts import Review, ended_runs, save_verdict, with_bill
@@ -51,13 +51,22 @@ class TaskFinder:
         self._by_opening: dict[str, list[Task]] = defaultdict(list)
         for task in tasks.tasks:
             self._by_opening[_said(task)[0]].append(task)
+        self._thread: tuple[str, list[Trace]] = ("", [])
+
+    def thread_of(self, trace: Trace) -> list[Trace]:
+        """Returns the runs of its conversation. The last one read is kept, for its other runs."""
+        if not (trace.run.imported and trace.run.thread):
+            return [trace]
+        if self._thread[0] != trace.run.thread:
+            self._thread = trace.run.thread, whole_thread(self._store, trace.run)
+        return self._thread[1]
 
     def find(self, trace: Trace) -> tuple[Task | None, list[Trace]]:
         """Returns the task and, if that is a whole thread's, the runs of the thread."""
         run = trace.run
         if task := self._by_id.get(run.labels.get("task_id") or self._store.experiments.task_id_of(run.id)):
             return task, self._thread_for(task, trace)
-        if len(thread := thread_traces(self._store, trace)) > 1:
+        if is_wider(thread := self.thread_of(trace), trace):
             task = self._by_words(thread)
             if task and self._thread_for(task, trace):
                 return task, thread
@@ -67,7 +76,7 @@ class TaskFinder:
 
     def _thread_for(self, task: Task, trace: Trace) -> list[Trace]:
         talks = len(_said(task)) > 1 or task.settings.get("simulated_user")
-        return thread_traces(self._store, trace) if talks else []
+        return self.thread_of(trace) if talks else []
 
     def _by_words(self, traces: list[Trace]) -> Task | None:
         said = [_plain(turn.user) for trace in traces for turn in turns_of(trace) if turn.user]
@@ -159,7 +168,7 @@ class CheckJob(Review):
         run, task, thread, given = trace.run, None, list[Trace](), dict[str, Any]()
         if self._finder:
             task, thread = (
-                (self._only_task, thread_traces(self._store, trace))
+                (self._only_task, self._finder.thread_of(trace))
                 if self._only_task
                 else self._finder.find(trace)
             )

@@ -37,6 +37,11 @@ def graded_by_file(run: Run) -> bool:
     return run.imported and not run.score_source and (run.verdict is not None or bool(run.score_note))
 
 
+def is_wider(thread: Sequence[Trace], trace: Trace) -> bool:
+    """Whether a thread holds other runs than this one."""
+    return any(one.run.id != trace.run.id for one in thread)
+
+
 @dataclass(frozen=True)
 class Checker:
     """The checks in a run's spec, ready to be applied to it."""
@@ -61,7 +66,7 @@ class Checker:
             *check_forbidden(spec.forbidden, trace.steps, calls),
             *others,
         ]
-        if len(self.thread) > 1:
+        if is_wider(self.thread, trace):
             results = [replace(result, of_thread=True) for result in results]
         return verdicts.verdict(spec, results, trace.run.status == "finished", answer)
 
@@ -110,7 +115,9 @@ class Checker:
                     if step.kind == "model" and step.output and step.output.calls and step.output.content
                 ]
                 last = last_step(replace(trace, steps=turn.steps))
-                found.append(Exchange(turn.user, own, said, turn.reply, last, trace is self.trace))
+                found.append(
+                    Exchange(turn.user, own, said, turn.reply, last, trace.run.id == self.trace.run.id)
+                )
         return found
 
     def _document(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from secrets import token_hex
 from typing import Any
 
-from playground.analysis.threads import thread_traces
+from playground.analysis.threads import whole_thread
 from playground.errors import UsageError
 from playground.formatting import money, plural
 from playground.jobs.lifecycle import BackgroundJob, cancel_on_stop
@@ -225,7 +225,7 @@ def _columns(store: Store, run: Run, answer: Scored) -> dict[str, Any]:
     if not spec.checks_actions:
         return columns_of(run, replace(answer, checks=()))
     trace = replace(store.trace(run.id), run=run)
-    thread = thread_traces(store, trace) if any(result.of_thread for result in run.checks) else ()
+    thread = whole_thread(store, run) if any(result.of_thread for result in run.checks) else ()
     return columns_of(run, Checker(store, trace, spec, thread).by_rules(answer))
 
 

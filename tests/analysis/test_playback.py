@@ -7,8 +7,9 @@ import re
 import pytest
 
 from playground import add_tool
-from playground.analysis.playback import Playback, answer_sources
+from playground.analysis.playback import answer_sources
 from playground.analysis.runs import without_folded_spans
+from playground.analysis.threads import ThreadPlayback
 from playground.samples import recordings
 from playground.service.registry import STRATEGIES
 from playground.traces.import_file import import_file
@@ -46,8 +47,8 @@ def test_no_word_of_a_step_and_no_bar_shows_before_its_time(run, strategy):
         return reply
 
     settings = {"options": OPTIONS.get(strategy, {}), "limits": {"model_calls": 200}}
-    playback = Playback(run(script, strategy=strategy, tools=["read"], **settings))
-    told = playback.told
+    playback = ThreadPlayback(run(script, strategy=strategy, tools=["read"], **settings))
+    told = playback.parts[0][0].told
     assert playback.trace.run.status == "finished"
     assert {step.id for step in playback.trace.steps if step.kind != "span"} <= {step.id for step in told}
     for index in sorted({0, 1, len(told) // 3, len(told) // 2, len(told) - 1, len(told)}):
@@ -60,8 +61,8 @@ def test_no_word_of_a_step_and_no_bar_shows_before_its_time(run, strategy):
 
 
 def test_a_plan_waits_for_its_parts_and_its_answer():
-    playback = Playback(recording("A plan"))
-    planned = next(i for i, step in enumerate(playback.told, 1) if step.kind == "plan")
+    playback = ThreadPlayback(recording("A plan"))
+    planned = next(i for i, step in enumerate(playback.parts[0][0].told, 1) if step.kind == "plan")
     boxes = scene_view(playback, planned)["picture"]["data"][0]["text"]
     assert len(boxes) == 4
     assert all("waiting" in box for box in boxes)
@@ -72,7 +73,7 @@ def test_a_plan_waits_for_its_parts_and_its_answer():
 
 
 def test_captions_are_sentences_and_totals_grow(run):
-    view = playback_view(Playback(run(SUM, expected="41")))
+    view = playback_view(ThreadPlayback(run(SUM, expected="41")))
     assert [(moment["caption"], moment["totals"][:26]) for moment in view["moments"]] == [
         ("The agent is given its task.", ""),
         ("The model decides to use calculator.", "1 model call · 0 tool call"),
@@ -83,15 +84,15 @@ def test_captions_are_sentences_and_totals_grow(run):
 
 
 def test_a_stopped_run_ends_on_its_cause(run):
-    ending = playback_view(Playback(run(SUM, limits={"model_calls": 1})))["ending"]
+    ending = playback_view(ThreadPlayback(run(SUM, limits={"model_calls": 1})))["ending"]
     assert ending["sentence"] == "The run was stopped before it answered."
     assert ending["why"].startswith("Stopped at the")
 
 
 def test_an_imported_run_keeps_its_top_spans_answer_for_the_end(playground):
     *_, done = import_file(playground.store, "run.pb", request_of(*forgetful_run()).SerializeToString())
-    playback = Playback(without_folded_spans(playground.store.trace(done.result.stored[0])))
-    assert [step.kind for step in playback.told] == ["model", "tool", "model", "tool", "model"]
+    playback = ThreadPlayback(without_folded_spans(playground.store.trace(done.result.stored[0])))
+    assert [step.kind for step in playback.parts[0][0].told] == ["model", "tool", "model", "tool", "model"]
     assert ["950 pass" in shown(playback, index) for index in range(6)] == [False] * 5 + [True]
     assert not playback_view(playback)["askable"]
 

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from playground.analysis.playback import Playback
-from playground.analysis.threads import RUN_STRIDE, joined_thread
+from playground.analysis.threads import RUN_STRIDE, ThreadPlayback, joined_thread
 from playground.analysis.turns import turns_of
 from playground.errors import UsageError
 from playground.traces.import_file import import_file
@@ -36,7 +35,7 @@ def test_the_chat_the_steps_and_present_hold_what_the_user_said():
         "Move it.",
         "",
     ]
-    moments = playback_view(Playback(trace))["moments"]
+    moments = playback_view(ThreadPlayback(trace))["moments"]
     assert [(one["turn"], one["scene"], one["quote"]) for one in moments if "turn" in one] == [
         (0, 0, "Where is it?"),
         (1, 3, "Move it."),

@@ -7,7 +7,7 @@ import pytest
 
 from playground import formatting
 from playground.analysis import playback
-from playground.analysis.playback import Playback
+from playground.analysis.threads import ThreadPlayback
 from playground.experiments import results
 from playground.experiments.results.table import columns
 from playground.runtime.limits import Totals
@@ -59,7 +59,7 @@ def test_every_view_of_a_run_shows_the_same_marked_totals(playground, run, secon
     )
     meters = {meter["name"]: meter["text"] for meter in view["meters"]}
     assert (meters["tokens"], meters["cost"]) == (brief["tokens"], brief["cost"]) == (tokens, cost)
-    assert playback_view(Playback(trace))["moments"][-1]["totals"].endswith(f"{tokens} tokens · {cost}")
+    assert playback_view(ThreadPlayback(trace))["moments"][-1]["totals"].endswith(f"{tokens} tokens · {cost}")
     assert list(shares_view(trace)["figure"]["data"][1]["text"]) == [f"{tokens} in 2 calls"]
     assert playback.describe_cost(trace.run).endswith(in_words)
 

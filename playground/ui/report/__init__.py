@@ -8,6 +8,7 @@ from importlib.resources import files
 
 from pydantic import BaseModel
 
+from playground.analysis.threads import thread_runs
 from playground.config import ASSETS
 from playground.errors import UsageError
 from playground.experiments.results import in_words, results, study_of, study_of_runs
@@ -47,7 +48,8 @@ def build_report(store: Store, request: ReportRequest) -> bytes:
     ids = list(dict.fromkeys(store.runs.get(name).id for name in request.runs))
     pool = ResponsePool()
     add = _add_results if request.experiment or len(ids) > len(LETTERS) else _add_runs
-    with store.db.hiding_secrets(redactor_for(store, ids)):
+    held = {other.id for id in ids for other in thread_runs(store, store.runs.get(id))}
+    with store.db.hiding_secrets(redactor_for(store, held)):
         cover = add(store, pool, ids, request)
     return _document({**cover, "results_only": request.results_only}, pool)
 
@@ -62,7 +64,7 @@ def _add_runs(store: Store, pool: ResponsePool, ids: list[str], request: ReportR
         raise UsageError(f"Run {busy[0]} is still running. Make the report when it has ended.")
     if not request.results_only:
         for trace in traces:
-            contents.add_run(store, pool, trace)
+            contents.add_thread(store, pool, trace)
         if len(traces) > 1:
             contents.add_comparison(store, pool, traces)
     return contents.runs_cover(store, traces, request.results_only)
@@ -77,7 +79,7 @@ def _add_results(store: Store, pool: ResponsePool, ids: list[str], request: Repo
     for pair in pairs[: contents.MAX_PAIRS]:
         traces = [store.trace(trial.run_id) for trial in pair]
         for trace in traces:
-            contents.add_run(store, pool, trace)
+            contents.add_thread(store, pool, trace)
         contents.add_comparison(store, pool, traces)
     return contents.results_cover(found, pairs, request.disagreeing)
 

@@ -16,8 +16,9 @@ from playground.analysis import budget
 from playground.analysis.context_map import context_map
 from playground.analysis.diff import steps
 from playground.analysis.graph import graph_views
-from playground.analysis.playback import Playback, qualifier
+from playground.analysis.playback import qualifier
 from playground.analysis.runs import without_folded_spans
+from playground.analysis.threads import ThreadPlayback, joinable_traces, joined_traces
 from playground.diagnosis.findings import KINDS, findings
 from playground.errors import UsageError
 from playground.experiments.results import Results, Study, Trial
@@ -30,15 +31,15 @@ from playground.service.resend import narrow_to_resent_call
 from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.results import task_order
 from playground.ui.views import panels
-from playground.ui.views.compare import LETTERS, compare_view, plots_view, step_diff_view
+from playground.ui.views.compare import LETTERS, compare_view, plots_view, step_diff_view, with_threads
 from playground.ui.views.conversation import conversation_view
 from playground.ui.views.playback import (
     ExplainedResult,
-    ending_view,
     playback_view,
     result_view,
     scene_view,
     setting_text,
+    thread_ending,
 )
 from playground.ui.views.results import Pick, facts_text, picked_view, results_view
 from playground.ui.views.run import draw_sheet, run_view
@@ -106,6 +107,9 @@ class ResponsePool:
         known = self._routes.setdefault(route, {"by": list(query), "views": {}})
         known["views"][" ".join(map(_as_in_javascript, query.values()))] = self.share(view).index
 
+    def has(self, route: str, *query: object) -> bool:
+        return " ".join(map(_as_in_javascript, query)) in self._routes.get(route, {}).get("views", ())
+
     def share(self, value: object) -> "Shared":
         """Pack a value once, and return a reference to put into many views."""
         return Shared(self._index(value))
@@ -156,7 +160,28 @@ def _as_in_javascript(value: object) -> str:
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def add_run(store: Store, pool: ResponsePool, whole: Trace) -> None:
+def add_thread(store: Store, pool: ResponsePool, whole: Trace) -> None:
+    """Add a run and its playback. The other runs of an imported thread come with it, and play the same."""
+    thread = joinable_traces(store, whole)
+    added = [one for one in thread if one is whole or not pool.has("run", one.run.id, False)]
+    conversation = pool.share(conversation_view(thread))
+    for one in added:
+        _add_run(store, pool, one, thread)
+        pool.add("conversation", conversation, id=one.run.id)
+    playback = ThreadPlayback(whole, thread)
+    played = pool.share(playback_view(playback, findings(store, whole.run)))
+    end = len(playback.told) + 1
+    stride = -(-end // MAX_SCENES)
+    for index in range(end + 1):
+        if index % stride == 0 or index == end:
+            scene = pool.share(scene_view(playback, index))
+        for one in added:
+            pool.add("scene", scene, id=one.run.id, index=index)
+    for one in added:
+        pool.add("playback", played, id=one.run.id)
+
+
+def _add_run(store: Store, pool: ResponsePool, whole: Trace, thread: Sequence[Trace]) -> None:
     if (calls := whole.run.model_calls) > MAX_CALLS:
         raise UsageError(
             f"Run {whole.run.id} has {calls:,} model calls, and the limit for a report with steps is "
@@ -165,33 +190,25 @@ def add_run(store: Store, pool: ResponsePool, whole: Trace) -> None:
     # A traceback names folders of this computer.
     whole = replace(whole, run=replace(whole.run, traceback=None))
     trace, id, found = without_folded_spans(whole), whole.run.id, findings(store, whole.run)
-    view = run_view(whole, PIXELS, findings=found)
+    joined = joined_traces(thread, whole)
+    view = run_view(whole, PIXELS, findings=found, thread=thread)
     pool.add("run", view, id=id, unfolded=False)
     if view["others"]:
-        pool.add("run", run_view(whole, PIXELS, findings=found, unfolded=True), id=id, unfolded=True)
+        view = run_view(whole, PIXELS, findings=found, unfolded=True, thread=thread)
+        pool.add("run", view, id=id, unfolded=True)
     for index, sheet in enumerate(graph_views(trace)):
         ways = {dots: draw_sheet(sheet, PIXELS, dots) for dots in (False, True)}
         for dots, way in (*ways.items(), (None, ways[ways[True]["large"]])):
             pool.add("sheet", way, id=id, index=index, whole=dots)
-    context = panels.context_view(whole)
+    context = panels.context_view(joined)
     if context["figure"]:  # Its cells are messages times calls, and only as lists do they share their parts.
-        context["figure"]["data"][0]["z"] = context_map(whole).cells.tolist()
+        context["figure"]["data"][0]["z"] = context_map(joined).cells.tolist()
     pool.add("context", context, id=id)
-    pool.add("conversation", conversation_view([whole]), id=id)
     pool.add("timeline", panels.timeline_view(whole), id=id)
     pool.add("shares", panels.shares_view(whole), id=id)
     pool.add("files", panels.files_view(whole), id=id)
     pool.add("diagnosis", {"opinion": None, "blame": {}})
     _add_steps(pool, whole)
-
-    playback = Playback(trace)
-    pool.add("playback", playback_view(playback, found), id=id)
-    end = len(playback.told) + 1
-    stride = -(-end // MAX_SCENES)
-    for index in range(end + 1):
-        if index % stride == 0 or index == end:
-            scene = pool.share(scene_view(playback, index))
-        pool.add("scene", scene, id=id, index=index)
 
 
 def _add_steps(pool: ResponsePool, trace: Trace) -> None:
@@ -224,7 +241,7 @@ def add_comparison(store: Store, pool: ResponsePool, whole: list[Trace]) -> None
     traces, ids = narrow_to_resent_call(whole), [trace.run.id for trace in whole]
     resent = any(trace.run.origin == "resend" for trace in traces)
     view = compare_view(traces) if resent else compare_view(traces, partial(findings, store))
-    pool.add("compare", view, ids=ids)
+    pool.add("compare", with_threads(store, view, whole), ids=ids)
     pool.add("runs", {"runs": []})
     pool.add(
         "compare-plots", plots_view(traces, "budgets", PIXELS, None), ids=ids, kind="budgets", whole=None
@@ -295,23 +312,25 @@ def _by_task(study: Study) -> dict[int, list[Trial]]:
 
 
 def runs_cover(store: Store, traces: list[Trace], results_only: bool) -> Cover:
-    tasks = {trace.run.task for trace in traces}
+    threads = [[trace] if results_only else joinable_traces(store, trace) for trace in traces]
+    tasks = {thread[0].run.task for thread in threads}
+    kind = "A run" if len(threads[0]) == 1 else f"A thread of {len(threads[0])} runs"
     runs: list[CoverRun] = []
-    for trace, letter in zip(traces, LETTERS, strict=False):
+    for trace, thread, letter in zip(traces, threads, LETTERS, strict=False):
         run, found = trace.run, findings(store, trace.run)
         kinds = (KINDS[one.kind] + f" (step {one.step})" * bool(one.step) for one in found[:3])
         ending: ExplainedResult = (
             {**result_view(run), "why": ", ".join(kinds)}
             if results_only
-            else ending_view(without_folded_spans(trace), found)
+            else thread_ending(ThreadPlayback(trace, thread), found)
         )
-        task = run.task * (len(tasks) > 1)
+        task = thread[0].run.task * (len(tasks) > 1)
         runs.append(
             {"id": run.id, "letter": letter, "label": setting_text(run), "ending": ending, "task": task}
         )
     return {
-        "kind": "A run" if len(traces) == 1 else f"A comparison of {len(traces)} runs",
-        "title": traces[0].run.task if len(tasks) == 1 else "Runs of different tasks",
+        "kind": kind if len(traces) == 1 else f"A comparison of {len(traces)} runs",
+        "title": tasks.pop() if len(tasks) == 1 else "Runs of different tasks",
         "lines": [_first_difference(traces)] if len(traces) > 1 else [],
         "runs": runs,
         "budgets": budget_figures([budget.prompt_sizes(trace) for trace in traces]) if results_only else None,

@@ -20,6 +20,7 @@ from playground.ui.views.compare import (
     compare_view,
     plots_view,
     step_diff_view,
+    with_threads,
 )
 from storage import Store
 from storage.records import Run, Trace
@@ -47,7 +48,8 @@ def compare_routes(store: Store) -> APIRouter:
             view = compare_view(traces(runs))
             view["version"] = compare_version(runs)
             return view
-        return compare_view(traces(runs), partial(findings, store))
+        compared = traces(runs)
+        return with_threads(store, compare_view(compared, partial(findings, store)), compared)
 
     @router.get("/compare-plots")
     def plots(

@@ -6,10 +6,8 @@ from typing import Annotated, Any, TypedDict
 from fastapi import APIRouter, Body, Response
 from pydantic import BaseModel, Field
 
-from playground.analysis.playback import Playback
-from playground.analysis.runs import without_folded_spans
 from playground.analysis.task_titles import task_titles
-from playground.analysis.threads import joined_thread
+from playground.analysis.threads import ThreadPlayback, joinable_traces, joined_thread, thread_revision
 from playground.diagnosis.findings import KINDS, catch_up, findings, stored_findings
 from playground.errors import UsageError
 from playground.formatting import CLIP, one_line
@@ -145,14 +143,15 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         `opening` is the step that the page is about to open on, or 0 for the run's own focus.
         """
         run = store.runs.get(id)
-        if run.revision == revision:
+        if (current := thread_revision(store, run)) == revision:
             return {}
         if opening is not None and run.model_calls + run.tool_calls > MAX_CALLS_AT_ONCE:
             return partial_run_view(store, run, opening)
         # Findings need the whole texts, and then one reading serves both.
         whole = store.trace(id) if stored_findings(store, run) is None else None
         trace = whole or store.trace(id, CLIP)
-        return run_view(trace, pixels, plots, findings(store, trace.run, whole), unfolded, store)
+        view = run_view(trace, pixels, plots, findings(store, trace.run, whole), unfolded, store)
+        return view | {"revision": current}
 
     @router.get("/sheet")
     def sheet(id: str, index: Number, pixels: Pixels = 500, whole: bool | None = None) -> SheetView:
@@ -286,12 +285,13 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     def playback(id: str, revision: int = -1) -> PlaybackView | Empty:
         if store.runs.get(id).revision == revision:
             return {}
-        trace = without_folded_spans(store.trace(id))
-        return playback_view(Playback(trace), findings(store, trace.run))
+        trace = store.trace(id)
+        return playback_view(ThreadPlayback(trace, joinable_traces(store, trace)), findings(store, trace.run))
 
     @router.get("/scene")
     def scene(id: str, index: Number) -> SceneView:
-        return scene_view(Playback(without_folded_spans(store.trace(id, CLIP))), index)
+        trace = store.trace(id, CLIP)
+        return scene_view(ThreadPlayback(trace, joinable_traces(store, trace, CLIP)), index)
 
     @router.post("/ask")
     def ask(id: str, body: AskRequest) -> Started:

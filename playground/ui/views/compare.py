@@ -18,6 +18,7 @@ from playground.analysis.diff.text import Passage, Span, prompt_passages, side_b
 from playground.analysis.diff.totals import ComparableTotals, comparable_totals
 from playground.analysis.graph import Graph, graph_views, main_view_index
 from playground.analysis.task_titles import task_titles
+from playground.analysis.threads import thread_runs
 from playground.analysis.turns import turns_of
 from playground.formatting import one_line, plural
 from playground.service.registry import TOOLS
@@ -330,6 +331,13 @@ def compare_view(
         "rows": rows_view(rows, list(map(finding_labels, found))),
         "differences": difference_starts(rows),
     }
+
+
+def with_threads(store: Store, view: CompareView, traces: Sequence[Trace]) -> CompareView:
+    """Offer the conversations also of runs that are each one turn of a different imported thread."""
+    apart = len({trace.run.thread_id for trace in traces}) == len(traces)
+    talks = (len(thread_runs(store, trace.run)) > 1 or len(turns_of(trace)) > 1 for trace in traces)
+    return view | {"conversations": view["conversations"] or (apart and all(talks))}
 
 
 def compare_version(runs: list[Run]) -> str:

@@ -1,7 +1,8 @@
-"""The views of Present, which plays a run as moments: its task, each of its main steps, and its end."""
+"""The views of Present, which plays a run or a thread as moments: its task, its main steps, and its end."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NotRequired, TypedDict
+from dataclasses import replace
+from typing import Any, Literal, NotRequired, TypedDict
 
 from playground import formatting
 from playground.analysis import budget
@@ -15,6 +16,7 @@ from playground.analysis.playback import (
     qualifier,
     quoted,
 )
+from playground.analysis.threads import ThreadPlayback
 from playground.analysis.turns import Turn, turns_of
 from playground.formatting import one_line, plural
 from playground.runtime.limits import Totals
@@ -22,7 +24,7 @@ from playground.service.registry import BUILT_IN_TOOLS
 from playground.ui.figures import Figure
 from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.graph import graph_figure
-from playground.ui.views.conversation import TurnView, turn_views
+from playground.ui.views.conversation import ChatLine, TurnView, turn_views
 from playground.ui.views.run import run_summary
 from playground.ui.views.text import MarkdownPiece, markdown_pieces
 from storage.findings import Finding
@@ -30,6 +32,10 @@ from storage.records import Question, Run, Trace, digest
 
 PICTURE_PIXELS = 520
 """The page magnifies the picture to fill its pane, so its type is large on any screen."""
+_SUMMED = (
+    *("model_calls", "tool_calls", "input_tokens", "output_tokens"),
+    *("seconds", "uncounted_calls", "unpriced_calls"),
+)
 
 
 class Moment(TypedDict):
@@ -107,27 +113,55 @@ class SceneView(TypedDict):
     budget: BudgetFigures
 
 
-def playback_view(playback: Playback, findings: Sequence[Finding] = ()) -> PlaybackView:
+def playback_view(playback: ThreadPlayback, findings: Sequence[Finding] = ()) -> PlaybackView:
     run = playback.trace.run
-    turns = turns_of(playback.trace)
-    turns = turns if len(turns) > 1 else []
-    opening = "The conversation begins." if turns else "The agent is given its task."
-    first: Moment = {"kind": "task", "caption": opening, "totals": "", "scene": 0}
+    turns = [turns_of(part.trace) for part, _ in playback.parts]
+    turns = turns if sum(map(len, turns)) > 1 else [[]]
+    opening = "The conversation begins." if turns[0] else "The agent is given its task."
+    moments: list[Moment] = [{"kind": "task", "caption": opening, "totals": "", "scene": 0}]
+    views: list[TurnView] = []
+    spent, dropped = Totals(), _dropped(playback.joined)
+    for (part, offset), own in zip(playback.parts, turns, strict=True):
+        before = moments[-1]
+        for moment in _with_turns(_moments(part, spent, dropped, offset), own):
+            moment["scene"] += before["scene"]
+            moment["totals"] = moment["totals"] or before["totals"]
+            if "steps" in moment:
+                moment["steps"] = [offset + number for number in moment["steps"]]
+            if "turn" in moment:
+                moment["turn"] += len(views)
+            moments.append(moment)
+        for view in turn_views(part.trace, own):
+            lines: list[ChatLine] = [line | {"step": offset + line["step"]} for line in view["lines"]]
+            views.append(view | {"run": run.id, "lines": lines})
     return {
         "id": run.id,
         "revision": run.revision,
         "scenes": digest(run.status, [(step.id, step.status) for step in playback.trace.steps]),
-        "task": next((turn.user for turn in turns if turn.user), run.task),
+        "task": next((turn.user for own in turns for turn in own if turn.user), run.task),
         "label": setting_text(run),
         "live": run.live,
         "busy": run.busy,
         "activity": run.activity,
         "question": run.question,
         "askable": run.repeatable and not run.spec.get("try_tool"),
-        "moments": [first, *_with_turns(_moments(playback), turns)],
-        "turns": turn_views(playback.trace, turns),
-        "ending": None if run.live else ending_view(playback.trace, findings),
+        "moments": moments,
+        "turns": views,
+        "ending": None if run.live else thread_ending(playback, findings),
     }
+
+
+def thread_ending(playback: ThreadPlayback, findings: Sequence[Finding]) -> EndingView:
+    """Show how a thread ended, with the cost of all its runs. If the open run went wrong, that is shown."""
+    trace, last = playback.trace, playback.parts[-1][0].trace
+    stands_out = trace.run.correct is False or trace.run.unclear or trace.run.status != "finished"
+    shown = trace if stands_out or last.run.live else last
+    runs = [part.trace.run for part, _ in playback.parts]
+    sums: dict[str, Any] = {name: sum(getattr(run, name) for run in runs) for name in _SUMMED}
+    costs = [run.cost for run in runs if run.cost is not None]
+    sums |= {"cost": sum(costs) if costs else None, "estimated": any(run.estimated for run in runs)}
+    ending = ending_view(shown, findings if shown is trace else ())
+    return ending | {"cost": describe_cost(replace(shown.run, **sums))}
 
 
 def setting_text(run: Run) -> str:
@@ -168,14 +202,17 @@ def ending_view(trace: Trace, findings: Sequence[Finding]) -> EndingView:
     }
 
 
-def _moments(playback: Playback) -> Iterator[Moment]:
-    dropped = {
+def _dropped(trace: Trace) -> dict[int, str]:
+    return {
         call.step: f"{qualifier(call.estimated, False)}{call.dropped:,}"
-        for call in budget.prompt_sizes(playback.trace)
+        for call in budget.prompt_sizes(trace)
         if call.dropped
     }
+
+
+def _moments(playback: Playback, spent: Totals, dropped: dict[int, str], offset: int) -> Iterator[Moment]:
+    """Tell one run's steps, and add them to `spent`. `dropped` is by their numbers plus `offset`."""
     narrations = {name: tool.narration for name, tool in BUILT_IN_TOOLS.items()}
-    spent = Totals()
     for scene, step in enumerate(playback.told, 1):
         spent.add(step)
         totals = [
@@ -188,7 +225,7 @@ def _moments(playback: Playback) -> Iterator[Moment]:
         sentence, quote = caption(step, bool(around) and not playback.trace.run.imported, narrations)
         if (question := playback.trace.run.question) and question.step == step.number and not question.tool:
             sentence = "The run is paused before this step."
-        left_out = dropped.get(step.number)
+        left_out = dropped.get(offset + step.number)
         yield {
             "kind": "failed" if step.error else step.kind,
             "scene": scene,
@@ -224,21 +261,28 @@ def _with_turns(moments: Iterable[Moment], turns: Sequence[Turn]) -> Iterator[Mo
         yield moment
 
 
-def scene_view(playback: Playback, index: int) -> SceneView:
+def scene_view(thread: ThreadPlayback, index: int) -> SceneView:
     """Draw the plots at a moment, from what was known then, so that even an axis gives nothing away."""
+    if len(thread.parts) > 1:  # Its conversation is shown in place of a picture.
+        return {"picture": None, "budget": _budgets(thread.calls_after(index))}
+    playback = thread.parts[0][0]
     told = playback.told
     trace = playback.after(index) if index <= len(told) else playback.trace
     found = graph_views(trace)
     around = playback.around(told[index - 1]) if 0 < index <= len(told) else []
     inner = [sheet for span in reversed(around) for sheet in found if sheet.within == span.number]
     graph = (inner[-1] if inner else found[main_view_index(found) or 0]).draw() if found else None
-    budgets = budget_figures([budget.prompt_sizes(trace)])
-    for figure in filter(None, budgets):
-        _compact(figure)
     return {
         "picture": graph_figure(graph, PICTURE_PIXELS) if graph and graph.boxes else None,
-        "budget": budgets,
+        "budget": _budgets(trace),
     }
+
+
+def _budgets(trace: Trace) -> BudgetFigures:
+    figures = budget_figures([budget.prompt_sizes(trace)])
+    for figure in filter(None, figures):
+        _compact(figure)
+    return figures
 
 
 def _compact(figure: Figure) -> None:

@@ -8,7 +8,7 @@ from playground.analysis import budget
 from playground.analysis.budget import span_totals
 from playground.analysis.graph import GraphView, graph_views, main_view_index
 from playground.analysis.runs import opening_step, without_folded_spans, workspace
-from playground.analysis.threads import joined_thread, said_before, thread_runs
+from playground.analysis.threads import joinable_traces, joined_traces, said_before, thread_runs
 from playground.analysis.turns import turns_of
 from playground.diagnosis.findings import KINDS, stored_findings
 from playground.errors import UsageError
@@ -293,11 +293,12 @@ def run_view(
     findings: Sequence[Finding] = (),
     unfolded: bool = False,
     store: Store | None = None,
+    thread: Sequence[Trace] = (),
 ) -> RunView:
     """Build the view of an open run.
 
     The plots are left out if `pixels` is None, or if `known_plots` shows that the page has them already, as
-    it does while a reply streams. With a `store`, the token budget spans the run's thread.
+    it does while a reply streams. The token budget spans the run's `thread`, which a `store` also gives.
     """
     trace = without_folded_spans(whole)
     listed = (
@@ -306,15 +307,19 @@ def run_view(
         else trace.steps
     )
     run, turns = trace.run, turns_of(trace) if trace.entries else []
-    thread = [one.id for one in thread_runs(store, run)] if store else [run.id]
-    calls = budget.prompt_sizes(joined_thread(store, trace) if store else trace) if pixels else []
+    runs = thread_runs(store, run) if store else [one.run for one in thread or [trace]]
+    others = [one.revision for one in runs if one.id != run.id]
+    thread = joinable_traces(store, trace, CLIP) if store and pixels else thread
+    ids = [one.run.id for one in thread] if len(thread) > 1 else [one.id for one in runs]
+    calls = budget.prompt_sizes(joined_traces(thread, trace)) if pixels else []
     said, turn_count = said_before(turns), max(len(turns), len(run.spec.get("earlier", ())) + 1)
     dropped = {
         call.step: formatting.marked(f"{call.dropped:,}", call.estimated) for call in calls if call.dropped
     }
     inside = span_totals(trace)
     marks, parallel = finding_labels(findings), parallel_calls(trace)
-    plots = digest(run.status, pixels, thread, [(step.number, step.status, step.id) for step in trace.steps])
+    states = [(step.number, step.status, step.id) for step in trace.steps]
+    plots = digest(run.status, pixels, ids, others, states)
     view: RunView = {
         "revision": run.revision,
         "run": {
@@ -354,8 +359,8 @@ def run_view(
             }
             for step, depth in formatting.in_tree_order(listed)
         ],
-        "conversation": turn_count > 1 or len(thread) > 1,
-        "thread": thread,
+        "conversation": turn_count > 1 or len(ids) > 1,
+        "thread": ids,
         "trimming": budget.describe_trimming(trace, calls, trims(run.spec["memory"]))
         + (" Parts are estimates." * any(c.estimated for c in calls)),
         "checks": checks_view(trace, store),
