@@ -15,10 +15,10 @@ from playground.cli.output import (
     say,
 )
 from playground.errors import UsageError
-from playground.traces import exporters, limits
+from playground.traces import exporters
 from playground.traces.exporters.training import left_out
-from playground.traces.import_file import import_file
-from playground.traces.importers import atif
+from playground.traces.import_file import Imported
+from playground.traces.import_folder import import_path
 from storage import Store, StoreError
 from storage.files import write_file
 
@@ -52,21 +52,22 @@ def import_(
     files: Annotated[
         list[Path],
         Argument(
-            metavar="FILE...",
+            metavar="PATH...",
             readable=False,
-            help="Our own JSON, OTLP, OpenAI or Anthropic messages, ATIF, Inspect, Langfuse or LangSmith; "
-            "or the folder of a Harbor trial or job.",
+            help="Logs and traces in any known format, or folders to search for them.",
         ),
     ],
     as_json: Json = False,
 ) -> None:
-    """Import runs from files, and list those that are new. Exits 1 if a file is refused."""
+    """Import runs from files or folders, and list the new and grown ones. Exits 1 if a file is refused."""
     stored: list[str] = []
     refused = False
     with opened() as playground:
         for file in files:
             try:
-                stored += _import(playground.store, file)
+                result = _import(playground.store, file)
+                stored += result.stored
+                refused |= bool(result.refused)
             except (UsageError, OSError) as error:
                 refused = True
                 cause = f"{file}: {error.strerror}." if isinstance(error, OSError) else error
@@ -76,21 +77,18 @@ def import_(
     raise typer.Exit(refused)
 
 
-def _import(store: Store, file: Path) -> tuple[str, ...]:
-
-    if (data := atif.zip_trials(file)) is None:
-        limits.check_size(str(file), file.stat().st_size)
-        with file.open("rb") as stream:
-            data = stream.read(limits.MAX_BYTES + 1)  # A pipe has no size.
+def _import(store: Store, path: Path) -> Imported:
     told = time.monotonic()
-    for stage in import_file(store, str(file), data):
+    for stage in import_path(store, path):
         if stage.result:
+            for cause in stage.result.refused:
+                progress(f"Error: {cause}")
             progress(stage.phrase)
-            return stage.result.stored
+            return stage.result
         if time.monotonic() - told > QUIET_SECONDS:
             told = time.monotonic()
             progress(f"{stage.phrase}: {stage.share:.0%}")
-    return ()
+    return Imported((), 0)
 
 
 def export(

@@ -1,22 +1,27 @@
 """Imports a file of runs: detects its format, and stores all of its runs or none."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from playground.errors import UsageError
+from playground.parsing.loose_json import Record, first, record
 from playground.parsing.messages import is_message
 from playground.service.checks import VERDICT_COLUMNS, checked_import
 from playground.traces import limits, native_json, redaction
 from playground.traces.archives import Unpacker, errors_prefixed
+from playground.traces.documents import Documents, NotALog
 from playground.traces.importers import anthropic, atif, inspect, langfuse, langsmith, openai
+from playground.traces.log_file import ArchiveFiles, LogFile
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
 from playground.traces.reconstruct import reconstruct_run
 from playground.traces.records import ImportedTrace
+from playground.traces.revisions import has_grown, revise_run
 from storage import Store
 from storage.originals import Packed, Packer
 from storage.records import Run, Trace
@@ -31,7 +36,17 @@ class FileFormat:
     """How to get such a file, in one line of plain text."""
     claims: Callable[[object], bool]
     read: Callable[[Sequence[object]], Iterator[ImportedTrace]] | None = None
-    """None for our own JSON and for OTLP, which have their own ways into the store."""
+    """Reads runs that are complete. Our own JSON and OTLP have no reader, but their own ways in."""
+    read_log: Callable[[Sequence[object], LogFile], Iterator[ImportedTrace]] | None = None
+    """Reads all the records of a log, whose runs keep their ids as it grows."""
+    main_log: Callable[[PurePath, Record], PurePath | None] | None = None
+    """Given a file and its first record, returns the log that it is part of, as a subagent's file is."""
+    to_otlp: Callable[[Record], Record] | None = None
+    """Converts an item of spans to an OTLP request in JSON."""
+
+    @property
+    def is_spans(self) -> bool:
+        return self is OTLP or self.to_otlp is not None
 
 
 def _is_otlp(item: object) -> bool:
@@ -81,12 +96,28 @@ FORMATS = (
 """An item is read by the first format that claims it."""
 
 
-def group_by_format(documents: list[Any]) -> dict[FileFormat, list[Any]]:
-    """Groups a file's items by their format.
+class PartOfLog(Exception):
+    """The file is read with another one, its main log."""
 
-    A file is one item, or a list of them as an array or as lines. Loose messages are one chat.
+    def __init__(self, main: PurePath) -> None:
+        self.main = main
+
+
+def group_by_format(documents: Documents, file: LogFile) -> dict[FileFormat, list[Any]]:
+    """Groups a file's items by their format. Loose messages are one chat.
+
+    Logs and spans are written bit by bit, so what cannot be read in them is counted and left out.
+    Anything else is read whole or not at all.
     """
-    items = documents[0] if len(documents) == 1 and isinstance(documents[0], list) else documents
+    items = documents.items
+    source = next(filter(None, map(_detect_format, items)), None)
+    if source and source.read_log:
+        return {source: file.items_of(documents)}
+    lenient = bool(source and source.is_spans)
+    if lenient:
+        file.items_of(documents)
+    elif documents.problem:
+        raise documents.problem
     if items and is_message(items[0]) and not _detect_format(items[0]):
         items = [items]
     found: dict[FileFormat, list[Any]] = {}
@@ -95,10 +126,18 @@ def group_by_format(documents: list[Any]) -> dict[FileFormat, list[Any]]:
             found.setdefault(source, []).append(item)
         elif atif.is_result(item):
             raise UsageError(atif.RESULT_WITHOUT_TRAJECTORY)
-        elif item != {} and item != []:  # An exporter with no spans to send writes an empty request.
-            raise _unknown_format(f"Its record {place:,}" if found else "It")
+        elif item in ({}, []):  # An exporter with no spans to send writes an empty request.
+            continue
+        elif lenient:
+            file.skip_unknown(first(item, "type"))
+        else:
+            raise (
+                UsageError(_unknown_format(f"Its record {place:,}"))
+                if found
+                else NotALog(_unknown_format("It"))
+            )
     if not found:
-        raise UsageError("It holds no runs.")
+        raise NotALog(NO_RUNS)
     return found
 
 
@@ -106,11 +145,12 @@ def _detect_format(item: object) -> FileFormat | None:
     return next((source for source in FORMATS if source.claims(item)), None)
 
 
-def _unknown_format(what: str) -> UsageError:
+def _unknown_format(what: str) -> str:
     *others, last = (source.label for source in FORMATS)
-    return UsageError(f"{what} is in an unknown format. The known ones are {', '.join(others)} and {last}.")
+    return f"{what} is in an unknown format. The known ones are {', '.join(others)} and {last}."
 
 
+NO_RUNS = "It holds no runs."
 READING, STORING = 0.1, 0.8
 """The progress at which each of these phases begins."""
 
@@ -121,6 +161,10 @@ class Imported:
     """The ids of the runs that are new, or that gained spans or a verdict."""
     already_stored: int
     """How many of the file's runs were there already."""
+    grown: int = field(default=0, compare=False)
+    """How many of the stored runs are earlier ones that gained something."""
+    refused: tuple[str, ...] = ()
+    """For a folder, the name and the cause of each file that could not be read."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +180,8 @@ class _Batch:
     """The runs and spans of one file, ready to be stored."""
 
     runs: dict[str, tuple[Trace, list[Packed]]] = field(default_factory=dict)
+    logs: set[str] = field(default_factory=set)
+    """Those of `runs` that come from logs, and so may replace an earlier version."""
     verdicts: dict[str, ImportedTrace] = field(default_factory=dict)
     """For stored runs that had none, such as a trajectory that first came without its trial's result."""
     gains: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -143,52 +189,110 @@ class _Batch:
     exports: list[dict[str, Any]] = field(default_factory=list)
     spans: ExportTraceServiceRequest = field(default_factory=ExportTraceServiceRequest)
     count: int = 0
+    grown: int = 0
 
 
-def import_file(store: Store, name: str, data: bytes) -> Iterator[Progress]:
+def import_file(
+    store: Store,
+    name: str,
+    data: bytes,
+    file: LogFile | None = None,
+    *,
+    among: Container[PurePath] = (),
+    only: str = "",
+) -> Iterator[Progress]:
     """Imports a file, and yields its progress. Raises a `UsageError` that names the file.
+
+    `file` is its place on disk, if it has one. If it is a part of a log that is `among` the files being
+    imported, `PartOfLog` is raised. `only` is the label of the one format to accept.
 
     No transaction is open at a yield, so the caller may stop there, or go on in another thread.
     """
     limits.check_size(name, len(data))
     yield Progress(f"Reading {name}", 0)
-    batch = _Batch()
+    batch, file = _Batch(), file or LogFile(PurePath(name))
     with errors_prefixed(name):
-        groups = []
-        for member, documents in Unpacker().parts(data):
-            with errors_prefixed(member):
-                groups += [(member, *group) for group in group_by_format(documents).items()]
-        done, total = 0, sum(len(items) for _, _, items in groups)
-        for member, source, items in groups:
-            with errors_prefixed(member):
-                for share in _add_to_batch(store, batch, source, items):
-                    share = READING + (STORING - READING) * (done + share * len(items)) / total
-                    yield Progress(f"Reading {name} as {source.label}", share)
-            done += len(items)
+        groups = [group for group in _groups(data, file, among) if only in ("", group.source.label)]
+        done, total = 0, sum(len(group.items) for group in groups)
+        del data
+        while groups:  # Each is dropped once it is read, since a log's records take much memory.
+            group = groups.pop(0)
+            size, label = len(group.items), group.source.label
+            with errors_prefixed(group.member):
+                for share in _add_to_batch(store, batch, group):
+                    share = READING + (STORING - READING) * (done + share * size) / total
+                    yield Progress(f"Reading {name} as {label}", share)
+            done += size
         scopes = (scope for resource in batch.spans.resource_spans for scope in resource.scope_spans)
         if not batch.count and not any(scope.spans for scope in scopes):
-            raise UsageError("It holds no runs.")
+            raise NotALog(f"{NO_RUNS} {file.skipped.sentence()}".strip())
         yield Progress(f"Storing {name}", STORING)
         stored = _write(store, batch)
-    result = Imported(tuple(stored), batch.count - len(stored))
-    yield Progress(f"{name}: {_summary(result)}", 1, result)
+    result = Imported(tuple(stored), batch.count - len(stored), batch.grown)
+    yield Progress(f"{name}: {summary(result)} {file.skipped.sentence()}".strip(), 1, result)
 
 
-def _add_to_batch(store: Store, batch: _Batch, source: FileFormat, items: list[Any]) -> Iterator[float]:
+@dataclass
+class _Group:
+    """The items of one format in a file, or in one member of an archive."""
+
+    member: str
+    file: LogFile
+    source: FileFormat
+    items: list[Any]
+
+
+def _groups(data: bytes, file: LogFile, among: Container[PurePath]) -> list[_Group]:
+    """Unpacks and sorts a file's items. The members of an archive that are not logs are passed over."""
+    parts = list(Unpacker().parts(data))
+    members = {PurePath(member): documents for member, documents in parts if member}
+    archive, groups, others = ArchiveFiles(members), [], []
+    for member, documents in parts:
+        inner = LogFile(PurePath(member), archive, file.skipped) if member else file
+        try:
+            with errors_prefixed(member):
+                if not (main := _main_log(documents, inner.path, members if member else among)):
+                    found = group_by_format(documents, inner)
+                    groups += [_Group(member, inner, *group) for group in found.items()]
+                elif not member:
+                    raise PartOfLog(main)
+        except NotALog as error:
+            others.append(error)
+    if others and not groups:
+        raise others[0]
+    file.skip("file that is in no known format", len(others))
+    return groups
+
+
+def _main_log(documents: Documents, path: PurePath, among: Container[PurePath]) -> PurePath | None:
+    for item in documents.items:
+        if source := _detect_format(item):
+            main = source.main_log and source.main_log(path, record(item))
+            return main if main and main != path and main in among else None
+    return None
+
+
+def _add_to_batch(store: Store, batch: _Batch, group: _Group) -> Iterator[float]:
     """Reads items into the batch. Yields the share of them that is done, at most a hundred times."""
-    pieces = list(source.read(items)) if source.read else items
+    source, pieces = group.source, group.items
+    if source.read_log:
+        pieces = list(source.read_log(pieces, group.file))
+    elif source.read:
+        pieces = list(source.read(pieces))
+    group.items = []
     for place, piece in enumerate(pieces):
         if place % (len(pieces) // 100 + 1) == 0:
             yield place / len(pieces)
         if isinstance(piece, ImportedTrace):
             batch.count += 1
-            if not store.runs.has(piece.id):
+            if source.read_log:
+                trace, packed = _reconstruct(store, piece)
+                if piece.id not in batch.runs or has_grown(batch.runs[piece.id][0], trace):
+                    batch.runs[piece.id] = trace, packed
+                    batch.logs.add(piece.id)
+            elif not store.runs.has(piece.id):
                 if piece.id not in batch.runs or piece.verdict_note:
-                    piece = redaction.hide_in_run(piece)
-                    batch.runs[piece.id] = (
-                        checked_import(store, reconstruct_run(piece)),
-                        _pack_originals(piece),
-                    )
+                    batch.runs[piece.id] = _reconstruct(store, piece)
             elif piece.verdict is not None and _lacks_verdict(store.runs.read(piece.id)):
                 batch.verdicts[piece.id] = piece
             elif (piece.labels or piece.expected_calls is not None) and (gained := _gained(store, piece)):
@@ -197,6 +301,7 @@ def _add_to_batch(store: Store, batch: _Batch, source: FileFormat, items: list[A
             batch.count += len(runs) if isinstance(runs := piece.get("runs"), list) else 1
             batch.exports.append(piece)
         else:
+            piece = source.to_otlp(piece) if source.to_otlp else piece
             batch.spans.MergeFrom(wire.from_json(piece) if isinstance(piece, dict) else piece)
 
 
@@ -217,9 +322,11 @@ def _lacks_verdict(run: Run) -> bool:
     return (run.verdict is None or run.score_source == "check") and not run.spec["expected"]
 
 
-def _pack_originals(imported: ImportedTrace) -> list[Packed]:
-    packer = Packer()
-    return [packer.pack(span.id, span.kind, span.original) for span in imported.spans if span.original]
+def _reconstruct(store: Store, imported: ImportedTrace) -> tuple[Trace, list[Packed]]:
+    """Returns the run and its packed originals, with their secrets hidden."""
+    imported, packer = redaction.hide_in_run(imported), Packer()
+    packed = [packer.pack(span.id, span.kind, span.original) for span in imported.spans if span.original]
+    return checked_import(store, reconstruct_run(imported)), packed
 
 
 def _write(store: Store, batch: _Batch) -> list[str]:
@@ -236,6 +343,9 @@ def _write(store: Store, batch: _Batch) -> list[str]:
                 store.add_trace(trace)
                 store.originals.put(trace.run.id, packed)
                 stored.append(trace.run.id)
+            elif trace.run.id in batch.logs and _grow(store, trace, packed):
+                stored.append(trace.run.id)
+                batch.grown += 1
         for id, judged in batch.verdicts.items():
             store.runs.update(id, verdict=judged.verdict, score_note=judged.verdict_note, score_source="")
             stored.append(id)
@@ -252,9 +362,25 @@ def _write(store: Store, batch: _Batch) -> list[str]:
     return stored
 
 
-def _summary(result: Imported) -> str:
-    count, already_stored = len(result.stored), result.already_stored
-    there = f"{already_stored:,} {'was' if already_stored == 1 else 'were'} there already"
-    if not count:
-        return f"nothing new; {there}."
-    return f"imported {count:,} run{'s' * (count > 1)}{f'; {there}' * bool(already_stored)}."
+def _grow(store: Store, new: Trace, packed: list[Packed]) -> bool:
+    """Stores a log's run over its earlier version, and returns whether it had anything to add."""
+    if not has_grown(old := store.trace(new.run.id), new):
+        return False
+    revise_run(store, old, new)
+    kept = store.originals.packed(new.run.id)
+    if kept != packed[: len(kept)]:
+        store.originals.clear(new.run.id)
+        kept = []
+    store.originals.put(new.run.id, packed[len(kept) :])
+    return True
+
+
+def summary(result: Imported) -> str:
+    new, grown, old = len(result.stored) - result.grown, result.grown, result.already_stored
+    clauses = (
+        f"imported {new:,} run{'s' * (new > 1)}" * bool(new),
+        f"added to {grown:,} run{'s' * (grown > 1)}" * bool(grown),
+        "nothing new" * (not result.stored),
+        f"{old:,} {'was' if old == 1 else 'were'} there already" * bool(old),
+    )
+    return "; ".join(filter(None, clauses)) + "."

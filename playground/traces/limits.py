@@ -1,5 +1,7 @@
 """The limits on an imported file. docs/reference/limits.md states them."""
 
+from pathlib import Path
+
 from playground.errors import UsageError
 from playground.traces.span_tree import MAX_SPANS
 
@@ -15,6 +17,13 @@ def check_size(name: str, size: int) -> None:
     """Refuses a file that is too large. Call it before reading the file."""
     if size > MAX_BYTES:
         raise UsageError(f"{name}: It is over the limit of {MAX_BYTES // 10**6} MB for one file.")
+
+
+def read_file(path: Path) -> bytes:
+    """Reads a file, unless it is too large."""
+    check_size(str(path), size := path.stat().st_size)
+    with path.open("rb") as stream:
+        return stream.read() if size else stream.read(MAX_BYTES + 1)  # A pipe has no size.
 
 
 def check_records(count: int, what: str) -> None:

@@ -434,7 +434,8 @@ def test_any_damaged_bytes_give_runs_or_a_refusal(store, data):
 def test_one_bad_file_does_not_stop_the_others(cli, tmp_path):
     for name, document in {"a": OPENAI, "b": b"{", "d": ATIF}.items():
         (tmp_path / name).write_bytes(encoded(document))
-    code, out, err = cli("import", *(tmp_path / name for name in "abcd"), tmp_path, "--json")
+    (empty := tmp_path / "empty").mkdir()
+    code, out, err = cli("import", *(tmp_path / name for name in "abcd"), empty, "--json")
     assert (code, [run["answer"] for run in json.loads(out)]) == (1, [ANSWER, ANSWER])
     assert [line.startswith("Error: ") for line in err.splitlines()] == [False, True, True, False, True]
     code, out, err = cli("import", tmp_path / "a", "--json")

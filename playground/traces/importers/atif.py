@@ -77,18 +77,18 @@ def zip_trials(path: Path) -> bytes | None:
     The path is the folder of a job or a trial, or a trial's result or trajectory.
     """
     if path.is_dir():
-        folders = [path] if _result_file(path) else sorted(one for one in path.iterdir() if one.is_dir())
+        folders = [path] if result_file(path) else sorted(one for one in path.iterdir() if one.is_dir())
         pattern = "trajectory*.json"
     elif path.name in (*RESULT_FILES, TRAJECTORY_FILE):
         folder, pattern = path.absolute().parent, TRAJECTORY_FILE
         folders = [folder.parent if folder.name == "agent" else folder]
-        if folder.name == "agent" and folder.parent.parent.name == "steps" and not _result_file(folders[0]):
+        if folder.name == "agent" and folder.parent.parent.name == "steps" and not result_file(folders[0]):
             folders = [folder.parents[2]]
     else:
         return None
     files: dict[str, Path] = {}
     for place, folder in enumerate(folders):
-        if result := _result_file(folder):
+        if result := result_file(folder):
             found = [file for where in _TRAJECTORY_FOLDERS for file in sorted(folder.glob(where + pattern))]
             if path.name == TRAJECTORY_FILE and path.is_file():
                 found = [path.absolute()]
@@ -126,7 +126,7 @@ def _parse_result(data: bytes) -> Record:
     return result if result and is_result(result) else {}
 
 
-def _result_file(folder: Path) -> Path | None:
+def result_file(folder: Path) -> Path | None:
     files = (folder / name for name in RESULT_FILES)
     small = (file for file in files if file.is_file() and file.stat().st_size <= MAX_RESULT_BYTES)
     return next((file for file in small if _parse_result(file.read_bytes())), None)

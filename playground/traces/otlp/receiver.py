@@ -16,20 +16,15 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from playground.analysis.history import MessageIndex
 from playground.errors import UsageError
-from playground.runtime.limits import Totals
-from playground.runtime.runner import Scored
-from playground.runtime.spec import NO_CHECKS
-from playground.scoring import verdicts
-from playground.service.checks import VERDICT_COLUMNS
-from playground.service.specs import read_spec
 from playground.traces.otlp.reader import SpanReader, split_spans
 from playground.traces.reconstruct import reconstruct_run
 from playground.traces.records import ImportedTrace, Span
 from playground.traces.redaction import hide_in_originals
+from playground.traces.revisions import revise_run
 from playground.traces.span_tree import check_span_count
 from storage import Store
 from storage.originals import Packed, Packer, unpacked
-from storage.records import Run, Trace, changed, digest
+from storage.records import Trace, changed, digest
 from storage.secrets import Redactor
 from storage.thread_ids import OTLP_SOURCE
 
@@ -45,23 +40,6 @@ MAX_DELETED = 8
 """The search for the runs of one trace id ends after this many ids in a row that are not in use."""
 MAX_NEIGHBOURS = 32
 """New spans are compared with this many earlier runs of their trace id, and as many later ones."""
-_DERIVED_FIELDS = (
-    *(
-        "created",
-        "task",
-        "thread",
-        "model",
-        "models",
-        "tools",
-        "status",
-        "answer",
-        "error",
-        "gap",
-        "awaited",
-        "seconds",
-    ),
-    *vars(Totals()),
-)
 Refuse = Callable[[int, str], None]
 """A callback that is told how many spans cannot be stored, and why."""
 
@@ -337,9 +315,7 @@ class Receiver:
     def _write(self, change: _Change) -> None:
         new = change.trace
         if old := change.run.trace:
-            derived = {name: getattr(new.run, name) for name in _DERIVED_FIELDS}
-            own = _user_additions(self._store.runs.read(new.run.id), old, new)
-            self._store.revise_trace(old, new, **derived, **own)
+            revise_run(self._store, old, new)
         else:
             self._store.add_trace(new)
         if change.replaces_originals:
@@ -355,23 +331,3 @@ class Receiver:
         spans = sum(len(run.spans) for run in self._held.values())
         while len(self._held) > MAX_HELD_RUNS or (spans > MAX_HELD_SPANS and len(self._held) > 1):
             spans -= len(self._held.pop(next(iter(self._held))).spans)
-
-
-def _user_additions(run: Run, old: Trace, new: Trace) -> dict[str, object]:
-    """Carries what a user added to a run over to its new version.
-
-    A late span can renumber the steps, or change the answer that was judged.
-    """
-    numbers = {step.id: step.number for step in new.steps}
-    moved = {step.number: numbers[step.id] for step in old.steps if step.id in numbers}
-    scored: dict[str, object] = {}
-    if run.checks:  # They were on fewer steps, and `check` makes them again.
-        scored = {name: getattr(new.run, name) for name in VERDICT_COLUMNS}
-    elif run.spec["expected"] and run.answer != new.run.answer:
-        found = Scored() if new.run.answer is None else verdicts.compare(read_spec(run.spec), new.run.answer)
-        scored = {name: getattr(found, name) for name in ("verdict", "score", "score_note", "score_source")}
-    return scored | {
-        "spec": new.run.spec | {name: run.spec[name] for name in NO_CHECKS if name in run.spec},
-        "cause": moved.get(run.cause or 0),
-        "remarks": {moved[number]: text for number, text in run.remarks.items() if number in moved},
-    }

@@ -1,0 +1,145 @@
+"""Imports from disk: a file with the files that belong to it, or every log in a folder."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+
+from playground.errors import UsageError
+from playground.traces import limits
+from playground.traces.archives import is_archive
+from playground.traces.documents import NotALog
+from playground.traces.import_file import Imported, PartOfLog, Progress, import_file, summary
+from playground.traces.importers import atif
+from playground.traces.log_file import DiskFiles, LogFile, Skipped
+from storage import Store
+
+Stamp = tuple[int, int]
+"""When a file last changed, in nanoseconds, and its size."""
+
+_LOG_SUFFIXES = {".json", ".jsonl", ".ndjson", ".har", ".traj", ".pb", ".binpb", ".eval"}
+_ARCHIVE_SUFFIXES = {".zip", ".gz", ".zst"}
+_FOREIGN_FOLDERS = {".git", "node_modules", "site-packages", "__pycache__", "__MACOSX"}
+_HEAD_BYTES = 2**16
+
+
+def import_path(store: Store, path: Path, only: str = "") -> Iterator[Progress]:
+    """Imports a file or a folder, and yields its progress.
+
+    A file that is refused raises `UsageError` or `OSError`, but in a folder it is listed in the result.
+    `only` is the label of the one format to take from a folder.
+    """
+    if not path.is_dir():
+        yield from _import_one(store, LogFile(path, DiskFiles()))
+        return
+    yield Progress(f"Looking through {path}", 0)
+    job = FolderImport(store, list_files(path), only)
+    for place, file in enumerate(job.files):
+        yield Progress(f"Reading {len(job.files):,} files in {path}", place / len(job.files))
+        job.take(file)
+    if not (job.runs or job.refused):
+        raise UsageError(f"{path}: It holds no logs. {job.notes()}".strip())
+    result = job.result()
+    yield Progress(f"{path}: {summary(result)} {job.notes()}".strip(), 1, result)
+
+
+def _import_one(
+    store: Store, file: LogFile, among: Mapping[Path, Stamp] = {}, only: str = ""
+) -> Iterator[Progress]:
+    path = Path(file.path)
+    data = atif.zip_trials(path) or limits.read_file(path)
+    return import_file(store, str(path), data, file, among=among, only=only)
+
+
+def list_files(folder: Path) -> dict[Path, Stamp]:
+    """Returns the files under a folder, the newest first. The folder of a Harbor trial counts as one."""
+    found: dict[Path, Stamp] = {}
+    for name, folders, names in os.walk(folder):
+        here, stamps = Path(name), {}
+        folders[:] = sorted(set(folders) - _FOREIGN_FOLDERS)
+        for path in (here / name for name in sorted(names)):
+            with suppress(OSError):  # It is a broken link, or has just been deleted.
+                stat = path.stat()
+                stamps[path] = stat.st_mtime_ns, stat.st_size
+        with suppress(OSError):
+            if set(names) & set(atif.RESULT_FILES) and atif.result_file(here):
+                folders.clear()
+                stamps = {here: max(stamps.values())}
+        found |= stamps
+    return dict(sorted(found.items(), key=lambda item: -item[1][0]))
+
+
+def _may_be_log(path: Path) -> bool:
+    """Judges a file by its name or its start, so that films and programs are never read whole."""
+    if not path.is_file():  # Reading a pipe would wait for ever.
+        return path.is_dir()
+    if path.suffix.lower() in _LOG_SUFFIXES | _ARCHIVE_SUFFIXES:
+        return not path.name.startswith("._")
+    with path.open("rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+    printed = path.suffix.lower() in (".log", ".out", ".txt") and b'"trace_id": "0x' in head
+    return not is_archive(head) and (printed or head.lstrip().startswith((b"{", b"[")))
+
+
+@dataclass
+class FolderImport:
+    """One pass over a folder's files. Each is stored on its own, so a bad one stops nothing."""
+
+    store: Store
+    files: Mapping[Path, Stamp]
+    only: str = ""
+    runs: int = 0
+    stored: dict[str, None] = field(default_factory=dict)
+    grown: int = 0
+    refused: list[str] = field(default_factory=list)
+    _skipped: Skipped = field(default_factory=Skipped)
+    _disk: DiskFiles = field(default_factory=DiskFiles)
+    _taken: set[PurePath] = field(default_factory=set)
+    _parts: set[PurePath] = field(default_factory=set)
+    _passed_over: set[PurePath] = field(default_factory=set)
+
+    def take(self, path: Path) -> None:
+        """Imports one of the files or, if it is only a part of a log, that log."""
+        if path in self._taken or path in self._parts:
+            return
+        self._taken.add(path)
+        file = LogFile(path, self._disk)
+        try:
+            if not _may_be_log(path):
+                raise NotALog(str(path))
+            *_, last = _import_one(self.store, file, self.files, self.only)
+        except PartOfLog as part:
+            self.take(Path(part.main))
+        except OSError as error:
+            self.refused.append(f"{error.filename or path}: {error.strerror}.")
+        except UsageError as error:
+            if isinstance(error, NotALog) or not _is_named_as_log(path):
+                self._passed_over.add(path)
+            else:
+                self.refused.append(str(error))
+        else:
+            assert last.result
+            self.runs += len(last.result.stored) + last.result.already_stored
+            self.grown += last.result.grown
+            self.stored |= dict.fromkeys(last.result.stored)
+            self._skipped.add(file.skipped)
+            self._parts |= file.parts
+
+    def result(self) -> Imported:
+        return Imported(tuple(self.stored), self.runs - len(self.stored), self.grown, tuple(self.refused))
+
+    def notes(self) -> str:
+        """Says what was left out."""
+        others, refused = len(self._passed_over - self._parts), len(self.refused)
+        kind = "file that is not a log" if others == 1 else "files that are not logs"
+        sentences = (
+            f"Passed over {others:,} {kind}." * bool(others),
+            f"Could not read {refused:,} file{'s' * (refused > 1)}." * bool(refused),
+            self._skipped.sentence(),
+        )
+        return " ".join(filter(None, sentences))
+
+
+def _is_named_as_log(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in _LOG_SUFFIXES | _ARCHIVE_SUFFIXES
