@@ -476,6 +476,11 @@ def m016_checks_and_labels(db: Database) -> None:
     db.execute("ALTER TABLE runs ADD COLUMN labels TEXT NOT NULL DEFAULT '{}' /* JSON: task_id, trial */")
 
 
+@_migration
+def m017_hour_cache(db: Database) -> None:
+    db.execute("ALTER TABLE steps ADD COLUMN hour_cache_tokens INTEGER /* part of cache_write_tokens */")
+
+
 def _originals(db: Database, run_id: str) -> Iterator[bytes]:
     """Unpack a run's spans as m009 stored them, where each is the base of at most one other."""
     bases: dict[str, bytes] = {}

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from operator import attrgetter
 from typing import Any
@@ -139,6 +139,20 @@ class Steps:
             [json.dumps(positions), run_id, conversation],
         ).fetchone()
         return row[0], row[1], row[2], row[3]
+
+    def set_costs(self, run_id: str, costs: Mapping[int, float | None], revision: int) -> None:
+        """Change the cost of some steps, by their numbers. The caller holds a transaction."""
+        sql = "UPDATE steps SET cost = ?, revision = ? WHERE run_id = ? AND number = ?"
+        for number, cost in costs.items():
+            self._db.execute(sql, [cost, revision, run_id, number])
+
+    def models(self) -> list[tuple[str, str, bool]]:
+        """Return each run's id with each model that it has a count for, and whether a call lacks its cost."""
+        rows = self._db.execute(
+            "SELECT run_id, json_extract(detail, '$.model'), max(cost IS NULL) FROM steps "
+            "WHERE kind = 'model' AND input_tokens NOT NULL GROUP BY 1, 2"
+        )
+        return [(run_id, model, bool(lacking)) for run_id, model, lacking in rows]
 
     def toolset(self, digest: str) -> tuple[ToolSchema, ...]:
         (text,) = self._db.execute("SELECT schemas FROM toolsets WHERE digest = ?", [digest]).fetchone()

@@ -49,7 +49,7 @@ def price_of(name: str, base_url: str | None, usages: list[Usage]) -> float | No
     prefix, rest = split_name(name)
     if prefix not in PRESETS:
         return None
-    costs = list(map(_listing(prefix, rest, base_url).cost, usages))
+    costs = list(map(listing(prefix, rest, base_url).cost, usages))
     return None if None in costs else sum(filter(None, costs))
 
 
@@ -59,7 +59,7 @@ def require_price(name: str, base_url: str | None, limit: str = "cost limit") ->
     Local and scripted models are free, and OpenRouter reports what each call cost.
     """
     prefix, rest = split_name(name)
-    if prefix not in PRESETS or prefix == "openrouter" or _listing(prefix, rest, base_url).priced:
+    if prefix not in PRESETS or prefix == "openrouter" or listing(prefix, rest, base_url).priced:
         return
     example = json.dumps(
         {f"{prefix}:{split_effort(rest)[0]}": {"price": {"input": 0.5, "output": 2}}}, ensure_ascii=False
@@ -70,7 +70,7 @@ def require_price(name: str, base_url: str | None, limit: str = "cost limit") ->
     )
 
 
-def _listing(prefix: str, model: str, base_url: str | None) -> prices.Listing:
+def listing(prefix: str, model: str, base_url: str | None) -> prices.Listing:
     model, _ = split_effort(model)
     return prices.look_up(normalise_address(prefix, base_url), model).overruled_by(
         prices.stated(f"{prefix}:{model}")

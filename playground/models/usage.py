@@ -55,6 +55,7 @@ class Counts:
     cache_write: int | None = None
     reasoning: int | None = None
     cost: float | None = None
+    hour_cache: int | None = None
 
 
 def counts_cache_apart(provider: str) -> bool:
@@ -91,7 +92,9 @@ def normalise_usage(counts: Counts, provider: str = "", cache_apart: bool = Fals
     elif rest:
         written, reasoning = written + rest, rest
     return Usage(
-        sent, written, counts.cache_read, reasoning, counts.cost, cache_write_tokens=counts.cache_write
+        *(sent, written, counts.cache_read, reasoning, counts.cost),
+        cache_write_tokens=counts.cache_write,
+        hour_cache_tokens=counts.hour_cache,
     )
 
 
@@ -122,6 +125,7 @@ def parse_usage(reported: object, provider: str = "") -> Usage | None:
         count(flat, *_WRITE_APART, *_WRITE) or by_lifetime or None,
         count(flat, *_REASONING),
         reported_cost(given) if "cost" in given else number(given, "cost_usd", "total_cost"),
+        count(flat, "ephemeral_1h_input_tokens", "cache_creation.ephemeral_1h_input_tokens") or None,
     )
     # LiteLLM, MLflow and Inspect's older logs give Anthropic's names beside an input that includes them.
     apart = first(given, *_READ_APART, *_WRITE_APART) is not None
@@ -146,7 +150,7 @@ def merge_usage(*reports: Usage | None) -> Usage | None:
             for report in present
         ]
     details: dict[str, Any] = {}
-    for name in ("cached_tokens", "cache_write_tokens", "reasoning_tokens", "cost"):
+    for name in ("cached_tokens", "cache_write_tokens", "hour_cache_tokens", "reasoning_tokens", "cost"):
         values = [value for report in present if (value := getattr(report, name)) is not None]
         details[name] = next(filter(None, values), values[0] if values else None)
     return replace(

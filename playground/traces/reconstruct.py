@@ -12,6 +12,7 @@ from typing import Any
 from playground.analysis.history import MessageIndex, task_index
 from playground.formatting import CLIP, call_text, one_line
 from playground.models import finish_reasons, token_counts
+from playground.models.prices import PriceList
 from playground.parsing.loose_json import parsed
 from playground.runtime.limits import Totals
 from playground.runtime.spec import MAX_ACCEPTED, MAX_TASK_CHARACTERS, Limits, RunSpec
@@ -142,6 +143,7 @@ def reconstruct_run(imported: ImportedTrace, message_index: MessageIndex | None 
     conversations, toolsets = Conversations(pairs, numbers, message_index), _Toolsets()
     drawn, uses = _picture_cards(tree), {use.span.id: use for use in pairs.uses if use.span}
     steps, last_outputs = [], _last_outputs(tree, spans, drawn)
+    price_list = PriceList()
     for span in spans:
         detail: Detail
         usage, output = None, None if span.output is None else Message("assistant", span.output)
@@ -167,6 +169,7 @@ def reconstruct_run(imported: ImportedTrace, message_index: MessageIndex | None 
                 if estimating
                 else span.usage,
             )
+            usage = price_list.priced(span.model, usage, span.started)
         elif span.kind == "tool":
             detail = ToolDetail(storable(span.input), invalid=span.invalid)
             output = _tool_result(span, uses[span.id])

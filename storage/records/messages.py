@@ -22,6 +22,8 @@ class Usage:
     """US dollars, where the price is known."""
     estimated: bool = False
     cache_write_tokens: int | None = None
+    hour_cache_tokens: int | None = None
+    """Those of the written tokens that are kept for an hour, which costs more."""
 
 
 @dataclass(frozen=True)
