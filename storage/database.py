@@ -16,6 +16,7 @@ from typing import Any
 from filelock import FileLock
 
 from storage import files, search, secrets
+from storage.errors import StoreError as StoreError
 from storage.migrations import MIGRATIONS, migrate
 
 MIN_RESERVE_BYTES, MAX_RESERVE_BYTES = 1 << 18, 1 << 23
@@ -46,10 +47,6 @@ _ADVICE_BY_ERRNO = {
     errno.EROFS: _READ_ONLY,
     errno.EACCES: _READ_ONLY,
 }
-
-
-class StoreError(Exception):
-    """The database cannot be used, or lacks what was asked for. The message says what to do."""
 
 
 class Reserve:

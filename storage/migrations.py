@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import WrapValidator
 
-from storage import search, thread_ids
+from storage import labels, search, thread_ids
 from storage.records import EndReason, InvalidCall, LimitName, Step, ToolDetail, Trace
 
 if sys.version_info >= (3, 14):
@@ -473,12 +473,44 @@ def m016_checks_and_labels(db: Database) -> None:
     db.execute(
         "ALTER TABLE runs ADD COLUMN checks TEXT NOT NULL DEFAULT '[]' /* JSON: each check's result */"
     )
-    db.execute("ALTER TABLE runs ADD COLUMN labels TEXT NOT NULL DEFAULT '{}' /* JSON: task_id, trial */")
+    db.execute("ALTER TABLE runs ADD COLUMN labels TEXT NOT NULL DEFAULT '{}' /* JSON: texts by name */")
 
 
 @_migration
 def m017_hour_cache(db: Database) -> None:
     db.execute("ALTER TABLE steps ADD COLUMN hour_cache_tokens INTEGER /* part of cache_write_tokens */")
+
+
+@_migration
+def m018_scores_and_the_label_index(db: Database) -> None:
+    for statement in (
+        "ALTER TABLE runs ADD COLUMN scores TEXT NOT NULL DEFAULT '{}' /* JSON: numbers by name */",
+        "ALTER TABLE runs ADD COLUMN label_origins TEXT NOT NULL DEFAULT '{}' /* JSON: who gave each */",
+        """CREATE TABLE label_index (
+  run INTEGER NOT NULL REFERENCES runs (key) ON DELETE CASCADE,
+  name TEXT NOT NULL,           -- of a label, a score or a setting
+  value NOT NULL,               -- a number for a score, and otherwise text
+  PRIMARY KEY (run, name)
+) WITHOUT ROWID""",
+        "CREATE INDEX label_index_value ON label_index (name, value)",
+        """CREATE TABLE posted_scores (
+  key INTEGER PRIMARY KEY,      -- in the order of arrival
+  kind TEXT NOT NULL,           -- run or thread
+  target TEXT NOT NULL,         -- the id of the run or the thread
+  name TEXT NOT NULL,           -- empty for a verdict
+  value,
+  note TEXT NOT NULL,
+  UNIQUE (kind, target, name)
+)""",
+        """CREATE TRIGGER posted_scores_delete AFTER DELETE ON runs BEGIN
+  DELETE FROM posted_scores WHERE kind = 'run' AND target = old.id;
+  DELETE FROM posted_scores WHERE kind = 'thread' AND target = iif(old.thread = '', old.id, old.thread)
+    AND NOT EXISTS (SELECT 1 FROM runs WHERE thread = target);
+END""",
+    ):
+        db.execute(statement)
+    rows = (row for run in db.execute(labels.SOURCE) for row in labels.indexed(run))
+    db.conn.executemany("INSERT INTO label_index VALUES (?, ?, ?)", rows)
 
 
 def _originals(db: Database, run_id: str) -> Iterator[bytes]:

@@ -3,15 +3,17 @@
 import json
 import sqlite3
 import time
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from storage import maintenance, search
+from storage import labels, maintenance, search, selection
 from storage.database import Database, StoreError
 from storage.owners import Owners
+from storage.posted_scores import PostedScores
 from storage.records import (
     Decision,
     Fork,
+    LabelOrigin,
     ModelInfo,
     Origin,
     Question,
@@ -36,6 +38,8 @@ _RECORDS: dict[str, Any] = {
     "remarks": dict[int, str],
     "checks": tuple[CheckResult, ...],
     "labels": dict[str, str],
+    "scores": dict[str, float],
+    "label_origins": dict[str, LabelOrigin],
     "turns": tuple[TurnStart, ...],
 }
 _CLEARED_AT_END = {"owner": None, "activity": None, "progress": None, "question": None, "decision": None}
@@ -47,6 +51,7 @@ _HAS_REASON = (
 """With no verdict, such a run is unclear, as in `Run.unclear`."""
 LISTED = "origin NOT IN ('trial', 'explanation')"
 """The runs that lists show. The others only serve their parent, and are deleted with it."""
+_IS_TRIAL = "EXISTS (SELECT 1 FROM trials WHERE run_id = runs.id)"
 _IN_FAMILY = "origin IN ('fork', 'resume', 'follow-up', 'recording', 'resend')"
 _THREAD = "iif(thread = '', id, thread)"
 """As `Run.thread_id`."""
@@ -63,6 +68,12 @@ OUTCOMES = {
     "unfinished": "status IN ('failed', 'stopped', 'interrupted')",
     "running": "status IN ('running', 'waiting')",
 }
+_ROW = f"""id, created, status, origin, {_THREAD}, revision, {_CORRECT}, {OUTCOMES["unclear"]},
+  model_calls, tool_calls, nullif(input_tokens + output_tokens, iif(origin = 'import', 0, NULL)), estimated,
+  cost, unpriced_calls, nullif(seconds, iif(origin = 'import', 0, NULL)), {selection.DAY_OF_RUN},
+  (SELECT json_group_object(name, value) FROM label_index WHERE run = runs.key AND typeof(value) = 'text'),
+  scores"""
+"""The columns that `selection.run_row` reads."""
 ORDERS = {
     "created": "created",
     "added": "key",
@@ -91,6 +102,15 @@ class Query:
     """A kind of finding, "any" or "none", going by the stored findings."""
     task_of: str = ""
     """The id of a run whose task they must have."""
+    labels: tuple[str, ...] = ()
+    """Conditions on labels, scores and settings, such as `version=2` or `helpful<0.5`. All must hold,
+    except that a name which is given several times with `=` may have any of those values."""
+    since: str = ""
+    until: str = ""
+    """Each is a local date, an ISO time, or an age such as `7d`. The day of `until` is included."""
+    ids: tuple[str, ...] = ()
+    trials: bool = False
+    """Whether experiments' runs are included, as they are in any selection by `labels`."""
     by_thread: bool = False
     """Whether each thread is listed once, by the newest of its runs that match."""
     hidden: bool = False
@@ -104,6 +124,8 @@ class Runs:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._owners = Owners(db.locks)
+        self._labels = labels.Labels(db)
+        self._posted = PostedScores(db)
 
     def add(self, run: Run) -> None:
         """Store a run. A live one is this process's until `finish`."""
@@ -115,13 +137,19 @@ class Runs:
                 row["thread"] = inherited or (run.parent_id or "") * (run.origin == "follow-up")
             self._db.insert("runs", row | {"owner": self._owners.claim(run.id) if run.busy else None})
             self._db.execute("INSERT INTO runs_fts (rowid, words) VALUES (?, ?)", self._index_row(run.id))
+            self._labels.index(run.id)
+            self._posted.apply(run.id)
 
     def update(self, run_id: str, **changes: Any) -> int:
         """Change columns, and return the run's new revision."""
-        if changes.keys().isdisjoint(search.COLUMNS):
+        if changes.keys().isdisjoint((*search.COLUMNS, *labels.COLUMNS, "thread")):
             return self._update(run_id, changes)
         with self._db.transaction():
             revision = self._update(run_id, changes)
+            if not changes.keys().isdisjoint(labels.COLUMNS):
+                self._labels.index(run_id)
+            if "thread" in changes:
+                self._posted.apply(run_id)
             key, words = self._index_row(run_id)
             self._db.execute(
                 "UPDATE runs_fts SET words = ? WHERE rowid = ? AND words != ?", [words, key, words]
@@ -146,6 +174,7 @@ class Runs:
     def finish(self, run_id: str, **changes: Any) -> None:
         try:
             self.update(run_id, **_CLEARED_AT_END, **changes)
+            self._posted.apply(run_id)
         finally:
             self._owners.release(run_id)
 
@@ -175,7 +204,7 @@ class Runs:
 
     def find(self, query: Query) -> list[Run]:
         self.mark_interrupted()
-        if query.by_thread or not (_words(query) and query.order == "created"):
+        if query.by_thread or query.labels or query.ids or not (_words(query) and query.order == "created"):
             return self._page(query, f"key IN ({_MATCHES})")
         # "+" has SQLite walk the index by date, where sorting every match would take a second.
         # A common word fills the page from the newest runs alone.
@@ -184,13 +213,30 @@ class Runs:
         return found if len(found) == query.limit else self._page(query, f"+key IN ({_MATCHES})")
 
     def _page(self, query: Query, matching: str) -> list[Run]:
-        where, values = _where(query, matching)
+        where, values = _where(self._db, query, matching)
         order = f"{ORDERS[query.order]} {'DESC' if query.descending else 'ASC'}"
         rows = self._db.execute(
             f"SELECT * FROM runs WHERE {where} ORDER BY {order}, created DESC LIMIT ? OFFSET ?",
             [*values, query.limit, query.offset],
         )
         return [_run(row) for row in rows]
+
+    def rows(self, query: Query) -> list[selection.RunRow]:
+        """Return what a summary needs of every run that matches, oldest first, whatever the query's page."""
+        return list(map(selection.run_row, self._select(_ROW, query)))
+
+    def ids(self, query: Query) -> list[str]:
+        """Return the id of every run that matches, oldest first."""
+        return [row[0] for row in self._select("id", query)]
+
+    def _select(self, columns: str, query: Query) -> sqlite3.Cursor:
+        self.mark_interrupted()
+        where, values = _where(self._db, replace(query, by_thread=False))
+        return self._db.execute(f"SELECT {columns} FROM runs WHERE {where} ORDER BY created, key", values)
+
+    def facets(self, query: Query, most: int = 50) -> list[selection.Facet]:
+        """Return the labels, scores and settings of the runs that match, with up to `most` values of each."""
+        return selection.facets(self._db, *_where(self._db, replace(query, by_thread=False)), most)
 
     def children(self, run_id: str, origin: Origin) -> list[Run]:
         self.mark_interrupted()
@@ -276,7 +322,7 @@ class Runs:
     def count(self, query: Query, most: int = -1) -> int:
         """Count the runs that match, and stop at `most` if that is given."""
         joined = _words(query) and not query.by_thread
-        where, values = _where(query, "key = found" if joined else f"key IN ({_MATCHES})")
+        where, values = _where(self._db, query, "key = found" if joined else f"key IN ({_MATCHES})")
         runs = f"({_MATCHES}) CROSS JOIN runs" if joined else "runs"
         sql = f"SELECT count(*) FROM (SELECT 1 FROM {runs} WHERE {where} LIMIT ?)"
         return int(self._db.execute(sql, [*values, most]).fetchone()[0])
@@ -372,9 +418,12 @@ def _words(query: Query) -> str:
     return search.expression(storable(query.search))
 
 
-def _where(query: Query, matching: str) -> tuple[str, list[Any]]:
+def _where(db: Database, query: Query, matching: str = f"key IN ({_MATCHES})") -> tuple[str, list[Any]]:
     """Return a query's WHERE clause and values. `matching` ties a run to `_MATCHES`, whose value is first."""
-    clauses: list[str] = ["1" if query.hidden else LISTED]
+    if query.outcome not in ("", *OUTCOMES):
+        raise StoreError(f"{query.outcome[:40]!r} is not a result. Choose from {', '.join(OUTCOMES)}.")
+    shown = f"({LISTED} OR {_IS_TRIAL})" if query.trials or query.labels else LISTED
+    clauses: list[str] = ["1" if query.hidden or query.ids else shown]
     values: list[Any] = []
     if words := _words(query):
         clauses.append(matching)
@@ -400,6 +449,12 @@ def _where(query: Query, matching: str) -> tuple[str, list[Any]]:
         if value := getattr(query, name):
             clauses.append(f"{ORDERS[name]} = ?")
             values.append(value)
+    if query.ids:
+        clauses.append("id IN (SELECT value FROM json_each(?))")
+        values.append(json.dumps(query.ids))
+    for clause, own in selection.clauses(db, query.labels, query.since, query.until):
+        clauses.append(clause)
+        values += own
     where = " AND ".join(clauses)
     if query.by_thread:  # Beside max(), SQLite takes the other columns from the row that has the maximum.
         where = (

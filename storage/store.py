@@ -8,8 +8,10 @@ from typing import Any, TypeVar
 from storage.database import Database
 from storage.experiments import Experiments
 from storage.findings import Diagnoses
+from storage.labels import Labels
 from storage.memories import Memories
 from storage.originals import Originals
+from storage.posted_scores import PostedScores
 from storage.records import ModelDetail, Trace
 from storage.runs import Runs
 from storage.settings import Settings
@@ -27,6 +29,8 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.db = Database(path)
         self.runs = Runs(self.db)
+        self.labels = Labels(self.db)
+        self.posted_scores = PostedScores(self.db)
         self.steps = Steps(self.db)
         self.originals = Originals(self.db)
         self.diagnoses = Diagnoses(self.db)

@@ -1,12 +1,13 @@
 """The commands `runs`, `threads`, `show` and `backup`. They need only the store, so they start fast."""
 
 import json
-import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from playground.cli.filters import LabelFilter, Outcome, Search, Since, Until, query_of
 from playground.cli.options import (
     Json,
     RunId,
@@ -19,23 +20,22 @@ from playground.cli.output import (
 )
 from playground.formatting import one_line, plural
 from storage import maintenance
-from storage.runs import Query
 
 
 def runs(
-    search: Annotated[str, Option(help="Words in the name, task, answer, error, notes or findings.")] = "",
+    search: Search = "",
+    label: LabelFilter = None,
+    since: Since = "",
+    until: Until = "",
+    outcome: Outcome = "",
     limit: Annotated[int, Option(min=1, max=10**9)] = 50,
     as_json: Json = False,
 ) -> None:
     """List saved runs, newest first."""
     store = stored()
-    if search:
-        from playground.diagnosis.findings import catch_up  # Slow to load, and only a search needs it.
-
-        if unread := catch_up(store, hidden=False, seconds=10):
-            print(f"Search again to include the findings of {unread:,} older runs.", file=sys.stderr)
+    query = query_of(store, search, label, since, until, outcome)
     with store.db.hiding_secrets():
-        print_runs(store.runs.find(Query(search=search, limit=limit)), as_json)
+        print_runs(store.runs.find(replace(query, limit=limit)), as_json)
 
 
 def threads(as_json: Json = False) -> None:

@@ -22,6 +22,7 @@ from playground.traces.records import ImportedTrace, Signal, Span, parse_signal
 from playground.traces.span_tree import SpanTree
 from playground.traces.tool_pairs import ToolPairs, ToolUse, pair_tools
 from storage import thread_ids
+from storage.labels import LabelSet, usable
 from storage.pictures import Card
 from storage.records import (
     Detail,
@@ -358,7 +359,7 @@ def _build_run(
         name=storable(imported.name),
         seconds=max(times, default=0) - min(times, default=0),
         source=imported.source,
-        labels=imported.labels,
+        **vars(LabelSet().merged(usable({**imported.labels, **imported.scores}))),
         thread=imported.thread or thread_ids.best(found for span in spans for found in span.threads),
         gap=storable(next((span.gap for span in (*calls, *spans) if span.gap and span.kind != "other"), "")),
         **asdict(Totals.of(steps)),

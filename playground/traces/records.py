@@ -124,6 +124,7 @@ class ImportedTrace:
     also_accepted: tuple[str, ...] = ()
     expected_calls: tuple[ExpectedCall, ...] | None = None
     labels: dict[str, str] = field(default_factory=dict)
+    scores: dict[str, float] = field(default_factory=dict)
     verdict: bool | None = None
     verdict_note: str | None = None
     """Where the verdict comes from, such as "The file gives a reward of 0"."""

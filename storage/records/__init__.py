@@ -1,6 +1,7 @@
 """The frozen records that are stored, and the one JSON codec for them."""
 
 from storage.records.codec import Ranges, changed, decode, digest, encode, from_ranges, storable, to_ranges
+from storage.records.labels import LabelOrigin, LabelValue
 from storage.records.messages import (
     Entry,
     Message,
@@ -62,6 +63,8 @@ __all__ = [
     "Fork",
     "Hit",
     "InvalidCall",
+    "LabelOrigin",
+    "LabelValue",
     "LimitName",
     "LookupDetail",
     "Message",

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from storage.records.checks import CheckResult
+from storage.records.labels import LabelOrigin
 from storage.records.messages import Entry, Message, ModelInfo, ToolSchema
 from storage.records.steps import Step
 
@@ -25,7 +26,7 @@ AGENT_PREFIX = "agent:"
 """A strategy with this before its name is a user's own agent, which is a program."""
 OWN_MODEL = "agent:own"
 """The model of such a run, when its calls go wherever the program sends them."""
-ScoreSource = Literal["", "scorer", "judge", "judge-fault", "forbidden-tool", "check"]
+ScoreSource = Literal["", "scorer", "judge", "judge-fault", "forbidden-tool", "check", "program"]
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,10 @@ class Run:
     checks: tuple[CheckResult, ...] = ()
     """The result of each check. It is empty if only the answer is checked."""
     labels: dict[str, str] = field(default_factory=dict)
-    """What its file says of it: `task_id` and `trial`."""
+    """Texts by which runs are selected and grouped, such as a version. Settings are not among them."""
+    scores: dict[str, float] = field(default_factory=dict)
+    label_origins: dict[str, LabelOrigin] = field(default_factory=dict)
+    """Who gave each label and score that is not its file's. A person's removal leaves an entry too."""
 
     @property
     def imported(self) -> bool:

@@ -49,6 +49,8 @@ def add_runs(playground):
     store, wrong = playground.store, run(playground)
     fork = playground.wait(playground.fork(wrong, 2, Edit(arguments='{"expression": "6*7"}'))).id
     store.runs.update(wrong, name="Miscounted", note="Look again.", starred=True, mark=False)
+    store.labels.put([wrong], {"version": "2", "helpful": 0.5})
+    store.posted_scores.add("thread", "not-here-yet", "thumbs", 1.0)
     findings.remark(store, wrong, 1, "It took 8 for 7.", cause=True)
     store.preferences.choose([wrong, fork], fork)
     playground.wait(playground.follow_up(fork, "And in 6 boxes of 8?", "48"))
