@@ -55,11 +55,15 @@ export class ExperimentForm {
     Object.assign(this.numbers, { at_once: number({ placeholder: "auto", step: 1 }), per_minute: number({ placeholder: "any" }) });
     this.temperature = number({ value: 0, max: 2 });
     this.calls = number({ step: 1 });
-    this.inputs = { ...this.numbers, budgets: this.budgets, tools: this.tools, prompts: this.prompts, temperature: this.temperature, max_calls: this.calls };
+    const modelName = () => el("input", { placeholder: "the run's model, or PROVIDER:NAME", autocomplete: "off", spellcheck: "false" });
+    [this.judge, this.userModel] = [modelName(), modelName()];
+    this.judgeField = field("Judge", this.judge, "The model that judges these tasks. Your own agent needs one.");
+    this.userField = field("User's model", this.userModel, "The model that plays the simulated user. Your own agent needs one.");
+    this.inputs = { ...this.numbers, judge: this.judge, user_model: this.userModel, budgets: this.budgets, tools: this.tools, prompts: this.prompts, temperature: this.temperature, max_calls: this.calls };
     this.ticks = { agents: this.agents, strategies: this.strategies, memories: this.memories, models: this.models, saved: this.saved };
     this.forecast = el("p", { role: "status" });
     const { repeats, first, cap, at_once, per_minute } = this.numbers;
-    this.axes = el("div.axes", this.agents.node, this.strategies.node, this.memories.node, field("Budgets", this.budgets, "Prompt tokens; 0 for none"), this.models.node);
+    this.axes = el("div.axes", this.agents.node, this.strategies.node, this.memories.node, field("Budgets", this.budgets, "Prompt tokens; 0 for none"), this.models.node, this.userField);
     /** The fields that an own agent has no use for. */
     this.onlyOurs = [field("Tool sets, one to a line", this.tools), field("System prompts", this.prompts), field("Temperature", this.temperature)];
     const [tools, prompts, temperature] = this.onlyOurs;
@@ -72,6 +76,7 @@ export class ExperimentForm {
         el("fieldset", el("legend", "Tasks"), this.tasks.node),
         this.axes,
         this.saved.node,
+        this.judgeField,
         el("div.fields", field("Repeats", repeats), field("First tasks", first), field("Cap, $", cap, "The most to spend in all")),
         el(
           "details",
@@ -159,7 +164,9 @@ export class ExperimentForm {
   }
 
   read() {
-    const values = Object.fromEntries(Object.entries(this.numbers).flatMap(([name, { value }]) => (value ? [[name, Number(value)]] : [])));
+    const numbers = Object.fromEntries(Object.entries(this.numbers).flatMap(([name, { value }]) => (value ? [[name, Number(value)]] : [])));
+    const { judged, simulated } = this.tasks.chosen ?? {};
+    const values = { ...numbers, judge: (judged && this.judge.value.trim()) || null };
     const saved = this.saved.values;
     for (const part of [this.axes, this.more]) part.inert = saved.length > 0;
     if (saved.length) return { ...values, saved };
@@ -171,7 +178,11 @@ export class ExperimentForm {
     return {
       ...values,
       ...axes,
-      base: { temperature: ours ? Number(this.temperature.value) : 0, limits: this.calls.value ? { model_calls: Number(this.calls.value) || null } : {} },
+      base: {
+        temperature: ours ? Number(this.temperature.value) : 0,
+        limits: this.calls.value ? { model_calls: Number(this.calls.value) || null } : {},
+        user_model: (simulated && this.userModel.value.trim()) || null,
+      },
       budget: lines(this.budgets.value.replace(/(?<=\b\d{1,2}),(?=\d{3}\b)/g, ""), /[\s,;]+/).map((text) => (/^(0|none)$/i.test(text) ? null : text)),
       tools: (lines(this.tools.value, "\n").length ? lines(this.tools.value, "\n") : ["none"]).map((line) => (/^none$/i.test(line) ? [] : lines(line, /[\s,;]+/))),
       options: prompt.length ? { prompt } : {},
@@ -198,6 +209,8 @@ export class ExperimentForm {
 
   changed() {
     clearTimeout(this.timer);
+    this.judgeField.hidden = !this.tasks.chosen?.judged;
+    this.userField.hidden = !this.tasks.chosen?.simulated;
     const look = async () => {
       const { text, problems } = await post("forecast", { task_set: this.tasks.value }, this.read());
       return [text, problems.map((problem) => el("span.caution", `▲ ${problem}`))];

@@ -80,10 +80,13 @@ def _logged_calls(trace: Trace) -> list[int]:
     return hashes[1:]
 
 
+def is_long(runs: Sequence[Run]) -> bool:
+    return sum(run.model_calls for run in runs) > MAX_JOINED_CALLS
+
+
 def joinable_traces(store: Store, trace: Trace, clip: int | None = None) -> list[Trace]:
-    """As `thread_traces`, but of a thread with more than `MAX_JOINED_CALLS` it returns only the given run."""
-    calls = sum(run.model_calls for run in thread_runs(store, trace.run))
-    return [trace] if calls > MAX_JOINED_CALLS else thread_traces(store, trace, clip)
+    """As `thread_traces`, but of a long thread it returns only the given run."""
+    return [trace] if is_long(thread_runs(store, trace.run)) else thread_traces(store, trace, clip)
 
 
 def thread_revision(store: Store, run: Run) -> int:

@@ -33,7 +33,6 @@ from playground.cli.output import (
     say,
 )
 from playground.cli.windows import input_is_terminal
-from playground.datasets.reader import with_judge
 from playground.errors import UsageError
 from playground.experiments import cluster, junit, results, runner
 from playground.experiments.grid import design_of, only_server, read_grid, with_limits
@@ -95,7 +94,6 @@ class TaskSource:
     resume: str | None
     name: str
     assume: list[str]
-    judge: str | None = None
 
 
 def run_experiment(
@@ -121,7 +119,7 @@ def run_experiment(
             asked = asked.model_copy(update={"at_once": cluster.thread_count(client)})
         id = store.experiments.get(source.resume).id if source.resume else ""
         design = (
-            design_of(store, asked, with_judge(task_set, source.judge))
+            design_of(store, asked, task_set)
             if task_set
             else with_limits(store.experiments.design(id), asked)
         )
@@ -364,6 +362,7 @@ def experiment(
     grid: dict[str, Any] = {
         "base": base,
         "saved": saved or (),
+        "judge": judge,
         "memory": _split(memory),
         "budget": [None if text.lower() in ("0", "none") else text for text in _split(budget)],
         "model": [(name, base_url if name in served else None) for name in models],
@@ -389,7 +388,7 @@ def experiment(
         reporting = ReportOptions(against, out, min_success, as_json, junit_path, bool(checks_file)).checked(
             playground.store, tasks or ""
         )
-        given = TaskSource(tasks or "", columns, scorer, resume, name, assume or [], judge=judge)
+        given = TaskSource(tasks or "", columns, scorer, resume, name, assume or [])
         reporting.report(playground.store, run_experiment(playground, given, grid, scheduler, flags))
 
 

@@ -105,12 +105,17 @@ def with_set_scorer(tasks: TaskSet, scorer: str | None) -> TaskSet:
     return replace(tasks, tasks=tuple(map(rescore, tasks.tasks))) if scorer else tasks
 
 
+def needs_judge(task: Task) -> bool:
+    scorer = (task.settings.get("scoring") or {}).get("scorer")
+    return bool(task.settings.get("judge_rubric")) or scorer == "judge"
+
+
 def with_judge(tasks: TaskSet, model: str | None) -> TaskSet:
     """Returns the set with this model as the judge of its rubrics, and of answers that ask for one."""
 
     def judged(task: Task) -> Task:
         scoring = task.settings.get("scoring") or {}
-        if not (task.settings.get("judge_rubric") or scoring.get("scorer") == "judge"):
+        if not needs_judge(task):
             return task
         return replace(task, settings=task.settings | {"scoring": scoring | {"model": model}})
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field, ValidationError, field_validator
 
+from playground.datasets.reader import with_judge
 from playground.errors import UsageError
 from playground.formatting import one_line
 from playground.models.catalog import destination, split_name
@@ -54,6 +55,8 @@ class Grid(Options):
     tools: tuple[tuple[str, ...], ...] = ()
     options: dict[str, tuple[Any, ...]] = Field(default_factory=dict)
     """Each holds for the strategies that have it or, as memory.NAME, for the memories."""
+    judge: str | None = None
+    """The model for the rubrics, and for the answers that ask for a judge. Unset, it is each run's own."""
     first: Count | None = None
     """How many of the tasks to take."""
     repeats: int = Field(default=1, ge=1, le=1000)
@@ -85,6 +88,7 @@ def design_of(store: Store, grid: Grid, tasks: TaskSet, at_once: int = 4) -> Des
     # Trials that share the user's system would see one another's changes.
     at_once = 1 if FUNCTIONS.reset or FUNCTIONS.defaults else at_once
     _check_reset(grid)
+    tasks = with_judge(tasks, grid.judge)
     tasks = TaskSet(tasks.name, tuple(map(_with_functions, tasks.tasks[: grid.first])), tasks.about)
     design = Design(tasks, settings, grid.repeats, grid.at_once or at_once, grid.cap, grid.per_minute)
     if not 0 < design.size <= MAX_RUNS:

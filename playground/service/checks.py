@@ -149,7 +149,8 @@ def judge_name(spec: RunSpec) -> str:
     """Returns the model that judges a rubric. Raises `UsageError` if there is none."""
     if (name := (spec.scoring and spec.scoring.model) or spec.model) == OWN_MODEL:
         raise UsageError(
-            "The agent's own model cannot judge the column 'judge rubric'. Name one: --judge openai:NAME"
+            "The agent's own model cannot judge the column 'judge rubric'. "
+            "Name one with --judge openai:NAME, or under Judge on the Experiments tab."
         )
     return name
 

@@ -116,7 +116,8 @@ def live_run(
         # By the first settings, so that a fork to another model talks to the same user.
         if (name := first.user_model or first.model) == OWN_MODEL:
             raise UsageError(
-                "The agent's own model cannot play the user. Name one, as in --user-model openai:NAME."
+                "The agent's own model cannot play the user. "
+                "Name one with --user-model openai:NAME, or under User's model on the page."
             )
         user_model = model if name == first.model and not fork_settings.model else make_model(first, name)
     for called in (fork_settings.model, model, user_model, *role_models.values()) if spec.limits.cost else ():

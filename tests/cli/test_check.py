@@ -6,9 +6,11 @@ from xml.etree import ElementTree
 import pytest
 
 from playground import datasets
+from playground.analysis import threads
 from playground.datasets import from_runs
 from tests.scoring.support import call, chat, import_chats
 from tests.support import script_file
+from tests.traces.thread_logs import TURNS, import_requests, import_traces
 
 REFUND = ("refund_order", {"order": "A1", "amount": 5})
 
@@ -119,3 +121,24 @@ def test_conversations_that_open_alike_become_tasks_of_their_own(playground):
     assert [len(mock["recorded"]) for mock in first.settings["mocks"]] == [1, 2]
     again = datasets.read("tasks.json", json.dumps([from_runs.file_record(first)]).encode()).tasks[0]
     assert again.settings == first.settings
+
+
+@pytest.mark.parametrize("importer", [import_traces, import_requests])
+@pytest.mark.parametrize("day", ["Friday", "Monday"])
+def test_a_thread_of_several_runs_is_checked_whole_with_each_call_once(
+    cli, playground, tmp_path, monkeypatch, importer, day
+):
+    monkeypatch.setattr(threads, "MAX_THREAD_RUNS", 2)
+    ids = importer(playground.store, "s", day)
+    expected = [call("move_booking", {"day": "Friday"}), call("send_sms", {})]
+    tasks = [{"turns": TURNS, "expected calls": expected, "call order": "in order"}, {"task": "Other."}]
+    status, out, _ = cli("check", *ids, "--tasks", written(tmp_path / "tasks.json", tasks), "--json")
+    assert status == (day != "Friday")
+    for result in json.loads(out):
+        failed = [check["argument"] for check in result["checks"] if not check["passed"]]
+        assert (result["correct"], failed) == ((True, []) if day == "Friday" else (False, ["day"]))
+    assert cli("rescore", *ids)[0] == 0
+    assert {playground.store.runs.get(id).correct for id in ids} == {day == "Friday"}
+    task = from_runs.task_of(playground.store, playground.store.runs.get(ids[0]), as_test=True)
+    assert [*task.settings["earlier"], task.text] == TURNS
+    assert [one["name"] for one in task.settings["expected_calls"]] == ["move_booking", "send_sms"]

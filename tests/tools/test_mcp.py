@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from mcp.types import CallToolResult
 
+from playground import RunSpec
+from playground import run as run_spec
 from playground.errors import ToolError, UsageError
 from playground.parsing.react import bind
 from playground.service import tools_file
@@ -15,7 +17,7 @@ from playground.tools.mcp import portable, result_text
 from playground.tools.mcp_config import read_config
 from playground.tools.schema_tools import DescribedTool
 from storage.records import ToolSchema
-from tests.support import Script, in_turn, steps_of
+from tests.support import Script, in_turn, script_file, steps_of
 from tests.tools.mcp_server import page, said, server, written
 
 
@@ -167,3 +169,24 @@ def test_a_schema_that_needs_no_change_is_offered_as_it_came():
     named_like_keywords = {"pattern": {"default": {"items": [None]}}, "items": {"const": None}}
     schema = {"$schema": "draft-07", "properties": named_like_keywords}
     assert portable(schema) == schema
+
+
+@pytest.mark.parametrize(
+    ("name", "annotations", "correct"),
+    [
+        ("run_report", {"readOnlyHint": True}, True),
+        ("get_ticket", {"readOnlyHint": False, "destructiveHint": False}, False),
+        ("get_ticket", {"destructiveHint": False}, False),
+        ("get_ticket", {"title": "Ticket"}, True),
+        ("frob", {"title": "Frob"}, None),
+    ],
+)
+def test_annotations_settle_whether_a_tool_changes_things_before_its_name_does(
+    tmp_path, name, annotations, correct
+):
+    desk = server(tools_list=page(name, annotations=annotations), tools_call=said("done"))
+    tools_file.add_mcp_servers(written(tmp_path, {"desk": desk}))
+    model = script_file(tmp_path, ("done", "Final Answer: Yes."), ("", f"Action: {name}[]"))
+    spec = RunSpec(task="Only look.", model=model, tools=[name], expected_calls=[])
+    result = run_spec(spec, allow_irreversible=True)
+    assert (result["tool_calls"], result["correct"]) == (1, correct)

@@ -1,11 +1,15 @@
 import json
 
 import pytest
+from fastapi.testclient import TestClient
 
-from playground.analysis.threads import RUN_STRIDE, ThreadPlayback, joined_thread
+from playground.analysis.threads import RUN_STRIDE, ThreadPlayback, joined_thread, step_label
 from playground.analysis.turns import turns_of
 from playground.errors import UsageError
 from playground.traces.import_file import import_file
+from playground.ui.guard import Access
+from playground.ui.report import ReportRequest, build_report
+from playground.ui.server import build_api
 from playground.ui.views.conversation import conversation_view
 from playground.ui.views.panels import context_view
 from playground.ui.views.playback import playback_view
@@ -15,6 +19,8 @@ from storage.runs import Query
 from tests.analysis.test_turns import FOUND, LOOKS, agent, chat, user
 from tests.support import Script, cast, plan
 from tests.traces.support import llm_span, request_of, says
+from tests.traces.thread_logs import TURNS, import_requests, import_traces
+from tests.ui.test_report import data_of, views
 
 CHAT = (user("Where is it?"), LOOKS, FOUND, agent("At A7."), user("Move it."), agent("Moved."), user("Bye."))
 
@@ -95,3 +101,45 @@ def test_the_threads_command_lists_each_conversation(playground, cli):
         {"id": ids["C"], "runs": [ids["C"]]},
         {"id": "s", "runs": [ids["A"], ids["B"]]},
     ]
+
+
+@pytest.fixture
+def get(playground):
+    client = TestClient(build_api(playground, Access(), {}), base_url="http://127.0.0.1")
+    return lambda route, **query: client.get(f"/inspector/{route}", params=query).raise_for_status().json()
+
+
+def test_present_and_a_report_hold_the_whole_thread(playground, get):
+    ids = import_traces(playground.store, "s")
+    played = get("playback", id=ids[1])
+    moments = played["moments"]
+    assert [(one["turn"], one["quote"]) for one in moments if "turn" in one] == list(enumerate(TURNS))
+    told = [step_label(one["steps"][0]) for one in moments if "steps" in one]
+    assert told == ["1:1", 1, 2, 3, "3:1", "3:2", "3:3"]
+    assert moments[-1]["totals"].startswith("5 model calls · 2 tool calls")
+    assert "5 model calls" in played["ending"]["cost"] and "Sent." in str(played["ending"]["answer"])
+    bars = [get("scene", id=ids[1], index=index)["budget"][0]["data"][0]["x"] for index in (1, 2, 8)]
+    assert bars == [["1:1"], ["1:1", 1], ["1:1", 1, 3, "3:1", "3:3"]]
+
+    report = build_report(playground.store, ReportRequest(runs=[ids[1]]))
+    assert [view["thread"] for view in views(report, "run").values()] == [ids] * 3
+    assert views(report, "playback")[ids[1]] == played
+    assert [turn["user"] for turn in views(report, "conversation")[ids[2]]["turns"]] == TURNS
+    assert TURNS[0] not in data_of(
+        build_report(playground.store, ReportRequest(runs=[ids[1]], results_only=True))
+    )
+
+
+def test_an_open_run_changes_when_its_thread_grows(playground, get):
+    (id,) = import_traces(playground.store, "s", turns=[1])
+    revision = get("run", id=id)["revision"]
+    assert get("run", id=id, revision=revision) == {}
+    ids = import_traces(playground.store, "s", turns=[2])
+    assert get("run", id=id, revision=revision)["thread"] == ids
+
+
+def test_a_log_of_requests_shows_each_turn_once(playground, get):
+    ids = import_requests(playground.store, "s")
+    said = [[turn["user"] for turn in get("conversation", id=id)["turns"]] for id in ids]
+    assert said == [TURNS[:count] for count in (1, 2, 2, 3, 3)]
+    assert get("run", id=ids[-1])["thread"] == ids[-1:]

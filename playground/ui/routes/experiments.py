@@ -139,6 +139,7 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
     store = playground.store
 
     def design(task_set: str, values: grid.Grid) -> Design:
+        refuse_script(values.judge, launch.get("model"))
         made = grid.design_of(store, values, datasets.find(store, task_set))
         for setting in made.settings:
             for name in ("model", "user_model"):

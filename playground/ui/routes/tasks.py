@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from playground import datasets
 from playground.datasets import from_runs
-from playground.datasets.reader import build_task_set, open_task_file
+from playground.datasets.reader import build_task_set, needs_judge, open_task_file
 from playground.datasets.sets import add_tasks
 from playground.errors import UsageError
 from playground.formatting import one_line
@@ -70,6 +70,9 @@ class TaskSetSummary(TypedDict):
     about: str
     size: int
     unscored: int
+    judged: bool
+    simulated: bool
+    """Whether any of its tasks needs a model as a judge, and one as the user."""
     saved: bool
 
 
@@ -234,6 +237,8 @@ def _summary(found: TaskSet) -> TaskSetSummary:
         "about": one_line(found.about),
         "size": len(found.tasks),
         "unscored": sum(not _has_checks(task) for task in found.tasks),
+        "judged": any(map(needs_judge, found.tasks)),
+        "simulated": any(task.settings.get("simulated_user") for task in found.tasks),
         "saved": found.name not in datasets.bundled(),
     }
 

@@ -8,7 +8,7 @@ from playground.analysis import budget
 from playground.analysis.budget import span_totals
 from playground.analysis.graph import GraphView, graph_views, main_view_index
 from playground.analysis.runs import opening_step, without_folded_spans, workspace
-from playground.analysis.threads import joinable_traces, joined_traces, said_before, thread_runs
+from playground.analysis.threads import is_long, joinable_traces, joined_traces, said_before, thread_runs
 from playground.analysis.turns import turns_of
 from playground.diagnosis.findings import KINDS, stored_findings
 from playground.errors import UsageError
@@ -310,7 +310,7 @@ def run_view(
     runs = thread_runs(store, run) if store else [one.run for one in thread or [trace]]
     others = [one.revision for one in runs if one.id != run.id]
     thread = joinable_traces(store, trace, CLIP) if store and pixels else thread
-    ids = [one.run.id for one in thread] if len(thread) > 1 else [one.id for one in runs]
+    ids = [one.run.id for one in thread] if thread and not is_long(runs) else [one.id for one in runs]
     calls = budget.prompt_sizes(joined_traces(thread, trace)) if pixels else []
     said, turn_count = said_before(turns), max(len(turns), len(run.spec.get("earlier", ())) + 1)
     dropped = {
