@@ -18,8 +18,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 
 from playground.analysis.statistics import Tally, success_rate
-from playground.experiments.results import Measures, Study, Trial, measure, results
 from playground.models.scripted import ScriptedModel
+from playground.results import Measures, Study, Trial, measure, results
 from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground
 from storage.experiments import Cell, Design, Experiment, Setting, Task, TaskSet
@@ -29,7 +29,7 @@ DIFFICULTIES = ((20, 20), (2, 2), (0.3, 0.3), (4, 1), (1, 4))
 _OUTCOMES = {True: Measures("right"), False: Measures("wrong")}
 _COMMAND = """import sys, time
 from pathlib import Path
-from playground.experiments.results import results, study_of, text
+from playground.results import results, study_of, text
 from storage import Store
 start, used = time.perf_counter(), time.process_time()
 text(results(study_of(Store(Path(sys.argv[1], "runs.db")), "big")))

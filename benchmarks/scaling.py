@@ -21,9 +21,9 @@ from functools import cache, partial
 from pathlib import Path
 
 from benchmarks.gen_otlp import Shape, encode, generate, prose
-from playground import datasets
+from playground import datasets, results
 from playground.diagnosis.rules import diagnose
-from playground.experiments import grid, results, runner
+from playground.experiments import grid, runner
 from playground.formatting import CLIP
 from playground.loaders.documents import read_document
 from playground.loaders.tables import read_tables

@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 from playground.experiments import grid, runner
-from playground.experiments.results import study_of
+from playground.results import study_of
 from playground.service.playground import Playground
 from storage.experiments import Task, TaskSet
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn, Self
 import typer
 from typer import Argument, Option
 
-from playground import datasets
+from playground import datasets, results
 from playground.cli import agents, run
 from playground.cli.options import (
     AllowIrreversible,
@@ -34,7 +34,7 @@ from playground.cli.output import (
 )
 from playground.cli.windows import input_is_terminal
 from playground.errors import UsageError
-from playground.experiments import cluster, junit, results, runner
+from playground.experiments import cluster, junit, runner
 from playground.experiments.grid import design_of, only_server, read_grid, with_limits
 from playground.experiments.preflight import forecast, problems
 from playground.formatting import plural

@@ -34,7 +34,7 @@ def _html_report(
 ) -> tuple[list[str], bytes]:
     """Returns the ids of the runs and their HTML report. A single name may also be an experiment's."""
     # Only a report needs these, and they load plotly.
-    from playground.experiments.results import study_of
+    from playground.results import study_of
     from playground.ui import report
 
     wanted = report.ReportRequest(results_only=results_only, disagreeing=disagreeing)

@@ -13,8 +13,8 @@ from playground.cli.output import (
     progress,
     say,
 )
-from playground.experiments.results import study_of
 from playground.formatting import one_line
+from playground.results import study_of
 from playground.service.specs import read_spec
 from playground.service.verdicts import JudgeJob, RescoreJob, Review
 from storage import Store

@@ -8,8 +8,8 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from playground.errors import UsageError
-from playground.experiments.results import Study
 from playground.formatting import check_lines, one_line
+from playground.results import Study
 from storage import Store
 from storage.files import write_file
 from storage.records import Run

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 
 from playground.errors import BudgetTooSmall, RunEnded
 from playground.experiments.grid import judge_of, models, models_of, spec_of, user_of
-from playground.experiments.results.measures import apart_from_memory
 from playground.formatting import duration, money, plural
 from playground.models.catalog import price_of, require_price, split_name
 from playground.models.scripted import ScriptedModel
+from playground.results.measures import apart_from_memory
 from playground.runtime.context import Context
 from playground.runtime.conversation import Conversation
 from playground.runtime.journal import Journal

@@ -12,9 +12,9 @@ from functools import partial
 
 from playground.errors import UsageError
 from playground.experiments import grid
-from playground.experiments.results import measure, study_of
 from playground.formatting import duration, marked, money, plural
 from playground.jobs.lifecycle import POLL_SECONDS, BackgroundJob
+from playground.results import measure, study_of
 from playground.runtime.limits import RateLimit
 from playground.runtime.spec import RunSpec
 from playground.service.playground import Playground, Trial

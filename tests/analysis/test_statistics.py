@@ -16,7 +16,7 @@ from playground.analysis.statistics import (
     tasks_needed,
     z_critical,
 )
-from playground.experiments.results import results
+from playground.results import results
 from tests.experiments.support import study
 
 RIGHT, WRONG = Tally(1, 1), Tally(0, 1)

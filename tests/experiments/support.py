@@ -3,7 +3,7 @@
 import secrets
 import time
 
-from playground.experiments.results import Measures, Study, Trial
+from playground.results import Measures, Study, Trial
 from playground.runtime.spec import RunSpec
 from storage.experiments import Cell, Design, Experiment, Setting, Task, TaskSet
 from tests.support import Script

@@ -7,9 +7,9 @@ from typing import get_args
 import pytest
 
 from playground.experiments import grid, runner
-from playground.experiments.results import document, experiments_in_words, in_words, results, study_of
-from playground.experiments.results.labels import labels, settings_in_words
-from playground.experiments.results.measures import settings_of
+from playground.results import document, experiments_in_words, in_words, results, study_of
+from playground.results.labels import labels, settings_in_words
+from playground.results.measures import settings_of
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.setting_names import setting_title
 from playground.strategies.common.roles import Team

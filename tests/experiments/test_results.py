@@ -7,9 +7,9 @@ import pytest
 from openpyxl import load_workbook
 from pytest import approx
 
+from playground import results as found
 from playground.errors import ModelFault
-from playground.experiments import results as found
-from playground.experiments.results import (
+from playground.results import (
     Weights,
     changes,
     document,

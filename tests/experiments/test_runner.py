@@ -14,8 +14,8 @@ from playground.datasets import sets
 from playground.errors import UsageError
 from playground.experiments import grid, runner
 from playground.experiments.preflight import forecast
-from playground.experiments.results import study_of, study_of_runs
 from playground.models import prices
+from playground.results import study_of, study_of_runs
 from playground.runtime.spec import BUILT_IN_MODEL
 from storage import Store
 from storage.experiments import Task, TaskSet

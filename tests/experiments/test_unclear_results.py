@@ -4,7 +4,7 @@ from itertools import product
 
 from pytest import approx
 
-from playground.experiments.results import changes, document, results, text
+from playground.results import changes, document, results, text
 from playground.training.results import compared
 from tests.experiments.support import study
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from playground.experiments.results import results
-from playground.experiments.results.winners import winners
+from playground.results import results
+from playground.results.winners import winners
 from playground.ui.views.results import results_view
 from storage.experiments import Setting
 from tests.experiments.support import study

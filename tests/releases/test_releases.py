@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from playground import samples
+from playground import results, samples
 from playground.diagnosis import findings
-from playground.experiments import results
 from playground.models.scripted import LABEL
 from playground.runtime.limits import Totals
 from playground.service import teams

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from playground import RunSpec, datasets
+from playground import RunSpec, datasets, results
 from playground.diagnosis import findings
-from playground.experiments import grid, results, runner
+from playground.experiments import grid, runner
 from playground.models.scripted import LABEL
 from playground.service import teams, uploads
 from playground.service.edits import Edit

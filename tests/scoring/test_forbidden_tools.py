@@ -11,7 +11,7 @@ from playground import formatting
 from playground.analysis import playback
 from playground.diagnosis import blame, findings
 from playground.errors import ModelFault
-from playground.experiments.results import measure
+from playground.results import measure
 from playground.runtime.spec import Limits, Mock, RunSpec
 from playground.service.edits import Edit
 from storage.migrations import MIGRATIONS

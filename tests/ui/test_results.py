@@ -2,7 +2,7 @@
 
 import pytest
 
-from playground.experiments.results import results
+from playground.results import results
 from playground.ui.figures.results import frontier
 from playground.ui.views.results import results_view
 from tests.experiments.support import study

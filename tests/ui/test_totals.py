@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from playground import formatting
+from playground import formatting, results
 from playground.analysis import playback
 from playground.analysis.threads import ThreadPlayback
-from playground.experiments import results
-from playground.experiments.results.table import columns
+from playground.results.table import columns
 from playground.runtime.limits import Totals
 from playground.service.run_json import run_document
 from playground.traces import native_json

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import plotly.graph_objects as go
 
 from playground.diagnosis.findings import KINDS
-from playground.experiments.results import Results, Study
-from playground.experiments.results.labels import labels
-from playground.experiments.results.measures import settings_of
-from playground.experiments.results.sentences import either_way, percent, span
-from playground.experiments.results.summary import Standing
-from playground.experiments.results.table import cost_text, tokens_text
 from playground.formatting import plural
+from playground.results import Results, Study
+from playground.results.labels import labels
+from playground.results.measures import settings_of
+from playground.results.sentences import either_way, percent, span
+from playground.results.summary import Standing
+from playground.results.table import cost_text, tokens_text
 from playground.ui.figures import Figure, build_figure, plot_label
 from storage.records import digest
 

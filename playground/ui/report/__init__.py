@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from playground.analysis.threads import thread_runs
 from playground.config import ASSETS
 from playground.errors import UsageError
-from playground.experiments.results import in_words, results, study_of, study_of_runs
 from playground.formatting import one_line
+from playground.results import in_words, results, study_of, study_of_runs
 from playground.traces.redaction import redactor_for
 from playground.ui.javascript import IMPORT, module_sources
 from playground.ui.report import contents

@@ -21,11 +21,11 @@ from playground.analysis.runs import without_folded_spans
 from playground.analysis.threads import ThreadPlayback, joinable_traces, joined_traces
 from playground.diagnosis.findings import KINDS, findings
 from playground.errors import UsageError
-from playground.experiments.results import Results, Study, Trial
-from playground.experiments.results.labels import labels, renamed
-from playground.experiments.results.measures import settings_of
 from playground.formatting import duration, money, one_line, plural
 from playground.models.catalog import message_text, tools_text
+from playground.results import Results, Study, Trial
+from playground.results.labels import labels, renamed
+from playground.results.measures import settings_of
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.resend import narrow_to_resent_call
 from playground.ui.figures.budget import BudgetFigures, budget_figures

@@ -10,9 +10,9 @@ from playground.diagnosis import blame, explain, findings
 from playground.diagnosis.blame import Search
 from playground.diagnosis.reruns import Reruns
 from playground.errors import OutdatedRun, UsageError
-from playground.experiments.results import study_of
 from playground.formatting import CLIP, one_line
 from playground.jobs.lifecycle import JobRegistry
+from playground.results import study_of
 from playground.runtime.spec import Limits
 from playground.service import edits, forks, verdicts
 from playground.service.playground import Playground

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 from fastapi import APIRouter
 from pydantic import BaseModel, BeforeValidator, Field
 
-from playground import datasets
+from playground import datasets, results
 from playground.errors import UsageError
-from playground.experiments import grid, results, runner
+from playground.experiments import grid, runner
 from playground.experiments.preflight import forecast, problems
-from playground.experiments.results import experiments_in_words, in_words, study_of
-from playground.experiments.results.labels import settings_in_words
 from playground.models.catalog import destination, split_name
+from playground.results import experiments_in_words, in_words, study_of
+from playground.results.labels import settings_in_words
 from playground.runtime.spec import plain_name
 from playground.service.playground import Playground
 from playground.service.registry import MEMORIES, STRATEGIES, TOOLS

@@ -8,7 +8,7 @@ from pydantic import BaseModel, field_validator
 from playground import datasets
 from playground.analysis.attempts import task_key
 from playground.errors import UsageError
-from playground.experiments.results import experiments_in_words
+from playground.results import experiments_in_words
 from playground.service.playground import Playground
 from playground.traces.exporters import EXPORTS
 from playground.training import evaluation, export, jobs, process, texts

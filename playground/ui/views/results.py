@@ -8,12 +8,12 @@ from pydantic import BaseModel, Field
 from playground.analysis.statistics import ALPHA
 from playground.analysis.task_titles import task_titles
 from playground.diagnosis.findings import KINDS
-from playground.experiments.results import Changes, Measures, Results, Study, Trial, Weights
-from playground.experiments.results.changes import Moved
-from playground.experiments.results.measures import settings_of
-from playground.experiments.results.sentences import chance, points, span
-from playground.experiments.results.table import columns, cost_text, tokens_text
 from playground.formatting import accepted, duration, one_line, plural, reason
+from playground.results import Changes, Measures, Results, Study, Trial, Weights
+from playground.results.changes import Moved
+from playground.results.measures import settings_of
+from playground.results.sentences import chance, points, span
+from playground.results.table import columns, cost_text, tokens_text
 from playground.service.setting_names import model_name
 from playground.service.specs import UNKNOWN
 from playground.ui.figures import Figure

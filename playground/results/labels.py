@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from playground.experiments.results.measures import settings_of
+from playground.results.measures import settings_of
 from playground.service.setting_names import OWNERS, is_default, setting_phrase, version_of
 from playground.service.specs import UNKNOWN
 from storage.experiments import Setting

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from playground.analysis.statistics import Bounds, Gap, Tally, bounded_gaps
-from playground.experiments.results.measures import settings_of
-from playground.experiments.results.sentences import Difference, gap_sentence
-from playground.experiments.results.study import Study
 from playground.formatting import plural
+from playground.results.measures import settings_of
+from playground.results.sentences import Difference, gap_sentence
+from playground.results.study import Study
 
 
 class Moved(NamedTuple):

@@ -7,9 +7,9 @@ from statistics import fmean
 from typing import Self
 
 from playground.analysis.statistics import ALPHA, Bounds, Gap, Interval, success_rate, tasks_needed
-from playground.experiments.results.measures import Outcome, apart_from_memory
-from playground.experiments.results.study import Study
 from playground.formatting import plural
+from playground.results.measures import Outcome, apart_from_memory
+from playground.results.study import Study
 
 SMALL_GAP = 0.05
 """Two settings count as level if the whole interval of their gap lies within this."""

@@ -1,15 +1,15 @@
 """Computes the results of an experiment, or of any set of runs, and words or exports them."""
 
-from playground.experiments.results.changes import Changes, changes
-from playground.experiments.results.exports import (
+from playground.results.changes import Changes, changes
+from playground.results.exports import (
     changes_document,
     document,
     settings_csv,
     trials_csv,
     trials_xlsx,
 )
-from playground.experiments.results.measures import Measures, Weights, measure
-from playground.experiments.results.study import (
+from playground.results.measures import Measures, Weights, measure
+from playground.results.study import (
     Study,
     Trial,
     experiments_in_words,
@@ -17,8 +17,8 @@ from playground.experiments.results.study import (
     study_of,
     study_of_runs,
 )
-from playground.experiments.results.summary import Results, results
-from playground.experiments.results.table import changes_text, text
+from playground.results.summary import Results, results
+from playground.results.table import changes_text, text
 
 __all__ = [
     "Changes",

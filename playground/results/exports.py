@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from playground.analysis.statistics import Gap
-from playground.experiments.results.changes import Changes, Moved
-from playground.experiments.results.measures import settings_of
-from playground.experiments.results.study import Trial
-from playground.experiments.results.summary import Results, Standing
+from playground.results.changes import Changes, Moved
+from playground.results.measures import settings_of
+from playground.results.study import Trial
+from playground.results.summary import Results, Standing
 from storage import Store
 
 MAX_CELL_CHARACTERS = 32_767

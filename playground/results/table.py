@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from playground.experiments.results.changes import Changes
-from playground.experiments.results.measures import Measures
-from playground.experiments.results.sentences import either_way, percent, span
-from playground.experiments.results.summary import Results, Standing
 from playground.formatting import duration, marked, money, one_line
+from playground.results.changes import Changes
+from playground.results.measures import Measures
+from playground.results.sentences import either_way, percent, span
+from playground.results.summary import Results, Standing
 
 MAX_WIDTH = 110
 MAX_TASKS = 10

@@ -10,10 +10,10 @@ from statistics import fmean
 
 from playground.analysis import statistics
 from playground.analysis.statistics import Bounds, Interval
-from playground.experiments.results.measures import Measures, Outcome, Weights
-from playground.experiments.results.sentences import Difference, conclusion, left_out, success_range
-from playground.experiments.results.study import Study
-from playground.experiments.results.winners import Winner, winners
+from playground.results.measures import Measures, Outcome, Weights
+from playground.results.sentences import Difference, conclusion, left_out, success_range
+from playground.results.study import Study
+from playground.results.winners import Winner, winners
 from storage.experiments import Setting
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from playground.analysis.runs import prompt_edits
 from playground.analysis.statistics import Bounds, Tally
 from playground.analysis.task_titles import task_titles
-from playground.experiments.results.labels import labels, renamed, settings_in_words
-from playground.experiments.results.measures import (
+from playground.results.labels import labels, renamed, settings_in_words
+from playground.results.measures import (
     RULES,
     Measures,
     Outcome,

@@ -6,10 +6,10 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from playground.analysis.statistics import ALPHA, Bounds, Gap, Tally, bounded_gaps
-from playground.experiments.results.measures import settings_of
-from playground.experiments.results.sentences import gap_sentence, points
-from playground.experiments.results.study import Study
 from playground.formatting import plural
+from playground.results.measures import settings_of
+from playground.results.sentences import gap_sentence, points
+from playground.results.study import Study
 from playground.service.registry import STRATEGIES
 from playground.service.setting_names import setting_phrase
 from playground.service.specs import UNKNOWN
