@@ -31,29 +31,31 @@ export class Chat {
     const listed = turns.flatMap((turn) => (turn.run === run ? turn.lines : []));
     const lineOf = (step) => listed.find((line) => line.step === step) ?? listed.find((line) => line.step > step);
     this.labels = new Map(findings.toReversed().map(({ step, label }) => [step && lineOf(step)?.step, label]));
-    const several = turns.some((turn) => turn.run !== run);
-    fill(this.node, turns.length ? turns.map((turn, place) => this.turn(turn, place, several)) : empty("Nothing has been said."));
+    const runs = [...new Set(turns.map((turn) => turn.run))];
+    fill(this.node, turns.length ? turns.map((turn, place) => this.turn(turn, place, runs)) : empty("Nothing has been said."));
     this.select(this.steps);
   }
 
-  turn(turn, place, several) {
+  turn(turn, place, runs) {
     const own = turn.run === this.run;
-    const about = [`Turn ${place + 1}`, turn.totals, several && own && "this run"].filter(Boolean).join(" · ");
+    const about = [`Turn ${place + 1}`, turn.totals, runs.length > 1 && own && "this run"].filter(Boolean).join(" · ");
     const edit = this.onEdit && turn.editable && button("Edit", () => this.onEdit?.(turn), { class: "quiet", "aria-label": `Edit turn ${place + 1}`, title: "Change this message and go on from it, as a new run" });
     return el(
       `section.turn.${own ? "own" : "other"}`,
       { "data-of": turn.run },
       el("p.muted.about", about, edit),
       turn.user && el("div.bubble.user", { dir: "auto", "data-line": turn.step }, turn.user),
-      turn.lines.map((line) => this.line(line, own && this.labels?.get(line.step))),
+      turn.lines.map((line) => this.line(line, own && this.labels?.get(line.step), own ? "" : `${runs.indexOf(turn.run) + 1}:`)),
     );
   }
 
-  line({ kind, step, speaker, text, pieces, result, status }, finding) {
+  /** `prefix` is the place of its run in the thread, for a run other than the open one. */
+  line({ kind, step, speaker, text, pieces, result, status, changes }, finding, prefix) {
     const flag = finding && el("span.found", { title: finding }, "⚑");
     if (kind === "message") return el("div.bubble.agent", { dir: "auto", "data-line": step }, speaker && el("b.speaker", speaker), pieces.length ? formatted(pieces) : text, flag);
     const words = el("span.what", { title: [text, result].filter(Boolean).join(" → ") }, el("bdi", text), result && [" → ", el("bdi.result", result)]);
-    return el(`div.call.${kind}.${status}`, { "data-line": step }, el("span.number", stepLabel(step)), words, flag);
+    const mark = changes && el("span.changes", { role: "img", title: "This tool changes things", "aria-label": "changes things" }, "✎");
+    return el(`div.call.${kind}.${status}`, { "data-line": step }, el("span.number", prefix + stepLabel(step)), mark, words, flag);
   }
 
   pick(line) {

@@ -143,3 +143,5 @@ def test_a_log_of_requests_shows_each_turn_once(playground, get):
     said = [[turn["user"] for turn in get("conversation", id=id)["turns"]] for id in ids]
     assert said == [TURNS[:count] for count in (1, 2, 2, 3, 3)]
     assert get("run", id=ids[-1])["thread"] == ids[-1:]
+    lines = get("conversation", id=ids[-1])["turns"][1]["lines"]
+    assert [(line["kind"], line["changes"]) for line in lines] == [("tool", True), ("message", False)]

@@ -164,7 +164,7 @@ def add_thread(store: Store, pool: ResponsePool, whole: Trace) -> None:
     """Add a run and its playback. The other runs of an imported thread come with it, and play the same."""
     thread = joinable_traces(store, whole)
     added = [one for one in thread if one is whole or not pool.has("run", one.run.id, False)]
-    conversation = pool.share(conversation_view(thread))
+    conversation = pool.share(conversation_view(thread, store))
     for one in added:
         _add_run(store, pool, one, thread)
         pool.add("conversation", conversation, id=one.run.id)

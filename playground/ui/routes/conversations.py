@@ -19,7 +19,7 @@ def conversation_routes(playground: Playground) -> APIRouter:
 
     @router.get("/conversation")
     def conversation(id: str) -> ConversationView:
-        return conversation_view(thread_traces(store, store.trace(id)))
+        return conversation_view(thread_traces(store, store.trace(id)), store)
 
     @router.post("/edit-turn")
     def edit_turn(id: str, index: Number, body: TurnRequest, confirmed: bool = False) -> Started:

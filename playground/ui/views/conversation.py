@@ -7,8 +7,11 @@ from typing import Literal, TypedDict
 from playground import formatting
 from playground.analysis.turns import Turn, inside_tools, is_message, turns_of
 from playground.runtime.limits import Totals
+from playground.scoring.calls import ToolEffects
+from playground.service.checks import tool_effects
 from playground.service.forks import has_editable_turns
 from playground.ui.views.text import MarkdownPiece, markdown_pieces
+from storage import Store
 from storage.records import ModelDetail, Run, Step, Trace
 
 MAX_MESSAGE_CHARACTERS = 5000
@@ -27,6 +30,8 @@ class ChatLine(TypedDict):
     """The text of a message, formatted. It is empty if the text has no Markdown."""
     result: str
     status: str
+    changes: bool
+    """Whether it is a call of a tool that changes things."""
 
 
 class TurnView(TypedDict):
@@ -45,12 +50,15 @@ class ConversationView(TypedDict):
     turns: list[TurnView]
 
 
-def conversation_view(traces: Sequence[Trace]) -> ConversationView:
-    """Shows the runs of one thread, in order."""
-    return {"turns": [view for trace in traces for view in turn_views(trace, turns_of(trace))]}
+def conversation_view(traces: Sequence[Trace], store: Store | None = None) -> ConversationView:
+    """Shows the runs of one thread, in order. With a `store`, the calls that change things are marked."""
+    turns = []
+    for trace in traces:
+        turns += turn_views(trace, turns_of(trace), tool_effects(store, trace.run) if store else None)
+    return {"turns": turns}
 
 
-def turn_views(trace: Trace, turns: Sequence[Turn]) -> list[TurnView]:
+def turn_views(trace: Trace, turns: Sequence[Turn], effects: ToolEffects | None = None) -> list[TurnView]:
     run, inner = trace.run, inside_tools(trace)
     editable = has_editable_turns(run) and not run.live
     return [
@@ -60,7 +68,7 @@ def turn_views(trace: Trace, turns: Sequence[Turn]) -> list[TurnView]:
             "user": turn.user if editable else _cut(turn.user),
             "step": turn.said_at or next((step.number for step in turn.steps), None),
             "totals": _totals(turn),
-            "lines": list(_lines(run, turn, [step for step in turn.steps if step.id not in inner])),
+            "lines": list(_lines(run, turn, [step for step in turn.steps if step.id not in inner], effects)),
             "editable": editable and bool(turn.steps),
         }
         for index, turn in enumerate(turns)
@@ -76,7 +84,7 @@ def _totals(turn: Turn) -> str:
     return " · ".join(filter(None, [tokens, formatting.cost_total(spent) * bool(spent.cost), seconds]))
 
 
-def _lines(run: Run, turn: Turn, steps: Sequence[Step]) -> Iterator[ChatLine]:
+def _lines(run: Run, turn: Turn, steps: Sequence[Step], effects: ToolEffects | None) -> Iterator[ChatLine]:
     """Our strategies' own reasoning is left to the steps. Another program's words may all be replies."""
     calls = [step for step in steps if step.kind == "model"] or steps
     last = calls[-1] if calls else None
@@ -86,7 +94,8 @@ def _lines(run: Run, turn: Turn, steps: Sequence[Step]) -> Iterator[ChatLine]:
         text = step.output.content.strip() if step.output else ""
         if step.kind == "tool":
             did, result = formatting.headline(step)
-            yield _line("tool", step, did) | {"result": result}
+            changes = effects is not None and effects[step.name] == "changes"
+            yield _line("tool", step, did) | {"result": result, "changes": changes}
         elif run.imported and is_message(step):
             yield _line("message", step, text, step.name)
         elif step is last and turn.reply:
@@ -118,6 +127,7 @@ def _line(
         "pieces": markdown_pieces(_cut(text)) if kind == "message" and _MARKDOWN.search(text) else [],
         "result": "",
         "status": step.status,
+        "changes": False,
     }
 
 
