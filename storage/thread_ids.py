@@ -21,7 +21,12 @@ _PREFIXES = (
     *("", "langfuse.", "mlflow.trace.", "traceloop.association.properties.", "ai.telemetry.metadata."),
     *("langsmith.metadata.", "metadata.", "gen_ai.", "gcp.vertex.agent.", "agno.", "mastra.metadata."),
 )
-KEYS = (*(prefix + name for prefix in _PREFIXES for name in _NAMES), "mlflow.trace.session", "group_id")
+KEYS = (
+    *(prefix + name for prefix in _PREFIXES for name in _NAMES),
+    "mlflow.trace.session",
+    "group_id",
+    "scope.agentic.session",
+)
 """Best first. An id that the application sets beats one that a framework may make anew for each trace."""
 _RANKS = {key: rank for rank, key in enumerate(KEYS)}
 _HOLDERS = ("metadata", "extra", "attributes", "resourceAttributes", "record", "configurable")

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 
+import brotli
+
 from playground.errors import UsageError
 from playground.parsing.loose_json import record
 from playground.traces import limits
@@ -71,6 +73,20 @@ class Unpacker:
         else:
             for name, content in members.items():
                 yield from self.parts(content, name, depth + 1)
+
+    def http_body(self, data: bytes, encoding: str) -> bytes:
+        """Unpacks a recorded body. Many recorders have done so already, and leave its header as it was."""
+        try:
+            if data.startswith((_GZIP, _ZSTD)):
+                return self._inflated(data, data.startswith(_GZIP))
+            if encoding == "br":
+                unpacked: bytes = brotli.Decompressor().process(data, output_buffer_limit=self._room + 1)
+                self._take(len(unpacked))
+                return unpacked or data
+        except (UsageError, brotli.error):
+            if self._room < 0:
+                raise
+        return data
 
     def _take(self, size: int) -> None:
         self._room -= size

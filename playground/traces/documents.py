@@ -88,6 +88,10 @@ def _parse_lines(data: bytes, found: Documents) -> int:
 def _parse_text(text: str, found: Documents, first_line: int) -> None:
     decoder, at, broken = json.JSONDecoder(), _skip_space(text, 0), 0
     while at < len(text):
+        if found.problem and text[at] not in "{[":  # Such as what a program printed between its spans.
+            found.damaged += 1
+            at = text.find("\n{", at) + 1 or len(text)
+            continue
         try:
             if text[at] not in "{[" and not found.values:
                 raise NotALog(NOT_A_TRACE)

@@ -1,8 +1,9 @@
 """Imports a file of runs: detects its format, and stores all of its runs or none."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Any
 
@@ -15,7 +16,18 @@ from playground.service.checks import VERDICT_COLUMNS, checked_import
 from playground.traces import limits, native_json, redaction
 from playground.traces.archives import Unpacker, errors_prefixed
 from playground.traces.documents import Documents, NotALog
-from playground.traces.importers import anthropic, atif, inspect, langfuse, langsmith, openai
+from playground.traces.importers import (
+    anthropic,
+    atif,
+    har,
+    inspect,
+    jaeger,
+    langfuse,
+    langsmith,
+    mlflow,
+    openai,
+    otel_sdk,
+)
 from playground.traces.log_file import ArchiveFiles, LogFile
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
@@ -40,7 +52,10 @@ class FileFormat:
     read_log: Callable[[Sequence[object], LogFile], Iterator[ImportedTrace]] | None = None
     """Reads all the records of a log, whose runs keep their ids as it grows."""
     main_log: Callable[[PurePath, Record], PurePath | None] | None = None
-    """Given a file and its first record, returns the log that it is part of, as a subagent's file is."""
+    """Given a file and its first record, returns the log that it is part of, as a subagent's file is.
+
+    Its name may hold `*`.
+    """
     to_otlp: Callable[[Record], Record] | None = None
     """Converts an item of spans to an OTLP request in JSON."""
 
@@ -64,6 +79,27 @@ OTLP = FileFormat(
 FORMATS = (
     NATIVE,
     OTLP,
+    FileFormat(
+        jaeger.LABEL, "Open the trace and download it as JSON.", jaeger.claims, to_otlp=jaeger.to_otlp
+    ),
+    FileFormat(
+        mlflow.LABEL,
+        "Save what mlflow.get_trace(id).to_json() returns.",
+        mlflow.claims,
+        to_otlp=mlflow.to_otlp,
+    ),
+    FileFormat(
+        otel_sdk.LABEL,
+        "What ConsoleSpanExporter prints, or a trace that Monocle or any-agent saved.",
+        otel_sdk.claims,
+        to_otlp=otel_sdk.to_otlp,
+    ),
+    FileFormat(
+        har.LABEL,
+        "A recording of calls to OpenAI's or Anthropic's API, from a browser, a proxy or Polly.js.",
+        har.claims,
+        read_log=har.read,
+    ),
     FileFormat(
         inspect.LABEL, "The .eval or .json file in your task's logs folder.", inspect.claims, inspect.read
     ),
@@ -198,7 +234,7 @@ def import_file(
     data: bytes,
     file: LogFile | None = None,
     *,
-    among: Container[PurePath] = (),
+    among: Collection[PurePath] = (),
     only: str = "",
 ) -> Iterator[Progress]:
     """Imports a file, and yields its progress. Raises a `UsageError` that names the file.
@@ -242,7 +278,7 @@ class _Group:
     items: list[Any]
 
 
-def _groups(data: bytes, file: LogFile, among: Container[PurePath]) -> list[_Group]:
+def _groups(data: bytes, file: LogFile, among: Collection[PurePath]) -> list[_Group]:
     """Unpacks and sorts a file's items. The members of an archive that are not logs are passed over."""
     parts = list(Unpacker().parts(data))
     members = {PurePath(member): documents for member, documents in parts if member}
@@ -264,10 +300,15 @@ def _groups(data: bytes, file: LogFile, among: Container[PurePath]) -> list[_Gro
     return groups
 
 
-def _main_log(documents: Documents, path: PurePath, among: Container[PurePath]) -> PurePath | None:
+def _main_log(documents: Documents, path: PurePath, among: Collection[PurePath]) -> PurePath | None:
     for item in documents.items:
         if source := _detect_format(item):
             main = source.main_log and source.main_log(path, record(item))
+            if main and main not in among and "*" in main.name:
+                named = (
+                    one for one in among if fnmatchcase(one.name, main.name) and one.parent == main.parent
+                )
+                main = next((one for one in named if one != path), None)
             return main if main and main != path and main in among else None
     return None
 

@@ -10,7 +10,7 @@ from storage import Store
 from storage.records import Run, Trace
 
 _DERIVED_FIELDS = (
-    *("created", "task", "thread", "model", "models", "tools"),
+    *("created", "task", "thread", "model", "models", "tools", "turns"),
     *("status", "answer", "error", "gap", "awaited", "seconds"),
     *vars(Totals()),
 )

@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from playground.errors import UsageError
 from playground.models.usage import merge_usage
+from playground.parsing.loose_json import parsed
 from playground.traces.records import Span, parse_signal
 from storage.records import Message, Sampling, Usage, changed
 
@@ -121,6 +122,7 @@ class SpanTree:
             self.by_id.setdefault(span.id, changed(span, error=None, signal=signal) if signal else span)
         self._order()
         self._fold_wrappers()
+        self._fold_relays()
         for call, repeat in list(_duplicate_calls(self.spans, self.ancestors)):
             self.by_id[call] = _merge_spans(self.by_id[call], self.by_id[repeat])
             self.by_id[repeat] = changed(self.by_id[repeat], kind="other")
@@ -199,6 +201,15 @@ class SpanTree:
             if len(calls) == 1:
                 self.by_id[calls[0].id] = _merge_spans(self.by_id[calls[0].id], wrapper)
             self.by_id[id] = changed(wrapper, kind="other")
+
+    def _fold_relays(self) -> None:
+        """Folds away a tool span that only passes on the call above it, such as an MCP request."""
+        tools = {span.id: span for span in self.spans if span.kind == "tool"}
+        for span in tools.values():
+            above = tools.get(span.parent or "")
+            same = above and (above.name, above.scope) == (span.name, span.scope)
+            if above and same and parsed(above.input) == parsed(span.input):
+                self.by_id[span.id] = changed(span, kind="other")
 
 
 def _share_a_count(one: Usage, other: Usage) -> bool:

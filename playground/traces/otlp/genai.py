@@ -26,7 +26,9 @@ _REASONING = (
 )
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("chat", "generate_content", "text_completion", "completion", "responses"), "model"),
-    **dict.fromkeys(("chat.completions", "chat.streaming_completions", "text.completions"), "model"),
+    **dict.fromkeys(
+        ("chat.completions", "chat.streaming_completions", "text.completions", "call_llm"), "model"
+    ),
     "execute_tool": "tool",
     "invoke_agent": "agent",
     **dict.fromkeys(("invoke_workflow", "execute_task", "retrieval", "rerank", "plan"), "part"),
@@ -118,6 +120,7 @@ def _usage(span: RecordedSpan) -> Usage | None:
     def count(*names: str) -> int | None:
         return span.count(*(f"{family}.usage.{name}" for name in names for family in ("gen_ai", "llm")))
 
+    sides = sum(span.number(f"gen_ai.usage.{side}_cost") or 0 for side in ("input", "output"))
     counts = Counts(
         count("input_tokens", "prompt_tokens"),
         count("output_tokens", "completion_tokens"),
@@ -125,7 +128,7 @@ def _usage(span: RecordedSpan) -> Usage | None:
         count(*_CACHE_READ),
         count(*_CACHE_WRITE),
         count(*_REASONING),
-        span.number("gen_ai.usage.cost", "gen_ai.cost.total_cost", "operation.cost"),
+        sides or span.number("gen_ai.usage.cost", "gen_ai.cost.total_cost", "operation.cost"),
     )
     provider = span.text("gen_ai.provider.name", "gen_ai.system")
     # OpenLLMetry passes on Bedrock's own input count, and its total leaves out the cache too.

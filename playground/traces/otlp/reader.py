@@ -8,7 +8,17 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Status
 
 from playground.models.usage import merge_usage
 from playground.parsing.loose_json import parsed
-from playground.traces.otlp import adk, genai, mlflow, native, openinference, openllmetry, vercel
+from playground.traces.otlp import (
+    adk,
+    any_agent,
+    genai,
+    mlflow,
+    monocle,
+    native,
+    openinference,
+    openllmetry,
+    vercel,
+)
 from playground.traces.otlp.attributes import Fields, RecordedSpan
 from playground.traces.otlp.message_cache import MessageCache, Messages
 from playground.traces.records import Span, parse_signal
@@ -31,9 +41,11 @@ CONVENTIONS: tuple[Convention, ...] = (
     vercel.read,
     openllmetry.read,
     adk.read,
+    any_agent.read,
     genai.read,
     genai.read_legacy,
     mlflow.read,
+    monocle.read,
 )
 """One span may be written in several. Each field comes from the first that has it, and usage from all."""
 
@@ -95,6 +107,10 @@ def _how_to_record(recorded: RecordedSpan) -> str:
         return "Set TRACELOOP_TRACE_CONTENT=true where the agent runs."
     if "mlflow" in recorded.families:
         return "Set the span's inputs and outputs, or turn on MLflow's autolog for the model's client."
+    if any_agent.is_model_call(recorded):
+        return "any-agent records the prompt of only its first call."
+    if monocle.is_monocle(recorded):
+        return "Monocle did not capture it from this client."
     if recorded.scope == "pydantic-ai":
         return "Set include_content=True in its InstrumentationSettings."
     return (
