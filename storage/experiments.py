@@ -1,5 +1,6 @@
 """Experiments, their tasks, and which run is which of their trials."""
 
+import json
 import sqlite3
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -204,6 +205,14 @@ class Experiments:
             [rules, id],
         )
         return [StoredTrial(Cell(*row[:3]), *row[3:]) for row in rows]
+
+    def scores(self, id: str) -> dict[str, dict[str, float]]:
+        """Return the scores of the trials that have any, by run."""
+        sql = (
+            "SELECT id, scores FROM trials JOIN runs ON id = run_id "
+            "WHERE experiment_id = ? AND scores != '{}'"
+        )
+        return {row[0]: json.loads(row[1]) for row in self._db.execute(sql, [id])}
 
     def place_of(self, run_id: str) -> tuple[str, Cell] | None:
         """The experiment and cell of a run that is a trial."""

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -42,6 +43,11 @@ _RECORDS: dict[str, Any] = {
     "label_origins": dict[str, LabelOrigin],
     "turns": tuple[TurnStart, ...],
 }
+SETTING_FIELDS = (
+    *("strategy", "memory", "budget", "model", "base_url", "tools", "options", "memory_options", "limits"),
+    *("temperature", "reply_tokens", "recall_first", "episodes", "tweaks", "mocks", "prompt_edits"),
+)
+"""The fields of a spec that are settings. The others belong to the task or, like the seed, to one repeat."""
 _CLEARED_AT_END = {"owner": None, "activity": None, "progress": None, "question": None, "decision": None}
 _CORRECT = "coalesce(mark, verdict)"
 _HAS_REASON = (
@@ -68,9 +74,24 @@ OUTCOMES = {
     "unfinished": "status IN ('failed', 'stopped', 'interrupted')",
     "running": "status IN ('running', 'waiting')",
 }
+_DECIDING = "FROM json_each(checks) WHERE json_extract(value, '$.passed') = verdict"
+_CHECK_BY_MODEL = "coalesce(json_extract(value, '$.by_model'), 0)"
+_JUDGED_BY_MODEL = f"""mark IS NULL AND verdict NOT NULL AND CASE score_source
+  WHEN 'check' THEN (SELECT iif(verdict, max({_CHECK_BY_MODEL}), min({_CHECK_BY_MODEL})) {_DECIDING})
+  WHEN '' THEN origin != 'import' AND json_extract(spec, '$.scoring.scorer') = 'judge'
+  ELSE score_source = 'judge' END"""
+"""As `Run.judged_by_model`."""
+_SETTINGS = ", ".join(f"'$.{name}'" for name in SETTING_FIELDS)
+_SETUP = (
+    "coalesce(nullif(json_extract(spec, '$.earlier'), '[]'), '') "
+    "|| coalesce(json_extract(spec, '$.simulated_user'), '')"
+)
 _ROW = f"""id, created, status, origin, {_THREAD}, revision, {_CORRECT}, {OUTCOMES["unclear"]},
   model_calls, tool_calls, nullif(input_tokens + output_tokens, iif(origin = 'import', 0, NULL)), estimated,
-  cost, unpriced_calls, nullif(seconds, iif(origin = 'import', 0, NULL)), {selection.DAY_OF_RUN},
+  cost, unpriced_calls, nullif(seconds, iif(origin = 'import', 0, NULL)),
+  parent_id, end_reason, score_source, mark, error NOT NULL, {_JUDGED_BY_MODEL}, uncounted_calls,
+  iif(origin = 'import', '', json_extract(spec, {_SETTINGS})), iif(origin = 'import', '', {_SETUP}),
+  {selection.DAY_OF_RUN},
   (SELECT json_group_object(name, value) FROM label_index WHERE run = runs.key AND typeof(value) = 'text'),
   scores"""
 """The columns that `selection.run_row` reads."""
@@ -223,7 +244,16 @@ class Runs:
 
     def rows(self, query: Query) -> list[selection.RunRow]:
         """Return what a summary needs of every run that matches, oldest first, whatever the query's page."""
-        return list(map(selection.run_row, self._select(_ROW, query)))
+        return list(self.iter_rows(query))
+
+    def iter_rows(self, query: Query) -> Iterator[selection.RunRow]:
+        """Yield what `rows` returns, for a caller that reports its progress."""
+        return map(selection.run_row, self._select(_ROW, query))
+
+    def tasks(self, run_ids: Sequence[str]) -> dict[str, str]:
+        """Return the task of each of these runs, by its whole id."""
+        sql = "SELECT id, task FROM runs WHERE id IN (SELECT value FROM json_each(?))"
+        return {row[0]: row[1] for row in self._db.execute(sql, [json.dumps(run_ids)])}
 
     def ids(self, query: Query) -> list[str]:
         """Return the id of every run that matches, oldest first."""

@@ -3,6 +3,7 @@
 import json
 import re
 import sqlite3
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 from storage.database import Database
 from storage.labels import DAY, LabelError, clean_text, is_setting, parse_number
-from storage.records import Origin, RunStatus
+from storage.records import EndReason, Origin, RunStatus, ScoreSource
 
 MAX_CONDITIONS = 100
 MAX_LOOKED_UP = 5000
@@ -41,9 +42,31 @@ class RunRow(NamedTuple):
     cost: float | None
     unpriced_calls: int
     seconds: float | None
+    parent_id: str | None
+    end_reason: EndReason | None
+    score_source: ScoreSource
+    mark: bool | None
+    failed: bool
+    """Whether it ended with an error."""
+    judged_by_model: bool
+    uncounted_calls: int
+    settings: str
+    """For one of our own runs, a text that is equal for runs with the same settings."""
+    setup: str
+    """Its earlier turns and its simulated user, as text. It is empty if it has neither."""
     labels: dict[str, str]
     """Its own labels, and its settings."""
     scores: dict[str, float]
+
+    @property
+    def live(self) -> bool:
+        return self.status in ("running", "waiting")
+
+    @property
+    def failed_check(self) -> bool:
+        """As `Run.failed_check`."""
+        by_check = self.score_source in ("forbidden-tool", "check")
+        return by_check and self.mark is None and self.correct is False
 
 
 @dataclass(frozen=True)
@@ -143,10 +166,13 @@ def _rarest(db: Database, required: list[Clause]) -> Clause | None:
 def run_row(row: sqlite3.Row) -> RunRow:
     """Read the columns of a `RunRow`, which end in the day, the texts of the index, and the scores."""
     id, created, status, origin, thread, revision, correct, unclear, *measures, day, indexed, scores = row
-    calls, tool_calls, tokens, estimated, cost, unpriced, seconds = measures
+    calls, tool_calls, tokens, estimated, cost, unpriced, seconds, *ending, settings, setup = measures
+    parent_id, end_reason, source, mark, failed, by_model, uncounted = ending
     return RunRow(
         *(id, created, status, origin, thread, revision, None if correct is None else bool(correct)),
         *(bool(unclear), calls, tool_calls, tokens, bool(estimated), cost, unpriced, seconds),
+        *(parent_id, end_reason, source, None if mark is None else bool(mark), bool(failed), bool(by_model)),
+        *(uncounted, sys.intern(settings), setup),
         labels=json.loads(indexed) | ({DAY: day} if day else {}),
         scores=json.loads(scores),
     )
