@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from storage.database import Database
 from storage.labels import DAY, LabelError, clean_text, is_setting, parse_number
-from storage.records import EndReason, Origin, RunStatus, ScoreSource
+from storage.records.runs import EndReason, Origin, RunStatus, ScoreSource
 
 MAX_CONDITIONS = 100
 MAX_LOOKED_UP = 5000
