@@ -214,6 +214,38 @@ class Labels:
         self._db.execute("DELETE FROM label_index WHERE run = ?", [row[0]])
         self._db.insert_all("label_index", ("run", "name", "value"), indexed(row), "REPLACE")
 
+    def given(self, run_ids: Iterable[str], name: str) -> dict[str, tuple[str, LabelOrigin]]:
+        """Return a label's value and origin on each of these runs that has it."""
+        rows = self._db.execute(
+            "SELECT runs.id, label_index.value, label_origins FROM json_each(?) AS chosen "
+            "CROSS JOIN runs ON runs.id = chosen.value "
+            "CROSS JOIN label_index ON run = runs.key AND label_index.name = ?",
+            [json.dumps(list(run_ids) if self.in_use(name) else []), name],
+        )
+        return {
+            id: (str(value), decode(origins, dict[str, LabelOrigin]).get(name, FILE))
+            for id, value, origins in rows
+        }
+
+    def lacking(self, run_ids: Iterable[str], name: str) -> list[str]:
+        """Return the ended runs among these that lack a label, unless it is a person who removed it."""
+        rows = self._db.execute(
+            "SELECT runs.id FROM json_each(:ids) AS chosen CROSS JOIN runs ON runs.id = chosen.value "
+            "WHERE status NOT IN ('running', 'waiting') "
+            "AND NOT EXISTS (SELECT 1 FROM label_index AS has WHERE run = runs.key AND has.name = :name) "
+            "AND NOT EXISTS (SELECT 1 FROM json_each(label_origins) AS origin WHERE origin.key = :name)",
+            {"ids": json.dumps(list(run_ids)), "name": name},
+        )
+        return [row[0] for row in rows]
+
+    def in_use(self, name: str) -> bool:
+        return any(self._db.execute("SELECT 1 FROM label_index WHERE name = ? LIMIT 1", [name]))
+
+    def counts(self, name: str) -> dict[str, int]:
+        """Return how many runs have each value of a label."""
+        sql = "SELECT value, count(*) FROM label_index WHERE name = ? GROUP BY 1"
+        return {str(value): runs for value, runs in self._db.execute(sql, [name])}
+
     def of(self, run_id: str) -> dict[str, LabelValue]:
         """Return a run's labels and scores, with its settings."""
         sql = "SELECT label_index.name, value FROM runs JOIN label_index ON run = key WHERE id = ?"

@@ -513,6 +513,36 @@ END""",
     db.conn.executemany("INSERT INTO label_index VALUES (?, ?, ?)", rows)
 
 
+@_migration
+def m019_first_causes(db: Database) -> None:
+    right = "coalesce({0}.mark, {0}.verdict) = 1"
+    for statement in (
+        "DELETE FROM diagnoses",
+        "ALTER TABLE diagnoses ADD COLUMN cause_kind TEXT /* of its first cause, if one is known */",
+        "ALTER TABLE diagnoses ADD COLUMN cause_tool TEXT",
+        "ALTER TABLE diagnoses ADD COLUMN cause_argument TEXT",
+        "ALTER TABLE diagnoses ADD COLUMN cause_step INTEGER",
+        "ALTER TABLE diagnoses ADD COLUMN task TEXT /* its label, if a run that passed would be evidence */",
+        "ALTER TABLE diagnoses ADD COLUMN passed_id TEXT REFERENCES runs (id) ON DELETE CASCADE",
+        "CREATE INDEX diagnoses_waiting ON diagnoses (task) WHERE task NOT NULL AND passed_id IS NULL",
+        "CREATE INDEX diagnoses_passed ON diagnoses (passed_id) WHERE passed_id NOT NULL",
+        # Findings that rest on a run that passed, or on there being none, go when that changes.
+        f"""CREATE TRIGGER diagnoses_on_task AFTER INSERT ON label_index WHEN new.name = 'task' BEGIN
+  DELETE FROM diagnoses WHERE task = new.value AND passed_id IS NULL
+    AND (SELECT {right.format("runs")} FROM runs WHERE key = new.run);
+  DELETE FROM diagnoses WHERE run_id = (SELECT id FROM runs WHERE key = new.run) AND task != new.value;
+  DELETE FROM diagnoses WHERE passed_id = (SELECT id FROM runs WHERE key = new.run) AND task != new.value;
+END""",
+        f"""CREATE TRIGGER diagnoses_on_verdict AFTER UPDATE OF verdict, mark, status, spec, tool_calls
+ON runs WHEN {right.format("old")} OR {right.format("new")} BEGIN
+  DELETE FROM diagnoses WHERE passed_id = new.id;
+  DELETE FROM diagnoses WHERE passed_id IS NULL
+    AND task = (SELECT value FROM label_index WHERE run = new.key AND name = 'task');
+END""",
+    ):
+        db.execute(statement)
+
+
 def _originals(db: Database, run_id: str) -> Iterator[bytes]:
     """Unpack a run's spans as m009 stored them, where each is the base of at most one other."""
     bases: dict[str, bytes] = {}

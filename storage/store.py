@@ -44,6 +44,7 @@ class Store:
         self.teams = Settings(self.db, "team")
         self.task_sets = Settings(self.db, "tasks")
         self.tool_effects = Settings(self.db, "tool effect")
+        self.questions = Settings(self.db, "question")
         self.state = Settings(self.db, "state")
 
     def trace(self, run_id: str, clip: int | None = None) -> Trace:

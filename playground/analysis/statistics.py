@@ -137,6 +137,27 @@ def gaps(pairs: Sequence[tuple[Mapping[Any, Tally], Mapping[Any, Tally]]]) -> li
     return [replace(gap, p=min(1.0, gap.p * tested)) if gap.tasks else gap for gap in found]
 
 
+def unpaired_gaps(pairs: Sequence[tuple[Mapping[Any, Tally], Mapping[Any, Tally]]]) -> list[Gap]:
+    """Like `gaps`, for sides that ran different tasks. It is Welch's test on the tasks' shares."""
+    found = [_unpaired_gap(*([tally.share for tally in side.values()] for side in pair)) for pair in pairs]
+    return [replace(gap, p=min(1.0, gap.p * len(found))) for gap in found]
+
+
+def _unpaired_gap(first: list[float], second: list[float]) -> Gap:
+    if not (first and second):
+        return _paired_gap([])
+    # Agresti and Caffo's added hit and miss on each side.
+    a, b = ([*shares, 1.0, 0.0] for shares in (first, second))
+    spreads = [variance(side) / len(side) for side in (a, b)]
+    degrees = int(sum(spreads) ** 2 / (spreads[0] ** 2 / (len(a) - 1) + spreads[1] ** 2 / (len(b) - 1)))
+    centre, error, mean = fmean(a) - fmean(b), sqrt(sum(spreads)), fmean(first) - fmean(second)
+    half, tasks = t_critical(ALPHA, degrees) * error, min(len(first), len(second))
+    interval = max(-1.0, min(mean, centre - half)), min(1.0, max(mean, centre + half))
+    # The added runs weigh more on a small side, and must not make a gap where there is none.
+    p = t_test_p(min(abs(centre), abs(mean)) / error, degrees)
+    return Gap(tasks, 0, 0, mean, interval, error * sqrt(tasks), p)
+
+
 def _paired_gap(differences: list[float]) -> Gap:
     if not differences:
         return Gap(0, 0, 0, 0.0, (-1.0, 1.0), 1.0, 1.0)

@@ -1,21 +1,36 @@
 """Computes and stores a run's findings, and takes a user's notes and expected answer."""
 
+import re
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 
 from playground.diagnosis import rules
+from playground.diagnosis.case import Case
 from playground.errors import UsageError
+from playground.formatting import one_line
 from playground.memory.long_term import revise_episode
 from playground.scoring import settings
 from playground.service.specs import read_spec
 from playground.service.verdicts import rescored
 from storage import Store
-from storage.findings import Finding
+from storage.findings import Cause, Diagnosis, Failure, Finding
 from storage.records import Run, Trace, storable
 
 MARKED = "marked"
 KINDS = {MARKED: "Marked as the cause", **rules.KINDS}
 MAX_CHARACTERS = 10_000
+MAX_CLASS_CHARACTERS = 80
+_LIMITS = {
+    "model_calls": "it reaches its limit on model calls",
+    "tokens": "it reaches its limit on tokens",
+    "cost": "it reaches its limit on cost",
+    "seconds": "it reaches its limit on time",
+    "budget": "the budget is too small for its prompt",
+    "agent": "the strategy gives up",
+}
+_PARTICULAR = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*"|“[^”]*”|\{.*|(?![45]\d\d\b)[\w./-]*\d[\w./-]*)""")
+"""A quoted text, a JSON body, or a word with a digit in it that is not an HTTP status."""
 
 
 def stored_findings(store: Store, run: Run) -> tuple[Finding, ...] | None:
@@ -35,11 +50,55 @@ def findings(store: Store, run: Run, trace: Trace | None = None) -> tuple[Findin
     if (found := stored_findings(store, run)) is None:
         trace = trace or store.trace(run.id)
         run, found = trace.run, rules.diagnose(trace)
+        cause = _marked_cause(trace, found) if run.cause else _first_cause(trace, found)
         if run.cause:
             message = f"A person marked this step as the cause. {run.remarks.get(run.cause, '')}".strip()
             found = (Finding(MARKED, run.cause, message, "edit"), *found)
-        store.diagnoses.put(run, rules.RULES_VERSION, found, KINDS)
+        store.diagnoses.put(run, rules.RULES_VERSION, Diagnosis(found, cause), KINDS)
     return found
+
+
+def failures(store: Store, run_ids: Iterable[str]) -> list[Failure]:
+    """Returns the failed ones of these runs, each with its first cause if that is stored."""
+    return store.diagnoses.failures(run_ids, rules.RULES_VERSION)
+
+
+def _first_cause(trace: Trace, found: Iterable[Finding]) -> Cause | None:
+    if not (first := next((finding for finding in found if not finding.recovered), None)):
+        return None
+    run, tool, argument = trace.run, first.tool, first.argument
+    step = next((step for step in trace.steps if step.number == first.step), None)
+    # These kinds hold unlike failures, which the limit, the error or the check tells apart.
+    if first.kind == "limit":
+        argument = _LIMITS.get(run.limit_reached or run.end_reason or "", "")
+    elif first.kind == "fault":
+        tool = step.name if step and step.kind == "tool" and not run.end_reason else ""
+        argument = _error_class((step and step.error) or run.error or "")
+    elif first.kind == "failed-function":
+        argument = next((one.title for one in run.checks if one.problem == first.kind), "")
+    return Cause(first.kind, storable(tool), storable(argument), first.step or None)
+
+
+def _marked_cause(trace: Trace, found: Iterable[Finding]) -> Cause:
+    """Returns a rule's cause at the marked call or its result, or else the tool or the person's note."""
+    marked, case = trace.run.cause or 0, Case(trace)
+    call = case.calls.get(marked)
+    actions = call.actions if call else [case.actions[marked]] if marked in case.actions else []
+    steps = {marked, *(action.step.number for action in actions)}
+    steps |= {case.callers[marked].number} if marked in case.callers else set()
+    there = (replace(finding, recovered=False) for finding in found if finding.step in steps)
+    if cause := _first_cause(trace, there):
+        return cause._replace(step=marked)
+    if actions:
+        return Cause(MARKED, actions[0].step.name, "", marked)
+    return Cause(MARKED, "", one_line(trace.run.remarks.get(marked, ""), MAX_CLASS_CHARACTERS), marked)
+
+
+def _error_class(error: str) -> str:
+    """Returns an error without what differs from run to run: quoted values, ids and most numbers."""
+    lines = error.strip().splitlines() or [""]
+    line = lines[-1] if lines[0].startswith("Traceback") else lines[0]
+    return one_line(_PARTICULAR.sub("…", line[:1000]), MAX_CLASS_CHARACTERS)
 
 
 def catch_up(store: Store, hidden: bool, seconds: float = 2) -> int:

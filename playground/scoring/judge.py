@@ -23,7 +23,7 @@ _SHAPE = Shape(regex=r"[^\n]{1,240}\nVerdict: (right|wrong)")
 _VERDICT = re.compile(r"verdict[\s:*_]{1,9}(right|correct|wrong|incorrect)\b(?! or )", re.I)
 
 
-class _NoProgress:
+class NoProgress:
     def _ignore(self, *_: object, **__: object) -> None:
         """Ignores a progress report, since there is no step to record it on."""
 
@@ -43,9 +43,9 @@ async def ask_verdict(model: Model, ready: bool, instructions: str, question: st
     )
     try:
         if not ready:
-            await model.prepare(_NoProgress())
+            await model.prepare(NoProgress())
         async with asyncio.timeout(TIMEOUT_SECONDS):
-            return _parse_verdict(await model.reply(request, _NoProgress()), model.label)
+            return _parse_verdict(await model.reply(request, NoProgress()), model.label)
     except (ModelFault, TimeoutError) as error:
         return Scored(
             None, f"The judge failed: {str(error) or 'it took too long.'}", score_source="judge-fault"
