@@ -50,7 +50,8 @@ def outcome(run: Run) -> tuple[str, str]:
         return ("right", "✓ Right") if run.correct else ("wrong", "✕ Wrong")
     if run.unclear:
         return "unclear", "? Unclear"
-    if run.imported and run.status == "stopped" and not run.error:  # Any other stop has a cause.
+    # Any other stop has a cause, or is a user's interruption of a session.
+    if run.imported and run.status == "stopped" and not (run.error or run.turns):
         return run.status, "■ Paused"
     signs = {
         "running": "●",
@@ -106,6 +107,9 @@ def headline(step: Step) -> tuple[str, str]:
             return one_line(step.name), result
         case SpanDetail(node):
             return one_line(f"{node} · {step.name}" if node else step.name), result
+        case Plan(nodes, reason, progress) if progress:
+            done = list(progress.values()).count("done")
+            return f"To-do list: {done} of {len(nodes)} done", one_line(reason)
         case Plan(nodes, reason):
             return f"{'Revised the plan:' if reason else 'Planned'} {plural(len(nodes), 'subtask')}", ""
         case ModelDetail(agent=agent):

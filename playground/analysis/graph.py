@@ -17,6 +17,8 @@ Change = Literal["differs", "extra"]
 MAX_RESULT_CHARACTERS = 480
 MAX_LISTED_STEPS = 4
 
+_TODO_STATUSES = {"waiting": "waiting", "running": "begun", "done": "done", "skipped": "skipped"}
+
 ANSWER = ""
 """The id of the box that ends a plan. No subtask can have it."""
 
@@ -26,7 +28,7 @@ class Box:
     node: Node
     title: str
     status: str
-    """A step's status, or waiting (for other boxes), paused (for a person), skipped or noted."""
+    """A step's status, or waiting (for other boxes), paused (for a person), skipped, begun or noted."""
     step: int
     result: str = ""
     score: str = ""
@@ -159,7 +161,9 @@ def graph_views(trace: Trace) -> list[GraphView]:
     """Returns the graph of a run's agents and tools, and then its others in the order in which they begin."""
     found = sorted([*_plan_views(trace), *_picture_views(trace)], key=lambda view: view.step)
     if trace.run.imported:
-        found = [replace(view, caption="", kind="handovers") for view in found]
+        found = [
+            view if view.kind == "plan" else replace(view, caption="", kind="handovers") for view in found
+        ]
     if any(step.kind in ("model", "tool") for step in trace.steps):
         found.insert(0, GraphView("", partial(_usage_graph, trace), kind="usage"))
     if waiting := waiting_steps(trace.run, trace.steps):
@@ -191,11 +195,16 @@ def _plan_views(trace: Trace) -> list[GraphView]:
     found = []
     for parent, revisions in plans.items():
         span = spans.get(parent or "")
+        todos = [step for step, plan in revisions if plan.progress]
         ends = [step.number for step, _ in revisions[1:]]
         for i, ((step, plan), end) in enumerate(zip(revisions, [*ends, None], strict=True), 1):
             version = f"version {i} of {len(revisions)}" * (len(revisions) > 1)
             caption = ": ".join(filter(None, [span.name if span else "", version]))
-            draw = partial(_plan_graph, trace, step, plan, end, span)
+            draw = (
+                partial(_todo_graph, todos, i)
+                if todos
+                else partial(_plan_graph, trace, step, plan, end, span)
+            )
             found.append(GraphView(caption, draw, step.number, span.number if span else None, "plan"))
     return found
 
@@ -254,6 +263,19 @@ def _plan_graph(trace: Trace, plan_step: Step, plan: Plan, end: int | None, pare
         last = (parent or trace.steps[-1]).number
         boxes.append(Box(answer, "Answer", status if result is None else "done", last, result or ""))
     return Graph([*failed, *boxes])
+
+
+def _todo_graph(revisions: list[Step], count: int) -> Graph:
+    """Draws a to-do list after `count` revisions. A box leads to the step that gave it its status."""
+    boxes: dict[str, Box] = {}
+    for step in revisions[:count]:
+        if isinstance(plan := step.detail, Plan):
+            old, boxes = {(box.node.label, box.status): box.step for box in boxes.values()}, {}
+            for node in plan.nodes:
+                status = _TODO_STATUSES[plan.progress.get(node.id, "waiting")]
+                boxes[node.id] = Box(node, node.id, status, old.get((node.label, status), step.number))
+    graph = Graph(list(boxes.values()))
+    return replace(graph, wraps=len(graph.levels) == len(boxes))
 
 
 def _usage_graph(trace: Trace) -> Graph:

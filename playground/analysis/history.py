@@ -172,8 +172,8 @@ class History:
                 self.view.append(self._append(message, part, step))
         self.prompt = prompt
         self.tokens += sum(map(self._index.tokens, prompt[seen:]))
-        self.sent = _join_ranges(self.sent, to_ranges(self.view[seen:]))
-        self.offered = _join_ranges(self.offered, to_ranges(range(size, len(self._entries))))
+        self.sent = join_ranges(self.sent, to_ranges(self.view[seen:]))
+        self.offered = join_ranges(self.offered, to_ranges(range(size, len(self._entries))))
 
     def set_reply(self, call: str, reply: Message | None, step: int) -> None:
         self.last_call, self.reply, self._reply_step = call, reply, step
@@ -319,7 +319,7 @@ def _stand_in_kind(message: Message, old: Message) -> StandIn:
     return "cut" if message.content[:PROBE_CHARACTERS] == old.content[:PROBE_CHARACTERS] else "mask"
 
 
-def _join_ranges(ranges: Ranges, more: Ranges) -> Ranges:
+def join_ranges(ranges: Ranges, more: Ranges) -> Ranges:
     if ranges and more and 0 < more[0][0] == ranges[-1][1] + 1:
         return (*ranges[:-1], (ranges[-1][0], more[0][1]), *more[1:])
     return (*ranges, *more)

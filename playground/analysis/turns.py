@@ -1,6 +1,6 @@
 """Splits a run into turns: what the user said, the steps that the agent took about it, and its reply.
 
-Our own runs store where each turn starts. Of another program's run, that is read from its prompts.
+Our own runs and sessions' logs store where each turn starts. Of any other run, that is read from its prompts.
 """
 
 import re
@@ -57,7 +57,7 @@ def turns_of(trace: Trace) -> list[Turn]:
     """Returns a run's turns, of which there is at least one. Their texts are cut if the trace's are."""
     run = trace.run
     if run.turns:
-        return _stored_turns(trace)
+        return _logged_turns(trace) if run.imported else _stored_turns(trace)
     given = [*run.spec.get("earlier", ()), run.task]
     if run.imported or run.spec.get("options", {}).get("traced"):
         starts = list(_inferred_starts(trace))
@@ -88,6 +88,26 @@ def _stored_turns(trace: Trace) -> list[Turn]:
                 said_at[index] = step.number
     replies = [*(turn.answered for turn in stored[1:]), trace.run.answer]
     return [Turn(turn.user, tuple(steps[i]), replies[i], said_at.get(i)) for i, turn in enumerate(stored)]
+
+
+def _logged_turns(trace: Trace) -> list[Turn]:
+    """Shares out the steps of a session's log. A subagent's stay in the turn that started it."""
+    stored = trace.run.turns
+    firsts = [turn.operation for turn in stored[1:]]
+    steps: list[list[Step]] = [[] for _ in stored]
+    places: dict[str | None, int] = {}
+    for step in trace.steps:
+        places[step.id] = places.get(step.parent_id, bisect_right(firsts, step.number))
+        steps[places[step.id]].append(step)
+    return [Turn(turn.user, tuple(own), _logged_reply(own)) for turn, own in zip(stored, steps, strict=True)]
+
+
+def _logged_reply(steps: Sequence[Step]) -> str | None:
+    """Returns the main agent's last reply, which it may have given through a tool named `finish`."""
+    own = [step for step in steps if step.kind in ("model", "tool") and not step.parent_id]
+    if own and own[-1].name == "finish" and own[-1].output:
+        return own[-1].output.content or None
+    return _reply(own, set(), external=True)
 
 
 def _split(trace: Trace, starts: Sequence[_Start]) -> list[Turn]:

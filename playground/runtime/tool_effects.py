@@ -35,6 +35,43 @@ _SUBJECTS = _READ_NOUNS | _words("account city current customer final flight ord
 _CONJUNCTIONS = _words("and or then")
 _HOLDS_MONEY = _words("account accounts bank card checking iban savings wallet")
 
+_CODING_TOOLS = {
+    "Claude Code": (
+        "Bash PowerShell Edit MultiEdit NotebookEdit Write KillBash KillShell TaskStop",
+        "Read Glob Grep LS LSP NotebookRead WebFetch WebSearch ToolSearch BashOutput TaskOutput Skill "
+        "TodoRead TodoWrite TaskCreate TaskUpdate TaskGet TaskList EnterPlanMode ExitPlanMode "
+        "exit_plan_mode AskUserQuestion",
+        "Task Agent SendMessage",
+    ),
+    "Codex CLI": (
+        "shell shell_command local_shell exec exec_command write_stdin apply_patch js_repl",
+        "update_plan view_image web_search request_user_input wait wait_agent",
+        "spawn_agent send_input send_message resume_agent close_agent",
+    ),
+    "Gemini CLI": (
+        "run_shell_command write_file replace save_memory",
+        "write_todos update_topic ask_user activate_skill enter_plan_mode exit_plan_mode complete_task",
+        "invoke_agent delegate_to_agent codebase_investigator generalist cli_help",
+    ),
+    "OpenHands": (
+        "execute_bash terminal execute_ipython_cell str_replace_editor file_editor edit_file browser",
+        "task_tracker request_condensation",
+        "delegate delegate_to_browsing_agent task",
+    ),
+}
+"""By the source of a log, the agent's usual tools that change things, that do not, and that hand over.
+
+A shell may change anything. An agent's own to-do list is not a thing that it changes.
+"""
+
+
+@lru_cache(maxsize=8)
+def usual_effects(source: str) -> dict[str, Effect]:
+    """Returns the effects of the tools that come with the coding agent which wrote a log."""
+    effects: tuple[Effect, ...] = ("changes", "reads", "hands over")
+    listed = zip(effects, _CODING_TOOLS.get(source, ()), strict=False)
+    return {name: effect for effect, names in listed for name in names.split()}
+
 
 @lru_cache(maxsize=1024)
 def words_of(name: str) -> tuple[str, ...]:

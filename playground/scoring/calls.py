@@ -12,7 +12,7 @@ from playground.parsing.tool_errors import reported_error
 from playground.runtime import loop_guard
 from playground.runtime.spec import ExpectedCall, RunSpec, normalize_name
 from playground.runtime.tool_calls import without_data_marks
-from playground.runtime.tool_effects import Effect, guess_effect
+from playground.runtime.tool_effects import Effect, guess_effect, usual_effects
 from playground.scoring.arguments import all_of, compare_arguments, first_difference, same_value, shown
 from storage import secrets
 from storage.records import ApprovalDetail, ModelDetail, Run, Step, ToolDetail, Trace
@@ -116,7 +116,7 @@ class ToolEffects:
         self._settled: dict[str, tuple[Effect, EffectSource]] = {}
         sources: dict[EffectSource, Mapping[str, Effect]] = {
             "person": corrections,
-            "tool": declared,
+            "tool": usual_effects(run.source) | declared,
             "task": run.spec.get("tool_effects") or {},
         }
         for source, effects in sources.items():

@@ -2,25 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import dropwhile
 
 from playground.analysis.history import History, MessageIndex, find_history, has_only_results
-from playground.traces.records import Span
+from playground.traces.records import PlacedPrompt, SessionLog, Span
 from playground.traces.tool_pairs import ToolPairs
-from storage.records import Entry, Message, Ranges
+from storage.records import Entry, Message
 
 MAX_CANDIDATES = 20
 
 
-@dataclass(frozen=True)
-class PlacedPrompt:
-    """Where a call's prompt stands in its conversation."""
-
-    conversation: str
-    offered: Ranges
-    sent: Ranges
-    tokens: int
+def logged_entries(log: SessionLog, numbers: dict[str, int], index: MessageIndex) -> tuple[Entry, ...]:
+    """Returns the entries of a run whose log states its conversations."""
+    entries = (
+        Entry(
+            *(one.conversation, one.position, one.part, index.tokens(one.message), one.message),
+            *(numbers.get(one.span or ""), one.stand_in, one.replaces),
+        )
+        for one in log.messages
+    )
+    return tuple(sorted(entries, key=lambda entry: (entry.conversation, entry.position)))
 
 
 class Conversations:

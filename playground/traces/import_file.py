@@ -28,6 +28,7 @@ from playground.traces.importers import (
     openai,
     otel_sdk,
 )
+from playground.traces.importers.logs import claude_code, codex, gemini_cli, openhands
 from playground.traces.log_file import ArchiveFiles, LogFile
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
@@ -99,6 +100,15 @@ FORMATS = (
         "A recording of calls to OpenAI's or Anthropic's API, from a browser, a proxy or Polly.js.",
         har.claims,
         read_log=har.read,
+    ),
+    *(
+        FileFormat(agent.LABEL, how, agent.claims, read_log=agent.read, main_log=agent.main_log)
+        for agent, how in (
+            (claude_code, "A session's .jsonl file, or a folder of them, from ~/.claude/projects."),
+            (codex, "A rollout file, or a folder of them, from ~/.codex/sessions."),
+            (gemini_cli, "A session file, or a project's chats folder, from ~/.gemini/tmp."),
+            (openhands, "A trajectory in JSON, or a conversation's folder of events."),
+        )
     ),
     FileFormat(
         inspect.LABEL, "The .eval or .json file in your task's logs folder.", inspect.claims, inspect.read

@@ -17,7 +17,7 @@ from playground.parsing.loose_json import parsed
 from playground.runtime.limits import Totals
 from playground.runtime.spec import MAX_ACCEPTED, MAX_TASK_CHARACTERS, Limits, RunSpec
 from playground.service.specs import UNKNOWN
-from playground.traces.conversations import Conversations
+from playground.traces.conversations import Conversations, logged_entries
 from playground.traces.records import ImportedTrace, Signal, Span, parse_signal
 from playground.traces.span_tree import SpanTree
 from playground.traces.tool_pairs import ToolPairs, ToolUse, pair_tools
@@ -32,6 +32,7 @@ from storage.records import (
     ModelInfo,
     OtherDetail,
     Run,
+    RunStatus,
     RunTool,
     Sampling,
     SpanDetail,
@@ -39,6 +40,7 @@ from storage.records import (
     ToolDetail,
     ToolSchema,
     Trace,
+    TurnStart,
     Usage,
     changed,
     storable,
@@ -149,7 +151,8 @@ def reconstruct_run(imported: ImportedTrace, message_index: MessageIndex | None 
         detail: Detail
         usage, output = None, None if span.output is None else Message("assistant", span.output)
         if span.kind == "model":
-            seen, (toolset, tool_tokens) = conversations.add(span, agents[span.id]), toolsets.add(span.tools)
+            seen = span.placed or conversations.add(span, agents[span.id])
+            toolset, tool_tokens = toolsets.add(span.tools)
             detail = ModelDetail(
                 *(
                     storable(span.model),
@@ -174,6 +177,8 @@ def reconstruct_run(imported: ImportedTrace, message_index: MessageIndex | None 
         elif span.kind == "tool":
             detail = ToolDetail(storable(span.input), invalid=span.invalid)
             output = _tool_result(span, uses[span.id])
+        elif span.detail:
+            detail = span.detail
         else:
             detail = OtherDetail() if span.kind == "other" else SpanDetail(card=drawn.get(span.id))
             output = None if span.kind == "other" else output or last_outputs.get(span.id)
@@ -189,8 +194,15 @@ def reconstruct_run(imported: ImportedTrace, message_index: MessageIndex | None 
             flags=_flags(span),
         )
         steps.append(step)
-    entries = conversations.entries()
     run = _build_run(imported, tree, steps, toolsets.all)
+    if log := imported.log:
+        entries = logged_entries(log, numbers, message_index)
+        turns = (TurnStart(storable(text), numbers.get(id or "", len(steps) + 1)) for text, id in log.turns)
+        status: RunStatus = "failed" if imported.error else "stopped" if log.stopped else "finished"
+        error = imported.error and storable(imported.error)
+        run = replace(run, turns=tuple(turns), status=status, error=error)
+    else:
+        entries = conversations.entries()
     if outcome := next((span.outcome for span in spans if span.outcome), None):
         run = replace(run, **asdict(outcome), spec=run.spec | {"task": outcome.task})
     return Trace(run, tuple(steps), entries, toolsets.all)

@@ -8,12 +8,25 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from playground.runtime.spec import ExpectedCall
-from storage.records import InvalidCall, Message, RunStatus, Sampling, ToolSchema, Usage
+from storage.records import (
+    InvalidCall,
+    Message,
+    NoteDetail,
+    Part,
+    Plan,
+    Ranges,
+    RunStatus,
+    Sampling,
+    StandIn,
+    ToolSchema,
+    Usage,
+)
 from storage.thread_ids import Candidate
 
-Kind = Literal["model", "tool", "agent", "part", "message", "other"]
+Kind = Literal["model", "tool", "agent", "part", "message", "note", "other"]
 """`part` is a named piece of the agent's own work, such as a graph's node, a retrieval or a hand-over.
 `message` is one in a chat that is no model's reply, and is shown as a step under its speaker's name.
+`note` is an event in a session's log, such as a compaction or a new state of its to-do list.
 `other` is folded away: HTTP requests, embeddings, a framework's wrappers."""
 
 _PAUSE_EXCEPTIONS = {
@@ -60,6 +73,40 @@ class Signal:
 
 
 @dataclass(frozen=True)
+class PlacedPrompt:
+    """Where a call's prompt stands in its conversation."""
+
+    conversation: str
+    offered: Ranges
+    sent: Ranges
+    tokens: int = 0
+
+
+@dataclass(frozen=True)
+class LoggedMessage:
+    """A message of a session's log. It is an `Entry` with a span's id in place of a step's number."""
+
+    conversation: str
+    position: int
+    part: Part
+    message: Message
+    span: str | None = None
+    stand_in: StandIn | None = None
+    replaces: Ranges = ()
+
+
+@dataclass(frozen=True)
+class SessionLog:
+    """What a session's log states outright, and is otherwise inferred from whole prompts."""
+
+    messages: tuple[LoggedMessage, ...]
+    turns: tuple[tuple[str, str | None], ...]
+    """What the user typed, and the id of the first span after it, if any."""
+    stopped: bool = False
+    """Whether it ends with an interruption by the user."""
+
+
+@dataclass(frozen=True)
 class Span:
     """One piece of work as its source recorded it. What was not recorded stays None or empty."""
 
@@ -82,7 +129,11 @@ class Span:
     """Why a tool call could not be made. Only our own export records it."""
     model: str = ""
     prompt: tuple[Message, ...] = ()
+    placed: PlacedPrompt | None = None
+    """In place of `prompt`, which of the messages in the run's `log` it was sent."""
     reply: Message | None = None
+    detail: NoteDetail | Plan | None = None
+    """What a `note` holds."""
     tools: tuple[ToolSchema, ...] = ()
     sampling: Sampling = field(default_factory=Sampling)
     usage: Usage | None = None
@@ -131,6 +182,7 @@ class ImportedTrace:
     created: float | None = None
     thread: str = ""
     """The id that it shares with the other traces of its conversation."""
+    log: SessionLog | None = None
 
 
 def parse_signal(error: str | None) -> Signal | None:

@@ -86,11 +86,11 @@ class Fork:
 
 @dataclass(frozen=True)
 class TurnStart:
-    """Where a turn begins in one of our own runs."""
+    """Where a turn begins in one of our own runs, or in an imported session's log."""
 
     user: str
     operation: int
-    """The first number in the path of its first step."""
+    """The first number in the path of its first step or, in an imported run, that step's number."""
     answered: str = ""
     """The agent's answer in the turn before."""
 

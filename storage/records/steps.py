@@ -155,6 +155,9 @@ class Node:
     """The ids of the nodes that must be done first."""
 
 
+Progress = Literal["waiting", "running", "done", "skipped"]
+
+
 @dataclass(frozen=True)
 class Plan:
     """A graph of subtasks. Pass it to `Context.note`. Each plan noted in a run revises the one before."""
@@ -163,6 +166,8 @@ class Plan:
     """The subtasks."""
     reason: str = ""
     """Why the plan was revised. It is empty for the first one."""
+    progress: dict[str, Progress] = field(default_factory=dict)
+    """How far each subtask is, by its id, in an imported to-do list. Leave it empty: spans show that."""
     kind: Literal["plan"] = "plan"
 
 

@@ -44,6 +44,7 @@ STATUS_STYLES = {
     "noted": Style("", "", GREY, "circle", 0.08),
     "done": Style("✓", "done", "#5dbb88", "circle"),
     "running": Style("● running", "running", INDIGO, "circle-open-dot"),
+    "begun": Style("◐ in progress", "in progress", INDIGO, "circle-open-dot"),
     "paused": Style("● waiting for you", "waiting for you", AMBER, "circle-open-dot"),
     "failed": Style("✕ failed", "failed", RED, "x"),
     "stopped": Style("■ stopped", "stopped", AMBER, "square"),

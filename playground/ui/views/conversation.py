@@ -96,6 +96,8 @@ def _lines(run: Run, turn: Turn, steps: Sequence[Step], effects: ToolEffects | N
             did, result = formatting.headline(step)
             changes = effects is not None and effects[step.name] == "changes"
             yield _line("tool", step, did) | {"result": result, "changes": changes}
+        elif run.imported and step.kind == "note":
+            yield _line("aside", step, f"{step.name}: {step.error}" if step.error else f"{step.name}.")
         elif run.imported and is_message(step):
             yield _line("message", step, text, step.name)
         elif step is last and turn.reply:
