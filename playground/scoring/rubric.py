@@ -34,8 +34,8 @@ class Exchange(NamedTuple):
     """What the agent said along with its calls, by step."""
     reply: str | None
     last_step: int | None
-    numbered: bool
-    """Whether its steps are those of the run that is checked, and not of another in its thread."""
+    prefix: str
+    """What comes before the numbers of its steps: "2:" in the second run of a thread, and else nothing."""
 
 
 def rubric_title(rubric: str) -> str:
@@ -56,16 +56,25 @@ async def check_rubric(
         return replace(result, problem="judge-fault"), scored
     if scored.verdict is not False:
         return result, scored
-    steps = {n for one in exchanges if one.numbered for n in (one.last_step, *(c.step for c in one.calls))}
-    named = (int(number) for number in re.findall(r"(?i)\bstep (\d{1,9})", result.reason))
     reason = f"It does not meet the rubric. {result.reason}"
-    step = next((number for number in named if number in steps), None)
-    return replace(result, reason=reason, problem="failed-rubric", step=step), scored
+    return replace(result, reason=reason, problem="failed-rubric"), scored
+
+
+def blamed_step(reason: str, exchanges: Sequence[Exchange]) -> tuple[str, int | None]:
+    """Returns the prefix and the number of the first step that a judge names, or else of the last reply."""
+    steps = {
+        f"{turn.prefix}{step}": (turn.prefix, step)
+        for turn in exchanges
+        for step in (*(call.step for call in turn.calls), *dict(turn.remarks), turn.last_step)
+        if step
+    }
+    named = re.findall(r"(?i)\bstep (\d+(?::\d+)?)", reason)
+    return next((steps[name] for name in [*named, *reversed(steps)] if name in steps), ("", None))
 
 
 def _lines(turn: Exchange) -> Iterator[str]:
     def label(step: int | None) -> str:
-        return f"Agent, step {step}" if turn.numbered and step else "Agent"
+        return f"Agent, step {turn.prefix}{step}" if step else "Agent"
 
     events = [(step, f"{label(step)}: {text}") for step, text in turn.remarks]
     for call in turn.calls:

@@ -70,7 +70,7 @@ def verdict(spec: RunSpec, results: Sequence[CheckResult], finished: bool, answe
     if not spec.checks_actions:
         return replace(answer, checks=())
     if spec.scored and (answer.verdict is not None or answer.score_note):
-        results = [*results, _answer_result(spec, answer)]
+        results = [*results, answer_result(spec, answer)]
     answer = replace(answer, checks=tuple(results))
     actions = [result for result in results if result.kind != "answer"]
     if failed := [result for result in actions if result.passed is False]:
@@ -90,7 +90,7 @@ def verdict(spec: RunSpec, results: Sequence[CheckResult], finished: bool, answe
     return replace(answer, verdict=True, score_note="It passed every check.", score_source="check")
 
 
-def _answer_result(spec: RunSpec, answer: Scored) -> CheckResult:
+def answer_result(spec: RunSpec, answer: Scored) -> CheckResult:
     title = f"Answers {one_line(spec.expected, 80)}" if spec.expected else "Answers rightly"
     problem: Problem = "wrong-answer" if answer.verdict is False else ""
     problem = "judge-fault" if answer.score_source == "judge-fault" else problem

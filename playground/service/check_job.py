@@ -18,13 +18,14 @@ from playground.runtime.spec import NO_CHECKS, RunSpec
 from playground.scoring import verdicts
 from playground.scoring.judge import ask_judge
 from playground.service.check_functions import FUNCTIONS
-from playground.service.checks import Checker, columns_of, graded_by_file, is_wider
+from playground.service.checks import Checker, checked_thread, columns_of, graded_by_file, is_wider
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
 from playground.service.verdicts import Review, ended_runs, save_verdict, with_bill
 from storage import Store, secrets
 from storage.experiments import Task, TaskSet
 from storage.records import Run, Trace
+from storage.records.checks import CheckResult
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,7 @@ class CheckJob(Review):
         self._finder = TaskFinder(store, tasks) if tasks else None
         self._only_task = tasks.tasks[0] if tasks and len(tasks.tasks) == 1 else None
         self.results: list[Checked] = []
+        self._judged: dict[str, dict[str, CheckResult]] = defaultdict(dict)
         for task in tasks.tasks if tasks else ():
             try:
                 FUNCTIONS.applied(read_spec(task.settings))
@@ -176,6 +178,8 @@ class CheckJob(Review):
                 return Checked(run, None, None)
             given = {name: task.settings.get(name, blank) for name, blank in NO_CHECKS.items()}
             given["forbidden"] = task.forbidden
+        else:
+            thread = checked_thread(self._store, run)
         spec = FUNCTIONS.applied(read_spec(run.spec | given))
         if not spec.checked:
             return Checked(run, task, None)
@@ -184,7 +188,8 @@ class CheckJob(Review):
         same_rubric = run.spec.get("judge_rubric") == spec.judge_rubric
         trace = replace(trace, run=replace(run, spec=stored, checks=run.checks if same_rubric else ()))
         answer = await self._answer(spec, thread[-1].run if thread else run)
-        scored = await Checker(self._store, trace, spec, thread).in_full(answer, self._judge, True)
+        judged = self._judged[thread[-1].run.id] if thread else {}
+        scored = await Checker(self._store, trace, spec, thread, judged).in_full(answer, self._judge, True)
         columns = columns_of(run, scored) | with_bill(run, scored)
         if graded_by_file(run):  # What its file expected explains its verdict, so that is not dropped.
             stored |= {

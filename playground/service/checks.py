@@ -1,9 +1,10 @@
 """Applies a task's checks to a run. Live, recorded and imported runs all get their verdict here."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from playground.analysis.threads import whole_thread
 from playground.analysis.turns import turns_of
 from playground.errors import UsageError
 from playground.models.local.model import LocalModel
@@ -13,7 +14,7 @@ from playground.runtime.spec import RunSpec
 from playground.runtime.tool_effects import Effect
 from playground.scoring import verdicts
 from playground.scoring.calls import Call, ToolEffects, calls_of, check_calls, check_forbidden, last_step
-from playground.scoring.rubric import Exchange, check_rubric, rubric_title
+from playground.scoring.rubric import Exchange, blamed_step, check_rubric, rubric_title
 from playground.service.check_functions import FUNCTIONS
 from playground.service.run_json import trace_document
 from playground.service.run_setup import RunSetup
@@ -37,6 +38,11 @@ def graded_by_file(run: Run) -> bool:
     return run.imported and not run.score_source and (run.verdict is not None or bool(run.score_note))
 
 
+def checked_thread(store: Store, run: Run) -> list[Trace]:
+    """Returns the runs of its thread if its stored checks are on that, and otherwise none."""
+    return whole_thread(store, run) if any(result.of_thread for result in run.checks) else []
+
+
 def is_wider(thread: Sequence[Trace], trace: Trace) -> bool:
     """Whether a thread holds other runs than this one."""
     return any(one.run.id != trace.run.id for one in thread)
@@ -51,6 +57,8 @@ class Checker:
     spec: RunSpec
     thread: Sequence[Trace] = ()
     """All the runs of its conversation, if the checks are on that."""
+    judged: dict[str, CheckResult] = field(default_factory=dict)
+    """The judge's results on that conversation, by rubric. Its runs share them, so it is judged once."""
 
     def by_rules(self, answer: Scored, others: Sequence[CheckResult] | None = None) -> Scored:
         """Returns the verdict, and calls no model and none of the user's code.
@@ -66,14 +74,19 @@ class Checker:
             *check_forbidden(spec.forbidden, trace.steps, calls),
             *others,
         ]
-        if is_wider(self.thread, trace):
-            results = [replace(result, of_thread=True) for result in results]
-        return verdicts.verdict(spec, results, trace.run.status == "finished", answer)
+        if not self._ends_thread:  # A later run could still have made the call.
+            results = [replace(one, step=None) if one.problem == "missing-call" else one for one in results]
+        finished = (trace if self._ends_thread else self.thread[-1]).run.status == "finished"
+        scored = verdicts.verdict(spec, results, finished, answer)
+        if not is_wider(self.thread, trace):
+            return scored
+        checks = scored.checks or (verdicts.answer_result(spec, answer),)
+        return replace(scored, checks=tuple(replace(result, of_thread=True) for result in checks))
 
     async def in_full(self, answer: Scored, judge: Model | None, judge_ready: bool = False) -> Scored:
         """Returns the verdict from every check. The judge's tokens and cost join those of `answer`."""
         run, spec, others = self.trace.run, self.spec, []
-        last = last_step(self._of_agent())
+        last = last_step(self._of_agent()) if self._ends_thread else None
         ended = run.status == "finished" or run.end_reason in ("limit", "agent") or run.imported
         skipped = "It was not checked, because the run was cut short."
         document = self._document() if spec.check_functions and ended else None
@@ -84,9 +97,9 @@ class Checker:
                 if document
                 else CheckResult("function", name, None, skipped)
             )
-            others.append(result)
+            others.append(replace(result, step=result.step or last) if result.passed is False else result)
         if spec.judge_rubric and judge and ended:
-            result, bill = await check_rubric(judge, judge_ready, spec.judge_rubric, self._exchanges())
+            result, bill = await self.by_judge(judge, judge_ready)
             others.append(result)
             costs = [one.judge_cost for one in (answer, bill) if one.judge_tokens]
             cost = None if None in costs or not costs else sum(filter(None, costs))
@@ -95,15 +108,32 @@ class Checker:
             why = "Its rubric needs a judge. Name one with --judge." if ended else skipped
             kept = (result for result in run.checks if result.kind == "rubric")
             others.append(next(kept, CheckResult("rubric", rubric_title(spec.judge_rubric), None, why)))
-        others = [replace(one, step=last) if one.passed is False and not one.step else one for one in others]
         return self.by_rules(answer, others)
+
+    async def by_judge(self, judge: Model, ready: bool) -> tuple[CheckResult, Scored]:
+        """Returns the result of the rubric, and the judge's tokens and cost."""
+        rubric, exchanges, bill = self.spec.judge_rubric or "", self._exchanges(), Scored()
+        if rubric not in self.judged:
+            self.judged[rubric], bill = await check_rubric(judge, ready, rubric, exchanges)
+        result = self.judged[rubric]
+        prefix, step = blamed_step(result.reason, exchanges)
+        blamed = result.passed is False and prefix == self._prefixes().get(self.trace.run.id)
+        return replace(result, step=step if blamed else None), bill
+
+    @property
+    def _ends_thread(self) -> bool:
+        return not self.thread or self.thread[-1].run.id == self.trace.run.id
+
+    def _prefixes(self) -> dict[str, str]:
+        traces = self.thread or [self.trace]
+        return {trace.run.id: f"{place}:" * (len(traces) > 1) for place, trace in enumerate(traces, 1)}
 
     def _of_agent(self) -> Trace:
         """The run without the steps of a simulated user."""
         return replace(self.trace, steps=tuple(step for turn in turns_of(self.trace) for step in turn.steps))
 
     def _exchanges(self) -> list[Exchange]:
-        found = []
+        found, prefixes = [], self._prefixes()
         for trace in self.thread or [self.trace]:
             calls = calls_of(trace)
             for turn in turns_of(trace):
@@ -115,9 +145,7 @@ class Checker:
                     if step.kind == "model" and step.output and step.output.calls and step.output.content
                 ]
                 last = last_step(replace(trace, steps=turn.steps))
-                found.append(
-                    Exchange(turn.user, own, said, turn.reply, last, trace.run.id == self.trace.run.id)
-                )
+                found.append(Exchange(turn.user, own, said, turn.reply, last, prefixes[trace.run.id]))
         return found
 
     def _document(self) -> dict[str, Any]:

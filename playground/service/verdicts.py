@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from secrets import token_hex
 from typing import Any
 
-from playground.analysis.threads import whole_thread
 from playground.errors import UsageError
 from playground.formatting import money, plural
 from playground.jobs.lifecycle import BackgroundJob, cancel_on_stop
@@ -20,11 +19,12 @@ from playground.runtime.tool_effects import Effect
 from playground.scoring import verdicts
 from playground.scoring.calls import tool_key
 from playground.scoring.judge import ask_judge
-from playground.service.checks import Checker, columns_of, graded_by_file
+from playground.service.checks import Checker, checked_thread, columns_of, graded_by_file
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
 from storage import Store, secrets
 from storage.records import Run
+from storage.records.checks import CheckResult
 
 MAX_JUDGE_CALLS_AT_ONCE = 4
 MAX_JUDGE_FAULTS_IN_A_ROW = 3
@@ -144,22 +144,31 @@ class JudgeJob(Review):
             if self._faults_in_a_row >= MAX_JUDGE_FAULTS_IN_A_ROW:
                 return
             if (run := self._store.runs.read(run_id)).unclear:  # A person may have settled it meanwhile.
-                scored = await ask_judge(self._model, True, read_spec(run.spec), run.answer or "")
-                self._faults_in_a_row = self._faults_in_a_row + 1 if scored.verdict is None else 0
-                self._keep(run, scored)
+                new = await self._judge_rubric(run) if _is_open(run, "rubric") else run
+                if _needs_answer_judged(new):
+                    said = _last_answer(self._store, new) or ""
+                    scored = await ask_judge(self._model, True, read_spec(new.spec), said)
+                    new = self._keep(new, scored, scored, new.checks)
+                self._record(run, new)
             self.done += 1
 
-    def _keep(self, run: Run, scored: Scored) -> None:
+    async def _judge_rubric(self, run: Run) -> Run:
+        result, bill = await _checker(self._store, run).by_judge(self._model, True)
+        checks = tuple(result if one.kind == "rubric" else one for one in run.checks)
+        return self._keep(run, bill, verdicts.stored_answer(run), checks)
+
+    def _keep(self, run: Run, scored: Scored, answer: Scored, checks: tuple[CheckResult, ...]) -> Run:
         """Stores a judgement. Its tokens and cost are added to the run's even if it gave no verdict."""
+        self._faults_in_a_row = self._faults_in_a_row + 1 if scored.verdict is None else 0
         columns = with_bill(run, scored)
         if scored.judge_tokens:
             self.judge_tokens += scored.judge_tokens
             self.judge_cost = _sum(self.judge_cost, scored.judge_cost)
         if scored.verdict is not None:
-            columns |= _columns(self._store, run, scored)
+            columns |= _columns(self._store, replace(run, checks=checks), answer)
         elif self.status == "running":
             self.error = scored.score_note
-        self._record(run, save_verdict(self._store, run, columns))
+        return save_verdict(self._store, run, columns)
 
 
 def rescored(store: Store, run: Run) -> dict[str, Any]:
@@ -170,8 +179,8 @@ def rescored(store: Store, run: Run) -> dict[str, Any]:
     spec, answer = read_spec(run.spec), Scored()
     if spec.scoring and spec.scoring.scorer == "judge":
         answer = verdicts.stored_answer(run)
-    elif run.answer is not None and spec.scored:
-        answer = verdicts.compare(spec, secrets.reveal(run.answer, in_json=False))
+    elif spec.scored and (said := _last_answer(store, run)) is not None:
+        answer = verdicts.compare(spec, secrets.reveal(said, in_json=False))
         if answer.verdict is None and verdicts.stored_answer(run).score_source == "judge":
             answer = verdicts.stored_answer(run)
     return _columns(store, run, answer)
@@ -194,9 +203,24 @@ def correct_effect(store: Store, run_id: str, tool: str, effect: Effect) -> None
 
 
 def _needs_judge(run: Run) -> bool:
-    """Whether it is the answer that leaves a run unclear. A judge of answers cannot settle another check."""
-    open_checks = [result.kind for result in run.checks if result.passed is None]
-    return run.unclear and run.answer is not None and (not open_checks or "answer" in open_checks)
+    """Whether its rubric or its answer leaves a run unclear. A judge cannot settle another check."""
+    ended = run.status == "finished" or run.imported
+    return (run.unclear and ended and _is_open(run, "rubric")) or _needs_answer_judged(run)
+
+
+def _needs_answer_judged(run: Run) -> bool:
+    only_answer = all(result.passed is not None for result in run.checks)
+    return run.unclear and run.answer is not None and (only_answer or _is_open(run, "answer"))
+
+
+def _is_open(run: Run, kind: str) -> bool:
+    return any(result.kind == kind and result.passed is None for result in run.checks)
+
+
+def _last_answer(store: Store, run: Run) -> str | None:
+    """Returns the answer that its task is scored on. That of a thread is its last run's."""
+    thread = checked_thread(store, run)
+    return (thread[-1].run if thread else run).answer
 
 
 def _counted(kinds: Iterable[str]) -> str:
@@ -221,12 +245,14 @@ def ended_runs(store: Store, run_ids: Iterable[str]) -> Iterator[Run]:
 
 
 def _columns(store: Store, run: Run, answer: Scored) -> dict[str, Any]:
-    spec = read_spec(run.spec)
-    if not spec.checks_actions:
+    if not (read_spec(run.spec).checks_actions or any(result.of_thread for result in run.checks)):
         return columns_of(run, replace(answer, checks=()))
+    return columns_of(run, _checker(store, run).by_rules(answer))
+
+
+def _checker(store: Store, run: Run) -> Checker:
     trace = replace(store.trace(run.id), run=run)
-    thread = whole_thread(store, run) if any(result.of_thread for result in run.checks) else ()
-    return columns_of(run, Checker(store, trace, spec, thread).by_rules(answer))
+    return Checker(store, trace, read_spec(run.spec), checked_thread(store, run))
 
 
 def save_verdict(store: Store, run: Run, columns: dict[str, Any]) -> Run:

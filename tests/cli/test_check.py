@@ -142,3 +142,41 @@ def test_a_thread_of_several_runs_is_checked_whole_with_each_call_once(
     task = from_runs.task_of(playground.store, playground.store.runs.get(ids[0]), as_test=True)
     assert [*task.settings["earlier"], task.text] == TURNS
     assert [one["name"] for one in task.settings["expected_calls"]] == ["move_booking", "send_sms"]
+
+
+def failed_steps(store, ids):
+    runs = map(store.runs.get, ids)
+    return [[check.step for check in run.checks if check.passed is False] for run in runs]
+
+
+def test_a_thread_is_judged_once_and_blamed_in_the_run_where_it_failed(cli, playground, tmp_path):
+    ids = import_traces(store := playground.store, "s")
+    task = {"turns": TURNS, "judge rubric": "It asks first."}
+    judge = script_file(tmp_path, ("step 2:2, calls move_booking", "See step 2:2.\nVerdict: wrong"))
+    assert cli("check", *ids, "--tasks", written(tmp_path / "a.json", [task]), "--judge", judge)[0] == 1
+    assert failed_steps(store, ids) == [[None], [2], [None]]
+    assert sum(bool(store.runs.get(id).judge_tokens) for id in ids) == 1
+    task = {"turns": TURNS, "expected calls": "move_booking, send_sms, send_bill"}
+    cli("check", *ids, "--tasks", written(tmp_path / "b.json", [task]))
+    assert failed_steps(store, ids) == [[None], [None], [3]]
+
+
+@pytest.mark.parametrize("calls", [None, "move_booking, send_sms"])
+def test_a_thread_keeps_its_verdict_when_it_is_checked_or_scored_again(cli, playground, tmp_path, calls):
+    ids = import_traces(playground.store, "s")
+    task = {"turns": TURNS, "expected": "Sent.", "scorer": "exact", "expected calls": calls}
+    for command in (["check", "--tasks", written(tmp_path / "tasks.json", [task])], ["rescore"], ["check"]):
+        assert cli(*command, *ids)[0] == 0
+        assert [playground.store.runs.get(id).correct for id in ids] == [True] * 3
+
+
+@pytest.mark.parametrize("verdict", ["right", "wrong"])
+def test_the_judge_command_settles_a_rubric_that_had_no_verdict(cli, playground, tmp_path, verdict):
+    (run,) = import_chats(playground.store, chat([REFUND]))
+    tasks = written(tmp_path / "tasks.json", [{"task": run.task, "judge rubric": "It is polite."}])
+    cli("check", run.id, "--tasks", tasks)
+    assert playground.store.runs.get(run.id).unclear
+    _, out, _ = cli("judge", run.id, "--model", script_file(tmp_path, ("polite", f"So.\nVerdict: {verdict}")))
+    judged = playground.store.runs.get(run.id)
+    assert (judged.correct, judged.judged_by_model) == (verdict == "right", True) and judged.judge_tokens
+    assert "settled 1 of 1" in out
