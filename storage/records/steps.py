@@ -1,6 +1,7 @@
 """The record of a step, and the detail of each kind. Replay and the page both read these."""
 
 from dataclasses import dataclass, field
+from operator import not_
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
@@ -166,7 +167,8 @@ class Plan:
     """The subtasks."""
     reason: str = ""
     """Why the plan was revised. It is empty for the first one."""
-    progress: dict[str, Progress] = field(default_factory=dict)
+    # Left out of the JSON when empty, since replay matches a plan by the digest of its JSON.
+    progress: Annotated[dict[str, Progress], Field(exclude_if=not_)] = field(default_factory=dict)
     """How far each subtask is, by its id, in an imported to-do list. Leave it empty: spans show that."""
     kind: Literal["plan"] = "plan"
 
