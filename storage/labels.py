@@ -104,6 +104,10 @@ def parse_number(text: str) -> float | None:
     return None
 
 
+def value_text(value: LabelValue) -> str:
+    return value if isinstance(value, str) else f"{value:.10g}"
+
+
 @dataclass(frozen=True)
 class LabelSet:
     """The three fields of a run that hold its labels and scores."""
@@ -245,6 +249,14 @@ class Labels:
         """Return how many runs have each value of a label."""
         sql = "SELECT value, count(*) FROM label_index WHERE name = ? GROUP BY 1"
         return {str(value): runs for value, runs in self._db.execute(sql, [name])}
+
+    def values(self, name: str, most: int) -> list[str]:
+        """Return the first few values that a label has on any run. Each takes one look into the index."""
+        found = [""]
+        sql = "SELECT value FROM label_index WHERE name = ? AND value > ? ORDER BY value LIMIT 1"
+        while len(found) <= most and (row := self._db.execute(sql, [name, found[-1]]).fetchone()):
+            found.append(row[0])
+        return found[1:]
 
     def of(self, run_id: str) -> dict[str, LabelValue]:
         """Return a run's labels and scores, with its settings."""

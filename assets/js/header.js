@@ -8,6 +8,7 @@ import { dropdown } from "./dropdown.js";
 import { findingLine } from "./findings.js";
 import { Family } from "./fork_tree.js";
 import { followUp, resume } from "./forks.js";
+import { RunLabels } from "./labels.js";
 import { makeTest } from "./make_test.js";
 import { canStart } from "./own_agents.js";
 import { Pause } from "./pause.js";
@@ -45,6 +46,7 @@ export class Header {
     this.showFindings = showFindings;
     this.family = new Family();
     this.pause = new Pause(onDecided);
+    this.labels = new RunLabels(root, (request) => request.then(onDecided, (error) => this.warn(error.message)));
     this.top = el("div.top");
     this.actions = el("div.actions");
     this.facts = el("div.facts");
@@ -94,7 +96,9 @@ export class Header {
       run.program && programLine(run),
       !run.reason && run.score_note && el("div.muted.note", { dir: "auto" }, run.score_note, " ", undo),
       (run.name || run.note) && el("div.muted.note", el("b", run.name), run.name && run.note && ": ", run.note),
+      this.labels.node,
     );
+    this.labels.show(run);
     fill(
       this.notice,
       run.activity && el("p.notice.activity", run.activity, run.progress !== null && el("progress", { max: 1, value: run.progress })),
@@ -135,6 +139,7 @@ export class Header {
       action("Compare", compareWithLast, { title: "With the run that it was made from, or else the latest other run of this task" }),
       presentButton([run.id]),
       offers("edit") && action("Make it a test", addTest, { title: "A task with its turns, its changing calls and its tool results" }),
+      offers("edit") && action("Add a label", () => this.labels.edit()),
       action("Export", () => exportRuns(this.root, [run])),
     ];
     return [

@@ -5,15 +5,16 @@ import { readAddress, setLink } from "./address.js";
 import { offers, post } from "./api.js";
 import { compare, listen, openResults, openRun } from "./bus.js";
 import { badge, button, el, empty, fill, tags, when, whenShown } from "./dom.js";
+import { chips, labelAll } from "./labels.js";
+import { FilterBar, fromAddress, NO_FILTER, narrows, toAddress } from "./run_filters.js";
+import { Views } from "./runs_views.js";
 import { addRunsToSet } from "./task_picker.js";
 import { exportRuns, ImportBox } from "./traces.js";
 
 const PAGE = 50;
 const POLL_MS = 2000;
 const TYPING_MS = 400;
-/** The part of the query that the address holds, with the values that it leaves out. */
-const FILTERS = { search: "", outcome: "", strategy: "", memory: "", finding: "", starred: false, by_thread: false, hidden: false };
-const OUTCOMES = { right: "Right", wrong: "Wrong", unclear: "Unclear", unjudged: "No verdict", unfinished: "Did not finish", running: "Running" };
+const MAX_CHIPS = 3;
 const SIGNS = { "★": "starred", "⚑": "a likely problem", "✓ ✕": "mark it right or wrong", "≈": "an estimate", "+": "lacks some calls" };
 const COLUMNS = {
   task: "Task",
@@ -35,48 +36,58 @@ class Runs {
   constructor(root) {
     this.inView = new Set();
     this.root = root;
-    this.query = { ...FILTERS, order: "created", descending: true, limit: PAGE, offset: 0 };
+    this.query = { ...NO_FILTER, order: "created", descending: true, limit: PAGE, offset: 0 };
     this.ticked = new Map();
-    this.filters = el("span.filters");
+    this.bar = new FilterBar(root, (changes) => this.change(changes));
+    this.labelButton = this.action("Label all", () => this.label());
     this.bulk = el("span.actions");
     this.notice = el("div", { role: "status" });
     this.failure = el("div", { role: "status" });
     this.table = el("div.scroll");
     this.pages = el("footer");
-    this.search = el("input", {
-      type: "search",
-      placeholder: "Search tasks, answers, notes, findings",
-      "aria-label": "Search runs",
-      oninput: () => this.change({ search: this.search.value }),
-    });
+    this.views = new Views(this);
     // An imported run keeps its own date, and would be lost among the older ones.
     this.box = new ImportBox(root, () => this.change({ order: "added", descending: true }));
-    const actions = el("header", this.bulk, el("span.grow"), offers("edit") && this.box.opener);
-    fill(root, el("section.pane", el("header", this.search, this.filters), actions, this.box.node, this.box.messages, this.failure, this.notice, this.table, this.pages));
+    const actions = el("header", this.views.tabs, this.bulk, el("span.grow"), this.views.controls, offers("edit") && [this.labelButton, this.box.opener]);
+    const head = [el("header", this.bar.search, this.bar.controls), this.bar.chips, actions];
+    fill(root, el("section.pane", head, this.box.node, this.box.messages, this.failure, this.notice, this.views.node, this.table, this.pages));
+    this.bar.show(this.filter);
+  }
+
+  /** The part of the query that says which runs are selected. */
+  get filter() {
+    return Object.fromEntries(Object.keys(NO_FILTER).map((key) => [key, this.query[key]]));
   }
 
   change(changes) {
     Object.assign(this.query, { offset: 0 }, changes);
+    this.bar.show(this.filter);
+    this.viewChanged();
+  }
+
+  /** Shows the list or another view of the selection, and keeps the address a link to it. */
+  viewChanged() {
+    for (const part of [this.bulk, this.table, this.pages]) part.hidden = !this.views.listed;
     this.link();
+    this.views.refresh(this.filter);
     this.refresh(Boolean(this.query.search));
   }
 
   link() {
-    if (readAddress().screen === "runs") setLink(Object.fromEntries(Object.keys(FILTERS).map((key) => [key, this.query[key]])));
+    if (readAddress().screen === "runs") setLink({ ...toAddress(this.filter), ...this.views.address });
   }
 
-  /** Takes the search and the filters from an address. One that names none, as the tab's own, keeps those in use. */
+  /** Takes the filter and the view from an address. One that names none, as the tab's own, keeps those in use. */
   open(address) {
-    if (!Object.keys(FILTERS).some((key) => address[key])) return this.link();
-    const filters = Object.entries(FILTERS).map(([key, none]) => [key, none === false ? address[key] === "true" : (address[key] ?? "")]);
-    this.change(Object.fromEntries(filters));
-    this.showFilters();
+    if (!Object.keys(address).length) return this.link();
+    this.views.open(address);
+    this.change(fromAddress(address) ?? NO_FILTER);
   }
 
-  showFilters() {
-    this.search.value = this.query.search;
-    for (const select of this.filters.querySelectorAll("select")) select.value = this.query[select.name];
-    for (const tick of this.filters.querySelectorAll("input")) tick.checked = this.query[tick.name];
+  /** Labels the ticked runs or, with none, every run that matches. */
+  async label() {
+    const ids = this.views.listed ? [...this.ticked.keys()] : [];
+    if (await labelAll(this.root, ids.length ? { ids } : this.filter)) this.views.refresh(this.filter);
   }
 
   /** A `quick` search does not wait for findings that are yet to be worked out. A full one follows it. */
@@ -114,16 +125,14 @@ class Runs {
   }
 
   draw(view) {
-    if (!this.filters.firstChild) {
-      this.drawFilters(view);
-      this.showFilters();
-      this.box.open(!view.own && offers("edit"));
-    }
+    if (!this.begun) this.box.open(!view.own && offers("edit"));
+    this.begun = true;
+    this.bar.offerFindings(view.findings);
     this.inView = new Set(view.runs.map((run) => run.id));
     this.drawBulk();
+    this.labelButton.disabled = !view.count && !this.ticked.size;
     this.table.classList.toggle("free", !view.runs.some((run) => run.cost));
-    const { search, outcome, strategy, memory, starred, finding, offset } = this.query;
-    const filtered = search || outcome || strategy || memory || starred || finding;
+    const { offset } = this.query;
     const tickAll = ({ target }) => {
       for (const run of view.runs) target.checked ? this.ticked.set(run.id, run) : this.ticked.delete(run.id);
       this.draw(view);
@@ -133,8 +142,8 @@ class Runs {
     fill(
       this.table,
       view.runs.length
-        ? el("table", el("thead", head), el("tbody", view.runs.map((run, i) => [threadRow(view.threads[run.id]), this.row(run, view.titles[i], view.grouped.includes(run.id))])))
-        : empty(filtered ? "No run matches. Clear the search or a filter." : "No runs yet. Start one on the Playground tab, or bring your own agent's."),
+        ? el("table", el("thead", head), el("tbody", view.runs.map((run, i) => [threadRow(view.threads[run.id]), this.row(run, view.titles[i], view.grouped.includes(run.id), view.labels[i])])))
+        : empty(narrows(this.filter) ? "No run matches. Clear the search or a filter." : "No runs yet. Start one on the Playground tab, or bring your own agent's."),
     );
     const page = (text, to) => button(text, () => this.change({ offset: to }), { disabled: to < 0 || to >= view.count });
     fill(
@@ -146,29 +155,9 @@ class Runs {
     );
   }
 
-  drawFilters({ strategies, memories, findings }) {
-    const select = (key, any, choices) =>
-      el(
-        "select",
-        { name: key, "aria-label": `Filter by ${key}`, onchange: (event) => this.change({ [key]: event.target.value }) },
-        Object.entries({ "": any, ...choices }).map(([value, text]) => el("option", { value }, text)),
-      );
-    const tick = (key, text, title) =>
-      el("label", { title }, el("input", { type: "checkbox", name: key, onchange: (event) => this.change({ [key]: event.target.checked }) }), text);
-    fill(
-      this.filters,
-      select("outcome", "Any result", OUTCOMES),
-      select("strategy", "Any strategy", strategies),
-      select("memory", "Any memory", memories),
-      select("finding", "Any finding", findings),
-      tick("starred", "Starred"),
-      tick("by_thread", "By thread", "Keep the runs of each conversation together, in order"),
-      tick("hidden", "Experiments' runs", "Also show the runs that experiments, blame and Explain made"),
-    );
-  }
-
   drawBulk() {
     const runs = [...this.ticked.values()];
+    fill(this.labelButton, runs.length && this.views.listed ? "Label ticked" : "Label all");
     const comparable = runs.length >= 2 && runs.length <= 4;
     const [shown, hidden] = [true, false].map((wanted) => runs.filter((run) => this.inView.has(run.id) === wanted));
     fill(
@@ -192,7 +181,7 @@ class Runs {
     return el(`th.${order}`, { "aria-sort": direction }, button(label, () => this.change({ order, descending }), { class: "quiet" }));
   }
 
-  row(run, title, grouped) {
+  row(run, title, grouped, labels) {
     const onchange = (event) => {
       if (event.target.checked) this.ticked.set(run.id, run);
       else this.ticked.delete(run.id);
@@ -208,6 +197,7 @@ class Runs {
     const mark = (text, title, value) =>
       icon(text, title, () => edit(run, { mark: run.mark === value ? null : value }), run.mark === value);
     const remove = async () => this.untick(await deleteRuns(this.root, [run]));
+    const labelled = chips(labels).slice(0, MAX_CHIPS);
     const aside = [run.name && title, run.origin === "follow-up" ? "" : run.lineage, run.note].filter(Boolean).join(" · ");
     return el(
       "tr",
@@ -217,7 +207,7 @@ class Runs {
       el(
         "td.task",
         el("div", tags(run), el("a", { href: `/?run=${run.id}`, title: run.task }, el("bdi", run.name || title))),
-        (run.finding || aside) && el("div.muted", { title: [run.finding, aside].filter(Boolean).join("\n") }, run.finding && el("span.found", `⚑ ${run.finding} `), aside),
+        (run.finding || aside || labelled.length) && el("div.muted", { title: [run.finding, aside].filter(Boolean).join("\n") }, run.finding && el("span.found", `⚑ ${run.finding} `), aside && `${aside} `, labelled),
       ),
       el("td.result", { title: run.answer || run.error }, el("div", badge(run), " ", el("bdi", run.answer || run.error)), run.reason && el("div.reason", { title: run.reason, dir: "auto" }, run.reason)),
       ["model", "strategy", "memory", "calls", "tokens", "cost", "seconds"].map((key) =>
@@ -239,5 +229,8 @@ class Runs {
 export function mount(root) {
   const runs = new Runs(root);
   listen("runs", (address) => runs.open(address));
-  whenShown(root, () => runs.refresh());
+  whenShown(root, () => {
+    runs.views.refresh(runs.filter);
+    runs.refresh();
+  });
 }

@@ -26,6 +26,7 @@ CONTENT_POLICY = (
 )
 READ_ONLY_POSTS = {
     "runs",
+    "labels/facets",
     "results",
     "results-runs",
     "results-export",

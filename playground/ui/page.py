@@ -6,6 +6,7 @@ from playground.ui.javascript import module_sources
 STYLE_SHEETS = (
     "inspector",
     "runs",
+    "labels",
     "debug",
     "compare",
     "value_flow",

@@ -23,6 +23,7 @@ from playground.ui.routes.compare import compare_routes
 from playground.ui.routes.conversations import conversation_routes
 from playground.ui.routes.debug import debug_routes, verdict_routes
 from playground.ui.routes.experiments import experiment_routes, result_routes
+from playground.ui.routes.labels import label_routes
 from playground.ui.routes.memory import memory_routes
 from playground.ui.routes.runs import run_routes
 from playground.ui.routes.tasks import task_routes
@@ -52,6 +53,7 @@ def api_routers(playground: Playground, access: Access, launch: dict[str, Any]) 
         conversation_routes(playground),
         debug_routes(playground, launch),
         experiment_routes(playground, launch),
+        label_routes(store),
         memory_routes(store),
         task_routes(store),
         result_routes(store),

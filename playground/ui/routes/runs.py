@@ -15,11 +15,11 @@ from playground.memory.long_term import revise_episode
 from playground.runtime.spec import NO_CHECKS
 from playground.service import forks
 from playground.service.playground import Playground
-from playground.service.registry import MEMORIES, STRATEGIES
-from playground.service.specs import UNKNOWN, read_spec
+from playground.service.specs import read_spec
 from playground.ui.chosen_model import FormModelRequest, download_notice, model_for
 from playground.ui.report import ReportRequest, build_report
 from playground.ui.routes import Empty, Number, Pixels, Started, inspector_router
+from playground.ui.views.labels import label_views
 from playground.ui.views.panels import (
     ContextView,
     FilesView,
@@ -47,7 +47,7 @@ from playground.ui.views.run import (
 from playground.ui.views.step import ModelStepView, StepView, TextPiece, detail_view, text_piece
 from storage import maintenance
 from storage import runs as table
-from storage.records import Decision, Question, Run
+from storage.records import Decision, Question, Run, digest
 
 MAX_COUNTED = 1000
 """A search stops counting its matches at this many beyond the page that is shown."""
@@ -90,6 +90,8 @@ class RunListView(TypedDict):
     runs: list[RunSummary]
     titles: list[str]
     """For each run, its task without the instructions that it shares with others on the page."""
+    labels: list[dict[str, str]]
+    """For each run, its labels and scores."""
     threads: dict[str, str]
     """In a list by thread, the heading of each thread of several runs, by the first that is listed."""
     grouped: list[str]
@@ -100,9 +102,7 @@ class RunListView(TypedDict):
     """Whether counting stopped before the last match."""
     unread: int
     """The number of runs whose findings are not worked out yet."""
-    strategies: dict[str, str]
     own: bool
-    memories: dict[str, str]
 
 
 class RunChanges(BaseModel):
@@ -110,6 +110,12 @@ class RunChanges(BaseModel):
     note: str = Field("", max_length=10_000)
     starred: bool = False
     mark: bool | None = None
+
+
+def _label_stamp(run: Run) -> int:
+    """A number that follows a run's labels, which change without a new revision."""
+    views = label_views(run)
+    return int(digest(views)[:8], 16) if views else 0
 
 
 def _thread_heading(thread: list[Run]) -> str:
@@ -143,7 +149,7 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         `opening` is the step that the page is about to open on, or 0 for the run's own focus.
         """
         run = store.runs.get(id)
-        if (current := thread_revision(store, run)) == revision:
+        if (current := thread_revision(store, run) + _label_stamp(run)) == revision:
             return {}
         if opening is not None and run.model_calls + run.tool_calls > MAX_CALLS_AT_ONCE:
             return partial_run_view(store, run, opening)
@@ -201,16 +207,13 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
             "threads": {thread[-MAX_LISTED_OF_THREAD:][0].id: _thread_heading(thread) for thread in several},
             "grouped": [run.id for thread in several for run in thread[-MAX_LISTED_OF_THREAD:]],
             "runs": [run_summary(run, findings=findings(store, run)) for run in found],
+            "labels": [{one["name"]: one["value"] for one in label_views(run)} for run in found],
             "titles": [one_line(title, 300) for title in task_titles([run.task for run in found])],
             "findings": {"any": "With findings", "none": "No findings", **KINDS},
             "count": (count := store.runs.count(query, max_count)),
             "more": count == max_count,
             "unread": unread,
-            "strategies": {command.strategy: command.name for command in playground.agents}
-            | {name: method.label for name, method in STRATEGIES.items()}
-            | {UNKNOWN: "Imported"},
             "own": store.runs.any_own(),
-            "memories": {name: method.label for name, method in MEMORIES.items()},
         }
 
     @router.get("/partner")

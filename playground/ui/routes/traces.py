@@ -1,13 +1,14 @@
-"""The routes that import and export runs, and the public OTLP endpoint."""
+"""The routes that import and export runs, and the public endpoints for OTLP and scores."""
 
 import json
 import sqlite3
 import zlib
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Annotated, TypedDict
 
 from fastapi import APIRouter, Body, Header, Request, Response
-from fastapi.responses import StreamingResponse
+from fastapi.responses import JSONResponse, StreamingResponse
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
@@ -21,6 +22,7 @@ from playground.traces.exporters.training import left_out
 from playground.traces.import_file import FORMATS, import_file
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
+from playground.traces.scores import store_scores
 from playground.ui.routes import Empty, inspector_router
 from playground.ui.routes.uploads import Stage, stream_stages
 from storage import Store, StoreError
@@ -111,7 +113,7 @@ def otlp_routes(store: Store) -> APIRouter:
 
     @router.post("/v1/traces")
     async def traces(request: Request) -> Response:
-        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        media_type = _media_type(request)
         try:
             if media_type not in (PROTOBUF, JSON):
                 raise _Refusal(415, f"The Content-Type must be {PROTOBUF} or {JSON}.")
@@ -124,17 +126,31 @@ def otlp_routes(store: Store) -> APIRouter:
             status = Status(code=_RPC_CODES[refusal.status], message=storable(refusal.message))
             return _reply(refusal.status, status, media_type)
 
+    @router.post("/v1/scores")
+    async def scores(request: Request) -> JSONResponse:
+        try:
+            if _media_type(request) != JSON:
+                raise _Refusal(415, f"The Content-Type must be {JSON}.")
+            body = await _body(request, "Send fewer scores at once.")
+        except _Refusal as refusal:
+            return JSONResponse({"error": refusal.message}, refusal.status)
+        receipt = await run_in_threadpool(lambda: store_scores(store, _parse_json(body)))
+        if receipt.refused and not receipt.accepted:
+            return JSONResponse(asdict(receipt) | {"error": receipt.refused[0]["error"]}, 400)
+        return JSONResponse(asdict(receipt))
+
     return router
 
 
-async def _body(request: Request) -> bytes:
+def _media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def _body(request: Request, advice: str = "Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE.") -> bytes:
     encoding = request.headers.get("content-encoding", "identity").strip().lower()
     if encoding not in ("identity", "gzip", "deflate"):
         raise _Refusal(415, f"The Content-Encoding {encoding!r} is not read. Use gzip, or none.")
-    too_large = _Refusal(
-        413,
-        f"A request may hold {MAX_BYTES // 10**6} MB, unpacked. Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE.",
-    )
+    too_large = _Refusal(413, f"A request may hold {MAX_BYTES // 10**6} MB, unpacked. {advice}")
     if int(request.headers.get("content-length", 0)) > MAX_BYTES:
         raise too_large
     body = bytearray()

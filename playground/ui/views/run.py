@@ -22,6 +22,7 @@ from playground.ui.figures.graph import graph_figure, graph_key, is_large
 from playground.ui.views.agents import ProgramView, parallel_calls, program_view
 from playground.ui.views.checks import ChecksView, checks_view
 from playground.ui.views.debug import FindingView, finding_view
+from playground.ui.views.labels import LabelView, label_views
 from storage import Store
 from storage.findings import Finding
 from storage.records import Question, Run, Step, ToolDetail, Trace, digest
@@ -78,6 +79,7 @@ class RunHeader(RunSummary):
     parent: str | None
     gap: str
     score_note: str
+    labels: list[LabelView]
     cause: int | None
     remarks: dict[int, str]
     question: Question | None
@@ -337,6 +339,7 @@ def run_view(
             "parent": run.parent_id,
             "gap": run.gap,
             "score_note": formatting.score_note(run),
+            "labels": label_views(run, store),
             "cause": run.cause,
             "remarks": run.remarks,
             "question": run.question,
