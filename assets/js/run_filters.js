@@ -51,7 +51,7 @@ export class FilterBar {
     const tick = (name, text, title) => el("label", { title }, el("input", { type: "checkbox", name, onchange: ({ target }) => change({ [name]: target.checked }) }), text);
     this.controls = el(
       "span.filters",
-      button("+ Label or setting", () => this.pickLabel(), { title: "Filter by a label, a score, or a setting such as the model or the strategy" }),
+      button("+ Filter", () => this.pickLabel(), { title: "Filter by a label, a score, or a setting such as the model or the strategy" }),
       this.outcome,
       this.finding,
       this.date,

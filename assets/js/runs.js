@@ -207,7 +207,7 @@ class Runs {
       el(
         "td.task",
         el("div", tags(run), el("a", { href: `/?run=${run.id}`, title: run.task }, el("bdi", run.name || title))),
-        (run.finding || aside || labelled.length) && el("div.muted", { title: [run.finding, aside].filter(Boolean).join("\n") }, run.finding && el("span.found", `⚑ ${run.finding} `), aside && `${aside} `, labelled),
+        (run.finding || aside || labelled.length) && el("div.muted", { title: [run.finding, aside].filter(Boolean).join("\n") }, run.finding && el("span.found", `⚑ ${run.finding} `), labelled, aside),
       ),
       el("td.result", { title: run.answer || run.error }, el("div", badge(run), " ", el("bdi", run.answer || run.error)), run.reason && el("div.reason", { title: run.reason, dir: "auto" }, run.reason)),
       ["model", "strategy", "memory", "calls", "tokens", "cost", "seconds"].map((key) =>

@@ -15,7 +15,7 @@ def test_a_filter_is_a_link_and_its_runs_can_be_labelled_and_corrected(visit, se
     store.labels.put([first, second], {"team": "north, <b>east</b>", "helpful": 0.75})
     store.labels.put([first], {"refund": "yes"}, LabelOrigin("model", 2, "I will refund you."))
     page = visit(f"{server.url}/?tab=runs")
-    page.get_by_role("button", name="+ Label or setting").click()
+    page.get_by_role("button", name="+ Filter").click()
     page.get_by_role("button", name="team: north, <b>east</b>, 2 runs").click()
     page.get_by_label("Filter by date").select_option("pick")
     page.get_by_label("From", exact=True).fill("2020-01-01")
