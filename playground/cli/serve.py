@@ -7,6 +7,7 @@ import sys
 import threading
 import webbrowser
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import uvicorn
@@ -22,11 +23,13 @@ from playground.cli.options import (
     ToolsFiles,
     opened_with,
 )
+from playground.cli.output import progress
 from playground.errors import UsageError
 from playground.logs import get_logger
 from playground.models.catalog import split_name
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
+from playground.traces.watch import Watcher
 from playground.ui.guard import Access
 
 
@@ -44,6 +47,10 @@ def serve(
     read_only: Annotated[
         bool, Option("--read-only", help="Show saved runs; refuse changes and model calls.")
     ] = False,
+    watch: Annotated[
+        list[Path] | None,
+        Option(metavar="FOLDER", help="Import the logs there as they appear and grow. Repeatable."),
+    ] = None,
     agent: NamedAgents = None,
     answer_from: AnswerFrom = "reply",
     tools_file: ToolsFiles = None,
@@ -63,11 +70,18 @@ def serve(
                 None,
             )
             playground.agents.allow_server(playground.agents.base_url)
-        _serve_page(playground, access, port, model, base_url, browser and sys.stdout.isatty())
+        watcher = Watcher(playground.store, watch or [], progress)
+        _serve_page(playground, watcher, access, port, model, base_url, browser and sys.stdout.isatty())
 
 
 def _serve_page(
-    playground: Playground, access: Access, port: int, model: str | None, base_url: str | None, browse: bool
+    playground: Playground,
+    watcher: Watcher,
+    access: Access,
+    port: int,
+    model: str | None,
+    base_url: str | None,
+    browse: bool,
 ) -> None:
     """Serve the page until Ctrl-C. Raises `UsageError` for a bad model, or a port that cannot be used."""
     if model or base_url:
@@ -107,5 +121,5 @@ def _serve_page(
     # An open tab holds a stream open, which would otherwise keep the server from ending.
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)
     get_logger("uvicorn.error")  # It prints the traceback of a failed request, which must hide secrets too.
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), watcher.running():
         uvicorn.Server(config).run([listener])

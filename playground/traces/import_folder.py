@@ -1,19 +1,21 @@
 """Imports from disk: a file with the files that belong to it, or every log in a folder."""
 
 import os
+import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from playground.errors import UsageError
+from playground.logs import get_logger
 from playground.traces import limits
 from playground.traces.archives import is_archive
 from playground.traces.documents import NotALog
 from playground.traces.import_file import Imported, PartOfLog, Progress, import_file, summary
 from playground.traces.importers import atif
 from playground.traces.log_file import DiskFiles, LogFile, Skipped
-from storage import Store
+from storage import Store, StoreError
 
 Stamp = tuple[int, int]
 """When a file last changed, in nanoseconds, and its size."""
@@ -22,6 +24,8 @@ _LOG_SUFFIXES = {".json", ".jsonl", ".ndjson", ".har", ".traj", ".pb", ".binpb",
 _ARCHIVE_SUFFIXES = {".zip", ".gz", ".zst"}
 _FOREIGN_FOLDERS = {".git", "node_modules", "site-packages", "__pycache__", "__MACOSX"}
 _HEAD_BYTES = 2**16
+
+log = get_logger(__name__)
 
 
 def import_path(store: Store, path: Path, only: str = "") -> Iterator[Progress]:
@@ -34,6 +38,7 @@ def import_path(store: Store, path: Path, only: str = "") -> Iterator[Progress]:
         yield from _import_one(store, LogFile(path, DiskFiles()))
         return
     yield Progress(f"Looking through {path}", 0)
+    os.scandir(path).close()  # Listing passes over the folders that it may not read.
     job = FolderImport(store, list_files(path), only)
     for place, file in enumerate(job.files):
         yield Progress(f"Reading {len(job.files):,} files in {path}", place / len(job.files))
@@ -55,8 +60,8 @@ def _import_one(
 def list_files(folder: Path) -> dict[Path, Stamp]:
     """Returns the files under a folder, the newest first. The folder of a Harbor trial counts as one."""
     found: dict[Path, Stamp] = {}
-    for name, folders, names in os.walk(folder):
-        here, stamps = Path(name), {}
+    for place, folders, names in os.walk(folder):
+        here, stamps = Path(place), {}
         folders[:] = sorted(set(folders) - _FOREIGN_FOLDERS)
         for path in (here / name for name in sorted(names)):
             with suppress(OSError):  # It is a broken link, or has just been deleted.
@@ -92,17 +97,20 @@ class FolderImport:
     runs: int = 0
     stored: dict[str, None] = field(default_factory=dict)
     grown: int = 0
-    refused: list[str] = field(default_factory=list)
-    _skipped: Skipped = field(default_factory=Skipped)
+    refused: dict[Path, str] = field(default_factory=dict)
+    skipped: Skipped = field(default_factory=Skipped)
     _disk: DiskFiles = field(default_factory=DiskFiles)
     _taken: set[PurePath] = field(default_factory=set)
     _parts: set[PurePath] = field(default_factory=set)
     _passed_over: set[PurePath] = field(default_factory=set)
 
-    def take(self, path: Path) -> None:
-        """Imports one of the files or, if it is only a part of a log, that log."""
+    def take(self, path: Path) -> list[Path]:
+        """Imports one of the files or, if it is only a part of a log, that log.
+
+        Returns every file that this has dealt with. Only an error of the database itself is raised.
+        """
         if path in self._taken or path in self._parts:
-            return
+            return [path]
         self._taken.add(path)
         file = LogFile(path, self._disk)
         try:
@@ -110,24 +118,27 @@ class FolderImport:
                 raise NotALog(str(path))
             *_, last = _import_one(self.store, file, self.files, self.only)
         except PartOfLog as part:
-            self.take(Path(part.main))
-        except OSError as error:
-            self.refused.append(f"{error.filename or path}: {error.strerror}.")
-        except UsageError as error:
-            if isinstance(error, NotALog) or not _is_named_as_log(path):
+            return [path, *self.take(Path(part.main))]
+        except sqlite3.Error:
+            raise
+        except Exception as error:
+            if isinstance(error, NotALog) or (isinstance(error, UsageError) and not _is_named_as_log(path)):
                 self._passed_over.add(path)
             else:
-                self.refused.append(str(error))
-        else:
-            assert last.result
-            self.runs += len(last.result.stored) + last.result.already_stored
-            self.grown += last.result.grown
-            self.stored |= dict.fromkeys(last.result.stored)
-            self._skipped.add(file.skipped)
-            self._parts |= file.parts
+                self.refused[path] = _describe(path, error)
+            return [path]
+        assert last.result
+        self.runs += len(last.result.stored) + last.result.already_stored
+        self.grown += last.result.grown * self.stored.keys().isdisjoint(last.result.stored)
+        self.stored |= dict.fromkeys(last.result.stored)
+        self.skipped.add(file.skipped)
+        self._parts |= file.parts
+        return [path, *map(Path, file.parts)]
 
     def result(self) -> Imported:
-        return Imported(tuple(self.stored), self.runs - len(self.stored), self.grown, tuple(self.refused))
+        return Imported(
+            tuple(self.stored), self.runs - len(self.stored), self.grown, tuple(self.refused.values())
+        )
 
     def notes(self) -> str:
         """Says what was left out."""
@@ -136,9 +147,18 @@ class FolderImport:
         sentences = (
             f"Passed over {others:,} {kind}." * bool(others),
             f"Could not read {refused:,} file{'s' * (refused > 1)}." * bool(refused),
-            self._skipped.sentence(),
+            self.skipped.sentence(),
         )
         return " ".join(filter(None, sentences))
+
+
+def _describe(path: Path, error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"{error.filename or path}: {error.strerror}."
+    if isinstance(error, UsageError | StoreError):
+        return str(error) if str(error).startswith(str(path)) else f"{path}: {error}"
+    log.error("A reader failed on a file", exc_info=error)
+    return f"{path}: A bug in Agent Playground kept it from being read ({type(error).__name__})."
 
 
 def _is_named_as_log(path: Path) -> bool:
