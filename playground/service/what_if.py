@@ -2,22 +2,24 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import accumulate, takewhile
 
 from playground.analysis.context_map import agent_calls, memory_calls
+from playground.analysis.usage_estimates import UsageEstimator
 from playground.errors import BudgetTooSmall, UsageError
 from playground.formatting import cost_total, marked, money, plural
 from playground.models import token_counts
-from playground.models.catalog import price_of
 from playground.runtime.agent import Agent
 from playground.runtime.context import Context
-from playground.runtime.conversation import Conversation, TokenCounts, View, tokens
+from playground.runtime.conversation import Conversation, tokens
 from playground.runtime.forks import ForkSettings
 from playground.runtime.journal import Journal
 from playground.runtime.limits import Totals
 from playground.runtime.model import Reply, Report, Request, Watch
 from playground.runtime.spec import Limits
+from playground.service.prices import StoredPrices
 from playground.service.registry import MEMORIES
 from storage import Store
 from storage.records import (
@@ -34,12 +36,11 @@ from storage.records import (
     Trace,
     Usage,
     changed,
-    from_ranges,
     to_ranges,
 )
 
-MAX_CALLS = 2000
-"""Memory looks over the whole history at each call, so the work grows with their square."""
+MAX_RANKED_TURNS = 200
+"""A memory that ranks every old turn at each call is given only so many, beyond those that fit its budget."""
 SUMMARY_SHARE = 0.2
 """Of what a summary reads, as a guess at its length."""
 
@@ -51,29 +52,38 @@ class Estimate:
     input_tokens: int
     memory_calls: int
     cost: float | None
+    cached_tokens: int
+    recorded_cached_tokens: int
+    """The prompt tokens that would have been read from the provider's cache, and those that were."""
 
     def describe(self, run: Run) -> str:
         """Put the estimate in words, beside the run's own figures."""
-        change = round(self.input_tokens / run.input_tokens - 1, 2) if run.input_tokens else 0
-        partial = run.uncounted_calls > 0
-        parts = [
+        partial, parts = run.uncounted_calls > 0, []
+        if self.cost is not None and run.cost:
+            cost = marked(money(self.cost), True, run.unpriced_calls > 0)
+            parts.append(f"{cost}, against {cost_total(run)}{_change(self.cost, run.cost)}")
+        parts.append(
             f"{marked(f'{self.input_tokens:,}', True, partial)} prompt tokens, "
             f"against {marked(f'{run.input_tokens:,}', run.estimated, partial)}"
-            + f" ({change:+.0%})"
-            * bool(change)
-        ]
-        if self.cost is not None and run.cost:
-            parts.append(
-                f"{marked(money(self.cost), True, run.unpriced_calls > 0)}, against {cost_total(run)}"
-            )
+            + _change(self.input_tokens, run.input_tokens)
+        )
+        if (self.cached_tokens or self.recorded_cached_tokens) and self.input_tokens and run.input_tokens:
+            share, was = self.cached_tokens / self.input_tokens, self.recorded_cached_tokens / run.input_tokens
+            parts.append(f"{share:.0%} read from the cache, against {was:.0%}")
         if self.memory_calls:
             parts.append(f"with {plural(self.memory_calls, 'model call')} by memory itself")
+        dearer = self.cost and run.cost and self.cost >= 1.005 * run.cost
+        if dearer and self.input_tokens < run.input_tokens and self.cached_tokens < self.recorded_cached_tokens:
+            parts.append("fewer tokens cost more here, because trimming loses the cache")
         return " · ".join(parts)
 
 
+def _change(now: float, before: float) -> str:
+    change = round(now / before - 1, 2) if before else 0
+    return f" ({change:+.0%})" * bool(change)
+
+
 def what_if(store: Store, trace: Trace, memory: str, budget: int | None) -> Estimate:
-    if (calls := trace.run.model_calls) > MAX_CALLS:
-        raise UsageError(f"The run has {calls:,} model calls. The limit for What if is {MAX_CALLS:,}.")
     try:
         return asyncio.run(_estimate(store, trace, MEMORIES.find(memory).name, budget))
     except BudgetTooSmall as error:
@@ -82,7 +92,8 @@ def what_if(store: Store, trace: Trace, memory: str, budget: int | None) -> Esti
 
 async def _estimate(store: Store, trace: Trace, memory: str, budget: int | None) -> Estimate:
     spec, method = trace.run.spec, MEMORIES[memory]
-    choose = method.bound(spec["memory_options"] if memory == spec["memory"] else {})
+    options = spec["memory_options"] if memory == spec["memory"] else {}
+    choose = method.bound(options)
     info = next(iter(trace.run.models.values()), ModelInfo())
     budget = min(filter(None, [budget, info.window]), default=None)
     model, journal = _EstimatingModel(trace), _UnstoredJournal(store)
@@ -95,63 +106,85 @@ async def _estimate(store: Store, trace: Trace, memory: str, budget: int | None)
     apart = _with_own_memory(trace)
     own = {step.id for step, _ in agent_calls(trace) if not step.id.startswith(apart)}
     chats: dict[str, Conversation] = {}
-    billing = _Billing(trace)
+    estimator, costs = UsageEstimator(trace, more_tools, model.count), _Costs(trace.run)
     edits = ForkSettings(tuple(replace(fork, put_back={}) for fork in trace.run.forks))
+    # Listing the whole history anew for each call would take time with the square of the run's length.
+    sends_all = method.keeps_everything(budget, options) and not any(f.rewrites for f in trace.run.forks)
     steps = []
     for step in trace.steps:
         if isinstance(detail := step.detail, ToolDetail):
             agent.state.apply(detail.changes)
         if not (isinstance(detail, ModelDetail) and step.id in own):
             continue
-        name = detail.conversation
+        name, tool_tokens = detail.conversation, detail.tool_tokens + more_tools
         if name not in chats:
-            chats[name] = Conversation(name, (), detail.tool_tokens + more_tools, model.count, journal.keep)
+            overhead = tool_tokens + estimator.unrecorded(name)
+            chats[name] = Conversation(name, (), overhead, model.count, journal.keep)
         chat = chats[name]
         for entry in said[name][chat.size : detail.offered[-1][1] + 1]:
             _restore_entry(chat, entry)
         chat.retrieved, made = (), len(journal.calls)
-        context = Context(journal, replace(agent, token_scale=chat.counts.scale), f"{step.id}/")
-        # An edited system prompt goes in first, so that memory counts it, as it would in a new run.
-        chat.fixed = edits.view_at(chat, chat.fixed, step.id)
-        view = edits.view_at(chat, await choose(context, chat, budget), step.id)
-        sent = to_ranges(entry.position for entry in view)
-        usage = billing.usage(step, detail, view, more_tools, model.count)
-        detail = replace(
-            detail, sent=sent, budget=budget, retrieved=chat.retrieved, tool_tokens=chat.overhead
-        )
-        steps.append(replace(step, detail=detail, usage=usage))
-        if info.corrected_counts and usage and step.usage:
-            chat.measure(view, replace(step, usage=replace(usage, estimated=step.usage.estimated)))
-        journal.calls[made:] = [
-            _scaled(call, billing.counts[name].scale, detail) for call in journal.calls[made:]
-        ]
+        if sends_all:
+            sent, usage = detail.offered, estimator.usage(step, detail.offered, [])
+        else:
+            if budget and method.embeds:
+                _forget_old_turns(chat, budget)
+            context = Context(journal, replace(agent, token_scale=chat.counts.scale), f"{step.id}/")
+            # An edited system prompt goes in first, so that memory counts it, as it would in a new run.
+            chat.fixed = edits.view_at(chat, chat.fixed, step.id)
+            view = edits.view_at(chat, await choose(context, chat, budget), step.id)
+            sent = to_ranges(entry.position for entry in view)
+            usage = estimator.usage(step, sent, [entry for entry in view if entry.position < 0])
+            if info.corrected_counts and usage and step.usage:
+                chat.measure(view, changed(step, usage=changed(usage, estimated=step.usage.estimated)))
+        detail = changed(detail, sent=sent, budget=budget, retrieved=chat.retrieved, tool_tokens=tool_tokens)
+        steps.append(changed(step, detail=detail, usage=costs.priced(step, usage)))
+        for place, call in enumerate(journal.calls[made:], made):
+            usage = call.usage and estimator.scaled(name, call.usage)
+            journal.calls[place] = changed(call, usage=costs.priced(step, usage))
 
     replaced = own | {step.id for step in memory_calls(trace) if not step.id.startswith(apart)}
     billed = [step for step in trace.steps if step.id not in replaced] + steps + journal.calls
     entries = sorted(journal.entries, key=lambda entry: (entry.conversation, entry.position))
+    totals = Totals.of(billed)
     return Estimate(
         replace(trace, steps=tuple(steps), entries=tuple(entries)),
-        Totals.of(billed).input_tokens,
+        totals.input_tokens,
         len(journal.calls),
-        _cost(trace, billed),
+        totals.cost if costs.known and trace.run.cost else None,
+        _cached_tokens(billed),
+        _cached_tokens(trace.steps),
     )
 
 
-def _scaled(call: Step, scale: float, served: ModelDetail) -> Step:
-    """Return a call by memory with its usage as the model that it serves would bill it."""
-    assert call.usage
-    usage = replace(call.usage, input_tokens=round(call.usage.input_tokens * scale))
-    return replace(call, usage=usage, detail=changed(call.detail, model=served.model))
+def _cached_tokens(steps: Iterable[Step]) -> int:
+    return sum(step.usage.cached_tokens or 0 for step in steps if step.usage)
 
 
-def _cost(trace: Trace, steps: list[Step]) -> float | None:
-    """Estimate the cost. An unchanged call keeps its own; a changed one needs the run's model's price."""
-    run, recorded = trace.run, {step.id: step.usage for step in trace.steps}
-    new = [step for step in steps if step.usage and step.usage is not recorded.get(step.id)]
-    if run.imported or not run.cost or any(getattr(step.detail, "model", "") != run.model for step in new):
-        return None
-    price = price_of(run.spec["model"], run.spec["base_url"], [step.usage for step in new if step.usage])
-    return None if new and price is None else (price or 0) + (Totals.of(steps).cost or 0)
+def _forget_old_turns(chat: Conversation, budget: int) -> None:
+    sizes = accumulate(map(tokens, reversed(chat.turns)))
+    fitting = sum(1 for _ in takewhile(lambda size: size <= budget, sizes))
+    del chat.turns[: -(fitting + MAX_RANKED_TURNS)]
+
+
+class _Costs:
+    """Prices estimated calls so that their sum can be set against the run's own cost."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._prices = run, StoredPrices()
+        self.known = True
+        """Whether the rates were known for every call that had a cost."""
+
+    def priced(self, recorded: Step, usage: Usage | None) -> Usage | None:
+        """Return a usage with what the model of the recorded call would have charged for it."""
+        if not usage or usage is recorded.usage or not (recorded.usage and recorded.usage.cost):
+            return usage
+        then, now = (self._prices.price(self._run, recorded, one) for one in (recorded.usage, usage))
+        if not (then and now and (listed := then.cost(recorded.usage))):
+            self.known = False
+            return usage
+        # A cost that a server or a file reported may hold a discount or a fee, which would apply again.
+        return changed(usage, cost=now.cost(usage) * recorded.usage.cost / listed)
 
 
 def _with_own_memory(trace: Trace) -> tuple[str, ...]:
@@ -181,42 +214,6 @@ def _tool_tokens(memory: str) -> int:
     return sum(
         token_counts.text_tokens(f"{tool.name} {tool.parameters} {tool.description}") for tool in tools
     )
-
-
-class _Billing:
-    """Bills a prompt by the sizes that the run's own reports give its messages."""
-
-    def __init__(self, trace: Trace) -> None:
-        self._entries = {(entry.conversation, entry.position): entry for entry in trace.entries}
-        self.counts: dict[str, TokenCounts] = {}
-        self._sizes: dict[str, int] = {}
-        self._last_sent: dict[str, list[str]] = {}
-        for step, detail in agent_calls(trace):
-            counts = self.counts.setdefault(detail.conversation, TokenCounts(detail.tool_tokens))
-            self._sizes |= {e.message.digest: e.tokens for e in counts.learn(self._sent(detail), step)}
-
-    def usage(
-        self, step: Step, detail: ModelDetail, view: View, more_tools: int, count: Callable[[Message], int]
-    ) -> Usage | None:
-        """Return the usage of a recorded call, had it sent this view. Only an unchanged start is cached."""
-        digests = [entry.message.digest for entry in view]
-        before, self._last_sent[detail.conversation] = self._last_sent.get(detail.conversation, []), digests
-        if not (usage := step.usage) or (
-            not more_tools and digests == [e.message.digest for e in self._sent(detail)]
-        ):
-            return usage
-        counts = self.counts[detail.conversation]
-        sizes = [self._sizes.get(e.message.digest) or round(count(e.message) * counts.scale) for e in view]
-        size = counts.overhead + more_tools + sum(sizes)
-        kept = next(
-            (i for i, pair in enumerate(zip(digests, before, strict=False)) if pair[0] != pair[1]),
-            len(before),
-        )
-        cached = min(size - sum(sizes[kept:]), size * (usage.cached_tokens or 0) // (usage.input_tokens or 1))
-        return Usage(size, usage.output_tokens, cached, usage.reasoning_tokens, estimated=True)
-
-    def _sent(self, detail: ModelDetail) -> View:
-        return [self._entries[detail.conversation, position] for position in from_ranges(detail.sent)]
 
 
 class _UnstoredJournal(Journal):

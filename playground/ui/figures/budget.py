@@ -7,15 +7,15 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from playground.analysis.budget import AgentShare, PromptSize
+from playground.analysis.budget import AgentShare, PromptPart, PromptSize
 from playground.analysis.diff.steps import Row
 from playground.analysis.threads import step_label
 from playground.formatting import marked, plural, token_total
 from playground.ui.figures import Figure, build_figure, plot_label
 from playground.ui.figures.graph import GREY
-from storage.records import Part
 
-PARTS: dict[Part, tuple[str, str]] = {
+PARTS: dict[PromptPart, tuple[str, str]] = {
+    "unrecorded": ("Unrecorded", "#c9b99a"),
     "system": ("System and tools", "#94a3b8"),
     "example": ("Examples", "#b8c4d6"),
     "task": ("Task", "#3b82f6"),

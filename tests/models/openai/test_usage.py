@@ -131,7 +131,8 @@ def test_an_unknown_address_or_model_has_no_price_and_no_window(address, model):
 
 
 def test_a_known_price_is_applied_unless_the_server_gives_its_own(monkeypatch):
-    monkeypatch.setattr(prices, "look_up", lambda *_: prices.Listing(cost=lambda usage: usage.input_tokens))
+    price = prices.Price(input=1_000_000, output=0)
+    monkeypatch.setattr(prices, "look_up", lambda *_: prices.Listing(price=lambda _: price))
     assert ask(says("87", usage=COUNTS))[0].reply.usage.cost == 100
     assert ask(says("87", usage=COUNTS | {"cost": 0}))[0].reply.usage.cost == 0
 
