@@ -16,12 +16,19 @@ import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
 from benchmarks.gen_otlp import Shape, encode, generate, prose
 from playground import datasets, results
+from playground.analysis.budget import TokenSums
+from playground.models.prices import PriceList
+from playground.runtime.limits import Totals
+from playground.service.bills import bill_of
+from playground.service.what_if import what_if
+from playground.ui.views.bill import bill_view
+from storage.records import ModelDetail, Usage
 from playground.diagnosis.rules import diagnose
 from playground.experiments import grid, runner
 from playground.formatting import CLIP
@@ -42,6 +49,7 @@ from storage.experiments import Cell, Design, Experiment, Setting, Task, TaskSet
 from storage.records import Trace
 
 FACTOR = 10
+MODEL = "claude-sonnet-4-5"
 Work = Callable[[], object]
 
 
@@ -118,6 +126,36 @@ def prepare_report(playground: Playground, calls: int) -> Work:
     return partial(
         report.build_report, playground.store, report.ReportRequest(runs=[stored_run(playground, calls)])
     )
+
+
+def logged_run(playground: Playground, calls: int) -> Trace:
+    """A stored run that keeps its whole history, as coding agents do, with a price and a cache."""
+    trace, steps = recorded_trace(calls), []
+    sizes, before = TokenSums(list(trace.entries)), 0
+    for step in trace.steps:
+        if isinstance(detail := step.detail, ModelDetail):
+            size = sizes.total(detail.offered)
+            usage = Usage(size, 20, before, cache_write_tokens=size - before)
+            detail, before = replace(detail, model=MODEL, sent=detail.offered, budget=None, wire=None), size
+            step = replace(step, detail=detail, usage=PriceList({}).priced(MODEL, usage))
+        steps.append(step)
+    run = replace(trace.run, origin="import", **asdict(Totals.of(steps)))
+    playground.store.add_trace(replace(trace, run=run, steps=tuple(steps)))
+    return playground.store.trace(run.id)
+
+
+def prepare_long_report(playground: Playground, calls: int) -> Work:
+    request = report.ReportRequest(runs=[logged_run(playground, calls).run.id])
+    return partial(report.build_report, playground.store, request)
+
+
+def prepare_bill(playground: Playground, calls: int) -> Work:
+    id = logged_run(playground, calls).run.id
+    return lambda: bill_view(bill_of(playground.store, [id]))
+
+
+def prepare_what_if(memory: str, budget: int | None, playground: Playground, calls: int) -> Work:
+    return partial(what_if, playground.store, logged_run(playground, calls), memory, budget)
 
 
 @cache
@@ -219,6 +257,13 @@ JOBS = (
         for name in exporters.EXPORTS
     ),
     Job("report", 100, CALLS, prepare_report),
+    Job("report, whole history", 500, CALLS, prepare_long_report),
+    Job("bill", 500, CALLS, prepare_bill),
+    Job("what if, full memory", 500, CALLS, partial(prepare_what_if, "full", None)),
+    *(
+        Job(f"what if, {memory} memory", 500, CALLS, partial(prepare_what_if, memory, 2000))
+        for memory in ("window", "summary")
+    ),
     Job("import our JSON", 100, CALLS, lambda p, n: prepare_import(p, exported("json", n))),
     Job("import an OTLP file", 100, CALLS, lambda p, n: prepare_import(p, exported("otlp", n))),
     Job("import one chat", 100, CALLS, lambda p, n: prepare_import(p, exported("openai", n))),

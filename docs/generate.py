@@ -43,8 +43,6 @@ LIMITS = {
         ("a server's reply", "models.remote.streams:MAX_BYTES", "MB"),
         ("nesting in any JSON file", "parsing.loose_json:MAX_DEPTH", "levels"),
         ("a value to follow", "ui.routes.runs:MAX_VALUE_LENGTH", "characters"),
-        ("a run, for What if", "service.what_if:MAX_CALLS", "model calls"),
-        ("a run, for a report that holds its steps", "ui.report.contents:MAX_CALLS", "model calls"),
     ],
     "Tools": [
         ("an expression for `calculator`", "tools.calculator:MAX_CHARACTERS", "characters"),

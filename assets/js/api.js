@@ -4,7 +4,7 @@ import { disconnected, GATEWAY_ERRORS } from "./connection.js";
 import { typedKey } from "./form_model.js";
 import { embedded } from "./report_data.js";
 
-const CHANGING = ["again", "ask", "blame", "edit", "edit-turn", "experiment", "explain", "follow-up", "fork", "prefer", "reruns", "right-answer"];
+const CHANGING = ["again", "ask", "blame", "edit", "edit-turn", "experiment", "explain", "follow-up", "fork", "prefer", "price", "reruns", "right-answer"];
 /** The routes that may call a model, and so may need the key that is typed in the form. */
 const CALLING = ["again", "ask", "blame", "edit-turn", "experiment", "explain", "follow-up", "fork", "reruns", "resume", "resume-experiment", "train"];
 

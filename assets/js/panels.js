@@ -1,6 +1,7 @@
 // The chooser and the views that can replace a run's plan and budget: context map, timeline, What if, Diagnose and others.
 
 import { get, offers } from "./api.js";
+import { Bill } from "./bill.js";
 import { ContextMap } from "./context_map.js";
 import { Conversation } from "./conversation.js";
 import { button, download, el, empty, fill } from "./dom.js";
@@ -13,6 +14,7 @@ const CONVERSATION = "Conversation";
 const FOLLOW = "Follow a value";
 const ABOUT = {
   [CONVERSATION]: "What the user and the agent said, turn by turn",
+  Bill: "Where the tokens and the money went",
   "Context map": "Which messages each model call saw",
   Timeline: "When each step ran",
   "What if": "The same run under another memory or budget",
@@ -53,11 +55,12 @@ function files(onPick) {
 }
 
 export class Panels {
-  /** `onPick(step, position)` */
-  constructor(root, onPick, diagnose) {
+  /** `onPick(step, position)`, and `onPriced()` when a model has been given a price. */
+  constructor(root, onPick, onPriced, diagnose) {
     this.root = root;
     this.all = {
       [CONVERSATION]: new Conversation(root, onPick, () => this.choose(OVERVIEW)),
+      Bill: new Bill(onPick, onPriced),
       "Context map": contextMap(onPick),
       Timeline: figure("timeline", "No step of this run has a recorded time.", onPick),
       "Tokens by agent": figure("shares", "No call of this run has a count of tokens.", onPick),

@@ -123,6 +123,7 @@ export class Plot {
     const shorter = !fits(layout) && (forms.find(fits) ?? forms.slice(-1).find(({ height }) => height < 2 * room));
     if (shorter) [data[0].text, layout.height] = [shorter.text, shorter.height];
     if (!layout.height || (layout.height > room && fits(layout))) layout.height = room;
+    if (data[0]?.type === "treemap") data[0].uirevision = this.zoomKey;
     layout.xaxis.uirevision = layout.yaxis.uirevision = this.zoomKey;
     for (const axis of [layout.xaxis, layout.yaxis]) {
       Object.assign(axis, { gridcolor: colour("--line"), zerolinecolor: colour("--line") });
@@ -146,8 +147,13 @@ export class Plot {
 
     if (!this.canvas.isConnected) fill(this.node, this.canvas, snapshotButton(this.canvas));
     const graph = await Plotly.react(this.canvas, data, layout, CONFIG);
-    for (const event of ["plotly_click", "plotly_hover"]) graph.removeAllListeners(event);
+    for (const event of ["plotly_click", "plotly_hover", "plotly_treemapclick"]) graph.removeAllListeners(event);
     graph.on("plotly_hover", ({ points: [point] }) => this.onCell?.(point, false));
+    // A tile that leads somewhere is not zoomed into.
+    graph.on("plotly_treemapclick", ({ points: [point] }) => {
+      if (point.customdata) this.onPick(point.customdata);
+      return !point.customdata;
+    });
     graph.on("plotly_click", ({ points: [point] }) => {
       if (this.onCell) return this.onCell(point, true);
       const steps = groupOf(point.customdata, layout.meta);

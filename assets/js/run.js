@@ -27,7 +27,7 @@ export class Inspector {
     this.root = root;
     this.followed = [];
     this.diagnose = new Diagnose(root, pick, () => this.refresh());
-    this.panels = new Panels(root, (number, position) => this.pick(number, position), this.diagnose);
+    this.panels = new Panels(root, (number, position) => this.pick(number, position), () => this.refresh(), this.diagnose);
     this.header = new Header(root, this.panels.chooser, () => this.refresh(), () => this.panels.open("Diagnose"));
     this.steps = new Steps(pick, () => this.unfold(!this.unfolded));
     const action = (text, work, attributes = {}) => button(text, () => work().then(() => this.refresh(), (error) => this.header.warn(error.message)), attributes);
@@ -46,12 +46,13 @@ export class Inspector {
     this.budget = new Plot(pick);
     this.legend = new Legend();
     this.trimming = el("span.muted.trimming");
+    this.billButton = button("Bill", () => this.panels.choose("Bill"), { class: "link", title: "Where the tokens and the money went" });
     this.meters = el("div.meters");
     fill(
       root,
       this.header.node,
       this.picture.node,
-      pane("budget", [el("h2", "Token budget"), el("span.grow"), this.trimming], this.legend.node, this.budget.node, this.meters),
+      pane("budget", [el("h2", "Token budget"), el("span.grow"), this.trimming, this.billButton], this.legend.node, this.budget.node, this.meters),
       this.panels.node,
       this.steps.node,
       el("div.beside", this.checks.node, this.detail.node),
@@ -70,6 +71,7 @@ export class Inspector {
 
   blank(text) {
     this.panels.follow(null);
+    this.billButton.hidden = true;
     this.header.welcome(text);
     this.picture.blank("The plan, or the agent and its tools, appear here.");
     this.budget.show(null, "Each prompt's tokens appear here.");
@@ -139,6 +141,7 @@ export class Inspector {
     this.checks.show(this.id, view.checks);
     this.diagnose.show(view.run);
     this.panels.follow(view.loading ? null : view);
+    this.billButton.hidden = Boolean(view.loading);
     flagFindings(this.root, [...new Set(view.run.findings.map(({ step }) => step))].map((step) => this.steps.chain(step)));
     fill(this.trimming, view.trimming).title = view.trimming;
     fill(

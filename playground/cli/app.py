@@ -26,6 +26,8 @@ COMMANDS = {
     "resume": ("debug:resume", "Carry on a run that did not finish."),
     "replay": ("debug:replay", "Run a saved run again from its record."),
     "what-if": ("debug:what_if", "Estimate a run under another memory or budget."),
+    "bill": ("bill:bill", "Show where the tokens and the money went."),
+    "price": ("bill:price", "Give a model a price, or list those you gave."),
     "diff": ("diff:diff", "Line up two runs, and show where they differ."),
     "experiment": ("experiment:experiment", "Compare settings on a set of tasks."),
     "experiments": ("experiment:experiments", "List saved experiments, or show one's results."),

@@ -40,6 +40,7 @@ from playground.diagnosis.reruns import MAX_TIMES, Reruns
 from playground.errors import OutdatedRun, UsageError
 from playground.service import edits, forks
 from playground.service.playground import Playground
+from playground.service.prices import update_costs
 from playground.service.what_if import what_if as estimate
 from storage import StoreError
 from storage.findings import Finding
@@ -291,6 +292,7 @@ def what_if(
 ) -> None:
     """Estimate what a saved run would have sent under another memory or budget, with no model."""
     with opened() as playground:
+        update_costs(playground.store)
         trace = playground.store.trace(run_id)
         spec = trace.run.spec
         memory = memory or ("full" if trace.run.imported else spec["memory"])

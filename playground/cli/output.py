@@ -118,7 +118,8 @@ def print_choices(entries: list[dict[str, str]], as_json: bool) -> None:
 
 def print_estimate(run: Run, found: "Estimate", as_json: bool) -> None:
     if as_json:
-        figures = {name: getattr(found, name) for name in ("input_tokens", "memory_calls", "cost")}
+        names = ("input_tokens", "cached_tokens", "memory_calls", "cost")
+        figures = {name: getattr(found, name) for name in names} | {"recorded_cost": run.cost}
         print(json.dumps({"estimated": True, **figures}, indent=2))
     else:
         say(f"An estimate over the recorded history: {found.describe(run)}")

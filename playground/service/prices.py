@@ -35,7 +35,7 @@ class StoredPrices:
     """Gives the rates of the calls of stored runs."""
 
     def __init__(self, stated: Mapping[str, Price] | None = None) -> None:
-        self._list = PriceList(prices.stated_prices() if stated is None else stated)
+        self._list = PriceList(stated)
         self._listings: dict[tuple[str, str, str | None], prices.Listing] = {}
 
     def price(self, run: Run, step: Step, usage: Usage | None = None) -> Price | None:
@@ -75,6 +75,12 @@ def give_price(store: Store, name: str, price: Price | None) -> int:
     update_costs(store)  # So that the price which this one replaces is on record.
     prices.state_price(name.strip(), price)
     return update_costs(store, force=True)
+
+
+def recheck_costs(store: Store) -> None:
+    """Has the next `update_costs` look at the runs even if no price has changed, since some came unpriced."""
+    if applied := store.state.get(APPLIED):
+        store.state.put(APPLIED, applied | {"unfinished": True})
 
 
 def update_costs(store: Store, force: bool = False) -> int:

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from playground.errors import UsageError
 from playground.runtime.spec import validation_message
 from playground.service.specs import read_spec
+from playground.service.prices import recheck_costs
 from playground.traces import redaction
 from playground.traces.records import Span
 from playground.traces.span_tree import SpanTree
@@ -85,6 +86,8 @@ def load(store: Store, document: dict[str, Any]) -> list[str]:
                 store.add_trace(trace)
                 store.originals.put(trace.run.id, packed)
                 added.append(trace.run.id)
+        if any(trace.run.unpriced_calls for trace, _ in runs):
+            recheck_costs(store)
     return added
 
 

@@ -195,7 +195,10 @@ def test_long_term_memory_is_shared_only_when_it_is_under_test(playground, tmp_p
 
 
 def test_the_cap_stops_it_and_a_higher_one_carries_on(playground, monkeypatch):
-    monkeypatch.setattr(prices, "look_up", lambda *_: prices.Listing(cost=lambda usage: 1.0))
+    def a_dollar(usage):
+        return prices.Price(input=0, output=1_000_000 / usage.output_tokens)
+
+    monkeypatch.setattr(prices, "look_up", lambda *_: prices.Listing(price=a_dollar))
     with Loopback(lambda _: says("Final Answer: 2", usage=(10, 2))) as server:
         design = design_for(playground, model=[["openai:x", server.url]], repeats=4, cap=4.5)
         assert forecast(playground.store, design).cost == 12 * 3.5

@@ -1,5 +1,7 @@
 """A run of many calls shows the same facts as a short one, in views of bounded size."""
 
+import itertools
+import json
 from dataclasses import replace
 
 import pytest
@@ -15,6 +17,8 @@ from playground.ui.figures.budget import MAX_BARS, budget_figures
 from playground.ui.views.run import PARTIAL_RADIUS, partial_run_view, run_view
 from playground.ui.views.step import detail_view
 from storage.runs import Query
+from tests.support import steps_of
+from tests.ui.test_report import data_of, unpacked
 from tests.traces.support import long_run
 
 CALLS = 320
@@ -55,14 +59,20 @@ def test_plots_keep_the_largest_prompt_and_the_last_call(trace):
     assert len(found.steps) <= MAX_COLUMNS and found.steps[-2:] == [calls[-3].step, calls[-1].step]
 
 
-def test_work_that_grows_with_the_square_is_refused_past_its_limit(playground, trace, monkeypatch):
-    for module in (what_if, report.contents):
-        monkeypatch.setattr(module, "MAX_CALLS", CALLS - 1)
-    with pytest.raises(UsageError, match="limit for What if is 319"):
-        what_if.what_if(playground.store, trace, "window", 1000)
-    with pytest.raises(UsageError, match="results only"):
-        report.build_report(playground.store, report.ReportRequest(runs=[trace.run.id]))
-    assert report.build_report(playground.store, report.ReportRequest(runs=[trace.run.id], results_only=True))
+def test_a_report_lists_each_prompt_as_the_page_does(playground, trace, run):
+    def count(request):
+        return f"Action: calculator[{next(numbers)} + 100000 * 100000 / 7]"
+
+    traces = [trace]
+    for memory in ("full", "window", "masking", "summary"):
+        numbers = itertools.count()
+        traces.append(run(count, memory=memory, budget=700, limits={"model_calls": 45}))
+    for one in traces:
+        packed = json.loads(data_of(report.build_report(playground.store, report.ReportRequest(runs=[one.run.id]))))
+        for step in steps_of(one, "model")[:: -(one.run.model_calls // 9)]:
+            held = unpacked(packed["pool"], packed["routes"]["step"]["views"][f"{one.run.id} {step.number}"])
+            shown = detail_view(playground.store, one.run.id, step.number, whole=True)
+            assert (held["seen"], held["size"]) == (shown["seen"], shown["size"])
 
 
 def test_missing_findings_are_made_up_for_a_little_at_a_time_and_counting_can_stop(playground):

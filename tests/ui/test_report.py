@@ -10,7 +10,7 @@ import pytest
 from playground import add_tool
 from playground.service.edits import Edit
 from playground.ui.report import ReportRequest, build_report
-from playground.ui.report.contents import ResponsePool
+from playground.ui.report.pool import ResponsePool
 from tests.experiments.support import experiment, sums
 from tests.support import Script, cast, in_turn, plan
 

@@ -16,11 +16,15 @@ from playground.results import in_words, results, study_of, study_of_runs
 from playground.traces.redaction import redactor_for
 from playground.ui.javascript import IMPORT, module_sources
 from playground.ui.report import contents
-from playground.ui.report.contents import Cover, ResponsePool
+from playground.ui.report.contents import Cover
+from playground.ui.report.pool import ResponsePool
 from playground.ui.views.compare import LETTERS
 from storage import Store
 
-STYLE_SHEETS = ("inspector", "debug", "compare", "results", "traces", "present", "chat", "checks", "report")
+STYLE_SHEETS = (
+    *("inspector", "debug", "compare", "results", "traces", "present"),
+    *("chat", "checks", "bill", "report"),
+)
 _START = 'import { mount } from "report.js"; mount(document.querySelector("main"));'
 
 
@@ -37,7 +41,7 @@ class ReportRequest(BaseModel):
 def build_report(store: Store, request: ReportRequest) -> bytes:
     """Build the report of one run, of a comparison of two to four, or of the results of more.
 
-    Raises `UsageError` if a run is still going or too long, or if the options do not go together.
+    Raises `UsageError` if a run is still going, or if the options do not go together.
     """
     if not (request.runs or request.experiment):
         raise UsageError("A report needs a run, several runs or an experiment.")

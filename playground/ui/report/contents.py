@@ -30,7 +30,11 @@ from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.resend import narrow_to_resent_call
 from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.results import task_order
+from playground.ui.report.pool import ResponsePool
+from playground.ui.report.prompts import PackedHistory
 from playground.ui.views import panels
+from playground.ui.views.bill import bill_view
+from playground.service.bills import bill_of_traces
 from playground.ui.views.compare import LETTERS, compare_view, plots_view, step_diff_view, with_threads
 from playground.ui.views.conversation import conversation_view
 from playground.ui.views.playback import (
@@ -47,11 +51,8 @@ from playground.ui.views.step import message_view, prompt_view, step_texts, step
 from storage import Store
 from storage.records import Entry, ModelDetail, Trace, Wire
 
-MIN_PART, USUAL_PART, MAX_PART = 4, 8, 32
 PIXELS = 540
 """The width that pictures are laid out for: that of their pane in a window of 1280."""
-MAX_CALLS = 2000
-"""The most model calls in a run with steps. Each lists its whole history, so the work is quadratic."""
 MAX_SCENES = 100
 """In a longer run, the plots of Present move on every few steps."""
 MAX_OPENED_ROWS = 200
@@ -89,84 +90,17 @@ class Cover(TypedDict):
     pairs: NotRequired[list[CoverPair]]
 
 
-class ResponsePool:
-    """The replies to the page's requests, packed so that each distinct value is stored once.
-
-    Lists and objects hold the indices of their values. A long list is cut into parts by its content, not at
-    fixed places. So two prompts that differ by a few messages share all their other parts, and the size of a
-    run's prompts does not grow with its square.
-    """
-
-    def __init__(self) -> None:
-        self._items: list[Any] = []
-        self._indices: dict[object, int] = {}
-        self._routes: dict[str, dict[str, Any]] = {}
-
-    def add(self, route: str, view: object, **query: object) -> None:
-        """Store the reply to a request. Parameters other than `query`, such as the width, will be ignored."""
-        known = self._routes.setdefault(route, {"by": list(query), "views": {}})
-        known["views"][" ".join(map(_as_in_javascript, query.values()))] = self.share(view).index
-
-    def has(self, route: str, *query: object) -> bool:
-        return " ".join(map(_as_in_javascript, query)) in self._routes.get(route, {}).get("views", ())
-
-    def share(self, value: object) -> "Shared":
-        """Pack a value once, and return a reference to put into many views."""
-        return Shared(self._index(value))
-
-    def packed(self) -> dict[str, Any]:
-        return {"routes": self._routes, "pool": self._items}
-
-    def _index(self, value: object) -> int:
-        if isinstance(value, Shared):
-            return value.index
-        if is_dataclass(value):
-            return self._index(vars(value))
-        if isinstance(value, dict):
-            fields = {str(name): self._index(item) for name, item in value.items()}
-            return self._put((dict, *fields.items()), fields)
-        if isinstance(value, list | tuple):
-            return self._list([self._index(item) for item in value])
-        return self._put((type(value), value), value)
-
-    def _list(self, items: list[int], mark: tuple[str, ...] = ()) -> int:
-        """Pack a list of indices. With the mark "+", they are those of lists that the reader joins."""
-        if len(items) <= MAX_PART:
-            return self._put((list, *mark, *items), [*mark, *items])
-        parts: list[list[int]] = [[]]
-        for item in items:
-            size = len(parts[-1])
-            if size == MAX_PART or (size >= MIN_PART and crc32(item.to_bytes(4)) % USUAL_PART == 0):
-                parts.append([])
-            parts[-1].append(item)
-        return self._list([self._list(part, mark) for part in parts], ("+",))
-
-    def _put(self, key: object, item: object) -> int:
-        if (index := self._indices.setdefault(key, len(self._items))) == len(self._items):
-            self._items.append(item)
-        return index
-
-
-class Shared:
-    """A reference to a value in the pool."""
-
-    def __init__(self, index: int) -> None:
-        self.index = index
-
-
-def _as_in_javascript(value: object) -> str:
-    if isinstance(value, list):
-        return ",".join(map(str, value))
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def add_thread(store: Store, pool: ResponsePool, whole: Trace) -> None:
     """Add a run and its playback. The other runs of an imported thread come with it, and play the same."""
     thread = joinable_traces(store, whole)
     added = [one for one in thread if one is whole or not pool.has("run", one.run.id, False)]
     conversation = pool.share(conversation_view(thread, store))
+    thread_bill = pool.share(bill_view(bill_of_traces(thread), len(thread), editable=False))
     for one in added:
         _add_run(store, pool, one, thread)
+        own_bill = bill_view(bill_of_traces([one]), len(thread), editable=False) if thread[1:] else thread_bill
+        pool.add("bill", own_bill, id=one.run.id, thread=False)
+        pool.add("bill", thread_bill, id=one.run.id, thread=True)
         pool.add("conversation", conversation, id=one.run.id)
     playback = ThreadPlayback(whole, thread)
     played = pool.share(playback_view(playback, findings(store, whole.run)))
@@ -182,11 +116,6 @@ def add_thread(store: Store, pool: ResponsePool, whole: Trace) -> None:
 
 
 def _add_run(store: Store, pool: ResponsePool, whole: Trace, thread: Sequence[Trace]) -> None:
-    if (calls := whole.run.model_calls) > MAX_CALLS:
-        raise UsageError(
-            f"Run {whole.run.id} has {calls:,} model calls, and the limit for a report with steps is "
-            f"{MAX_CALLS:,}. Make one of results only, or export the run as JSON."
-        )
     # A traceback names folders of this computer.
     whole = replace(whole, run=replace(whole.run, traceback=None))
     trace, id, found = without_folded_spans(whole), whole.run.id, findings(store, whole.run)
@@ -216,23 +145,15 @@ def _add_steps(pool: ResponsePool, trace: Trace) -> None:
     conversations: dict[str, list[Entry]] = defaultdict(list)
     for entry in trace.entries:
         conversations[entry.conversation].append(entry)
-    items: dict[object, Shared] = {}
-    messages: dict[object, Shared] = {}
-
-    def item(entry: Entry, wire: Wire | None, retrieved: bool) -> Shared:
-        if (key := (entry.conversation, entry.position, wire and wire.api, retrieved)) not in items:
-            items[key] = pool.share(message_view(entry, wire, retrieved))
-        return items[key]
-
+    histories: dict[object, PackedHistory] = {}
     for step in trace.steps:
         view, texts, said = dict(step_view(step)), step_texts(step), None
         if isinstance(call := step.detail, ModelDetail) and call.sent:
-            entries, tools = conversations[call.conversation], trace.toolsets.get(call.toolset or "", ())
-            view |= {**prompt_view(step, call, entries, tools, item), "raw": False}
-            texts["tools"] = tools_text(call.wire, tools)
-            if (key := (call.conversation, call.wire and call.wire.api)) not in messages:
-                messages[key] = pool.share({e.position: message_text(call.wire, e.message) for e in entries})
-            said = messages[key]
+            if (key := (call.conversation, call.wire and call.wire.api)) not in histories:
+                histories[key] = PackedHistory(pool, conversations[call.conversation], call.wire)
+            tools = trace.toolsets.get(call.toolset or "", ())
+            view |= {**histories[key].prompt(step, call, tools), "raw": False}
+            texts["tools"], said = tools_text(call.wire, tools), histories[key].texts
         pool.add("step", view, id=trace.run.id, number=step.number)
         pool.add("text", {"own": texts, "messages": said}, id=trace.run.id, number=step.number)
 

@@ -7,6 +7,7 @@ from typing import Generic, NotRequired, TypedDict, TypeVar
 
 from playground import formatting
 from playground.analysis import contents
+from playground.analysis.budget import MAX_PREAMBLE, MAX_SCALE
 from playground.analysis.timeline import waiting_steps
 from playground.formatting import CLIP
 from playground.models.catalog import message_text, raw_request, tools_text
@@ -159,10 +160,13 @@ def prompt_view(
     billed = step.usage.input_tokens if step.usage else size
     total = formatting.marked(f"{billed:,}", not step.usage or step.usage.estimated)
     budget = f" of {detail.budget:,}" if detail.budget else ""
+    # As on the plot, the messages are not scaled up to what an import has no text for, such as its tools.
+    lacks_tools = not tools and any(entry.message.calls for entry, _ in seen)
+    partial = detail.agent is not None and billed > (size if lacks_tools else MAX_SCALE * size + MAX_PREAMBLE)
     return {
-        "size": f"{total}{budget} prompt tokens",
+        "size": f"{total}{budget} prompt tokens" + ", not all recorded" * partial,
         # The page multiplies each message's count by it, as the plot does, so that they add up to the size.
-        "scale": billed / size if size else 1,
+        "scale": billed / size if size and not partial else 1,
         "estimated": not (detail.wire and detail.wire.api == "local"),
         "seen": _prompt_items(seen, detail, tools, item),
         "raw": detail.wire is not None,
