@@ -23,30 +23,29 @@ from pathlib import Path
 from benchmarks.gen_otlp import Shape, encode, generate, prose
 from playground import datasets, results
 from playground.analysis.budget import TokenSums
-from playground.models.prices import PriceList
-from playground.runtime.limits import Totals
-from playground.service.bills import bill_of
-from playground.service.what_if import what_if
-from playground.ui.views.bill import bill_view
-from storage.records import ModelDetail, Usage
 from playground.diagnosis.rules import diagnose
 from playground.experiments import grid, runner
 from playground.formatting import CLIP
 from playground.loaders.documents import read_document
 from playground.loaders.tables import read_tables
+from playground.models.prices import PriceList
 from playground.models.scripted import ScriptedModel
+from playground.runtime.limits import Totals
 from playground.runtime.model import Request
 from playground.runtime.spec import Limits, RunSpec
+from playground.service.bills import bill_of
 from playground.service.playground import Playground
+from playground.service.what_if import what_if
 from playground.traces import exporters
 from playground.traces.import_file import import_file
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
 from playground.ui import report
+from playground.ui.views.bill import bill_view
 from playground.ui.views.compare import compare_view
 from playground.ui.views.run import run_view
 from storage.experiments import Cell, Design, Experiment, Setting, Task, TaskSet
-from storage.records import Trace
+from storage.records import ModelDetail, Trace, Usage
 
 FACTOR = 10
 MODEL = "claude-sonnet-4-5"

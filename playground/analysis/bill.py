@@ -198,7 +198,9 @@ class _Meter:
 
     def cost(self, start: float, end: float) -> float:
         return sum(
-            charge * max(min(end, b) - max(start, a), 0) / (b - a) for a, b, charge in self._stretches if b > a
+            charge * max(min(end, b) - max(start, a), 0) / (b - a)
+            for a, b, charge in self._stretches
+            if b > a
         )
 
 
@@ -224,7 +226,9 @@ class _Carried:
                 self._first_sent.setdefault(first, call.step.number)
                 pieces = [(first, first + 1)]
             else:
-                self._first_sent |= dict.fromkeys(range(max(first, self._reached), last + 1), call.step.number)
+                self._first_sent |= dict.fromkeys(
+                    range(max(first, self._reached), last + 1), call.step.number
+                )
                 self._reached = max(self._reached, last + 1)
                 # A message in which the rate changes is a piece of its own.
                 tokens = (before[first] + (end - start) / (spread or 1) for end in meter.ends[:2])
@@ -276,7 +280,9 @@ class _RunLedger:
         if not (total := sum(charges := (price or _BY_TOKEN).charges(usage))):
             total = sum(charges := _BY_TOKEN.charges(usage))
         factor = (usage.cost or 0) / total if total else 0
-        charges = Charges(*(charge * factor for charge in charges)) if total else Charges(0, 0, 0, usage.cost or 0)
+        charges = (
+            Charges(*(charge * factor for charge in charges)) if total else Charges(0, 0, 0, usage.cost or 0)
+        )
         for kind, tokens in enumerate((*prompt_split(usage), usage.output_tokens)):
             found.tokens_by_kind[kind] += tokens
             found.cost_by_kind[kind] += charges[kind]

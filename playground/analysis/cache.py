@@ -93,7 +93,7 @@ class CacheWatch:
         if change.new and change.new.stand_in == "summary":
             return "compaction", f"the history was compacted into a summary, from message {change.place} on"
         kept = change.new and (change.new.stand_in or before.sums is not call.sums)
-        how = {"cut": "was cut", "mask": "was masked"}.get(change.new and change.new.stand_in or "")
+        how = {"cut": "was cut", "mask": "was masked"}.get((change.new and change.new.stand_in) or "")
         how = how or ("changed" if kept else "was left out")
         return "prefix", f"the prompt changed at message {change.place}: {_named(change.old)} {how}"
 

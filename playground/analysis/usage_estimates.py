@@ -55,7 +55,9 @@ class _Sizes:
         return bool(measured or extends)
 
     def _size(self, entry: Entry) -> int:
-        return self._measured.get(entry.message.digest) or round(self._count(entry.message) * self.counts.scale)
+        return self._measured.get(entry.message.digest) or round(
+            self._count(entry.message) * self.counts.scale
+        )
 
     def total(self, ranges: Ranges, stand_ins: dict[int, Entry]) -> int:
         before = self._before

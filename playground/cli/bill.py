@@ -74,13 +74,16 @@ def _print_nodes(nodes: list[bills.Node], priced: bool, depth: int) -> None:
         rest = bills.joined(f"{len(nodes) - MAX_LINES + 1:,} others", nodes[MAX_LINES - 1 :])
         rest.children, nodes = [], [*nodes[: MAX_LINES - 1], rest]
     for node in nodes:
-        say(f"{f'{money(node.cost):>10}' * priced}{node.tokens:>14,}  {'  ' * depth}{one_line(node.name, 70)}")
+        say(
+            f"{f'{money(node.cost):>10}' * priced}{node.tokens:>14,}  {'  ' * depth}{one_line(node.name, 70)}"
+        )
         _print_nodes(node.children, priced, depth + 1)
 
 
 def price(
     model: Annotated[
-        str | None, Argument(metavar="[MODEL]", help="Its name, as `bill` gives it. Unset, lists your prices.")
+        str | None,
+        Argument(metavar="[MODEL]", help="Its name, as `bill` gives it. Unset, lists your prices."),
     ] = None,
     input: Annotated[float | None, Option(help="US dollars for a million tokens, as are the others.")] = None,
     output: float | None = None,

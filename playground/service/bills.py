@@ -104,7 +104,9 @@ def kinds(found: Bill) -> list[tuple[str, str]]:
     """Returns what was read from the cache, written to it, and so on, each with its tokens and cost."""
     rows = zip(_KINDS, found.tokens_by_kind, found.cost_by_kind, strict=True)
     names = {"other input": "other input" if any(found.tokens_by_kind[:2]) else "input"}
-    return [(names.get(name, name).capitalize(), amount(tokens, cost)) for name, tokens, cost in rows if tokens]
+    return [
+        (names.get(name, name).capitalize(), amount(tokens, cost)) for name, tokens, cost in rows if tokens
+    ]
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,9 @@ def caveats(found: Bill) -> list[str]:
     if totals.uncounted_calls:
         said.append(f"The tokens of {plural(totals.uncounted_calls, 'call')} were not counted in full.")
     if found.shared_calls:
-        said.append(f"Calls that one run reused from another count once, which leaves out {found.shared_calls:,}.")
+        said.append(
+            f"Calls that one run reused from another count once, which leaves out {found.shared_calls:,}."
+        )
     return said
 
 
@@ -194,7 +198,9 @@ def document(found: Bill) -> dict[str, Any]:
         "unpriced_models": list(found.unpriced),
         "kinds": {name: figures(tokens, cost) for name, tokens, cost in by_kind},
         "parts": [{"part": node.part, **entry(node)} for node in tree(found, usual_unit(found))],
-        "unused_tools": [{"name": name, **figures(i.tokens, i.cost)} for name, i in found.unused_tools.items()],
+        "unused_tools": [
+            {"name": name, **figures(i.tokens, i.cost)} for name, i in found.unused_tools.items()
+        ],
         "repeated_results": [asdict(one) | figures(one.tokens, one.cost) for one in found.repeats],
         "cache_losses": list(map(asdict, found.cache_losses)),
     }

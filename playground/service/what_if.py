@@ -68,12 +68,19 @@ class Estimate:
             + _change(self.input_tokens, run.input_tokens)
         )
         if (self.cached_tokens or self.recorded_cached_tokens) and self.input_tokens and run.input_tokens:
-            share, was = self.cached_tokens / self.input_tokens, self.recorded_cached_tokens / run.input_tokens
+            share, was = (
+                self.cached_tokens / self.input_tokens,
+                self.recorded_cached_tokens / run.input_tokens,
+            )
             parts.append(f"{share:.0%} read from the cache, against {was:.0%}")
         if self.memory_calls:
             parts.append(f"with {plural(self.memory_calls, 'model call')} by memory itself")
         dearer = self.cost and run.cost and self.cost >= 1.005 * run.cost
-        if dearer and self.input_tokens < run.input_tokens and self.cached_tokens < self.recorded_cached_tokens:
+        if (
+            dearer
+            and self.input_tokens < run.input_tokens
+            and self.cached_tokens < self.recorded_cached_tokens
+        ):
             parts.append("fewer tokens cost more here, because trimming loses the cache")
         return " · ".join(parts)
 

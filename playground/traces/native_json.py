@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from playground.errors import UsageError
 from playground.runtime.spec import validation_message
-from playground.service.specs import read_spec
 from playground.service.prices import recheck_costs
+from playground.service.specs import read_spec
 from playground.traces import redaction
 from playground.traces.records import Span
 from playground.traces.span_tree import SpanTree

@@ -9,8 +9,6 @@ import pytest
 from playground.analysis import budget
 from playground.analysis.context_map import MAX_COLUMNS, context_map
 from playground.diagnosis import findings
-from playground.errors import UsageError
-from playground.service import what_if
 from playground.traces.otlp.receiver import Receiver
 from playground.ui import report
 from playground.ui.figures.budget import MAX_BARS, budget_figures
@@ -18,8 +16,8 @@ from playground.ui.views.run import PARTIAL_RADIUS, partial_run_view, run_view
 from playground.ui.views.step import detail_view
 from storage.runs import Query
 from tests.support import steps_of
-from tests.ui.test_report import data_of, unpacked
 from tests.traces.support import long_run
+from tests.ui.test_report import data_of, unpacked
 
 CALLS = 320
 
@@ -68,7 +66,9 @@ def test_a_report_lists_each_prompt_as_the_page_does(playground, trace, run):
         numbers = itertools.count()
         traces.append(run(count, memory=memory, budget=700, limits={"model_calls": 45}))
     for one in traces:
-        packed = json.loads(data_of(report.build_report(playground.store, report.ReportRequest(runs=[one.run.id]))))
+        packed = json.loads(
+            data_of(report.build_report(playground.store, report.ReportRequest(runs=[one.run.id])))
+        )
         for step in steps_of(one, "model")[:: -(one.run.model_calls // 9)]:
             held = unpacked(packed["pool"], packed["routes"]["step"]["views"][f"{one.run.id} {step.number}"])
             shown = detail_view(playground.store, one.run.id, step.number, whole=True)

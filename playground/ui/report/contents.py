@@ -6,11 +6,10 @@ With results only, the cover is all that a report says of a run. So each of its 
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any, NotRequired, TypedDict
-from zlib import crc32
 
 from playground.analysis import budget
 from playground.analysis.context_map import context_map
@@ -20,12 +19,12 @@ from playground.analysis.playback import qualifier
 from playground.analysis.runs import without_folded_spans
 from playground.analysis.threads import ThreadPlayback, joinable_traces, joined_traces
 from playground.diagnosis.findings import KINDS, findings
-from playground.errors import UsageError
 from playground.formatting import duration, money, one_line, plural
-from playground.models.catalog import message_text, tools_text
+from playground.models.catalog import tools_text
 from playground.results import Results, Study, Trial
 from playground.results.labels import labels, renamed
 from playground.results.measures import settings_of
+from playground.service.bills import bill_of_traces
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.resend import narrow_to_resent_call
 from playground.ui.figures.budget import BudgetFigures, budget_figures
@@ -34,7 +33,6 @@ from playground.ui.report.pool import ResponsePool
 from playground.ui.report.prompts import PackedHistory
 from playground.ui.views import panels
 from playground.ui.views.bill import bill_view
-from playground.service.bills import bill_of_traces
 from playground.ui.views.compare import LETTERS, compare_view, plots_view, step_diff_view, with_threads
 from playground.ui.views.conversation import conversation_view
 from playground.ui.views.playback import (
@@ -47,9 +45,9 @@ from playground.ui.views.playback import (
 )
 from playground.ui.views.results import Pick, facts_text, picked_view, results_view
 from playground.ui.views.run import draw_sheet, run_view
-from playground.ui.views.step import message_view, prompt_view, step_texts, step_view
+from playground.ui.views.step import step_texts, step_view
 from storage import Store
-from storage.records import Entry, ModelDetail, Trace, Wire
+from storage.records import Entry, ModelDetail, Trace
 
 PIXELS = 540
 """The width that pictures are laid out for: that of their pane in a window of 1280."""
@@ -98,7 +96,9 @@ def add_thread(store: Store, pool: ResponsePool, whole: Trace) -> None:
     thread_bill = pool.share(bill_view(bill_of_traces(thread), len(thread), editable=False))
     for one in added:
         _add_run(store, pool, one, thread)
-        own_bill = bill_view(bill_of_traces([one]), len(thread), editable=False) if thread[1:] else thread_bill
+        own_bill = (
+            bill_view(bill_of_traces([one]), len(thread), editable=False) if thread[1:] else thread_bill
+        )
         pool.add("bill", own_bill, id=one.run.id, thread=False)
         pool.add("bill", thread_bill, id=one.run.id, thread=True)
         pool.add("conversation", conversation, id=one.run.id)

@@ -49,7 +49,9 @@ class ResponsePool:
             return self._put((dict, *fields.items()), fields)
         if isinstance(value, list | tuple):
             if Spliced in map(type, value):
-                return self.join([one if isinstance(one, Spliced) else self.share([one]) for one in value]).index
+                return self.join(
+                    [one if isinstance(one, Spliced) else self.share([one]) for one in value]
+                ).index
             return self._list([self._index(item) for item in value])
         return self._put((type(value), value), value)
 
@@ -86,5 +88,3 @@ def _as_in_javascript(value: object) -> str:
     if isinstance(value, list):
         return ",".join(map(str, value))
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-

@@ -1,6 +1,6 @@
 """Packs the prompts of a run's model calls for a report, in time that grows only with the run's length.
 
-Every prompt lists its whole history. So the history is packed once, in blocks, and a prompt names a few blocks.
+Every prompt lists its whole history. So that is packed once, in blocks, and a prompt names a few of them.
 """
 
 from bisect import bisect_left, bisect_right
@@ -37,7 +37,9 @@ class PackedHistory:
         entries = [self._stretch(start, size) for start, size in sizes.items()]
 
         def starts(ranges: Ranges) -> Ranges:
-            within = (cuts[bisect_left(cuts, a) : bisect_right(cuts, b)] if a >= 0 else [a] for a, b in ranges)
+            within = (
+                cuts[bisect_left(cuts, a) : bisect_right(cuts, b)] if a >= 0 else [a] for a, b in ranges
+            )
             return tuple((start, start) for some in within for start in some)
 
         def item(entry: Entry, _: Wire | None, retrieved: bool) -> Shared:

@@ -43,7 +43,9 @@ def bill_view(found: Bill, thread: int = 0, editable: bool = True) -> BillView:
         figure, places = bill_figure(bills.tree(found, unit), unit)
         treemaps[unit] = Treemap(figure=figure, places=places)
     unlisted = len(waste) - MAX_NOTES
-    more = [f"The list leaves out {unlisted:,} smaller savings, which the command's JSON has."] * (unlisted > 0)
+    more = [f"The list leaves out {unlisted:,} smaller savings, which the command's JSON has."] * (
+        unlisted > 0
+    )
     given = {name: price for name, price in prices.PriceList().stated.items() if name in found.models}
     models = {name: {} for name in (*found.unpriced, *found.unrated)} | {
         name: price.model_dump(exclude_none=True) for name, price in given.items()
