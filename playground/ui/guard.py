@@ -33,6 +33,7 @@ READ_ONLY_POSTS = {
     "exchange/export",
     "exchange/left-out",
     "report",
+    "bills",
 }
 """The routes under /inspector that take a POST and change nothing. A read-only server refuses all others."""
 

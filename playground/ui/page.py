@@ -8,6 +8,7 @@ STYLE_SHEETS = (
     "runs",
     "labels",
     "debug",
+    "bill",
     "compare",
     "value_flow",
     "experiments",

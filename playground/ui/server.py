@@ -1,6 +1,7 @@
 """Builds the web application: our routes, the static files and Gradio, inside the guard."""
 
 import sqlite3
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -16,9 +17,11 @@ from playground.errors import UsageError
 from playground.runtime.spec import explain_problems
 from playground.service.agents import UnconfirmedRerun
 from playground.service.playground import Playground
+from playground.service.prices import update_costs
 from playground.ui.chosen_model import with_first_agent
 from playground.ui.guard import Access, Guard
 from playground.ui.page import page_html
+from playground.ui.routes.bills import bill_routes
 from playground.ui.routes.compare import compare_routes
 from playground.ui.routes.conversations import conversation_routes
 from playground.ui.routes.debug import debug_routes, verdict_routes
@@ -49,6 +52,7 @@ def api_routers(playground: Playground, access: Access, launch: dict[str, Any]) 
     store = playground.store
     return [
         run_routes(playground, launch),
+        bill_routes(store),
         compare_routes(store),
         conversation_routes(playground),
         debug_routes(playground, launch),
@@ -117,6 +121,9 @@ def build_app(playground: Playground, access: Access, launch: dict[str, Any]) ->
     if access.read_only:
         _serve_page(app, page_html(None))
     else:
+        # A fault in the file of prices is reported by the first run that needs it.
+        with playground.store.db.if_writable(), suppress(UsageError):
+            update_costs(playground.store)
         # Gradio takes seconds to import, so `serve` reports a mistake before it gets here.
         from playground.ui.forms.blocks import gradio_script, mount_form
 
