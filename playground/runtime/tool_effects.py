@@ -32,6 +32,13 @@ _READ_NOUNS = _words(
 )
 """Words that make a name with no verb a read, as in `order_status`."""
 _SUBJECTS = _READ_NOUNS | _words("account city current customer final flight order product stock user")
+_ALSO_NOUNS = _words(
+    "archive block book charge commit exchange invite issue patch place post purchase refund reply return "
+    "run schedule ship transfer"
+)
+"""Verbs of change that may only name what a tool reads, as in `book_search` or `exchange_rate`."""
+_LOOKUPS = _words("find get list lookup search")
+_ASPECTS = _READ_NOUNS | _words("eligibility policy query rate rates")
 _CONJUNCTIONS = _words("and or then")
 _HOLDS_MONEY = _words("account accounts bank card checking iban savings wallet")
 
@@ -86,6 +93,8 @@ def guess_effect(name: str) -> Effect:
         return "hands over"
     if words in (("add",), ("add", "numbers"), ("done",), ("echo",), ("finish",), ("json",)):
         return "reads"
+    if len(words) == 2 and words[0] in _ALSO_NOUNS and words[1] in _LOOKUPS | _ASPECTS:
+        return "reads" if words[1] in _LOOKUPS and words[0] != "post" else "unknown"
     verbs = [word for word in words if word in _READ_VERBS or word in _CHANGE_VERBS]
     joined = [after for word, after in pairwise(words) if word in _CONJUNCTIONS]
     if not _CHANGE_VERBS.isdisjoint([*verbs[:1], *joined]) or words[:2] in (

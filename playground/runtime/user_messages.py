@@ -6,7 +6,12 @@ END = "[END]"
 _END = re.compile(r"[*`]*(?:\[END\]|###STOP###)[*`.]*|\A\W*(?-i:END)\W*\Z", re.I)
 """Instructions that were written for tau-bench may name its marker."""
 _PARTS = re.compile(r"\b(?:thanks?|bye|goodbye|(?:is|'s|be) all|(?:nice|good|great) day|never mind)\b", re.I)
-_GOES_ON = re.compile(r"\?|\d|\b(?:yes|please|go ahead|proceed|confirm)\b", re.I)
+_GOES_ON = re.compile(
+    r"\?|\d|\b(?:yes|yeah|yep|sure|please|go (?:ahead|for it)|proceed|confirm|do (?:it|that|so))\b"
+    r"|(?:\A|[,.!] |\b(?:ok|okay|just|then) )(?!thank|got\b|appreciate|love)\w+ (?:it|them|both)\b",
+    re.I,
+)
+"""A question, a fact, a consent, or an order such as "cancel it"."""
 
 
 def read_message(text: str) -> tuple[str, bool]:

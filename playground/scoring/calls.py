@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from playground.formatting import one_line
 from playground.parsing import react
-from playground.parsing.loose_json import parsed, record
+from playground.parsing.loose_json import parsed, record, text_at
 from playground.parsing.tool_errors import reported_error
 from playground.runtime import loop_guard
 from playground.runtime.spec import ExpectedCall, RunSpec, normalize_name
@@ -22,7 +22,19 @@ MAX_UNEXPECTED_CALLS = 20
 """Of a run's unexpected calls, this many are listed."""
 CallStatus = Literal["done", "error", "invalid", "refused", "no result"]
 EffectSource = Literal["task", "tool", "person", "expected", "name"]
-_FAILED_STATUSES = ("failed", "failure", "rejected", "denied", "declined")
+_FAILED_STATUS = re.compile(
+    r"(?i)fail(?:ed|ure)?|rejected|denied|declined|forbidden|unauthori[sz]ed|invalid|not.?(?:found|allowed)"
+    r"|[45]\d\d"
+)
+_REFUSAL = re.compile(
+    r"(?i)(?:sorry\W+)?(?:(?:i|we|you) )?(?:can(?:no|')t|could(?: no|n')t|invalid|no such|unauthori[sz]ed)\b"
+    r"|(?:(?!no\b|0\b)[\w#'\"-]+ ){0,4}(?:(?:is|was|has) )?"
+    r"(?:not (?:found|allowed|permitted|eligible \w[^.]*)|does not exist|failed|denied|forbidden"
+    r"|(?:cannot|could not) be \w[^.]*)(?:\.?\Z|:)"
+    r"|sorry\b[^.]*\b(?:cannot|could not)\b"
+)
+"""The words in which a tool declines to act, such as "Order A17 not found" or "Refund failed: expired"."""
+MAX_REFUSAL_CHARACTERS = 200
 _WRITTEN_CALL = re.compile(r"(?ims)^\W*action\W*:.*?^\W*action input\W*?:[^{\n]*\s*(\{.*\})")
 _OBSERVATION = re.compile(r"(?ims)^\W*observation\W*?:\s*(.*)")
 
@@ -99,8 +111,24 @@ def _written_calls(trace: Trace) -> Iterator[Call]:
 def _status(result: str | None) -> CallStatus:
     if result is None:
         return "no result"
-    failed = str(record(parsed(result)).get("status")).lower() in _FAILED_STATUSES
-    return "error" if failed or reported_error(result.strip()) else "done"
+    return "error" if _declines(result.strip()) else "done"
+
+
+def _declines(result: str) -> bool:
+    """Whether a result says that the tool did not act, as an error does or in plainer words."""
+    value = parsed(result)
+    if isinstance(value, list) and len(value) == 1 and record(value[0]).get("type") == "text":
+        return _declines(text_at(value[0], "text").strip())
+    fields = record(value)
+    statuses = (str(fields.get(name)) for name in ("status", "status_code", "statusCode"))
+    words = text_at(fields, "detail", "message") if len(fields) == 1 else result
+    return bool(
+        reported_error(result)
+        or any(map(_FAILED_STATUS.fullmatch, statuses))
+        or (fields.get("errors") and not fields.get("data") and isinstance(fields["errors"], list))
+        or re.match(r"\{'(?:success|ok)': False\b", result)
+        or (len(words) <= MAX_REFUSAL_CHARACTERS and "\n" not in words and _REFUSAL.match(words))
+    )
 
 
 class ToolEffects:

@@ -346,7 +346,7 @@ def _add_to_batch(store: Store, batch: _Batch, group: _Group) -> Iterator[float]
                     batch.runs[piece.id] = _reconstruct(store, piece)
             elif piece.verdict is not None and _lacks_verdict(store.runs.read(piece.id)):
                 batch.verdicts[piece.id] = piece
-            elif (piece.labels or piece.expected_calls is not None) and (gained := _gained(store, piece)):
+            elif gained := _gained(store, piece):
                 batch.gains[piece.id] = gained
         elif source is NATIVE:
             batch.count += len(runs) if isinstance(runs := piece.get("runs"), list) else 1
@@ -357,8 +357,12 @@ def _add_to_batch(store: Store, batch: _Batch, group: _Group) -> Iterator[float]
 
 
 def _gained(store: Store, piece: ImportedTrace) -> dict[str, Any]:
-    if (run := store.runs.read(piece.id)).labels or run.checks:
+    if not (piece.thread or piece.labels or piece.expected_calls is not None):
         return {}
+    run = store.runs.read(piece.id)
+    thread = {"thread": piece.thread} if piece.thread and not run.thread else {}
+    if run.labels or run.checks or not (piece.labels or piece.expected_calls is not None):
+        return thread
     calls = piece.expected_calls
     spec = run.spec | {
         "expected_calls": None if calls is None else [call.model_dump(mode="json") for call in calls]
@@ -366,7 +370,7 @@ def _gained(store: Store, piece: ImportedTrace) -> dict[str, Any]:
     new = checked_import(
         store, replace(store.trace(run.id), run=replace(run, spec=spec, labels=piece.labels))
     ).run
-    return {name: getattr(new, name) for name in ("spec", "labels", *VERDICT_COLUMNS)}
+    return thread | {name: getattr(new, name) for name in ("spec", "labels", *VERDICT_COLUMNS)}
 
 
 def _lacks_verdict(run: Run) -> bool:

@@ -166,6 +166,9 @@ def test_a_user_that_never_speaks_is_a_fault(run, reply, words):
         ("Yes, go ahead. [END]", ("Yes, go ahead.", True)),
         ("Cancel the other one too. [END]", ("Cancel the other one too.", True)),
         ("Thanks, and is it free? [END]", ("Thanks, and is it free?", True)),
+        ("Ok cancel it, thanks [END]", ("Ok cancel it, thanks", True)),
+        ("Sure, thank you. [END]", ("Sure, thank you.", True)),
+        ("Got it, thanks. I appreciate it. [END]", ("", True)),
         ("Send it at the END of May.", ("Send it at the END of May.", False)),
     ],
 )

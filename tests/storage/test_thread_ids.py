@@ -58,3 +58,14 @@ def test_new_and_stored_runs_have_the_same_threads_and_turns(playground, run, tm
     migrated = Store(tmp_path / "old.db")
     assert asked(migrated) == asked(store)
     assert migrated.runs.get(last) == store.runs.get(last) and migrated.runs.get(last).thread == first
+
+
+def test_a_run_that_was_stored_without_its_thread_gains_it_from_its_file(playground):
+    store = playground.store
+    seen = {"id": "o", "type": "GENERATION", "startTime": "2025-01-01T00:00:00Z", "input": "A", "output": "B"}
+    data = json.dumps({"trace": {"id": "t", "sessionId": "s"}, "observations": [seen]}).encode()
+    *_, done = import_file(store, "trace.json", data)
+    (id,) = done.result.stored
+    store.runs.update(id, thread="", note="Mine")
+    list(import_file(store, "trace.json", data))
+    assert (store.runs.threads(), store.runs.get(id).note) == ({"s": [id]}, "Mine")
