@@ -40,6 +40,22 @@ export class Sender {
   }
 
   async send(file, query) {
+    const send = (more, report, signal) => upload(this.routes[1], { name: file.name, ...query, ...more }, file, report, signal);
+    const reply = await this.track(async (report, signal) => {
+      await get(this.routes[0], { name: file.name, size: file.size });
+      return send({}, report, signal);
+    });
+    await this.onSent(reply, (more) => send(more, () => {}, new AbortController().signal), file);
+  }
+
+  /** Asks a route for work that needs no file, and reports as for one. */
+  request(route, query, name) {
+    fill(this.messages);
+    this.queue = this.queue.then(async () => this.onSent(await this.track((report, signal) => upload(route, query, new File([], name), report, signal))));
+  }
+
+  /** Shows the progress of `work(report, signal)`. Returns its reply, or null if it failed. */
+  async track(work) {
     const stopping = new AbortController();
     const [text, bar] = [el("span"), el("progress", { max: 1 })];
     fill(this.activity, el("p.notice.activity", text, bar, button("Stop", () => stopping.abort())));
@@ -47,15 +63,11 @@ export class Sender {
       fill(text, activity);
       bar.value = progress ?? 0;
     };
-    const send = (more, signal) => upload(this.routes[1], { name: file.name, ...query, ...more }, file, report, signal);
-    let reply = null;
-    try {
-      await get(this.routes[0], { name: file.name, size: file.size });
-      reply = await send({}, stopping.signal);
-    } catch (error) {
+    const reply = await work(report, stopping.signal).catch((error) => {
       this.messages.append(el("p.notice", `▲ ${error.message}`));
-    }
+      return null;
+    });
     fill(this.activity);
-    await this.onSent(reply, (more) => send(more, new AbortController().signal), file);
+    return reply;
   }
 }

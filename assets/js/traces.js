@@ -34,6 +34,7 @@ export class ImportBox {
       const first = reply?.runs[0];
       const opener = first && button(reply.runs.length > 1 ? "Open the first" : "Open it", () => openRun(first), { class: "link" });
       if (reply) this.sender.messages.append(el("p.notice.activity", `✓ ${reply.activity}`, opener));
+      for (const cause of reply?.refused ?? []) this.sender.messages.append(el("p.notice", `▲ ${cause}`));
       onChange();
     });
     this.sender.takeDropsOn(root);
@@ -49,7 +50,7 @@ export class ImportBox {
     if (wanted && !this.node.firstChild) await get("exchange").then((view) => this.draw(view), (error) => fill(this.sender.messages, el("p.notice", `▲ ${error.message}`)));
   }
 
-  draw({ sources, password }) {
+  draw({ folders, sources, password }) {
     const settings = [
       `export OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=${location.origin}/v1/traces`,
       password && "export OTEL_EXPORTER_OTLP_TRACES_HEADERS=Authorization=Bearer%20PASSWORD",
@@ -69,9 +70,21 @@ export class ImportBox {
       ),
       el(
         "div",
+        el("h2", "Or read a coding agent's logs"),
+        folders.length > 0 && el("dl.folders", folders.map((folder) => this.folder(folder))),
+        el("p.muted", "To follow a folder as its logs grow, start the page with ", el("code", "--watch FOLDER"), "."),
         el("h2", "Or drop files on this tab", button("Choose files", () => this.sender.chooser.click(), { class: "primary" })),
-        el("dl", sources.map(({ label, how }) => [el("dt", label), el("dd.muted", how)])),
+        el(
+          "details",
+          el("summary", sources.map(({ label }) => label).join(", ")),
+          el("dl", sources.map(({ label, how }) => [el("dt", label), el("dd.muted", how)])),
+        ),
       ),
     );
+  }
+
+  folder({ label, path, found }) {
+    const read = button("Import", () => this.sender.request("exchange/import-folder", { label }, `${label}'s logs`), { class: "link", "aria-label": `Import the logs of ${label}` });
+    return [el("dt", label), el("dd", el("code", path), found ? read : el("span.muted", "not found"))];
   }
 }

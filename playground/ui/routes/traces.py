@@ -19,10 +19,12 @@ from playground.errors import UsageError
 from playground.traces import limits
 from playground.traces.exporters import EXPORTS, export, runs_to_export
 from playground.traces.exporters.training import left_out
-from playground.traces.import_file import FORMATS, import_file
+from playground.traces.import_file import FORMATS, Progress, import_file
+from playground.traces.import_folder import import_path
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
 from playground.traces.scores import store_scores
+from playground.traces.usual_folders import from_home, usual_folders
 from playground.ui.routes import Empty, inspector_router
 from playground.ui.routes.uploads import Stage, stream_stages
 from storage import Store, StoreError
@@ -46,7 +48,14 @@ class ExportFormat(TypedDict):
     suffix: str
 
 
+class LogFolder(TypedDict):
+    label: str
+    path: str
+    found: bool
+
+
 class FormatsView(TypedDict):
+    folders: list[LogFolder]
     sources: list[ImportFormat]
     exports: list[ExportFormat]
     password: bool
@@ -58,10 +67,16 @@ class ExportNote(TypedDict):
 
 def import_export_routes(store: Store, password: bool) -> APIRouter:
     router = inspector_router("/exchange")
+    # A server with a password is used by others, who must not reach its owner's logs.
+    folders = {} if password else usual_folders()
 
     @router.get("")
     def formats() -> FormatsView:
         return {
+            "folders": [
+                {"label": label, "path": from_home(path), "found": path.is_dir()}
+                for label, path in folders.items()
+            ],
             "sources": [{"label": source.label, "how": source.how} for source in FORMATS],
             "exports": [
                 {"name": name, "label": one.label, "suffix": one.suffix} for name, one in EXPORTS.items()
@@ -79,14 +94,14 @@ def import_export_routes(store: Store, password: bool) -> APIRouter:
         request: Request, content_length: Annotated[int, Header()], name: str
     ) -> StreamingResponse:
         limits.check_size(name, content_length)
-        data = await request.body()
+        return stream_stages(_stages(import_file(store, name, await request.body())))
 
-        def stages() -> Iterator[Stage]:
-            for progress in import_file(store, name, data):
-                stage: Stage = {"activity": progress.phrase, "progress": progress.share}
-                yield {**stage, "done": True, "runs": progress.result.stored} if progress.result else stage
-
-        return stream_stages(stages())
+    @router.post("/import-folder")
+    def import_folder(label: str) -> StreamingResponse:
+        """Import a coding agent's logs from its usual folder. The page never gives a path."""
+        if label not in folders or not folders[label].is_dir():
+            raise UsageError("This server has no such folder of logs to import.")
+        return stream_stages(_stages(import_path(store, folders[label], only=label)))
 
     @router.post("/left-out")
     def count_left_out(format: str, ids: Annotated[list[str], Body(min_length=1)]) -> ExportNote:
@@ -98,6 +113,17 @@ def import_export_routes(store: Store, password: bool) -> APIRouter:
         return Response(export(store, format, ids), media_type="application/octet-stream")
 
     return router
+
+
+def _stages(reports: Iterator[Progress]) -> Iterator[Stage]:
+    try:
+        for report in reports:
+            stage: Stage = {"activity": report.phrase, "progress": report.share}
+            if result := report.result:
+                stage |= {"done": True, "runs": result.stored, "refused": result.refused}
+            yield stage
+    except OSError as error:
+        raise UsageError(f"{error.filename}: {error.strerror}.") from error
 
 
 class _Refusal(Exception):

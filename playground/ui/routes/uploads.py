@@ -41,6 +41,8 @@ class Stage(TypedDict, total=False):
     """The `kind` and `name` of an upload, for the form to pick."""
     runs: tuple[str, ...]
     """The runs that an import stored."""
+    refused: tuple[str, ...]
+    """Why each of a folder's bad files could not be imported."""
 
 
 class UploadsView(TypedDict):
