@@ -5,11 +5,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from playground.models.usage import Counts, normalise_usage
-from playground.parsing.loose_json import Record, as_text, count, first, record, records, text_at, timestamp
+from playground.parsing.loose_json import (
+    Record,
+    as_text,
+    count,
+    first,
+    parsed,
+    record,
+    records,
+    text_at,
+    timestamp,
+)
 from playground.parsing.message_blocks import Text, parse_blocks, text_of
 from playground.traces.importers.logs.session import Agent, Session
 from playground.traces.log_file import LogFile
-from playground.traces.records import ImportedTrace
+from playground.traces.records import ImportedTrace, Span
 from storage.records import Message, Ranges, ToolCall, Usage
 
 LABEL = "Gemini CLI"
@@ -43,7 +53,7 @@ def read(items: Sequence[object], file: LogFile) -> Iterator[ImportedTrace]:
         main.read()
         for path, more in file.beside(f"{id}/*.json*").items() if _ID.fullmatch(id) else ():
             caller = main.callers.get(path.stem)
-            name = session.spans[caller].name if caller else "Subagent"
+            name = _subagent_name(session.spans[caller]) if caller else "Subagent"
             started = timestamp(more[0], "startTime") if more else None
             _Reader(session.subagent(name, caller, path.stem, started), more, file).read()
         project = file.path.parent.parent.name * (file.path.parent.name == "chats")
@@ -54,6 +64,11 @@ def read(items: Sequence[object], file: LogFile) -> Iterator[ImportedTrace]:
             thread=id,
             labels={"project": "" if re.fullmatch("[0-9a-f]{64}", project) else project},
         )
+
+
+def _subagent_name(call: Span) -> str:
+    """A subagent is a tool of its own name, or an argument of the tool that starts any of them."""
+    return text_at(parsed(call.input), "agent_name") or call.name
 
 
 class _Reader:

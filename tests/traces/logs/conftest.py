@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def store(playground):
+    return playground.store
