@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from playground.parsing import react
+from storage.labels import LabelSet, value_text
 from storage.pictures import Card, Mark, Post, Score
 from storage.records import (
     ApprovalDetail,
@@ -210,6 +211,15 @@ def score_note(run: Run) -> str:
     price = f" and {money(run.judge_cost)}" if run.judge_cost else ""
     took = f"(The judge took {run.judge_tokens:,} tokens{price}, apart from the totals.)"
     return " ".join(filter(None, [run.score_note, took * bool(run.judge_tokens)]))
+
+
+def labels_text(run: Run) -> str:
+    """List a run's labels and scores, and say which of them a model gave."""
+    by_model = {name for name, origin in run.label_origins.items() if origin.by == "model"}
+    return ", ".join(
+        f"{name}={value_text(value)}" + " (model-labelled)" * (name in by_model)
+        for name, value in LabelSet.of(run).values.items()
+    )
 
 
 def lineage(run: Run) -> str:

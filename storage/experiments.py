@@ -73,6 +73,8 @@ class Design:
     """The spending cap, in US dollars."""
     per_minute: float | None = None
     """The most model calls in a minute."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """What a person gave for all of its runs."""
 
     @property
     def size(self) -> int:

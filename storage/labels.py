@@ -21,6 +21,7 @@ from storage.records import (
     OWN_MODEL,
     LabelOrigin,
     LabelValue,
+    Origin,
     Run,
     decode,
     digest,
@@ -45,6 +46,7 @@ _OPTIONS = ("options", "memory_options")
 COLUMNS = ("task", "spec", "model", "source", "labels", "scores")
 """The columns of `runs` that the index is made from."""
 SOURCE = f"SELECT key, {', '.join(COLUMNS)} FROM runs"
+_OF_TASK = ("task_set", "task_id")
 _UNKNOWN = (None, "", "unknown", "Model unknown", OWN_MODEL)
 
 
@@ -87,13 +89,13 @@ def checked(name: object, value: object) -> tuple[str, LabelValue | None]:
     return name, float(value)
 
 
-def usable(values: Mapping[str, object]) -> dict[str, LabelValue]:
+def usable(values: Mapping[str, object], most: int = MAX_LABELS // 2) -> dict[str, LabelValue]:
     """Return those of a file's labels and scores that can be stored. The rest stay in its originals."""
     kept: dict[str, LabelValue] = {}
     for pair in values.items():
         with suppress(LabelError):
             name, value = checked(*pair)
-            if value is not None and len(kept) < MAX_LABELS // 2:
+            if value is not None and len(kept) < most:
                 kept[name] = value
     return Redactor().hide(kept)
 
@@ -123,6 +125,29 @@ class LabelSet:
     @property
     def values(self) -> dict[str, LabelValue]:
         return {**self.labels, **self.scores}
+
+    def cleaned(self) -> LabelSet:
+        """Return the set without what cannot be stored, since a file may have been edited."""
+        kept = LabelSet().merged(usable(self.values, MAX_LABELS))
+        return replace(kept, label_origins=Redactor().hide(self.label_origins))
+
+    def inherited(self, origin: Origin) -> LabelSet:
+        """Return the labels that a run made from this one starts with.
+
+        A resumption is the same run, and a follow-up is the same agent on another task. A fork is the same
+        task with a change, so it must not count towards its parent's version. No judgement is inherited.
+        """
+        names = {
+            "resume": self.labels.keys(),
+            "follow-up": self.labels.keys() - {*_OF_TASK, "trial", "experiment", "setting"},
+            "fork": _OF_TASK,
+        }.get(origin, ())
+        labels = {
+            name: text
+            for name, text in self.labels.items()
+            if name in names and self.label_origins.get(name, FILE).by in ("file", "person")
+        }
+        return LabelSet(labels, {}, {name: PERSON for name in labels if name in self.label_origins})
 
     def merged(self, values: Mapping[str, LabelValue | None], origin: LabelOrigin = FILE) -> LabelSet:
         """Return the set with checked values in it, where None removes one.
@@ -154,7 +179,9 @@ def indexed(row: Sequence[Any]) -> list[tuple[int, str, LabelValue]]:
     key, task, spec, model, source, labels, scores = row
     spec, labels = json.loads(spec), json.loads(labels)
     strategy = str(spec.get("strategy") or "")
-    settings = {"task": labels.get("task_id", task), "model": model, "source": source or "Playground"}
+    if "task_id" in labels:
+        task = "/".join(labels[name] for name in _OF_TASK if name in labels)
+    settings = {"task": task, "model": model, "source": source or "Playground"}
     settings |= {name: spec.get(name) for name in ("strategy", "memory", "budget")}
     if strategy.startswith(AGENT_PREFIX):
         settings["agent"] = strategy.removeprefix(AGENT_PREFIX)
@@ -213,10 +240,13 @@ class Labels:
         return True
 
     def index(self, run_id: str) -> None:
-        """Bring the index up to date for a run. Its row is read back, since that has no secrets."""
+        """Write what has changed of a run to the index. Its row is read back, since that has no secrets."""
         row = self._db.execute(f"{SOURCE} WHERE id = ?", [run_id]).fetchone()
-        self._db.execute("DELETE FROM label_index WHERE run = ?", [row[0]])
-        self._db.insert_all("label_index", ("run", "name", "value"), indexed(row), "REPLACE")
+        old = set(map(tuple, self._db.execute("SELECT * FROM label_index WHERE run = ?", [row[0]])))
+        new = set(indexed(row))
+        for key, name, _ in old - new:
+            self._db.execute("DELETE FROM label_index WHERE run = ? AND name = ?", [key, name])
+        self._db.insert_all("label_index", ("run", "name", "value"), list(new - old), "REPLACE")
 
     def given(self, run_ids: Iterable[str], name: str) -> dict[str, tuple[str, LabelOrigin]]:
         """Return a label's value and origin on each of these runs that has it."""

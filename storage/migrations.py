@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import WrapValidator
 
-from storage import labels, search, thread_ids
+from storage import labels, search, thread_ids, trace_labels
 from storage.records import EndReason, InvalidCall, LimitName, Step, ToolDetail, Trace
 
 if sys.version_info >= (3, 14):
@@ -509,6 +509,8 @@ def m018_scores_and_the_label_index(db: Database) -> None:
 END""",
     ):
         db.execute(statement)
+    _label_imports(db)
+    _label_trials(db)
     rows = (row for run in db.execute(labels.SOURCE) for row in labels.indexed(run))
     db.conn.executemany("INSERT INTO label_index VALUES (?, ?, ?)", rows)
 
@@ -541,6 +543,51 @@ ON runs WHEN {right.format("old")} OR {right.format("new")} BEGIN
 END""",
     ):
         db.execute(statement)
+
+
+def _label_imports(db: Database) -> None:
+    from google.protobuf.message import DecodeError
+
+    sql = "SELECT id, source, name, score_note, labels FROM runs WHERE origin = 'import'"
+    for run_id, source, name, note, known in db.execute(sql).fetchall():
+        with suppress(KeyError, zstd.ZstdError, DecodeError, IndexError):  # Its spans are damaged.
+            found = recovered_labels(source, name, note, _originals(db, run_id)).merged(json.loads(known))
+            values = [json.dumps(found.labels), json.dumps(found.scores), run_id]
+            db.execute("UPDATE runs SET labels = ?, scores = ? WHERE id = ?", values)
+
+
+def recovered_labels(source: str, name: str, note: str | None, originals: Iterable[bytes]) -> labels.LabelSet:
+    """Find the labels and scores of an import that was stored without them.
+
+    What its file said of the whole trace is not among its originals, but some is in its name and note.
+    """
+    found: dict[str, object] = {}
+    note, listed = note or "", []
+    if source == "Inspect" and (place := re.fullmatch(r"(.+?), sample (.+?)(?:, epoch (\d+))?", name)):
+        found = {"task_set": place[1], "task_id": place[2], "trial": place[3] or "1"}
+    if note.startswith("Inspect's scorer "):
+        listed = re.findall(r"(?:^Inspect's scorer|;) (\S+) gives ([^;]+)", note[:-1])
+        listed = [(key, trace_labels.LETTER_GRADES.get(grade, grade)) for key, grade in listed]
+    elif given := re.fullmatch(r"(?:Langfuse|LangSmith|The file|The trial's result) gives (.+)\.", note):
+        parts = (re.fullmatch(r"(.+?)(?: as)? (-?[\d.]+|True|False)", part) for part in given[1].split(", "))
+        listed = [part.groups() for part in parts if part and "not valid" not in note]
+    found |= trace_labels.evaluations_in(dict(listed))
+    return trace_labels.in_originals(originals, source).merged(labels.usable(found))
+
+
+def _label_trials(db: Database) -> None:
+    for experiment, text in db.execute("SELECT id, design FROM experiments").fetchall():
+        design, sql = (
+            json.loads(text),
+            "SELECT setting, task, repeat, run_id FROM trials WHERE experiment_id = ?",
+        )
+        for setting, index, repeat, run_id in db.execute(sql, [experiment]).fetchall():
+            place = {"experiment": experiment, "setting": design["settings"][setting]["label"]}
+            place["trial"] = str(repeat + 1)
+            # Before `numbered` was stored, an id of digits was most likely a task's place.
+            if not (task := design["tasks"]["tasks"][index]).get("numbered", task["id"].isdecimal()):
+                place |= {"task_set": design["tasks"]["name"], "task_id": task["id"]}
+            db.execute("UPDATE runs SET labels = ? WHERE id = ?", [json.dumps(labels.usable(place)), run_id])
 
 
 def _originals(db: Database, run_id: str) -> Iterator[bytes]:

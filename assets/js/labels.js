@@ -5,7 +5,7 @@ import { openRun } from "./bus.js";
 import { ask, button, el, fill } from "./dom.js";
 
 const MAX_SHOWN = 6;
-const SOURCES = { file: "From its trace or file", program: "Sent by a program", model: "Model-labelled", person: "Set by a person" };
+const SOURCES = { file: "Came with the run", program: "Sent by a program", model: "Model-labelled", person: "Set by a person" };
 
 export const runCount = (count) => `${count.toLocaleString("en")} run${count === 1 ? "" : "s"}`;
 

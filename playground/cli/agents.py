@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 from playground import formatting
-from playground.cli.options import Json, KeyEnv, key_in, opened
+from playground.cli.options import Json, KeyEnv, NewLabels, key_in, opened, parse_labels
 from playground.cli.output import print_trace, progress
 from playground.cli.windows import input_is_terminal
 from playground.service.agents import UnconfirmedRerun
@@ -104,10 +104,12 @@ def trace(
     max_tokens: Annotated[int | None, Option(min=1, help="The most tokens in the whole run.")] = None,
     max_cost: Annotated[float | None, Option(help="The most US dollars.")] = None,
     max_seconds: Annotated[float | None, Option(help="The most time.")] = None,
+    label: NewLabels = None,
     as_json: Json = False,
 ) -> None:
     """Record the model calls of a program that takes no task. It keeps the terminal, and its exit status."""
     limits = {"model_calls": max_steps, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}
+    labels = parse_labels(label)
     with opened() as playground:
         agent = playground.agents.add(shlex.join(command), terminal=True)
         values = {
@@ -121,6 +123,7 @@ def trace(
         with _output_to_stderr(as_json):
             run_id = playground.start(spec, key_in(key_env))
             with _leaving_interrupts(playground, run_id):
+                playground.store.labels.put([run_id], labels)
                 run = _wait(playground, run_id)
         if as_json:
             print_trace(playground.store, run_id, as_json)

@@ -21,6 +21,7 @@ COMMANDS = {
     "runs": ("history:runs", "List saved runs, newest first."),
     "threads": ("history:threads", "List conversations, each with its runs."),
     "show": ("history:show", "Show one run with its steps."),
+    "label": ("label:label", "Give runs labels and scores, or remove them."),
     "diagnose": ("debug:diagnose", "List what went wrong in a run."),
     "fork": ("debug:fork", "Change one step of a run and go on from there."),
     "resume": ("debug:resume", "Carry on a run that did not finish."),

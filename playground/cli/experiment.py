@@ -2,7 +2,7 @@
 
 import json
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, Self
@@ -21,11 +21,13 @@ from playground.cli.options import (
     JUnit,
     KeyEnv,
     McpConfig,
+    NewLabels,
     ToolsFiles,
     add_checks,
     add_tools,
     key_in,
     opened,
+    parse_labels,
 )
 from playground.cli.output import (
     follow_job,
@@ -94,6 +96,7 @@ class TaskSource:
     resume: str | None
     name: str
     assume: list[str]
+    labels: dict[str, str]
 
 
 def run_experiment(
@@ -119,7 +122,7 @@ def run_experiment(
             asked = asked.model_copy(update={"at_once": cluster.thread_count(client)})
         id = store.experiments.get(source.resume).id if source.resume else ""
         design = (
-            design_of(store, asked, task_set)
+            replace(design_of(store, asked, task_set), labels=source.labels)
             if task_set
             else with_limits(store.experiments.design(id), asked)
         )
@@ -304,6 +307,7 @@ def experiment(
         str | None, Option(metavar="ID", help="Make an experiment's missing runs, and retry its faults.")
     ] = None,
     name: str = "",
+    label: NewLabels = None,
     against: Against = None,
     out: Out = None,
     junit_path: JUnit = None,
@@ -388,7 +392,7 @@ def experiment(
         reporting = ReportOptions(against, out, min_success, as_json, junit_path, bool(checks_file)).checked(
             playground.store, tasks or ""
         )
-        given = TaskSource(tasks or "", columns, scorer, resume, name, assume or [])
+        given = TaskSource(tasks or "", columns, scorer, resume, name, assume or [], parse_labels(label))
         reporting.report(playground.store, run_experiment(playground, given, grid, scheduler, flags))
 
 

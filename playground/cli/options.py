@@ -15,6 +15,7 @@ from playground.cli.windows import input_is_terminal
 from playground.config import data_folder
 from playground.errors import UsageError
 from storage import Store
+from storage.labels import MAX_LABELS, checked
 from storage.secrets import register
 
 if TYPE_CHECKING:
@@ -43,6 +44,26 @@ Assume = Annotated[
     Option(metavar="K=V", help="Answers a question on a file, such as dates=day-first. Repeatable."),
 ]
 Expect = Annotated[str | None, Option(help="The right answer. The model never sees it.")]
+NewLabels = Annotated[
+    list[str] | None, Option("--label", metavar="K=V", help="A label to give, such as version=2. Repeatable.")
+]
+
+
+def parse_labels(pairs: list[str] | None, removable: bool = False) -> dict[str, str]:
+    """Reads and checks `K=V` pairs. If they are `removable`, a value may be empty."""
+    labels: dict[str, str] = {}
+    for pair in pairs or ():
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise UsageError(f"{pair[:80]!r} is not of the form name=value.")
+        name, value = checked(name, text)
+        if not (value or removable):
+            raise UsageError(f"The label {name!r} has no value.")
+        if labels.setdefault(name, str(value or "")) != (value or ""):
+            raise UsageError(f"The label {name!r} is given two values.")
+    if len(labels) > MAX_LABELS // 2:
+        raise UsageError(f"At most {MAX_LABELS // 2} labels can be given at once.")
+    return labels
 
 
 @contextmanager

@@ -75,6 +75,7 @@ def print_trace(store: Store, run_id: str, as_json: bool, steps: bool = True) ->
         say(lineage)
     say(" · ".join([formatting.outcome(run)[1], *formatting.caveats(run), *formatting.totals(run)]))
     for label, text in (
+        ("Labels", formatting.labels_text(run) or None),
         ("Incomplete", run.gap or None),
         ("Error", run.error),
         ("Expected", formatting.accepted(run) or None),

@@ -16,6 +16,7 @@ from playground.cli.options import (
     Json,
     KeyEnv,
     McpConfig,
+    NewLabels,
     RunId,
     ToolsFiles,
     add_checks,
@@ -23,6 +24,7 @@ from playground.cli.options import (
     key_in,
     opened,
     opened_with,
+    parse_labels,
 )
 from playground.cli.output import (
     follow_and_exit,
@@ -92,6 +94,7 @@ def run(
     key_env: KeyEnv = None,
     expect: Expect = None,
     scorer: Scorer = None,
+    label: NewLabels = None,
     max_steps: MaxSteps = None,
     max_tokens: Annotated[int | None, Option(min=1, help="The most tokens in the whole run.")] = None,
     max_cost: Annotated[float | None, Option(help="The most US dollars.")] = None,
@@ -128,6 +131,7 @@ def run(
 ) -> None:
     """Run one task and store the run."""
     agents.check_flags(context, also=["strategy"])
+    labels = parse_labels(label)
     if (user := user_settings(user_model, user_turns)) and not simulated_user:
         raise UsageError("--user-model and --user-turns need --simulated-user.")
     own = add_tools(tools_file, mcp_config)
@@ -165,6 +169,7 @@ def run(
             )
             playground.agents.allow_server(None if model else spec.base_url)
         run_id = playground.start(spec, key_in(key_env))
+        playground.store.labels.put([run_id], labels)
         if documents or table:
             progress(f"What the agent reads of your files goes to {destination(spec.model, base_url)}.")
         follow_and_exit(playground, run_id, as_json, must_pass=bool(checks_file))

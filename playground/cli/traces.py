@@ -8,19 +8,21 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from playground.cli.options import Json, opened
+from playground.cli.options import Json, NewLabels, opened, parse_labels
 from playground.cli.output import (
     print_runs,
     progress,
     say,
 )
 from playground.errors import UsageError
+from playground.formatting import plural
 from playground.traces import exporters
 from playground.traces.exporters.training import left_out
 from playground.traces.import_file import Imported
 from playground.traces.import_folder import import_path
 from storage import Store, StoreError
 from storage.files import write_file
+from storage.labels import FILE
 
 ResultsOnly = Annotated[bool, Option("--results-only", help="For html: leave out the text of every step.")]
 Disagreeing = Annotated[
@@ -57,15 +59,17 @@ def import_(
             help="Logs and traces in any known format, or folders to search for them.",
         ),
     ],
+    label: NewLabels = None,
     as_json: Json = False,
 ) -> None:
     """Import runs from files or folders, and list the new and grown ones. Exits 1 if a file is refused."""
     stored: list[str] = []
-    refused = False
+    refused, labels = False, parse_labels(label)
     with opened() as playground:
         for file in files:
             try:
                 result = _import(playground.store, file)
+                _label(playground.store, result.found, labels)
                 stored += result.stored
                 refused |= bool(result.refused)
             except (UsageError, OSError) as error:
@@ -75,6 +79,20 @@ def import_(
         if stored or as_json:
             print_runs([playground.store.runs.read(run_id) for run_id in dict.fromkeys(stored)], as_json)
     raise typer.Exit(refused)
+
+
+def _label(store: Store, run_ids: tuple[str, ...], labels: dict[str, str]) -> None:
+    """Labels a file's runs. A folder may hold older runs, so what they were given before is kept."""
+    for name, value in labels.items():
+        given = {
+            run.id: run.labels.get(name, value)
+            for run in map(store.runs.read, run_ids)
+            if run.label_origins.get(name, FILE).by == "person"
+        }
+        kept = {id for id, other in given.items() if other != value}
+        store.labels.put([id for id in run_ids if id not in kept], {name: value})
+        if kept:
+            progress(f"{plural(len(kept), 'run')} kept an earlier {name}. The command label changes it.")
 
 
 def _import(store: Store, path: Path) -> Imported:

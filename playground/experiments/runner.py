@@ -21,6 +21,7 @@ from playground.service.playground import Playground, Trial
 from playground.service.registry import BUILT_IN_TOOLS
 from storage import Store, StoreError, maintenance
 from storage.experiments import Cell, Design, Experiment
+from storage.labels import FILE, usable
 from storage.records import OWN_MODEL, RunStatus
 
 MAX_FAULTS_IN_A_ROW = 5
@@ -171,10 +172,25 @@ class ExperimentJob(BackgroundJob):
                         return
                     self._run_cell(cell)
 
+    def _link(self, cell: Cell, run_id: str) -> None:
+        """Makes a new run the trial of a cell, and labels it with its place."""
+        store, design = self._store, self._design
+        store.experiments.add_trial(self.id, cell, run_id)
+        task = design.tasks.tasks[cell.task]
+        place = {
+            "experiment": self.id,
+            "setting": design.settings[cell.setting].label,
+            "trial": str(cell.repeat + 1),
+        }
+        if not task.numbered:
+            place |= {"task_set": design.tasks.name, "task_id": task.id}
+        store.labels.put([run_id], usable(place), FILE)
+        store.labels.put([run_id], design.labels)
+
     def _run_cell(self, cell: Cell) -> None:
         store, design = self._store, self._design
         spec = grid.spec_of(design, cell, self.id)
-        run_id = self._worker(spec, partial(store.experiments.add_trial, self.id, cell), self._stop_runs)
+        run_id = self._worker(spec, partial(self._link, cell), self._stop_runs)
         wrote = any(tool.writes_memory for name, tool in BUILT_IN_TOOLS.items() if name in spec.tools)
         if wrote and not grid.remembers(design.settings[cell.setting]):
             store.memories.clear(spec.collection, whole_name=True)

@@ -34,8 +34,9 @@ def tool_effects(store: Store, run: Run) -> ToolEffects:
 
 
 def graded_by_file(run: Run) -> bool:
-    """Whether its verdict or score came with its file. That stands, whatever the checks find."""
-    return run.imported and not run.score_source and (run.verdict is not None or bool(run.score_note))
+    """Whether its verdict or score came with its file, or was sent. That stands, whatever the checks find."""
+    in_file = run.imported and not run.score_source and (run.verdict is not None or bool(run.score_note))
+    return in_file or run.score_source == "program"
 
 
 def checked_thread(store: Store, run: Run) -> list[Trace]:

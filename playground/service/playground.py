@@ -31,6 +31,7 @@ from playground.service.specs import complete_spec, read_spec, resolve, with_cre
 from playground.tools.schema_tools import recorded_tool
 from playground.tools.web.network import Network
 from storage import Store, secrets
+from storage.labels import LabelSet
 from storage.records import OWN_MODEL, Decision, Fork, Question, Run, RunTool, Trace
 
 
@@ -269,6 +270,10 @@ class Playground:
         with self.store.db.transaction():
             if run.origin == "resume" and run.parent_id:  # Another process may have got there first.
                 forks.check_not_resumed(self.store, run.parent_id)
+            if run.parent_id and self.store.runs.has(run.parent_id):
+                run = replace(
+                    run, **vars(LabelSet.of(self.store.runs.read(run.parent_id)).inherited(run.origin))
+                )
             self.store.runs.add(replace(run, tools=tools, origin="trial" if trial else run.origin))
             if trial:
                 trial.link(run.id)

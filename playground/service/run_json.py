@@ -30,6 +30,7 @@ _RUN_FIELDS = (
     *("uncounted_calls", "unpriced_calls", "user_tokens", "user_cost"),
     *("seconds", "note", "starred", "provisional", "had_key", "cause"),
     *("score", "score_note", "unclear", "judged_by_model", "judge_tokens", "judge_cost", "labels"),
+    "scores",
 )
 
 
@@ -69,6 +70,7 @@ def trace_document(trace: Trace) -> dict[str, Any]:
     ]
     return run_document(trace.run) | {
         "spec": trace.run.spec,
+        "label_origins": {name: asdict(origin) for name, origin in trace.run.label_origins.items()},
         "checks": list(map(asdict, trace.run.checks)),
         "traceback": trace.run.traceback,
         "files": workspace(trace)[0],

@@ -10,7 +10,7 @@ from typing import Any
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from playground.errors import UsageError
-from playground.parsing.loose_json import Record, first, record
+from playground.parsing.loose_json import Record, first, record, records, text_at
 from playground.parsing.messages import is_message
 from playground.service.checks import VERDICT_COLUMNS, checked_import
 from playground.traces import limits, native_json, redaction
@@ -32,12 +32,13 @@ from playground.traces.importers.logs import claude_code, codex, gemini_cli, ope
 from playground.traces.log_file import ArchiveFiles, LogFile
 from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
-from playground.traces.reconstruct import reconstruct_run
+from playground.traces.reconstruct import labels_of, reconstruct_run
 from playground.traces.records import ImportedTrace
 from playground.traces.revisions import has_grown, revise_run
 from storage import Store
+from storage.labels import FILE
 from storage.originals import Packed, Packer
-from storage.records import Run, Trace
+from storage.records import LabelValue, Run, Trace
 
 
 @dataclass(frozen=True)
@@ -211,6 +212,8 @@ class Imported:
     """How many of the stored runs are earlier ones that gained something."""
     refused: tuple[str, ...] = ()
     """For a folder, the name and the cause of each file that could not be read."""
+    found: tuple[str, ...] = field(default=(), compare=False)
+    """The ids of all of the file's runs, new or not."""
 
 
 @dataclass(frozen=True)
@@ -231,9 +234,12 @@ class _Batch:
     verdicts: dict[str, ImportedTrace] = field(default_factory=dict)
     """For stored runs that had none, such as a trajectory that first came without its trial's result."""
     gains: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The columns for runs that an earlier release stored without their labels and expected actions."""
+    """The columns for runs that an earlier release stored without their expected actions."""
     exports: list[dict[str, Any]] = field(default_factory=list)
     spans: ExportTraceServiceRequest = field(default_factory=ExportTraceServiceRequest)
+    labels: dict[str, dict[str, LabelValue]] = field(default_factory=dict)
+    """What the file says of stored runs, which may lack some of it."""
+    found: list[str] = field(default_factory=list)
     count: int = 0
     grown: int = 0
 
@@ -274,7 +280,7 @@ def import_file(
             raise NotALog(f"{NO_RUNS} {file.skipped.sentence()}".strip())
         yield Progress(f"Storing {name}", STORING)
         stored = _write(store, batch)
-    result = Imported(tuple(stored), batch.count - len(stored), batch.grown)
+    result = Imported(tuple(stored), batch.count - len(stored), batch.grown, found=tuple(batch.found))
     yield Progress(f"{name}: {summary(result)} {file.skipped.sentence()}".strip(), 1, result)
 
 
@@ -336,6 +342,9 @@ def _add_to_batch(store: Store, batch: _Batch, group: _Group) -> Iterator[float]
             yield place / len(pieces)
         if isinstance(piece, ImportedTrace):
             batch.count += 1
+            batch.found.append(piece.id)
+            if not source.read_log and store.runs.has(piece.id):
+                batch.labels[piece.id] = labels_of(redaction.hide_in_run(piece)).values
             if source.read_log:
                 trace, packed = _reconstruct(store, piece)
                 if piece.id not in batch.runs or has_grown(batch.runs[piece.id][0], trace):
@@ -351,26 +360,22 @@ def _add_to_batch(store: Store, batch: _Batch, group: _Group) -> Iterator[float]
         elif source is NATIVE:
             batch.count += len(runs) if isinstance(runs := piece.get("runs"), list) else 1
             batch.exports.append(piece)
+            batch.found += [text_at(one, "trace.run.id") for one in records(runs)]
         else:
             piece = source.to_otlp(piece) if source.to_otlp else piece
             batch.spans.MergeFrom(wire.from_json(piece) if isinstance(piece, dict) else piece)
 
 
 def _gained(store: Store, piece: ImportedTrace) -> dict[str, Any]:
-    if not (piece.thread or piece.labels or piece.expected_calls is not None):
+    if not (piece.thread or piece.expected_calls is not None):
         return {}
     run = store.runs.read(piece.id)
     thread = {"thread": piece.thread} if piece.thread and not run.thread else {}
-    if run.labels or run.checks or not (piece.labels or piece.expected_calls is not None):
+    if piece.expected_calls is None or run.checks or run.spec.get("expected_calls") is not None:
         return thread
-    calls = piece.expected_calls
-    spec = run.spec | {
-        "expected_calls": None if calls is None else [call.model_dump(mode="json") for call in calls]
-    }
-    new = checked_import(
-        store, replace(store.trace(run.id), run=replace(run, spec=spec, labels=piece.labels))
-    ).run
-    return thread | {name: getattr(new, name) for name in ("spec", "labels", *VERDICT_COLUMNS)}
+    spec = run.spec | {"expected_calls": [call.model_dump(mode="json") for call in piece.expected_calls]}
+    new = checked_import(store, replace(store.trace(run.id), run=replace(run, spec=spec))).run
+    return thread | {name: getattr(new, name) for name in ("spec", *VERDICT_COLUMNS)}
 
 
 def _lacks_verdict(run: Run) -> bool:
@@ -390,7 +395,10 @@ def _write(store: Store, batch: _Batch) -> list[str]:
     An export or a set of spans on its own opens its own transaction, which locks only after it is read.
     """
     has_spans = bool(batch.spans.resource_spans)
-    alone = not (batch.runs or batch.verdicts or batch.gains) and len(batch.exports) + has_spans <= 1
+    alone = (
+        not (batch.runs or batch.verdicts or batch.gains or batch.labels)
+        and len(batch.exports) + has_spans <= 1
+    )
     stored = []
     with nullcontext() if alone else store.db.transaction():
         for trace, packed in batch.runs.values():
@@ -407,11 +415,16 @@ def _write(store: Store, batch: _Batch) -> list[str]:
         for id, columns in batch.gains.items():
             store.runs.update(id, **columns)
             stored.append(id)
+        for id, values in batch.labels.items():
+            if store.labels.put([id], values, FILE) and id not in stored:
+                stored.append(id)
+                batch.grown += 1
         for export in batch.exports:
             stored += native_json.load(store, export)
         if has_spans:
             reached = Receiver(store).receive(batch.spans)
             batch.count += len(reached)
+            batch.found += reached
             stored += [id for id, grew in reached.items() if grew]
     store.db.checkpoint()
     return stored

@@ -96,6 +96,7 @@ class FolderImport:
     only: str = ""
     runs: int = 0
     stored: dict[str, None] = field(default_factory=dict)
+    found: dict[str, None] = field(default_factory=dict)
     grown: int = 0
     refused: dict[Path, str] = field(default_factory=dict)
     skipped: Skipped = field(default_factory=Skipped)
@@ -131,14 +132,14 @@ class FolderImport:
         self.runs += len(last.result.stored) + last.result.already_stored
         self.grown += last.result.grown * self.stored.keys().isdisjoint(last.result.stored)
         self.stored |= dict.fromkeys(last.result.stored)
+        self.found |= dict.fromkeys(last.result.found)
         self.skipped.add(file.skipped)
         self._parts |= file.parts
         return [path, *map(Path, file.parts)]
 
     def result(self) -> Imported:
-        return Imported(
-            tuple(self.stored), self.runs - len(self.stored), self.grown, tuple(self.refused.values())
-        )
+        old, refused = self.runs - len(self.stored), tuple(self.refused.values())
+        return Imported(tuple(self.stored), old, self.grown, refused, tuple(self.found))
 
     def notes(self) -> str:
         """Says what was left out."""

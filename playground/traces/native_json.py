@@ -3,9 +3,11 @@
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from google.protobuf.message import DecodeError
 from pydantic import ValidationError
 
 from playground.errors import UsageError
@@ -16,7 +18,8 @@ from playground.traces import redaction
 from playground.traces.records import Span
 from playground.traces.span_tree import SpanTree
 from storage import Store, StoreError
-from storage.migrations import UpgradedTrace
+from storage.labels import LabelSet
+from storage.migrations import UpgradedTrace, recovered_labels
 from storage.originals import Packed, unpacked
 from storage.records import ModelDetail, Trace, decode, encode, toolset_digest
 from storage.secrets import Redactor
@@ -83,12 +86,23 @@ def load(store: Store, document: dict[str, Any]) -> list[str]:
     with store.db.transaction():
         for trace, packed in runs:
             if not store.runs.has(trace.run.id):
-                store.add_trace(trace)
+                store.add_trace(_with_labels(trace, packed))
                 store.originals.put(trace.run.id, packed)
                 added.append(trace.run.id)
         if any(trace.run.unpriced_calls for trace, _ in runs):
             recheck_costs(store)
     return added
+
+
+def _with_labels(trace: Trace, packed: list[Packed]) -> Trace:
+    """Drops labels that cannot be stored, and finds those of an import that an earlier release exported."""
+    run = trace.run
+    labels = LabelSet.of(run).cleaned()
+    if run.imported and labels == LabelSet():
+        with suppress(DecodeError, IndexError):
+            originals = (original for _, original in unpacked(packed))
+            labels = recovered_labels(run.source, run.name, run.score_note, originals)
+    return replace(trace, run=replace(run, **vars(labels)))
 
 
 def _decode_originals(exported: _ExportedRun) -> list[Packed]:

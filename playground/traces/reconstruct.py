@@ -21,7 +21,7 @@ from playground.traces.conversations import Conversations, logged_entries
 from playground.traces.records import ImportedTrace, Signal, Span, parse_signal
 from playground.traces.span_tree import SpanTree
 from playground.traces.tool_pairs import ToolPairs, ToolUse, pair_tools
-from storage import thread_ids
+from storage import thread_ids, trace_labels
 from storage.labels import LabelSet, usable
 from storage.pictures import Card
 from storage.records import (
@@ -371,11 +371,18 @@ def _build_run(
         name=storable(imported.name),
         seconds=max(times, default=0) - min(times, default=0),
         source=imported.source,
-        **vars(LabelSet().merged(usable({**imported.labels, **imported.scores}))),
+        **vars(labels_of(imported)),
         thread=imported.thread or thread_ids.best(found for span in spans for found in span.threads),
         gap=storable(next((span.gap for span in (*calls, *spans) if span.gap and span.kind != "other"), "")),
         **asdict(Totals.of(steps)),
     )
+
+
+def labels_of(imported: ImportedTrace) -> LabelSet:
+    """Returns the labels and scores that its spans and its importer give, as far as they can be stored."""
+    outermost_first = sorted(imported.spans, key=lambda span: (bool(span.parent), span.started or 0))
+    found = trace_labels.combine(span.labels for span in outermost_first)
+    return found.merged(usable({**imported.labels, **imported.scores}))
 
 
 @cache

@@ -22,6 +22,7 @@ from storage.records import (
     Usage,
 )
 from storage.thread_ids import Candidate
+from storage.trace_labels import Found
 
 Kind = Literal["model", "tool", "agent", "part", "message", "note", "other"]
 """`part` is a named piece of the agent's own work, such as a graph's node, a retrieval or a hand-over.
@@ -155,6 +156,8 @@ class Span:
     outcome: Outcome | None = None
     threads: tuple[Candidate, ...] = ()
     """The thread ids among its attributes."""
+    labels: Found | None = None
+    """The labels and scores among its attributes."""
 
 
 @dataclass(frozen=True)

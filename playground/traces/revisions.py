@@ -1,5 +1,7 @@
 """Stores a later version of an imported run, and keeps what a person added to the earlier one."""
 
+from dataclasses import replace
+
 from playground.runtime.limits import Totals
 from playground.runtime.runner import Scored
 from playground.runtime.spec import NO_CHECKS
@@ -7,6 +9,7 @@ from playground.scoring import verdicts
 from playground.service.checks import VERDICT_COLUMNS
 from playground.service.specs import read_spec
 from storage import Store
+from storage.labels import LabelSet
 from storage.records import Run, Trace
 
 _DERIVED_FIELDS = (
@@ -51,7 +54,11 @@ def _user_additions(run: Run, old: Trace, new: Trace) -> dict[str, object]:
         found = Scored() if new.run.answer is None else verdicts.compare(read_spec(run.spec), new.run.answer)
         scored = {name: getattr(found, name) for name in ("verdict", "score", "score_note", "score_source")}
     orphans = [f"On the former step {at}: {text}" for at, text in run.remarks.items() if at not in moved]
+    labels = LabelSet.of(run)
+    labels = labels.merged(dict.fromkeys(labels.values) | LabelSet.of(new.run).values)
+    cited = {name: replace(one, step=moved.get(one.step or 0)) for name, one in run.label_origins.items()}
     return scored | {
+        **vars(replace(labels, label_origins=cited)),
         "spec": new.run.spec | {name: run.spec[name] for name in NO_CHECKS if name in run.spec},
         "name": run.name or new.run.name,
         "note": "\n".join(filter(None, [run.note, *orphans])),

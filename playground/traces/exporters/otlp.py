@@ -14,6 +14,7 @@ from playground.traces.otlp.openinference import KIND
 from playground.traces.otlp.receiver import SOURCE
 from playground.traces.redaction import hide_in_originals
 from storage import Store
+from storage.labels import LabelSet
 from storage.records import (
     ApprovalDetail,
     LookupDetail,
@@ -26,12 +27,14 @@ from storage.records import (
     Trace,
     Usage,
     digest,
+    encode,
     from_ranges,
     storable,
 )
 from storage.secrets import Redactor
+from storage.trace_labels import EXPORT_SERVICE, EXPORTED
 
-SERVICE = "agent-playground"
+SERVICE = EXPORT_SERVICE
 Values = dict[str, str | int | float | None]
 _KINDS = {"model": "LLM", "tool": "TOOL", "lookup": "RETRIEVER", "other": "UNKNOWN"}
 _TICK = 1_000
@@ -43,7 +46,8 @@ def build_request(store: Store, run_ids: Iterable[str]) -> ExportTraceServiceReq
     for run in {run.id: run for run in map(store.runs.get, run_ids)}.values():
         with store.db.transaction(write=False):
             if run.imported and run.source == SOURCE:
-                _add_originals(request, hide_in_originals(load_originals(store, run.id), Redactor()).values())
+                kept = hide_in_originals(load_originals(store, run.id), Redactor()).values()
+                _add_originals(request, kept, run)
                 continue
             trace = store.trace(run.id)
         resource = request.resource_spans.add()
@@ -52,16 +56,30 @@ def build_request(store: Store, run_ids: Iterable[str]) -> ExportTraceServiceReq
     return request
 
 
-def _add_originals(request: ExportTraceServiceRequest, kept: Iterable[bytes]) -> None:
-    """Adds stored spans to the request, grouped again by resource and scope."""
+def _add_originals(request: ExportTraceServiceRequest, kept: Iterable[bytes], run: Run) -> None:
+    """Adds stored spans to the request, grouped again by resource and scope.
+
+    They are unchanged unless the run has labels that they did not bring, which the first one then carries.
+    """
+    added = _attributes(_label_attributes(run)) if run.label_origins else []
     scopes: dict[bytes, ScopeSpans] = {}
     for original in kept:
         shell = ResourceSpans.FromString(original)
         span = shell.scope_spans[0].spans.pop()
+        if run.label_origins:
+            span_attributes = [pair for pair in span.attributes if pair.key != EXPORTED]
+            del span.attributes[:]
+            span.attributes.extend([*span_attributes, *added])
+            added = []
         if (key := shell.SerializeToString()) not in scopes:
             request.resource_spans.append(shell)
             scopes[key] = request.resource_spans[-1].scope_spans[0]
         scopes[key].spans.append(span)
+
+
+def _label_attributes(run: Run) -> Values:
+    labels = Redactor().hide(LabelSet.of(run))
+    return {EXPORTED: encode(labels)} if labels != LabelSet() else {}
 
 
 def _spans(trace: Trace) -> Iterator[Span]:
@@ -110,6 +128,10 @@ def _spans(trace: Trace) -> Iterator[Span]:
         native.STATUS: run.status,
         native.NAME: run.name or None,
         native.ERROR: run.error,
+        "metadata": json.dumps(Redactor().hide(LabelSet.of(run).values))
+        if run.labels or run.scores
+        else None,
+        **_label_attributes(run),
         native.UNKNOWN_TIMES: None if timed else "start end",
     }
     yield Span(

@@ -15,7 +15,8 @@ from playground.traces import limits
 from playground.traces.importers import common
 from playground.traces.importers.chats import Transcript
 from playground.traces.records import ImportedTrace, Span
-from storage import thread_ids
+from storage import thread_ids, trace_labels
+from storage.labels import LabelSet
 from storage.records import Message, ToolCall
 
 RESULT_FILES = ("result.json", "results.json")
@@ -163,7 +164,17 @@ def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
             verdict_note=note,
             created=next(filter(None, times), None) or timestamp(result, "started_at"),
             thread=thread_ids.in_records([trajectory]),
+            **common.label_fields(_labels(trajectory, result)),
         )
+
+
+def _labels(trajectory: Record, result: Record) -> LabelSet:
+    found = trace_labels.in_record(trajectory, outermost=True)
+    found.metadata |= trace_labels.from_metadata({"task_id": result.get("task_name")})
+    if result.get("reward_valid") is not False:
+        own = {"reward": first(trajectory, "extra.reward", "final_metrics.extra.reward")}
+        found.evaluations += trace_labels.evaluations_in(first(result, "verifier_result.rewards") or own)
+    return trace_labels.combine([found])
 
 
 def _verdict_and_note(trajectory: Record, result: Record) -> tuple[bool | None, str | None]:

@@ -11,10 +11,10 @@ from playground.parsing.loose_json import Record, as_text, first, parsed, record
 from playground.parsing.messages import OpenCalls, Turn, is_message, parse_reply, parse_tools, parse_turns
 from playground.traces import limits
 from playground.traces.importers import common
-from playground.traces.importers.expected_actions import expected_actions, task_labels
+from playground.traces.importers.expected_actions import expected_actions
 from playground.traces.importers.speakers import Speaker, speakers_of
 from playground.traces.records import ImportedTrace, Span
-from storage import thread_ids
+from storage import thread_ids, trace_labels
 from storage.records import Message, ToolCall
 
 UNSENT = {role: f"{role.capitalize()} message" for role in ("system", "user", "assistant", "tool")}
@@ -170,7 +170,7 @@ def read(item: object, source: str) -> ImportedTrace:
         error=_run_error(holder) or text_at(response, "error.message") or None,
         expected=text_at(holder, "expected", "expected_answer", "target", "ideal") or None,
         expected_calls=expected_actions(holder),
-        labels=task_labels(holder, ("task_id", "instance_id"), "trial"),
+        **common.label_fields(trace_labels.combine([trace_labels.in_chat(holder)])),
         verdict=common.parse_verdict(first(holder, graded)),
         verdict_note=f"The file gives {graded} as {text_at(holder, graded)}." if graded else None,
         created=timestamp(holder, "created_at", "created", "timestamp") or timestamp(response, "created"),

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from playground.models import finish_reasons
 from playground.parsing.loose_json import Record, as_text, count, first, number, parsed, record
 from playground.parsing.message_blocks import text_of
 from playground.parsing.messages import final_text, parse_messages, parse_reply
 from playground.traces.otlp import payloads
+from storage.labels import LabelSet
 from storage.records import Message, Sampling, digest
 
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens")
@@ -37,6 +39,11 @@ def span_id(text: str) -> str:
 
 def encode_original(source: object) -> bytes:
     return json.dumps(source, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def label_fields(found: LabelSet) -> dict[str, Any]:
+    """Returns labels and scores as the fields of an `ImportedTrace`."""
+    return {"labels": found.labels, "scores": found.scores}
 
 
 def parse_sampling(settings: object) -> Sampling:

@@ -1,9 +1,9 @@
-"""Reads what a benchmark's record says of its task: the expected actions, the task's id and the trial."""
+"""Reads the expected actions in a benchmark's record."""
 
 from playground.errors import UsageError
 from playground.parsing.expected_calls import ARGUMENT_KEYS, NAME_KEYS, parse_expected_calls
-from playground.parsing.loose_json import Record, first, parsed, record, records, text_at
-from playground.runtime.spec import MAX_EXPECTED_CALLS, MAX_NAME_CHARACTERS, ExpectedCall
+from playground.parsing.loose_json import Record, first, parsed, record, records
+from playground.runtime.spec import MAX_EXPECTED_CALLS, ExpectedCall
 from playground.runtime.tool_effects import guess_effect
 
 _ACTIONS = (
@@ -43,8 +43,3 @@ def _plain(action: object) -> object:
     if isinstance(compared := action.get("compare_args"), list):
         call["arguments"] = {k: v for k, v in record(call.get("arguments")).items() if k in compared}
     return call
-
-
-def task_labels(holder: Record, task_keys: tuple[str, ...], trial_key: str) -> dict[str, str]:
-    labels = {"task_id": text_at(holder, *task_keys), "trial": text_at(holder, trial_key)}
-    return {name: text[:MAX_NAME_CHARACTERS] for name, text in labels.items() if text}

@@ -11,8 +11,10 @@ from playground.parsing.message_blocks import text_of
 from playground.parsing.messages import parse_messages, parse_reply, parse_tools
 from playground.traces import limits
 from playground.traces.importers import chats, common
-from playground.traces.importers.expected_actions import expected_actions, task_labels
+from playground.traces.importers.expected_actions import expected_actions
 from playground.traces.records import ImportedTrace, Kind, Span
+from storage import trace_labels
+from storage.labels import LabelSet
 from storage.records import Message
 
 LABEL = "Inspect"
@@ -84,11 +86,30 @@ def _read_sample(log: Record, stored: Record) -> ImportedTrace:
         expected=next(iter(targets), None),
         also_accepted=tuple(targets[1:]),
         expected_calls=expected_actions(record(sample.get("metadata"))),
-        labels=task_labels(sample, ("id",), "epoch"),
+        **common.label_fields(_labels(log, sample, scores)),
         verdict=_verdict(grades[0]) if grades else None,
         verdict_note=f"Inspect's scorer {'; '.join(notes)}." if notes else None,
         created=timestamp(sample, "started_at") or timestamp(log, "eval.created"),
     )
+
+
+def _labels(log: Record, sample: Record, scores: Record) -> LabelSet:
+    """A sample's metadata is the data of its task, so only its texts count, such as a category."""
+    texts = {key: value for key, value in record(sample.get("metadata")).items() if isinstance(value, str)}
+    own = {"task_set": first(log, "eval.task"), "task_id": sample.get("id"), "trial": sample.get("epoch")}
+    settings = record(first(log, "eval.task_args")) | record(first(log, "eval.metadata"))
+    settings = {"solver": first(log, "eval.solver"), "commit": first(log, "eval.revision.commit")} | settings
+    found = trace_labels.Found(
+        metadata=trace_labels.from_metadata(own | texts | settings | own, first(log, "eval.tags"))
+    )
+    for name, score in scores.items():
+        value = first(score, "value")
+        parts = (
+            {f"{name}.{key}": one for key, one in value.items()} if isinstance(value, dict) else {name: value}
+        )
+        grades = {key: trace_labels.LETTER_GRADES.get(as_text(one), one) for key, one in parts.items()}
+        found.evaluations += trace_labels.evaluations_in(grades)
+    return trace_labels.combine([found])
 
 
 def _verdict(grade: object) -> bool | None:

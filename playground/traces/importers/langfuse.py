@@ -23,7 +23,7 @@ from playground.parsing.messages import parse_tools
 from playground.traces import limits
 from playground.traces.importers import common
 from playground.traces.records import ImportedTrace, Kind, Span, parse_signal
-from storage import thread_ids
+from storage import thread_ids, trace_labels
 from storage.records import Message, Usage
 
 LABEL = "Langfuse"
@@ -95,6 +95,7 @@ def _read_trace(trace: Record, observations: list[Record]) -> ImportedTrace:
         verdict_note=f"Langfuse gives {', '.join(notes)}." if notes else None,
         created=timestamp(trace, "timestamp"),
         thread=thread_ids.in_records([trace]) or thread_ids.in_records(observations),
+        **common.label_fields(trace_labels.in_records([trace] * bool(trace) + observations)),
     )
 
 

@@ -10,7 +10,7 @@ from playground.parsing.messages import parse_tools
 from playground.traces import limits
 from playground.traces.importers import common
 from playground.traces.records import ImportedTrace, Kind, Span
-from storage import thread_ids
+from storage import thread_ids, trace_labels
 from storage.records import Usage
 
 LABEL = "LangSmith"
@@ -80,6 +80,7 @@ def _read_trace(runs: list[Record]) -> ImportedTrace:
         verdict=common.parse_verdict(first(feedback, "correctness.avg", "correct.avg")),
         verdict_note=f"LangSmith gives {', '.join(notes)}." if notes else None,
         thread=thread_ids.in_records(runs),
+        **common.label_fields(trace_labels.in_records([root, *(run for run in runs if run is not root)])),
     )
 
 

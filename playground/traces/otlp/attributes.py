@@ -13,7 +13,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 from playground.parsing.loose_json import Record, as_text, parsed
 from playground.parsing.message_blocks import normalise_call
 from playground.traces.records import Kind, Outcome
-from storage import thread_ids
+from storage import thread_ids, trace_labels
 from storage.records import InvalidCall, Message, Sampling, ToolCall, ToolSchema, Usage
 
 Item = dict[str, str]
@@ -116,6 +116,7 @@ class RecordedSpan(Attributes):
             *thread_ids.candidates(self.values),
             *thread_ids.in_attributes(sent.resource.attributes),
         )
+        self.labels = trace_labels.in_span(span, sent.resource)
         self.name = span.name
         self.scope = scoped.scope.name
         self.by_framework = "instrumentation" in self.scope

@@ -163,6 +163,7 @@ class SpanReader:
             scope=recorded.scope,
             original=original,
             threads=recorded.threads,
+            labels=recorded.labels,
         )
         missing = recorded.text(native.GAP) if is_native else _describe_gap(recorded, span)
         return changed(span, gap=missing) if missing else span
