@@ -56,7 +56,8 @@ export class ExperimentForm {
     this.temperature = number({ value: 0, max: 2 });
     this.calls = number({ step: 1 });
     const modelName = () => el("input", { placeholder: "the run's model, or PROVIDER:NAME", autocomplete: "off", spellcheck: "false" });
-    [this.judge, this.userModel] = [modelName(), modelName()];
+    this.judge = modelName();
+    this.userModel = modelName();
     this.judgeField = field("Judge", this.judge, "The model that judges these tasks. Your own agent needs one.");
     this.userField = field("User's model", this.userModel, "The model that plays the simulated user. Your own agent needs one.");
     this.inputs = { ...this.numbers, judge: this.judge, user_model: this.userModel, budgets: this.budgets, tools: this.tools, prompts: this.prompts, temperature: this.temperature, max_calls: this.calls };

@@ -52,6 +52,7 @@ def test_new_and_stored_runs_have_the_same_threads_and_turns(playground, run, tm
     with closing(sqlite3.connect(store.db.path)) as new, closing(sqlite3.connect(tmp_path / "old.db")) as old:
         new.backup(old)
         old.executescript(
+            "DROP TRIGGER posted_scores_delete; "
             "DROP INDEX runs_by_thread; ALTER TABLE runs DROP thread; ALTER TABLE runs DROP turns; "
             "DELETE FROM _sqlite_migrations WHERE name = 'm014_threads_and_turns'"
         )
