@@ -88,6 +88,8 @@ class CacheWatch:
         # A change explains only the loss of what follows it.
         if pause and (not change or read < change.kept - MIN_LOST):
             return "pause", f"{pause} had passed since the call before"
+        if not change and (shorter := before.tokens - call.tokens) > 0:
+            return "unclear", f"the cause is unclear, but the prompt lost {shorter:,} unrecorded tokens"
         if not change:
             return "unclear", "the cause is unclear, since nothing that was recorded had changed"
         if change.new and change.new.stand_in == "summary":

@@ -142,7 +142,7 @@ async def _estimate(store: Store, trace: Trace, memory: str, budget: int | None)
             view = edits.view_at(chat, await choose(context, chat, budget), step.id)
             sent = to_ranges(entry.position for entry in view)
             usage = estimator.usage(step, sent, [entry for entry in view if entry.position < 0])
-            if info.corrected_counts and usage and step.usage:
+            if (info.corrected_counts or trace.run.external) and usage and step.usage:
                 chat.measure(view, changed(step, usage=changed(usage, estimated=step.usage.estimated)))
         detail = changed(detail, sent=sent, budget=budget, retrieved=chat.retrieved, tool_tokens=tool_tokens)
         steps.append(changed(step, detail=detail, usage=costs.priced(step, usage)))
@@ -208,7 +208,9 @@ def _with_own_memory(trace: Trace) -> tuple[str, ...]:
 
 def _restore_entry(chat: Conversation, entry: Entry) -> None:
     """Add a recorded message to a conversation in the way that it first went in."""
-    started = bool(chat.fixed) and chat.fixed[-1].part == "task"
+    # Another program's first prompt may have no task, or earlier turns ahead of it. A reply ends the opening.
+    is_reply = (entry.part, entry.message.role) == ("history", "assistant")
+    started = bool(chat.fixed) and (chat.fixed[-1].part == "task" or is_reply or bool(chat.turns))
     if started and entry.part == "task":
         chat.follow_up(entry.message.content)
         return

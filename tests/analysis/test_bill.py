@@ -181,6 +181,14 @@ def test_what_if_finds_that_a_window_costs_more_by_losing_the_cache(playground, 
     assert what_if(playground.store, windowed, "full", None).cost == pytest.approx(whole.run.cost, rel=0.02)
 
 
+def test_what_if_can_trim_the_turns_that_an_imported_prompt_opens_with(playground):
+    opening = [*growing("a", "b")[-1], says("Done."), Message("user", "And the Gannet?")]
+    trace = agent([opening, [*opening, *page("c")]])
+    assert all(
+        size.tokens <= 3000 for size in prompt_sizes(what_if(playground.store, trace, "window", 3000).trace)
+    )
+
+
 @pytest.mark.slow
 def test_the_bills_of_real_traces_add_up(playground, public_data):
     store = playground.store
