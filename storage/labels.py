@@ -84,6 +84,8 @@ def checked(name: object, value: object) -> tuple[str, LabelValue | None]:
         return name, None
     if not isinstance(value, int | float):
         raise LabelError(f"The value of {shown} is neither text nor a number.")
+    if name in SETTINGS:
+        raise LabelError(f"The score {shown} has the name of a setting. Choose another.")
     if not abs(value) <= MAX_SCORE:
         raise LabelError(f"The score {shown} must be a finite number, up to {MAX_SCORE:g}.")
     return name, float(value)
@@ -92,9 +94,9 @@ def checked(name: object, value: object) -> tuple[str, LabelValue | None]:
 def usable(values: Mapping[str, object], most: int = MAX_LABELS // 2) -> dict[str, LabelValue]:
     """Return those of a file's labels and scores that can be stored. The rest stay in its originals."""
     kept: dict[str, LabelValue] = {}
-    for pair in values.items():
+    for name, given in values.items():
         with suppress(LabelError):
-            name, value = checked(*pair)
+            name, value = checked("score." * (name in SETTINGS and not isinstance(given, str)) + name, given)
             if value is not None and len(kept) < most:
                 kept[name] = value
     return Redactor().hide(kept)

@@ -1,6 +1,7 @@
 """Commands give labels, and select runs by them."""
 
 import json
+import sys
 
 import pytest
 
@@ -39,6 +40,11 @@ def test_labels_are_given_changed_and_removed(cli, model):
         assert cli("label", *mistake)[0] == 2
     assert cli("run", "Why?", *model, "--label", "version")[0] == 2
     assert [run["labels"] for run in listed(cli, "--label", "strategy=react")] == [{"seen": "yes"}]
+
+
+def test_a_traced_program_gets_its_labels(cli):
+    cli("trace", "--label", "version=3", "--", sys.executable, "-c", "pass")
+    assert [run["labels"] for run in listed(cli)] == [{"version": "3"}]
 
 
 def test_an_import_labels_all_of_its_runs_but_keeps_earlier_labels(cli, tmp_path):

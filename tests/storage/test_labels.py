@@ -87,7 +87,7 @@ def test_only_a_person_changes_what_a_person_set_or_removed(store):
 
 
 @pytest.mark.parametrize(
-    "bad", [{"a=b": "c"}, {"x": float("nan")}, {"x": 10**400}, {"x": "y" * 501}, {"x": []}]
+    "bad", [{"a=b": "c"}, {"x": float("nan")}, {"x": 10**400}, {"x": "y" * 501}, {"x": []}, {"task": 1}]
 )
 def test_a_bad_label_is_refused_by_name(store, bad):
     with pytest.raises(LabelError, match=next(iter(bad))):

@@ -53,6 +53,7 @@ def received(store, attributes, **resource):
             {"metadata.source": "web", "arm": "b"},
         ),
         ({"langfuse.release": "r1", "langfuse.trace.metadata.task_id": 4}, {"release": "r1", "task_id": "4"}),
+        ({"eval.task.score": 0.5}, {"score.task": 0.5}),
         ({"task_id": "0a1b2c3d-0000-4000-8000-0a1b2c3d4e5f"}, {}),
         (
             {

@@ -42,8 +42,9 @@ def checks_view(trace: Trace, store: Store | None) -> ChecksView:
         tools.append({"name": name, "effect": effect, "source": _SOURCES[source], "correctable": correctable})
     passed = all(check.passed for check in run.checks)
     differs = run.checks and graded_by_file(run) and run.verdict is not passed
+    whose = "the one that a program sent" if run.score_source == "program" else "the file's own"
     return {
         "results": sorted(run.checks, key=lambda check: (check.passed is not False, check.passed is True)),
-        "note": "The verdict is the file's own." if differs else "",
+        "note": f"The verdict is {whose}." if differs else "",
         "tools": tools,
     }
