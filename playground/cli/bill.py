@@ -10,7 +10,7 @@ from playground.cli.filters import LabelFilter, Outcome, Search, Since, Until, q
 from playground.cli.options import Json, stored
 from playground.cli.output import say
 from playground.errors import UsageError
-from playground.formatting import money, one_line, plural
+from playground.formatting import one_line, plural
 from playground.models import prices
 from playground.runtime.spec import validation_message
 from playground.service import bills
@@ -56,11 +56,11 @@ def bill(
     for name, amount in bills.kinds(found):
         say(f"  {name}: {amount}")
     say()
-    _print_nodes(bills.tree(found, bills.usual_unit(found)), bool(found.totals.cost), 0)
+    _print_nodes(bills.tree(found, bills.usual_unit(found)), found.totals.cost, 0)
     say()
     for one in (waste := bills.waste(found))[:MAX_WASTE]:
         run = f"Run {one.run}, step" if found.runs > 1 else "Step"
-        say(f"{run} {one.step}: {one.text} ({bills.amount(one.tokens, one.cost)})")
+        say(f"{run} {one.step}: {one.text} ({bills.amount(one.tokens, one.cost, found.totals.cost)})")
     if waste[MAX_WASTE:]:
         say(f"--json has {len(waste) - MAX_WASTE:,} more.")
     for caveat in bills.caveats(found):
@@ -69,15 +69,14 @@ def bill(
         say("Give a price with: agent-playground price MODEL --input DOLLARS --output DOLLARS")
 
 
-def _print_nodes(nodes: list[bills.Node], priced: bool, depth: int) -> None:
+def _print_nodes(nodes: list[bills.Node], total: float | None, depth: int) -> None:
     if depth and len(nodes) > MAX_LINES:
         rest = bills.joined(f"{len(nodes) - MAX_LINES + 1:,} others", nodes[MAX_LINES - 1 :])
         rest.children, nodes = [], [*nodes[: MAX_LINES - 1], rest]
     for node in nodes:
-        say(
-            f"{f'{money(node.cost):>10}' * priced}{node.tokens:>14,}  {'  ' * depth}{one_line(node.name, 70)}"
-        )
-        _print_nodes(node.children, priced, depth + 1)
+        cost = f"{bills.dollars(node.cost, total):>10}" if total else ""
+        say(f"{cost}{node.tokens:>14,}  {'  ' * depth}{one_line(node.name, 70)}")
+        _print_nodes(node.children, total, depth + 1)
 
 
 def price(

@@ -1,12 +1,13 @@
 """Makes the bill of stored runs, and puts it in words and in JSON."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from playground.analysis.bill import PART_NAMES, Bill, Item, Part, bill
-from playground.formatting import cost_total, money, one_line, plural, token_total
+from playground.formatting import cost_total, one_line, plural, token_total
 from playground.models.prices import Charges
 from playground.service.prices import StoredPrices, model_name
 from storage import Store
@@ -96,8 +97,14 @@ def headline(found: Bill) -> str:
     return f"{cost}{tokens} tokens in {plural(totals.model_calls, 'model call')}{runs}"
 
 
-def amount(tokens: float, cost: float | None) -> str:
-    return f"{round(tokens):,} tokens" + (f", {money(cost)}" if cost else "")
+def dollars(cost: float, total: float | None) -> str:
+    """Writes a part of a total, to as many places as give the total three figures, so that parts line up."""
+    places = max(2, 2 - math.floor(math.log10(total or 1)))
+    return f"<${10**-places:.{places}f}" if 0 < cost < 10**-places / 2 else f"${cost:,.{places}f}"
+
+
+def amount(tokens: float, cost: float | None, total: float | None) -> str:
+    return f"{round(tokens):,} tokens" + (f", {dollars(cost, total)}" if cost else "")
 
 
 def kinds(found: Bill) -> list[tuple[str, str]]:
@@ -105,7 +112,9 @@ def kinds(found: Bill) -> list[tuple[str, str]]:
     rows = zip(_KINDS, found.tokens_by_kind, found.cost_by_kind, strict=True)
     names = {"other input": "other input" if any(found.tokens_by_kind[:2]) else "input"}
     return [
-        (names.get(name, name).capitalize(), amount(tokens, cost)) for name, tokens, cost in rows if tokens
+        (names.get(name, name).capitalize(), amount(tokens, cost, found.totals.cost))
+        for name, tokens, cost in rows
+        if tokens
     ]
 
 

@@ -3,8 +3,8 @@
 import plotly.graph_objects as go
 
 from playground.analysis.bill import Part
-from playground.formatting import money, plural
-from playground.service.bills import Node, Unit, amount, joined
+from playground.formatting import plural
+from playground.service.bills import Node, Unit, amount, dollars, joined
 from playground.ui.figures import Figure, build_figure, plot_label
 from playground.ui.figures.budget import PARTS
 
@@ -44,7 +44,7 @@ def bill_figure(parts: list[Node], unit: Unit) -> tuple[Figure, list[Place]]:
 
     add(root, "0", 0)
     nodes, total = [node for _, _, node, _ in tiles], root.value(unit)
-    figures = [money(node.cost) if unit == "cost" else f"{node.tokens:,}" for node in nodes]
+    figures = [dollars(node.cost, root.cost) if unit == "cost" else f"{node.tokens:,}" for node in nodes]
     treemap = go.Treemap(
         ids=[id for id, *_ in tiles],
         parents=[parent for _, parent, *_ in tiles],
@@ -52,7 +52,7 @@ def bill_figure(parts: list[Node], unit: Unit) -> tuple[Figure, list[Place]]:
         # Only the innermost tiles have values, since plotly draws nothing if a rounded sum is a little off.
         values=[0 if node.children else node.value(unit) for node in nodes],
         customdata=[0 if node.children else number for number, node in enumerate(nodes, 1)],
-        hovertext=[_hover(node, node.value(unit) / total) for node in nodes],
+        hovertext=[_hover(node, node.value(unit) / total, root.cost) for node in nodes],
         hoverinfo="text",
         textinfo="label",
         marker={
@@ -78,8 +78,8 @@ def _label(node: Node, figure: str) -> str:
     return f"{plot_label(name, LABEL_CHARACTERS, 1)}{' ' if node.children else '<br>'}{figure}"
 
 
-def _hover(node: Node, share: float) -> str:
-    lines = [f"<b>{plot_label(node.name)}</b>", f"{amount(node.tokens, node.cost)} · {share:.1%}"]
+def _hover(node: Node, share: float, total_cost: float) -> str:
+    lines = [f"<b>{plot_label(node.name)}</b>", f"{amount(node.tokens, node.cost, total_cost)} · {share:.1%}"]
     if not node.children:
         verb = "Written" if node.part == "output" else "Sent"
         lines.append(f"{verb} {plural(node.times, 'time')}. Click for step {node.step}.")

@@ -56,7 +56,11 @@ def bill_view(found: Bill, thread: int = 0, editable: bool = True) -> BillView:
         "unit": bills.usual_unit(found),
         "treemaps": treemaps,
         "waste": [
-            {"text": one.text, "amount": bills.amount(one.tokens, one.cost), "place": (one.run, one.step)}
+            {
+                "text": one.text,
+                "amount": bills.amount(one.tokens, one.cost, totals.cost),
+                "place": (one.run, one.step),
+            }
             for one in waste[:MAX_NOTES]
         ],
         "caveats": [*more, *bills.caveats(found)],
