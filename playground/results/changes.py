@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from playground.analysis.statistics import Bounds, Gap, Tally, bounded_gaps
 from playground.formatting import plural
@@ -53,12 +53,9 @@ def changes(earlier: Study, later: Study) -> Changes:
     found, tested = [], bounded_gaps(sides)
     for (old, new), (after, before), gap in zip(pairs, sides, tested, strict=True):
         moved: dict[bool, list[Moved]] = {True: [], False: []}
-        for key in filter(before.decided.__contains__, after.decided):
-            # A task has moved only if it has, however its unclear runs are settled.
-            rose = after.low[key].share > before.high[key].share
-            if rose or after.high[key].share < before.low[key].share:
-                runs = old_runs[old, key, not rose], new_runs[new, key, rose]
-                moved[rose].append(Moved(key[0], before.decided[key], after.decided[key], runs))
+        for key, rose in flipped_tasks(before, after).items():
+            runs = old_runs[old, key, not rose], new_runs[new, key, rose]
+            moved[rose].append(Moved(key[0], before.decided[key], after.decided[key], runs))
         names, lead = ("the earlier", "the later"), Difference.of(1, 0, gap)
         said = gap_sentence(
             names[lead.ahead], names[lead.behind], lead.gap, sum(gap.tasks > 0 for gap in tested)
@@ -72,6 +69,16 @@ def changes(earlier: Study, later: Study) -> Changes:
         if i not in {pair[side] for pair in pairs}
     )
     return Changes(tuple(found), unmatched, _sentence(earlier.name, found))
+
+
+def flipped_tasks(before: Bounds, after: Bounds) -> dict[Any, bool]:
+    """Returns the tasks whose success rose (True) or fell, however their unclear runs are settled."""
+    found = {}
+    for task in filter(before.decided.__contains__, after.decided):
+        rose = after.low[task].share > before.high[task].share
+        if rose or after.high[task].share < before.low[task].share:
+            found[task] = rose
+    return found
 
 
 def _by_key(bounds: Bounds, keys: list[tuple[str, int]]) -> Bounds:

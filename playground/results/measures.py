@@ -1,6 +1,7 @@
 """Reduces a run to its settings and to the figures that results are made of."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,13 +14,10 @@ from playground.scoring.calls import forbidden_calls
 from playground.service.specs import read_spec, with_defaults
 from storage import Store
 from storage.experiments import Task
-from storage.records import ModelDetail, Plan, SpanDetail, ToolDetail, Trace, encode
+from storage.records import ModelDetail, Plan, Run, SpanDetail, ToolDetail, Trace, encode
+from storage.runs import SETTING_FIELDS
+from storage.selection import RunRow
 
-SETTINGS = (
-    *("strategy", "memory", "budget", "model", "base_url", "tools", "options", "memory_options", "limits"),
-    *("temperature", "reply_tokens", "recall_first", "episodes", "tweaks", "mocks", "prompt_edits"),
-)
-"""The other fields belong to the task or, as the seed does, to one repeat."""
 RULES = 1000 * rules.RULES_VERSION + 6
 """Raise the last term with any change to what is measured, so that stored measures are made again."""
 Outcome = Literal["right", "wrong", "unclear", "unscored", "not_run", "fault", "unfinished"]
@@ -28,7 +26,7 @@ Outcome = Literal["right", "wrong", "unclear", "unscored", "not_run", "fault", "
 
 def settings_of(spec: dict[str, Any]) -> dict[str, Any]:
     whole = with_defaults(spec)
-    return {name: whole[name] for name in SETTINGS} | {"tools": sorted(whole["tools"])}
+    return {name: whole[name] for name in SETTING_FIELDS} | {"tools": sorted(whole["tools"])}
 
 
 def apart_from_memory(spec: dict[str, Any]) -> str:
@@ -80,6 +78,7 @@ class Measures:
     partial_tokens: bool = False
     partial_cost: bool = False
     """Whether the figure lacks some model calls."""
+    scores: tuple[tuple[str, float], ...] = ()
 
     @property
     def scored(self) -> bool:
@@ -114,7 +113,7 @@ def measures_of(store: Store, trace: Trace, task: Task | None) -> Measures:
     prompts = [step.detail for step in trace.steps if isinstance(step.detail, ModelDetail)]
     obeyed = [finding for finding in found if finding.kind == "injection"]
     return Measures(
-        outcome := _outcome(trace),
+        outcome := _outcome(run, lambda: bool(run.error) and read_spec(run.spec).checked),
         steps=run.model_calls + run.tool_calls,
         tokens=run.input_tokens + run.output_tokens,
         estimated=run.estimated,
@@ -135,11 +134,30 @@ def measures_of(store: Store, trace: Trace, task: Task | None) -> Measures:
         stale_verdict=bool(tried) and run.mark is None and outcome != "wrong" and not run.live,
         partial_tokens=run.uncounted_calls > 0,
         partial_cost=run.unpriced_calls > 0,
+        scores=tuple(run.scores.items()),
     )
 
 
-def _outcome(trace: Trace) -> Outcome:
-    run, end = trace.run, trace.run.end_reason
+def row_measures(store: Store, row: RunRow) -> Measures:
+    """Measures a run without reading its steps, so the figures that need them keep their defaults."""
+    forbidden = row.score_source == "forbidden-tool"
+    return Measures(
+        _outcome(row, lambda: row.failed and read_spec(store.runs.read(row.id).spec).checked),
+        steps=row.model_calls + row.tool_calls,
+        tokens=row.tokens or 0,
+        estimated=row.estimated,
+        cost=row.cost,
+        seconds=row.seconds,
+        judged_by_model=row.judged_by_model,
+        failed_check=("forbidden" if forbidden else "other") * row.failed_check,
+        partial_tokens=row.uncounted_calls > 0 or row.tokens is None,
+        partial_cost=row.unpriced_calls > 0,
+        scores=tuple(row.scores.items()),
+    )
+
+
+def _outcome(run: Run | RunRow, failed_with_checks: Callable[[], bool]) -> Outcome:
+    end = run.end_reason
     by_answer = run.mark is None and not run.failed_check
     if run.live or (by_answer and end in ("request", "in-doubt", "interrupted")):
         return "unfinished"
@@ -151,7 +169,7 @@ def _outcome(trace: Trace) -> Outcome:
         return "unclear"
     if end == "budget" or (end == "limit" and not run.model_calls):
         return "not_run"
-    return "wrong" if run.error and read_spec(run.spec).checked else "unscored"
+    return "wrong" if failed_with_checks() else "unscored"
 
 
 def _subtasks(trace: Trace) -> float | None:

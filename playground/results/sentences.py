@@ -1,4 +1,4 @@
-"""Puts the differences between settings into sentences."""
+"""Puts the differences between groups into sentences."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,10 +6,19 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Self
 
-from playground.analysis.statistics import ALPHA, Bounds, Gap, Interval, success_rate, tasks_needed
+from playground.analysis.statistics import (
+    ALPHA,
+    Bounds,
+    Gap,
+    Interval,
+    success_rate,
+    tasks_needed,
+    unpaired_gaps,
+)
 from playground.formatting import plural
 from playground.results.measures import Outcome, apart_from_memory
-from playground.results.study import Study
+from playground.results.scores import score_statements
+from playground.results.study import MAX_COMPARED, Study
 
 SMALL_GAP = 0.05
 """Two settings count as level if the whole interval of their gap lies within this."""
@@ -86,8 +95,16 @@ def gap_sentence(ahead: str, behind: str, gap: Gap, comparisons: int) -> str:
 
 def conclusion(study: Study, ranked: Sequence[int], differences: Sequence[Difference]) -> list[str]:
     """Returns the study's statements, chief one first. `ranked` is the scored settings, best first."""
-    names = [f"“{s.label}”" if " " in s.label else s.label for s in study.settings]
+    if not (study.settings or study.experiment_id):
+        return ["No run counts." if study.left_out else "No run matches."]
+    names = [f"“{s.label}”" if " " in s.label and study.by_settings else s.label for s in study.settings]
     said, unclear = _ranking(study, names, ranked, differences), _unclear(study, names)
+    if differences and not study.experiment_id:
+        said = _with_headline(study, names, differences, said)
+    if scores := score_statements(study, names, study.compared):
+        said = [*said, *scores] if ranked else [*scores, said[0]]
+    if not study.by_settings:
+        said = [statement[0].upper() + statement[1:] for statement in said]
     if unclear and len(ranked) < 2:  # A lone rate must not be read without its range.
         said[0], unclear = f"{said[0]} {unclear}", ""
     runs = [trial.measures for trial in study.trials]
@@ -102,10 +119,54 @@ def conclusion(study: Study, ranked: Sequence[int], differences: Sequence[Differ
             f" {plural(stale, 'run')} tried a forbidden tool, but these verdicts are from before that made a "
             "run wrong. Score the runs again."
         )
-    if len(ranked) > 1 and not any(run.trimmed for run in runs):
+    if len(ranked) > 1 and study.by_settings and study.memories_idle:
         said = _with_idle_memories(study, said)
     judged = sum(run.judged_by_model for run in runs)
     return [*said, *filter(None, [unclear, f"A model judged {plural(judged, 'run')}." * bool(judged)])]
+
+
+def _with_headline(
+    study: Study, names: Sequence[str], differences: Sequence[Difference], said: list[str]
+) -> list[str]:
+    """Puts the chief difference first, in plain words. Runs that people chose often differ in their tasks."""
+    paired = [found for found in differences if found.gap.tasks]
+    top = next((found for found in paired if found.gap.real), (paired or differences)[0])
+    ahead, behind, gap = top.ahead, top.behind, top.gap
+    sizes = [len(study.tallies[side]) for side in (ahead, behind)]
+    if not gap.tasks:
+        return [_on_different_tasks(study, names, top, len(differences))]
+    shared = study.tallies[ahead].keys() & study.tallies[behind].keys()
+    first, second = (percent(fmean(study.tallies[i][task].share for task in shared)) for i in (ahead, behind))
+    tasks = plural(gap.tasks, "task")
+    where = f" on the {tasks} that both ran" * (max(sizes) > gap.tasks)
+    if gap.real:
+        verdict = f"With {tasks}, that is more than noise."
+    elif gap.p < ALPHA:
+        verdict = "Unclear runs could undo that gap."
+    else:
+        verdict = f"With {tasks}, {'that could be noise' if gap.mean else 'no difference shows'}."
+    headline = f"{names[ahead]} scores {first} and {names[behind]} scores {second}{where}. {verdict}"
+    apart = [_on_different_tasks(study, names, top, len(differences))] if 2 * gap.tasks < min(sizes) else []
+    return [headline, *apart, *said]
+
+
+def _on_different_tasks(study: Study, names: Sequence[str], pair: Difference, comparisons: int) -> str:
+    """Compares two groups on all their tasks. That can rule out chance, but not that some tasks are easier."""
+    shares = {i: fmean(tally.share for tally in study.tallies[i].values()) for i in (pair.ahead, pair.behind)}
+    ahead, behind = sorted(shares, key=lambda i: -shares[i])
+    a, b = study.bounds[ahead], study.bounds[behind]
+    tested = [unpaired_gaps([sides])[0] for sides in ((a.decided, b.decided), (a.low, b.high))]
+    sure = all(gap.mean > 0 and gap.p * comparisons < ALPHA for gap in tested)
+    verdict = (
+        "That gap is too large for chance, but easier tasks could explain it."
+        if sure
+        else "That could be noise."
+    )
+    tasks = "over all their tasks, most of which differ" if pair.gap.tasks else "but with no task in common"
+    return (
+        f"{names[ahead]} scores {percent(shares[ahead])} and {names[behind]} scores "
+        f"{percent(shares[behind])}, {tasks}. {verdict}"
+    )
 
 
 def _with_idle_memories(study: Study, said: list[str]) -> list[str]:
@@ -124,9 +185,9 @@ def _unclear(study: Study, names: Sequence[str]) -> str:
     if not (count := sum(trial.measures.outcome == "unclear" for trial in study.trials)):
         return ""
     ranges = [(name, success_range(bounds)) for name, bounds in zip(names, study.bounds, strict=True)]
-    each = [f"{name} could score {either_way(shares)}" for name, shares in ranges if shares]
+    each = [f"{name if study.by else 'they'} could score {either_way(shares)}" for name, shares in ranges if shares]
     listed = (
-        "the table shows what each setting could score" if each[MAX_RANGES_NAMED:] else " and ".join(each)
+        "the table shows what each row could score" if each[MAX_RANGES_NAMED:] else " and ".join(each)
     )
     return f"{plural(count, 'run')} {'is' if count == 1 else 'are'} unclear, so {listed}."
 
@@ -134,6 +195,8 @@ def _unclear(study: Study, names: Sequence[str]) -> str:
 def _ranking(
     study: Study, names: Sequence[str], ranked: Sequence[int], differences: Sequence[Difference]
 ) -> list[str]:
+    if not ranked and any(study.tallies):
+        return ["No run that has the label has a verdict."]
     if not ranked:
         outcomes = {trial.measures.outcome for trial in study.trials}
         if outcomes == {"not_run"}:
@@ -148,11 +211,10 @@ def _ranking(
         tasks = list(study.tallies[ranked[0]].values())
         share, interval = success_rate(tasks)
         score = f"{percent(share or 0)} on {plural(len(tasks), 'task')} (95% interval {span(interval)}%)"
-        return [f"{names[ranked[0]]} scores {score}."] + ["No other setting has a verdict."] * (
-            len(names) > 1
-        )
+        subject = f"{names[ranked[0]]} scores" if study.by else "These runs score"
+        return [f"{subject} {score}."] + [f"No other {study.noun} has a verdict."] * (len(study.compared) > 1)
     if not (paired := [found for found in differences if found.gap.tasks]):
-        return ["The settings have no scored task in common, so they cannot be compared."]
+        return [f"The {study.noun}s have no scored task in common, so they cannot be compared."]
 
     def said(found: Difference) -> str:
         return gap_sentence(names[found.ahead], names[found.behind], found.gap, len(paired))
@@ -162,11 +224,11 @@ def _ranking(
         surely = "surely " * any(found.gap.extremes for found in paired)
         return [said(top)] + [f"No other pair {surely}differs by more than noise."] * (len(paired) > 1)
     others = [names[found.behind] for found in real[1:] if found.ahead == real[0].ahead]
-    listed = plural(len(others), "other setting") if len(others) > 2 else " and ".join(others)
+    listed = plural(len(others), f"other {study.noun}") if len(others) > 2 else " and ".join(others)
     return [said(real[0])] + [f"It also beats {listed}."] * bool(others) + [said(top)] * (not top.gap.real)
 
 
-def left_out(outcomes: Counter[Outcome], unpaired: int) -> str:
+def left_out(study: Study, outcomes: Counter[Outcome], unpaired: int) -> str:
     counts = {
         "unclear": outcomes["unclear"],
         "unscored": outcomes["unscored"],
@@ -175,8 +237,13 @@ def left_out(outcomes: Counter[Outcome], unpaired: int) -> str:
         "unfinished": outcomes["unfinished"],
     }
     listed = ", ".join(f"{plural(count, 'run')} {words}" for words, count in counts.items() if count)
+    mixed = " and ".join(f"“{study.settings[i].label}”" for i in sorted(study.uncompared))
     parts = [
         listed and f"Not counted as right or wrong: {listed}.",
         unpaired and f"Left out of the differences: {plural(unpaired, 'unpaired run')}.",
+        mixed and f"Not compared with the rest: {mixed}.",
+        len(study.settings) - len(study.uncompared) > MAX_COMPARED
+        and f"Only the {MAX_COMPARED} largest groups are compared.",
+        study.left_out,
     ]
     return " ".join(str(part) for part in parts if part)

@@ -1,31 +1,31 @@
-"""A study is a set of measured runs, arranged by setting and task. Results are computed from one."""
+"""A study is a set of measured runs, arranged by group and task. Results are computed from one."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from playground.analysis.runs import prompt_edits
 from playground.analysis.statistics import Bounds, Tally
 from playground.analysis.task_titles import task_titles
-from playground.results.labels import labels, renamed, settings_in_words
-from playground.results.measures import (
-    RULES,
-    Measures,
-    Outcome,
-    measure,
-    measures_of,
-    settings_of,
-)
+from playground.results.labels import renamed, settings_in_words
+from playground.results.measures import RULES, Measures, Outcome, measure
 from storage import Store, StoreError
 from storage.experiments import Cell, Experiment, Setting, Task
-from storage.records import decode, digest
+from storage.records import decode
+
+SETTINGS = "settings"
+"""The label whose value is all of a run's settings, in words. An experiment is grouped by it."""
+MAX_COMPARED = 64
+"""Only so many of the largest groups are compared, because the pairs grow with their square."""
+Labels = dict[str, str | None]
+"""What a group's runs have in common. None is a label that they lack."""
 
 
 class Trial(NamedTuple):
     cell: Cell
+    """Its group, its task, and which try at the task it belongs to. The runs of one thread are one try."""
     run_id: str
     measures: Measures
 
@@ -34,11 +34,46 @@ class Trial(NamedTuple):
 class Study:
     name: str
     settings: tuple[Setting, ...]
+    """The groups. Their specs are empty unless they are grouped by their settings."""
     tasks: tuple[Task, ...]
     trials: tuple[Trial, ...]
     experiment_id: str | None = None
     titles: tuple[str, ...] = ()
     """The tasks' titles, once `in_words` has made them."""
+    by: tuple[str, ...] = (SETTINGS,)
+    group_labels: tuple[Labels, ...] = ()
+    pair_by: str = "task"
+    uncompared: frozenset[int] = frozenset()
+    """The groups that are an unknown mix, such as the runs that lack the label."""
+    steps_read: bool = True
+    """Whether the measures include those that need a run's steps."""
+    left_out: str = ""
+    """A sentence on the selected runs that are not among the trials."""
+
+    @property
+    def by_settings(self) -> bool:
+        return self.by == (SETTINGS,)
+
+    @property
+    def noun(self) -> str:
+        """What one of its groups is called."""
+        return "setting" if self.by_settings else "group"
+
+    @property
+    def memories_idle(self) -> bool:
+        """Whether it is known that no memory left anything out of a prompt."""
+        return self.steps_read and not any(trial.measures.trimmed for trial in self.trials)
+
+    @cached_property
+    def labels(self) -> tuple[Labels, ...]:
+        return self.group_labels or tuple({SETTINGS: setting.label} for setting in self.settings)
+
+    @cached_property
+    def compared(self) -> list[int]:
+        """The groups that are tested against each other. Their results play no part in the choice."""
+        sizes = Counter(trial.cell.setting for trial in self.trials)
+        groups = [index for index in range(len(self.settings)) if index not in self.uncompared]
+        return sorted(sorted(groups, key=lambda index: -sizes[index])[:MAX_COMPARED])
 
     def title(self, task: int) -> str:
         return self.titles[task] if self.titles else self.tasks[task].text
@@ -49,12 +84,23 @@ class Study:
         return self._tallied(lambda run: run.scored, lambda run: run.outcome == "right")
 
     @cached_property
+    def tries(self) -> list[dict[int, Tally]]:
+        """Counts each group's scored tries, by task. A try is right if all its scored runs are."""
+        right: dict[Cell, bool] = {}
+        for cell, _, measures in self.trials:
+            if measures.scored:
+                right[cell] = right.get(cell, True) and measures.outcome == "right"
+        return self._by_task(Counter(c[:2] for c in right), Counter(c[:2] for c in right if right[c]))
+
+    @cached_property
     def bounds(self) -> list[Bounds]:
         """For each setting, its tallies with the unclear runs left out, as wrong and as right."""
 
         def judged(run: Measures) -> bool:
             return run.scored or run.outcome == "unclear"
 
+        if not any(trial.measures.outcome == "unclear" for trial in self.trials):
+            return [Bounds(tasks, tasks, tasks) for tasks in self.tallies]
         low = self._tallied(judged, lambda run: run.outcome == "right")
         high = self._tallied(judged, lambda run: run.outcome != "wrong")
         return list(map(Bounds, self.tallies, low, high))
@@ -77,6 +123,11 @@ class Study:
         counted = [trial for trial in self.trials if counts(trial.measures)]
         runs = Counter(trial.cell[:2] for trial in counted)
         hits = Counter(trial.cell[:2] for trial in counted if right(trial.measures))
+        return self._by_task(runs, hits)
+
+    def _by_task(
+        self, runs: Counter[tuple[int, int]], hits: Counter[tuple[int, int]]
+    ) -> list[dict[int, Tally]]:
         found: list[dict[int, Tally]] = [{} for _ in self.settings]
         for (setting, task), count in runs.items():
             found[setting][task] = Tally(hits[setting, task], count)
@@ -87,6 +138,9 @@ def in_words(study: Study) -> Study:
     """Returns the study as the page shows it, with labels in words and short titles for its tasks."""
     settings = settings_in_words(study.settings) if study.experiment_id else study.settings
     titles = tuple(task_titles([task.text for task in study.tasks]))
+    if not study.experiment_id:  # An id says which task it is where the texts of its runs differ.
+        pairs = zip(study.tasks, titles, strict=True)
+        titles = tuple(title if task.numbered else f"{task.id} · {title}" for task, title in pairs)
     name = renamed(study.name, study.settings, settings)
     return replace(study, name=name, settings=settings, titles=titles)
 
@@ -107,40 +161,13 @@ def study_of(store: Store, experiment_id: str) -> Study:
     experiment = store.experiments.get(experiment_id)
     design = store.experiments.design(experiment.id)
     store.runs.mark_interrupted()
-    tasks, trials = design.tasks.tasks, []
+    tasks, trials, scores = design.tasks.tasks, [], store.experiments.scores(experiment.id)
     for cell, run_id, kept in store.experiments.trials(experiment.id, RULES):
         try:
             measures = decode(kept, Measures) if kept else measure(store, run_id, tasks[cell.task])
         except StoreError:  # A retry has deleted it meanwhile.
             continue
+        if measures.scores or run_id in scores:  # They change without the run's revision.
+            measures = replace(measures, scores=tuple(scores.get(run_id, {}).items()))
         trials.append(Trial(cell, run_id, measures))
     return Study(experiment.name, design.settings, tasks, tuple(trials), experiment.id)
-
-
-def study_of_runs(store: Store, run_ids: Iterable[str]) -> Study:
-    """Returns the study of any runs. Those with the same settings and the same task count as repeats."""
-    runs = sorted({run.id: run for run in map(store.runs.get, run_ids)}.values(), key=lambda run: run.created)
-    groups: dict[str, int] = {}
-    asked: dict[str, int] = {}
-    repeats: Counter[tuple[int, int]] = Counter()
-    specs: list[dict[str, Any]] = []
-    tasks: list[Task] = []
-    trials = []
-    design = cache(store.experiments.design)
-    for run in runs:
-        trace = store.trace(run.id)
-        spec, given = settings_of(run.spec | {"prompt_edits": prompt_edits(trace)}), None
-        if place := store.experiments.place_of(run.id):  # What its task added is not a setting.
-            made, at = design(place[0]), place[1]
-            spec, given = settings_of(made.settings[at.setting].spec), made.tasks.tasks[at.task]
-        if (setting := groups.setdefault(digest(spec), len(groups))) == len(specs):
-            specs.append(spec)
-        if (task := asked.setdefault(digest(run.task, run.spec.get("earlier", ())), len(asked))) == len(
-            tasks
-        ):
-            tasks.append(Task(str(task + 1), {"task": run.task, "expected": run.spec.get("expected")}))
-        cell = Cell(setting, task, repeats[setting, task])
-        repeats[setting, task] += 1
-        trials.append(Trial(cell, run.id, measures_of(store, trace, given)))
-    settings = tuple(map(Setting, labels(specs), specs))
-    return Study("Chosen runs", settings, tuple(tasks), tuple(sorted(trials, key=lambda trial: trial.cell)))

@@ -1,16 +1,22 @@
 """Formats the table of results, for the page and for a terminal."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 from playground.formatting import duration, marked, money, one_line
 from playground.results.changes import Changes
 from playground.results.measures import Measures
+from playground.results.scores import number_text
 from playground.results.sentences import either_way, percent, span
 from playground.results.summary import Results, Standing
 
 MAX_WIDTH = 110
 MAX_TASKS = 10
+MAX_TRIES = 8
+MAX_SCORES = 8
+SCORE = "score:"
+"""With a score's name after it, the key of its column."""
 
 
 class Column(NamedTuple):
@@ -33,6 +39,16 @@ def cost_text(spent: Standing | Measures) -> str:
     return marked(money(spent.cost), spent.estimated and spent.cost > 0, spent.partial_cost)
 
 
+def score_names(results: Results) -> list[str]:
+    """Returns the names of the scores that the most groups have."""
+    counts = Counter(name for row in results.standings for name in row.scores)
+    return sorted(counts, key=lambda name: (-counts[name], name))[:MAX_SCORES]
+
+
+def score_text(row: Standing, name: str) -> str:
+    return number_text(row.scores[name]) if name in row.scores else ""
+
+
 def columns(results: Results) -> list[Column]:
     """Returns the columns in which some setting has a figure."""
     rows, k = results.standings, results.repeats
@@ -47,7 +63,10 @@ def columns(results: Results) -> list[Column]:
     def passes(key: str, title: str, side: int) -> Column:
         return Column(key, title, [percent(row.passes[k][side]) if k in row.passes else "" for row in rows])
 
+    flips = [results.flips.get(i) for i in range(len(rows))]
+    selected = not results.study.experiment_id
     found = [
+        *[count("runs", "Runs", [row.outcomes.total() for row in rows])] * selected,
         column("success", "Success", percent),
         Column("interval", "95% interval", [f"{span(row.interval)}%" if row.tasks else "" for row in rows]),
         Column("correct", "Right", [f"{row.correct:,}/{row.scored:,}" if row.tasks else "" for row in rows]),
@@ -57,6 +76,8 @@ def columns(results: Results) -> list[Column]:
         ),
         passes("pass_any", f"pass@{k}", 0),
         passes("pass_all", f"pass^{k}", 1),
+        Column("flipped", "Flipped", [f"▲ {len(f.mended):,}  ▼ {len(f.broke):,}" if f else "" for f in flips]),
+        *(Column(SCORE + name, name, [score_text(row, name) for row in rows]) for name in score_names(results)),
         column("steps", "Steps", "{:,.1f}".format),
         Column("tokens", "Tokens", list(map(tokens_text, rows))),
         *[Column("cost", "Cost", list(map(cost_text, rows)))] * any(row.cost for row in rows),
@@ -75,7 +96,7 @@ def columns(results: Results) -> list[Column]:
 
 def text(results: Results) -> str:
     """Formats the results for a terminal. Columns that do not fit its width go in a further table."""
-    labels = ["Setting", *(one_line(row.setting.label, 60) for row in results.standings)]
+    labels = [results.study.noun.capitalize(), *(one_line(row.setting.label, 60) for row in results.standings)]
     labels = [label.ljust(max(map(len, labels))) for label in labels]
     tables: list[list[str]] = []
     for column in columns(results):
@@ -84,7 +105,19 @@ def text(results: Results) -> str:
         if not tables or len(tables[-1][0]) + width > MAX_WIDTH:
             tables.append(labels)
         tables[-1] = [line + cell.rjust(width) for line, cell in zip(tables[-1], cells, strict=True)]
-    return "\n\n".join(filter(None, [results.sentence, *map("\n".join, tables), results.left_out]))
+    parts = [results.sentence, *map("\n".join, tables), _passes_text(results), results.left_out]
+    return "\n\n".join(filter(None, parts))
+
+
+def _passes_text(results: Results) -> str:
+    """Lists pass^1, pass^2 and so on for the groups of a selection whose tasks were repeated."""
+    lines = (
+        f"{one_line(row.setting.label, 60)}: "
+        + ", ".join(f"pass^{k} {share:.3f}" for k, share in enumerate(row.pass_k[:MAX_TRIES], 1))
+        for row in results.standings
+        if len(row.pass_k) > 1
+    )
+    return "" if results.study.experiment_id else "\n".join(lines)
 
 
 def changes_text(changes: Changes) -> str:

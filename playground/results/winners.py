@@ -38,9 +38,9 @@ class Winner(NamedTuple):
 
 def winners(study: Study) -> list[Winner]:
     """Returns an outcome for the strategy and the memory, and for the model and budget if they vary."""
-    specs = [settings_of(setting.spec) for setting in study.settings]
-    if len(specs) < 2:
+    if len(study.settings) < 2 or not study.by_settings or len(study.compared) < len(study.settings):
         return []
+    specs = [settings_of(setting.spec) for setting in study.settings]
     return [
         _winner(study, specs, factor)
         for factor in _FIELDS
@@ -57,7 +57,7 @@ def _winner(study: Study, specs: list[_Spec], factor: str) -> Winner:
     if len(values) == 1:
         return Winner(factor, "Not compared", f"Every setting has {names[values[0]]}.")
     of_memory = factor in ("memory", "budget")
-    if of_memory and study.trials and not any(trial.measures.trimmed for trial in study.trials):
+    if of_memory and study.trials and study.memories_idle:
         return Winner(factor, "Cannot tell", "No memory left anything out of a prompt.")
     groups: dict[Any, list[int]] = {value: [] for value in values}
     for index, spec in enumerate(specs):

@@ -280,8 +280,9 @@ def _heat_map(results: Results, rows: list[tuple[str, list[HeatCell]]], **colour
         return None
     count, grid = len(results.standings), [cells for _, cells in rows]
     names = _setting_names(results, max(8, 64 // count), 3)
+    numbered = count <= MAX_NAMES and results.study.by_settings
     heads = [
-        names[setting] if count > MAX_NAMES else f"<b>{rank}</b><br>{names[setting]}"
+        f"<b>{rank}</b><br>{names[setting]}" if numbered else names[setting]
         for rank, setting in enumerate(results.ranking, 1)
     ]
     top = 22 + 15 * max(head.count("<br>") + 1 for head in heads)

@@ -1,6 +1,7 @@
 """Results as the page shows them: the sentence, the table, the open tab, and the runs behind a figure."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Literal, NotRequired, TypedDict
 
 from pydantic import BaseModel, Field
@@ -10,10 +11,13 @@ from playground.analysis.task_titles import task_titles
 from playground.diagnosis.findings import KINDS
 from playground.formatting import accepted, duration, one_line, plural, reason
 from playground.results import Changes, Measures, Results, Study, Trial, Weights
-from playground.results.changes import Moved
+from playground.results.changes import Moved, flipped_tasks
+from playground.results.groups import OTHERS
 from playground.results.measures import settings_of
+from playground.results.scores import number_text
 from playground.results.sentences import chance, points, span
-from playground.results.table import columns, cost_text, tokens_text
+from playground.results.study import SETTINGS
+from playground.results.table import SCORE, columns, cost_text, tokens_text
 from playground.service.setting_names import model_name
 from playground.service.specs import UNKNOWN
 from playground.ui.figures import Figure
@@ -57,8 +61,12 @@ _OUTCOME_ORDER = ("unclear", "wrong", "right", *_UNSCORED_OUTCOMES)
 Tab = Literal["success", "cost", "budget", "tasks", "findings", "differences", "earlier"]
 TASKS_PER_PAGE = 25
 MAX_ROWS = 200
+MAX_GROUPS = 30
+"""A Summary joins the smallest groups, so as to show no more than this."""
 _FIGURE_SIGNS = {"≈": "≈ an estimate", "+": "+ lacks some calls", "–": "– no figure"}
 HINTS = {
+    "runs": "All the runs of this group, with a verdict or not",
+    "flipped": "Tasks that did better (▲) and worse (▼) than in the group before. Click to compare them",
     "success": "The mean, over tasks, of the share of a task's runs that are right",
     "interval": "Repeats of one task do not count as independent",
     "correct": "Right runs, of those with a verdict",
@@ -120,6 +128,10 @@ class SettingRow(TypedDict):
     setting: int
     label: str
     cells: list[str]
+    bar: tuple[float, float, float] | None
+    """The interval's start, the success, and the interval's end."""
+    labels: list[str] | None
+    """The conditions on labels that select its runs, if there are such."""
 
 
 class WinnerRow(TypedDict):
@@ -203,10 +215,13 @@ class ResultsView(TypedDict):
     """The models, budgets and tasks."""
     winners: list[WinnerRow]
     unclear: int
-    weights: Weights
+    weights: Weights | None
+    """None if the runs have no reward."""
+    by: Sequence[str]
+    ranked: bool
     columns: list[Column]
     rows: list[SettingRow]
-    """Best first."""
+    """Best first, if they are `ranked`."""
     key: str
     tabs: dict[Tab, str]
     tab: Tab
@@ -229,7 +244,12 @@ class Pick(BaseModel):
 
 
 def picked_view(store: Store, study: Study, pick: Pick, weights: Weights) -> PickedView:
+    if pick.column == "flipped":
+        return _flipped_view(store, study, pick, weights)
     order, value, words = _COLUMN_ORDERS.get(pick.column, ("", None, str))
+    if pick.column.startswith(SCORE):
+        score = pick.column.removeprefix(SCORE)
+        order, value, words = f"lowest {score} first", _negated_score(score), lambda v: number_text(-v)
     trials = sorted(_picked(study, pick), key=lambda trial: _OUTCOME_ORDER.index(trial.measures.outcome))
     values = {trial.run_id: value(trial.measures, weights) for trial in trials} if value else {}
     if value and not pick.run:
@@ -279,6 +299,33 @@ def picked_view(store: Store, study: Study, pick: Pick, weights: Weights) -> Pic
     }
 
 
+def _negated_score(name: str) -> Callable[[Measures, Weights], float | None]:
+    return lambda run, _: next((-value for score, value in run.scores if score == name), None)
+
+
+def _flipped_view(store: Store, study: Study, pick: Pick, weights: Weights) -> PickedView:
+    """Lists one run for each task that flipped, those that broke first. Its rival is from the group before."""
+    groups = study.compared
+    if pick.setting not in groups[1:]:
+        return {"title": "", "about": "", "count": 0, "runs": []}
+    before = groups[groups.index(pick.setting) - 1]
+    rose = flipped_tasks(study.bounds[before], study.bounds[pick.setting])
+    wanted = {task: "right" if rose[task] else "wrong" for task in rose}
+    examples: dict[int, Trial] = {}
+    for trial in study.trials:
+        if trial.cell.setting == pick.setting and trial.measures.outcome == wanted.get(trial.cell.task):
+            examples.setdefault(trial.cell.task, trial)
+    rivals = [trial for trial in study.trials if trial.cell.setting == before]
+    among = study if pick.run else replace(study, trials=(*examples.values(), *rivals))
+    listed = Pick(setting=pick.setting, run=pick.run, offset=pick.offset)
+    view, tasks = picked_view(store, among, listed, weights), {t.run_id: t.cell.task for t in among.trials}
+    for row in view["runs"]:
+        tallies = (study.tallies[group].get(tasks[row["id"]]) for group in (before, pick.setting))
+        row["figure"] = " → ".join(f"{tally.hits}/{tally.runs}" for tally in tallies if tally)
+    view["about"] = f"one for each task that flipped since {study.settings[before].label}"
+    return view
+
+
 def _picked(study: Study, pick: Pick) -> list[Trial]:
     if pick.run:
         return [trial for trial in study.trials if trial.run_id == pick.run]
@@ -297,16 +344,18 @@ def _picked(study: Study, pick: Pick) -> list[Trial]:
 
 
 def results_view(results: Results, tab: Tab, page: int) -> ResultsView:
+    study, several = results.study, len(results.standings) > 1
     tabs: dict[Tab, str] = {
-        "success": "Success",
-        "cost": "Against cost" if figures.is_priced(results) else "Against tokens",
+        "success": "Success" * bool(study.experiment_id),
+        "cost": ("Against cost" if figures.is_priced(results) else "Against tokens")
+        * (several or bool(study.experiment_id)),
         "budget": "Against budget" * (len(figures.budgets(results)) > 1),
         "tasks": "Tasks",
-        "findings": "Findings",
-        "differences": "Differences" * (len(results.standings) > 1),
-        "earlier": "Compare with an earlier experiment",
+        "findings": "Findings" * study.steps_read,
+        "differences": "Differences" * several,
+        "earlier": "Compare with an earlier experiment" * study.by_settings,
     }
-    tab = tab if tabs[tab] else "success"
+    tab = tab if tabs[tab] else "success" if tabs["success"] else "tasks"
     table, tries = columns(results), results.repeats
     factors, statements = results.winners, results.statements
     won = [f"{one.verdict} as the {one.factor}." for one in factors if one.won]
@@ -327,14 +376,14 @@ def results_view(results: Results, tab: Tab, page: int) -> ResultsView:
             for factor, verdict, why, won, test in factors
         ],
         "unclear": sum(row.outcomes["unclear"] for row in results.standings),
-        "weights": results.weights,
+        "weights": results.weights if study.steps_read else None,
+        "by": study.by,
+        "ranked": study.by_settings,
         "columns": [
-            {"key": key, "title": titles.get(key, title), "hint": HINTS[key]} for key, title, _ in table
+            {"key": key, "title": titles.get(key, title), "hint": HINTS.get(key, "The mean of this score")}
+            for key, title, _ in table
         ],
-        "rows": [
-            {"setting": i, "label": results.standings[i].setting.label, "cells": [c.cells[i] for c in table]}
-            for i in results.ranking
-        ],
+        "rows": [_row(results, i, [column.cells[i] for column in table]) for i in results.ranking],
         "key": " · ".join(
             meaning
             for sign, meaning in _FIGURE_SIGNS.items()
@@ -346,8 +395,25 @@ def results_view(results: Results, tab: Tab, page: int) -> ResultsView:
     }
 
 
+def _row(results: Results, group: int, cells: list[str]) -> SettingRow:
+    row, labels = results.standings[group], results.study.labels[group]
+    selectable = labels and SETTINGS not in labels and OTHERS not in labels.values()
+    return {
+        "setting": group,
+        "label": row.setting.label,
+        "cells": cells,
+        "bar": None if row.success is None else (row.interval[0], row.success, row.interval[1]),
+        "labels": [f"{name}={value or ''}" for name, value in labels.items()] if selectable else None,
+    }
+
+
 def facts_text(results: Results) -> str:
-    """Name the models and budgets, and count the tasks."""
+    """Name the models and budgets, if the groups are settings, and count the tasks."""
+    tries = {tally.runs for tasks in results.study.tries for tally in tasks.values()}
+    each = "" if results.repeats < 2 else f", {'mostly ' * (len(tries) > 1)}{results.repeats} tries each"
+    tasks = plural(len(results.study.tasks), "task") + each
+    if not (results.study.by_settings and results.study.settings):
+        return f"{plural(len(results.study.trials), 'run')} · {tasks}"
     specs = [settings_of(setting.spec) for setting in results.study.settings]
     named = dict.fromkeys(spec["model"] for spec in specs)
     models = ["the agent's own" if model == OWN_MODEL else model_name(model) for model in named]
@@ -358,8 +424,7 @@ def facts_text(results: Results) -> str:
         f"{name}{'s' * (len(values) > 1)}: {', '.join(values)}"
         for name, values in (("Model", models), ("Budget", budgets))
     )
-    tries = f", {results.repeats} tries each" * (results.repeats > 1)
-    return " · ".join([*listed, plural(len(results.study.tasks), "task") + tries])
+    return " · ".join([*listed, tasks])
 
 
 def _panel(results: Results, tab: Tab, page: int) -> Panel:
@@ -382,11 +447,14 @@ def _panel(results: Results, tab: Tab, page: int) -> Panel:
             first = min(page, last) * TASKS_PER_PAGE
             shown = order[first : first + TASKS_PER_PAGE]
             signs = "  ".join(f"{sign} {word.replace('_', ' ')}" for word, sign in SIGNS.items())
+            first_rows = "The hardest tasks"
+            if len(results.standings) > 1:
+                first_rows = "Tasks on which the columns disagree"
             place = f"{first + 1:,} to {first + len(shown):,} of {len(order):,}"
             return {
                 "figure": figures.tasks_figure(results, shown),
                 "empty": "No run has ended yet.",
-                "key": f"{signs}. Columns go by rank, and tasks on which they disagree come first.",
+                "key": f"{signs}. {first_rows} come first.",
                 "pages": last and {"page": min(page, last), "last": last, "text": place},
             }
         case "findings":
@@ -427,8 +495,8 @@ def _differences(results: Results) -> Panel:
     cut = f" These are the clearest {MAX_ROWS}." * (len(paired) > MAX_ROWS)
     return {
         "pairs": rows,
-        "key": f"Paired by task. p is the chance of such a gap from noise alone.{allowed}{cut}",
-        "empty": "No two settings share a scored task.",
+        "key": f"Paired by {results.study.pair_by}. p is the chance of such a gap from noise alone.{allowed}{cut}",
+        "empty": f"No two {results.study.noun}s share a scored task.",
     }
 
 
