@@ -45,7 +45,7 @@ class Experiments {
       const node = runs || shown ? this.results.node : empty("Pick tasks, tick what you want to compare, and press Run the experiment.");
       if (!node.isConnected) fill(this.body, node);
       const asked = performance.now();
-      if (runs || shown) await this.results.show(runs ? { runs } : { experiment: shown.id });
+      if (runs || shown) await this.results.show(runs ? { selection: { ids: runs } } : { experiment: shown.id });
       if (turn !== this.turn || !this.root.clientWidth) return;
       setLink({ experiment: shown?.id, results: runs?.join() });
       // Large results take a while to work out, and that time is taken from the runs.

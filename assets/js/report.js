@@ -1,12 +1,13 @@
 // The entry point of an HTML report: a summary, and under it the inspector, the comparison or the results.
 
-import { get } from "./api.js";
+import { get, offers } from "./api.js";
 import { compare, listen } from "./bus.js";
 import { Comparison } from "./compare.js";
 import { letter } from "./compare_plots.js";
 import { button, el, fill, pane } from "./dom.js";
 import { Legend } from "./legend.js";
 import { endingOf } from "./outcome.js";
+import { OverTime } from "./over_time.js";
 import { Plot } from "./plot.js";
 import { presentButton } from "./present.js";
 import { Results } from "./results.js";
@@ -37,6 +38,12 @@ function pairsOf({ pairs, pairs_about }) {
   const row = ({ ids, task, labels }) =>
     el("tr", el("td", button(task, () => compare(ids), { class: "link", dir: "auto" })), el("td", `✕ ${labels[0]}`), el("td", `✓ ${labels[1]}`), el("td", presentButton(ids)));
   return pane("disagreeing", [el("h2", "Runs that disagree"), el("span.muted", pairs_about)], el("table", pairs.map(row)));
+}
+
+function overTimeOf(over) {
+  const plots = new OverTime(el("h2", `By ${over}`));
+  plots.show({ over });
+  return plots.node;
 }
 
 /** The comparison and its runs, one at a time, with a tab for each. */
@@ -75,7 +82,8 @@ export async function mount(root) {
   (dark.onchange = () => document.body.classList.toggle("dark", dark.matches))();
   const lead = await get("lead");
   const results = lead.runs ? null : new Results();
-  fill(root, el("div.pg", leadOf(lead), lead.budgets && budgetsOf(lead), results?.node, lead.pairs_about && pairsOf(lead)));
+  const overTime = ["day", "version"].filter((over) => offers("results-over-time", { over })).map(overTimeOf);
+  fill(root, el("div.pg", leadOf(lead), lead.budgets && budgetsOf(lead), results?.node, overTime, lead.pairs_about && pairsOf(lead)));
   if (!lead.results_only) root.append(new Viewer(lead.runs?.map((run) => run.id) ?? []).node);
   if (results) results.show({});
 }

@@ -1,14 +1,14 @@
-// The dialog that saves an HTML report. Its subject is { runs: [ids] } or { experiment: ID }.
+// The dialog that saves an HTML report. Its subject is { runs: [ids] }, { experiment: ID } or { selection, by, pair_by }.
 
 import { postForFile } from "./api.js";
 import { ask, button, download, el } from "./dom.js";
 
 const MAX_COMPARED_RUNS = 4;
 
-/** @param {{ runs?: string[], experiment?: string }} subject */
-export function reportFields({ runs = [], experiment }) {
+/** @param {{ runs?: string[], experiment?: string, selection?: object }} subject */
+export function reportFields({ runs = [], experiment, selection }) {
   const choice = (value, text) => el("label.tick", el("input", { type: "radio", name: "contents", value, checked: !value }), text);
-  const results = experiment || runs.length > MAX_COMPARED_RUNS;
+  const results = experiment || selection || runs.length > MAX_COMPARED_RUNS;
   return el(
     "div.contents",
     { role: "radiogroup", "aria-label": "What the report holds" },
@@ -20,6 +20,7 @@ export function reportFields({ runs = [], experiment }) {
 
 export async function saveReport(subject, { contents }) {
   const file = await postForFile("report", {}, { ...subject, ...(contents && { [contents]: true }) });
+  if (subject.selection) return download("summary.html", file);
   const [kind, id] = subject.experiment ? ["experiment", subject.experiment] : [subject.runs.length > 1 ? "runs" : "run", subject.runs[0]];
   download(`${kind}-${id.slice(0, 12)}.html`, file);
 }

@@ -4,23 +4,27 @@ import { compare } from "./bus.js";
 import { button, el, empty, when } from "./dom.js";
 
 const PAIR_COLUMNS = ["Ahead", "Behind", "Gap", "95% interval", "Tasks won : lost", "Chance", "Verdict"];
+const MAX_NAMED_GROUPS = 8; // As MAX_NAMES in playground/ui/figures/results.py: with more, plots number the groups.
 
-/** The cells' buttons are left empty, for the figures. */
-export const settingsTable = (columns, rows, open) =>
-  el(
-    "table",
-    el("thead", el("tr", el("th", "Setting"), columns.map(({ title, hint }) => el("th", { title: hint }, title)))),
+/** The cells' buttons and bars are left empty, for the figures. `list(conditions)` shows a group's runs in the list. */
+export function groupsTable({ columns, rows, ranked, tabs }, open, list) {
+  // Without a plot of success, the table draws the intervals.
+  const barred = (key) => key === "interval" && !tabs.success && el("span.interval-bar", { "aria-hidden": "true" }, el("i"), el("b"));
+  const row = ({ label, setting, labels }, place) =>
     el(
-      "tbody",
-      rows.map(({ label, setting }, place) =>
-        el(
-          "tr",
-          el("th", el("span.muted", `${place + 1}`), button(label, () => open({ setting }), { class: "link" })),
-          columns.map(({ key }) => el("td", { "data-column": key }, button("", () => open({ setting, column: key }), { class: "link" }))),
-        ),
-      ),
-    ),
-  );
+      "tr",
+      el("th", (ranked || rows.length > MAX_NAMED_GROUPS) && el("span.muted", `${place + 1}`), button(label, () => (list && labels ? list(labels) : open({ setting })), { class: "link", dir: "auto", title: "List its runs" })),
+      columns.map(({ key }) => el("td", { "data-column": key }, barred(key), button("", () => open({ setting, column: key }), { class: "link" }))),
+    );
+  const head = el("tr", el("th", ranked ? "Setting" : "Group"), columns.map(({ title, hint }) => el("th", { title: hint }, title)));
+  return el("table", { class: !ranked && rows.length <= MAX_NAMED_GROUPS && "unnumbered" }, el("thead", head), el("tbody", rows.map(row)));
+}
+
+/** Draws an interval, and the share inside it, on a line from 0 to 100%. */
+export function drawBar(node, bar) {
+  node.style.visibility = bar ? "" : "hidden";
+  ["low", "share", "high"].forEach((name, i) => node.style.setProperty(`--${name}`, `${100 * (bar?.[i] ?? 0)}%`));
+}
 
 export const winnersList = (winners) =>
   winners.length > 0 &&

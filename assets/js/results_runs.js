@@ -57,7 +57,7 @@ export class RunsBehind {
     };
     const overrule = async (mark) => {
       await post("edit", { id: run.id }, { mark });
-      this.onMark();
+      await this.onMark();
       const marked = this.row((await this.find({ ...this.pick, run: run.id })).runs[0]);
       row.replaceWith(marked);
       findOne(marked, ".marks button").focus();

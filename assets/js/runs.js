@@ -50,7 +50,7 @@ class Runs {
     this.box = new ImportBox(root, () => this.change({ order: "added", descending: true }));
     const actions = el("header", this.views.tabs, this.bulk, el("span.grow"), this.views.controls, offers("edit") && [this.labelButton, this.box.opener]);
     const head = [el("header", this.bar.search, this.bar.controls), this.bar.chips, actions];
-    fill(root, el("section.pane", head, this.box.node, this.box.messages, this.failure, this.notice, this.views.node, this.table, this.pages));
+    fill(root, el("section.pane.listing", head, this.box.node, this.box.messages, this.failure, this.notice, this.table, this.pages), this.views.node);
     this.bar.show(this.filter);
   }
 

@@ -23,7 +23,7 @@ export class Review {
     this.node = el("div.review", { hidden: true }, el("div.state", this.text, this.bar, this.stop), this.more);
   }
 
-  /** `runs` is { experiment: ID } or { runs: [ids] }. */
+  /** `runs` is { experiment: ID } or { selection }. */
   rescore(runs) {
     return post("review", {}, runs).then(({ id }) => this.follow(id, true), (error) => this.draw({ error: error.message }));
   }

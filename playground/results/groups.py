@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from playground.results.measures import measures_of, row_measures, settings_of
 from playground.results.study import SETTINGS, Labels, Study, Trial
 from storage import Store
 from storage.experiments import Cell, Design, Setting, Task
-from storage.labels import clean_text
+from storage.labels import clean_text, is_setting
 from storage.records import digest
 from storage.runs import Query
 from storage.selection import RunRow
@@ -37,7 +38,7 @@ Progress = Callable[[int, int], None]
 
 
 def study_of_runs(store: Store, run_ids: Iterable[str]) -> Study:
-    """Returns the study of these runs, by their whole ids."""
+    """Returns the study of these runs, which all count, with the default grouping."""
     return study_of_selection(store, Query(ids=tuple(run_ids)))
 
 
@@ -56,6 +57,7 @@ def study_of_selection(
     group, such as the day. Beyond `max_groups`, the smallest groups are joined. Runs that the query names
     by id all count, and their steps are read. Raises UsageError for a label that no run has.
     """
+    query = replace(query, ids=tuple(store.runs.read(id).id for id in query.ids), by_thread=False)
     total, rows = store.runs.count(query), []
     for done, row in enumerate(store.runs.iter_rows(query)):
         if not done % ROWS_BETWEEN_REPORTS:
@@ -64,7 +66,11 @@ def study_of_selection(
     experiments = _Experiments(store)
     rows, left_out = (rows, "") if query.ids else _counted(store, rows, experiments)
     by, pair_by, over = [*dict.fromkeys(map(clean_text, by))], clean_text(pair_by), clean_text(over)
-    _check_names(rows, [name for name in (*by, pair_by, over) if name not in ("", SETTINGS, NO_GROUPS)])
+    names = _label_names(rows)
+    for name in {*by, pair_by, over} - {"", "task", SETTINGS, NO_GROUPS, *names} if rows else ():
+        if not any(name in row.scores for row in rows):
+            offered = ", ".join(names[:MAX_NAMES_OFFERED])
+            raise UsageError(f"None of these runs has the label {one_line(name, 80)!r}. They have: {offered}.")
     by = [name for name in by or _default_grouping(rows, over) if name not in (NO_GROUPS, over)]
     specs = _specs(store, rows, experiments, bool(query.ids)) if SETTINGS in by else _Specs({}, {})
     values = [
@@ -105,6 +111,7 @@ def study_of_selection(
         pair_by=pair_by or "task",
         uncompared=frozenset(i for i, key in enumerate(keys) if key and set(key) <= {None, OTHERS}),
         steps_read=bool(query.ids),
+        label_names=tuple(names),
         left_out=left_out,
     )
 
@@ -189,14 +196,9 @@ def _value(row: RunRow, name: str) -> str | None:
     return row.labels.get(name)
 
 
-def _check_names(rows: list[RunRow], names: list[str]) -> None:
-    for name in names:
-        if rows and not any(name in row.labels or name in row.scores for row in rows):
-            known = Counter(label for row in rows for label in row.labels).most_common(MAX_NAMES_OFFERED)
-            raise UsageError(
-                f"None of these runs has the label {one_line(name, 80)!r}. "
-                f"They have: {', '.join(sorted(label for label, _ in known))}."
-            )
+def _label_names(rows: list[RunRow]) -> list[str]:
+    counts = Counter(name for row in rows for name in row.labels)
+    return sorted(counts, key=lambda name: (is_setting(name), -counts[name], name))
 
 
 def _default_grouping(rows: list[RunRow], over: str) -> list[str]:

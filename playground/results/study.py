@@ -47,6 +47,8 @@ class Study:
     """The groups that are an unknown mix, such as the runs that lack the label."""
     steps_read: bool = True
     """Whether the measures include those that need a run's steps."""
+    label_names: tuple[str, ...] = ()
+    """The labels that its runs could be grouped by, people's own first."""
     left_out: str = ""
     """A sentence on the selected runs that are not among the trials."""
 

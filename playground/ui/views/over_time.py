@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import cycle
 from typing import Any, NamedTuple, TypedDict
 
@@ -16,6 +16,7 @@ from playground.results.summary import Standing
 from playground.results.table import cost_text, score_names, score_text, tokens_text
 from playground.ui.figures import Figure, build_figure, plot_label
 from playground.ui.figures.results import COLOURS, SYMBOLS
+from playground.ui.views.results import MAX_ROWS
 from storage.labels import DAY
 
 MAX_LINES = len(COLOURS)
@@ -30,7 +31,8 @@ class TitledFigure(TypedDict):
 class OverTimeView(TypedDict):
     plots: list[TitledFigure]
     about: str
-    by: list[str]
+    by: Sequence[str]
+    label_names: Sequence[str]
 
 
 class _Series(NamedTuple):
@@ -88,12 +90,13 @@ def over_time_view(results: Results) -> OverTimeView:
         if (figure := _figure(results, lines, places, series, with_interval=not number))
     ]
     about = [
-        plots and f"Each point is the runs of one {over}. Click it to list them.",
+        plots and f"Each point stands for the runs of one {over}.",
         plots and "Success also moves when the tasks change; Summary compares on the same tasks.",
         lacking and f"{plural(lacking, 'run')} with no {over} {'is' if lacking == 1 else 'are'} not shown.",
         study.left_out,
     ]
-    return {"plots": plots, "about": " ".join(str(part) for part in about if part), "by": by}
+    text = " ".join(str(part) for part in about if part)
+    return {"plots": plots, "about": text, "by": by, "label_names": study.label_names[:MAX_ROWS]}
 
 
 def _figure(

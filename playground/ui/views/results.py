@@ -218,6 +218,7 @@ class ResultsView(TypedDict):
     weights: Weights | None
     """None if the runs have no reward."""
     by: Sequence[str]
+    label_names: Sequence[str]
     ranked: bool
     columns: list[Column]
     rows: list[SettingRow]
@@ -378,6 +379,7 @@ def results_view(results: Results, tab: Tab, page: int) -> ResultsView:
         "unclear": sum(row.outcomes["unclear"] for row in results.standings),
         "weights": results.weights if study.steps_read else None,
         "by": study.by,
+        "label_names": study.label_names[:MAX_ROWS],
         "ranked": study.by_settings,
         "columns": [
             {"key": key, "title": titles.get(key, title), "hint": HINTS.get(key, "The mean of this score")}
