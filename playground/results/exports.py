@@ -20,7 +20,16 @@ MAX_CELL_CHARACTERS = 32_767
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 _INTERNAL = ("trimmed", "refused", "stale_verdict", "scores")
-_FROM_STEPS = ("tool_calls", "valid_calls", "right_tools", "unsafe", "subtasks", "findings", "reason", "reward")
+_FROM_STEPS = (
+    "tool_calls",
+    "valid_calls",
+    "right_tools",
+    "unsafe",
+    "subtasks",
+    "findings",
+    "reason",
+    "reward",
+)
 _MEANS = ("steps", "tokens", "estimated", "cost", "seconds", "valid_calls", "right_tools", "safety", "reward")
 
 
@@ -87,7 +96,9 @@ def document(results: Results) -> dict[str, Any]:
             for standing in results.standings
         ],
         "tasks": [{"id": task.id, "task": task.text} for task in study.tasks],
-        "trials": [_trial(results, trial) | {"scores": dict(trial.measures.scores)} for trial in study.trials],
+        "trials": [
+            _trial(results, trial) | {"scores": dict(trial.measures.scores)} for trial in study.trials
+        ],
     }
 
 

@@ -70,7 +70,9 @@ def study_of_selection(
     for name in {*by, pair_by, over} - {"", "task", SETTINGS, NO_GROUPS, *names} if rows else ():
         if not any(name in row.scores for row in rows):
             offered = ", ".join(names[:MAX_NAMES_OFFERED])
-            raise UsageError(f"None of these runs has the label {one_line(name, 80)!r}. They have: {offered}.")
+            raise UsageError(
+                f"None of these runs has the label {one_line(name, 80)!r}. They have: {offered}."
+            )
     by = [name for name in by or _default_grouping(rows, over) if name not in (NO_GROUPS, over)]
     specs = _specs(store, rows, experiments, bool(query.ids)) if SETTINGS in by else _Specs({}, {})
     values = [
@@ -103,7 +105,9 @@ def study_of_selection(
     groups = [dict(zip(by, key, strict=True)) for key in keys]
     return Study(
         _name(query, by),
-        tuple(Setting(words_for(group), specs.by_label.get(group.get(SETTINGS) or "", {})) for group in groups),
+        tuple(
+            Setting(words_for(group), specs.by_label.get(group.get(SETTINGS) or "", {})) for group in groups
+        ),
         tasks,
         tuple(sorted(trials, key=lambda trial: trial.cell)),
         by=tuple(by),
@@ -130,7 +134,11 @@ def natural_key(text: str | None) -> list[tuple[int, float, str]]:
     plain = re.sub(r"^v(?=\d)", "", (text or "").casefold())
     parts = re.findall(r"(\d{1,15})|((?<=\d)[-.]?(?:dev|alpha|beta|rc|pre)(?![a-z]))|([^\d.]+)", plain)
     key: list[tuple[int, float, str]] = [
-        (2, int(number), "") if number else (0, early.endswith(("rc", "pre")), early) if early else (3, 0, word)
+        (2, int(number), "")
+        if number
+        else (0, early.endswith(("rc", "pre")), early)
+        if early
+        else (3, 0, word)
         for number, early, word in parts
     ]
     return [*key, (1, 0, text or "")]

@@ -151,7 +151,7 @@ def _with_headline(
 
 
 def _on_different_tasks(study: Study, names: Sequence[str], pair: Difference, comparisons: int) -> str:
-    """Compares two groups on all their tasks. That can rule out chance, but not that some tasks are easier."""
+    """Compares two groups on all their tasks. That can rule out chance, but not easier tasks."""
     shares = {i: fmean(tally.share for tally in study.tallies[i].values()) for i in (pair.ahead, pair.behind)}
     ahead, behind = sorted(shares, key=lambda i: -shares[i])
     a, b = study.bounds[ahead], study.bounds[behind]
@@ -185,10 +185,12 @@ def _unclear(study: Study, names: Sequence[str]) -> str:
     if not (count := sum(trial.measures.outcome == "unclear" for trial in study.trials)):
         return ""
     ranges = [(name, success_range(bounds)) for name, bounds in zip(names, study.bounds, strict=True)]
-    each = [f"{name if study.by else 'they'} could score {either_way(shares)}" for name, shares in ranges if shares]
-    listed = (
-        "the table shows what each row could score" if each[MAX_RANGES_NAMED:] else " and ".join(each)
-    )
+    each = [
+        f"{name if study.by else 'they'} could score {either_way(shares)}"
+        for name, shares in ranges
+        if shares
+    ]
+    listed = "the table shows what each row could score" if each[MAX_RANGES_NAMED:] else " and ".join(each)
     return f"{plural(count, 'run')} {'is' if count == 1 else 'are'} unclear, so {listed}."
 
 

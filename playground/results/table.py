@@ -76,8 +76,13 @@ def columns(results: Results) -> list[Column]:
         ),
         passes("pass_any", f"pass@{k}", 0),
         passes("pass_all", f"pass^{k}", 1),
-        Column("flipped", "Flipped", [f"▲ {len(f.mended):,}  ▼ {len(f.broke):,}" if f else "" for f in flips]),
-        *(Column(SCORE + name, name, [score_text(row, name) for row in rows]) for name in score_names(results)),
+        Column(
+            "flipped", "Flipped", [f"▲ {len(f.mended):,}  ▼ {len(f.broke):,}" if f else "" for f in flips]
+        ),
+        *(
+            Column(SCORE + name, name, [score_text(row, name) for row in rows])
+            for name in score_names(results)
+        ),
         column("steps", "Steps", "{:,.1f}".format),
         Column("tokens", "Tokens", list(map(tokens_text, rows))),
         *[Column("cost", "Cost", list(map(cost_text, rows)))] * any(row.cost for row in rows),
@@ -96,7 +101,10 @@ def columns(results: Results) -> list[Column]:
 
 def text(results: Results) -> str:
     """Formats the results for a terminal. Columns that do not fit its width go in a further table."""
-    labels = [results.study.noun.capitalize(), *(one_line(row.setting.label, 60) for row in results.standings)]
+    labels = [
+        results.study.noun.capitalize(),
+        *(one_line(row.setting.label, 60) for row in results.standings),
+    ]
     labels = [label.ljust(max(map(len, labels))) for label in labels]
     tables: list[list[str]] = []
     for column in columns(results):

@@ -166,7 +166,9 @@ def result_routes(studies: Studies) -> APIRouter:
             found = job.results()
         study = found.study if found else study_of(store, asked.experiment)
         labels = tuple(setting.label for setting in study.settings)
-        version = str(hash((study.trials, labels, study.label_names, study.left_out, asked.model_dump_json())))
+        version = str(
+            hash((study.trials, labels, study.label_names, study.left_out, asked.model_dump_json()))
+        )
         if version == known and asked.tab != "earlier":
             return {}
         if not found or found.weights != asked.weights:

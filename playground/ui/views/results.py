@@ -305,7 +305,7 @@ def _negated_score(name: str) -> Callable[[Measures, Weights], float | None]:
 
 
 def _flipped_view(store: Store, study: Study, pick: Pick, weights: Weights) -> PickedView:
-    """Lists one run for each task that flipped, those that broke first. Its rival is from the group before."""
+    """Lists one run for each task that flipped, those that broke first. Its rival is of the group before."""
     groups = study.compared
     if pick.setting not in groups[1:]:
         return {"title": "", "about": "", "count": 0, "runs": []}
