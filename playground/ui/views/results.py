@@ -497,7 +497,8 @@ def _differences(results: Results) -> Panel:
     cut = f" These are the clearest {MAX_ROWS}." * (len(paired) > MAX_ROWS)
     return {
         "pairs": rows,
-        "key": f"Paired by {results.study.pair_by}. p is the chance of such a gap from noise alone.{allowed}{cut}",
+        "key": f"Paired by {results.study.pair_by}. p is the chance of such a gap from noise alone."
+        f"{allowed}{cut}",
         "empty": f"No two {results.study.noun}s share a scored task.",
     }
 
