@@ -56,10 +56,11 @@ def add_batch(store: Store) -> None:
 def copy_rows(store: Store, table: str, copies: int, order: str, **changed: str) -> None:
     """Copies a table's rows in one statement. `changed` gives SQL for a column, where `n` counts the copy."""
     names = [row["name"] for row in store.db.execute(f"PRAGMA table_info({table})")]
+    values = ", ".join(changed.get(name, name) for name in names)
     store.db.execute(
         "WITH RECURSIVE copy (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < ?) "
         f"INSERT INTO {table} ({', '.join(names)}) "
-        f"SELECT {', '.join(changed.get(name, name) for name in names)} FROM {table}, copy ORDER BY {order}, n",
+        f"SELECT {values} FROM {table}, copy ORDER BY {order}, n",
         [copies],
     )
 
@@ -70,9 +71,11 @@ def build_store(path: Path, runs: int) -> Store:
     key = f"{BATCH} + {{}} * {copies} + n"
     with store.db.transaction():
         add_batch(store)
-        labels = "json_set(labels, '$.batch', '' || n, '$.task_id', n || '-' || json_extract(labels, '$.task_id'))"
+        labels = (
+            "json_set(labels, '$.batch', '' || n, '$.task_id', n || '-' || json_extract(labels, '$.task_id'))"
+        )
         copy_rows(store, "runs", copies, "key", key=key.format("key"), id="id || '-' || n", labels=labels)
-        value = "CASE WHEN name = 'batch' THEN '' || n WHEN name LIKE 'task%' THEN n || '-' || value ELSE value END"
+        value = "iif(name = 'batch', '' || n, iif(name LIKE 'task%', n || '-' || value, value))"
         copy_rows(store, "label_index", copies, "run", run=key.format("run"), value=value)
         copy_rows(store, "diagnoses", copies, "run_id", run_id="run_id || '-' || n")
     return store

@@ -32,6 +32,7 @@ COMMANDS = {
     "diff": ("diff:diff", "Line up two runs, and show where they differ."),
     "experiment": ("experiment:experiment", "Compare settings on a set of tasks."),
     "experiments": ("experiment:experiments", "List saved experiments, or show one's results."),
+    "results": ("results:results", "Summarise saved runs by version or any other label."),
     "check": ("check:check", "Apply a task set's checks to saved runs."),
     "rescore": ("verdicts:rescore", "Score saved runs again by today's rules."),
     "judge": ("verdicts:judge", "Have a model settle the runs whose verdict is unclear."),

@@ -240,15 +240,8 @@ class ReportOptions:
 
     @staticmethod
     def _write(path: Path, store: Store, found: results.Results, document: dict[str, Any]) -> None:
-        match path.suffix.lower():
-            case ".csv":  # Excel reads a CSV as UTF-8 only after a byte-order mark.
-                data = results.trials_csv(store, found).encode("utf-8-sig")
-            case ".xlsx":
-                data = results.trials_xlsx(store, found)
-            case _:
-                data = json.dumps(document, indent=2).encode()
         try:
-            write_file(path, data)
+            write_file(path, results.file_contents(store, found, path.suffix, document))
         except OSError as error:
             raise UsageError(f"Cannot write {path}: {error.strerror}. The experiment is saved.") from None
 

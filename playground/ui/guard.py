@@ -28,6 +28,7 @@ READ_ONLY_POSTS = {
     "runs",
     "labels/facets",
     "results",
+    "results-over-time",
     "results-runs",
     "results-export",
     "exchange/export",

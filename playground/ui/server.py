@@ -25,9 +25,10 @@ from playground.ui.routes.bills import bill_routes
 from playground.ui.routes.compare import compare_routes
 from playground.ui.routes.conversations import conversation_routes
 from playground.ui.routes.debug import debug_routes, verdict_routes
-from playground.ui.routes.experiments import experiment_routes, result_routes
+from playground.ui.routes.experiments import experiment_routes
 from playground.ui.routes.labels import label_routes
 from playground.ui.routes.memory import memory_routes
+from playground.ui.routes.results import Studies, result_routes
 from playground.ui.routes.runs import run_routes
 from playground.ui.routes.tasks import task_routes
 from playground.ui.routes.teams import team_routes
@@ -50,6 +51,7 @@ class _Modules(StaticFiles):
 
 def api_routers(playground: Playground, access: Access, launch: dict[str, Any]) -> list[APIRouter]:
     store = playground.store
+    studies = Studies(store)
     return [
         run_routes(playground, launch),
         bill_routes(store),
@@ -60,7 +62,7 @@ def api_routers(playground: Playground, access: Access, launch: dict[str, Any]) 
         label_routes(store),
         memory_routes(store),
         task_routes(store),
-        result_routes(store),
+        result_routes(studies),
         team_routes(store),
         training_routes(playground, launch),
         upload_routes(store),

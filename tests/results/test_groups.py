@@ -60,15 +60,21 @@ def test_the_default_grouping_is_what_was_changed_on_purpose(store):
     assert summary(store)["by"] == ["model"]
     add_group(store, "1", version="1.10"), add_group(store, "0", version="1.9")
     found = summary(store)
-    assert counts(found) == [({"version": "1.9"}, 0, 1), ({"version": "1.10"}, 1, 1), ({"version": None}, 1, 2)]
-    assert [(pair["ahead"], pair["behind"]) for pair in found["differences"]] == [("version 1.10", "version 1.9")]
+    assert counts(found) == [
+        ({"version": "1.9"}, 0, 1),
+        ({"version": "1.10"}, 1, 1),
+        ({"version": None}, 1, 2),
+    ]
+    assert [(pair["ahead"], pair["behind"]) for pair in found["differences"]] == [
+        ("version 1.10", "version 1.9")
+    ]
     assert "Not compared with the rest: “no version”" in found["left_out"]
     assert counts(summary(store, "none")) == [({}, 2, 4)]
 
 
 def test_versions_sort_as_people_count_them():
     ordered = ["1.2", "1.9", "1.10-beta", "1.10rc1", "1.10", "v1.10.1", "2", "10", "2026-03-01", "main"]
-    assert sorted(reversed(ordered), key=natural_key) == ordered
+    assert sorted(ordered[::-1], key=natural_key) == ordered
 
 
 def test_a_label_that_no_run_has_is_refused_by_name(store):
@@ -82,10 +88,18 @@ def test_a_label_that_no_run_has_is_refused_by_name(store):
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ("0 " * 10, "1 " * 10, "Version 2 scores 100% and version 1 scores 0%. With 10 tasks, that is more than"),
+        (
+            "0 " * 10,
+            "1 " * 10,
+            "Version 2 scores 100% and version 1 scores 0%. With 10 tasks, that is more than",
+        ),
         ("0000000000 " * 2, "1111111111 " * 2, "With 2 tasks, that could be noise."),
         ("1 0 " * 5, "0 1 " * 5, "With 10 tasks, no difference shows."),
-        ("1 " * 20 + "0 " * 40, "1 " * 20, "100% on the 20 tasks that both ran. With 20 tasks, no difference"),
+        (
+            "1 " * 20 + "0 " * 40,
+            "1 " * 20,
+            "100% on the 20 tasks that both ran. With 20 tasks, no difference",
+        ),
         ("0 " * 7 + "u " * 9, "1 " * 7 + "0 " * 9, "Unclear runs could undo that gap."),
     ],
 )
@@ -96,7 +110,9 @@ def test_the_sentence_says_whether_a_gap_is_more_than_noise(store, old, new, sai
     assert found["differences"][0]["significant"] == ("is more than" in said)
 
 
-@pytest.mark.parametrize(("size", "said"), [(2, "That could be noise."), (30, "easier tasks could explain it.")])
+@pytest.mark.parametrize(
+    ("size", "said"), [(2, "That could be noise."), (30, "easier tasks could explain it.")]
+)
 def test_groups_with_no_task_in_common_are_never_said_to_beat_each_other(store, size, said):
     add_group(store, "0 " * size, version="1"), add_group(store, "1 " * size, first=100, version="2")
     found = summary(store)
@@ -145,7 +161,9 @@ def test_runs_that_copy_another_are_no_new_tries(store):
     add(store, origin="recording", source="")
     found = summary(store, hidden=True)
     assert [(group["correct"], group["runs"]) for group in found["groups"]] == [(1, 2)]
-    assert found["left_out"] == "Left out: 2 forks, 1 replay, 1 blame rerun, 1 resumed run, 1 shipped example."
+    assert (
+        found["left_out"] == "Left out: 2 forks, 1 replay, 1 blame rerun, 1 resumed run, 1 shipped example."
+    )
     assert len(study_of_runs(store, [first, *copies]).trials) == 4
 
 
@@ -177,7 +195,16 @@ def test_a_run_measures_the_same_by_its_row_as_by_its_steps(store, run):
         check = CheckResult("rubric", "Polite", False, "", by_model=by_model)
         add(store, "0", score_source="check", checks=(check,), input_tokens=5)
     by_row = {trial.run_id: trial.measures for trial in study_of_selection(store, Query()).trials}
-    names = ("outcome", "steps", "tokens", "cost", "seconds", "judged_by_model", "failed_check", "partial_cost")
+    names = (
+        "outcome",
+        "steps",
+        "tokens",
+        "cost",
+        "seconds",
+        "judged_by_model",
+        "failed_check",
+        "partial_cost",
+    )
     for _, id, measures in study_of_runs(store, by_row).trials:
         assert replace(measures, **{name: getattr(by_row[id], name) for name in names}) == measures
     assert sum(measures.judged_by_model for measures in by_row.values()) == 1

@@ -4,6 +4,7 @@ import hashlib
 import html
 import json
 from base64 import b64encode
+from functools import partial
 from importlib.resources import files
 
 from pydantic import BaseModel
@@ -12,14 +13,17 @@ from playground.analysis.threads import thread_runs
 from playground.config import ASSETS
 from playground.errors import UsageError
 from playground.formatting import one_line
-from playground.results import in_words, results, study_of, study_of_runs
+from playground.results import Results, Study, in_words, results, study_of, study_of_selection
 from playground.traces.redaction import redactor_for
 from playground.ui.javascript import IMPORT, module_sources
 from playground.ui.report import contents
 from playground.ui.report.contents import Cover
 from playground.ui.report.pool import ResponsePool
 from playground.ui.views.compare import LETTERS
+from playground.ui.views.over_time import MAX_LINES, over_time_view
+from playground.ui.views.results import MAX_GROUPS
 from storage import Store
+from storage.runs import Query
 
 STYLE_SHEETS = (
     *("inspector", "debug", "compare", "results", "traces", "present"),
@@ -33,17 +37,21 @@ class ReportRequest(BaseModel):
 
     runs: list[str] = []
     experiment: str = ""
+    selection: Query | None = None
+    by: tuple[str, ...] = ()
+    pair_by: str = ""
+    """These three ask for the summary of a selection of runs."""
     results_only: bool = False
     disagreeing: bool = False
     """Whether results also hold pairs of runs of one task, one of them right and the other wrong."""
 
 
 def build_report(store: Store, request: ReportRequest) -> bytes:
-    """Build the report of one run, of a comparison of two to four, or of the results of more.
+    """Build the report of one run, a comparison of two to four, or the results of more or of a selection.
 
     Raises `UsageError` if a run is still going, or if the options do not go together.
     """
-    if not (request.runs or request.experiment):
+    if not (request.runs or request.experiment or request.selection):
         raise UsageError("A report needs a run, several runs or an experiment.")
     if request.results_only and request.disagreeing:
         raise UsageError(
@@ -51,8 +59,9 @@ def build_report(store: Store, request: ReportRequest) -> bytes:
         )
     ids = list(dict.fromkeys(store.runs.get(name).id for name in request.runs))
     pool = ResponsePool()
-    add = _add_results if request.experiment or len(ids) > len(LETTERS) else _add_runs
+    add = _add_results if request.experiment or request.selection or len(ids) > len(LETTERS) else _add_runs
     held = {other.id for id in ids for other in thread_runs(store, store.runs.get(id))}
+    held.update(store.runs.ids(request.selection) if request.selection else ())
     with store.db.hiding_secrets(redactor_for(store, held)):
         cover = add(store, pool, ids, request)
     return _document({**cover, "results_only": request.results_only}, pool)
@@ -75,10 +84,23 @@ def _add_runs(store: Store, pool: ResponsePool, ids: list[str], request: ReportR
 
 
 def _add_results(store: Store, pool: ResponsePool, ids: list[str], request: ReportRequest) -> Cover:
-    study = study_of(store, request.experiment) if request.experiment else study_of_runs(store, ids)
-    study = in_words(study)
-    found = results(contents.without_texts(study) if request.results_only else study)
+    def results_of(study: Study) -> Results:
+        study = in_words(study)
+        return results(contents.without_texts(study) if request.results_only else study)
+
+    selected = partial(
+        study_of_selection, store, request.selection or Query(ids=tuple(ids)), request.by, request.pair_by
+    )
+    found = results_of(
+        study_of(store, request.experiment) if request.experiment else selected(max_groups=MAX_GROUPS)
+    )
     contents.add_results(store, pool, found, request.results_only)
+    study = found.study
+    for over in ("day", "version") if not study.steps_read else ():
+        if over in study.label_names:
+            timed = results_of(selected(over, MAX_LINES))
+            if len({labels[over] for labels in timed.study.labels} - {None}) > 1:
+                pool.add("results-over-time", over_time_view(timed), over=over)
     pairs = contents.disagreements(study) if request.disagreeing else []
     for pair in pairs[: contents.MAX_PAIRS]:
         traces = [store.trace(trial.run_id) for trial in pair]

@@ -22,11 +22,14 @@ from playground.diagnosis.findings import KINDS, findings
 from playground.formatting import duration, money, one_line, plural
 from playground.models.catalog import tools_text
 from playground.results import Results, Study, Trial
+from playground.results.groups import OTHERS, words_for
 from playground.results.labels import labels, renamed
 from playground.results.measures import settings_of
+from playground.results.study import SETTINGS
 from playground.service.bills import bill_of_traces
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.resend import narrow_to_resent_call
+from playground.service.setting_names import OWNERS
 from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.results import task_order
 from playground.ui.report.pool import ResponsePool
@@ -43,10 +46,11 @@ from playground.ui.views.playback import (
     setting_text,
     thread_ending,
 )
-from playground.ui.views.results import Pick, facts_text, picked_view, results_view
+from playground.ui.views.results import TASKS_PER_PAGE, Pick, facts_text, picked_view, results_view
 from playground.ui.views.run import draw_sheet, run_view
 from playground.ui.views.step import step_texts, step_view
 from storage import Store
+from storage.experiments import Setting
 from storage.records import Entry, ModelDetail, Trace
 
 PIXELS = 540
@@ -56,6 +60,8 @@ MAX_SCENES = 100
 MAX_OPENED_ROWS = 200
 """The most rows of a comparison that can be opened. Those that differ come first."""
 MAX_PAIRS = 12
+MAX_TASKS = 1000
+"""If a selection has more tasks than this, a report shows only their first page."""
 
 
 class CoverRun(TypedDict):
@@ -178,14 +184,20 @@ def add_comparison(store: Store, pool: ResponsePool, whole: list[Trace]) -> None
 def add_results(store: Store, pool: ResponsePool, results: Results, results_only: bool) -> None:
     study, first = results.study, results_view(results, "success", 0)
     tabs = {name: title for name, title in first["tabs"].items() if name != "earlier"}
+    all_tasks = study.steps_read or len(study.tasks) <= MAX_TASKS
     paging = results_view(results, "tasks", 0)["panel"]["pages"]
-    pages = paging["last"] + 1 if paging else 1
+    pages = paging["last"] + 1 if paging and all_tasks else 1
     for tab in tabs:
         for page in range(pages):
             if tab == "tasks" or not page:
-                view = {**results_view(results, tab, page), "tabs": tabs, "version": tab}
+                view = results_view(results, tab, page)
+                view.update({"tabs": tabs, "version": tab, "label_names": ()})
+                if tab == "tasks" and not all_tasks:
+                    view["panel"]["pages"] = 0
                 shared = pool.share(view)
             pool.add("results", shared, tab=tab, page=page)
+            if tab == first["tab"]:  # The page asks for this tab first, even if there is none.
+                pool.add("results", shared, tab="success", page=page)
 
     def add(among: Study, pick: Pick) -> None:
         found = picked_view(store, among, pick, results.weights)
@@ -203,9 +215,10 @@ def add_results(store: Store, pool: ResponsePool, results: Results, results_only
     if "differences" in tabs:
         for pair in results_view(results, "differences", 0)["panel"]["pairs"]:
             add(study, Pick(**pair["pick"]))
-    for task, trials in _by_task(study).items():
-        for setting in {trial.cell.setting for trial in trials}:
-            add(replace(study, trials=tuple(trials)), Pick(setting=setting, task=task))
+    by_task = _by_task(study)
+    for task in by_task if all_tasks else task_order(study)[:TASKS_PER_PAGE]:
+        for setting in {trial.cell.setting for trial in by_task[task]}:
+            add(replace(study, trials=tuple(by_task[task])), Pick(setting=setting, task=task))
 
 
 def disagreements(study: Study) -> list[tuple[Trial, Trial]]:
@@ -268,20 +281,21 @@ def _first_difference(traces: list[Trace]) -> str:
 
 def results_cover(results: Results, pairs: Sequence[tuple[Trial, Trial]], disagreeing: bool) -> Cover:
     study = results.study
-    tried = f"{plural(len(study.settings), 'setting')} on {plural(len(study.tasks), 'task')}"
+    tried = f"{plural(len(study.settings), study.noun)} on {plural(len(study.tasks), 'task')}"
     carried = f"The first {MAX_PAIRS} of {len(pairs):,} tasks" if pairs[MAX_PAIRS:] else "The tasks"
     about = (
         f"{carried} with both a wrong run and a right one." if pairs else "No two runs of a task disagree."
     )
     return {
-        "kind": "An experiment" if study.experiment_id else "Results of chosen runs",
+        "kind": "An experiment" if study.experiment_id else "A summary of runs",
         "title": study.name,
         "headline": _best_and_worst(results),
         "lines": [
             " ".join([*results.statements, results.left_out]).strip(),
             *(f"{one.factor.capitalize()}: {one.verdict}. {one.reason}" for one in results.winners),
             facts_text(results),
-            f"It tried {tried}, in {plural(len(study.trials), 'run')}. {_spent(study.trials)}",
+            f"It tried {tried}, in {plural(len(study.trials), 'run')}. " * study.by_settings
+            + _spent(study.trials),
         ],
         "pairs_about": about * disagreeing,
         "pairs": [
@@ -299,7 +313,8 @@ def _best_and_worst(results: Results) -> str:
     judged = [(row, runs) for row in results.standings if (runs := row.scored + row.outcomes["unclear"])]
     judged.sort(key=lambda pair: -pair[0].correct / pair[1])
     said = (
-        f"“{row.setting.label}” was right in {row.correct:,} of {plural(runs, 'run')}"
+        (f"“{row.setting.label}”" if results.study.by else "The agent")
+        + f" was right in {row.correct:,} of {plural(runs, 'run')}"
         + f", and unclear in {row.outcomes['unclear']:,}" * bool(row.outcomes["unclear"])
         + "."
         for row, runs in judged[:1] + judged[1:][-1:]
@@ -327,12 +342,30 @@ def _spent(trials: Sequence[Trial]) -> str:
 def without_texts(study: Study) -> Study:
     """Puts a number in place of each text in the settings' labels, so that results only quote no prompt."""
     numbers: dict[str, dict[str, int]] = {}
+    if not study.experiment_id:
+        study = replace(study, name="Runs")  # Its name holds the filter, which may quote a prompt.
+    if not study.by_settings:
+        groups = tuple(
+            {name: _numbered_label(name, value, numbers) for name, value in group.items()}
+            for group in study.labels
+        )
+        settings = [Setting(words_for(group), {}) for group in groups]
+        return replace(study, settings=tuple(settings), group_labels=groups)
     specs = [_numbered(settings_of(setting.spec), numbers) for setting in study.settings]
     # Where no text tells the settings apart, the labels stay, as they may be the names of saved settings.
     if labels(specs) == labels([settings_of(setting.spec) for setting in study.settings]):
         return study
     settings = [replace(old, label=new) for old, new in zip(study.settings, labels(specs), strict=True)]
-    return replace(study, name=renamed(study.name, study.settings, settings), settings=tuple(settings))
+    return replace(
+        study, name=renamed(study.name, study.settings, settings), settings=tuple(settings), group_labels=()
+    )
+
+
+def _numbered_label(name: str, value: str | None, numbers: dict[str, dict[str, int]]) -> str | None:
+    if value is None or value == OTHERS or name.partition(".")[0] not in (SETTINGS, *OWNERS):
+        return value
+    seen = numbers.setdefault(name, {})
+    return "settings " * (name == SETTINGS) + f"no. {seen.setdefault(value, len(seen) + 1)}"
 
 
 def _numbered(spec: dict[str, Any], numbers: dict[str, dict[str, int]]) -> dict[str, Any]:

@@ -1,20 +1,17 @@
-"""The routes of the Experiments tab, and of the results of an experiment or of ticked runs."""
+"""The routes of the Experiments tab."""
 
-import base64
-import json
-import re
 from dataclasses import replace
-from typing import Annotated, Any, Literal, NotRequired, TypedDict
+from typing import Annotated, Any, TypedDict
 
 from fastapi import APIRouter
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator
 
-from playground import datasets, results
+from playground import datasets
 from playground.errors import UsageError
 from playground.experiments import grid, runner
 from playground.experiments.preflight import forecast, problems
 from playground.models.catalog import destination, split_name
-from playground.results import experiments_in_words, in_words, study_of
+from playground.results import experiments_in_words, study_of
 from playground.results.labels import settings_in_words
 from playground.runtime.spec import plain_name
 from playground.service.playground import Playground
@@ -22,22 +19,11 @@ from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.ui.chosen_model import FormModelRequest, form_model, refuse_script
 from playground.ui.routes import Empty, Started, inspector_router
 from playground.ui.views.debug import ModelChoice, model_choices, own_model_choice
-from playground.ui.views.results import (
-    Panel,
-    Pick,
-    PickedView,
-    ResultsView,
-    Tab,
-    changes_view,
-    picked_view,
-    results_view,
-)
-from storage import Store, maintenance
+from storage import maintenance
 from storage.experiments import Cell, Design, Experiment
 from storage.records import AGENT_PREFIX
 
 CheckedGrid = Annotated[grid.Grid, BeforeValidator(grid.read_grid)]
-MAX_WEIGHT = 1e6
 
 
 class ExperimentRequest(BaseModel):
@@ -64,22 +50,6 @@ class ExperimentDraft(BaseModel):
     ticks: dict[str, list[str]] = {}
     models: list[DraftModel] | None = None
     """None until the user ticks models here; the Playground tab's model is used till then."""
-
-
-class ResultsRequest(BaseModel):
-    """Names an experiment or some runs, and the tab of their results that is open."""
-
-    experiment: str = ""
-    runs: list[str] = []
-    weights: results.Weights = results.Weights()
-    tab: Tab = "success"
-    page: int = Field(0, ge=0)
-    earlier: str = ""
-
-
-class PickRequest(BaseModel):
-    asked: ResultsRequest
-    pick: Pick
 
 
 class ExperimentChoicesView(TypedDict):
@@ -124,14 +94,6 @@ class ExperimentView(TypedDict):
 class ExperimentListView(TypedDict):
     all: list[Experiment]
     shown: ExperimentView | None
-
-
-class ExportedFile(TypedDict):
-    """A file to download, as either `text` or `base64`."""
-
-    name: str
-    text: NotRequired[str]
-    base64: NotRequired[str]
 
 
 def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
@@ -254,66 +216,5 @@ def experiment_routes(playground: Playground, launch: dict[str, Any]) -> APIRout
         runner.delete(store, id)
         maintenance.reclaim(store.db)
         return {}
-
-    return router
-
-
-def result_routes(store: Store) -> APIRouter:
-    router = inspector_router()
-
-    def read_study(asked: ResultsRequest) -> results.Study:
-        if not all(0 <= weight <= MAX_WEIGHT for weight in vars(asked.weights).values()):
-            raise UsageError(f"A weight is a number from 0 to {MAX_WEIGHT:,.0f}.")
-        if asked.experiment:
-            return study_of(store, asked.experiment)
-        if not asked.runs:
-            raise UsageError("Choose an experiment, or tick some runs on the Runs tab.")
-        return results.study_of_runs(store, asked.runs)
-
-    def earlier_panel(study: results.Study, chosen: str) -> Panel:
-        others = [other for other in experiments_in_words(store) if other.id != study.experiment_id]
-        earlier = in_words(study_of(store, chosen)) if chosen in {other.id for other in others} else None
-        return {
-            "experiments": [
-                {"id": other.id, "name": other.name, "created": other.created} for other in others
-            ],
-            "changes": changes_view(results.changes(earlier, study)) if earlier else None,
-        }
-
-    @router.post("/results")
-    def show(asked: ResultsRequest, known: str = "") -> ResultsView | Empty:
-        study = read_study(asked)
-        version = str(hash((study.trials, asked.model_dump_json())))
-        if version == known and asked.tab != "earlier":
-            return {}
-        study = in_words(study)
-        view = results_view(results.results(study, asked.weights), asked.tab, asked.page)
-        view["version"] = version
-        if asked.tab == "earlier":
-            view["panel"] = earlier_panel(study, asked.earlier)
-        return view
-
-    @router.post("/results-runs")
-    def runs(body: PickRequest) -> PickedView:
-        return picked_view(store, in_words(read_study(body.asked)), body.pick, body.asked.weights)
-
-    @router.post("/results-export")
-    @store.db.hiding_secrets()
-    def export(asked: ResultsRequest, kind: Literal["trials", "settings", "json", "xlsx"]) -> ExportedFile:
-        shown = results.results(read_study(asked), asked.weights)
-        name = re.sub(r"\W+", "-", shown.study.name).strip("-").lower()[:60] or "results"
-        if kind == "json":
-            return {
-                "name": f"{name}.json",
-                "text": json.dumps(results.document(shown), indent=1, ensure_ascii=False),
-            }
-        if kind == "xlsx":
-            return {
-                "name": f"{name}-trials.xlsx",
-                "base64": base64.b64encode(results.trials_xlsx(store, shown)).decode(),
-            }
-        table = results.trials_csv(store, shown) if kind == "trials" else results.settings_csv(shown)
-        # Excel reads a file as UTF-8 only if it begins with this mark.
-        return {"name": f"{name}-{kind}.csv", "text": f"\ufeff{table}"}
 
     return router
