@@ -138,7 +138,7 @@ def _with_headline(
     shared = study.tallies[ahead].keys() & study.tallies[behind].keys()
     first, second = (percent(fmean(study.tallies[i][task].share for task in shared)) for i in (ahead, behind))
     tasks = plural(gap.tasks, "task")
-    where = f" on the {tasks} that both ran" * (max(sizes) > gap.tasks)
+    where = f" on the {tasks} scored for both" * (max(sizes) > gap.tasks)
     if gap.real:
         verdict = f"With {tasks}, that is more than noise."
     elif gap.p < ALPHA:

@@ -21,7 +21,8 @@ def study(**settings):
     ]
     size = max(len(words.split()) for words in settings.values())
     tasks = tuple(Task(str(t), {"task": f"Task {t}"}) for t in range(size))
-    return Study("Study", tuple(Setting(name, {"strategy": name}) for name in settings), tasks, tuple(trials))
+    named = tuple(Setting(name, {"strategy": name}) for name in settings)
+    return Study("Study", named, tasks, tuple(trials), "experiment")
 
 
 def experiment(playground, tasks, settings, script, repeats=1, name="Sums"):

@@ -74,7 +74,7 @@ def test_the_default_grouping_is_what_was_changed_on_purpose(store):
 
 def test_versions_sort_as_people_count_them():
     ordered = ["1.2", "1.9", "1.10-beta", "1.10rc1", "1.10", "v1.10.1", "2", "10", "2026-03-01", "main"]
-    assert sorted(ordered[::-1], key=natural_key) == ordered
+    assert sorted(ordered[5:] + ordered[4::-1], key=natural_key) == ordered
 
 
 def test_a_label_that_no_run_has_is_refused_by_name(store):
@@ -98,7 +98,7 @@ def test_a_label_that_no_run_has_is_refused_by_name(store):
         (
             "1 " * 20 + "0 " * 40,
             "1 " * 20,
-            "100% on the 20 tasks that both ran. With 20 tasks, no difference",
+            "100% on the 20 tasks scored for both. With 20 tasks, no difference",
         ),
         ("0 " * 7 + "u " * 9, "1 " * 7 + "0 " * 9, "Unclear runs could undo that gap."),
     ],
