@@ -8,8 +8,7 @@ from playground import RunSpec
 from playground.analysis.diff.steps import compare_settings
 from playground.errors import ModelFault, UsageError
 from playground.experiments import grid
-from playground.results import measures
-from playground.results.study import study_of_runs
+from playground.results import measures, study_of_runs
 from playground.service.edits import Edit, prompt_of, system_position
 from playground.service.forks import settings_of
 from playground.service.run_setup import new_run

@@ -9,7 +9,7 @@ from playground import formatting
 from playground.diagnosis import findings
 from playground.errors import UsageError
 from playground.parsing.loose_json import timestamp
-from playground.results.study import study_of_runs
+from playground.results import study_of_runs
 from playground.traces.otlp.receiver import Receiver
 from playground.ui.report.contents import _spent
 from playground.ui.views.panels import timeline_view
