@@ -1,10 +1,11 @@
-// The views of a selection of runs besides their list, Summary and Over time, and the choices that they share.
+// The views of a selection of runs besides their list, which are Summary, Over time and Bill, and their choices.
 
+import { Bill } from "./bill.js";
 import { button, el, fill } from "./dom.js";
 import { OverTime } from "./over_time.js";
 import { Results } from "./results.js";
 
-const VIEWS = { "": "List", summary: "Summary", time: "Over time" };
+const VIEWS = { "": "List", summary: "Summary", time: "Over time", bill: "Bill" };
 const AXES = { day: "By day", version: "By version" };
 const POLL_MS = 4000;
 /** A view that took longer than this is read again only when the person comes back to it. */
@@ -27,6 +28,8 @@ export class Views {
     const list = (labels) => this.choose({ view: "" }, { labels: withConditions(runs.filter.labels, labels) });
     this.summary = new Results({ onView, onList: list });
     this.overTime = new OverTime(this.axes, onView);
+    this.bill = new Bill(() => {}, () => runs.refresh());
+    this.billPane = el("section.pane", this.bill.nodes);
     this.node = el("div.run-view");
     this.drawChoices();
   }
@@ -52,6 +55,10 @@ export class Views {
     this.drawChoices();
     if (this.listed) return;
     const { view, by, pair_by, over } = this.address;
+    if (view === "bill") {
+      if (!this.billPane.isConnected) fill(this.node, this.billPane);
+      return this.bill.loadSelection(filter);
+    }
     const query = { selection: { ...filter, by_thread: false }, by: by ? [by] : [], pair_by };
     const shown = view === "summary" ? this.summary : this.overTime;
     if (!shown.node.isConnected) fill(this.node, shown.node);
@@ -68,7 +75,8 @@ export class Views {
 
   drawChoices() {
     const { view, by, pair_by, over } = this.address;
-    this.node.hidden = this.controls.hidden = this.listed;
+    this.node.hidden = this.listed;
+    this.controls.hidden = this.listed || view === "bill";
     for (const node of this.tabs.querySelectorAll("button")) node.setAttribute("aria-pressed", String(node.value === view));
     for (const node of this.axes.querySelectorAll("button")) node.setAttribute("aria-pressed", String(node.value === (over || "day")));
     const automatic = by ? "Automatic" : `Automatic: ${this.grouped.join(", ") || "nothing"}`;

@@ -16,7 +16,7 @@ from playground.results.study import SETTINGS, Labels, Study, Trial
 from storage import Store
 from storage.experiments import Cell, Design, Setting, Task
 from storage.labels import clean_text, is_setting
-from storage.records import digest
+from storage.records import Trace, digest
 from storage.runs import Query
 from storage.selection import RunRow
 
@@ -256,8 +256,8 @@ def _specs(store: Store, rows: list[RunRow], experiments: _Experiments, named: b
             elif row.origin == "import":
                 spec = store.runs.read(row.id).spec | {"model": model, "tools": []}
             else:
-                spec = store.runs.read(row.id).spec
-                spec |= {"prompt_edits": prompt_edits(store.trace(row.id))} if forked else {}
+                trace = store.trace(row.id) if forked else Trace(store.runs.read(row.id), (), (), {})
+                spec = trace.run.spec | {"prompt_edits": prompt_edits(trace)}
             digests[kind] = digest(spec := settings_of(spec))
             specs.setdefault(digests[kind], spec)
         found[row.id] = digests[kind]
