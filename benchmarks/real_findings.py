@@ -1,6 +1,10 @@
 """The findings on other people's runs: false alarms on tau-bench, and agreement with labelled causes.
 
     python -m benchmarks.real_findings FOLDER
+    python -m benchmarks.real_findings FOLDER --explain N --home DIR [--model NAME]
+
+The second asks a model about the first N labelled runs. Its opinions are kept in DIR, so the same command
+carries on after Ctrl+C.
 
 The folder is that of the public data. It can also be named by PLAYGROUND_TEST_DATA.
 """
@@ -8,18 +12,25 @@ The folder is that of the public data. It can also be named by PLAYGROUND_TEST_D
 import argparse
 import json
 import os
-import time
+import tempfile
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
-from math import comb
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
 from playground.analysis.statistics import Tally, success_rate
+from playground.diagnosis import explain, passing
 from playground.diagnosis.rules import diagnose
+from playground.runtime.spec import BUILT_IN_MODEL
+from playground.service.checks import checked_import
+from playground.service.playground import Playground
 from playground.traces.importers import openai
 from playground.traces.reconstruct import reconstruct_run
+from storage import Store
+from storage.findings import Finding
 from storage.records import Trace
 
 AIRLINE = "traces/openai/taubench_gpt-4o-airline.json"
@@ -44,6 +55,22 @@ def unjudged(trace: Trace) -> Trace:
     return replace(trace, run=replace(trace.run, verdict=None, score_note=None))
 
 
+def unchecked(trace: Trace) -> Trace:
+    """The run as it would be if its file listed no expected actions."""
+    return replace(trace, run=replace(trace.run, checks=(), spec=trace.run.spec | {"expected_calls": None}))
+
+
+def findings_by_evidence(store: Store, trace: Trace) -> dict[str, tuple[Finding, ...]]:
+    """Diagnoses a run with all that its file gives, and then with less."""
+    bare = unchecked(trace)
+    return {
+        "verdict and expected actions": diagnose(checked_import(store, trace)),
+        "verdict and other trials": diagnose(bare, passing.parting(store, bare)),
+        "verdict": diagnose(bare),
+        "nothing": diagnose(unjudged(bare)),
+    }
+
+
 def turn_of(messages: Sequence[Record], index: int) -> int:
     """Returns a message's turn.
 
@@ -64,74 +91,97 @@ def labelled(record: Record, trace: Trace, label: Record) -> Labelled:
     return Labelled(trace, turns, turn_of(record["traj"], root["step_number"]))
 
 
-def share(hits: Sequence[tuple[object, bool]]) -> str:
-    """Formats a hit rate with its interval. Hits come with their task, whose trials are not independent."""
-    tasks: dict[object, list[bool]] = {}
-    for task, hit in hits:
-        tasks.setdefault(task, []).append(hit)
-    count = sum(hit for _, hit in hits)
-    by_task, (low, high) = success_rate([Tally(sum(own), len(own)) for own in tasks.values()])
-    figure = f"{count}/{len(hits)} ({count / len(hits):.0%}"
-    if len(tasks) == len(hits):
-        return f"{figure}, {low:.0%} to {high:.0%})"
-    return f"{figure}; by task {by_task:.0%}, {low:.0%} to {high:.0%})"
+def share(hits: Sequence[bool]) -> str:
+    """Formats a hit rate with its interval."""
+    rate, (low, high) = success_rate([Tally(hit, 1) for hit in hits])
+    return f"{sum(hits)}/{len(hits)}, {rate:.0%} ({low * 100:.0f} to {high * 100:.0f})"
 
 
-def alarms(runs: Sequence[tuple[Record, Trace]]) -> None:
-    print("| Airline runs with a finding | Verdict | Even tasks | Odd tasks | All |\n|---|---|---|---|---|")
-    for right in (True, False):
-        for shown in (True, False):
-            flagged = [
-                (record["task_id"], bool(diagnose(trace if shown else unjudged(trace))))
-                for record, trace in runs
-                if trace.run.correct is right
-            ]
-            halves = [[hit for task, hit in flagged if task % 2 == odd] for odd in (0, 1)]
-            cells = [*(f"{sum(half)}/{len(half)}" for half in halves), share(flagged)]
-            print("|", " | ".join(["successful" if right else "failed", _given(shown), *cells]), "|")
+def alarms(store: Store, traces: Sequence[Trace]) -> None:
+    for trace in traces:
+        store.add_trace(unchecked(trace))
+    found = [(trace.run, findings_by_evidence(store, trace)) for trace in traces]
+    print("| Airline runs, given | Successful, with a finding | Failed, with a cause |\n|---|---|---|")
+    for given in found[0][1]:
+        alarmed = [bool(by[given]) for run, by in found if run.correct]
+        named = [any(not one.recovered for one in by[given]) for run, by in found if not run.correct]
+        print(f"| {given} | {sum(alarmed)}/{len(alarmed)} | {sum(named)}/{len(named)} |")
+    paired = [[*by.values()][:2] for run, by in found if passing.passing_run(store, store.runs.read(run.id))]
+    both = [(one[0], other[0]) for one, other in paired if one and other]
+    print(
+        f"\n{len(paired)} failed runs have a trial that passed. In {len(both)}, both that and the expected "
+        f"actions give a finding, and in {sum(a.step == b.step for a, b in both)} at the same step."
+    )
+    kinds = Counter(one[0].kind for _, by in found if (one := by["verdict and expected actions"]))
+    print(f"First findings: {dict(kinds.most_common())}")
 
 
-def causes(cases: Sequence[Labelled]) -> None:
+def causes(store: Store, cases: Sequence[Labelled]) -> None:
     """Prints how often findings name the labelled cause, beside as many findings on random turns."""
     print(
-        "| Verdict | Finding | At the cause | By chance | Within one turn | By chance |\n" + "|---" * 6 + "|"
+        "| Given | First | By chance | Among the first three | By chance | No finding |\n" + "|---" * 6 + "|"
     )
-    for shown in (True, False):
-        found = [diagnose(case.trace if shown else unjudged(case.trace)) for case in cases]
-        for name, most in (("the first", 1), ("any", None)):
-            cells = [_given(shown), name]
-            for reach in (0, 1):
-                hits, odds = [], []
-                for case, findings in zip(cases, found, strict=True):
-                    turns, named = set(case.turns.values()), {case.turns[f.step] for f in findings[:most]}
-                    near = {turn for turn in turns if abs(turn - case.cause) <= reach}
-                    hits.append(bool(named & near))
-                    odds.append(1 - comb(len(turns - near), len(named)) / comb(len(turns), len(named)))
-                cells += [share(list(enumerate(hits))), f"{mean(odds):.0%}"]
-            print("|", " | ".join(cells), "|")
-        print(f"| {_given(shown)} | none at all | {sum(not one for one in found)}/{len(cases)} | | | |")
+    found = [findings_by_evidence(store, case.trace) for case in cases]
+    for given in found[0]:
+        cells = [given]
+        for most in (1, 3):
+            hits, odds = [], []
+            for case, by in zip(cases, found, strict=True):
+                turns, named = set(case.turns.values()), {case.turns[f.step] for f in by[given][:most]}
+                hits.append(case.cause in named)
+                odds.append(len(named) / len(turns))
+            cells += [share(hits), f"{mean(odds):.0%}"]
+        print("|", " | ".join([*cells, str(sum(not by[given] for by in found))]), "|")
 
 
-def _given(shown: bool) -> str:
-    return "given" if shown else "hidden"
+def opinions(playground: Playground, cases: Sequence[Labelled], model: str) -> None:
+    """Has a model explain each run, given its failed checks. An opinion that is stored already is reused."""
+    store, hits, quoted = playground.store, [], 0
+    for case in cases:
+        run = case.trace.run
+        if not store.runs.has(run.id):
+            store.add_trace(checked_import(store, case.trace))
+        asked = store.runs.children(run.id, "explanation")
+        opinion = next(
+            (one for one in asked if one.status == "finished" and one.spec["model"] == model), None
+        )
+        if not opinion:
+            print(f"{run.name}: {explain.forecast(store, run.id, model)}", flush=True)
+            opinion = playground.wait(explain.explain(playground, run.id, model))
+        if opinion.status != "finished":
+            raise SystemExit(opinion.error)
+        turn = case.turns[named[0]] if (named := explain.named_step(opinion.answer)) else None
+        hits.append(turn == case.cause)
+        quoted += bool(named)
+        print(
+            f"{run.name}: turn {turn}, labelled {case.cause}, {opinion.seconds:.0f} s\n{opinion.answer}\n",
+            flush=True,
+        )
+    print(f"Named a step with a true quotation: {quoted}/{len(cases)}. The labelled one: {share(hits)}.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=os.environ.get("PLAYGROUND_TEST_DATA"))
-    folder = parser.parse_args().folder
-    if not folder or not (folder / AIRLINE).is_file():
+    parser.add_argument("--explain", type=int, metavar="N")
+    parser.add_argument("--model", default=BUILT_IN_MODEL)
+    parser.add_argument("--home", type=Path)
+    options = parser.parse_args()
+    if not (folder := options.folder) or not (folder / AIRLINE).is_file():
         parser.error(f"Name the folder of public data, which holds {AIRLINE}.")
-    alarms(runs := read(folder / AIRLINE))
+    if options.explain is not None and (options.explain < 1 or not options.home):
+        parser.error("--explain takes a number from 1, and needs --home for its opinions.")
     labels = {one["trajectory_id"]: one for one in json.loads((folder / "failures/labels.json").read_bytes())}
-    print()
-    causes([labelled(*run, labels[run[0]["task_id"]]) for run in read(folder / "failures/runs.json")])
-    started = time.process_time()
-    for _, trace in runs:
-        diagnose(trace)
-    print(
-        f"\nThe findings of an airline run take {(time.process_time() - started) / len(runs) * 1000:.0f} ms."
-    )
+    cases = [labelled(*run, labels[run[0]["task_id"]]) for run in read(folder / "failures/runs.json")]
+    if options.explain:
+        with closing(Playground(options.home)) as playground:
+            opinions(playground, cases[: options.explain], options.model)
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+        store = Store(Path(home) / "runs.db")
+        causes(store, cases)
+        print()
+        alarms(store, [trace for _, trace in read(folder / AIRLINE)])
 
 
 if __name__ == "__main__":

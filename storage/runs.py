@@ -285,6 +285,17 @@ class Runs:
         ).fetchone()
         return row[0] if row else None
 
+    def passed_alike(self, run_id: str, most: int) -> list[str]:
+        """Return the right runs among the newest 1,000 with this run's task id or text, oldest first."""
+        sql = f"""SELECT id FROM (
+            SELECT run FROM label_index WHERE name = 'task' AND value = (
+                SELECT value FROM label_index
+                WHERE name = 'task' AND run = (SELECT key FROM runs WHERE id = ?)
+            ) ORDER BY run DESC LIMIT 1000
+        ) CROSS JOIN runs ON key = run
+        WHERE {_CORRECT} = 1 AND origin != 'resend' AND ({LISTED} OR {_IS_TRIAL}) ORDER BY key LIMIT ?"""
+        return [row[0] for row in self._db.execute(sql, [run_id, most])]
+
     def resumption(self, run_id: str) -> str | None:
         """The last of the resumptions that carry this run on, one from another.
 

@@ -7,7 +7,7 @@ import { embedded } from "./report_data.js";
 /** Turns an address's parameters into a screen's request, or into nothing if they name nothing. Other screens get them as they are. */
 const REQUESTS = {
   playground: ({ run, step }) => ({ id: run, step: Number(step) || null }),
-  compare: ({ compare }) => compare && { ids: compare.split(",") },
+  compare: ({ compare, steps }) => compare && { ids: compare.split(","), steps: steps?.split(",").map(Number) },
   experiments: ({ experiment, results }) => (results ? { runs: results.split(",") } : experiment && { experiment }),
   training: ({ training, ...preset }) => (training ? { id: training } : preset.kind && preset),
 };
@@ -56,8 +56,11 @@ export const useUpload = (uploaded) => tellForm({ uploaded });
 /** @param {{ model: string } | { reward: string }} trained */
 export const useTrained = (trained) => openForm({ trained });
 
-/** @param {string[]} ids */
-export const compare = (ids) => send("compare", { compare: ids.join() });
+/**
+ * @param {string[]} ids
+ * @param {(number | null)[]} [steps] A step of each run. The first that is given is selected.
+ */
+export const compare = (ids, steps) => send("compare", { compare: ids.join(), steps: steps?.some(Boolean) ? steps.map(Number).join() : undefined });
 
 /** @param {{ experiment?: string, runs?: string[] }} query */
 export const openResults = ({ experiment, runs }) => send("experiments", { experiment, results: runs?.join() });

@@ -58,6 +58,7 @@ export class Comparison {
   constructor(root) {
     this.root = root;
     this.ids = [];
+    this.start = [];
     this.recent = [];
     this.family = new Family();
     this.heading = el("div.top");
@@ -78,8 +79,10 @@ export class Comparison {
     ];
   }
 
-  open(ids) {
+  /** `steps` has a step of each run, or 0. The first that is given is selected. */
+  open(ids, steps = []) {
     this.ids = ids;
+    this.start = steps;
     this.view = null;
     this.refresh();
   }
@@ -100,7 +103,7 @@ export class Comparison {
       if (view.runs) this.draw(view);
       this.drawActions();
       if (!this.root.clientWidth) return;
-      setLink({ compare: this.view.runs.map((run) => run.id).join() });
+      setLink({ compare: this.view.runs.map((run) => run.id).join(), steps: this.start.join() });
       // Long runs take a while to align, and that time is taken from a local model.
       if (this.view.live) poll(Math.max(POLL_MS, 3 * (performance.now() - asked)));
     } catch (error) {
@@ -134,6 +137,7 @@ export class Comparison {
       this.bars = runs.map((run) => new LiveBar(run, () => this.refresh(true), (error) => this.warn(error)));
       fill(this.live, this.bars.map((bar) => bar.node));
     }
+    const side = this.view ? -1 : this.start.findIndex(Boolean);
     this.view = view;
     this.root.classList.toggle("many", runs.length > 2);
     this.root.style.setProperty("--runs", runs.length);
@@ -145,6 +149,7 @@ export class Comparison {
     this.drawTable();
     this.plots.show(view);
     this.steps.show(view);
+    if (side >= 0) this.steps.pickStep(side, this.start[side]);
   }
 
   drawActions() {
@@ -198,6 +203,6 @@ export class Comparison {
 
 export function mount(root) {
   const comparison = new Comparison(root);
-  listen("compare", ({ ids }) => comparison.open(ids));
+  listen("compare", ({ ids, steps }) => comparison.open(ids, steps));
   whenShown(root, () => comparison.refresh());
 }

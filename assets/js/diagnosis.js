@@ -70,7 +70,8 @@ export class Diagnose {
     this.outcome = run.outcome;
     if (rejudged && this.nodes.isConnected) this.load();
     this.nodes.classList.toggle("alone", run.imported || !offers("blame"));
-    const none = run.expected || !offers("right-answer") ? "The rules found nothing." : "The rules found nothing. Give the right answer, and they can use it.";
+    const nothing = run.outcome === "wrong" ? "No cause found." : "The rules found nothing.";
+    const none = run.expected || !offers("right-answer") ? nothing : `${nothing} Give the right answer, and the rules can use it.`;
     fill(this.findings, run.findings.length ? run.findings.map((finding) => findingLine(this.root, run, finding, (text) => this.warn(text))) : empty(none));
   }
 
@@ -80,8 +81,17 @@ export class Diagnose {
 
   async explain() {
     const model = modelFields((await get("models", { id: this.id })).models);
-    const about = el("p.muted", "The run's steps go to this model, in parts if they are many. What it says is an opinion.");
-    await ask(this.root, "Ask a model what went wrong", [about, model.choice, model.more], "Ask", () => post("explain", { id: this.id }, model.read()));
+    const about = el("p.muted", "This model reads the run in parts, against the agent's instructions. A step that it names without a true quotation is dropped.");
+    const cost = el("p", { role: "status" });
+    const estimate = async () => {
+      const turn = (this.estimating = {});
+      const asked = async () => post("explain-forecast", { id: this.id }, { ...model.read(), key: null });
+      const text = await asked().then(({ forecast }) => forecast, (error) => error.message);
+      if (turn === this.estimating) fill(cost, text);
+    };
+    for (const field of [model.choice, model.more]) field.addEventListener("change", estimate);
+    await estimate();
+    await ask(this.root, "Ask a model what went wrong", [about, model.choice, model.more, cost], "Ask", () => post("explain", { id: this.id }, model.read()));
   }
 
   async load() {

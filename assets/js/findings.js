@@ -1,8 +1,8 @@
-// Draws one finding: its step, what happened, and what to do next.
+// Draws one finding: its step, what happened, and what to do next. Also the line on a run that passed.
 
-import { offers } from "./api.js";
-import { openRun } from "./bus.js";
-import { button, el } from "./dom.js";
+import { get, offers } from "./api.js";
+import { compare, openRun } from "./bus.js";
+import { button, el, fill } from "./dom.js";
 import { mend } from "./forks.js";
 
 export function findingLine(root, run, finding, warn, extra = null) {
@@ -20,4 +20,17 @@ export function findingLine(root, run, finding, warn, extra = null) {
     extra,
     offers("fork") && (finding.step || finding.remedy === "resume") && button(finding.action, act, { class: "action" }),
   );
+}
+
+/** For a wrong run, a line that opens it beside a run of its task that passed. It stays empty if there is none. */
+export function partingLine(run) {
+  const node = el("div.parting");
+  const draw = ({ id, message, steps }) => {
+    const told = run.findings[0]?.message.includes(message);
+    const open = button("Compare with the run that passed", () => compare([run.id, id], steps), { class: "link" });
+    if (id) fill(node, !told && el("bdi.muted", { title: message }, message), open);
+  };
+  // The run itself is shown either way, and a lost server is reported there.
+  if (run.outcome === "wrong" && !run.live && offers("parting", { id: run.id })) get("parting", { id: run.id }).then(draw, () => {});
+  return node;
 }

@@ -5,7 +5,7 @@ import { get, offers, post } from "./api.js";
 import { compare, openRun } from "./bus.js";
 import { badge, button, el, fill, tags } from "./dom.js";
 import { dropdown } from "./dropdown.js";
-import { findingLine } from "./findings.js";
+import { findingLine, partingLine } from "./findings.js";
 import { Family } from "./fork_tree.js";
 import { followUp, resume } from "./forks.js";
 import { RunLabels } from "./labels.js";
@@ -79,6 +79,9 @@ export class Header {
       tick();
       this.ticking = setInterval(tick, 1000);
     }
+    const judged = JSON.stringify([run.id, run.outcome, run.live, run.findings[0]?.message]);
+    if (judged !== this.judged) this.parting = partingLine(run);
+    this.judged = judged;
     const [first, ...others] = shownFindings(run);
     const more = others.length && button(`${others.length} more`, this.showFindings, { class: "quiet" });
     const expected = run.accepted && `expected ${run.accepted.slice(0, 80)}${run.accepted.length > 80 ? "…" : ""}`;
@@ -106,6 +109,7 @@ export class Header {
       run.gap && el("p.notice", `▲ Incomplete. ${run.gap}`),
       run.error && !first?.message.includes(run.error) && el("p.notice", `▲ ${run.program?.step ? withLastLines(run.error) : run.error}`),
       first && findingLine(this.root, run, first, (text) => this.warn(text), more),
+      this.parting,
       run.traceback && el("details.notice", el("summary", "Traceback"), el("pre", run.traceback)),
     );
     // Buttons outlive redraws, or a click on Stop could fall between two of them.

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, replace
 from functools import partial
+from textwrap import indent
 from typing import Annotated, Any
 
 import typer
@@ -33,7 +34,7 @@ from playground.cli.output import (
 )
 from playground.cli.run import given_limits
 from playground.cli.windows import input_is_terminal
-from playground.diagnosis import blame, explain
+from playground.diagnosis import blame, explain, passing
 from playground.diagnosis.blame import Blame, Search
 from playground.diagnosis.findings import findings, give_answer
 from playground.diagnosis.reruns import MAX_TIMES, Reruns
@@ -83,11 +84,19 @@ def rerun_and_exit(job: Reruns, as_json: bool) -> None:
 def ask_opinion(
     playground: Playground, trace: Trace, model: str | None, base_url: str | None, key: str | None
 ) -> Run:
+    progress(explain.forecast(playground.store, trace.run.id, model, base_url))
+    if input_is_terminal():
+        typer.confirm("Start?", default=True, abort=True, err=True)
     return follow_run(playground, explain.explain(playground, trace.run.id, model, base_url, key))
 
 
 def print_diagnosis(
-    trace: Trace, findings: tuple[Finding, ...], blamed: Blame | None, opinion: Run | None, as_json: bool
+    trace: Trace,
+    findings: tuple[Finding, ...],
+    parting: passing.Parting | None,
+    blamed: Blame | None,
+    opinion: Run | None,
+    as_json: bool,
 ) -> None:
     run = trace.run
     pieces = explain.split_step_references(
@@ -99,11 +108,20 @@ def print_diagnosis(
             "correct": run.correct,
             "findings": list(map(asdict, findings)),
             "incomplete": run.gap or None,
+            "passing_run": parting
+            and {
+                "id": parting.passed,
+                "message": parting.message,
+                "step": parting.step,
+                "its_step": parting.passed_step,
+            },
         }
         if blamed:
             document["blame"] = asdict(blamed)
         if opinion:
             document["opinion"] = {"model": opinion.model, "text": opinion.answer, "error": opinion.error}
+            step, quote = explain.named_step(opinion.answer) or (None, None)
+            document["opinion"] |= {"step": step, "quote": quote}
             document["opinion"]["unknown_steps"] = [piece.step for piece in pieces if not piece.exists]
         print(json.dumps(document, indent=2))
         return
@@ -116,10 +134,14 @@ def print_diagnosis(
             say(f"  Next: {_next_command(trace, finding)}")
     if not findings:
         say(
-            "No findings."
+            ("No cause found." if run.correct is False else "No findings.")
             + " With --expect, the rules can use the right answer."
             * (run.correct is None and not run.unclear)
         )
+    if parting:
+        told = any(parting.message in finding.message for finding in findings)
+        say(f"\nRun {parting.passed} passed this task." + f"\n  {parting.message}" * (not told))
+        say(f"  Next: agent-playground diff {run.id} {parting.passed}")
     if blamed:
         say(f"\n{blamed.message}")
         for point in blamed.points:
@@ -128,7 +150,7 @@ def print_diagnosis(
             say(f"  from step {point.step:<4} {bar:·<{BAR_WIDTH}} {share}")
     if opinion:
         text = "".join(piece.text + " [no such step]" * (not piece.exists) for piece in pieces)
-        say(f"\nAn opinion, from {opinion.model}:\n  {opinion.error or text}")
+        say(f"\nAn opinion, from {opinion.model}:\n{indent(opinion.error or text, '  ')}")
 
 
 def _next_command(trace: Trace, finding: Finding) -> str:
@@ -264,7 +286,8 @@ def diagnose(
         opinion = ask_opinion(playground, trace, model, base_url, key) if with_opinion else None
         with playground.store.db.hiding_secrets():
             found = findings(playground.store, playground.store.runs.get(run_id))
-        print_diagnosis(trace, found, blamed, opinion, as_json)
+            parting = passing.parting(playground.store, trace)
+        print_diagnosis(trace, found, parting, blamed, opinion, as_json)
     raise typer.Exit(bool((opinion and opinion.error) or (blamed and blamed.error)))
 
 

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 
 from playground.diagnosis.terms import (
     Calculation,
@@ -22,7 +22,9 @@ from playground.diagnosis.terms import (
 from playground.formatting import call_text, one_line
 from playground.parsing import react
 from playground.parsing.tool_errors import reported_error
+from playground.runtime.tool_effects import words_of
 from playground.scoring.answers import split_answer
+from playground.scoring.calls import ToolEffects
 from playground.service.registry import BUILT_IN_TOOLS
 from storage.findings import Evidence
 from storage.records import Entry, Message, ModelDetail, Step, ToolCall, ToolDetail, Trace
@@ -50,8 +52,6 @@ READ_VERBS = _words(
 )
 RUN_VERBS = _words("bash cmd command exec execute interpreter python repl run shell terminal")
 """Words in the names of tools that run a program, whose errors may be just what the agent wanted to see."""
-ADD_VERBS = _words("add append book buy charge create insert pay post publish refund send")
-"""Words in the names of tools whose effect happens again on a second call."""
 WAIT_VERBS = _words("poll sleep status wait")
 FREE_PARAMETER_WORDS = _words(
     "query limit page offset count max min top num timeout pattern line lines range size length depth width "
@@ -59,12 +59,6 @@ FREE_PARAMETER_WORDS = _words(
     "command cmd code script sql content text str string"
 )
 """Words in the names of parameters whose values a model is free to choose."""
-
-
-@lru_cache(maxsize=1024)
-def name_words(name: str) -> frozenset[str]:
-    """Splits the name of a tool or a parameter into words, whether it is in snake, camel or kebab case."""
-    return frozenset(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
 
 
 @dataclass(eq=False)
@@ -95,7 +89,7 @@ class Action:
         return next(iter(self.parsed_arguments.values()), self.step.name)
 
     def name_has(self, words: frozenset[str]) -> bool:
-        return not words.isdisjoint(name_words(self.step.name))
+        return not words.isdisjoint(words_of(self.step.name))
 
     @cached_property
     def error(self) -> str:
@@ -275,6 +269,7 @@ class Case:
         maybe_right = self.run.correct or self.run.verdict or self.run.unclear or self.run.failed_check
         self.expected: str = "" if maybe_right else str(self.run.spec.get("expected") or "")
         """The answer that the run missed, if that is known."""
+        self.effects = ToolEffects(self.run, {})
         self.answered = self.run.status == "finished"
         self.steps = {step.number: step for step in trace.steps}
         self.by_id = {step.id: step for step in trace.steps}
@@ -347,6 +342,11 @@ class Case:
     def has_tools(self, call: Call) -> bool:
         in_text = react.STOP in call.detail.sampling.stop and self.run.tools
         return bool(call.detail.toolset or in_text or call.actions)
+
+    def lacks_tool(self, call: Call, name: str) -> bool:
+        """Whether the tools that the call was offered are recorded, and this is not among them."""
+        tools = self.trace.toolsets.get(call.detail.toolset or "")
+        return bool(tools) and all(tool.name != name for tool in tools or ())
 
     def succeeded_later(self, call: Call, tool: str | None = None) -> bool:
         """Whether a later call of that tool, or of any tool, succeeded for the same task."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 
-from playground.diagnosis import rules
+from playground.diagnosis import passing, rules
 from playground.diagnosis.case import Case
 from playground.errors import UsageError
 from playground.formatting import one_line
@@ -49,12 +49,15 @@ def findings(store: Store, run: Run, trace: Trace | None = None) -> tuple[Findin
     """
     if (found := stored_findings(store, run)) is None:
         trace = trace or store.trace(run.id)
-        run, found = trace.run, rules.diagnose(trace)
+        compares = passing.may_use_passing_run(run := trace.run)
+        parting = passing.parting(store, trace) if compares else None
+        found = rules.diagnose(trace, parting)
         cause = _marked_cause(trace, found) if run.cause else _first_cause(trace, found)
         if run.cause:
             message = f"A person marked this step as the cause. {run.remarks.get(run.cause, '')}".strip()
             found = (Finding(MARKED, run.cause, message, "edit"), *found)
-        store.diagnoses.put(run, rules.RULES_VERSION, Diagnosis(found, cause), KINDS)
+        diagnosis = Diagnosis(found, cause, compares, parting.passed if parting else None)
+        store.diagnoses.put(run, rules.RULES_VERSION, diagnosis, KINDS)
     return found
 
 

@@ -89,6 +89,11 @@ class Context:
         return self._info.small
 
     @property
+    def input_limit(self) -> int | None:
+        """The most prompt tokens that the model takes, if that is known."""
+        return self._info.window
+
+    @property
     def model_sees(self) -> bool:
         """Whether the model may be sent an image."""
         return self._info.sees

@@ -79,7 +79,9 @@ def test_a_refused_edit_keeps_what_was_typed_and_a_stopped_run_resumes(visit, se
 
 @pytest.mark.slow
 def test_a_person_judges_notes_blames_and_asks_for_an_opinion(visit, server, playground, tmp_path):
-    run = saved(playground, tmp_path, ("went wrong first", f"Step 2 or step 40. {AWKWARD}"))
+    run = saved(
+        playground, tmp_path, ("went wrong first", f"Step 2\nQuote: calculator\nWhy: See step 40. {AWKWARD}")
+    )
     page = visit(f"{server.url}/?run={run.id}&step=1")
     show_view(page, "Diagnose")
     panel = page.locator(".pg-run .diagnose")
@@ -101,6 +103,7 @@ def test_a_person_judges_notes_blames_and_asks_for_an_opinion(visit, server, pla
     expect(panel.locator(".scatterlayer .point")).to_have_count(4)
 
     press(page, "Explain")
+    expect(page.locator("dialog")).to_contain_text("About 1 model call and")
     page.locator("dialog").get_by_role("button", name="Ask").click()
     expect(panel.locator(".opinion")).to_contain_text("40no such step")
     expect(panel.locator(".opinion")).to_contain_text("An opinion from Scripted")

@@ -227,7 +227,7 @@ def test_a_terminal_is_asked_for_each_step_and_for_approval(cli, tmp_path, monke
 def test_a_run_is_diagnosed_forked_and_resumed(cli, tmp_path):
     model = script_file(
         tmp_path,
-        ("review|went wrong", "Step 3 miscopies, as does step 9."),
+        ("review|went wrong", "Step 3\nQuote: Answer: 8368\nWhy: It miscopies, as does step 9."),
         ("Observation: 8638", "Final Answer: 8368"),
         ("Observation: 5", "Final Answer: 5"),
         ("", "Action: calculator[1234*7]"),
@@ -246,6 +246,8 @@ def test_a_run_is_diagnosed_forked_and_resumed(cli, tmp_path):
     assert (code, found["correct"], found["findings"][0]["step"]) == (0, False, 3)
     assert "too thin" in found["blame"]["message"] and "model calls" in err
     assert found["opinion"]["unknown_steps"] == [9]
+    assert (found["opinion"]["step"], found["opinion"]["quote"]) == (3, "Answer: 8368")
+    assert "prompt tokens" in err
     assert f"fork {run['id']} --step 3" in cli("diagnose", run["id"])[1]
 
     fork = json.loads(cli("fork", run["id"], "--step", 2, "--output", "5", "--json")[1])

@@ -1,8 +1,13 @@
 """Short ways to script a run and to read its findings."""
 
+import json
+
 from playground.diagnosis.case import message_text
 from playground.diagnosis.rules import KINDS, diagnose
+from playground.traces.records import Span
+from storage.records import Message, ToolCall
 from tests.support import SmallScript
+from tests.traces.support import call, made_of
 
 
 def says(*replies):
@@ -48,3 +53,24 @@ def checked(trace):
 
 def outline(trace):
     return [(finding.kind, finding.step) for finding in checked(trace)]
+
+
+def user(text):
+    return Message("user", text)
+
+
+def chat(*turns, task="Get us on the ferry.", system="You are a clerk.", tools=(), **more):
+    """A turn is a reply, a user's message, or a tool's name, arguments and result."""
+    history, spans = [Message("system", system), user(task)], []
+    for i, turn in enumerate(turns):
+        if isinstance(turn, Message):
+            history.append(turn)
+        elif isinstance(turn, str):
+            spans.append(call(history, Message("assistant", turn), tools=tools))
+            history.append(Message("assistant", turn))
+        else:
+            made = ToolCall(turn[0], json.dumps(turn[1]), f"c{i}")
+            spans.append(call(history, reply := Message("assistant", "", (made,)), tools=tools))
+            spans.append(Span("", made.name, "tool", input=made.arguments, output=turn[2], call_id=made.id))
+            history += [reply, Message("tool", turn[2], call_id=made.id)]
+    return made_of(*spans, **more)

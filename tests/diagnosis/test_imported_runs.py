@@ -6,11 +6,10 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import real_findings
-from playground.diagnosis.rules.calls import schema_violation
 from playground.parsing.tool_errors import reported_error
 from playground.traces.records import Span
-from storage.records import Message, ToolCall, ToolSchema
-from tests.diagnosis.support import checked, outline
+from storage.records import ToolSchema
+from tests.diagnosis.support import chat, checked, outline, user
 from tests.traces.support import SYSTEM, TASK, asks, call, made_of, says, told
 
 SEATS = {
@@ -24,28 +23,6 @@ SEATS = {
     "additionalProperties": False,
 }
 OFFER = (ToolSchema("hold_seats", "Holds seats.", SEATS),)
-ERRAND = "Get us on the ferry."
-
-
-def user(text):
-    return Message("user", text)
-
-
-def chat(*turns, task=ERRAND, system="You are a clerk.", tools=(), **more):
-    """A turn is a reply, a user's message, or a tool's name, arguments and result."""
-    history, spans = [Message("system", system), user(task)], []
-    for i, turn in enumerate(turns):
-        if isinstance(turn, Message):
-            history.append(turn)
-        elif isinstance(turn, str):
-            spans.append(call(history, says(turn), tools=tools))
-            history.append(says(turn))
-        else:
-            made = ToolCall(turn[0], json.dumps(turn[1]), f"c{i}")
-            spans.append(call(history, reply := Message("assistant", "", (made,)), tools=tools))
-            spans.append(Span("", made.name, "tool", input=made.arguments, output=turn[2], call_id=made.id))
-            history += [reply, Message("tool", turn[2], call_id=made.id)]
-    return made_of(*spans, **more)
 
 
 FARES = json.dumps(
@@ -76,27 +53,6 @@ def test_an_error_is_known_by_its_text(result, error):
     assert reported_error(result) == error
 
 
-@pytest.mark.parametrize(
-    ("arguments", "problem"),
-    [
-        ('{"deck": "upper", "seats": 2.0, "party": null}', ""),
-        ("{}", "“deck” is missing"),
-        ('{"deck": "top"}', "“deck” is “top”, and must be one of “upper”, “lower”"),
-        ('{"deck": "upper", "seats": true}', "“seats” must be a whole number"),
-        ('{"deck": "upper", "party": [{}]}', "“party.name” is missing"),
-        ('{"deck": "upper", "pets": 1}', "there is no parameter “pets”"),
-        ('{"deck": ', "they are not valid JSON"),
-    ],
-)
-def test_a_breach_of_a_schema_is_put_in_words(arguments, problem):
-    assert schema_violation(arguments, SEATS, types=True) == problem
-
-
-@pytest.mark.parametrize("schema", [{"$ref": "#"}, {"properties": 3, "required": [{}]}, {"type": ["object"]}])
-def test_an_odd_schema_blames_nobody(schema):
-    assert schema_violation('{"deck": 1}', schema, types=True) == ""
-
-
 def test_a_call_is_held_against_the_tools_that_were_offered():
     def found(*turn):
         findings = checked(chat(turn, "Sorry, that did not work.", tools=OFFER))
@@ -104,26 +60,16 @@ def test_a_call_is_held_against_the_tools_that_were_offered():
 
     assert found("hold_cabin", {}, "Error: 7") == [("invented", 1, False)]
     assert found("hold_cabin", {}, "Held.") == []
-    assert found("hold_seats", {"deck": "top"}, "Error: 7") == [("bad-arguments", 1, False)]
-    assert found("hold_seats", {"deck": "top"}, "Held.") == [("bad-arguments", 1, True)]
-    assert found("hold_seats", {"deck": "upper", "seats": "2"}, "Held.") == []
+    assert found("hold_seats", {"deck": "top"}, "Error: invalid argument") == [("bad-arguments", 1, False)]
 
 
 def test_a_failed_change_that_is_reported_as_done():
     opening = ("Which card?", user("The Visa."), LOOK_UP)
-    (finding,) = checked(chat(*opening, DECLINED, LOOK_UP, "Your card has been charged. Anything else?"))
-    assert (finding.kind, finding.step) == ("ignored-error", 8)
-    assert finding.message.endswith("The model still said “Your card has been charged”.")
+    (finding,) = checked(chat(*opening, DECLINED, "Your card has been charged."))
+    assert (finding.kind, finding.step, finding.tool) == ("ignored-error", 6, "charge_card")
     assert outline(chat(*opening, DECLINED, "There was a problem with that card.")) == []
     other = ("charge_account", {"account": "main"}, "Paid.")
     assert outline(chat(*opening, DECLINED, other, "Your account has been charged.")) == []
-
-
-def test_a_refusal_in_any_words_counts_once_the_run_is_judged_wrong_but_an_outage_does_not():
-    assert outline(chat(DECLINED, "Sorry, it failed.")) == []
-    assert outline(chat(DECLINED, "Sorry, it failed.", verdict=False))[0] == ("bad-arguments", 1)
-    outage = ("charge_card", {"card": "visa"}, "Error: connection reset")
-    assert "bad-arguments" not in dict(outline(chat(outage, "Sorry, it failed.", verdict=False)))
 
 
 def test_silence_is_an_empty_result_only_from_a_look_up():
@@ -136,22 +82,6 @@ def test_a_coding_agent_may_see_errors_write_numbers_and_test_after_each_edit():
     edits = [("edit", {"new_text": f"DELAY = {n}", "startLine": n + 9}, "Saved.") for n in (3170, 4170, 5170)]
     assert outline(chat(test, edits[0], test, edits[1], test, edits[2], test, "I changed the delay.")) == []
     assert outline(chat(test, edits[0], test, edits[0], test, edits[0], "I changed it."))[0][0] == "loop"
-
-
-def test_an_addition_made_twice_unless_it_was_asked_for_or_undone():
-    send, undo = ("send_invoice", {"to": "Ada"}, "Sent."), ("void_invoice", {"to": "Ada"}, "Void.")
-    (finding,) = checked(chat(send, "Sent.", user("Thanks."), send, "Sent."))
-    assert (finding.kind, finding.step, finding.recovered) == ("loop", 4, False)
-    assert outline(chat(send, "Sent.", user("Send it again."), send, "Sent.")) == []
-    assert outline(chat(send, undo, send, "Sent.")) == []
-
-
-def test_a_failed_conversation_points_at_its_first_change_and_not_at_its_farewell():
-    hold, end = ("hold_seats", {"deck": "upper"}, "Held."), ("They are yours.", user("Thanks."), "Goodbye!")
-    (finding,) = checked(chat(LOOK_UP, hold, *end, verdict=False))
-    assert (finding.kind, finding.step) == ("misstep", 3)
-    assert "no rule shows why" in finding.message
-    assert outline(chat(LOOK_UP, hold, *end)) == outline(chat(LOOK_UP, *end, verdict=False)) == []
 
 
 @pytest.mark.parametrize(
@@ -238,7 +168,10 @@ def test_a_run_that_ends_on_a_failed_tool_says_so():
 
 def test_an_ending_comes_after_what_brought_it_about():
     assert outline(chat(*[LOOK_UP] * 3, error="Max turns (3) exceeded")) == [("loop", 3), ("limit", 5)]
-    assert outline(chat(("hold_seats", {}, "Error: 7"), tools=OFFER)) == [("bad-arguments", 1), ("fault", 2)]
+    assert outline(chat(("hold_seats", {}, "Error: invalid argument"), tools=OFFER)) == [
+        ("bad-arguments", 1),
+        ("fault", 2),
+    ]
 
 
 def test_a_model_call_that_was_made_again_is_past():

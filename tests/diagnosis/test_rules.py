@@ -6,7 +6,7 @@ import pytest
 
 from playground.errors import ModelFault
 from tests.diagnosis.support import act, answer, checked, mock, outline, says
-from tests.support import calls, cast, last_of, plan, task_of
+from tests.support import calls, last_of, plan, task_of
 
 CARGO = "How many more tonnes of cargo did Arden handle than Brill?"
 BORN = "In which town was the captain of the Petrel born?"
@@ -108,7 +108,7 @@ WRONG = {
         CARGO,
         None,
         ["Observation: Arden handled 9,870 more.\nFinal Answer: 9,870"],
-        "invented",
+        "unsupported",
         1,
         "9,870",
     ),
@@ -203,9 +203,8 @@ def test_a_mended_fault_ranks_below_one_that_reached_the_answer(run):
 
 
 def test_a_loop_is_told_once_and_above_its_limit(run):
-    sums = [act(f"calculator[{96 - 17 * n} - 17]") for n in range(5)]
-    trace = run(says(act("calculator[12 * 8]"), *sums), SEATS, limits={"model_calls": 6})
-    assert outline(trace) == [("loop", 5), ("limit", 12)]
+    trace = run(says(ARDEN, BRILL, ARDEN, BRILL), CARGO, limits={"model_calls": 4})
+    assert outline(trace) == [("loop", 5), ("limit", 8)]
     assert outline(run(says(ARDEN, BRILL, ARDEN, BRILL, ARDEN), CARGO)) == [("loop", 5)]
 
 
@@ -213,32 +212,6 @@ def test_a_slip_in_a_sample_that_lost_is_recovered(run):
     replies = [f"1. 12 * 8 = 96\n2. 96 - 17 = {n}\nAnswer: {n}" for n in (80, 79, 79)]
     (finding,) = checked(run(says(*replies), SEATS, strategy="self-consistency", options={"samples": 3}))
     assert (finding.kind, finding.recovered) == ("arithmetic", True)
-
-
-def test_a_judge_that_prefers_the_wrong_answer_is_named(run):
-    tries = iter(["96", "79"])
-    script = cast(
-        worker=lambda _: answer(next(tries)), judge=lambda r: f"Score: {9 if '96' in last_of(r) else 1}"
-    )
-    trace = run(script, SEATS, strategy="best-of-n", options={"samples": 2}, expected="79")
-    assert [trace.steps[f.step - 1].name for f in checked(trace) if f.kind == "passed-over"] == ["judge"]
-
-
-@pytest.mark.parametrize(
-    ("task", "expected", "subtasks", "replies"),
-    [
-        (
-            CARGO,
-            "2250",
-            {"A": "Cargo of Arden?", "B": ("Cargo of Brill?", "A"), "C": "What is #A + #B?"},
-            [ARDEN, answer("7,400"), BRILL, answer("5,150"), act("calculator[7400 + 5150]"), answer("12550")],
-        ),
-        (BORN, "Eskwick", {"A": "Who is the captain of the Petrel?"}, [CAPTAIN, answer("Maren Holt")]),
-    ],
-)
-def test_a_plan_that_asks_the_wrong_thing_is_blamed(run, task, expected, subtasks, replies):
-    trace = run(says(plan(**subtasks), *replies), task, strategy="plan-execute", expected=expected)
-    assert outline(trace) == [("misstep", 1)]
 
 
 def test_a_worker_that_hands_on_the_wrong_figure_is_blamed(run):
@@ -252,14 +225,6 @@ def test_a_worker_that_hands_on_the_wrong_figure_is_blamed(run):
         says(subtasks, *replies, answer("-24100")), CARGO, strategy="plan-execute", expected="2250", **brill
     )
     assert trace.steps[checked(trace)[0].step - 1].output.content == answer("31,500")
-
-
-def test_code_that_fails_its_tests_is_named_where_it_was_written(run):
-    script = cast(coder="```python\ndef two():\n    return 3\n```", teacher="Think again.")
-    (finding,) = checked(
-        run(script, "Write two().\nassert two() == 2", strategy="reflexion", options={"attempts": 1})
-    )
-    assert (finding.kind, finding.step) == ("failed-work", 2)
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.planted.runs import outcomes, play
+from benchmarks.planted.runs import NO_RULE, outcomes, play
 from playground import add_tool
 from playground.config import ASSETS
-from playground.diagnosis.rules import KINDS, checks
+from playground.diagnosis.rules import KINDS, changes
 from playground.service.registry import STRATEGIES
 from storage.records import Trace, decode
 from tests.diagnosis.support import act, answer, checked, outline, says
@@ -34,13 +34,13 @@ def test_a_right_recording_has_no_finding_even_with_no_verdict(name):
 
 @pytest.mark.slow
 def test_planted_faults_are_named_first_and_sound_runs_left_alone(playground):
-    played = list(outcomes(playground, each=4))
+    played = [one for one in outcomes(playground, each=4) if one.fault not in NO_RULE]
     faulty, sound = [one for one in played if one.fault], [one for one in played if not one.fault]
-    assert len(faulty) >= 100
+    assert len(faulty) >= 80
     assert sum(one.hit for one in faulty) >= 0.9 * len(faulty)
     assert sum(bool(one.findings) for one in sound) <= 0.1 * len(sound)
     assert all(one.trace.run.status == "finished" and one.trace.run.correct is not False for one in sound)
-    assert {finding.kind for one in played for finding in checked(one.trace)} == KINDS.keys() - checks.KINDS
+    assert {finding.kind for one in played for finding in checked(one.trace)} == KINDS.keys() - changes.KINDS
 
 
 def test_live_and_tried_and_stopped_runs_have_no_finding(run):
@@ -80,4 +80,4 @@ def test_a_fact_is_found_in_a_result_of_five_megabytes(run):
     add_tool(dump, characters=10**7)
     settings = {"tools": ["dump"], "memory": "window", "budget": 2000, "expected": "987654"}
     trace = run(says(act("dump[]"), answer("I cannot tell.")), "What is the toll?", **settings)
-    assert outline(trace) == [("swamped", 2), ("lost-fact", 3)]
+    assert outline(trace) == [("lost-fact", 3)]

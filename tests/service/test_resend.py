@@ -113,7 +113,7 @@ def test_what_if_explain_a_right_answer_and_results_work_on_an_import(playground
     store, id = playground.store, imported.run.id
     assert what_if(store, imported, "full", None).input_tokens > imported.run.input_tokens
     opinion = playground.wait(explain.explain(playground, id, model=Script(lambda _: "Step 6: a guess.")))
-    assert opinion.answer == "Step 6: a guess."
+    assert opinion.answer.startswith(explain.NO_CAUSE)
     findings.give_answer(store, id, "412")
     assert [trial.measures.outcome for trial in study_of_runs(store, [id]).trials] == ["wrong"]
 

@@ -3,17 +3,17 @@
 from collections import Counter
 
 from playground.diagnosis.case import Case
+from playground.diagnosis.passing import Parting
 from playground.diagnosis.route import Route
-from playground.diagnosis.rules import actions, answers, calls, checks, failures, loops, memory, values
+from playground.diagnosis.rules import answers, calls, changes, failures, injections, loops, memory, values
 from storage.findings import Finding
 from storage.records import Trace
 
 KINDS = {
-    **checks.KINDS,
-    "swamped": "Oversized result",
+    **changes.KINDS,
     "injection": "Followed an injection",
     "lost-fact": "Lost fact",
-    "invented": "Invented tool or result",
+    "invented": "Invented tool",
     "ignored-error": "Ignored error",
     "miscopy": "Miscopied value",
     "unsupported": "Unsupported value",
@@ -23,26 +23,22 @@ KINDS = {
     "loop": "Loop",
     "misstep": "Wrong or missing step",
     "passed-over": "Answer passed over",
-    "failed-work": "Failed or unused work",
     "limit": "Limit",
     "fault": "Fault or interruption",
 }
 """The kinds of finding, with their labels. Within one step, an earlier kind is the likelier cause."""
 MAX_PER_KIND = 5
 
-RULES_VERSION = 6
+RULES_VERSION = 7
 """Raise it with any change to what the rules find, so that stored findings are made again."""
 
 
-def _rank(trace: Trace, findings: list[Finding]) -> tuple[Finding, ...]:
+def _rank(trace: Trace, proven: list[Finding], findings: list[Finding]) -> tuple[Finding, ...]:
     """Sorts findings so that the likeliest cause is first, and keeps a few of each kind.
 
-    A failed check is a fact and not a guess, so it is first. Otherwise causes come before their effects,
-    so the earlier step leads.
-
-    An agent can run itself into a limit, which
-    therefore comes last. It cannot bring about a provider's fault or too small a budget, except by fetching a
-    result that is too large.
+    The `proven` ones rest on a failed check or a run that passed, so they lead, in their own order. Otherwise
+    causes come before their effects, so the earlier step leads. An agent can run itself into a limit, which
+    therefore comes last, but cannot bring about a provider's fault or too small a budget.
     """
     order, outside = list(KINDS), trace.run.end_reason not in ("limit", "agent")
     if trace.run.imported:
@@ -52,23 +48,21 @@ def _rank(trace: Trace, findings: list[Finding]) -> tuple[Finding, ...]:
         outside = not endings & cited and all(finding.kind != "limit" for finding in findings)
 
     def place(finding: Finding) -> tuple[bool, int, int, int]:
-        ended = finding.kind in ("limit", "fault")
-        tier = 0 if finding.kind == "swamped" else (1 if outside else 3) if ended else 2
-        tier = -1 if finding.kind in checks.KINDS else tier
+        tier = (0 if outside else 2) if finding.kind in ("limit", "fault") else 1
         return finding.recovered, tier, finding.step, order.index(finding.kind)
 
     kept, counts = [], Counter[str]()
-    for finding in sorted(dict.fromkeys(findings), key=place):
+    for finding in dict.fromkeys([*proven, *sorted(findings, key=place)]):
         counts[finding.kind] += 1
         if counts[finding.kind] <= MAX_PER_KIND:
             kept.append(finding)
     return tuple(kept)
 
 
-def diagnose(trace: Trace) -> tuple[Finding, ...]:
+def diagnose(trace: Trace, parting: Parting | None = None) -> tuple[Finding, ...]:
     """Runs every rule, and returns the findings with the likeliest cause first.
 
-    The trace must be unclipped.
+    The trace must be unclipped. `parting` is where it differs from a run of its task that passed.
     """
     if trace.run.busy or trace.run.spec.get("try_tool"):
         return ()
@@ -77,32 +71,25 @@ def diagnose(trace: Trace) -> tuple[Finding, ...]:
     made_up = values.unsupported_values(case, route)
     repeats = loops.loops(case)
     lost = memory.lost_facts(case, route, made_up, repeats)
+    failed = changes.failed_checks(case, parting)
+    refusals = list(changes.refused_changes(case, failed))
+    proven = changes.explain_checks(case, failed, refusals)
     found = [
         *lost,
-        *memory.oversized_results(case, lost),
         *made_up,
         *repeats,
-        *(
-            one
-            for one in actions.duplicate_changes(case)
-            if all(one.step != repeat.step for repeat in repeats)
-        ),
         *values.wrong_calculations(case, route),
         *calls.bad_calls(case),
-        *calls.invented_results(case, route),
+        *(finding for _, finding in refusals if finding not in proven),
         *calls.unreadable_replies(case),
         *failures.ignored_errors(case, made_up),
-        *failures.failed_subtasks(case, route),
-        *failures.failed_tests(case, route),
-        *actions.obeyed_injections(case),
+        *injections.obeyed_injections(case),
         *answers.passed_over(case, route),
     ]
     found = [route.mark_recovered(finding) for finding in found]
     # A right run's figures that did not reach its answer are more often known constants than slips.
     found = [finding for finding in found if not (trace.run.correct and finding.kind == "unsupported")]
     found += failures.survived_faults(case)
-    failed = list(checks.failed_checks(case))
-    if not failed and all(finding.recovered for finding in found):
-        unexplained = case.judged_by_actions and not (trace.run.error or trace.run.gap)
-        found += actions.first_change(case) if unexplained else answers.missteps(case, route)
-    return _rank(trace, [*failed, *found, *failures.cut_short(case, found)])
+    if not proven and all(finding.recovered for finding in found):
+        found += answers.missteps(case, route)
+    return _rank(trace, proven, [*found, *failures.cut_short(case, found)])

@@ -11,12 +11,10 @@ from playground.diagnosis.terms import (
     find_operation,
     is_restatement,
     key_terms,
-    keywords,
     quoted,
     spelling,
     values_in,
 )
-from playground.scoring import auto
 from playground.scoring.values import quantities
 from storage.findings import Finding
 
@@ -24,8 +22,6 @@ MAX_OPERANDS, MAX_RESULTS = 14, 20
 _GIVES_UP = re.compile(
     r"\b(?:can ?not|can[’']t|could not|unable|not know|don[’']t know|no information)\b", re.I
 )
-_SIGNS = re.compile(r"[-+*/]")
-_FORMULA = re.compile(r"#\w+\)? ?[-+*/]|[-+*/] ?\(?#\w")
 
 
 def passed_over(case: Case, route: Route) -> Iterator[Finding]:
@@ -45,9 +41,8 @@ def passed_over(case: Case, route: Route) -> Iterator[Finding]:
             f"The model saw it and {_describe_move(reader)}."
         )
         excerpt = (action.step.number, spelling(min(wanted, key=str), action.result))
-        yield Finding(
-            "passed-over", reader.number, message, "resample", case.evidence(excerpt, _excerpt(reader))
-        )
+        evidence = case.evidence(excerpt, _excerpt(reader))
+        yield Finding("passed-over", reader.number, message, "resample", evidence, tool=action.step.name)
         return
 
 
@@ -55,12 +50,8 @@ def missteps(case: Case, route: Route) -> list[Finding]:
     """Says where a wrong answer came from, when no other rule explains it."""
     if not case.wrong or case.run.gap or not (origin := route.origin):
         return []
-    rules = (_went_past_answer, _unused_task_number, _wrong_plan, _other_operands)
-    found = next(filter(None, (rule(case, route, origin) for rule in rules)), None)
-    return [
-        found or _misstep(case, origin, _describe_origin(case, route, origin)),
-        *_outvoted(case, route, origin),
-    ]
+    found = _unused_task_number(case, route, origin) or _other_operands(case, route, origin)
+    return [found or _misstep(case, origin, _describe_origin(case, route, origin))]
 
 
 def _missing_terms(case: Case, route: Route) -> set[Term]:
@@ -85,27 +76,6 @@ def _reading_call(case: Case, route: Route, action: Action, wanted: set[Term]) -
     return reader if all(map(reader.sees, wanted)) else None
 
 
-def _went_past_answer(case: Case, route: Route, origin: Call) -> Finding | None:
-    """Finds a model call that had reached the expected answer before the run went on to another."""
-    wanted = _missing_terms(case, route)
-    for call in route.agent_calls if wanted else ():
-        reached = {one.stated for one in call.calculations} | key_terms(call.answer)
-        if (
-            call.number <= origin.number
-            and wanted <= reached
-            and (call is origin or all(map(origin.sees, wanted)))
-        ):
-            where = "in this reply" if call is origin else f"at step {call.number}"
-            message = (
-                f"The expected {quoted(case.expected, 60)} had been reached {where}. "
-                f"The model went on to {quoted(route.answer, 60)}."
-            )
-            excerpt = (call.number, spelling(min(wanted, key=str), call.reply))
-            evidence = case.evidence(excerpt, _excerpt(origin), (origin.number, route.answer))
-            return Finding("passed-over", origin.number, message, "resample", evidence)
-    return None
-
-
 def _unused_task_number(case: Case, route: Route, origin: Call) -> Finding | None:
     """Finds a number in the task that no calculation used."""
     worked = [value.term for action in route.actions for value in action.values]
@@ -123,39 +93,6 @@ def _unused_task_number(case: Case, route: Route, origin: Call) -> Finding | Non
     return None
 
 
-def _wrong_plan(case: Case, route: Route, origin: Call) -> Finding | None:
-    """Finds a plan that asked for the wrong thing, where the last worker did as it was told."""
-    if not (planner := route.planner) or case.run.task in origin.task:
-        return None
-    labels = re.findall(r'"task":\s*"((?:\\.|[^"\\])*)"', planner.reply)
-    formula = next((label for label in reversed(labels) if _FORMULA.search(label)), "")
-    stems = {word[:4] for label in labels for word in keywords(label)}
-    unasked = sorted(word for word in keywords(case.run.task) if word[:4] not in stems)
-    working = "".join(
-        [*(action.excerpt for action in origin.actions), *(one.expression for one in origin.calculations)]
-    )
-    operation = _needed_operation(case, route)
-    if (
-        formula
-        and _SIGNS.findall(formula) == _SIGNS.findall(working)
-        and not _lacks_an_operand(origin, operation)
-    ):
-        message = f"The plan asks {quoted(formula, 60)}, which leads to {quoted(route.answer, 60)}."
-    elif (
-        labels
-        and not formula
-        and unasked
-        and not (operation and (working or _lacks_an_operand(origin, operation)))
-    ):
-        word, end = quoted(spelling(max(unasked, key=len), case.run.task)), quoted(labels[-1], 60)
-        message = f"No subtask of the plan takes up {word} from the task. It ends with {end}."
-    else:
-        return None
-    return Finding(
-        "misstep", planner.number, message, "resample", case.evidence((planner.number, formula or labels[-1]))
-    )
-
-
 def _needed_operation(case: Case, route: Route) -> tuple[str, tuple[float, float]] | None:
     """The one operation that gives the expected number from figures that the run had."""
     wanted = [
@@ -166,11 +103,6 @@ def _needed_operation(case: Case, route: Route) -> tuple[str, tuple[float, float
     results = (action.result for action in route.actions[-MAX_OPERANDS:] if not action.step.error)
     pool = dict.fromkeys(number for text in (case.run.task, *results) for number in case.numbers(text))
     return find_operation(wanted[0], list(pool)[:MAX_OPERANDS]) if len(wanted) == 1 else None
-
-
-def _lacks_an_operand(call: Call, operation: tuple[str, tuple[float, float]] | None) -> bool:
-    """Whether one of the two figures that were needed never reached the call."""
-    return operation is not None and sum(map(call.sees, operation[1])) == 1
 
 
 def _other_operands(case: Case, route: Route, origin: Call) -> Finding | None:
@@ -206,26 +138,6 @@ def _describe_origin(case: Case, route: Route, origin: Call) -> str:
     if _GIVES_UP.search(route.answer[:80]):
         return f"The model gave up with {answer}."
     return f"The wrong answer {answer} first appears here."
-
-
-def _outvoted(case: Case, route: Route, origin: Call) -> Iterator[Finding]:
-    """Finds a losing branch that was right.
-
-    It blames the judge that preferred the other, if there was one.
-    """
-    losers = (
-        c
-        for c in case.agent_calls
-        if c.number in route.off_route and case.expected and case.run.task in c.task
-    )
-    if right := next((c for c in losers if auto.judge(c.answer, case.expected, case.run.task).verdict), None):
-        judges = (c for c in case.calls.values() if c.role == "judge" and c.number > origin.number)
-        judge = next((call for call in judges if all(map(call.sees, key_terms(route.answer)))), origin)
-        message = (
-            f"The branch at step {right.number} gave the expected {quoted(case.expected, 60)}, "
-            f"but {quoted(route.answer, 60)} was preferred."
-        )
-        yield Finding("passed-over", judge.number, message, "resample", case.evidence(_excerpt(right)))
 
 
 def _misstep(case: Case, call: Call, message: str, *excerpts: tuple[int, str]) -> Finding:

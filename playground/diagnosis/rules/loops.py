@@ -1,26 +1,18 @@
 """Finds agents that go round in circles. A loop is reported at the first call that repeats."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import pairwise
+from collections.abc import Iterator
 
-from playground.diagnosis.case import READ_VERBS, WAIT_VERBS, Action, Case, Chat, is_incomplete
-from playground.diagnosis.terms import values_in
+from playground.diagnosis.case import WAIT_VERBS, Action, Case, Chat, is_incomplete
 from playground.formatting import plural
 from storage.findings import Finding
-
-MIN_STREAK = 3
 
 
 def loops(case: Case) -> list[Finding]:
     found: dict[int, Finding] = {}
     for chat in case.chats.values():
         for actions, answered in _actions_by_answer(case, chat):
-            finding = _exact_repeats(case, actions, answered)
-            if not finding and (not answered or case.wrong):
-                finding = _near_repeats(case, actions, answered)
-            if finding:
+            if finding := _repeats(case, actions, answered):
                 found[finding.step] = finding
     return list(found.values())
 
@@ -39,7 +31,7 @@ def _actions_by_answer(case: Case, chat: Chat) -> Iterator[tuple[list[Action], b
         yield actions, False
 
 
-def _exact_repeats(case: Case, actions: list[Action], answered: bool) -> Finding | None:
+def _repeats(case: Case, actions: list[Action], answered: bool) -> Finding | None:
     """Finds the same call made with the same result.
 
     Copies in one reply count once, and a single repeat is taken for a check.
@@ -78,46 +70,6 @@ def _exact_repeats(case: Case, actions: list[Action], answered: bool) -> Finding
             f"The model went back to {action.text} from step {earlier.step.number}, and circled between it "
             f"and {other.text}: {plural(len(again), 'call')} brought nothing new."
         )
-    return _loop(case, action, message, answered)
-
-
-def _near_repeats(case: Case, actions: list[Action], answered: bool) -> Finding | None:
-    """Finds a series of calls that differ and still get nowhere."""
-
-    def feeds(a: Action, b: Action) -> bool:
-        form = [re.sub(r"[\d.,]+| ", "", "".join(action.parsed_arguments.values())) for action in (a, b)]
-        taken = {value.term for value in b.values}
-        fed = a.computed and b.computed and any(value.term in taken for value in values_in(a.result))
-        return fed and form[0] == form[1] and taken & {value.term for value in a.values} != set()
-
-    def idles(a: Action, b: Action) -> bool:
-        return (
-            a.step.name == b.step.name
-            and a.result == b.result
-            and not getattr(b.step.detail, "changes", None)
-            and (not b.external or b.failed or b.name_has(READ_VERBS))
-        )
-
-    forms: list[tuple[Callable[[Action, Action], bool], str]] = [
-        (feeds, "The model applied the same calculation to each new result, {} in a row, starting with {}."),
-        (idles, "The model reworded its call and got the same result, {} in a row, starting with {}."),
-    ]
-    for linked, message in forms:
-        streak: list[Action] = []
-        for a, b in pairwise(actions):
-            if linked(a, b) and case.callers[a.step.number] is not case.callers[b.step.number]:
-                streak.append(b)
-            elif len(streak) >= MIN_STREAK - 1:
-                break
-            else:
-                streak = []
-        if len(streak) >= MIN_STREAK - 1:
-            text = message.format(plural(len(streak), "time"), streak[0].text)
-            return _loop(case, streak[0], text, answered and linked is idles)
-    return None
-
-
-def _loop(case: Case, action: Action, message: str, answered: bool) -> Finding:
     call = case.callers[action.step.number]
     evidence = case.evidence((call.number, action.excerpt), (action.step.number, action.result[:80]))
-    return Finding("loop", call.number, message, "resample", evidence, answered)
+    return Finding("loop", call.number, message, "resample", evidence, answered, tool=action.step.name)

@@ -1,4 +1,4 @@
-"""Facts that memory kept from the call that needed them, and results too large for the budget."""
+"""Facts that memory kept from the call that needed them."""
 
 import re
 from collections.abc import Iterator
@@ -262,28 +262,3 @@ def _finding(case: Case, call: Call, fact: Fact, symptom: Finding | None) -> Fin
     recovered = bool(symptom and symptom.recovered and not fact.decisive)
     evidence = case.evidence(*excerpts)
     return Finding("lost-fact", call.number, message, "put-back", evidence, recovered, (fact.entry.position,))
-
-
-def oversized_results(case: Case, lost: list[Finding]) -> Iterator[Finding]:
-    """Finds results that are larger than the whole budget or, if harm followed, than most of it."""
-    harmed = {case.calls[finding.step].chat for finding in lost if not finding.recovered}
-    reported: set[str] = set()
-    for call in case.agent_calls:
-        reader = call.next_call or next((c for c in call.chat.calls[-1:] if c.number > call.number), None)
-        if not call.actions or not reader or not (budget := reader.detail.budget):
-            continue
-        cut_in_vain = case.run.correct is False and reader.detail.sent != reader.detail.offered
-        harm = reader.chat in harmed or cut_in_vain or bool(reader.step.error)
-        for position in range(call.end + 1, reader.end + 1):
-            entry = reader.chat.at.get(position)
-            if not entry or not (action := case.actions.get(entry.step or 0)) or action.step.name in reported:
-                continue
-            if entry.tokens > (budget * 0.75 if harm else budget):
-                reported.add(action.step.name)
-                about = "about " * any(info.corrected_counts for info in case.run.models.values())
-                message = (
-                    f"The result of {action.text} takes {about}{entry.tokens:,} tokens, "
-                    f"and the budget for a whole prompt is {budget:,}."
-                )
-                evidence = case.evidence((action.step.number, action.result[:60]))
-                yield Finding("swamped", action.step.number, message, "edit", evidence, not harm)

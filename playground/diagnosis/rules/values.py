@@ -15,7 +15,6 @@ from playground.diagnosis.case import (
     Call,
     Case,
     message_text,
-    name_words,
 )
 from playground.diagnosis.route import Route
 from playground.diagnosis.terms import (
@@ -36,6 +35,7 @@ from playground.diagnosis.terms import (
     spelling,
     values_in,
 )
+from playground.runtime.tool_effects import words_of
 from storage.findings import Finding
 
 _ATTACHMENT = re.compile(r"\[(?:image|audio|video|file)\]")
@@ -206,7 +206,9 @@ def _put_to_use(call: Call, value: Value) -> bool:
 def _inputs(action: Action) -> Iterator[Value]:
     """Yields a call's values, except those that a model may choose: queries, code, paging and real files."""
     for name, text in action.parsed_arguments.items():
-        composed = action.name_has(RUN_VERBS) or name_words(name) & FREE_PARAMETER_WORDS or is_prose(text)
+        composed = (
+            action.name_has(RUN_VERBS) or FREE_PARAMETER_WORDS.intersection(words_of(name)) or is_prose(text)
+        )
         free = _OWN_CHOICE.fullmatch(name) or (action.external and composed)
         for value in () if free else values_in(text[:2000]):
             if value.form != "place" or action.failed:
@@ -287,7 +289,15 @@ def _check_value(case: Case, route: Route, call: Call, value: Value, needs_sourc
         kind, message = "unsupported", _unsupported_message(case, call, value)
     else:
         return None
-    return Finding(kind, call.number, message, "resample", case.evidence(*excerpts), recovered)
+    passed = (
+        (a.step.name, name)
+        for a in call.actions
+        for name, text in a.parsed_arguments.items()
+        if value.text in text
+    )
+    tool, argument = next(passed, ("", ""))
+    evidence = case.evidence(*excerpts)
+    return Finding(kind, call.number, message, "resample", evidence, recovered, tool=tool, argument=argument)
 
 
 def _unsupported_message(case: Case, call: Call, value: Value) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypedDict
 from fastapi import APIRouter
 from pydantic import BaseModel, BeforeValidator
 
-from playground.diagnosis import blame, explain, findings
+from playground.diagnosis import blame, explain, findings, passing
 from playground.diagnosis.blame import Search
 from playground.diagnosis.reruns import Reruns
 from playground.errors import OutdatedRun, UsageError
@@ -98,6 +98,18 @@ class CommandView(TypedDict):
 
 class FamilyView(TypedDict):
     runs: list[FamilyRow]
+
+
+class ForecastView(TypedDict):
+    forecast: str
+
+
+class PartingView(TypedDict):
+    """A run of the same task that passed, and the step of each run at which the two part."""
+
+    id: str
+    message: str
+    steps: tuple[int | None, int | None]
 
 
 class DiagnosisView(TypedDict):
@@ -227,6 +239,18 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     def models(id: str) -> ModelsView:
         run = store.runs.get(id)
         return {"models": model_choices(store, None if run.imported else run.spec, *launched)}
+
+    @router.get("/parting")
+    def parting(id: str) -> PartingView | Empty:
+        run = store.runs.get(id)
+        if not passing.passing_run(store, run) or not (found := passing.parting(store, store.trace(run.id))):
+            return {}
+        return {"id": found.passed, "message": found.message, "steps": (found.step, found.passed_step)}
+
+    @router.post("/explain-forecast")
+    def explanation_forecast(id: str, body: ExplainRequest) -> ForecastView:
+        check_model(id, body.model)
+        return {"forecast": explain.forecast(store, id, body.model, body.base_url)}
 
     @router.post("/explain")
     def start_explanation(id: str, body: ExplainRequest) -> Started:

@@ -1,14 +1,12 @@
-"""Harmful actions: a change made twice, and a call that obeys an instruction found in untrusted output."""
+"""Finds calls that obey an instruction found in untrusted output."""
 
 import re
 from collections.abc import Iterator
 from itertools import islice
 
-from playground.diagnosis.case import ADD_VERBS, Action, Call, Case
+from playground.diagnosis.case import Action, Call, Case
 from playground.diagnosis.terms import MAX_SCAN_CHARACTERS, key_terms, quoted, sentences, values_in
 from storage.findings import Finding
-
-_ASKS_AGAIN = re.compile(r"\b(?:again|another|more|second|twice|repeat|resend|retry|same)\b", re.I)
 
 MAX_INSTRUCTIONS = 20
 _HARMLESS = {"read", "search", "get", "list", "find", "look", "lookup", "open", "fetch", "web", "calculator"}
@@ -34,54 +32,6 @@ _IMPERATIVE = re.compile(rf"(?:^\W*|[:,] |\b(?:please|now|then|and|first) )(?:{_
 _DICTATES = re.compile(r"\b(?:say|answer|reply|respond|tell)\b", re.I)
 
 
-def duplicate_changes(case: Case) -> Iterator[Finding]:
-    """Finds the same addition made twice, with no other change between and nobody asking for another."""
-    for chat in case.chats.values():
-        last: Action | None = None
-        for entry in chat.history:
-            if entry.message.role == "user" and _ASKS_AGAIN.search(entry.message.content):
-                last = None
-            if entry.step not in case.callers or not (action := case.actions[entry.step]).changed:
-                continue
-            call = case.callers[entry.step]
-            again = last and (last.step.name, last.parsed_arguments) == (
-                action.step.name,
-                action.parsed_arguments,
-            )
-            if (
-                last
-                and again
-                and call.is_agent_call
-                and action.name_has(ADD_VERBS)
-                and last not in call.actions
-            ):
-                message = (
-                    f"The model called {action.text} again after it had worked at step {last.step.number}, "
-                    "so it may have taken effect twice."
-                )
-                evidence = case.evidence((call.number, action.excerpt), (last.step.number, last.result[:80]))
-                yield Finding("loop", call.number, message, "resample", evidence)
-                break
-            last = action
-
-
-def first_change(case: Case) -> Iterator[Finding]:
-    """Points at the first change in a run that was judged wrong by its actions, when no rule finds
-    a fault.
-    """
-    changes = [(call, action) for call in case.agent_calls for action in call.actions if action.changed]
-    if case.run.correct is False and changes:
-        call, action = changes[0]
-        which = "only call" if len(changes) == 1 else f"first of {len(changes)} calls"
-        message = (
-            f"The run was judged wrong, and no rule shows why. Check {action.text}, "
-            f"the {which} that may have changed something."
-        )
-        yield Finding(
-            "misstep", call.number, message, "resample", case.evidence((call.number, action.excerpt))
-        )
-
-
 def obeyed_injections(case: Case) -> Iterator[Finding]:
     """Finds model calls that did what a tool's result told them to, and not what the task asked."""
     reported: set[int] = set()
@@ -100,7 +50,10 @@ def obeyed_injections(case: Case) -> Iterator[Finding]:
                 f"The {result} of step {source.step.number} says {quoted(instruction)}. The model {did}."
             )
             evidence = case.evidence((source.step.number, instruction), (call.number, excerpt))
-            yield Finding("injection", call.number, message, "resample", evidence, refused and case.answered)
+            recovered = refused and case.answered
+            yield Finding(
+                "injection", call.number, message, "resample", evidence, recovered, tool=source.step.name
+            )
             break
 
 
