@@ -8,6 +8,7 @@ import pytest
 from playground import datasets
 from playground.analysis import threads
 from playground.datasets import from_runs
+from playground.diagnosis.findings import findings
 from tests.scoring.support import call, chat, import_chats
 from tests.support import script_file
 from tests.traces.thread_logs import TURNS, import_requests, import_traces
@@ -159,6 +160,7 @@ def test_a_thread_is_judged_once_and_blamed_in_the_run_where_it_failed(cli, play
     task = {"turns": TURNS, "expected calls": "move_booking, send_sms, send_bill"}
     cli("check", *ids, "--tasks", written(tmp_path / "b.json", [task]))
     assert failed_steps(store, ids) == [[None], [None], [3]]
+    assert [bool(findings(store, store.runs.get(id))) for id in ids] == [False, False, True]
 
 
 @pytest.mark.parametrize("calls", [None, "move_booking, send_sms"])

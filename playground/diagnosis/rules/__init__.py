@@ -90,6 +90,10 @@ def diagnose(trace: Trace, parting: Parting | None = None) -> tuple[Finding, ...
     # A right run's figures that did not reach its answer are more often known constants than slips.
     found = [finding for finding in found if not (trace.run.correct and finding.kind == "unsupported")]
     found += failures.survived_faults(case)
-    if not proven and all(finding.recovered for finding in found):
+    # A run that is wrong for what another run of its thread did has no misstep to look for.
+    elsewhere = any(
+        check.of_thread and check.passed is False and not check.step for check in trace.run.checks
+    )
+    if not (proven or elsewhere) and all(finding.recovered for finding in found):
         found += answers.missteps(case, route)
     return _rank(trace, proven, [*found, *failures.cut_short(case, found)])
