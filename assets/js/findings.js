@@ -26,7 +26,8 @@ export function findingLine(root, run, finding, warn, extra = null) {
 export function partingLine(run) {
   const node = el("div.parting");
   const draw = ({ id, message, steps }) => {
-    const told = run.findings[0]?.message.includes(message);
+    const [first] = run.findings;
+    const told = first && (first.step === steps[0] || first.message.includes(message));
     const open = button("Compare with the run that passed", () => compare([run.id, id], steps), { class: "link" });
     if (id) fill(node, !told && el("bdi.muted", { title: message }, message), open);
   };

@@ -1,12 +1,14 @@
 """From a failed run to its cause and to a fork, counting the clicks."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
 
 from playground import RunSpec
 from tests.browser.driving import badge, detail, press, show_view, step, tab
+from tests.diagnosis.support import chat, user
 from tests.support import AWKWARD, script_file
 
 TASK = "What is 1234*7?"
@@ -57,6 +59,19 @@ def test_the_cause_takes_one_click_and_a_running_fork_at_most_three(visit, serve
     page.locator(".pg-compare .family").get_by_role("button", name="From step 2: result edited").click()
     expect(step(page, 1).locator(".reused")).to_be_visible()
     expect(step(page, 2)).to_contain_text("edited")
+
+
+def test_one_click_opens_a_failure_beside_a_run_that_passed_where_they_part(visit, server, playground):
+    for name, card in (("passed", "visa"), ("failed", "amex")):
+        turns = (f"Hello, this one {name}.", user("Pay."), ("pay_fare", {"card": card}, "Paid."), "Done.")
+        trace = chat(*turns, verdict=name == "passed")
+        playground.store.add_trace(replace(trace, run=replace(trace.run, id=name)))
+    page = visit(f"{server.url}/?run=failed")
+    expect(page.locator(".pg-run .summary .finding")).to_contain_text('that passed gave "visa"')
+    press(page, "Compare with the run that passed")
+    expect(page).to_have_url(re.compile("compare=failed,passed&steps=3,3"))
+    expect(page.locator(".opened")).to_contain_text("amex")
+    expect(page.locator(".opened")).not_to_contain_text("Hello")
 
 
 @pytest.mark.slow

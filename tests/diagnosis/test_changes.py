@@ -47,7 +47,7 @@ def causes(found):
     ("turns", "first"),
     [
         ((HAND_OVER,), ("early-hand-over", 2, "transfer_to_human", "")),
-        (("I cannot move it.", user("Pity."), "Goodbye."), ("declined", 2, "move_booking", "")),
+        (("I cannot move it.", user("Pity."), "Goodbye."), ("missing-call", 2, "move_booking", "")),
         (("I cannot sing.", user("Pity."), "Goodbye."), ("missing-call", 3, "move_booking", "")),
         ((refused(PAY, "no such card"), "Goodbye."), ("refused-call", 2, "pay_booking", "")),
         ((with_arguments(MOVE, deck="lower"), "Moved."), ("wrong-argument", 3, "move_booking", "deck")),

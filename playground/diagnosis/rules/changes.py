@@ -22,7 +22,6 @@ KINDS = {
     "failed-rubric": "Rubric not met",
     "failed-function": "Failed check",
     "early-hand-over": "Handed over too early",
-    "declined": "Declined the request",
     "blocked-call": "Blocked a later call",
     "refused-call": "Change refused",
 }
@@ -89,7 +88,7 @@ def _left_undone(case: Case, check: CheckResult) -> Finding:
             if refuses and any(stem in sentence.lower() for stem in stems):
                 message = f"The agent said {quoted(sentence, 160)}. {check.reason}"
                 evidence = case.evidence((call.number, sentence))
-                return Finding("declined", call.number, message, "resample", evidence, tool=check.tool)
+                return Finding("missing-call", call.number, message, "resample", evidence, tool=check.tool)
     return _finding(case, check)
 
 
