@@ -12,7 +12,7 @@ from playground.errors import ModelFault
 from playground.runtime.journal import Journal, LiveStep
 from playground.runtime.model import Model, Request, split_thinking
 from playground.runtime.spec import MAX_TASK_CHARACTERS
-from playground.runtime.user_messages import END, read_message
+from playground.runtime.user_messages import END, has_run_dry, read_message
 from storage.records import Message, Sampling, Step, UserDetail, changed, digest
 from storage.secrets import hide_keys, hide_keys_in_prompt
 
@@ -43,7 +43,8 @@ class UserTurns:
     def __init__(self, given: Sequence[str | None], user: SimulatedUser | None = None) -> None:
         self.given, self.user = given, user
         self._left = deque(given)
-        self._simulated = 0
+        self._written: list[str] = []
+        """The simulated user's own turns."""
         self._said: list[Message] = []
         """The conversation as the simulated user sees it, in which the agent has the user's role."""
 
@@ -72,10 +73,9 @@ class UserTurns:
     async def _ask(self, journal: Journal, path: str) -> tuple[str, bool]:
         user = self.user
         assert user
-        self._simulated += 1
-        is_last = self._simulated >= user.max_turns
+        is_last = len(self._written) + 1 >= user.max_turns
         messages = (Message("system", PROMPT + user.instructions), *self._said)
-        prompt = messages[0].content if self._simulated == 1 else ""
+        prompt = "" if self._written else messages[0].content
         detail = UserDetail(user.model.label, prompt, messages[-1].content)
         step = Step(path, None, NAME, detail, digest([message.digest for message in messages]))
 
@@ -86,11 +86,13 @@ class UserTurns:
             else:
                 with journal.clock.paused():
                     text = await _call_model(journal, user, messages, live)
-            words, ends = read_message(text)
+            words, ends = self._read(text)
             if not words and not (ends and len(self._said) > 1):
                 problem = "ended the conversation before it began" if ends else "wrote nothing"
                 raise ModelFault(f"The simulated user {problem}. Change its instructions or its model.")
-            if is_last and not ends:
+            if ends and not read_message(text)[1]:
+                live.flag("last-turn", "The conversation ends here, because the user has nothing new to say.")
+            elif is_last and not ends:
                 live.flag(
                     "last-turn", f"The conversation ends with this turn: the limit is {user.max_turns}."
                 )
@@ -98,8 +100,16 @@ class UserTurns:
 
         step = await journal.effect(step, execute)
         assert step.output
-        words, ends = read_message(step.output.content)
+        words, ends = self._read(step.output.content)
+        self._written.append(words)
         return words, ends or is_last
+
+    def _read(self, text: str) -> tuple[str, bool]:
+        words, ends = read_message(text)
+        heard = [message.content for message in self._said if message.role == "user"]
+        if not ends and has_run_dry([*self._written, words], heard):
+            return "", True
+        return words, ends
 
 
 async def _call_model(

@@ -1,6 +1,7 @@
 """Reads what a simulated user wrote. It stands apart so that showing a run does not load the runtime."""
 
 import re
+from collections.abc import Sequence
 
 END = "[END]"
 _END = re.compile(r"[*`]*(?:\[END\]|###STOP###)[*`.]*|\A\W*(?-i:END)\W*\Z", re.I)
@@ -12,6 +13,7 @@ _GOES_ON = re.compile(
     re.I,
 )
 """A question, a fact, a consent, or an order such as "cancel it"."""
+_ADDS = re.compile(r"\b(?:my|also|but|now|next|want|need|like|is|are|it's)\b", re.I)
 
 
 def read_message(text: str) -> tuple[str, bool]:
@@ -23,3 +25,17 @@ def read_message(text: str) -> tuple[str, bool]:
     words, ends = _END.subn("", text)
     parting = not any(map(str.isalnum, words)) or (_PARTS.search(words) and not _GOES_ON.search(words))
     return "" if ends and parting else words.strip(), bool(ends)
+
+
+def has_run_dry(messages: Sequence[str], replies: Sequence[str]) -> bool:
+    """Whether a simulated user has nothing more to say, although it has not written the marker.
+
+    Small models seldom write it, and would trade thanks with the agent up to the limit on turns. One
+    thank-you is not enough, because the agent may have said that it is about to act. Nor is "Yes." to three
+    different questions, so a message counts as repeated only if the agent's `replies` are repeated too.
+    """
+    only_thanks = [
+        _PARTS.search(text) and not (_GOES_ON.search(text) or _ADDS.search(text)) for text in messages[-2:]
+    ]
+    repeated = len(messages) >= 3 and len(set(messages[-3:])) == len(set(replies[-2:])) == 1
+    return repeated or (len(only_thanks) == 2 and all(only_thanks))

@@ -56,7 +56,7 @@ async def shop_find_orders(customer: str, ctx: Context) -> str:
     name = customer.casefold().split()
     own = {n: _order(ctx, n) for n, order in ORDERS.items() if order.customer.casefold().split() == name}
     if not own:
-        raise ToolError(f"There is no customer named {customer!r}.")
+        raise ToolError(f"There is no customer named {customer!r}. Ask the customer for their full name.")
     return "\n".join(f"Order {number}: {order.item}, {order.status}." for number, order in own.items())
 
 

@@ -180,3 +180,19 @@ def test_changed_instructions_never_reach_the_agent_as_its_task():
     stored = RunSpec(task="", simulated_user="Old secret.").model_dump()
     spec = RunSpec(**stored | {"simulated_user": "New secret."})
     assert spec.turns == (None,) and "Old" not in spec.task
+
+
+@pytest.mark.parametrize(
+    ("written", "replies", "turns"),
+    [
+        (["Refund it.", "Thank you.", "I appreciate it. Thanks again."], ["Done.", "Welcome."], 2),
+        (["Refund it.", *["I do not know."] * 3], ["Which order?"] * 3, 3),
+        (["Refund it.", *["Yes."] * 3, END], ["This one?", "All of it?", "To the card?", "Done."], 4),
+        (["Hi.", "Thanks. My name is Dev.", "Thanks. I also moved.", END], ["Name?", "More?", "Done."], 3),
+    ],
+)
+def test_a_user_with_nothing_new_to_say_ends_without_the_marker(run, written, replies, turns):
+    mine, theirs = iter(written), iter(replies)
+    trace = run(both(lambda _: next(mine), lambda _: f"Final Answer: {next(theirs)}"), "", **SHOP)
+    assert said(trace) == list(zip(written, replies, strict=False))[:turns]
+    assert trace.run.status == "finished"
