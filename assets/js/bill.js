@@ -33,8 +33,9 @@ export class Bill {
     this.unit = el("select", { "aria-label": "Size by", hidden: true, onchange: () => this.drawPlot() });
     const price = async () => (await givePrice(this.side.closest(".pg") ?? document.body, this.view.prices)) && Promise.all([this.reload(), onPriced()]);
     this.price = button("Give a price", price, { hidden: true });
+    this.legend = el("div.legend");
     this.side = el("div.scroll.savings", scrolling("What could have been saved"));
-    this.nodes = [el("header", this.headline, this.scope, this.unit, this.price), el("div.bill", this.plot.node, this.side)];
+    this.nodes = [el("header", this.headline, this.scope, this.unit, this.price), el("div.bill", el("div.treemap", this.legend, this.plot.node), this.side)];
   }
 
   /** Shows the bill of one run, or of its thread if that is chosen. */
@@ -57,7 +58,8 @@ export class Bill {
     const turn = (this.turn = {});
     const same = key === this.key;
     if (!same) this.clear("Adding up…");
-    [this.key, this.request] = [key, request];
+    this.key = key;
+    this.request = request;
     try {
       const view = await request();
       if (turn === this.turn) this.draw(view, same && this.view?.unit === view.unit && this.unit.value);
@@ -69,6 +71,7 @@ export class Bill {
   clear(text) {
     fill(this.headline, text);
     fill(this.side);
+    fill(this.legend);
     this.plot.show(null);
     this.scope.hidden = this.unit.hidden = this.price.hidden = true;
   }
@@ -97,6 +100,7 @@ export class Bill {
 
   drawPlot() {
     this.treemap = this.view.treemaps[this.unit.value];
+    fill(this.legend, this.treemap?.legend.map(([name, colour]) => el("span", el("i", { style: `color: ${colour}` }), name)));
     this.plot.zoomKey = `${this.key} ${this.unit.value} ${this.scope.value}`;
     this.plot.show(this.treemap?.figure, "No model call has a count of tokens.");
   }

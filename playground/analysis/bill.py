@@ -20,7 +20,7 @@ from playground.models import token_counts
 from playground.models.prices import Charges, Price, prompt_split
 from playground.parsing.loose_json import parsed
 from playground.runtime.limits import Totals
-from storage.records import Entry, Message, Run, Step, ToolCall, ToolDetail, Trace, Usage, digest
+from storage.records import Entry, Message, Run, Step, ToolCall, ToolDetail, Trace, Usage, digest, storable
 
 Part = Literal["system", "tools", "user", "replies", "results", "summaries", "unrecorded", "output"]
 PART_NAMES: dict[Part, str] = {
@@ -143,7 +143,7 @@ def bill(traces: Iterable[Trace], price_of: PriceOf, name_of: Callable[[Run, Ste
             if name and (usage.cost is None or (usage.cost and not price)):
                 (found.unrated if usage.cost else found.unpriced)[name] += 1
             if loss:
-                cost = price and _cost_of_loss(usage, loss.tokens, price)
+                cost = _cost_of_loss(usage, loss.tokens, price) if price else None
                 found.cache_losses.append(
                     CacheLoss(run.id, step.number, loss.tokens, cost, loss.cause, loss.reason)
                 )
@@ -183,7 +183,7 @@ def subject_of(arguments: str) -> str:
     if isinstance(given, list) and all(isinstance(word, str) for word in given):
         given = " ".join(given[2:] if given[1:2] in (["-c"], ["-lc"]) else given)
     text = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
-    text = ", ".join(_PATCHED.findall(text)) or text
+    text = storable(", ".join(_PATCHED.findall(text)) or text)
     if len(text) > SUBJECT_CHARACTERS and len(text.split(maxsplit=1)) == 1:  # A path ends with what matters.
         return f"…{text[1 - SUBJECT_CHARACTERS :]}"
     return one_line(text, SUBJECT_CHARACTERS)

@@ -27,7 +27,7 @@ log = get_logger(__name__)
 
 MAX_BYTES = 1_000_000
 MILLION = 1_000_000
-Rate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Rate = Annotated[float, Field(ge=0, le=10**9, allow_inf_nan=False)]
 
 MAX_REPLY_ROOM = 32_000
 OPENAI_REPLY_ROOM = 128_000
@@ -161,7 +161,7 @@ def _listed_price(info: "ModelInfo", usage: Usage, time: float | None = None, ti
     rates = []
     for name in ("input", "output", "cache_read", "cache_write", "cache_write_1h"):
         rate = listed.get(f"{name}_mtok")
-        if hasattr(rate, "tiers"):
+        if rate is not None and hasattr(rate, "tiers"):
             rates_by_size = (one.price for one in reversed(rate.tiers) if usage.input_tokens > one.start)
             rate = next(rates_by_size, rate.base)
         rates.append(rate)
@@ -195,7 +195,7 @@ class Listing:
 
     def cost(self, usage: Usage) -> float | None:
         price = self.price(usage)
-        return price and price.cost(usage)
+        return price.cost(usage) if price else None
 
     def overruled_by(self, stated: ModelEntry) -> "Listing":
         return Listing(stated.input_limit or self.window, lambda usage: stated.price or self.price(usage))

@@ -162,6 +162,8 @@ def caveats(found: Bill) -> list[str]:
         calls = plural(found.unpriced.total(), "call")
         lacking = f", so the cost lacks {calls}" if totals.cost else ""
         said.append(f"No price is known for {_listed(list(found.unpriced))}{lacking}.")
+    elif totals.cost and found.unpriced_tokens:
+        said.append(f"The cost lacks {found.unpriced_tokens:,} tokens, whose model is local or not named.")
     if found.unrated:
         said.append(
             f"The cost of {_listed(list(found.unrated))} is as reported. Its rates are not known, so every "

@@ -90,7 +90,10 @@ def update_costs(store: Store, force: bool = False) -> int:
     cost was reported by a server or a file, and stands. Raises `UsageError` if `models.json` is not valid.
     """
     stated, applied = prices.stated_prices(), store.state.get(APPLIED) or {}
-    now = {"tables": version("genai-prices"), "stated": {k: v.model_dump() for k, v in stated.items()}}
+    now: dict[str, object] = {
+        "tables": version("genai-prices"),
+        "stated": {k: v.model_dump() for k, v in stated.items()},
+    }
     if store.db.read_only or (applied == now and not force):
         return 0
     before = {name: Price(**rates) for name, rates in applied.get("stated", {}).items()}

@@ -162,6 +162,7 @@ def test_calls_that_a_replay_reused_count_once(playground, run, replay):
         ({"command": ["bash", "-lc", "ls -l"], "workdir": "/"}, "ls -l"),
         ({"input": "*** Begin Patch\n*** Update File: a.py\n@@"}, "a.py"),
         ({"n": 3}, '{"n": 3}'),
+        ({"path": "a\ud800"}, "a?"),
         ({}, ""),
     ],
 )
@@ -187,6 +188,12 @@ def test_what_if_can_trim_the_turns_that_an_imported_prompt_opens_with(playgroun
     assert all(
         size.tokens <= 3000 for size in prompt_sizes(what_if(playground.store, trace, "window", 3000).trace)
     )
+
+
+def test_what_if_fills_the_budget_though_it_ranks_only_the_newer_turns(playground, monkeypatch):
+    monkeypatch.setattr("playground.service.what_if.MAX_RANKED_TURNS", 2)
+    estimate = what_if(playground.store, agent(growing(*"abcdefghijkl")), "retrieval", 7000)
+    assert all(6000 < size.tokens <= 7000 for size in prompt_sizes(estimate.trace)[3:])
 
 
 @pytest.mark.slow

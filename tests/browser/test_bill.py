@@ -9,7 +9,7 @@ from tests.browser.driving import click_on, detail, press
 def test_a_tile_opens_its_step_and_a_price_turns_tokens_into_money(server, playground, visit):
     ours = {place: {"model": "<b>ours</b>"} for place in range(4)}
     playground.store.add_trace(trace := agent(growing("a", "b", "c"), lose=[3], changes=ours))
-    page = visit(f"{server.url}?run={trace.run.id}")
+    page = visit(f"{server.url}/?run={trace.run.id}")
     press(page, "Bill")
     panel = page.locator(".pg-run .panel")
     expect(panel).to_contain_text("No price is known for <b>ours</b>.")

@@ -20,7 +20,8 @@ COLOURS: dict[Part, str] = {
 }
 MAX_CHILDREN = 15
 """More tiles than this in one would be too small to read, so the smallest are joined."""
-LABEL_CHARACTERS = 26
+LINE_CHARACTERS = 14
+"""A label has two lines of this length. One that does not fit its tile is hidden."""
 Place = tuple[str, int]
 """A run's id and the number of a step."""
 
@@ -63,19 +64,21 @@ def bill_figure(parts: list[Node], unit: Unit) -> tuple[Figure, list[Place]]:
         },
         textfont={"size": 11},
         tiling={"pad": 2},
-        pathbar={"thickness": 18},
+        pathbar={"visible": False},
     )
     hidden = {"visible": False}
-    layout = {"margin": {"l": 6, "r": 6, "t": 22, "b": 6}, "uniformtext": {"minsize": 9, "mode": "hide"}}
+    layout = {"margin": {"l": 6, "r": 6, "t": 0, "b": 6}, "uniformtext": {"minsize": 9, "mode": "hide"}}
     figure = build_figure([treemap], xaxis=hidden, yaxis=hidden, **layout)
     return figure, [(node.run, node.step) for node in nodes]
 
 
 def _label(node: Node, figure: str) -> str:
     name = node.name
-    if len(name) > LABEL_CHARACTERS and " " not in name:  # A path ends with what matters.
-        name = f"…{name[1 - LABEL_CHARACTERS :]}"
-    return f"{plot_label(name, LABEL_CHARACTERS, 1)}{' ' if node.children else '<br>'}{figure}"
+    if node.children:
+        return f"{plot_label(name, 2 * LINE_CHARACTERS, 1)} {figure}"
+    if len(name) > LINE_CHARACTERS and " " not in name:  # A path ends with what matters.
+        name = " ".join(name.rstrip("/").split("/")[-2:]).replace(" ", "/ ")
+    return f"{plot_label(name, LINE_CHARACTERS, 2)}<br>{figure}"
 
 
 def _hover(node: Node, share: float, total_cost: float) -> str:

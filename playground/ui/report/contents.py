@@ -7,7 +7,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any, NotRequired, TypedDict
 
@@ -55,8 +55,10 @@ from storage.records import Entry, ModelDetail, Trace
 
 PIXELS = 540
 """The width that pictures are laid out for: that of their pane in a window of 1280."""
-MAX_SCENES = 100
+MIN_SCENES, MAX_SCENES = 20, 100
 """In a longer run, the plots of Present move on every few steps."""
+MAX_SCENE_STEPS = 100_000
+"""Each scene is drawn from the steps so far, so a run with more scenes times steps than this gets fewer."""
 MAX_OPENED_ROWS = 200
 """The most rows of a comparison that can be opened. Those that differ come first."""
 MAX_PAIRS = 12
@@ -111,7 +113,7 @@ def add_thread(store: Store, pool: ResponsePool, whole: Trace) -> None:
     playback = ThreadPlayback(whole, thread)
     played = pool.share(playback_view(playback, findings(store, whole.run)))
     end = len(playback.told) + 1
-    stride = -(-end // MAX_SCENES)
+    stride = -(-end // min(max(MAX_SCENE_STEPS // end, MIN_SCENES), MAX_SCENES))
     for index in range(end + 1):
         if index % stride == 0 or index == end:
             scene = pool.share(scene_view(playback, index))
@@ -137,7 +139,8 @@ def _add_run(store: Store, pool: ResponsePool, whole: Trace, thread: Sequence[Tr
             pool.add("sheet", way, id=id, index=index, whole=dots)
     context = panels.context_view(joined)
     if context["figure"]:  # Its cells are messages times calls, and only as lists do they share their parts.
-        context["figure"]["data"][0]["z"] = context_map(joined).cells.tolist()
+        shared_row = cache(lambda fates: pool.share(list(fates)))
+        context["figure"]["data"][0]["z"] = [shared_row(row.tobytes()) for row in context_map(joined).cells]
     pool.add("context", context, id=id)
     pool.add("timeline", panels.timeline_view(whole), id=id)
     pool.add("shares", panels.shares_view(whole), id=id)

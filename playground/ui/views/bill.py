@@ -7,7 +7,7 @@ from playground.models import prices
 from playground.service import bills
 from playground.service.bills import Unit
 from playground.ui.figures import Figure
-from playground.ui.figures.bill import Place, bill_figure
+from playground.ui.figures.bill import COLOURS, Place, bill_figure
 
 MAX_NOTES = 30
 
@@ -15,6 +15,8 @@ MAX_NOTES = 30
 class Treemap(TypedDict):
     figure: Figure
     places: list[Place]
+    legend: list[tuple[str, str]]
+    """The name and the colour of each part."""
 
 
 class WasteView(TypedDict):
@@ -40,14 +42,15 @@ def bill_view(found: Bill, thread: int = 0, editable: bool = True) -> BillView:
     totals, waste, treemaps = found.totals, bills.waste(found), {}
     units: dict[Unit, object] = {"cost": totals.cost, "tokens": totals.input_tokens + totals.output_tokens}
     for unit in (unit for unit, total in units.items() if total):
-        figure, places = bill_figure(bills.tree(found, unit), unit)
-        treemaps[unit] = Treemap(figure=figure, places=places)
+        figure, places = bill_figure(parts := bills.tree(found, unit), unit)
+        legend = [(node.name, COLOURS[node.part]) for node in parts]
+        treemaps[unit] = Treemap(figure=figure, places=places, legend=legend)
     unlisted = len(waste) - MAX_NOTES
     more = [f"The list leaves out {unlisted:,} smaller savings, which the command's JSON has."] * (
         unlisted > 0
     )
     given = {name: price for name, price in prices.PriceList().stated.items() if name in found.models}
-    models = {name: {} for name in (*found.unpriced, *found.unrated)} | {
+    models: dict[str, dict[str, float]] = {name: {} for name in (*found.unpriced, *found.unrated)} | {
         name: price.model_dump(exclude_none=True) for name, price in given.items()
     }
     return {
