@@ -88,7 +88,7 @@ export class Bill {
     fill(this.price, Object.values(view.prices).every((rates) => "input" in rates) ? "Change the price" : "Give a price");
     fill(this.headline, view.headline);
     const saving = ({ text, amount, place }) =>
-      el("li", button(`Step ${place[1]}`, () => this.open(place), { class: "link" }), " ", el("bdi", text), " ", el("span.muted", amount));
+      el("li", button(`${place[0] === this.id ? "Step" : `Run ${place[0].slice(0, 6)}, step`} ${place[1]}`, () => this.open(place), { class: "link" }), ": ", el("bdi", text), " ", el("span.muted", amount));
     fill(
       this.side,
       el("dl", view.kinds.map(([name, amount]) => [el("dt", name), el("dd", amount)])),

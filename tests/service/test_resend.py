@@ -7,7 +7,7 @@ import pytest
 from playground.analysis.diff import steps
 from playground.diagnosis import explain, findings
 from playground.errors import UsageError
-from playground.results.study import study_of_runs
+from playground.results import study_of_runs
 from playground.service.edits import Edit
 from playground.service.resend import narrow_to_resent_call
 from playground.service.what_if import what_if
