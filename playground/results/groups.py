@@ -171,6 +171,7 @@ class _Experiments:
 def _counted(store: Store, rows: list[RunRow], experiments: _Experiments) -> tuple[list[RunRow], str]:
     """Returns the runs that are tries of their own, and a sentence on the others."""
     resumed = {row.parent_id for row in rows if row.origin == "resume" and row.end_reason != "diverged"}
+    forked: dict[str, bool] = {}
     has_own = not all(map(experiments.shipped, rows))
 
     def reason(row: RunRow) -> str:
@@ -178,7 +179,7 @@ def _counted(store: Store, rows: list[RunRow], experiments: _Experiments) -> tup
             return "shipped example"
         if experiments.place_of(row):
             return "resumed run" * (row.id in resumed)
-        if row.origin in ("resume", "follow-up") and _descends_from_fork(store, row):
+        if row.origin in ("resume", "follow-up") and _descends_from_fork(store, row, forked):
             return "fork"
         if row.origin == "resume" and row.end_reason == "diverged":
             return "replay"
@@ -190,12 +191,16 @@ def _counted(store: Store, rows: list[RunRow], experiments: _Experiments) -> tup
     return kept, listed and f"Left out: {listed}."
 
 
-def _descends_from_fork(store: Store, row: RunRow) -> bool:
+def _descends_from_fork(store: Store, row: RunRow, known: dict[str, bool]) -> bool:
+    """Whether it carries on a fork. `known` keeps the answers, so that a long thread is walked once."""
     origin, parent_id = row.origin, row.parent_id
-    while origin in ("resume", "follow-up") and parent_id and store.runs.has(parent_id):
+    while origin in ("resume", "follow-up") and parent_id and parent_id not in known:
+        if not store.runs.has(parent_id):
+            break
         parent = store.runs.read(parent_id)
         origin, parent_id = parent.origin, parent.parent_id
-    return origin == "fork"
+    known[row.id] = origin == "fork" or known.get(parent_id or "", False)
+    return known[row.id]
 
 
 def _value(row: RunRow, name: str) -> str | None:

@@ -129,12 +129,14 @@ def _with_headline(
     study: Study, names: Sequence[str], differences: Sequence[Difference], said: list[str]
 ) -> list[str]:
     """Puts the chief difference first, in plain words. Runs that people chose often differ in their tasks."""
-    paired = [found for found in differences if found.gap.tasks]
-    top = next((found for found in paired if found.gap.real), (paired or differences)[0])
+    groups = sum(bool(study.tallies[group]) for group in study.compared)
+    among = f" No gap among the {groups} {study.noun}s is clearer." * (groups > 2)
+    if not (paired := [found for found in differences if found.gap.tasks]):
+        return [_on_different_tasks(study, names, _widest(study, differences), len(differences)) + among]
+    clearest = min(paired, key=lambda found: (found.gap.p, -found.gap.mean))
+    top = next((found for found in paired if found.gap.real), clearest)
     ahead, behind, gap = top.ahead, top.behind, top.gap
     sizes = [len(study.tallies[side]) for side in (ahead, behind)]
-    if not gap.tasks:
-        return [_on_different_tasks(study, names, top, len(differences))]
     shared = study.tallies[ahead].keys() & study.tallies[behind].keys()
     first, second = (percent(fmean(study.tallies[i][task].share for task in shared)) for i in (ahead, behind))
     tasks = plural(gap.tasks, "task")
@@ -146,8 +148,20 @@ def _with_headline(
     else:
         verdict = f"With {tasks}, {'that could be noise' if gap.mean else 'no difference shows'}."
     headline = f"{names[ahead]} scores {first} and {names[behind]} scores {second}{where}. {verdict}"
+    headline += among * (not gap.real)
     apart = [_on_different_tasks(study, names, top, len(differences))] if 2 * gap.tasks < min(sizes) else []
     return [headline, *apart, *said]
+
+
+def _widest(study: Study, differences: Sequence[Difference]) -> Difference:
+    """Returns the pair whose gap over all their tasks is widest, for the sizes of the two groups."""
+    shares = [fmean([tally.share for tally in tasks.values()] or [0]) for tasks in study.tallies]
+
+    def width(pair: Difference) -> float:
+        spread = sum(1 / len(study.tallies[side]) for side in (pair.ahead, pair.behind))
+        return (shares[pair.ahead] - shares[pair.behind]) ** 2 / spread
+
+    return max(differences, key=width)
 
 
 def _on_different_tasks(study: Study, names: Sequence[str], pair: Difference, comparisons: int) -> str:

@@ -120,6 +120,15 @@ def test_groups_with_no_task_in_common_are_never_said_to_beat_each_other(store, 
     assert found["differences"] == []
 
 
+@pytest.mark.parametrize("first", [0, 100])
+def test_of_several_groups_the_sentence_names_the_clearest_gap(store, first):
+    for number, words in enumerate(("1 1 1 1", "1 1 1 0", "0 0 0 0")):
+        add_group(store, words, first * number, version=str(number))
+    headline = results(study_of_selection(store, Query())).statements[0]
+    assert headline.startswith("Version 0 scores 100% and version 2 scores 0%")
+    assert headline.endswith("could be noise. No gap among the 3 groups is clearer.")
+
+
 def test_many_groups_need_more_evidence_and_only_the_largest_are_compared(store):
     add_group(store, "1 " * 7, user="best")
     add_group(store, "0 " * 7, user="worst")
