@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from playground.parsing import react
+from playground.parsing.loose_json import parse
 from storage.labels import LabelSet, value_text
 from storage.pictures import Card, Mark, Post, Score
 from storage.records import (
@@ -42,6 +43,7 @@ LOOKUPS = {
     "episodes": "Looks up episodes in long-term memory",
 }
 
+_PATCHED_FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)", re.M)
 _JSON_THOUGHT = re.compile(r'\s*\{\s*"thought":\s*"((?:\\.|[^"\\])+)')
 
 
@@ -52,7 +54,7 @@ def outcome(run: Run) -> tuple[str, str]:
     if run.unclear:
         return "unclear", "? Unclear"
     # Any other stop has a cause, or is a user's interruption of a session.
-    if run.imported and run.status == "stopped" and not (run.error or run.turns):
+    if run.imported and run.status == "stopped" and not (run.error or run.logged):
         return run.status, "■ Paused"
     signs = {
         "running": "●",
@@ -82,6 +84,19 @@ def call_text(call: ToolCall) -> str:
     return storable(f"{call.name}({', '.join(shown)})")
 
 
+def _short_call(call: ToolCall) -> str:
+    """Like `call_text`, but leads with what a coding agent's call works on: its command, or its files."""
+    match given := parse(call.arguments):
+        case {"command": [str(), "-c" | "-lc", str(script)]} | {"cmd": str(script)}:
+            return f'{call.name}("{script}")'
+        case {"todos": list(items)} | {"task_list": list(items)} | {"plan": [{"step": _}, *_] as items}:
+            return f"{call.name}({plural(len(items), 'item')})"
+        case {"file_path": str(path)}:
+            return call_text(ToolCall(call.name, json.dumps({"file_path": path} | given)))
+    files = _PATCHED_FILE.findall(call.arguments) if call.arguments.startswith("*** Begin Patch") else ()
+    return f"{call.name}({', '.join(map(' '.join, files))})" if files else call_text(call)
+
+
 def headline(step: Step) -> tuple[str, str]:
     """What the step did, and what came of it."""
     output = step.output.content if step.output else step.partial
@@ -93,7 +108,7 @@ def headline(step: Step) -> tuple[str, str]:
                 if untrusted and not step.error
                 else result
             )
-            return one_line(call_text(ToolCall(step.name, arguments))), shown
+            return one_line(_short_call(ToolCall(step.name, arguments))), shown
         case UserDetail():
             return one_line(f"{step.name}: {output}" if output else step.name), one_line(step.error or "")
         case LookupDetail():
@@ -123,7 +138,7 @@ def _said(step: Step, speaker: str, text: str) -> str:
     if step.status == "done" and not step.output:
         return f"{role}A model call whose reply was not recorded"
     if step.output and step.output.calls:
-        return f"{role}{text.strip() or 'Calls ' + ', '.join(map(call_text, step.output.calls))}"
+        return f"{role}{text.strip() or 'Calls ' + ', '.join(map(_short_call, step.output.calls))}"
     if not text.strip():
         sent = isinstance(step.detail, ModelDetail) and step.detail.wire
         idle = {"running": "Reading the prompt…" if sent else "Not sent yet", "done": "An empty reply"}
@@ -173,7 +188,7 @@ def marks_text(marks: tuple[Mark, ...]) -> str:
 
 def caveats(run: Run) -> list[str]:
     """Return the labels that must be shown beside a run's answer and verdict."""
-    found = ["Best so far"] * run.provisional + ["Saw the answer key"] * run.had_key
+    found = ["Best so far"] * (run.provisional and not run.logged) + ["Saw the answer key"] * run.had_key
     found += ["Incomplete"] * bool(run.gap)
     if run.score is not None:
         found.append(f"F1 {run.score:.2f}")

@@ -162,6 +162,8 @@ def describe_trimming(trace: Trace, calls: list[PromptSize], trims: bool = True)
     if trace.run.imported:
         first = step_label(trimmed[0].step) if trimmed else ""
         some = f"{len(trimmed)} of {len(calls)} prompts were trimmed, first at step {first}" * bool(trimmed)
+        if trace.run.logged:
+            return f"{some or 'The log shows no compaction'}."
         return f"Inferred: {some or 'no prompt was trimmed'}." * bool(some or not trace.run.gap)
     if trimmed:
         return f"Memory trimmed {len(trimmed)} of {len(calls)} prompts, first at step {trimmed[0].step}."

@@ -57,7 +57,7 @@ def turns_of(trace: Trace) -> list[Turn]:
     """Returns a run's turns, of which there is at least one. Their texts are cut if the trace's are."""
     run = trace.run
     if run.turns:
-        return _logged_turns(trace) if run.imported else _stored_turns(trace)
+        return _logged_turns(trace) if run.logged else _stored_turns(trace)
     given = [*run.spec.get("earlier", ()), run.task]
     if run.imported or run.spec.get("options", {}).get("traced"):
         starts = list(_inferred_starts(trace))

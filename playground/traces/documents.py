@@ -6,8 +6,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic_core import from_json
+
 from playground.errors import UsageError
-from playground.parsing.loose_json import TooDeep, too_deep
+from playground.parsing.loose_json import MAX_DEPTH, TooDeep, too_deep
 from playground.traces.otlp import wire
 
 NOT_A_TRACE = "It is not JSON, JSON Lines or OTLP in protobuf, nor an archive of those."
@@ -57,11 +59,12 @@ def parse_documents(data: bytes) -> Documents:
         else:
             found.problem = NotALog(NOT_A_TRACE)
         text = rest.decode(encoding, errors="replace")
+    lines = len(found.values)
     _parse_text(text, found, first_line=data.count(b"\n", 0, len(data) - len(rest)))
     # A request in protobuf starts with the byte of a line feed, and its length may be that of a brace.
     if found.problem and data.startswith(b"\n") and b"\x12" in data:
         return Documents([wire.from_protobuf(data)])
-    if any(map(too_deep, found.values)):
+    if any(map(too_deep, found.values[lines:])):
         raise UsageError(TOO_DEEP)
     if not (found.values or found.problem):
         found.problem = NotALog("It is empty.")
@@ -76,13 +79,22 @@ def _parse_lines(data: bytes, found: Documents) -> int:
     done = 0
     for line in io.BytesIO(data):
         try:
-            if not (line.rstrip().endswith(b"}") and isinstance(value := json.loads(line.decode()), dict)):
+            if not (line.rstrip().endswith(b"}") and isinstance(value := _parse_line(line), dict)):
                 break
         except (ValueError, RecursionError):
             break
+        if line.count(b"{") + line.count(b"[") > MAX_DEPTH and too_deep(value):
+            raise UsageError(TOO_DEEP)
         found.values.append(value)
         done += len(line)
     return done
+
+
+def _parse_line(line: bytes) -> Any:
+    try:
+        return from_json(line)  # It shares the keys and ids that lines repeat, which saves much memory.
+    except ValueError:
+        return json.loads(line.decode())  # JavaScript cuts text inside a character, and only this reads that.
 
 
 def _parse_text(text: str, found: Documents, first_line: int) -> None:

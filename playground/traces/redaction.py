@@ -13,7 +13,7 @@ from playground.traces.records import ImportedTrace
 from storage import Store
 from storage.originals import Packed, Packer, unpacked
 from storage.records import ModelDetail, Trace, changed, toolset_digest
-from storage.secrets import Redactor, hide, may_hold_secret
+from storage.secrets import Redactor, may_hold_secret
 
 
 def redactor_for(store: Store, run_ids: Iterable[str]) -> Redactor:
@@ -33,7 +33,11 @@ def hide_in_run(run: ImportedTrace) -> ImportedTrace:
 
     One that an original names is hidden in its messages too.
     """
-    return hide(run) if any(may_hold_secret(span.original) for span in run.spans) else run
+    if not (suspects := [span.original for span in run.spans if may_hold_secret(span.original)]):
+        return run
+    redactor = Redactor()
+    redactor.hide(suspects)  # Knowing the secrets beforehand saves a second pass over the whole run.
+    return redactor.hide(run)
 
 
 def hide_in_originals(originals: Mapping[str, bytes], redactor: Redactor) -> dict[str, bytes]:

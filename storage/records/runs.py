@@ -189,6 +189,11 @@ class Run:
         return self.origin == "import"
 
     @property
+    def logged(self) -> bool:
+        """Whether it is a session from a coding agent's log, which states its turns and its compactions."""
+        return self.imported and bool(self.turns)
+
+    @property
     def own_agent(self) -> bool:
         """Whether the recorder made it, from a user's own program."""
         return str(self.spec.get("strategy")).startswith(AGENT_PREFIX)

@@ -108,7 +108,7 @@ def _lines(run: Run, turn: Turn, steps: Sequence[Step], effects: ToolEffects | N
         elif step.kind == "model" and step.status != "done":
             yield _line("aside", step, step.error or formatting.headline(step)[0])
         elif step.kind == "model" and run.external and text:
-            spoken = not step.started or (step.output and step.output.calls)
+            spoken = run.logged or not step.started or (step.output and step.output.calls)
             yield (
                 _line("message", step, text, agent)
                 if spoken

@@ -110,7 +110,7 @@ def context_view(trace: Trace, max_labels: int = 20) -> ContextView:
     return {
         "figure": context_figure(found, labels, max_labels) if found.steps else None,
         "key": LEGEND,
-        "inferred": trace.run.imported,
+        "inferred": trace.run.imported and not trace.run.logged,
         "steps": found.steps,
         "rows": [
             {"label": label, "position": None if e.conversation.startswith(JOINED) else e.position}

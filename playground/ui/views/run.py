@@ -76,6 +76,7 @@ class RunHeader(RunSummary):
     resumable: bool
     forkable: bool
     imported: bool
+    logged: bool
     parent: str | None
     gap: str
     score_note: str
@@ -316,7 +317,9 @@ def run_view(
     calls = budget.prompt_sizes(joined_traces(thread, trace)) if pixels else []
     said, turn_count = said_before(turns), max(len(turns), len(run.spec.get("earlier", ())) + 1)
     dropped = {
-        call.step: formatting.marked(f"{call.dropped:,}", call.estimated) for call in calls if call.dropped
+        call.step: formatting.marked(f"{call.dropped:,}", call.estimated)
+        for call in calls
+        if call.dropped and not run.logged  # There one step says so, for all the calls after it.
     }
     inside = span_totals(trace)
     marks, parallel = finding_labels(findings), parallel_calls(trace)
@@ -336,6 +339,7 @@ def run_view(
             "resumable": run.resumable,
             "forkable": run.imported or (run.repeatable and not run.live),
             "imported": run.imported,
+            "logged": run.logged,
             "parent": run.parent_id,
             "gap": run.gap,
             "score_note": formatting.score_note(run),

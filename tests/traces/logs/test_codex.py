@@ -1,6 +1,8 @@
 import pytest
 
 from benchmarks.gen_logs import CACHED, SENT, WRITTEN, CodexLog, OldCodexLog
+from playground.formatting import headline
+from storage.records import Step, ToolDetail
 from tests.traces.logs.support import agents_of, calls_of, dialogue, imported, imported_folder, last_prompt
 
 
@@ -99,3 +101,20 @@ def test_a_subagents_rollout_joins_its_parent_without_the_history_that_it_copied
     (trace,) = imported_folder(store, tmp_path / "day", files)
     assert agents_of(trace) == [("Codex", None), ("Codex", None), ("Scout", "spawn_agent")]
     assert len(trace.run.turns) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "shown"),
+    [
+        ("shell", '{"command": ["zsh", "-lc", "ls src"], "workdir": "/"}', 'shell("ls src")'),
+        (
+            "apply_patch",
+            "*** Begin Patch\n*** Add File: a.py\n+x\n*** Delete File: b.py",
+            "apply_patch(Add a.py, Delete b.py)",
+        ),
+        ("update_plan", '{"plan": [{"step": "Fix"}]}', "update_plan(1 item)"),
+        ("write_file", '{"content": "x", "file_path": "a.py"}', 'write_file("a.py", "x")'),
+    ],
+)
+def test_a_calls_row_leads_with_what_it_works_on(name, arguments, shown):
+    assert headline(Step("1", None, name, ToolDetail(arguments)))[0] == shown

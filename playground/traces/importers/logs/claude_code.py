@@ -267,6 +267,7 @@ class _Reader:
                 self._agent.add_result(result.call_id, result.text, at, line, result.failed)
         else:
             self._follow_parent(line, uuid, at)
+        expands = bool(line.get("isMeta") and self._command)
         typed, command = "", _tagged(text, "command-name") if text.lstrip().startswith("<command-") else ""
         if interrupted := text.startswith("[Request interrupted"):
             self._agent.interrupt(uuid, at)
@@ -280,7 +281,7 @@ class _Reader:
             typed = _typed(texts)
         if typed:
             self._start_turn(typed)
-        self._agent.add_message("user", text, at, None if results else line, is_task=bool(typed))
+        self._agent.add_message("user", text, at, None if results else line, is_task=bool(typed) or expands)
 
     def _follow_parent(self, line: Record, uuid: str, at: float | None) -> None:
         """Rewinds if the record follows one from before the latest turn.
