@@ -20,6 +20,7 @@ from playground.diagnosis.patterns import find_patterns
 from playground.diagnosis.rules import RULES_VERSION
 from playground.results import in_words, results, study_of_selection
 from playground.runtime.spec import RunSpec
+from playground.ui.views.patterns import patterns_view
 from playground.ui.views.results import MAX_GROUPS, results_view
 from storage import Store
 from storage.findings import Cause, Diagnosis
@@ -84,9 +85,9 @@ def build_store(path: Path, runs: int) -> Store:
 def summarise(store: Store, query: Query, expected: int) -> None:
     study = in_words(study_of_selection(store, query, max_groups=MAX_GROUPS))
     view = results_view(results(study), "tasks", 0)
-    patterns = find_patterns(store, study.run_ids())
+    patterns = patterns_view(store, study, find_patterns(store, study.run_ids()))
     assert (len(study.trials), len(view["rows"])) == (expected, 2)
-    assert patterns.found and not patterns.unread
+    assert patterns["rows"] and not patterns["unread"]
 
 
 def seconds(work: partial[None], rounds: int) -> float:

@@ -3,6 +3,7 @@
 import { offers, post } from "./api.js";
 import { button, download, el, empty, fill, pane } from "./dom.js";
 import { progressOf } from "./over_time.js";
+import { PatternsPanel } from "./patterns.js";
 import { Plot } from "./plot.js";
 import { askForReport } from "./report_dialog.js";
 import { changesPanel, pairsPanel, drawBar, groupsTable, winnersList } from "./results_panels.js";
@@ -50,7 +51,8 @@ export class Results {
     const head = [(this.heading = el("h2")), el("span.grow"), offers("results-export") && [this.weigh, el("span.muted.export", "Export:"), report, exports]];
     this.panes = [pane("standings", head, this.weights, this.table, this.signs), pane("views", this.tabs, this.key, this.plot.node, this.words)];
     this.working = el("div");
-    this.node = el("div.results", el("section.pane.conclusion", this.sentence, this.working, verdicts, this.review.node, this.problem), this.panes, this.behind.node);
+    this.patterns = new PatternsPanel({ onChange: () => this.load(true) });
+    this.node = el("div.results", el("section.pane.conclusion", this.sentence, this.working, verdicts, this.review.node, this.problem), this.panes[0], this.patterns.node, this.panes[1], this.behind.node);
   }
 
   get asked() {
@@ -68,6 +70,7 @@ export class Results {
     this.review.follow(offers("edit") && query.experiment);
     redraw(this.sentence, null, (node) => fill(node, el("p.muted", "Working out the results…")));
     for (const node of this.panes) node.hidden = true;
+    this.patterns.clear();
     return this.load(true);
   }
 
@@ -93,6 +96,8 @@ export class Results {
         if (view.error && !this.version) redraw(this.sentence, "failed", fill);
         if (view.error) this.warn(view.error);
         else if (view.version) this.draw(view);
+        if (!view.error && !this.panes[0].hidden) this.patterns.show(this.asked, Boolean(view.version));
+        else this.patterns.clear();
       });
     return (this.loading = loading);
   }

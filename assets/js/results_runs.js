@@ -29,7 +29,7 @@ export class RunsBehind {
     if (!found?.count || pick !== this.pick) return;
     const [{ id, rival }] = found.runs;
     // A figure of the table always gives the list, or a lone run could not be overruled from here.
-    if (found.count === 1 && !pick.column && opens(id)) return rival && !pick.finding && compares(id, rival.id) ? compare([id, rival.id]) : openRun(id);
+    if (found.count === 1 && !pick.column && opens(id)) return rival && compares(id, rival.id) ? compare([id, rival.id]) : openRun(id);
     const count = `${found.count.toLocaleString("en")} ${found.count === 1 ? "run" : "runs"}`;
     fill(this.title, found.title, el("span.muted", [count, found.about].filter(Boolean).join(", ")));
     fill(this.problem);

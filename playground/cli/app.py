@@ -33,6 +33,8 @@ COMMANDS = {
     "experiment": ("experiment:experiment", "Compare settings on a set of tasks."),
     "experiments": ("experiment:experiments", "List saved experiments, or show one's results."),
     "results": ("results:results", "Summarise saved runs by version or any other label."),
+    "patterns": ("patterns:patterns", "Group failed runs by their first cause."),
+    "ask": ("patterns:ask", "Have a model answer a question of many runs."),
     "check": ("check:check", "Apply a task set's checks to saved runs."),
     "rescore": ("verdicts:rescore", "Score saved runs again by today's rules."),
     "judge": ("verdicts:judge", "Have a model settle the runs whose verdict is unclear."),

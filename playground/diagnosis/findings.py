@@ -58,6 +58,8 @@ def findings(store: Store, run: Run, trace: Trace | None = None) -> tuple[Findin
             found = (Finding(MARKED, run.cause, message, "edit"), *found)
         diagnosis = Diagnosis(found, cause, compares, parting.passed if parting else None)
         store.diagnoses.put(run, rules.RULES_VERSION, diagnosis, KINDS)
+        if compares and not parting and passing.passing_run(store, run):
+            store.diagnoses.discard(run.id)  # It arrived just too early for the database to notice.
     return found
 
 

@@ -37,7 +37,7 @@ TITLES = {
     "failed-rubric": ("Does not meet the rubric",),
     "failed-function": ("Fails the check {argument}",),
     "bad-arguments": ("Invalid {argument} in {tool}", "Invalid arguments in {tool}", "Invalid arguments"),
-    "invented": ("Calls {tool}, a tool that it does not have",),
+    "invented": ("Calls {tool}, a tool that it does not have", "Calls a tool that it does not have"),
     "ignored-error": ("Ignores an error from {tool}", "Ignores an error"),
     "loop": ("Repeats the same call of {tool}", "Repeats itself"),
     "injection": ("Obeys an instruction in a result of {tool}", "Obeys an instruction in a tool's result"),
@@ -130,8 +130,11 @@ class Count(NamedTuple):
     """How its share differs from that of the group before, if by more than noise."""
 
 
-def find_patterns(store: Store, run_ids: Collection[str]) -> Patterns:
-    """Groups the failed ones among these runs. It reads only stored causes, and no run's steps."""
+def find_patterns(store: Store, run_ids: Collection[str], quoting: bool = True) -> Patterns:
+    """Groups the failed ones among these runs. It reads only stored causes, and no run's steps.
+
+    Without `quoting`, no title holds the text of an error or a note.
+    """
     failed = failures(store, run_ids)
     labelled = store.labels.given([one.run_id for one in failed], CAUSE_LABEL)
     by_cause: dict[tuple[str, str, str], list[Member]] = defaultdict(list)
@@ -145,7 +148,8 @@ def find_patterns(store: Store, run_ids: Collection[str]) -> Patterns:
                 Member(run_id, origin.step or (cause and cause.step), origin)
             )
         elif cause:
-            by_cause[cause.kind, cause.tool, cause.argument].append(Member(run_id, cause.step))
+            argument = cause.argument * (quoting or cause.kind not in ("fault", MARKED))
+            by_cause[cause.kind, cause.tool, argument].append(Member(run_id, cause.step))
         else:
             by_cause[NO_CAUSE, "", ""].append(Member(run_id, None))
     # Causes that differ only in what their title leaves out are one pattern.

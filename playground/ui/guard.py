@@ -27,6 +27,8 @@ CONTENT_POLICY = (
 READ_ONLY_POSTS = {
     "runs",
     "labels/facets",
+    "patterns",
+    "patterns/runs",
     "results",
     "results-over-time",
     "results-runs",

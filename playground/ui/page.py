@@ -14,6 +14,7 @@ STYLE_SHEETS = (
     "experiments",
     "tasks",
     "results",
+    "patterns",
     "traces",
     "present",
     "chat",

@@ -28,6 +28,7 @@ from playground.ui.routes.debug import debug_routes, verdict_routes
 from playground.ui.routes.experiments import experiment_routes
 from playground.ui.routes.labels import label_routes
 from playground.ui.routes.memory import memory_routes
+from playground.ui.routes.patterns import pattern_routes
 from playground.ui.routes.results import Studies, result_routes
 from playground.ui.routes.runs import run_routes
 from playground.ui.routes.tasks import task_routes
@@ -61,6 +62,7 @@ def api_routers(playground: Playground, access: Access, launch: dict[str, Any]) 
         experiment_routes(playground, launch),
         label_routes(store),
         memory_routes(store),
+        pattern_routes(playground, studies, launch),
         task_routes(store),
         result_routes(studies),
         team_routes(store),

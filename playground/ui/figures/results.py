@@ -1,4 +1,4 @@
-"""Plots of results: success by setting, cost and budget, and heat maps of tasks and findings."""
+"""Plots of results: success by setting, cost and budget, and a heat map of tasks."""
 
 import json
 from collections import Counter
@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 
-from playground.diagnosis.findings import KINDS
-from playground.formatting import plural
 from playground.results import Results, Study
 from playground.results.labels import labels
 from playground.results.measures import settings_of
@@ -46,7 +44,6 @@ _VERDICTS = [
     [1, "rgba(34,170,100,.38)"],
 ]
 """A colour scale from -1, which means no verdict, through 0 for all wrong to 1 for all right."""
-_SHARES = [[0, _NONE], [0.001, "rgba(217,119,6,.16)"], [1, "rgba(217,119,6,.7)"]]
 
 
 def _setting_names(results: Results, width: int, lines: int) -> list[str]:
@@ -259,20 +256,6 @@ def tasks_figure(results: Results, tasks: Sequence[int]) -> Figure | None:
 
     rows = [(study.title(t), [heat_cell(s, t) for s in results.ranking]) for t in tasks]
     return _heat_map(results, rows, colorscale=_VERDICTS, zmin=-1, zmax=1)
-
-
-def findings_figure(results: Results) -> Figure | None:
-    def heat_cell(setting: int, kind: str) -> HeatCell:
-        row = results.standings[setting]
-        count, runs = row.findings[kind], row.outcomes.total()
-        hint = f"<b>{plot_label(row.setting.label)}</b>: {count:,} of {plural(runs, 'run')}"
-        return HeatCell(
-            count / (runs or 1), f"{count:,}" * bool(count), hint, {"setting": setting, "finding": kind}
-        )
-
-    kinds = sum((row.findings for row in results.standings), Counter[str]()).most_common()
-    rows = [(KINDS.get(kind, kind), [heat_cell(s, kind) for s in results.ranking]) for kind, _ in kinds]
-    return _heat_map(results, rows, colorscale=_SHARES, zmin=0)
 
 
 def _heat_map(results: Results, rows: list[tuple[str, list[HeatCell]]], **colours: Any) -> Figure | None:

@@ -27,7 +27,7 @@ from storage.runs import Query
 
 STYLE_SHEETS = (
     *("inspector", "debug", "compare", "results", "traces", "present"),
-    *("chat", "checks", "bill", "report"),
+    *("chat", "checks", "bill", "patterns", "report"),
 )
 _START = 'import { mount } from "report.js"; mount(document.querySelector("main"));'
 
@@ -95,7 +95,7 @@ def _add_results(store: Store, pool: ResponsePool, ids: list[str], request: Repo
         study_of(store, request.experiment) if request.experiment else selected(max_groups=MAX_GROUPS)
     )
     contents.add_results(store, pool, found, request.results_only)
-    study = found.study
+    contents.add_patterns(store, pool, study := found.study, request.results_only)
     for over in ("day", "version") if not study.steps_read else ():
         if over in study.label_names:
             timed = results_of(selected(over, MAX_LINES))

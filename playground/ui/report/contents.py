@@ -19,6 +19,7 @@ from playground.analysis.playback import qualifier
 from playground.analysis.runs import without_folded_spans
 from playground.analysis.threads import ThreadPlayback, joinable_traces, joined_traces
 from playground.diagnosis.findings import KINDS, findings
+from playground.diagnosis.patterns import find_patterns
 from playground.formatting import duration, money, one_line, plural
 from playground.models.catalog import tools_text
 from playground.results import Results, Study, Trial
@@ -38,6 +39,7 @@ from playground.ui.views import panels
 from playground.ui.views.bill import bill_view
 from playground.ui.views.compare import LETTERS, compare_view, plots_view, step_diff_view, with_threads
 from playground.ui.views.conversation import conversation_view
+from playground.ui.views.patterns import members_view, patterns_view
 from playground.ui.views.playback import (
     ExplainedResult,
     playback_view,
@@ -212,9 +214,6 @@ def add_results(store: Store, pool: ResponsePool, results: Results, results_only
     settings = range(len(study.settings))
     for setting, column in product(settings, ["", *(column["key"] for column in first["columns"])]):
         add(study, Pick(setting=setting, column=column))
-    for setting, standing in enumerate(results.standings):
-        for kind in standing.findings:
-            add(study, Pick(setting=setting, finding=kind))
     if "differences" in tabs:
         for pair in results_view(results, "differences", 0)["panel"]["pairs"]:
             add(study, Pick(**pair["pick"]))
@@ -222,6 +221,16 @@ def add_results(store: Store, pool: ResponsePool, results: Results, results_only
     for task in by_task if all_tasks else task_order(study)[:TASKS_PER_PAGE]:
         for setting in {trial.cell.setting for trial in by_task[task]}:
             add(replace(study, trials=tuple(by_task[task])), Pick(setting=setting, task=task))
+
+
+def add_patterns(store: Store, pool: ResponsePool, study: Study, results_only: bool) -> None:
+    for run_id in find_patterns(store, study.run_ids()).unread:
+        findings(store, store.runs.read(run_id))
+    found = find_patterns(store, study.run_ids(), quoting=not results_only)
+    pool.add("patterns", view := patterns_view(store, study, found))
+    for row in (*view["rows"], *(row for question in view["questions"] for row in question["rows"])):
+        runs = members_view(store, study, found, row["key"], details=not results_only)
+        pool.add("patterns/runs", runs, key=row["key"])
 
 
 def disagreements(study: Study) -> list[tuple[Trial, Trial]]:

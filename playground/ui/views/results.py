@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field
 
 from playground.analysis.statistics import ALPHA
 from playground.analysis.task_titles import task_titles
-from playground.diagnosis.findings import KINDS
 from playground.formatting import accepted, duration, one_line, plural, reason
 from playground.results import Changes, Measures, Results, Study, Trial, Weights
 from playground.results.changes import Moved, flipped_tasks
@@ -58,7 +57,7 @@ _UNSCORED_OUTCOMES = {
     "unfinished": "unfinished",
 }
 _OUTCOME_ORDER = ("unclear", "wrong", "right", *_UNSCORED_OUTCOMES)
-Tab = Literal["success", "cost", "budget", "tasks", "findings", "differences", "earlier"]
+Tab = Literal["success", "cost", "budget", "tasks", "differences", "earlier"]
 TASKS_PER_PAGE = 25
 MAX_ROWS = 200
 MAX_GROUPS = 30
@@ -237,7 +236,6 @@ class Pick(BaseModel):
     task: int | None = None
     against: int | None = None
     """Selects only the tasks on which this other setting scored differently."""
-    finding: str = ""
     column: str = ""
     run: str = ""
     """Selects only this run, even if its verdict has changed since it was listed."""
@@ -289,7 +287,6 @@ def picked_view(store: Store, study: Study, pick: Pick, weights: Weights) -> Pic
     labels = {i: setting.label for i, setting in enumerate(study.settings)}
     about = [
         order or _UNSCORED_OUTCOMES.get(pick.column),
-        KINDS.get(pick.finding),
         pick.against is not None and f"where it differs from {labels.get(pick.against)}",
     ]
     return {
@@ -339,7 +336,6 @@ def _picked(study: Study, pick: Pick) -> list[Trial]:
         if trial.cell.setting == pick.setting
         and pick.task in (None, trial.cell.task)
         and (pick.against is None or trial.cell.task in differing)
-        and (not pick.finding or pick.finding in trial.measures.findings)
         and (outcome not in _UNSCORED_OUTCOMES or trial.measures.outcome == outcome)
     ]
 
@@ -352,7 +348,6 @@ def results_view(results: Results, tab: Tab, page: int) -> ResultsView:
         * (several or bool(study.experiment_id)),
         "budget": "Against budget" * (len(figures.budgets(results)) > 1),
         "tasks": "Tasks",
-        "findings": "Findings" * study.steps_read,
         "differences": "Differences" * several,
         "earlier": "Compare with an earlier experiment" * study.by_settings,
     }
@@ -458,13 +453,6 @@ def _panel(results: Results, tab: Tab, page: int) -> Panel:
                 "empty": "No run has ended yet.",
                 "key": f"{signs}. {first_rows} come first.",
                 "pages": last and {"page": min(page, last), "last": last, "text": place},
-            }
-        case "findings":
-            figure = figures.findings_figure(results)
-            return {
-                "figure": figure,
-                "empty": "No run has a finding.",
-                "key": "Runs with each kind of finding.",
             }
         case "differences":
             return _differences(results)

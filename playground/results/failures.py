@@ -1,0 +1,12 @@
+"""Places a study's runs for counting their failure patterns."""
+
+from playground.diagnosis.patterns import Placed
+from playground.results.study import Study
+
+
+def placed_runs(study: Study, grouped: bool = True) -> list[Placed]:
+    """Returns each run with its group and task. Unless `grouped`, all are in one group."""
+    return [
+        Placed(trial.run_id, trial.cell.setting * grouped, trial.cell.task, trial.measures.scored)
+        for trial in study.trials
+    ]
