@@ -21,6 +21,7 @@ from pathlib import Path
 
 from benchmarks.gen_logs import WRITERS
 from benchmarks.gen_otlp import prose
+from playground.cli.traces import GC_THRESHOLD
 from playground.diagnosis.findings import findings
 from playground.formatting import CLIP
 from playground.service.playground import Playground
@@ -58,6 +59,7 @@ def measure(path: Path, small: Path) -> list[float]:
     def megabytes() -> float:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
+    gc.set_threshold(GC_THRESHOLD)
     for log in (small, path):  # The first loads what is loaded once, which would flatter the ratio.
         gc.freeze()
         with tempfile.TemporaryDirectory() as folder, closing(Playground(Path(folder))) as playground:

@@ -1,5 +1,6 @@
 """The commands `import` and `export`."""
 
+import gc
 import json
 import time
 from pathlib import Path
@@ -29,6 +30,8 @@ Disagreeing = Annotated[
     bool, Option("--disagreeing", help="For an experiment's html: add the runs that disagree.")
 ]
 QUIET_SECONDS = 1.0
+GC_THRESHOLD = 20_000
+"""As the server's. At Python's own, the collector walks a long log's records again and again."""
 
 
 def _html_report(
@@ -63,6 +66,7 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Import runs from files or folders, and list the new and grown ones. Exits 1 if a file is refused."""
+    gc.set_threshold(GC_THRESHOLD)
     stored: list[str] = []
     refused, labels = False, parse_labels(label)
     with opened() as playground:

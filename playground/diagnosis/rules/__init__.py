@@ -68,7 +68,8 @@ def diagnose(trace: Trace, parting: Parting | None = None) -> tuple[Finding, ...
         return ()
     case = Case(trace)
     route = Route(case)
-    made_up = values.unsupported_values(case, route)
+    # A session's log lacks part of every prompt, so it cannot show that a value had no source.
+    made_up = [] if trace.run.logged else values.unsupported_values(case, route)
     repeats = loops.loops(case)
     lost = memory.lost_facts(case, route, made_up, repeats)
     failed = changes.failed_checks(case, parting)

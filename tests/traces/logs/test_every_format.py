@@ -177,3 +177,9 @@ def test_real_logs_give_their_published_figures(store, public_data, folder):
         }
         assert {key: found[key] for key in wanted} == wanted
         assert "Skipped" not in last.phrase and context_view(trace)
+
+
+def test_a_value_is_not_called_unsupported_when_the_log_lacks_part_of_the_prompt(store, log):
+    log.user("Serve it.")
+    log.reply("It runs at http://localhost:8417, from line 4417.")
+    assert not diagnose(imported(store, log))

@@ -74,7 +74,8 @@ def read(items: Sequence[object], file: LogFile) -> Iterator[ImportedTrace]:
     main, sidechains = _split_sidechains(lines)
     callers = _Callers(lines)
     _Reader(session.main, callers, seen, copied).read(main)
-    for key, chain in sidechains.items():
+    # By time, so that a subagent which another one started comes after it.
+    for key, chain in sorted(sidechains.items(), key=lambda item: timestamp(item[1][0], "timestamp") or 0):
         caller = callers.take(key, chain)
         if not any(line["type"] == "assistant" and text_at(line, "uuid") not in seen for line in chain):
             continue
@@ -273,7 +274,7 @@ class _Reader:
             self._agent.interrupt(uuid, at)
         if command:
             self._command = f"/{command.removeprefix('/')} {_tagged(text, 'command-args')}"
-        elif text.lstrip().startswith("<local-command-"):
+        elif text.lstrip().startswith(("<local-command-", "Caveat: The messages below")):
             self._command = ""
         elif line.get("isMeta"):
             self._start_command()
