@@ -112,7 +112,8 @@ export class PatternsPanel {
     this.node.hidden = Boolean(embedded) && !failed && !questions.length;
     fill(this.about, failed ? `${runCount(failed)}, by first cause` : "None of these runs failed", unread && `; ${number(unread)} are not counted yet`);
     const known = rows.filter((row) => !row.unexplained);
-    const shown = this.all ? known : known.slice(0, FIRST_ROWS);
+    // What a model has just sorted is shown however small it is.
+    const shown = known.filter((row, place) => this.all || place < FIRST_ROWS || (this.watched && row.model_labelled));
     const rest = known.length - shown.length;
     const across = (...content) => el("tr.rest", el("td", { colspan: Math.max(columns.length, 1) + 2 }, content));
     const expand = () => Object.assign(this, { all: true }).draw();

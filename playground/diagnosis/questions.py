@@ -89,6 +89,7 @@ def make_question(store: Store, text: str, label: str = "", choices: Sequence[st
     if name == CAUSE_LABEL or labels.is_setting(name):
         raise UsageError(f"The label {name!r} has another use. Give the answers another name.")
     named = {one.casefold(): one for one in map(labels.clean_text, choices) if one}
+    named |= {word: word for word in Question.choices if word in named}
     named.pop(UNCLEAR, None)
     if (choices and not 2 <= len(named) <= MAX_CHOICES) or any(
         len(one) > MAX_TITLE_CHARACTERS for one in named
@@ -229,12 +230,12 @@ class QuestionJob(BackgroundJob):
     async def _answer(self, trace: Trace) -> Answer:
         """Asks of each part. If the parts differ, the model decides from the words that it quoted."""
         parts = await in_thread(partial(_parts, trace, self._model.name))
-        found = [
-            await self._ask(trace, part, part.text, f"Part {number} of {len(parts)}" * (len(parts) > 1))
-            for number, part in enumerate(parts, 1)
-        ]
+        found = []
+        for number, part in enumerate(parts, 1):
+            heading = f"Part {number} of {len(parts)}" * (len(parts) > 1)
+            found.append(_checked(await self._ask(self.question, trace, part.text, heading), part))
         cited = [one for one in found if one.step and one.value != UNCLEAR]
-        if len({one.value for one in found}) == 1 or (len(cited) == 1 and not self.question.choices):
+        if len({one.value for one in (found if self.question.choices else cited)}) == 1:
             return (cited or found)[0]
         if not cited:
             return Answer(UNCLEAR)
@@ -244,29 +245,29 @@ class QuestionJob(BackgroundJob):
         values = list(dict.fromkeys(one.value for one in cited))[:MAX_CHOICES]
         kept = [one for value in values for one in [c for c in cited if c.value == value][:MAX_PASSAGES]]
         passages = "\n".join(f"Step {one.step}: {one.quote}" for one in kept)
-        last = await self._ask(trace, None, passages, "The passages of the whole record that bear on it")
+        deciding = replace(self.question, choices=self.question.choices or tuple(values))
+        last = await self._ask(deciding, trace, passages, "The passages of the whole record that bear on it")
         if agreeing := [one for one in kept if one.value == last.value]:
             return agreeing[0]
         return Answer(NO if last.value == NO else UNCLEAR)
 
-    async def _ask(self, trace: Trace, part: Part | None, text: str, heading: str) -> Answer:
-        """With a `part`, an answer whose quotation is not in it becomes unclear."""
+    async def _ask(self, question: Question, trace: Trace, text: str, heading: str) -> Answer:
         titles = [title for title, _ in self._titles.most_common(MAX_LISTED_TITLES)]
         async with asyncio.timeout(TIMEOUT_SECONDS):
-            reply = await self._model.reply(
-                _request(self.question, trace, text, heading, titles), NoProgress()
-            )
+            reply = await self._model.reply(_request(question, trace, text, heading, titles), NoProgress())
         if usage := reply.usage:
             self.tokens += usage.input_tokens + usage.output_tokens
             self.cost = None if self.cost is None or usage.cost is None else self.cost + usage.cost
         if reply.cut_off or not reply.text.strip():
             raise ModelFault(f"the reply {reply.cause or ('was cut off' if reply.cut_off else 'was empty')}.")
-        said = parse_answer(reply.text, self.question.choices, list(self._titles))
-        if part is None or said.value == UNCLEAR:
-            return Answer(said.value)
-        if said.quote and (step := cited_step(part, said.step, said.quote)):
-            return said._replace(step=step)
-        return Answer(NO if said.value == NO else UNCLEAR)
+        return parse_answer(reply.text, question.choices, list(self._titles))
+
+
+def _checked(said: Answer, part: Part) -> Answer:
+    """Drops a quotation that is not in the part, and with it any answer that needs one."""
+    if said.value != UNCLEAR and said.quote and (step := cited_step(part, said.step, said.quote)):
+        return said._replace(step=step)
+    return Answer(NO if said.value == NO else UNCLEAR)
 
 
 def parse_answer(reply: str, choices: Sequence[str], titles: Sequence[str] = ()) -> Answer:

@@ -2,7 +2,10 @@ import json
 
 import pytest
 
+from playground.ui.report import ReportRequest, build_report
 from storage import Store
+from storage.records import LabelOrigin
+from storage.runs import Query
 from tests.diagnosis.shop_runs import CANCEL, REFUND, WRONG_AMOUNT, imported, record
 from tests.support import script_file
 
@@ -43,3 +46,12 @@ def test_a_model_says_its_cost_first_and_is_not_asked_twice(cli, versions, tmp_p
     assert cli(*ask)[1:] == (out, "There is no run to read. 8 runs had the label already.\n")
     found = json.loads(cli("patterns", "--sort", "--model", model, "--json")[1])
     assert (found[1]["title"], found[1]["model_labelled"]) == ("Says too little", 2)
+
+
+def test_a_report_holds_the_patterns_and_with_results_only_no_text_of_a_step(home, versions):
+    store = Store(home / "runs.db")
+    store.labels.put(versions[1][1:2], {"cause": "Is rude"}, LabelOrigin("model", 3, "Go away, you"))
+    for results_only in (False, True):
+        report = build_report(store, ReportRequest(selection=Query(), results_only=results_only)).decode()
+        assert '"Is rude"' in report and '" when it should not"' in report
+        assert ("Go away, you" in report, "with amount 25" in report) == (not results_only,) * 2

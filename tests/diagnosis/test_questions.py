@@ -50,7 +50,7 @@ def test_an_answer_is_a_models_label_that_cites_its_step(playground, ids):
     assert found == [("yes", 3), ("no", None)]
     origin = playground.store.runs.get(ids[0]).label_origins["promised"]
     assert origin == LabelOrigin("model", 3, "get a full refund")
-    assert "1 yes, 1 no" in job.summary() and "model-labelled" in job.summary()
+    assert job.answers == {"yes": 1, "no": 1} and "model-labelled" in job.summary()
     assert all(re.fullmatch(request.sampling.shape.regex, honest(request)) for request in model.requests)
 
 
@@ -129,6 +129,19 @@ def test_a_model_sorts_the_unexplained_runs_and_reuses_its_titles(playground):
     answers(playground, find_patterns(store, ids).unexplained, sorter, questions.SORTING)
     found = [(one.title, one.model_labelled, one.example.step) for one in find_patterns(store, ids).found]
     assert found == [("Promises too much", 2, 3), ("No cause found", 0, None)]
+
+
+def test_of_the_mistakes_that_the_parts_of_a_run_name_the_model_picks_one(playground, monkeypatch):
+    monkeypatch.setattr(questions, "MAX_PART_CHARACTERS", 400)
+    reads = [("get_order", {"order": f"B{number}"}) for number in range(12)]
+    ids = imported(playground.store, [record(1, reads, said=PROMISE)])
+
+    def sorter(request):
+        if "full refund" in request.messages[-1].content:
+            return reply("Promises too much", "a full refund")
+        return reply("Reads too much", "get_order")
+
+    assert answers(playground, ids, sorter, questions.SORTING)[1] == [("Promises too much", 25)]
 
 
 def test_one_label_answers_one_question(playground, ids):

@@ -1,5 +1,6 @@
 """The failure patterns of a study, the answers to a person's questions, and the runs behind each."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypedDict
@@ -191,4 +192,5 @@ def _detail(store: Store, run: Run, member: Member, pattern: Pattern) -> str:
         return f"“{member.origin.note}”" if member.origin.note else ""
     if pattern.kind == NO_CAUSE:
         return formatting.reason(run) or run.error or ""
-    return next((one.message for one in stored_findings(store, run) or () if not one.recovered), "")
+    message = next((one.message for one in stored_findings(store, run) or () if not one.recovered), "")
+    return re.sub(rf" at step {member.step}\b", "", message, count=1)  # The row starts with its step.
