@@ -12,14 +12,20 @@ import random
 import sys
 import tempfile
 import time
+from contextlib import closing
 from functools import partial
 from pathlib import Path
+
+from fastapi.testclient import TestClient
 
 from playground.diagnosis.findings import KINDS
 from playground.diagnosis.patterns import find_patterns
 from playground.diagnosis.rules import RULES_VERSION
 from playground.results import in_words, results, study_of_selection
 from playground.runtime.spec import RunSpec
+from playground.service.playground import Playground
+from playground.ui.guard import Access
+from playground.ui.server import build_api
 from playground.ui.views.patterns import patterns_view
 from playground.ui.views.results import MAX_GROUPS, results_view
 from storage import Store
@@ -99,6 +105,22 @@ def seconds(work: partial[None], rounds: int) -> float:
     return min(taken)
 
 
+def list_seconds(folder: Path) -> tuple[float, float]:
+    """Times the list of runs alone, and at its slowest while the page waits for a summary of all runs."""
+    with closing(Playground(folder)) as playground:
+        client = TestClient(build_api(playground, Access(), {}))
+
+        def listed() -> float:
+            began = time.perf_counter()
+            client.post("/inspector/runs", json={}).raise_for_status()
+            return time.perf_counter() - began
+
+        alone, meanwhile = min(listed() for _ in range(3)), []
+        while "working" in client.post("/inspector/results", json={"selection": {}}).json():
+            meanwhile.append(listed())
+    return alone, max([alone, *meanwhile])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100_000, help="the size of the largest store")
@@ -110,11 +132,14 @@ def main() -> None:
             store = build_store(Path(folder) / "runs.db", runs)
             selected[runs] = seconds(partial(summarise, store, Query(labels=("batch=1",)), BATCH), 7)
             whole = seconds(partial(summarise, store, Query(), runs), 2)
+            if runs == largest:
+                alone, meanwhile = list_seconds(Path(folder))
         each[runs] = whole / runs
         print(f"| {runs:,} | {selected[runs] * 1e3:.0f} ms | {whole:.2f} s | {each[runs] * 1e6:.0f} µs |")
     ratio, growth = selected[largest] / selected[SMALLEST], each[largest] / each[largest // 10]
     print(f"\n500 selected runs take {ratio:.2f} times as long among {largest:,} runs as among {SMALLEST:,}.")
     print(f"With ten times the runs, each takes {growth:.2f} times as long.")
+    print(f"The list takes {alone * 1e3:.0f} ms, and at most {meanwhile * 1e3:.0f} ms during the summary.")
     sys.exit(ratio > MAX_SELECTED_RATIO or growth > MAX_PER_RUN_RATIO)
 
 

@@ -91,5 +91,5 @@ def test_showing_again_keeps_the_readers_choices(shown, served):
     with saved.value.path().open(encoding="utf-8-sig", newline="") as file:
         *_, last = csv.DictReader(file)
     assert (last["task"], last["reward"]) == (f"'={AWKWARD}", "0.75")
-    shown.page.evaluate("window.results.show({ runs: ['nothing'] })")
+    shown.page.evaluate("window.results.show({ selection: { ids: ['nothing'] } })")
     expect(shown.get_by_role("alert")).to_contain_text("There is no run with the id")

@@ -3,6 +3,7 @@
 import itertools
 from datetime import datetime
 
+from playground.runtime.spec import RunSpec
 from storage.records import Run
 
 VERDICTS = {"1": {"verdict": True}, "0": {"verdict": False}, "?": {}}
@@ -13,7 +14,7 @@ _numbers = itertools.count()
 def add(store, sign="1", task="Task", labels=None, day=1, **fields):
     """Stores an imported run, unless the fields say otherwise, and returns its id."""
     number = next(_numbers)
-    spec = {"task": task, "strategy": "unknown", "memory": "unknown", "model": "m"}
+    spec = RunSpec(task=task, strategy="unknown", memory="unknown", model="m").model_dump(mode="json")
     usual = {"origin": "import", "source": "OTLP", "status": "finished", "model": "m", "spec": spec}
     created = datetime(2026, 3, day, 12).timestamp() + number / 1000
     run = Run(f"{number:08x}", created, task, labels=labels or {}, **usual | VERDICTS[sign] | fields)

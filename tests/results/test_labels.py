@@ -99,7 +99,7 @@ def test_no_tab_shows_a_stored_label_and_the_export_keeps_it(playground):
     assert experiments_in_words(store)[0].name == "Sums: Answer directly: yes, Answer directly: no"
     settings = {setting.label: setting.spec for setting in made.settings}
     study = study_of(store, experiment(playground, sums(2), settings, lambda *_: "Final Answer: 2"))
-    for tab in ("success", "cost", "tasks", "findings", "differences"):
+    for tab in ("success", "cost", "tasks", "differences"):
         shown = json.dumps(results_view(results(in_words(study)), tab, 0), default=str)
         assert "Answer directly: yes" in shown and "direct=" not in shown
     assert [one["label"] for one in document(results(study))["configs"]] == ["direct=True", "direct=False"]

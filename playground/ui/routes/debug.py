@@ -12,7 +12,7 @@ from playground.diagnosis.reruns import Reruns
 from playground.errors import OutdatedRun, UsageError
 from playground.formatting import CLIP, one_line
 from playground.jobs.lifecycle import JobRegistry
-from playground.results import study_of
+from playground.results import study_of, study_of_selection
 from playground.runtime.spec import Limits
 from playground.service import edits, forks, verdicts
 from playground.service.playground import Playground
@@ -38,6 +38,7 @@ from playground.ui.views.debug import (
     reruns_view,
     resume_view,
 )
+from storage.runs import Query
 
 MAX_CHANGES_LISTED = 200
 
@@ -77,6 +78,7 @@ class ReviewRequest(BaseModel):
 
     experiment: str = ""
     runs: list[str] = []
+    selection: Query | None = None
     model: str = ""
     base_url: str = ""
     key: str = ""
@@ -292,6 +294,8 @@ def verdict_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         refuse_script(body.model, launch.get("model"))
         if body.experiment:
             run_ids = study_of(store, body.experiment).run_ids("unclear" if body.model else None)
+        elif body.selection:
+            run_ids = study_of_selection(store, body.selection).run_ids("unclear" if body.model else None)
         review: verdicts.Review
         if body.model:
             spec = read_spec({"task": "?", "model": body.model, "base_url": body.base_url})
