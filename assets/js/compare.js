@@ -142,7 +142,8 @@ export class Comparison {
     this.root.classList.toggle("many", runs.length > 2);
     this.root.style.setProperty("--runs", runs.length);
     if (!this.heading.isConnected) fill(this.root, this.panes);
-    const task = runs.every((run) => run.task === runs[0].task) ? runs[0].task : "Runs of different tasks";
+    const shared = (name) => runs.every((run) => run[name] === runs[0][name]) && runs[0][name];
+    const task = shared("task") || (shared("task_id") ? `Task ${runs[0].task_id}` : "Runs of different tasks");
     redraw(this.heading, task, () => el("h1", { dir: "auto" }, task));
     runs.forEach((run, side) => this.bars[side].show(run));
     this.preference.show(runs);

@@ -103,7 +103,7 @@ def compare_changes(trace: Trace, passed: Trace, effects: ToolEffects) -> Partin
     check = CheckResult("call", "Changes what a run that passed did", False)
     mine, other = next(iter(extra), None), next(iter(lacking), None)
     if mine and (alike := [call for call in lacking if tool_key(call.name) == tool_key(mine.name)]):
-        other = min(alike, key=lambda call: len(_differing(mine, call)))
+        other = min(alike, key=lambda call: len(_differing(extra[0], call)))
         name = _differing(mine, other)[0]
         path, wanted, given = first_difference(name, _values(other)[name], (mine.arguments or {}).get(name))
         reason = (
@@ -129,10 +129,10 @@ def compare_changes(trace: Trace, passed: Trace, effects: ToolEffects) -> Partin
     else:
         same = "It made the same changes." if own else "Neither run changed anything."
         return Parting(passed.run.id, f"A run of this task passed. {same}")
-    reason, call = secrets.hide(reason), mine or other
-    assert call
-    check = replace(check, reason=reason, step=mine.step if mine else last_step(trace), tool=call.name)
-    return Parting(passed.run.id, reason, mine and mine.step, other and other.step, check)
+    reason, tool = secrets.hide(reason), (extra or lacking)[0].name
+    step, passed_step = (one.step if one else None for one in (mine, other))
+    check = replace(check, reason=reason, step=step or last_step(trace), tool=tool)
+    return Parting(passed.run.id, reason, step, passed_step, check)
 
 
 def _changes(trace: Trace, effects: ToolEffects) -> Iterator[Call]:

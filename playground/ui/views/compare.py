@@ -76,6 +76,7 @@ class ComparedRun(RunSummary):
     activity: str | None
     progress: float | None
     question: Question | None
+    task_id: str
     letter: str
     heading: str
     """Its name, or else words for what sets it apart from the others."""
@@ -366,6 +367,7 @@ def plots_view(
 def _run(run: Run, letter: str = "", findings: Sequence[Finding] = (), heading: str = "") -> ComparedRun:
     return {
         **run_summary(run, 2000, findings),
+        "task_id": run.labels.get("task_id", ""),
         "activity": run.activity,
         "progress": run.progress,
         "question": run.question,
