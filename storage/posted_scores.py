@@ -4,7 +4,8 @@ from contextlib import suppress
 from typing import Literal
 
 from storage.database import Database
-from storage.labels import MAX_NOTE_CHARACTERS, LabelError, Labels
+from storage.label_index import Labels
+from storage.labels import MAX_NOTE_CHARACTERS, LabelError
 from storage.records import LabelOrigin, LabelValue, storable
 from storage.secrets import Redactor
 

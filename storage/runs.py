@@ -9,6 +9,7 @@ from typing import Any
 
 from storage import labels, maintenance, search, selection
 from storage.database import Database, StoreError
+from storage.label_index import Labels
 from storage.owners import Owners
 from storage.posted_scores import PostedScores
 from storage.records import (
@@ -145,7 +146,7 @@ class Runs:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._owners = Owners(db.locks)
-        self._labels = labels.Labels(db)
+        self._labels = Labels(db)
         self._posted = PostedScores(db)
 
     def add(self, run: Run) -> None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from storage.database import Database
 from storage.experiments import Experiments
 from storage.findings import Diagnoses
-from storage.labels import Labels
+from storage.label_index import Labels
 from storage.memories import Memories
 from storage.originals import Originals
 from storage.posted_scores import PostedScores

@@ -22,7 +22,10 @@ export function fromAddress(address) {
   return { ...Object.fromEntries(values), labels };
 }
 
-/** Whether it leaves any run out. */
+/**
+ * Whether it leaves any run out.
+ * @param {Record<string, any>} filter
+ */
 export const narrows = ({ by_thread, hidden, labels, ...others }) => labels.length > 0 || Object.values(others).some(Boolean);
 
 function conditionText(condition) {

@@ -357,6 +357,7 @@ def _build_run(
         own["expected_calls"] = [call.model_dump(mode="json") for call in imported.expected_calls]
     if imported.also_accepted:
         own["also_accepted"] = list(imported.also_accepted[:MAX_ACCEPTED])
+    labels = labels_of(imported)
     return Run(
         *(imported.id, imported.created or min(times, default=time.time()), task, _blank_spec() | own),
         model=", ".join(models[:3]) + ", …" * (len(models) > 3) or "Model unknown",
@@ -371,7 +372,9 @@ def _build_run(
         name=storable(imported.name),
         seconds=max(times, default=0) - min(times, default=0),
         source=imported.source,
-        **vars(labels_of(imported)),
+        labels=labels.labels,
+        scores=labels.scores,
+        label_origins=labels.label_origins,
         thread=imported.thread or thread_ids.best(found for span in spans for found in span.threads),
         gap=storable(next((span.gap for span in (*calls, *spans) if span.gap and span.kind != "other"), "")),
         **asdict(Totals.of(steps)),
