@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from storage.database import Database
 from storage.labels import (
+    FILE,
     MAX_LABELS,
     MAX_NOTE_CHARACTERS,
     PERSON,
