@@ -34,7 +34,7 @@ const submitTo = (selection) => (values, pressed) => {
 
 /** Asks for a label, and gives it to every run that matches the filter. Resolves to null if it is dismissed. */
 export async function labelAll(parent, filter) {
-  const [{ runs }, facets] = await Promise.all([post("labels/count", {}, filter), post("labels/facets", {}, filter)]);
+  const [{ runs }, { facets }] = await Promise.all([post("labels/count", {}, filter), post("labels/facets", {}, filter)]);
   const names = facets.filter((facet) => !facet.setting).map((facet) => facet.name);
   return ask(parent, `Label ${runCount(runs)}`, fields({}, names), ["Label them", "Remove it from them"], submitTo(filter));
 }

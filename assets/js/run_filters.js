@@ -126,7 +126,7 @@ export class FilterBar {
     const typed = el("input", { name: "condition", required: true, autocomplete: "off", placeholder: "Search, or type version=2, version!=2 or helpful<0.5", "aria-label": "Condition", oninput: draw });
     post("labels/facets", {}, this.filter).then(
       (found) => {
-        facets = found;
+        facets = found.facets;
         draw();
       },
       (error) => fill(list, empty(error.message)),

@@ -21,6 +21,10 @@ class LabelRequest(BaseModel):
     score: bool = False
 
 
+class FacetsView(TypedDict):
+    facets: list[Facet]
+
+
 class Changed(TypedDict):
     runs: int
 
@@ -29,8 +33,8 @@ def label_routes(store: Store) -> APIRouter:
     router = inspector_router("/labels")
 
     @router.post("/facets")
-    def facets(query: Query) -> list[Facet]:
-        return store.runs.facets(query)
+    def facets(query: Query) -> FacetsView:
+        return {"facets": store.runs.facets(query)}
 
     @router.post("/count")
     def count(query: Query) -> Changed:
