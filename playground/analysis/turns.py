@@ -14,6 +14,7 @@ from typing import NamedTuple
 from playground.analysis.history import SUMMARY
 from playground.formatting import CLIP
 from playground.parsing import react
+from playground.parsing.messages import awaits_results
 from playground.runtime.step_paths import path_order
 from playground.runtime.user_messages import read_message
 from storage.records import Entry, ModelDetail, Step, Trace
@@ -137,7 +138,7 @@ def _split(trace: Trace, starts: Sequence[_Start]) -> list[Turn]:
 
 def _reply(steps: Sequence[Step], inner: set[str], external: bool) -> str | None:
     last = next((s.output for s in reversed(steps) if s.kind == "model" and s.id not in inner), None)
-    if last is None or last.calls or not last.content.strip():
+    if last is None or awaits_results(last) or not last.content.strip():
         return None
     return (None if external else react.outline(last.content).answer) or last.content
 
@@ -227,7 +228,7 @@ def _inferred_starts(trace: Trace) -> Iterator[_Start]:
             if last:
                 texts = [text for text in texts if not _is_output(text, reply, by_commands)]
                 # Frameworks add words of their own after a result. In a saved chat, it is an interruption.
-                unanswered = reply and reply.output and reply.output.calls and step.started
+                unanswered = reply and reply.output and awaits_results(reply.output) and step.started
                 texts = [] if unanswered or chat not in users_chats else texts
             if texts:
                 last = texts[-1]

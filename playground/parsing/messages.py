@@ -21,6 +21,7 @@ from storage.records import Message, ToolCall, ToolSchema
 
 T = TypeVar("T")
 
+_PROVIDER_CALL_IDS = ("srvtoolu_", "mcptoolu_", "ws_", "fs_", "ci_", "ig_", "mcp_")
 _TOOL_HOLDERS = (
     "tools",
     "functions",
@@ -362,3 +363,8 @@ def _link_results(turns: list[Turn]) -> Iterator[Turn]:
             tool = call.name if call else message.tool
             turn = replace(turn, message=replace(message, call_id=call_id, tool=tool))
         yield turn
+
+
+def awaits_results(reply: Message) -> bool:
+    """Whether a reply asks the program for a tool. The provider's own tools have run by the time it ends."""
+    return not all(call.id.startswith(_PROVIDER_CALL_IDS) for call in reply.calls)

@@ -34,7 +34,7 @@ from playground.traces.otlp import wire
 from playground.traces.otlp.receiver import Receiver
 from playground.traces.reconstruct import labels_of, reconstruct_run
 from playground.traces.records import ImportedTrace
-from playground.traces.revisions import has_grown, revise_run
+from playground.traces.revisions import has_grown, loses_subagents, revise_run
 from storage import Store
 from storage.labels import FILE
 from storage.originals import Packed, Packer
@@ -434,6 +434,8 @@ def _grow(store: Store, new: Trace, packed: list[Packed]) -> bool:
     """Stores a log's run over its earlier version, and returns whether it had anything to add."""
     if not has_grown(old := store.trace(new.run.id), new):
         return False
+    if loses_subagents(old, new):
+        raise UsageError(f"It came without the subagents' files of run {old.run.id}. Import its folder.")
     revise_run(store, old, new)
     kept = store.originals.packed(new.run.id)
     if kept != packed[: len(kept)]:

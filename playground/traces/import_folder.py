@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path, PurePath
 
 from playground.errors import UsageError
@@ -61,9 +62,9 @@ def list_files(folder: Path) -> dict[Path, Stamp]:
     """Returns the files under a folder, the newest first. The folder of a Harbor trial counts as one."""
     found: dict[Path, Stamp] = {}
     for place, folders, names in os.walk(folder):
-        here, stamps = Path(place), {}
+        here, stamps = _path(place, ""), {}
         folders[:] = sorted(set(folders) - _FOREIGN_FOLDERS)
-        for path in (here / name for name in sorted(names)):
+        for path in (_path(place, name) for name in sorted(names)):
             with suppress(OSError):  # It is a broken link, or has just been deleted.
                 stat = path.stat()
                 stamps[path] = stat.st_mtime_ns, stat.st_size
@@ -73,6 +74,12 @@ def list_files(folder: Path) -> dict[Path, Stamp]:
                 stamps = {here: max(stamps.values())}
         found |= stamps
     return dict(sorted(found.items(), key=lambda item: -item[1][0]))
+
+
+@lru_cache(maxsize=100_000)
+def _path(folder: str, name: str) -> Path:
+    """Making a path takes longer than asking for its size, and a watched folder is listed again and again."""
+    return Path(folder, name)
 
 
 def _may_be_log(path: Path) -> bool:

@@ -14,6 +14,7 @@ from playground.formatting import CLIP, call_text, one_line
 from playground.models import finish_reasons, token_counts
 from playground.models.prices import PriceList
 from playground.parsing.loose_json import parsed
+from playground.parsing.messages import awaits_results
 from playground.runtime.limits import Totals
 from playground.runtime.spec import MAX_ACCEPTED, MAX_TASK_CHARACTERS, Limits, RunSpec
 from playground.service.specs import UNKNOWN
@@ -417,7 +418,7 @@ def _infer_answer(tree: SpanTree, trunk: list[Span], calls: list[Span]) -> str |
         line = [one for agent in agents[-1:] for one in (agent, *tree.ancestors(agent))]
         holders = [span for span in reversed(line) if span.output and not span.error]
     reply = calls[-1].reply if calls else None
-    said = reply.content if reply and not reply.calls else ""
+    said = reply.content if reply and not awaits_results(reply) else ""
     own = (span.output for span in holders if not _is_state(span, said))
     return next(own, None) or said or next((span.output for span in holders), None)
 

@@ -30,6 +30,22 @@ def has_grown(old: Trace, new: Trace) -> bool:
     return _extent(new) > _extent(old)
 
 
+def loses_subagents(old: Trace, new: Trace) -> bool:
+    """Whether `new` has lost all the model calls under a tool call, as a log without its parts has."""
+    return bool((_callers(old) - _callers(new)) & {step.id for step in new.steps if step.kind == "tool"})
+
+
+def _callers(trace: Trace) -> set[str]:
+    """Returns the ids of the steps that have a model call somewhere below them."""
+    parents, found = {step.id: step.parent_id for step in trace.steps}, set[str]()
+    for step in trace.steps:
+        above = step.parent_id if step.kind == "model" else None
+        while above and above not in found:
+            found.add(above)
+            above = parents.get(above)
+    return found
+
+
 def _extent(trace: Trace) -> tuple[float, ...]:
     """How far a run has got. It counts no text, whose stored length changes where a secret is hidden."""
     steps, run = trace.steps, trace.run

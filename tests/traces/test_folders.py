@@ -30,7 +30,17 @@ def read_diary(items, file):
             file.skip_unknown(item.get("type"))
             continue
         name, at = item["did"], 1e9 + item["at"]
-        spans.append(Span(name, name, "tool", started=at, output="ok", original=encoded(item)))
+        spans.append(
+            Span(
+                name,
+                name,
+                item.get("kind", "tool"),
+                item.get("in"),
+                started=at,
+                output="ok",
+                original=encoded(item),
+            )
+        )
     yield ImportedTrace(common.run_id(file.path.stem), "Diary", tuple(spans), labels={"from": "file"})
 
 
@@ -146,6 +156,15 @@ def test_a_log_that_grew_keeps_what_a_person_added_and_an_older_copy_changes_not
     assert store.runs.read(id) == run
     take(store, did(a=1, d=4), "day.jsonl")
     assert (names(store), store.runs.read(id).note) == (["a", "d"], "Slow\nOn the former step 3: Here")
+
+
+def test_a_later_log_without_its_subagents_file_does_not_replace_the_whole_one(store, logs):
+    write(logs / "day.jsonl", did(a=1))
+    write(logs / "day/part.jsonl", {"did": "inner", "at": 2, "kind": "model", "in": "a"})
+    list(import_path(store, logs / "day.jsonl"))
+    with pytest.raises(UsageError, match="without the subagents' files"):
+        take(store, did(a=1, b=3), "day.jsonl")
+    assert names(store) == ["a", "inner"]
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import random
 import brotli
 import pytest
 
+from playground.analysis.turns import turns_of
 from playground.errors import UsageError
 from playground.recorder.apis import APIS
 from playground.traces import limits
@@ -86,6 +87,23 @@ def test_a_history_that_the_provider_holds_is_rebuilt_or_said_to_be_missing(stor
     (whole,), (part,) = traces(store, har(first, second)), traces(store, har(second))
     assert (whole.steps[-1].detail.sent, whole.run.gap) == (((0, 2),), "")
     assert "not in the recording" in part.run.gap
+
+
+def test_a_reply_whose_tools_the_provider_ran_answers_its_turn(store):
+    blocks = [
+        {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "2+3"}},
+        {
+            "type": "web_search_tool_result",
+            "tool_use_id": "srvtoolu_1",
+            "content": [{"type": "text", "text": "five"}],
+        },
+        {"type": "text", "text": "5"},
+    ]
+    chat = [USER, reply := {"role": "assistant", "content": blocks}, {"role": "user", "content": "Sure?"}]
+    calls = (entry(n, "/messages", {"model": "m", "messages": chat[:n]}, json.dumps(reply)) for n in (1, 3))
+    (trace,) = traces(store, har(*calls))
+    assert [(turn.user, turn.reply) for turn in turns_of(trace)] == [(USER["content"], "5"), ("Sure?", "5")]
+    assert (trace.run.answer, trace.run.tool_calls) == ("5", 2)
 
 
 def chunks(data, encode):

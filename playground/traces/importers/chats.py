@@ -29,7 +29,6 @@ _REQUEST_KEYS = {
     *("temperature", "top_p", "seed", "stop", "max_tokens", "max_completion_tokens", "max_output_tokens"),
     *("other_conversations", "not_generated"),
 }
-_HOSTED = ("srvtoolu_", "mcptoolu_", "ws_", "fs_", "ci_", "ig_", "mcp_")
 _VERDICTS = ("reward", "reward_info.reward", "resolved", "success", "correct", "passed", "score")
 
 
@@ -166,7 +165,8 @@ def read(item: object, source: str) -> ImportedTrace:
             if any(span.kind == "model" for span in own)
             else common.extract_task(request) or _run_name(holder)
         ),
-        answer=text_at(holder, "info.submission") or _hosted_answer(own),
+        answer=text_at(holder, "info.submission")
+        or (None if any(span.kind == "model" for span in own) else ""),
         error=_run_error(holder) or text_at(response, "error.message") or None,
         expected=text_at(holder, "expected", "expected_answer", "target", "ideal") or None,
         expected_calls=expected_actions(holder),
@@ -248,17 +248,6 @@ def _with_speakers(listed: list[object]) -> tuple[list[object], dict[int, tuple[
         if speaker:
             speakers[id(copies[-1])] = speaker, item
     return copies, speakers
-
-
-def _hosted_answer(spans: list[Span]) -> str | None:
-    """Returns the last reply's text if its only calls are of the provider's own tools, which run
-    inside it.
-    """
-    reply = next((span.reply for span in reversed(spans) if span.kind == "model"), None)
-    if reply is None:
-        return ""
-    hosted = all(call.id.startswith(_HOSTED) for call in reply.calls)
-    return reply.content if hosted and reply.content else None
 
 
 def _is_plain(turn: Turn) -> bool:
