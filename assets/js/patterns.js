@@ -19,17 +19,30 @@ const number = (count) => count.toLocaleString("en");
 const titleOf = (pieces) => pieces.map((piece, place) => el(place % 2 ? "code" : "bdi", piece));
 const opens = (id) => offers("run", { id, unfolded: false });
 
+/** The progress of a job. Its parts change in place, so that a press of Stop is not lost to a redraw. */
+function jobLine(stop) {
+  const text = el("span.grow", { role: "status" });
+  const bar = el("progress", { max: 1, "aria-label": "Progress" });
+  const error = el("p.problem", { role: "alert" });
+  return { text, bar, error, node: el("div.review", { hidden: true }, el("div.state", text, bar, stop), error) };
+}
+
 export class PatternsPanel {
   /** `onChange()` is called when labels have changed, since they may select or group the runs. */
   constructor({ onChange }) {
     this.onChange = onChange;
     this.about = el("span.muted.grow");
     this.problem = el("p.notice", { role: "alert", hidden: true });
-    this.jobs = el("div");
+    this.stop = button("■ Stop", () => this.attempt(() => post("patterns/stop")));
+    this.lines = [jobLine(null), jobLine(offers("edit") && this.stop)];
+    /** @type {View} */
+    this.asked = null;
+    this.all = false;
+    this.due = 0;
     this.table = el("div.scroll");
     this.runs = el("section.pane.pattern-runs", { hidden: true });
     const question = offers("edit") && button("Ask a question…", () => this.attempt(() => this.askModel({ text: "" })), { title: "Have a model answer your own question of each of these runs" });
-    this.node = el("div.patterns", { hidden: true }, pane("causes", [el("h2", "Why runs failed"), this.about, question], this.problem, this.jobs, this.table), this.runs);
+    this.node = el("div.failure-patterns", { hidden: true }, pane("causes", [el("h2", "Why runs failed"), this.about, question], this.problem, this.lines.map((line) => line.node), this.table), this.runs);
     whenShown(this.node, () => this.asked && (this.view?.unread || this.asking) && this.load());
   }
 
@@ -89,12 +102,6 @@ export class PatternsPanel {
   }
 
   drawJobs(findings, question) {
-    // Stop is made once, so that a press is not lost to a redraw.
-    this.stop ??= button("■ Stop", () => this.attempt(() => post("patterns/stop")));
-    this.lines ??= [null, offers("edit") && this.stop].map((stop) => {
-      const parts = { text: el("span.grow", { role: "status" }), bar: el("progress", { max: 1, "aria-label": "Progress" }), error: el("p.problem", { role: "alert" }) };
-      return { ...parts, node: this.jobs.appendChild(el("div.review", el("div.state", parts.text, parts.bar, stop), parts.error)) };
-    });
     [findings, question].forEach((job, place) => {
       const { node, text, bar, error } = this.lines[place];
       node.hidden = !(job?.text || job?.error);

@@ -204,7 +204,8 @@ def _counts(
     patterns: Sequence[Pattern], runs: Sequence[Placed], sizes: Sequence[list[Counter[object]]], test: bool
 ) -> list[list[Count]]:
     placed = {run.run_id: run for run in runs}
-    counts, pairs = [], {}
+    counts = []
+    pairs: dict[tuple[int, int], tuple[dict[object, Tally], dict[object, Tally]]] = {}
     totals = {id(size): size.total() for each in {id(one): one for one in sizes}.values() for size in each}
     for row, (pattern, among) in enumerate(zip(patterns, sizes, strict=True)):
         hits = _sizes(map(placed.__getitem__, pattern.run_ids), len(among))
