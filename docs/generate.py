@@ -74,6 +74,7 @@ LIMITS = {
         ("a trace file", "traces.limits:MAX_BYTES", "MB"),
         ("all that it unpacks to", "traces.limits:MAX_UNPACKED_BYTES", "MB"),
         ("the original spans in a JSON export, unpacked", "traces.native_json:MAX_ORIGINAL_BYTES", "MB"),
+        ("broken JSON in a log", "traces.documents:MAX_DAMAGED", "pieces"),
         ("archives inside archives", "traces.limits:MAX_ARCHIVE_DEPTH", "levels"),
         ("spans inside spans", "traces.span_tree:MAX_DEPTH", "levels"),
         ("a run", "traces.span_tree:MAX_SPANS", "steps or messages"),
