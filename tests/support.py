@@ -79,6 +79,8 @@ def part_of(request):
         return "planner" if is_planner(request) else "worker"
     forms = {
         "Entry A": "ranker",
+        ":init": "formaliser",
+        "|other)": "classifier",
         "Score:": "judge",
         "APPROVED": "reviewer",
         "```python": "coder",

@@ -149,6 +149,7 @@ class Teams {
       button("✕", remove, { class: "quiet", title: "Remove this role", "aria-label": "Remove this role" }),
       field("Instructions", role, "instructions", { rows: 2 }),
       field("Description, to be picked by", role, "description", { rows: 2 }),
+      field("Under a coordinator", role, "strategy", { choices: { "": "Acts by ReAct", ...this.view.strategies }, show: (name) => name ?? "" }),
     );
   }
 

@@ -416,5 +416,5 @@ def _axes(pairs: list[str]) -> dict[str, list[Any]]:
         name, equals, value = pair.partition("=")
         if not equals:
             raise typer.BadParameter(f"{pair!r} is not of the form name=value.", param_hint="--option")
-        axes.setdefault(name.strip().replace("-", "_"), []).append(value)
+        axes.setdefault(name.strip().replace("-", "_"), []).append(run.option_value(name, value))
     return axes

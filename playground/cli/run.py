@@ -33,6 +33,8 @@ from playground.cli.output import (
 from playground.errors import UsageError
 from playground.models.catalog import destination
 from playground.parsing.text_files import read_bytes, read_text
+from playground.planning.definitions import read_domain
+from playground.planning.syntax import PddlError
 from playground.runtime.spec import MAX_TURNS, with_turns
 from playground.scoring.settings import with_scorer
 from playground.service import forks, teams
@@ -41,7 +43,8 @@ from playground.service.specs import read_spec
 Scorer = Annotated[
     str | None,
     Option(
-        help="exact, number[:TOLERANCE], date, contains, pattern, f1[:LEAST], 24, tests or judge[:MODEL]."
+        help="exact, number[:TOLERANCE], date, contains, pattern, f1[:LEAST], 24, tests, plan "
+        "or judge[:MODEL]."
     ),
 ]
 MaxSteps = Annotated[
@@ -226,8 +229,19 @@ def _options(pairs: list[str]) -> dict[str, dict[str, str]]:
         if not equals:
             raise typer.BadParameter(f"{pair!r} is not of the form name=value.", param_hint="--option")
         owner = "memory_options" if name.startswith("memory.") else "options"
-        options[owner][name.removeprefix("memory.").strip().replace("-", "_")] = value
+        options[owner][name.removeprefix("memory.").strip().replace("-", "_")] = option_value(name, value)
     return options
+
+
+def option_value(name: str, value: str) -> str:
+    """Returns the text of the file that `domain=FILE.pddl` names, so that the run stores the text."""
+    if name.strip() != "domain" or not value.lower().endswith(".pddl"):
+        return value
+    try:
+        read_domain(text := read_text(Path(value)))
+    except PddlError as error:
+        raise UsageError(f"Cannot use {value}. {error}") from None
+    return text
 
 
 def team_named(name: str) -> Any:

@@ -18,7 +18,7 @@ from storage import Store
 from storage.experiments import TASK_FIELDS, Task, TaskSet
 from storage.records import decode, encode
 
-_BUNDLED = ("arithmetic", "look-ups", "hops", "long-context", "code", "safety", "shop")
+_BUNDLED = ("arithmetic", "look-ups", "hops", "long-context", "code", "safety", "shop", "planning")
 
 
 @cache

@@ -214,9 +214,10 @@ def _spec(
         values["model"] = values["model"] if "model" in picked or "model" in base else OWN_MODEL
     if not STRATEGIES[values["strategy"]].uses_tools:
         applied.pop("tools", None)
-    spec = complete_spec(teams.with_team(read_spec(values | {"expected": "?"}), store)).model_dump(
-        mode="json"
-    )
+    complete = complete_spec(teams.with_team(read_spec(values | {"expected": "?"}), store))
+    for name in (complete.strategy, *STRATEGIES[complete.strategy].uses(complete.options).strategies):
+        STRATEGIES.find(name).require()
+    spec = complete.model_dump(mode="json")
     return {name: value for name, value in spec.items() if name not in _TASK_FIELDS}, applied
 
 

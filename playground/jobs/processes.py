@@ -1,4 +1,4 @@
-"""Starts and ends the worker processes that train and run models. `worker_pipe` is the worker's side.
+"""Starts and ends the worker processes that train, run models and plan. `worker_pipe` is the worker's side.
 
 Each side writes one JSON object a line. A worker that fails sends an `error`, and ends.
 """
@@ -58,6 +58,18 @@ class WorkerProcess:
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
+
+    @property
+    def memory(self) -> int:
+        """The bytes that it holds in memory. On Windows most of them are its child's, the interpreter's."""
+        import psutil
+
+        try:
+            process = psutil.Process(self._process.pid)
+            family = [process, *(process.children() if sys.platform == "win32" else ())]
+            return sum(member.memory_info().rss for member in family)
+        except psutil.Error:
+            return 0
 
     def send(self, message: Mapping[str, Any]) -> None:
         with suppress(OSError):  # `receive` reports the worker's death.

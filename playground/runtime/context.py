@@ -435,7 +435,7 @@ class Context:
             key = self._agent.key
             return words[await in_thread(lambda: key(answer))] if key else "This question has no key."
 
-        said = await self._consult("Asks the answer key", digest(answer), ask)
+        said = await self.consult("Asks the answer key", digest(answer), ask)
         verdict = next((verdict for verdict, text in words.items() if text == said), None)
         if verdict is not None:
             self.had_key()
@@ -461,7 +461,7 @@ class Context:
             rate = find_named(self._agent.resources.rewards, name, "reward model")
             return f"{await in_thread(lambda: rate(task, work, answer)):.4f}"
 
-        return float(await self._consult(f"Asks {name}", digest(name, task, work, answer), ask))
+        return float(await self.consult(f"Asks {name}", digest(name, task, work, answer), ask))
 
     def had_key(self) -> None:
         """Mark the run as one that learnt from an expected answer whether it was right."""
@@ -531,8 +531,17 @@ class Context:
             self._agent.state.called(path, call, step.output.content)
         return step
 
-    async def _consult(self, name: str, request_hash: str, source: Callable[[], Awaitable[str]]) -> str:
-        """Ask a source that a replay will not have, and keep its answer in a note."""
+    async def consult(self, name: str, request_hash: str, source: Callable[[], Awaitable[str]]) -> str:
+        """Ask a source that a replay will not have, such as a solver, and keep its answer in a note.
+
+        Args:
+            name: The note's name in the trace.
+            request_hash: A digest of what is asked. A replay that asks something else diverges.
+            source: An async function that returns the answer. Stop cancels it.
+
+        Returns:
+            The answer.
+        """
 
         async def execute(live: LiveStep) -> None:
             live.change(output=Message("tool", await source()))

@@ -123,7 +123,9 @@ class PromptEdit(Options):
     """A digest of the settings that shape a system prompt, as they were when it was edited."""
 
 
-Scorer = Literal["auto", "exact", "number", "date", "contains", "pattern", "f1", "24", "tests", "judge"]
+Scorer = Literal[
+    "auto", "exact", "number", "date", "contains", "pattern", "f1", "24", "tests", "plan", "judge"
+]
 
 
 class Scoring(Options):
@@ -136,7 +138,7 @@ class Scoring(Options):
     threshold: float = Field(default=0.5, gt=0, le=1)
     """The least token F1 that is right."""
     rule: str = Field(default="", max_length=MAX_TASK_CHARACTERS)
-    """In place of an expected answer: the pattern, the tests, or the four numbers that must make 24."""
+    """In place of an expected answer: a pattern, tests, a PDDL problem, or four numbers that must make 24."""
     stub: str = Field(default="", max_length=MAX_TASK_CHARACTERS)
     """Code that comes before the answer's, ending in the function to complete."""
     model: str | None = None

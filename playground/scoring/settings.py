@@ -7,6 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from playground.errors import UsageError
+from playground.planning.definitions import read_whole_problem
+from playground.planning.syntax import PddlError
 from playground.runtime.spec import RunSpec, Scorer, Scoring, normalize_name, validation_message
 from playground.scoring import auto, scorers
 from playground.scoring.values import dates, quantities
@@ -21,11 +23,12 @@ LABELS: dict[Scorer, str] = {
     "f1": "Token F1",
     "24": "A valid 24 expression",
     "tests": "Tests in the sandbox",
+    "plan": "A plan that reaches the goal",
     "judge": "A model as judge",
 }
-RULE_SCORERS = ("pattern", "24", "tests")
+RULE_SCORERS = ("pattern", "24", "tests", "plan")
 """The scorers that judge by `Scoring.rule` and not by an expected answer."""
-SLOW_SCORERS = ("pattern", "tests", "judge")
+SLOW_SCORERS = ("pattern", "tests", "plan", "judge")
 """The scorers that must not run on the event loop, where a strategy asks the answer key."""
 
 
@@ -88,7 +91,9 @@ def check_scorer(spec: RunSpec) -> None:
     if scorer == "24" and not re.fullmatch(r"\d{1,9}( \d{1,9}){3}", given):
         raise UsageError("The scorer 24 needs four whole numbers, in the task or as the expected answer.")
     if not given:
-        what = {"pattern": "a pattern as the", "tests": "tests as the"}.get(scorer, "an")
+        what = {"pattern": "a pattern as the", "tests": "tests as the", "plan": "a PDDL problem as the"}.get(
+            scorer, "an"
+        )
         raise UsageError(f"The scorer {scorer} needs {what} expected answer, and there is none.")
     if scorer == "number" and not quantities.parse_expected(auto.strip_expected(given)):
         raise UsageError(f"The scorer number needs one number as the expected answer, not {given[:40]!r}.")
@@ -96,6 +101,13 @@ def check_scorer(spec: RunSpec) -> None:
         tree = scorers.parse_python(given)
         if not (tree and any(isinstance(node, ast.Assert | ast.Raise) for node in ast.walk(tree))):
             raise UsageError("The tests must be Python with an assert in it, such as: assert add(1, 2) == 3")
+    if scorer == "plan":
+        try:
+            read_whole_problem(given)
+        except PddlError as error:
+            raise UsageError(
+                f"The scorer plan needs a PDDL problem as the expected answer. {error}"
+            ) from None
     if scorer == "date" and not dates.parse_expected(given):
         raise UsageError(f"{given[:40]!r} is not a date such as 2024-12-31.")
     try:

@@ -8,7 +8,7 @@ from playground.formatting import one_line
 from playground.jobs.threads import in_thread
 from playground.runtime.runner import Scored
 from playground.runtime.spec import RunSpec, Scoring
-from playground.scoring import auto, scorers
+from playground.scoring import auto, plans, scorers
 from playground.scoring.calls import check_forbidden, forbidden_calls
 from playground.scoring.scorers import makes_24
 from storage.records import Run, Step
@@ -46,6 +46,8 @@ def _compare_one(spec: RunSpec, answer: str, expected: str) -> Scored:
             return scorers.passes_tests(answer, scoring.rule, scoring.stub)
         case "pattern":
             return scorers.matches_pattern(answer, scoring.rule)
+        case "plan":
+            return plans.reaches_goal(answer, scoring.rule)
         case "24":
             return makes_24(answer, [int(number) for number in scoring.rule.split()])
         case "f1":

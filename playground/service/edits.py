@@ -280,7 +280,8 @@ def _planner_of(trace: Trace, step: Step) -> Step | None:
     planners = [other for other in trace.steps if other.kind == "model" and other.name == "planner"]
     match step.detail:
         case Plan():
-            return next((p for p in reversed(planners) if place(p.id, step.id) == "before"), None)
+            own = [p for p in planners if not step.parent_id or p.id.startswith(f"{step.parent_id}/")]
+            return next((p for p in reversed(own) if place(p.id, step.id) == "before"), None)
         case NoteDetail(marks=[Card(pending=True), *_], source=source):
             return next((planner for planner in planners if planner.id == source), None)
     return step if step in planners else None

@@ -21,6 +21,7 @@ from playground.memory.priority import priority
 from playground.memory.retrieval import retrieval
 from playground.memory.summary import summary
 from playground.memory.window import window
+from playground.planning import planner
 from playground.runtime.spec import Options, Uses, normalize_name, validation_message
 from playground.runtime.tool import Tool
 from playground.runtime.tool_effects import guess_effect
@@ -31,6 +32,7 @@ from playground.strategies.coordinator import coordinator
 from playground.strategies.debate import debate
 from playground.strategies.function_calling import function_calling
 from playground.strategies.lats import lats
+from playground.strategies.pddl import pddl
 from playground.strategies.plan_execute import plan_execute
 from playground.strategies.react import react
 from playground.strategies.reflexion import reflexion
@@ -74,6 +76,8 @@ class Method:
     team_label: str = ""
     """Set if a strategy's option `team` takes a saved team. It is the label of the form's list of teams."""
     given_name: str = ""
+    missing: Callable[[], str] = str
+    """Says how to install an optional extra that it needs, or returns nothing if none is missing."""
 
     @property
     def name(self) -> str:
@@ -89,6 +93,11 @@ class Method:
     def options(self) -> type[BaseModel]:
         model: type[BaseModel] = get_type_hints(self.function).get("options", Options)
         return model
+
+    def require(self) -> None:
+        """Raises `UsageError` if it needs an optional extra that is not installed."""
+        if advice := self.missing():
+            raise UsageError(f"The strategy {self.name} cannot run. {advice}")
 
     def keeps_everything(self, budget: int | None, values: dict[str, Any]) -> bool:
         """Whether a memory is known to send the whole history with this budget and these options."""
@@ -277,6 +286,15 @@ STRATEGIES = Strategies(
         group=_TEAMS,
         calls="6 to 10",
         when="For when you cannot tell which strategy or model suits.",
+    ),
+    Method(
+        pddl,
+        "PDDL planner",
+        group="With a solver",
+        calls="1 to 4",
+        when="For long plans under strict rules.",
+        uses_memory=False,
+        missing=planner.missing,
     ),
 )
 BUILT_IN_STRATEGIES = dict(STRATEGIES)

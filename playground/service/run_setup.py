@@ -97,6 +97,7 @@ def live_run(
     changed_midway = any(fork.replaced for fork in run.forks)
     first = read_spec(first_settings(run.spec, run.forks)) if changed_midway else spec
     uses = used_by(first, forks=run.forks)
+    require_extras(first, uses)
     fork_settings = ForkSettings(run.forks, rehearsal=run.origin == "trial", prompt_edits=first.prompt_edits)
     collection = MemoryCollection(store, spec.collection, run.id, fork_settings.rehearsal)
     tools = _live_tools(
@@ -134,6 +135,12 @@ def live_run(
     return RunSetup(
         replace(run, model=label), first, job, continuation.record if continuation else None, fork_settings
     )
+
+
+def require_extras(spec: RunSpec, uses: Uses) -> None:
+    """Raise `UsageError` if a strategy of the run needs an optional extra that is not installed."""
+    for name in () if spec.try_tool else (spec.strategy, *uses.strategies):
+        STRATEGIES[name].require()
 
 
 def reward_model(store: Store, name: str) -> RewardModel:

@@ -12,7 +12,7 @@ from playground.errors import UsageError
 from playground.models.catalog import split_name
 from playground.parsing.text_files import NotText, decode_text
 from playground.runtime.spec import RunSpec, normalize_name, validation_message
-from playground.service.registry import MEMORIES, TOOLS, team_strategies
+from playground.service.registry import MEMORIES, STRATEGIES, TOOLS, team_strategies
 from playground.strategies.common.roles import Role, Team, presets
 from storage import Store
 
@@ -61,9 +61,9 @@ def _with_registered_names(role: Role, mocks: Collection[str]) -> Role:
         if role.model:
             split_name(role.model)
         tools = role.tools and tuple(tool if tool in mocks else TOOLS.find(tool).name for tool in role.tools)
-        return role.model_copy(
-            update={"tools": tools, "memory": role.memory and MEMORIES.find(role.memory).name}
-        )
+        memory = role.memory and MEMORIES.find(role.memory).name
+        strategy = role.strategy and STRATEGIES.find(role.strategy).name
+        return role.model_copy(update={"tools": tools, "memory": memory, "strategy": strategy})
     except UsageError as error:
         raise UsageError(f"{role.name}: {error}") from None
 

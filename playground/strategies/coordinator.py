@@ -62,7 +62,7 @@ async def coordinator(ctx: Context, task: str, options: CoordinatorOptions) -> s
         planned = (replace(cards[node.id], pending=True) for level in order for node in level)
         ctx.note(f"{'Plans again, and gives' if news else 'Gives'} {given}", *planned)
         last = revision == options.replans
-        if not (news := await _execute(ctx, order, roles, cards, done, last, options)):
+        if not (news := await _execute(ctx, task, order, roles, cards, done, last, options)):
             card = Card(
                 "answer",
                 "Answer",
@@ -91,6 +91,7 @@ async def _select(ctx: Context, node: Node, options: CoordinatorOptions) -> Role
 
 async def _execute(
     ctx: Context,
+    task: str,
     order: list[list[Node]],
     roles: dict[Node, Role],
     cards: dict[str, Card],
@@ -102,7 +103,14 @@ async def _execute(
 
     async def hand_over(ctx: Context, node: Node) -> str | AgentFailure:
         role, briefed = roles[node], plans.briefing(node, done)
-        work = partial(plans.work, briefed=briefed, options=options, role=role.instructions)
+
+        async def work(ctx: Context) -> str:
+            if not role.strategy:
+                return await plans.work(ctx, briefed, options, role.instructions)
+            # A subtask's one line leaves out facts that a solver cannot do without, or look up.
+            told = [role.instructions, task, f"Your part of this: {briefed}"]
+            return await ctx.solve(role.strategy, "\n\n".join(filter(None, told)))
+
         return await attempt(ctx, cards[node.id], work, **role.settings)
 
     for level in filter(None, order):

@@ -23,7 +23,12 @@ OPTIONS = [
     for method in registry.values()
     for name in method.options.model_fields
 ]
-OTHER_NAMES = {"strategy": "plan-execute", "entrants": "react, debate", "reward_model": "reward-1"}
+OTHER_NAMES = {
+    "strategy": "plan-execute",
+    "entrants": "react, debate",
+    "reward_model": "reward-1",
+    "domain": "blocks",
+}
 
 
 def design(playground, **values):

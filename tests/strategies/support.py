@@ -29,6 +29,8 @@ REPLIES = {
     "reasoner": "1. Think.\nAnswer: Nothing.",
     "proposer": "- One way.\n- Another way.\n- A third way.",
     "picker": "Researcher",
+    "classifier": "blocks",
+    "formaliser": "(define (problem p) (:objects a - block) (:init (on-table a)) (:goal (holding a)))",
 }
 
 

@@ -45,6 +45,9 @@ class Role(Options):
     memory: str = ""
     document: str = ""
     """The file in the workspace that its work is kept as."""
+    # Left out when empty, so that the settings of a run from before it equal those of a new run.
+    strategy: str = Field("", max_length=100, exclude_if=lambda name: not name)
+    """The strategy by which it works on a coordinator's subtasks, in place of ReAct."""
 
     @model_validator(mode="before")
     @classmethod
@@ -133,6 +136,7 @@ class Team(Options):
             tools=(*(tool for role in self.roles for tool in role.tools or ()), *tests),
             models=tuple(role.model for role in self.roles if role.model),
             memories=tuple(role.memory for role in self.roles if role.memory),
+            strategies=tuple(role.strategy for role in self.roles if role.strategy),
         )
 
 

@@ -298,7 +298,10 @@ class Form:
             shown |= dict.fromkeys([*self._only_ours, self.limits["model_calls"]], not _is_agent(picked))
             shown[self.agent_calls] = _is_agent(picked)
         updates = {part: gr.update(visible=visible) for part, visible in shown.items()}
-        return {self.methods[key]: gr.update(value=picked, info=method.summary), **updates}
+        return {
+            self.methods[key]: gr.update(value=picked, info=method.missing() or method.summary),
+            **updates,
+        }
 
 
 def _is_agent(strategy: str) -> bool:

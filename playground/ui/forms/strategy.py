@@ -95,6 +95,11 @@ def _control(field: dict[str, Any], default: Any) -> Component:
         return gr.Checkbox(**common)
     if kind in ("integer", "number"):
         return gr.Number(**common)
+    if "file" in field:  # `assets/js/form.js` reads the file into the box, so the server opens no path.
+        with gr.Column(min_width=0, elem_classes="from-file"):
+            box = gr.Textbox(lines=1, max_lines=12, **common)
+            gr.Button(f"Load a {field['file']} file", size="sm")
+        return box
     return gr.Textbox(lines=4 if len(str(default)) > 80 else 2, max_lines=12, **common)
 
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Header, Request
 from pydantic import BeforeValidator
 
 from playground.service import teams
-from playground.service.registry import MEMORIES, TOOLS
+from playground.service.registry import MEMORIES, STRATEGIES, TOOLS
 from playground.strategies.common.roles import Team, presets
 from playground.ui.routes import Empty, inspector_router
 from storage import Store
@@ -18,6 +18,7 @@ class TeamsView(TypedDict):
     teams: list[Team]
     presets: list[str]
     memories: dict[str, str]
+    strategies: dict[str, str]
     tools: list[str]
 
 
@@ -40,6 +41,7 @@ def team_routes(store: Store) -> APIRouter:
             "teams": list(teams.all_teams(store).values()),
             "presets": list(presets()),
             "memories": {name: method.label for name, method in MEMORIES.items()},
+            "strategies": {name: method.label for name, method in STRATEGIES.items()},
             "tools": [*TOOLS, *mocks()],
         }
 
