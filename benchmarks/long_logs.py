@@ -82,6 +82,7 @@ def main() -> None:
     )
     parser.add_argument("--megabytes", type=float, default=5, help="the size of the smaller log")
     parser.add_argument("--compact-every", type=int, default=0, metavar="CALLS", help="0 is never")
+    parser.add_argument("--rounds", type=int, default=3, help="each figure is the least of so many")
     arguments = parser.parse_args()
     print(f"| Format | Calls | Import, s | at {FACTOR}× | ratio | MB | Open, s | at {FACTOR}× | ratio | MB |")
     print("|---" * 10 + "|")
@@ -96,7 +97,11 @@ def main() -> None:
                 paths, (0.05, arguments.megabytes, arguments.megabytes * FACTOR), strict=True
             ):
                 pool.submit(write_log, path, format, size * 1e6, arguments.compact_every).result()
-            short, long = (pool.submit(measure, path, paths[0]).result() for path in paths[1:])
+            rounds = [
+                [pool.submit(measure, path, paths[0]).result() for path in paths[1:]]
+                for _ in range(arguments.rounds)
+            ]
+            short, long = (list(map(min, zip(*own, strict=True))) for own in zip(*rounds, strict=True))
             cells = (
                 f"{short[i]:.2f} | {long[i]:.2f} | {long[i] / short[i]:.1f} | {long[i + 1]:.0f}"
                 for i in (1, 3)

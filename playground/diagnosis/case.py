@@ -27,12 +27,13 @@ from playground.scoring.answers import split_answer
 from playground.scoring.calls import ToolEffects
 from playground.service.registry import BUILT_IN_TOOLS
 from storage.findings import Evidence
-from storage.records import Entry, Message, ModelDetail, Step, ToolCall, ToolDetail, Trace
+from storage.records import Entry, Message, ModelDetail, Step, ToolCall, ToolDetail, Trace, from_ranges
 
 COMMENTARY_ROLES = {"judge", "value", "choice", "importance", "reflection", "review"}
 """The names of model calls that comment on the work and do none of it."""
 MAX_REPLY_LENGTH = 20_000
 MAX_EVIDENCE_LENGTH = 160
+MIN_LONG_HISTORY = 1000
 MAX_RECENT_MESSAGES, MAX_NUMBERS_PER_TEXT = 40, 60
 _EMPTY = re.compile(
     r"\[\]|\{\}|null|none|(?:nothing (?:was|is)|no (?:rows|results?|match|output|such|records?)|not found"
@@ -236,8 +237,19 @@ class Call:
     def sent(self, position: int) -> bool:
         return any(first <= position <= last for first, last in self.detail.sent)
 
+    @cached_property
+    def _few_sent(self) -> list[Entry] | None:
+        """The prompt's messages, if they are few of a long history, which then need not be indexed."""
+        size = len(self.chat.history)
+        if size < MIN_LONG_HISTORY or sum(last - first + 1 for first, last in self.detail.sent) > size / 2:
+            return None
+        sent = (self.chat.at.get(p) for p in from_ranges(self.detail.sent) if p >= int(self.chat.has_system))
+        return [*(entry for entry in sent if entry and entry.part != "example"), *self.stand_ins]
+
     def sees(self, term: Term) -> bool:
         """Whether the term was in the prompt, not counting the system prompt and the few-shot examples."""
+        if self._few_sent is not None:
+            return any(term in self.chat.terms(entry) for entry in self._few_sent)
         places, start = self.chat.places.get(term, []), int(self.chat.has_system)
         for first, last in self.detail.sent:
             if (i := bisect_left(places, max(first, start))) < len(places) and places[i] <= last:

@@ -27,6 +27,8 @@ from storage.findings import Finding
 from storage.records import Entry
 
 MAX_SUSPECTS, MAX_FACTS, MAX_SENTENCES_PER_MESSAGE = 8, 30, 6
+MAX_UNSENT_IN_LOG = 300
+"""How many of the newest messages that a session has lost are searched. It can have lost many thousands."""
 _LOSS_MESSAGES = {
     None: "Memory had dropped {}",
     "cut": "Memory had cut out {}",
@@ -66,7 +68,8 @@ def lost_facts(case: Case, route: Route, made_up: list[Finding], loops: list[Fin
         finding.step: finding for finding in reversed([*made_up, *loops]) if finding.kind != "miscopy"
     }
     suspects = [case.calls[step] for step in sorted(symptoms)]
-    suspects += [call for call in [route.origin, *reversed(route.agent_calls)] if call and call.answer]
+    if case.expected or not case.is_dialogue:  # Otherwise only a symptom can show that a fact was needed.
+        suspects += [call for call in [route.origin, *reversed(route.agent_calls)] if call and call.answer]
     suspects += route.agent_calls[-1:] if case.expected else []
     trimmed = [call for call in dict.fromkeys(suspects) if call.detail.sent != call.detail.offered]
     trimmed = [call for call in trimmed[:MAX_SUSPECTS] if not _had_enough(case, call)]
@@ -78,11 +81,11 @@ def lost_facts(case: Case, route: Route, made_up: list[Finding], loops: list[Fin
             found.append(finding)
             trimmed = [other for other in trimmed if other is not call]
     for call in trimmed:
-        symptom = symptoms.get(call.number)
+        symptom, task, unsent = symptoms.get(call.number), call.task, list(_unsent_entries(call))
         found_in = [
             (score, entry, sentence)
-            for entry in _unsent_entries(call)
-            for sentence, score in best(entry.message.content, call.task, entry.step in case.actions)
+            for entry in (unsent[-MAX_UNSENT_IN_LOG:] if case.run.logged else unsent)
+            for sentence, score in best(entry.message.content, task, entry.step in case.actions)
         ]
         likeliest = nlargest(MAX_FACTS, reversed(found_in), key=lambda one: one[0])
         lacked = (_lost_fact(case, call, entry, sentence, score[1]) for score, entry, sentence in likeliest)
