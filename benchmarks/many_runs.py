@@ -8,10 +8,12 @@ processor's, and the least of several rounds. Findings are stored beforehand, as
 """
 
 import argparse
+import math
 import random
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -96,13 +98,15 @@ def summarise(store: Store, query: Query, expected: int) -> None:
     assert patterns["rows"] and not patterns["unread"]
 
 
-def seconds(work: partial[None], rounds: int) -> float:
-    taken = []
+def least_seconds(jobs: Mapping[int, Callable[[], None]], rounds: int) -> dict[int, float]:
+    """Takes the jobs in turn, so that a busy moment of the machine does not fall on one of them alone."""
+    least = dict.fromkeys(jobs, math.inf)
     for _ in range(rounds):
-        began = time.process_time()
-        work()
-        taken.append(time.process_time() - began)
-    return min(taken)
+        for size, work in jobs.items():
+            began = time.process_time()
+            work()
+            least[size] = min(least[size], time.process_time() - began)
+    return least
 
 
 def list_seconds(folder: Path) -> tuple[float, float]:
@@ -125,17 +129,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100_000, help="the size of the largest store")
     largest = max(parser.parse_args().runs // (10 * BATCH), 2) * 10 * BATCH
-    selected, each = {}, {}
+    sizes, batch = sorted({SMALLEST, largest // 10, largest}), Query(labels=("batch=1",))
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        stores = {runs: build_store(Path(folder, str(runs), "runs.db"), runs) for runs in sizes}
+        selected = least_seconds({runs: partial(summarise, stores[runs], batch, BATCH) for runs in sizes}, 9)
+        whole = least_seconds({runs: partial(summarise, stores[runs], Query(), runs) for runs in sizes}, 2)
+        alone, meanwhile = list_seconds(Path(folder, str(largest)))
+    each = {runs: whole[runs] / runs for runs in sizes}
     print("| Stored runs | 500 selected | All runs | For each run |\n|---|---|---|---|")
-    for runs in sorted({SMALLEST, largest // 10, largest}):
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            store = build_store(Path(folder) / "runs.db", runs)
-            selected[runs] = seconds(partial(summarise, store, Query(labels=("batch=1",)), BATCH), 7)
-            whole = seconds(partial(summarise, store, Query(), runs), 2)
-            if runs == largest:
-                alone, meanwhile = list_seconds(Path(folder))
-        each[runs] = whole / runs
-        print(f"| {runs:,} | {selected[runs] * 1e3:.0f} ms | {whole:.2f} s | {each[runs] * 1e6:.0f} µs |")
+    for runs in sizes:
+        print(
+            f"| {runs:,} | {selected[runs] * 1e3:.0f} ms | {whole[runs]:.2f} s | {each[runs] * 1e6:.0f} µs |"
+        )
     ratio, growth = selected[largest] / selected[SMALLEST], each[largest] / each[largest // 10]
     print(f"\n500 selected runs take {ratio:.2f} times as long among {largest:,} runs as among {SMALLEST:,}.")
     print(f"With ten times the runs, each takes {growth:.2f} times as long.")
