@@ -291,7 +291,10 @@ def _tasks(store: Store, rows: list[RunRow], pair_by: str) -> tuple[tuple[Task, 
         if id is None and row.thread in threads:
             found.append(threads[row.thread])
             continue
-        if id is None and len(same := ids_of_text.get((texts.get(row.id, "").strip(), row.setup), ())) == 1:
+        if (
+            id is None
+            and len(same := ids_of_text.get((texts.get(row.id, "").strip(), row.setup), set())) == 1
+        ):
             (id,) = same
         # Runs whose source kept no text are not known to share a task.
         key = (id,) if id else (row.labels.get("task") or row.thread, row.setup)

@@ -18,7 +18,7 @@ from playground.traces.exporters import EXPORTS, export
 from playground.traces.import_file import import_file
 from playground.traces.otlp.receiver import Receiver
 from playground.ui import report
-from playground.ui.routes.experiments import result_routes
+from playground.ui.routes.results import Studies, result_routes
 from storage import Store, secrets
 from storage.experiments import Task
 from storage.originals import Packed, unpacked
@@ -247,11 +247,15 @@ def test_an_earlier_experiment_is_cleaned_on_export(cli, playground, hiding_noth
     with hiding_nothing():
         tasks = [Task("1", {"task": f"Is {SHAPED} valid?", "expected": "no"})]
         id = experiment(playground, tasks, {"one": {}}, lambda *_: f"Final Answer: {SHAPED}")
-    (app := FastAPI()).include_router(result_routes(playground.store))
+    (app := FastAPI()).include_router(result_routes(Studies(playground.store)))
     for kind, name in (("trials", "out.csv"), ("json", "out.json")):
         assert cli("experiments", id, "--out", tmp_path / name)[0] == 0
-        sent = TestClient(app).post(f"/inspector/results-export?kind={kind}", json={"experiment": id})
-        for text in (sent.json()["text"], (tmp_path / name).read_text()):
+        assert cli("results", "--out", tmp_path / f"all-{name}")[0] == 0
+        sent = [
+            TestClient(app).post(f"/inspector/results-export?kind={kind}", json=asked).json()["text"]
+            for asked in ({"experiment": id}, {"selection": {"trials": True}})
+        ]
+        for text in (*sent, (tmp_path / name).read_text(), (tmp_path / f"all-{name}").read_text()):
             assert f"Is {secrets.HIDDEN} valid?" in text and SHAPED not in text
 
 

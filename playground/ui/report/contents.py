@@ -48,7 +48,7 @@ from playground.ui.views.playback import (
     setting_text,
     thread_ending,
 )
-from playground.ui.views.results import TASKS_PER_PAGE, Pick, facts_text, picked_view, results_view
+from playground.ui.views.results import TASKS_PER_PAGE, Pick, Tab, facts_text, picked_view, results_view
 from playground.ui.views.run import draw_sheet, run_view
 from playground.ui.views.step import step_texts, step_view
 from storage import Store
@@ -188,7 +188,7 @@ def add_comparison(store: Store, pool: ResponsePool, whole: list[Trace]) -> None
 
 def add_results(store: Store, pool: ResponsePool, results: Results, results_only: bool) -> None:
     study, first = results.study, results_view(results, "success", 0)
-    tabs = {name: title for name, title in first["tabs"].items() if name != "earlier"}
+    tabs: dict[Tab, str] = {name: title for name, title in first["tabs"].items() if name != "earlier"}
     all_tasks = study.steps_read or len(study.tasks) <= MAX_TASKS
     paging = results_view(results, "tasks", 0)["panel"]["pages"]
     pages = paging["last"] + 1 if paging and all_tasks else 1
