@@ -165,8 +165,15 @@ def requests(runs: int, calls: int, batch: int) -> list[bytes]:
 
 
 def prepare_receive(playground: Playground, bodies: list[bytes]) -> Work:
-    receiver = Receiver(playground.store, live=True)
-    return lambda: [receiver.take(wire.from_protobuf(body)) for body in bodies]
+    """The work lasts until every run has ended and every span is a step."""
+    store = playground.store
+    receiver = Receiver(store, live=True)
+
+    def work() -> None:
+        ids = {id for body in bodies for id in receiver.take(wire.from_protobuf(body))}
+        assert not store.originals.pending_runs() and not any(store.runs.read(id).live for id in ids)
+
+    return work
 
 
 def prepare_import(playground: Playground, data: bytes) -> Work:

@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from storage.database import Database, StoreError
 
@@ -21,6 +22,18 @@ MAX_CHAIN_LENGTH = 64
 MAX_BYTES = 200_000_000
 """The largest size of one original, unpacked."""
 _MIN_BASE_LENGTH = 8
+HAS_PENDING_SPANS = """(awaited IS NOT NULL AND EXISTS (
+    SELECT 1 FROM originals WHERE key = (SELECT max(key) FROM originals WHERE run_id = runs.id)
+    AND NOT EXISTS (SELECT 1 FROM steps WHERE run_id = runs.id AND id = step_id)
+))"""
+"""A condition on `runs`: the run waits for its root span, and its newest span is not a step yet."""
+
+
+class Progress(NamedTuple):
+    """How far a run that arrives in parts has got. Whatever adds spans or steps to it changes this."""
+
+    spans: int = 0
+    pending: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,10 +104,15 @@ class Originals:
         sql = "SELECT step_id, base, data FROM originals WHERE run_id = ? ORDER BY key"
         return [Packed(*row) for row in self._db.execute(sql, [run_id])]
 
-    def count(self, run_id: str) -> int:
-        return int(
-            self._db.execute("SELECT count(*) FROM originals WHERE run_id = ?", [run_id]).fetchone()[0]
-        )
+    def progress(self, run_id: str) -> Progress:
+        count = "SELECT count(*) FROM originals WHERE run_id = runs.id"
+        sql = f"SELECT ({count}), {HAS_PENDING_SPANS} FROM runs WHERE id = ?"
+        spans, pending = self._db.execute(sql, [run_id]).fetchone() or (0, False)
+        return Progress(spans, bool(pending))
+
+    def pending_runs(self) -> list[str]:
+        """Return the ids of the runs with spans that are not steps yet."""
+        return [id for (id,) in self._db.execute(f"SELECT id FROM runs WHERE {HAS_PENDING_SPANS}")]
 
     def has(self, run_id: str, step_id: str) -> bool:
         sql = "SELECT 1 FROM originals WHERE run_id = ? AND step_id = ?"

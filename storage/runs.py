@@ -10,6 +10,7 @@ from typing import Any
 from storage import labels, maintenance, search, selection
 from storage.database import Database, StoreError
 from storage.label_index import Labels
+from storage.originals import HAS_PENDING_SPANS
 from storage.owners import Owners
 from storage.posted_scores import PostedScores
 from storage.records import (
@@ -415,10 +416,11 @@ class Runs:
                 self._mark_interrupted()
 
     def _mark_interrupted(self) -> None:
-        if any(self._db.execute("SELECT 1 FROM runs WHERE awaited < ?", [now := time.time()])):
+        overdue = f"awaited < ? AND NOT {HAS_PENDING_SPANS}"
+        if any(self._db.execute(f"SELECT 1 FROM runs WHERE {overdue}", [now := time.time()])):
             self._db.execute(
                 "UPDATE runs SET status = iif(error IS NULL, 'finished', 'failed'), awaited = NULL, "
-                "revision = revision + 1 WHERE awaited < ?",
+                f"revision = revision + 1 WHERE {overdue}",
                 [now],
             )
         for run_id, owner in self._db.execute(

@@ -71,6 +71,7 @@ def opened(folder: Path | None = None, **settings: bool) -> Iterator["Playground
     from playground.service.playground import Playground
 
     with closing(Playground(folder, **{"attended": input_is_terminal()} | settings)) as playground:
+        _catch_up(playground.store)
         yield playground
 
 
@@ -90,7 +91,18 @@ def opened_with(
 
 def stored() -> Store:
     """Opens only the database, for a command that starts no run."""
-    return Store(data_folder() / "runs.db")
+    _catch_up(store := Store(data_folder() / "runs.db"))
+    return store
+
+
+def _catch_up(store: Store) -> None:
+    """Makes steps of the spans that a server has left pending, so that a command sees all of them."""
+    if not store.db.read_only and (pending := store.originals.pending_runs()):
+        from playground.traces.otlp.receiver import Receiver
+
+        for run_id in pending:
+            with store.db.if_writable():
+                Receiver(store).catch_up(run_id)
 
 
 def add_tools(files: list[Path] | None, mcp_config: Path | None) -> list[str]:

@@ -111,6 +111,24 @@ def check_span_count(spans: int) -> None:
         raise UsageError(f"A run has {spans:,} spans; the limit is {MAX_SPANS:,}.")
 
 
+def check_nesting(spans: Sequence[Span]) -> None:
+    """Raises `UsageError` if the spans, whose ids all differ, are nested too deeply or in a circle."""
+    ids = {span.id for span in spans}
+    children: dict[str | None, list[str]] = defaultdict(list)
+    for span in spans:
+        children[span.parent if span.parent in ids else None].append(span.id)
+    level = children[None]
+    for _ in range(MAX_DEPTH):
+        ids.difference_update(level)
+        if not (level := [child for id in level for child in children.get(id, ())]):
+            break
+    else:
+        raise UsageError(f"Its spans are nested more than {MAX_DEPTH} deep, which is the limit.")
+    if ids:
+        lost = next(span.id for span in spans if span.id in ids)
+        raise UsageError(f"The parents of span {lost} run in a circle.")
+
+
 class SpanTree:
     """A run's spans, ordered and cleared of duplicates. A span whose parent is missing is at the top."""
 
@@ -159,19 +177,7 @@ class SpanTree:
         return [self.by_id[id] for id in shared]
 
     def _order(self) -> None:
-        children: dict[str | None, list[Span]] = defaultdict(list)
-        for span in self.spans:
-            children[span.parent if span.parent in self.by_id else None].append(span)
-        depths: dict[str, int] = {}
-        level = children[None]
-        for depth in range(MAX_DEPTH):
-            depths |= {span.id: depth for span in level}
-            if not (level := [child for span in level for child in children.get(span.id, ())]):
-                break
-        else:
-            raise UsageError(f"Its spans are nested more than {MAX_DEPTH} deep, which is the limit.")
-        if lost := [span for span in self.spans if span.id not in depths]:
-            raise UsageError(f"The parents of span {lost[0].id} run in a circle.")
+        check_nesting(self.spans)
         times, clock = {}, 0.0
         for span in self.spans:
             times[span.id] = clock = span.started or clock

@@ -17,7 +17,7 @@ def contents(store):
     """Caches are left out, since a later release may fill them anew."""
     ids = [run.id for run in store.runs.find(Query(hidden=True, limit=1000))]
     found = {f"run {id}": store.trace(id) for id in ids}
-    for id in filter(store.originals.count, ids):
+    for id in filter(store.originals.packed, ids):
         originals = unpacked(store.originals.packed(id))
         found[f"originals {id}"] = {step: sha256(data).hexdigest() for step, data in originals}
     for one in store.experiments.all():

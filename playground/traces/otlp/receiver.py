@@ -2,8 +2,13 @@
 
 OpenTelemetry's Python SDK draws ids from the `random` module, so a program that seeds it sends the same
 trace id and span ids each time it runs. Only their times then show that two spans are not one sent twice.
+
+A late span can change how earlier ones are read, so a run is always reconstructed whole. To do that for every
+request would take quadratic time. So while a long run waits for its root span, a request commits only its
+spans' originals. They are pending until `catch_up` makes steps of them, a moment later.
 """
 
+import sqlite3
 import threading
 import time
 from bisect import bisect
@@ -16,17 +21,21 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from playground.analysis.history import MessageIndex
 from playground.errors import UsageError
+from playground.logs import get_logger
 from playground.traces.otlp.reader import SpanReader, split_spans
 from playground.traces.reconstruct import reconstruct_run
 from playground.traces.records import ImportedTrace, Span
 from playground.traces.redaction import hide_in_originals
 from playground.traces.revisions import revise_run
-from playground.traces.span_tree import check_span_count
+from playground.traces.span_tree import check_nesting, check_span_count
 from storage import Store
-from storage.originals import Packed, Packer, unpacked
+from storage.errors import StoreError
+from storage.originals import Packed, Packer, Progress, unpacked
 from storage.records import Trace, changed, digest
 from storage.secrets import Redactor
 from storage.thread_ids import OTLP_SOURCE
+
+log = get_logger(__name__)
 
 MAX_CANDIDATES = 100
 """A span is compared with this many of the runs that began before it."""
@@ -34,6 +43,11 @@ MAX_CANDIDATES = 100
 SOURCE = OTLP_SOURCE
 ROOT_SPAN_WAIT_SECONDS = 120
 """How long after its last span a run that lacks its root span counts as still running."""
+MAX_SHORT_RUN_SPANS = 256
+"""A run with no more spans than this is reconstructed for every request."""
+PENDING_SECONDS, PENDING_SECONDS_PER_SPAN = 1.0, 1 / 4000
+"""How long spans stay pending: the longer of these, so that reconstruction takes a bounded share of time."""
+RETRY_SECONDS = 30
 MAX_HELD_RUNS, MAX_HELD_SPANS = 200, 30_000
 """Limits on the runs held in memory between requests. Any other run is read back when it grows."""
 MAX_DELETED = 8
@@ -149,17 +163,31 @@ class _GrowingRun:
     """By step id, like `spans`."""
     trace: Trace | None = None
     """The run as it is stored."""
+    progress: Progress = field(default_factory=Progress)
+    """How far the stored run had got when `trace` was read or written."""
 
-    def read(self, span_id: str, original: bytes) -> Span:
-        self.keys[span_id] = SpanKey.of(original)
+    def read(self, span_id: str, original: bytes, key: SpanKey | None = None) -> Span:
+        self.keys[span_id] = key or SpanKey.of(original)
         self.spans[span_id] = changed(self.reader.read(original), id=span_id, original=b"")
         return self.spans[span_id]
+
+    def linked_spans(self) -> list[Span]:
+        return relink_parents(
+            sorted(self.spans.values(), key=lambda span: (span.started or 0, span.ended or 0))
+        )
+
+    def reconstruct(self, run_id: str, awaited: float | None) -> Trace:
+        """`awaited` is until when the run waits for its root span, if it does."""
+        trace = reconstruct_run(ImportedTrace(run_id, SOURCE, tuple(self.linked_spans())), self.message_index)
+        return replace(trace, run=replace(trace.run, status="running", awaited=awaited)) if awaited else trace
 
 
 @dataclass(frozen=True)
 class _Change:
     run: _GrowingRun
-    trace: Trace
+    trace: Trace | None
+    """None if the new spans are left pending."""
+    awaited: float | None
     packed: list[Packed]
     replaces_originals: bool
     """Whether it has lost spans to another run, so that `packed` replaces all of its originals."""
@@ -169,8 +197,8 @@ class _Change:
 class _Plan:
     """What a request does to the runs of one trace id."""
 
-    counts: dict[str, int] = field(default_factory=dict)
-    """How many spans each run had when this was worked out."""
+    progress: dict[str, Progress] = field(default_factory=dict)
+    """How far each run had got when this was worked out."""
     changes: dict[str, _Change] = field(default_factory=dict)
     emptied: list[str] = field(default_factory=list)
     reached: list[str] = field(default_factory=list)
@@ -187,6 +215,7 @@ class Receiver:
     def __init__(self, store: Store, live: bool = False) -> None:
         self._store, self._live = store, live
         self._held: dict[str, _GrowingRun] = {}
+        self._timers: dict[str, threading.Timer] = {}
         self._lock = threading.Lock()
 
     def take(self, request: ExportTraceServiceRequest, refuse: Refuse = _fail) -> list[str]:
@@ -207,21 +236,53 @@ class Receiver:
             plans = {id: self._plan(id, sent, refuse) for id, sent in traces.items()}
             with self._store.db.transaction():
                 for id, plan in plans.items():
-                    if any(self._is_stale(run_id, count) for run_id, count in plan.counts.items()):
+                    if any(self._is_stale(*seen) for seen in plan.progress.items()):
                         plans[id] = plan = self._plan(id, traces[id], refuse)
-                    for change in plan.changes.values():
-                        self._write(change)
+                    for run_id, change in plan.changes.items():
+                        self._write(run_id, change)
                     if plan.emptied:
                         self._store.runs.delete(*plan.emptied)
             made = {id: change for plan in plans.values() for id, change in plan.changes.items()}
             self._hold(made)
-        if any(not change.trace.run.live for change in made.values()):
+        if any(not change.awaited for change in made.values()):
             self._store.db.checkpoint()
         return {id: id in made for plan in plans.values() for id in plan.reached}
 
-    def _is_stale(self, run_id: str, spans: int) -> bool:
-        """Whether another process has added to the run, or a person has deleted it."""
-        return self._store.originals.count(run_id) != spans
+    def catch_up(self, run_id: str) -> None:
+        """Makes steps of a run's pending spans, unless another process writes to the run meanwhile."""
+        with self._lock:
+            self._cancel_timer(run_id)
+            if not self._store.originals.progress(run_id).pending:
+                return
+            run = self._current(run_id)
+            trace = run.reconstruct(run_id, self._store.runs.read(run_id).awaited)
+            with self._store.db.transaction():
+                if not run.trace or self._is_stale(run_id, run.progress):
+                    return
+                revise_run(self._store, run.trace, trace)
+            run.trace, run.progress = trace, Progress(len(run.spans))
+
+    def _catch_up_after(self, run_id: str, seconds: float) -> None:
+        def attempt() -> None:
+            try:
+                self.catch_up(run_id)
+            except (sqlite3.DatabaseError, StoreError) as error:
+                log.warning("The pending spans of run %s have to wait: %s", run_id, error)
+                with self._lock:
+                    self._catch_up_after(run_id, RETRY_SECONDS)
+
+        if run_id not in self._timers:
+            self._timers[run_id] = timer = threading.Timer(seconds, attempt)
+            timer.daemon = True  # If the process ends first, the next one to open the store catches up.
+            timer.start()
+
+    def _cancel_timer(self, run_id: str) -> None:
+        if timer := self._timers.pop(run_id, None):
+            timer.cancel()
+
+    def _is_stale(self, run_id: str, progress: Progress) -> bool:
+        """Whether another process has written to the run, or a person has deleted it."""
+        return self._store.originals.progress(run_id) != progress
 
     def _plan(self, trace_id: str, sent: dict[SpanKey, bytes], refuse: Refuse) -> _Plan:
         runs = {id: self._current(id) for id in self._runs_of(trace_id, sent)}
@@ -233,7 +294,7 @@ class Receiver:
             self._assign_spans(trace_id, runs, new) if new else {id: run.keys for id, run in runs.items()}
         )
         plan = _Plan(
-            counts={id: len(runs[id].keys) if id in runs else 0 for id in (*runs, *wanted)},
+            progress={id: runs[id].progress if id in runs else Progress() for id in (*runs, *wanted)},
             emptied=[id for id, run in runs.items() if run.keys and id not in wanted],
             reached=[id for id, keys in wanted.items() if any(key in sent for key in keys.values())],
         )
@@ -249,8 +310,8 @@ class Receiver:
                     # Drop the run from memory. It is held again only once this change is committed.
                     self._held.pop(id, None)
                     run = _GrowingRun(trace=run.trace) if id in losing else run
-                    added = {step: originals[key] for step, key in keys.items() if step not in run.keys}
-                    plan.changes[id] = self._change(id, run, added, id in losing)
+                    added = {step: key for step, key in keys.items() if step not in run.keys}
+                    plan.changes[id] = self._change(id, run, added, originals, id in losing)
         except UsageError as error:
             refuse(len(new), f"Trace {trace_id}: {error}")
             return _Plan()
@@ -286,45 +347,57 @@ class Receiver:
         return shared
 
     def _change(
-        self, run_id: str, run: _GrowingRun, added: dict[str, bytes], replaces_originals: bool
+        self,
+        run_id: str,
+        run: _GrowingRun,
+        added: dict[str, SpanKey],
+        originals: dict[SpanKey, bytes],
+        replaces_originals: bool,
     ) -> _Change:
+        is_long = len(run.spans) > MAX_SHORT_RUN_SPANS
         check_span_count(len(run.spans) + len(added))  # Before they are read, which is the slow part.
-        added = hide_in_originals(added, run.redactor)
-        packed = [run.packer.pack(id, run.read(id, sent).kind, sent) for id, sent in added.items()]
-        spans = relink_parents(
-            sorted(run.spans.values(), key=lambda span: (span.started or 0, span.ended or 0))
-        )
-        trace = reconstruct_run(ImportedTrace(run_id, SOURCE, tuple(spans)), run.message_index)
-        if self._live and all(span.parent for span in spans):
-            trace = replace(
-                trace, run=replace(trace.run, status="running", awaited=time.time() + ROOT_SPAN_WAIT_SECONDS)
-            )
-        return _Change(run, trace, packed, replaces_originals)
+        sent, packed = {id: originals[key] for id, key in added.items()}, []
+        for id, original in hide_in_originals(sent, run.redactor).items():
+            span = run.read(id, original, added[id] if original is sent[id] else None)
+            packed.append(run.packer.pack(id, span.kind, original))
+        waits = self._live and all(span.parent for span in run.spans.values())
+        awaited = time.time() + ROOT_SPAN_WAIT_SECONDS if waits else None
+        if waits and is_long:
+            check_nesting(run.linked_spans())  # Spans that could never become steps are not acknowledged.
+            return _Change(run, None, awaited, packed, replaces_originals)
+        return _Change(run, run.reconstruct(run_id, awaited), awaited, packed, replaces_originals)
 
     def _current(self, run_id: str) -> _GrowingRun:
         """The stored run, from memory if what is held there is up to date."""
         run = self._held.get(run_id)
-        if not run or self._is_stale(run_id, len(run.spans)):
-            run = _GrowingRun(trace=self._store.trace(run_id))
+        if not run or self._is_stale(run_id, run.progress):
+            progress = self._store.originals.progress(run_id)  # First, so that any later write shows.
+            run = _GrowingRun(trace=self._store.trace(run_id), progress=progress)
             for span_id, original in unpacked(self._store.originals.packed(run_id)):
                 run.read(span_id, original)
             self._held[run_id] = run
             self._trim()
         return run
 
-    def _write(self, change: _Change) -> None:
-        new = change.trace
-        if old := change.run.trace:
-            revise_run(self._store, old, new)
+    def _write(self, run_id: str, change: _Change) -> None:
+        if not change.trace:
+            self._store.runs.update(run_id, status="running", awaited=change.awaited)
+        elif old := change.run.trace:
+            revise_run(self._store, old, change.trace)
         else:
-            self._store.add_trace(new)
+            self._store.add_trace(change.trace)
         if change.replaces_originals:
-            self._store.originals.clear(new.run.id)
-        self._store.originals.put(new.run.id, change.packed)
+            self._store.originals.clear(run_id)
+        self._store.originals.put(run_id, change.packed)
 
     def _hold(self, changes: dict[str, _Change]) -> None:
         for id, change in changes.items():
-            change.run.trace, self._held[id] = change.trace, change.run
+            self._held[id] = run = change.run
+            run.trace, run.progress = change.trace or run.trace, Progress(len(run.spans), not change.trace)
+            if change.trace:
+                self._cancel_timer(id)
+            else:
+                self._catch_up_after(id, max(PENDING_SECONDS, PENDING_SECONDS_PER_SPAN * len(run.spans)))
         self._trim()
 
     def _trim(self) -> None:
