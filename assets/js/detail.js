@@ -110,6 +110,7 @@ export class Detail {
         el("h3", block.title),
         el(`div.block.${block.title === "Error" ? "error" : "own"}`, this.text(step, block)),
       ]),
+      view.screenshot && [el("h3", "The page afterwards"), el("img.screenshot", { src: view.screenshot, alt: "A screenshot of the page after this step" })],
       view.hits?.length && scores(view.hits),
       view.waiting && el("p.muted", view.waiting),
       this.prompt,

@@ -33,11 +33,13 @@ export class Pause {
       if (document.activeElement === document.body) next.focus({ preventScroll: true });
       return;
     }
+    const action = question.action && el("span.action", { dir: "auto" }, question.action);
     if (question.doubt) {
       const result = el("input", { placeholder: "Its result, for the model", "aria-label": "Its result" });
       return fill(
         this.node,
         el("span", el("b", question.tool), ` ${question.arguments} cannot be undone, and may have run already.`),
+        action,
         result,
         answer("It ran", () => ({ action: "skip", reason: result.value })),
         answer("Run it now", () => ({ action: "approve" })),
@@ -54,6 +56,7 @@ export class Pause {
       this.node,
       el("span", "The agent wants ", el("b", question.tool), ", which cannot be undone:"),
       given,
+      action,
       answer("Approve", () => ({ action: "approve", arguments: edited() })),
       reason,
       refuse,

@@ -57,6 +57,7 @@ export class Stage {
     this.words = el("section.pane.telling", { "aria-live": "polite", tabindex: 0, "aria-label": "What happens" });
     this.pause = new Pause(() => this.load());
     this.picture = new Magnified();
+    this.screenshot = el("img.screenshot", { alt: "The page that the agent is on", hidden: true });
     this.chat = new Chat(null);
     this.drawnTitle = el("h2");
     this.budget = new Magnified();
@@ -66,7 +67,7 @@ export class Stage {
     this.node = el(
       "div.stage",
       el("div.narration", this.head, this.words, this.pause.node),
-      pane("drawn", this.drawnTitle, this.picture.node, this.chat.node),
+      pane("drawn", this.drawnTitle, this.picture.node, this.screenshot, this.chat.node),
       pane("spent", [el("h2", "What the model read"), this.totals, this.stop], this.legend.node, this.budget.node),
     );
   }
@@ -124,7 +125,7 @@ export class Stage {
   showChat(index) {
     const { id, moments, turns } = this.view;
     fill(this.drawnTitle, turns.length ? "The conversation so far" : "The work so far");
-    this.picture.node.hidden = turns.length > 0;
+    this.picture.node.hidden = turns.length > 0 || !this.screenshot.hidden;
     this.chat.node.hidden = !turns.length;
     this.chat.show(index < moments.length ? saidIn(moments.slice(0, index + 1), turns) : turns, id);
     this.chat.node.scrollTop = this.chat.node.scrollHeight;
@@ -159,6 +160,9 @@ export class Stage {
   drawPlots(scene) {
     this.scene = scene;
     const otherwise = scene ? (scene.problem ?? "Nothing yet.") : "";
+    this.screenshot.hidden = !scene?.screenshot;
+    if (scene?.screenshot) this.screenshot.src = scene.screenshot;
+    this.picture.node.hidden = !(this.chat.node.hidden && this.screenshot.hidden);
     this.picture.show(scene?.picture, otherwise, scene?.steps);
     this.budget.show(this.legend.show(scene?.budget ?? [])[0], otherwise, scene?.steps);
   }

@@ -219,6 +219,8 @@ def _ask(question: Question, step: Step | None) -> Decision:
         what = formatting.headline(step)[0] if step and step.kind == "tool" else "a model call"
         progress(f"Paused before step {question.step}, {what}. Press Enter for next, or c to continue:")
         return Decision("continue" if input().strip().lower().startswith("c") else "next")
+    if question.action:
+        progress(question.action)
     if question.doubt:
         progress(f"{question.tool} {question.arguments} cannot be undone, and may have run already.")
         progress("Type again to run it now, no to refuse it, or else the result that it had:")

@@ -14,6 +14,7 @@ from playground.runtime.model import AbsentModel, Model, Request
 from playground.runtime.pauses import Approvals, Clock, Pauses
 from playground.runtime.replay import Record
 from playground.runtime.spec import Limits
+from playground.runtime.tool import Session
 from storage import Store
 from storage.records import Entry, Flag, Message, ModelInfo, Step, ToolSchema, Wire, changed, storable
 
@@ -55,6 +56,8 @@ class Journal:
         self.last_words = ""
         """What an own agent's program printed last. It ends the message of a run that is cut short."""
         self.models: dict[str, ModelInfo] = dict(record.trace.run.models) if record else {}
+        self.sessions: dict[type, Session] = {}
+        """What tools keep open until the run ends, by its class."""
         self._prepared: list[Model] = []
         self._unsaved: list[Entry] = []
         self._last_number = record.last_kept if record else 0

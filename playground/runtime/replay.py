@@ -278,6 +278,14 @@ class Record:
                     return step
         return None
 
+    def same_action(self, name: str, action: str) -> Step | None:
+        """A call that asked midway for approval of this action and ended, anywhere in the run."""
+        for step in self.steps.values():
+            asked = self._approval(step) if step.output and step.name == name else None
+            if asked and equal_but_for_secrets(asked.action, action):
+                return step
+        return None
+
     def approved_arguments(self, call: Step) -> str | None:
         """The arguments that a person put in place of the model's when approving this call."""
         approval = self._approval(call)

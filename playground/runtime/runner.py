@@ -309,3 +309,6 @@ class Runner:
         except Exception:
             log.exception("Could not complete run %s", journal.run_id)  # Nobody reads the future's result.
             raise
+        finally:
+            for session in journal.sessions.values():
+                await session.close()

@@ -5,9 +5,9 @@ import copy
 import inspect
 import itertools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from functools import cached_property, partial
-from typing import Annotated, Any, Self, TypeVar, get_type_hints
+from typing import Annotated, Any, Protocol, Self, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
@@ -23,6 +23,30 @@ MAX_SECRET_CHARACTERS = 10_000
 _GIVEN = object()
 Given = Annotated[T, _GIVEN]
 """A parameter that the run fills in by its name, not the model. See playground/service/run_setup.py."""
+Approve = Callable[[str], Awaitable[None]]
+
+
+class Session(Protocol):
+    """What a tool keeps open between the calls of one run, such as a browser."""
+
+    async def close(self) -> None: ...
+
+
+S = TypeVar("S", bound=Session)
+
+
+class LiveCall(Protocol):
+    """The call that is under way. A tool gets it in a parameter `call: Given[LiveCall]`."""
+
+    deadline: asyncio.Timeout | None
+
+    async def approve(self, action: str) -> None:
+        """Asks a person, at most once a call. It returns only if the action may go ahead as it is."""
+
+    def session(self, kind: type[S]) -> S:
+        """Returns the run's one session of this class, which is closed however the run ends."""
+
+    def keep_screenshot(self, url: str) -> None: ...
 
 
 class Tool:
@@ -50,6 +74,7 @@ class Tool:
         writes_memory: bool = False,
         narration: str = "",
         policy: str = "",
+        missing: Callable[[], str] = str,
     ) -> None:
         self.function = function
         self.name = function.__name__
@@ -77,6 +102,8 @@ class Tool:
         """A sentence that tells of a call in Present. `{}` stands for the first argument."""
         self.policy = policy
         """Rules that are added to the system prompt of an agent with this tool. Tools may share them."""
+        self.missing = missing
+        """Says how to install an optional extra that it needs, or returns nothing if none is missing."""
         self.tweak = Tweak()
         self.given: dict[str, Any] = {}
         signature = inspect.signature(function).parameters
@@ -96,6 +123,10 @@ class Tool:
         tool = copy.copy(self)
         vars(tool).update(changes)
         return tool
+
+    def for_call(self, live: LiveCall) -> Self:
+        """Returns the tool with the call under way among what it is given, if it takes that."""
+        return self.copy_with(given=self.given | {"call": live}) if "call" in self._supplied else self
 
     def tweaked(self, spec: RunSpec) -> Self:
         """Returns the tool with the changes that a spec makes to it, if any."""
@@ -151,6 +182,8 @@ class Tool:
         supply = self.given | {"ctx": ctx}
         values = self.validate(arguments) | {name: supply[name] for name in self._supplied if name in supply}
         deadline = asyncio.timeout(self.seconds)
+        if live := self.given.get("call"):
+            live.deadline = deadline
         try:
             async with deadline:
                 call = partial(self.function, **values)

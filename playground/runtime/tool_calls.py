@@ -5,14 +5,15 @@ import random
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import Protocol, cast
 
 from playground.errors import ToolError, UnknownTool
 from playground.runtime import loop_guard
 from playground.runtime.conversation import Conversation
 from playground.runtime.journal import Journal, LiveStep
 from playground.runtime.replay import doubt_id
-from playground.runtime.tool import Tool
+from playground.runtime.tool import Approve, S, Tool
 from storage import secrets
 from storage.records import ApprovalDetail, Decision, Message, Question, Step, ToolCall, ToolDetail, digest
 
@@ -57,6 +58,41 @@ class ToolContext(Protocol):
     def change(self, key: str, value: str | None) -> None: ...
 
 
+class _Overruled(BaseException):
+    """Unwinds a tool that asked for approval midway, and may not go on as it meant to."""
+
+    def __init__(self, answer: Decision | Step) -> None:
+        self.answer = answer
+        """A person's decision or, in a rehearsal, the parent's call that did the same."""
+
+
+@dataclass
+class _LiveCall:
+    journal: Journal
+    live: LiveStep
+    ask: Approve | None
+    """None if a person wrote these very arguments in approving the call."""
+    deadline: asyncio.Timeout | None = None
+
+    async def approve(self, action: str) -> None:
+        if not self.ask:
+            return
+        assert self.deadline
+        clock = asyncio.get_running_loop().time
+        left = (self.deadline.when() or 0) - clock()
+        self.deadline.reschedule(None)  # A person's time is not the tool's.
+        await self.ask(action)
+        self.deadline.reschedule(clock() + left)
+
+    def session(self, kind: type[S]) -> S:
+        if kind not in self.journal.sessions:
+            self.journal.sessions[kind] = kind()
+        return cast(S, self.journal.sessions[kind])
+
+    def keep_screenshot(self, url: str) -> None:
+        self.live.change_detail(screenshot=url)
+
+
 @dataclass(frozen=True)
 class ToolCaller:
     """Carries out one call: a person's edits, approval, injected faults, and then the tool itself."""
@@ -81,25 +117,28 @@ class ToolCaller:
             and (made := record.same_call(self.live.step.name, arguments))
             and made.output
         ):
-            self._substitute_result(ctx, call, made, made.output.content.removesuffix(loop_guard.WARNING))
-            assert isinstance(made.detail, ToolDetail)
-            self.live.change(error=made.error)
-            self.live.change_detail(invalid=made.detail.invalid)
-            self._use_edited(record.approved_arguments(made))
-            self.live.flag(
-                "rehearsed", "This cannot be undone, so it was not run. The result is the parent's."
-            )
-            return
+            return self._rehearse(ctx, call, made)
         try:
             if tool is None:
                 others = f"The tools are: {', '.join(known)}." if known else "There are no tools."
                 raise UnknownTool(f"There is no tool named {call.name!r}. {others}")
-            decision = await self._approved(tool, arguments) if tool.irreversible else Decision("approve")
-            if decision.action == "skip":
-                text = decision.reason or "Done."
-            else:
-                arguments = self._use_edited(decision.arguments) or arguments
-                text = await self._result(ctx, tool, _revealed(arguments))
+            try:
+                if tool.irreversible:
+                    await self._approve(tool, arguments)
+                text = await self._result(ctx, tool, arguments, partial(self._approve, tool, arguments))
+            except _Overruled as overruled:
+                self.live.change_detail(untrusted=False)  # What a person says is no outside data.
+                if isinstance(answer := overruled.answer, Step):
+                    return self._rehearse(ctx, call, answer)
+                if answer.action == "refuse":
+                    raise ToolError(
+                        f"{tool.name} was refused and did not run. {answer.reason}".strip()
+                    ) from None
+                if answer.action == "skip":
+                    text = answer.reason or "Done."
+                else:
+                    arguments = self._use_edited(answer.arguments) or arguments
+                    text = await self._result(ctx, tool, arguments, None)
         except ToolError as error:
             outside = isinstance(detail := self.live.step.detail, ToolDetail) and detail.untrusted
             text = f"Error: {as_data(str(error)) if outside else error}"
@@ -112,6 +151,14 @@ class ToolCaller:
             text += loop_guard.WARNING
             self.live.flag("repeat", "The same call as before, with the same result. The agent was told so.")
         self.live.change(output=Message("tool", text, call_id=call.id, tool=self.live.step.name))
+
+    def _rehearse(self, ctx: ToolContext, call: ToolCall, made: Step) -> None:
+        assert made.output and isinstance(made.detail, ToolDetail) and self.journal.record
+        self._substitute_result(ctx, call, made, made.output.content.removesuffix(loop_guard.WARNING))
+        self.live.change(error=made.error)
+        self.live.change_detail(invalid=made.detail.invalid, screenshot=made.detail.screenshot)
+        self._use_edited(self.journal.record.approved_arguments(made))
+        self.live.flag("rehearsed", "This cannot be undone, so it was not run. The result is the parent's.")
 
     def _use_edited(self, arguments: str | None) -> str | None:
         """Put a person's arguments, if there are any, in the step, so that the trace shows what ran."""
@@ -128,31 +175,35 @@ class ToolCaller:
                 ctx.change(key, value)
         self.live.change(output=Message("tool", text, call_id=call.id, tool=self.live.step.name))
 
-    async def _approved(self, tool: Tool, arguments: str) -> Decision:
-        """Ask for approval, and raise if it is refused. Invalid arguments raise before anyone is asked."""
+    async def _approve(self, tool: Tool, arguments: str, action: str = "") -> None:
+        """Ask for approval, and raise `_Overruled` at any other answer. Invalid arguments raise first."""
         tool.validate(_revealed(arguments))
         path, record = self.live.step.id, self.journal.record
-        doubts = record.doubts if record and not self.journal.fork_settings.rehearsal else ()
+        rehearsal = self.journal.fork_settings.rehearsal
+        if action and rehearsal and record and (made := record.same_action(tool.name, action)):
+            raise _Overruled(made)
+        doubts = record.doubts if record and not rehearsal else ()
         doubt = doubt_id(tool.name, arguments) in doubts
 
         async def ask(live: LiveStep) -> None:
             decision = await self.journal.pauses.approval(
-                Question(live.step.number, tool.name, arguments, doubt)
+                Question(live.step.number, tool.name, arguments, doubt, action)
             )
             live.change_detail(decision=decision)
             live.change(output=Message("user", decision.reason))
 
         step = await self.journal.effect(
-            Step(f"{path}/approval", path, tool.name, ApprovalDetail(arguments, doubt=doubt)), ask
+            Step(f"{path}/approval", path, tool.name, ApprovalDetail(arguments, doubt=doubt, action=action)),
+            ask,
         )
         assert isinstance(step.detail, ApprovalDetail) and step.detail.decision
         decision = step.detail.decision
         self.live.waited()
-        if decision.action == "refuse":
-            raise ToolError(f"{tool.name} was refused and did not run. {decision.reason}".strip())
-        return decision
+        if decision.action != "approve" or decision.arguments:
+            raise _Overruled(decision)
 
-    async def _result(self, ctx: object, tool: Tool, arguments: str) -> str:
+    async def _result(self, ctx: object, tool: Tool, arguments: str, ask: Approve | None) -> str:
+        arguments, tool = _revealed(arguments), tool.for_call(_LiveCall(self.journal, self.live, ask))
         if (text := await self._inject_fault(tool)) is not None:
             return text
         if not tool.untrusted:

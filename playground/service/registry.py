@@ -41,6 +41,7 @@ from playground.strategies.self_refine import self_refine
 from playground.strategies.team import team
 from playground.strategies.tree_of_thought import tree_of_thought
 from playground.tools import dates, files, language, shop, sources
+from playground.tools.browser.tool import TOOL as BROWSER
 from playground.tools.calculator import calculator
 from playground.tools.python import python
 from playground.tools.search import search
@@ -331,6 +332,7 @@ TOOLS = Registry(
     ),
     Tool(web_search, seconds=45, characters=4000, network=True, untrusted=True),
     Tool(read_page, seconds=30, characters=3000, network=True, untrusted=True),
+    BROWSER,
     Tool(wikipedia, seconds=120, characters=3000, network=True, untrusted=True),
     Tool(weather, seconds=30, characters=1500, network=True, untrusted=True),
     Tool(language.analyse_text, seconds=600),

@@ -138,9 +138,12 @@ def live_run(
 
 
 def require_extras(spec: RunSpec, uses: Uses) -> None:
-    """Raise `UsageError` if a strategy of the run needs an optional extra that is not installed."""
+    """Raise `UsageError` if a strategy or tool of the run needs an optional extra that is not installed."""
     for name in () if spec.try_tool else (spec.strategy, *uses.strategies):
         STRATEGIES[name].require()
+    for tool in _picked_tools(_with_all_tools(spec, uses)).values():
+        if advice := tool.missing():
+            raise UsageError(f"The tool {tool.name} cannot run. {advice}")
 
 
 def reward_model(store: Store, name: str) -> RewardModel:

@@ -49,6 +49,8 @@ class Question:
     arguments: str = ""
     doubt: bool = False
     """Whether an earlier run began this very call, so that it may have had its effect."""
+    action: str = ""
+    """What the call is about to do, where its arguments do not show that."""
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,8 @@ class ToolDetail:
     """What the call changed in the run's state, such as its files. None deletes."""
     invalid: InvalidCall | None = None
     """Why the call was turned down before any tool ran."""
+    screenshot: Annotated[str, Field(exclude_if=not_)] = ""
+    """A data: URL of what the tool's screen showed afterwards. It is for people, and no model is sent it."""
     kind: Literal["tool"] = "tool"
 
 
@@ -91,6 +93,8 @@ class ApprovalDetail:
     arguments: str
     decision: Decision | None = None
     doubt: bool = False
+    action: Annotated[str, Field(exclude_if=not_)] = ""
+    """What the call is about to do, from a tool that asks only about some of its calls."""
     kind: Literal["approval"] = "approval"
 
 

@@ -1,4 +1,4 @@
-"""Where the web tools' services are, and what `read_page` may reach."""
+"""Where the web tools' services are, and what `read_page` and `browser` may reach."""
 
 import os
 from dataclasses import dataclass

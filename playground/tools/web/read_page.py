@@ -25,8 +25,7 @@ _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d)", re.IGNORECASE)
 
 async def read_page(url: str, part: Annotated[int, Field(ge=1)] = 1, *, network: Given[Network]) -> str:
     """Reads the text and links of a web page, one part at a time."""
-    url = url.strip()
-    address = url if _SCHEME.match(url) else f"https://{url.removeprefix('//')}"
+    address = with_scheme(url.strip())
     page = await fetch("The site", address, public_only=not network.allow_private, check_type=_check_type)
     parts = split(await in_thread(lambda: _text(page)))
     if not parts:
@@ -35,6 +34,10 @@ async def read_page(url: str, part: Annotated[int, Field(ge=1)] = 1, *, network:
         raise ToolError(f"There is no part {part}: the page ends with part {len(parts)}.")
     more = f"\n\n[For more, call read_page with the same url and part={part + 1}.]" * (part < len(parts))
     return f"{page.url[:300]} (part {part} of {len(parts)})\n\n{parts[part - 1]}{more}"
+
+
+def with_scheme(url: str) -> str:
+    return url if _SCHEME.match(url) else f"https://{url.removeprefix('//')}"
 
 
 def split(text: str, size: int = PART_CHARACTERS) -> list[str]:

@@ -68,7 +68,11 @@ class ToolPicker:
             (name + (" (mock)" if name in mocks else " (network)" * TOOLS[name].network), name)
             for name in shown
         ]
-        return {self.picked: gr.update(choices=choices, value=picked), self.more: ""}
+        advice = " ".join(filter(None, (TOOLS[name].missing() for name in picked if name not in mocks)))
+        return {
+            self.picked: gr.update(choices=choices, value=picked),
+            self.more: gr.update(value="", info=advice),
+        }
 
     def show_sources(self, spec: dict[str, Any], destination: str) -> Values:
         """Refresh the lists of documents and tables.

@@ -26,6 +26,7 @@ from playground.ui.figures.budget import BudgetFigures, budget_figures
 from playground.ui.figures.graph import graph_figure
 from playground.ui.views.conversation import ChatLine, TurnView, turn_views
 from playground.ui.views.run import run_summary
+from playground.ui.views.step import screenshot_of
 from playground.ui.views.text import MarkdownPiece, markdown_pieces
 from storage.findings import Finding
 from storage.records import Question, Run, Trace, digest
@@ -111,6 +112,8 @@ class SceneView(TypedDict):
 
     picture: Figure | None
     budget: BudgetFigures
+    screenshot: NotRequired[str]
+    """The latest one so far, which takes the picture's place."""
 
 
 def playback_view(playback: ThreadPlayback, findings: Sequence[Finding] = ()) -> PlaybackView:
@@ -275,6 +278,7 @@ def scene_view(thread: ThreadPlayback, index: int) -> SceneView:
     return {
         "picture": graph_figure(graph, PICTURE_PIXELS) if graph and graph.boxes else None,
         "budget": _budgets(trace),
+        "screenshot": next(filter(None, map(screenshot_of, reversed(told[:index]))), ""),
     }
 
 

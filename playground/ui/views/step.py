@@ -119,6 +119,7 @@ class StepView(TypedDict):
     blocks: list[TextBlock]
     hits: NotRequired[tuple[Hit, ...]]
     original: NotRequired[bool]
+    screenshot: NotRequired[str]
 
 
 class ModelStepView(StepView, PromptView[MessageView]):
@@ -273,7 +274,15 @@ def step_view(step: Step, waiting: bool = False) -> StepView:
     }
     if isinstance(step.detail, LookupDetail):
         view["hits"] = step.detail.hits
+    if image := screenshot_of(step):
+        view["screenshot"] = image
     return view
+
+
+def screenshot_of(step: Step) -> str:
+    """An imported file could hold any address here, and the page must load none."""
+    image = step.detail.screenshot if isinstance(step.detail, ToolDetail) else ""
+    return image if image.startswith("data:image/webp;base64,") else ""
 
 
 def _waiting_text(step: Step) -> str:
@@ -339,9 +348,10 @@ def step_texts(step: Step) -> dict[str, str]:
             texts = {"Error": step.error, "It heard": heard, "It wrote": output.content, "Its prompt": prompt}
         case LookupDetail(query):
             texts = {"Compared with": query, "Error": step.error}
-        case ApprovalDetail(arguments, decision):
+        case ApprovalDetail(arguments, decision, action=action):
             texts = {
                 f"Arguments for {step.name}": _arguments(arguments),
+                "What it does": action,
                 "Decision": formatting.decision_text(decision),
             }
         case SpanDetail(card=card):
