@@ -36,6 +36,8 @@ LIMITS = {
         ("an edited plan", "service.edits:MAX_SUBTASKS", "subtasks"),
         ("a script, `--file`, `--tools-file` or `--mcp-config`", "parsing.text_files:MAX_BYTES", "MB"),
         ("a JSON file in a local model's folder", "models.local.weights:MAX_JSON_BYTES", "MB"),
+        ("a domain or a problem in PDDL", "planning.syntax:MAX_CHARACTERS", "characters"),
+        ("a plan to simulate", "planning.simulation:MAX_ACTIONS", "actions"),
         ("a team's file", "service.teams:MAX_BYTES", "MB"),
         ("a team", "strategies.common.roles:MAX_ROLES", "roles"),
         ("the kept end of an own agent's output, for each stream", "recorder.program:MAX_OUTPUT_BYTES", "MB"),

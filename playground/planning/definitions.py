@@ -128,6 +128,8 @@ def declared(domain: Domain, form: Form, start: int = 0, variables: bool = False
     for name, kinds in typed_names(form, start, variables):
         if len(kinds) > 1:
             raise form.error("either is supported only in :predicates. Give these types a common parent")
+        if name.isdigit():
+            raise form.error(f"{name} is a number. Start the name with a letter")
         _check_types(domain, form, kinds)
         if name in names and (variables or names[name] != kinds[0]):
             raise form.error(f"{name} is declared twice")

@@ -21,7 +21,6 @@ class InvalidPlan(PddlError):
 
 @dataclass(frozen=True)
 class Transition:
-    call: Call
     needs: Values
     """The facts that made the action possible and decided its effects, with the values that they had."""
     effects: Values
@@ -97,7 +96,7 @@ class _World:
         possible, needs = self.evaluate(action.precondition, bound)
         if not possible:
             raise InvalidPlan(_described(needs))
-        step = Transition(call, needs, {})
+        step = Transition(needs, {})
         self._collect(action.effect, bound, step)
         for fact, value in step.effects.items():
             (self._state.add if value else self._state.discard)(fact)

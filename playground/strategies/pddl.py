@@ -109,17 +109,16 @@ async def _carry_out(ctx: Context, problem: Problem, plan: list[Call]) -> str:
     if not plan:
         return "The goal holds already, so no action is needed."
     needs = await in_thread(partial(dependencies, problem, transitions))
-    steps = {
-        Node(str(i + 1), str(Form(step.call)), tuple(str(need + 1) for need in needs[i])): step
-        for i, step in enumerate(transitions)
-    }
-    calls = {node: _tool_call(ctx, problem.domain, step.call) for node, step in steps.items()}
-    ctx.note(Plan(tuple(steps)))
+    nodes = [
+        Node(str(i + 1), str(Form(call)), tuple(str(need + 1) for need in needs[i]))
+        for i, call in enumerate(plan)
+    ]
+    calls = {node: _tool_call(ctx, problem.domain, call) for node, call in zip(nodes, plan, strict=True)}
+    ctx.note(Plan(tuple(nodes)))
 
     async def act(ctx: Context, node: Node) -> str:
         if not (call := calls[node]):
-            made = [str(Form(fact)) for fact, value in steps[node].effects.items() if value]
-            return f"Simulated: now {' '.join(made)}" if made else "Simulated"
+            return "Simulated"
         (result,) = await ctx.call(ctx.conversation("", node.label), [call])
         if re.match(r"(The person changed the arguments.*\n)?Error:", result):
             raise AgentFailure(
@@ -127,9 +126,9 @@ async def _carry_out(ctx: Context, problem: Problem, plan: list[Call]) -> str:
             )
         return result
 
-    for level in levels(list(steps)):
+    for level in levels(nodes):
         await ctx.map(lambda ctx, node: ctx.span(node.label, partial(act, node=node), node=node.id), level)
-    return " ".join(node.label for node in steps)
+    return " ".join(node.label for node in nodes)
 
 
 def _tool_call(ctx: Context, domain: Domain, call: Call) -> ToolCall | None:

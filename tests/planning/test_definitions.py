@@ -41,6 +41,7 @@ def test_the_last_problem_is_found_in_prose_and_a_code_fence():
         ("(lit a)", "(lit a b)", r"must have the form \(lit \?d\)"),
         ("(lit a)", "(lit hall)", "hall has the type room, and lamp or fan is needed"),
         ("- lamp", "- bulb", "no type bulb. The types are"),
+        ("A B", "A B 1", "1 is a number"),
         ("A B", "A, B", "a, is not a name"),
         ("(not (lit b)))", "(not (lit b))", r"in \(:init .* a closing bracket is missing before \(:goal"),
         ("(not (lit b)))", "(not (lit b))))", "a closing bracket too many"),

@@ -12,6 +12,7 @@ from playground.service.edits import plan_as_lines
 from playground.strategies.common.pddl_prompts import EXAMPLES, shape
 from tests.planning.support import LAMPS, TWO_LAMPS, blocks_text, endless_text
 from tests.support import (
+    ROOT,
     Script,
     SmallScript,
     cast,
@@ -37,7 +38,7 @@ def test_independent_actions_share_a_level_and_a_replay_needs_no_planner(run, re
         ["(power_up)"],
         ["(switch-on a)", "(switch-on b)"],
     ]
-    assert trace.run.verdict is True and graph.boxes[0].result == "Simulated: now (power)"
+    assert trace.run.verdict is True and graph.boxes[0].result == "Simulated"
 
     monkeypatch.setattr(planner, "find_spec", lambda _: None)
     monkeypatch.delattr(planner, "solve")
@@ -148,6 +149,13 @@ def test_a_domain_file_is_stored_with_the_run_and_a_faulty_one_is_refused(cli, t
     assert cli("fork", json.loads(out)["id"], "--step", "1")[0] == 0
     code, _, err = cli(*flags)
     assert code == 2 and "Line 8" in err
+
+
+def test_the_guides_domain_is_shown_whole_to_a_local_model(run):
+    domain = re.search(r"(?s)```lisp\n(.*?)\n```", (ROOT / "docs/guides/planning.md").read_text("utf-8"))[1]
+    model = SmallScript(lambda _: "(define (problem p) (:objects a - lamp) (:init) (:goal (lit a)))")
+    assert run(model, strategy="pddl", options={"domain": domain}).run.answer == "(connect) (switch-on a)"
+    assert model.requests[0].messages[0].content.endswith(domain)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -17,6 +17,7 @@ PROMPT = (
     "Write the task as a PDDL problem for the domain below, with the task's own names. Do not solve it. "
     ":init lists every fact that is true at the start, and :goal only what must be true at the end."
 )
+MAX_OBJECTS = 100
 MAX_LINES = 30
 MAX_IN_LINE = 12
 
@@ -27,7 +28,12 @@ EXAMPLES: dict[str, Example] = {
         "There is a tower of the blocks gold, iron and tin, with gold at the top. The lead block is on the "
         "table. Put tin on lead, and gold on tin.",
         """(define (problem task) (:domain blocks)
-(:objects gold iron tin lead - block)
+(:objects
+gold - block
+iron - block
+tin - block
+lead - block
+)
 (:init
 ; gold is on iron, iron is on tin, tin is on the table
 (on gold iron) (on iron tin) (on-table tin)
@@ -43,7 +49,14 @@ EXAMPLES: dict[str, Example] = {
         "Roads join the barn to the pier, and the pier to the zoo. The truck t9 and a vase are at the pier. "
         "The drum is at the zoo. Bring the drum to the barn and the vase to the zoo.",
         """(define (problem task) (:domain deliveries)
-(:objects t9 - truck vase drum - parcel barn pier zoo - place)
+(:objects
+barn - place
+pier - place
+zoo - place
+t9 - truck
+vase - parcel
+drum - parcel
+)
 (:init
 ; Roads join the barn to the pier, and the pier to the zoo
 (road barn pier) (road pier zoo)
@@ -58,7 +71,7 @@ EXAMPLES: dict[str, Example] = {
 )))""",
     ),
 }
-"""A small model gets its facts right more often if it first says each in words, as a comment."""
+"""The layout is for a small model, which mixes up grouped objects, and facts that it has not first said."""
 
 
 async def choose_domain(ctx: Context, task: str, given: str, retries: int) -> tuple[str, Example | None]:
@@ -121,9 +134,9 @@ def opening(prompt: str, text: str, example: Example | None, worked: bool) -> tu
 
 def shape(domain: Domain) -> Shape:
     """Returns the form of a problem, with only the domain's types, and its predicates with their arities."""
-    name = r"[a-z0-9][a-z0-9_-]{0,30}"
-    names = f"( {name}){{1,30}}"
-    objects = f"({names} - ({'|'.join(domain.types)})){{0,12}}" if domain.types else f"({names})?"
+    name = r"[a-z][a-z0-9_-]{0,30}"
+    kind = f" - ({'|'.join(domain.types)})" * bool(domain.types)
+    objects = rf"\n({name}{kind}\n){{0,{MAX_OBJECTS}}}"
     facts = (predicate + f" {name}" * len(own) for predicate, own in domain.predicates.items())
     fact = rf"\(({'|'.join(facts)})\)"
     literal = rf"({fact}|\(not {fact}\))"
