@@ -32,6 +32,7 @@ LIMITS = {
         ),
         ("a name", "runtime.spec:MAX_NAME_CHARACTERS", "characters"),
         ("a note on a step", "diagnosis.findings:MAX_CHARACTERS", "characters"),
+        ("a question for `ask`", "diagnosis.questions:MAX_QUESTION_CHARACTERS", "characters"),
         ("an edited message in a fork", "service.edits:MAX_CHARACTERS", "characters"),
         ("an edited plan", "service.edits:MAX_SUBTASKS", "subtasks"),
         ("a script, `--file`, `--tools-file` or `--mcp-config`", "parsing.text_files:MAX_BYTES", "MB"),

@@ -24,6 +24,7 @@ COMMANDS = [shlex.split(line, comments=True)[1:] for line in LINES if line.start
 BENCHMARKS = sorted({line.split()[2] for line in LINES if line.startswith("python -m benchmarks.")})
 ONLY_PARSED = re.compile(
     r"^learn (?!show)|reward_model|--scheduler|gsm8k|hotpotqa|^upload|--documents|--table|^import|^fork"
+    r"|^ask|--sort|--explain"
     r"|--recall-first|--tools remember|^follow-up|--agent|^check|^serve|^run .* pddl"
 )
 """These need PyTorch, a cluster, a real model, a person's files or a certain step. Other tests run them."""
