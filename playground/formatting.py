@@ -133,6 +133,13 @@ def headline(step: Step) -> tuple[str, str]:
             return one_line(_said(step, speaker, output)), one_line(step.error or "")
 
 
+def step_line(step: Step, depth: int) -> str:
+    did, result = headline(step)
+    indent = "  " * depth
+    flags = "".join(f"\n{'':12}{indent}! {flag.message}" for flag in step.flags)
+    return f"{step.number:4} {step.kind:6} {indent}{did}{f' → {result}' if result else ''}{flags}"
+
+
 def _said(step: Step, speaker: str, text: str) -> str:
     role = f"{speaker}: " * bool(speaker)
     if step.status == "done" and not step.output:

@@ -14,6 +14,7 @@ from playground.cli import windows
 
 COMMANDS = {
     "serve": ("serve:serve", "Serve the page."),
+    "mcp": ("mcp:mcp", "Serve the saved runs to a coding agent, over MCP."),
     "run": ("run:run", "Run one task and store the run."),
     "trace": ("agents:trace", "Record the model calls of a program that takes no task."),
     "again": ("run:again", "Run a saved run's task again, with its settings."),

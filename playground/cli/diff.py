@@ -1,150 +1,37 @@
 """The command `diff`."""
 
 import json
-import re
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from typer import Argument
 
-from playground import formatting
-from playground.analysis import contents
-from playground.analysis.diff.steps import Row, align_steps, compare_settings
-from playground.analysis.diff.text import changed_spans, prompt_passages, side_by_side
-from playground.analysis.diff.totals import comparable_totals
+from playground.analysis.diff.steps import align_steps
 from playground.cli.options import Json, opened
-from playground.cli.output import (
-    say,
-    step_line,
-)
+from playground.cli.output import say
+from playground.service.diff_text import changed_settings, diff_lines, differing_parts, first_difference
 from playground.service.resend import narrow_to_resent_call
 from playground.service.run_json import run_document
-from playground.service.specs import with_defaults
-from storage.records import ModelDetail, Step, Trace
-
-CONTEXT_CHARACTERS, MAX_CHARACTERS, MAX_CHANGES, MAX_MESSAGES = 40, 160, 6, 6
+from storage.records import Trace
 
 
 def print_diff(traces: Sequence[Trace], as_json: bool) -> None:
     rows = align_steps(traces)
-    changed = {
-        name: pair for name, pair in compare_settings(traces, with_defaults).items() if pair[0] != pair[1]
+    if not as_json:
+        say("\n".join(diff_lines(traces, rows)))
+        return
+    first = first_difference(rows)
+    document = {
+        **_sides([run_document(trace.run) for trace in traces]),
+        "first_difference": first and _sides(first.numbers),
+        "settings": {name: _sides(pair) for name, pair in changed_settings(traces).items()},
+        "rows": [_sides(row.numbers) | {"state": row.state, "in": differing_parts(row)} for row in rows],
     }
-    first = next((row for row in rows if row.state == "differs"), None)
-    if as_json:
-        document = {
-            **_sides([run_document(trace.run) for trace in traces]),
-            "first_difference": first and _sides(first.numbers),
-            "settings": {name: _sides(pair) for name, pair in changed.items()},
-            "rows": [_sides(row.numbers) | {"state": row.state, "in": _parts(row)} for row in rows],
-        }
-        print(json.dumps(document, indent=2))
-        return
-    spending = comparable_totals(traces, rows)
-    for letter, run in zip("AB", spending.runs, strict=True):
-        ending = formatting.one_line(run.answer or run.error or "", 80)
-        say(f"{letter}  {run.id}  {formatting.outcome(run)[1]}  {ending}")
-        if reason := formatting.reason(run):
-            say(f"   {formatting.one_line(reason)}")
-        say(f"   {' · '.join(formatting.totals(run))}")
-    if spending.note:
-        say(spending.note)
-    for name, pair in changed.items():
-        say(f"{name}: {' → '.join(formatting.one_line(json.dumps(v, ensure_ascii=False), 80) for v in pair)}")
-    say()
-    for state, group in groupby(rows, lambda row: row.state):
-        if state == "differs":
-            for row in group:
-                say("\n".join(_lines(traces, row, row is first)))
-        else:
-            count = len(list(group))
-            say(f"  … {formatting.plural(count, 'identical step' if state == 'same' else 'pending step')}")
-    if not first:
-        say(f"\nThe steps are the same{' so far' * any(trace.run.live for trace in traces)}.")
-        return
-    places = (
-        f"step {number} of {letter}" for letter, number in zip("AB", first.numbers, strict=True) if number
-    )
-    say(f"\nFirst difference: {', '.join(places)}.")
+    print(json.dumps(document, indent=2))
 
 
 def _sides(pair: Sequence[Any]) -> dict[str, Any]:
     return dict(zip("ab", pair, strict=True))
-
-
-def _texts(row: Row) -> dict[str, tuple[str, str]]:
-    """Returns the texts of a step that differ, if both runs have the step."""
-    a, b = row.cells
-    if not (a and b and row.state == "differs"):
-        return {}
-    left, right = (
-        contents.step_inputs(cell.step)
-        | (contents.step_outputs(cell.step) if a.settled and b.settled else {})
-        for cell in (a, b)
-    )
-    pairs = {title: (left.get(title, ""), right.get(title, "")) for title in left | right}
-    return {title: pair for title, pair in pairs.items() if pair[0] != pair[1]}
-
-
-def _parts(row: Row) -> list[str]:
-    a, b = row.cells
-    return ["prompt"] * bool(a and b and a.step.kind == "model" and a.inputs != b.inputs) + list(_texts(row))
-
-
-def _lines(traces: Sequence[Trace], row: Row, first: bool) -> Iterator[str]:
-    """Yields a row's lines. Only the first difference spells out its prompts, as later ones inherit them."""
-    sign = "≠" if all(row.cells) else "-" if row.cells[0] else "+"
-    for letter, cell in zip("AB", row.cells, strict=True):
-        if cell:
-            yield f"{sign} {letter}{_clipped(step_line(cell.step, cell.depth).splitlines()[0], 106)}"
-            sign = " "
-    if "prompt" in _parts(row):
-        lines = (
-            list(_prompt(traces, [cell.step for cell in row.cells if cell])) if first else ["prompt differs"]
-        )
-        more = [f"prompt: {len(lines) - MAX_MESSAGES:,} more messages differ"] * (len(lines) > MAX_MESSAGES)
-        yield from (f"{'':8}{line}" for line in lines[:MAX_MESSAGES] + more)
-    yield from (f"{'':8}{title}: {_words(*pair)}" for title, pair in _texts(row).items())
-
-
-def _prompt(traces: Sequence[Trace], steps: list[Step]) -> Iterator[str]:
-    prompts = [
-        prompt_passages(
-            detail,
-            [entry for entry in trace.entries if entry.conversation == detail.conversation],
-            trace.toolsets.get(detail.toolset or "", ()),
-        )
-        for trace, step in zip(traces, steps, strict=True)
-        if isinstance(detail := step.detail, ModelDetail)
-    ]
-    for a, b in side_by_side(prompts):
-        if a and b and a.part == b.part:
-            if a.text != b.text:
-                yield f"prompt, {b.label}: {_words(a.text, b.text)}"
-            continue
-        for letter, passage in (("A", a), ("B", b)):
-            if passage:
-                yield f"prompt of {letter}, {passage.label}: {formatting.one_line(passage.text, 120)}"
-
-
-def _words(a: str, b: str) -> str:
-    """Shows the changed words as git does: [-only in A-]{+only in B+}."""
-    spans, parts, place = changed_spans(a, b), [], 0
-    for (start, end), (other_start, other_end) in spans[:MAX_CHANGES]:
-        gone, added = _clipped(a[start:end]), _clipped(b[other_start:other_end])
-        parts += [
-            _clipped(a[place:start], 2 * CONTEXT_CHARACTERS),
-            gone and f"[-{gone}-]",
-            added and f"{{+{added}+}}",
-        ]
-        place = end
-    parts.append(" …" if spans[MAX_CHANGES:] else _clipped(a[place:], 2 * CONTEXT_CHARACTERS))
-    return re.sub(r"\r?\n", "↵", "".join(parts))
-
-
-def _clipped(text: str, length: int = MAX_CHARACTERS) -> str:
-    return text if len(text) <= length else f"{text[: length // 2]}…{text[-length // 2 :]}"
 
 
 def diff(

@@ -31,6 +31,7 @@ from playground.service.playground import Playground
 from playground.service.specs import read_spec
 from playground.traces.watch import Watcher
 from playground.ui.guard import Access
+from storage.page_address import announcing
 
 
 def serve(
@@ -121,5 +122,5 @@ def _serve_page(
     # An open tab holds a stream open, which would otherwise keep the server from ending.
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)
     get_logger("uvicorn.error")  # It prints the traceback of a failed request, which must hide secrets too.
-    with suppress(KeyboardInterrupt), watcher.running():
+    with suppress(KeyboardInterrupt), watcher.running(), announcing(playground.store.db, url):
         uvicorn.Server(config).run([listener])

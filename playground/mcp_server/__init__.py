@@ -1,0 +1,1 @@
+"""Serves the saved runs to MCP clients, such as coding agents, through tools that only read."""
