@@ -65,7 +65,7 @@ def print_trace(store: Store, run_id: str, as_json: bool, steps: bool = True) ->
         for step, depth in formatting.in_tree_order(shown):
             if step.number in said:
                 say(f"{'':4} user   {formatting.one_line(said[step.number])}")
-            say(step_line(step, depth))
+            say(formatting.step_line(step, depth))
             if step.number in run.remarks:
                 say(f"{'':12}Note: {run.remarks[step.number]}")
         if others := len(found.steps) - len(shown):
@@ -137,13 +137,6 @@ def print_uploads(found: list[Upload], as_json: bool) -> None:
             say(f"{'':9} ! {note}")
 
 
-def step_line(step: Step, depth: int) -> str:
-    did, result = formatting.headline(step)
-    indent = "  " * depth
-    flags = "".join(f"\n{'':12}{indent}! {flag.message}" for flag in step.flags)
-    return f"{step.number:4} {step.kind:6} {indent}{did}{f' → {result}' if result else ''}{flags}"
-
-
 def follow_job(
     job: "BackgroundJob", quiet_seconds: float = 0, describe: Callable[[], str] | None = None
 ) -> None:
@@ -183,7 +176,7 @@ def follow_run(playground: "Playground", run_id: str) -> Run:
         for step in playground.store.steps.all(run_id, formatting.CLIP, since=revision):
             if step.status != "running" and step.number not in shown and not step.reused:
                 shown.add(step.number)
-                progress(step_line(step, 0))
+                progress(formatting.step_line(step, 0))
         revision, stage = run.revision, now
         if run.question and run.question != answered:
             try:

@@ -114,13 +114,13 @@ def _serve_page(
     gc.enable()
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(access.host, access.host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
-    print(
-        f"Agent Playground is at {url} (Ctrl-C stops it). Runs are in {playground.store.db.path}.", flush=True
-    )
-    if browse:
-        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
     # An open tab holds a stream open, which would otherwise keep the server from ending.
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)
     get_logger("uvicorn.error")  # It prints the traceback of a failed request, which must hide secrets too.
-    with suppress(KeyboardInterrupt), watcher.running(), announcing(playground.store.db, url):
-        uvicorn.Server(config).run([listener])
+    db = playground.store.db
+    with suppress(KeyboardInterrupt), announcing(db, url):
+        print(f"Agent Playground is at {url} (Ctrl-C stops it). Runs are in {db.path}.", flush=True)
+        if browse:
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        with watcher.running():
+            uvicorn.Server(config).run([listener])

@@ -76,7 +76,7 @@ def chat(playground):
                 {"role": "tool", "tool_call_id": made["id"], "content": result},
             ]
         messages += [{"role": "assistant", "content": "It is down."}, *last]
-        import_file(playground.store, "chat.json", json.dumps({"messages": messages}).encode())
+        list(import_file(playground.store, "chat.json", json.dumps({"messages": messages}).encode()))
         return playground.store.runs.ids(Query())[-1]
 
     return chat
@@ -175,7 +175,7 @@ def test_the_pages_of_a_run_hold_every_call_and_those_of_a_step_every_character(
     run_id = chat(long, *["up " * 300] * 60, last=[{"role": "user", "content": "That is wrong."}])
     pages = all_pages(call, "read_run", run=run_id)
     assert len(pages) > 1 and re.findall(r"status\(n: (\d+)\)", "".join(pages)) == [*map(str, range(61))]
-    assert "characters…]" in pages[0] and "The end." in pages[0] and "user: That is wrong." in pages[-1]
+    assert "characters…]" in pages[0] and "The end." in pages[0] and "That is wrong." in pages[-1]
     assert long in "".join(all_pages(call, "read_step", run=run_id, step=2))
     later = call("read_run", run=run_id, from_step=120)
     assert re.findall(r"n: (\d+)", later) == ["59", "60"] and link_of(later)["step"] == "120"
@@ -254,7 +254,7 @@ def test_no_tool_changes_a_run(call, refund, playground):
         ("search_runs", {"label": ["version=2"]}, "no argument 'label'. It takes text, verdict, labels"),
         ("search_runs", {"verdict": "bad"}, "'right', 'wrong'"),
         ("search_runs", {"since": "soon"}, "soon"),
-        ("search_runs", {"labels": ["helpful<much"]}, "much"),
+        ("search_runs", {"labels": ["helpful<much"]}, "helpful< needs a number"),
         ("results", {"by": ["colour"]}, "has the label 'colour'"),
         ("delete", {}, "no tool 'delete'"),
     ],
