@@ -102,6 +102,7 @@ LIMITS = {
         ),
         ("a result of `sql`", "tools.sql:MAX_ROWS", "rows"),
         ("an MCP server", "tools.mcp:MAX_TOOLS", "tools"),
+        ("a page of an answer from `mcp`", "mcp_server.answers:MAX_PAGE_CHARACTERS", "characters"),
         (
             "a collection's facts, or episodes; the least used expires",
             "storage.memories:MAX_ENTRIES",
