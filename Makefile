@@ -19,7 +19,7 @@ run: .venv/installed
 test: TIER := not slow
 test-slow: TIER := slow
 test test-slow test-all: .venv/installed-dev
-	$(BIN)/python tests/browser/chromium.py
+	$(BIN)/python -m tests.browser.chromium
 	$(BIN)/python -m pytest $(PARALLEL) -m "$(TIER)" $(ARGS)
 
 learn: .venv/installed

@@ -36,7 +36,7 @@ AllowIrreversible = Annotated[
     bool, Option("--allow-irreversible", help="Run irreversible tools without asking.")
 ]
 AllowPrivate = Annotated[
-    bool, Option("--allow-private-addresses", help="Let read_page reach private and local addresses.")
+    bool, Option("--allow-private-addresses", help="Let read_page and browser reach private addresses.")
 ]
 KeyEnv = Annotated[str | None, Option(help="The environment variable with the key for the model's server.")]
 Assume = Annotated[

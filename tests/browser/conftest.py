@@ -23,7 +23,7 @@ SEEN_TIPS = "try { localStorage.setItem('tips-seen', 'yes') } catch {}"
 def profile(tmp_path_factory):
     """A browser with caches on disk. Its scope is the package, since Playwright holds an event loop."""
     with sync_playwright() as playwright:
-        if not (path := chromium.find(playwright)):
+        if not (path := chromium.find()):
             (pytest.fail if os.environ.get("CI") else pytest.skip)(chromium.MISSING)
         folder, options = tmp_path_factory.mktemp("profile"), {"args": FLAGS, "viewport": VIEWPORT}
         context = playwright.chromium.launch_persistent_context(folder, executable_path=path, **options)

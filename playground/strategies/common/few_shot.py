@@ -98,10 +98,15 @@ EXAMPLES = (
         "Open fairs.test. How many pupils does the school that runs the Echo Fair have?",
         (
             Move("I open the site.", "browser", "open fairs.test", "# Fairs\n[1: Moon Fair]\n[2: Echo Fair]"),
-            Move("Echo Fair is link 2.", "browser", "click 2", "# Echo Fair\nIt is run by [1: Juno School]."),
-            Move("Juno School is link 1.", "browser", "click 1", "# Juno School\nIt has 390 pupils."),
+            Move(
+                "I need the school, so link 2.",
+                "browser",
+                "click 2",
+                "# Echo Fair\nIt is run by [1: Juno School].",
+            ),
+            Move("I need its pupils, so link 1.", "browser", "click 1", "# Juno School\nIt has 390 pupils."),
         ),
-        "I have the answer.",
+        "Juno School has 390 pupils. I have the answer.",
         "390",
     ),
     FewShotExample(

@@ -84,7 +84,8 @@ class Submissions:
     async def _decision(self, request: Request) -> bool:
         by_agent = self._acting and request.resource_type in ("xhr", "fetch")
         if self._may_ask and (by_agent or request.is_navigation_request()):
-            self.held.append((request, decision := asyncio.get_running_loop().create_future()))
+            decision: asyncio.Future[bool] = asyncio.Future()
+            self.held.append((request, decision))
             return await decision
         return self._let_through(request)
 

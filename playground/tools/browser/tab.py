@@ -119,18 +119,17 @@ class Tab:
             if follow_popup and self._popups:  # It takes the old page's place, so there is only ever one.
                 await self._use(self._popups.pop())
                 await self._settle(lambda: asyncio.sleep(0), None)
+            if problem and not self._failure:  # The numbers stay those that the model was shown.
+                raise ToolError(problem)
             async with asyncio.timeout(SECONDS):
                 await self._close_popups()
-                reading = await self._read()
+                return await self._read()
         except TimeoutError:
             await self._drop_page()
             raise ToolError(f"The page did not respond within {SECONDS:g} seconds, and was closed.") from None
         except Error as error:
             await self._drop_page()
             raise ToolError(f"The page cannot be read: {_cause(error)}") from None
-        if problem:
-            raise ToolError(problem)
-        return reading
 
     async def _settle(self, action: Callable[[], Awaitable[object]], approve: Approve | None) -> str:
         """Does an action and waits for what it sets off, asking about a submission. Returns any problem."""
@@ -142,6 +141,8 @@ class Tab:
             return work.result()
         finally:
             work.cancel()
+            if self.response:  # Even if this fails, the page that was read is gone.
+                self.reading = None
             self.submissions.end()
 
     async def _attempt(self, action: Callable[[], Awaitable[object]]) -> str:
@@ -191,7 +192,7 @@ class Tab:
                 service_workers="block",
             )
             profile.set_default_timeout(ACTION_SECONDS * 1000)
-            await profile.add_init_script(path=ASSETS / "browser" / "schemes.js")
+            await profile.add_init_script(path=ASSETS / "browser" / "restrict.js")
             await profile.route("**/*", self.submissions.route)
             profile.on("request", self._started)
             profile.on("response", self._answered)

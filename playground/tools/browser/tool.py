@@ -52,7 +52,7 @@ async def browser(command: str, ctx: Context, *, network: Given[Network], call: 
     The command is one of: open URL, click NUMBER, type NUMBER TEXT, enter NUMBER, read PART, back.
     Type also picks an option in a select box, and enter presses Enter in a field.
     """
-    parsed, browsers, chat = parse(command), call.session(Browsers), ctx.caller
+    browsers, chat = call.session(Browsers), ctx.caller
     assert chat
     navigator, key = browsers.navigator(chat.id, network), _HISTORY + chat.id
     async with navigator.turn:
@@ -61,7 +61,7 @@ async def browser(command: str, ctx: Context, *, network: Given[Network], call: 
         copied = any(entry.message.tool == browser.__name__ for turn in chat.turns for entry in turn)
         state = ctx.state.get(key) or (ctx.state.get(ctx.state.get(_LATEST, "")) if copied else None)
         try:
-            page = await navigator.run(parsed, state, call.approve)
+            page = await navigator.run(parse(command), state, call.approve)
         except ToolError:
             call.keep_screenshot(await navigator.tab.screenshot())
             raise

@@ -180,14 +180,15 @@ def test_nothing_is_submitted_without_approval_however_the_page_sends_it(playgro
             <button onclick="fetch('/api', {{method: 'POST', body: 'x'}})">Fetch</button>
             <form action="/got" target="_blank"><button name="tab">Tab</button></form>
             <a href="/got?link" target="_blank">Link</a><iframe src="{other}/frame"></iframe>
-            <script>fetch('/track', {{method: 'POST', body: 'x'}})</script>""",
+            <script>onpagehide = () => fetch('/track', {{method: 'POST', body: 'x', keepalive: true}});
+            onpagehide()</script>""",
         "/frame": '<form action="/got"><button name="frame">Frame</button></form>',
         "/auto": '<form action="/got"><input name="auto"></form><script>document.forms[0].submit()</script>',
     }
     clicks = (f"click {number}" for number in (2, 3, 4, 5, 7, 6))
-    model = browsing(f"open {web.url}", "enter 1", *clicks, f"open {web.url}/auto")
-    first, *refused, link, auto = pages(ended(playground, start(playground, model)))
-    assert "It was not sent." in first and link.startswith(f"{web.url}/got?link")
+    model = browsing(f"open {web.url}", "enter 1", *clicks, "back", f"open {web.url}/auto")
+    first, *refused, link, back, auto = pages(ended(playground, start(playground, model)))
+    assert back.endswith(first) and "It was not sent." in first and link.startswith(f"{web.url}/got?link")
     assert [page for page in (*refused, auto) if "was refused" not in page] == []
     assert not web.posts and [seen.path for seen in web.requests if "/got" in seen.path] == ["/got?link"]
 
