@@ -57,7 +57,7 @@ def read_results(store: Store, query: Query, by: Sequence[str], pair_by: str) ->
 
 def read_patterns(store: Store, query: Query, by: Sequence[str], examples: int) -> Answer:
     notice, study = _catch_up(store, query), in_words(_study(store, query, by))
-    _work_out_findings(store, find_patterns(store, study.run_ids()).unread)
+    in_time = _work_out_findings(store, find_patterns(store, study.run_ids()).unread)
     with store.db.hiding_secrets():
         found = find_patterns(store, study.run_ids())
     failed = len(found.unread) + sum(len(pattern.members) for pattern in found.found)
@@ -75,7 +75,8 @@ def read_patterns(store: Store, query: Query, by: Sequence[str], examples: int) 
             )
             items[-1] += f"\n  {' · '.join(cells)}"
     if found.unread:
-        notice = f"Left out, for lack of findings: {plural(len(found.unread), 'failed run')}. Call again."
+        notice = f"Left out, for lack of findings: {plural(len(found.unread), 'failed run')}."
+        notice += " Call again to include them." * (not in_time)
     return Answer(items if study.trials else [_nothing_found(store)], _summary_link(query, by), notice)
 
 
@@ -95,9 +96,12 @@ def _catch_up(store: Store, query: Query) -> str:
     return f"Call again to search the findings of {plural(unread, 'older run')} too." * bool(unread)
 
 
-def _work_out_findings(store: Store, run_ids: Sequence[str]) -> None:
+def _work_out_findings(store: Store, run_ids: Sequence[str]) -> bool:
+    """Stores the findings that these runs lack. Returns False if time ran out."""
     if run_ids and not (job := FindingsJob(store, run_ids).start()).wait(MAX_FINDINGS_SECONDS):
         job.request_stop()
+        return False
+    return True
 
 
 def _nothing_found(store: Store) -> str:

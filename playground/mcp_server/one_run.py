@@ -14,7 +14,7 @@ from playground.diagnosis import passing
 from playground.diagnosis.findings import KINDS, findings
 from playground.diagnosis.transcript import instructions
 from playground.errors import UsageError
-from playground.formatting import one_line, plural
+from playground.formatting import duration, one_line, plural
 from playground.mcp_server.answers import MAX_PAGE_CHARACTERS, Answer
 from playground.parsing.tool_errors import reported_error
 from playground.runtime.tool_calls import without_data_marks
@@ -23,13 +23,13 @@ from playground.service.diff_text import diff_lines, first_difference
 from playground.service.resend import narrow_to_resent_call
 from playground.traces.redaction import redactor_for
 from storage import Store
-from storage.records import ModelDetail, Run, Step, Trace
+from storage.records import ModelDetail, Plan, Run, Step, Trace
 from storage.secrets import Redactor
 
 MAX_SAID_CHARACTERS, MAX_RESULT_CHARACTERS = 600, 300
 """In a list of steps, what was said or asked of a tool is cut to the first, and the rest to the second."""
 MAX_EXCERPTS, EXCERPT_REACH = 3, 120
-MAX_FAILED_STEPS = 15
+MAX_FAILED_STEPS, MAX_VALUE_CHARACTERS = 15, 1500
 _SAID = ("call", "reply", "error")
 _PREFIXES = {"result": "→ ", "call": "", "reply": "", "work": "", "note": ""}
 
@@ -63,7 +63,7 @@ def read_run(store: Store, run_id: str, from_step: int, find: str) -> Answer:
 def read_step(store: Store, run_id: str, number: int, with_prompt: bool) -> Answer:
     trace, _ = hidden_trace(store, run_id)
     step = _step(trace, number)
-    facts = (getattr(step.detail, "model", ""), formatting.call_tokens(step), formatting.step_time(step))
+    facts = (getattr(step.detail, "model", ""), formatting.call_tokens(step), duration(step.seconds))
     items = [
         " · ".join(filter(None, [f"Step {number} of run {trace.run.id}", _actor(step), *facts])),
         *_asides(trace.run, step),
@@ -80,7 +80,7 @@ def read_findings(store: Store, run_id: str) -> Answer:
     trace, redactor = hidden_trace(store, run_id)
     run, steps = trace.run, {step.number: step for step in trace.steps}
     found = redactor.hide(findings(store, run, trace))
-    items = [*_summary(trace), ""]
+    items = [*_summary(trace), *_wrong_arguments(run), ""]
     for finding in found:
         where = f"Step {finding.step} · " * bool(finding.step)
         recovered = " · the agent got past it" * finding.recovered
@@ -99,7 +99,8 @@ def read_findings(store: Store, run_id: str) -> Answer:
         passed, _ = hidden_trace(store, passed_id)
         parting = redactor.hide(passing.compare_changes(trace, passed, tool_effects(store, run)))
         there = f" See its step {parting.passed_step}." * bool(parting.passed_step)
-        items.append(f"\n{parting.message}\nRun {passed_id} passed this task.{there}")
+        told = any(parting.message in finding.message for finding in found)
+        items.append(f"\nRun {passed_id} passed this task.{there}" + f"\n  {parting.message}" * (not told))
         hint += " diff compares it with the run that passed."
     first = next((finding.step for finding in found if not finding.recovered), None)
     return Answer(items, {"run": run.id, "step": first}, hint)
@@ -152,6 +153,20 @@ def _summary(trace: Trace) -> Iterator[str]:
     yield from (f"Check {_cut(line, MAX_SAID_CHARACTERS)}" for line in formatting.check_lines(run.checks))
 
 
+def _wrong_arguments(run: Run) -> Iterator[str]:
+    """Spells out the values that a failed check's own reason cuts short."""
+    for check in run.checks:
+        for one in () if check.passed else check.arguments:
+            if not one.same:
+                given = (
+                    f", but step {check.step} gave {_cut(one.actual, MAX_VALUE_CHARACTERS)}"
+                    if one.actual
+                    else ""
+                )
+                expected = _cut(one.expected or "nothing", MAX_VALUE_CHARACTERS)
+                yield one_line(f"Expected of {check.tool}: {one.name} = ") + f" {expected}{given}"
+
+
 def _verdict_source(run: Run) -> str:
     """Names a source of the verdict that may disagree with the checks."""
     if run.mark is not None:
@@ -193,6 +208,8 @@ def _step_line(run: Run, step: Step, scale: int = 1, with_calls: bool = True) ->
     texts, asides, failed = _texts(step), list(_asides(run, step)), _failed(step)
     if step.kind == "model" and step.output and step.output.calls and not with_calls:
         texts["reply"] = step.output.content
+    if isinstance(step.detail, Plan) and step.detail.progress:  # The call before it has the whole list.
+        texts = {"note": ". ".join(filter(None, formatting.headline(step)))}
     texts = {title: text for title, text in texts.items() if text.strip() and title != "status"}
     if step.kind == "model" and step.output and step.output.calls and not (texts or asides):
         return ""

@@ -3,8 +3,10 @@
 import asyncio
 import json
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -15,9 +17,9 @@ from mcp import Client, StdioServerParameters
 from playground import add_tool
 from playground.mcp_server import many_runs, one_run
 from playground.mcp_server.answers import MAX_PAGE_CHARACTERS, split_pages
-from playground.mcp_server.server import build_server
+from playground.mcp_server.server import Tools, build_server
 from playground.traces.import_file import import_file
-from storage import secrets
+from storage import Store, secrets
 from storage.page_address import announcing, page_address
 from storage.records import LabelOrigin
 from storage.runs import Query
@@ -133,6 +135,7 @@ def test_one_call_says_why_a_run_failed_and_names_a_run_that_passed(call, refund
     passed, failed = refund(12), refund(21)
     text = call("findings", run=failed[:8])
     assert "✕ Wrong" in text and "Step 2 · Wrong argument" in text and "refund_order(order: 21)" in text
+    assert "Expected of refund_order: order = 12, but step 2 gave 21" in text
     assert f"Run {passed} passed this task" in text
     assert link_of(text) == {"run": failed, "step": "2"}
     assert "The rules found nothing" in call("findings", run=passed)
@@ -230,6 +233,16 @@ def test_secrets_that_an_earlier_release_stored_are_hidden_in_every_answer(call,
     for text in texts:
         assert "[key hidden" in text and TOKEN[:10] not in text and SHAPED[:10] not in text
     assert "occurs nowhere" in call("read_run", run=run_id, find=TOKEN[:6])
+
+
+def test_every_run_of_the_last_release_can_be_read(tmp_path):
+    store = Store(Path(shutil.copy(ROOT / "tests/releases/m009.db", tmp_path)))
+    tools, ids = Tools(store, None), store.runs.ids(Query(hidden=True))
+    assert ids and "Runs 1 to" in tools.search_runs() and "failed." in tools.patterns()
+    for id in ids:
+        assert id in tools.read_run(id) and id in tools.findings(id) and id in tools.diff(ids[0], id)
+        for step in store.trace(id).steps:
+            assert f"Step {step.number} of" in tools.read_step(id, step.number, step.kind == "model")
 
 
 def test_no_tool_changes_a_run(call, refund, playground):
