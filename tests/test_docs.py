@@ -50,6 +50,8 @@ def test_a_command_runs_on_a_scripted_model(words, cli, playground, tmp_path, mo
     (experiment,) = playground.store.experiments.all()
     ids = {"RUN": one, "3f9a": one, "FORK": other, "NEW_RUN": other, "77c1": other, "ed95": experiment.id}
     line = re.sub(r" --(model|base-url) \S+", "", shlex.join(ids.get(word, word) for word in words))
+    if words[0] == "price" and "--remove" in words:
+        assert cli("price", words[1], "--input", 1, "--output", 1)[0] == 0
     calls_a_model = words[0] in ("run", "again", "experiment", "judge")
     status, _, error = cli(*shlex.split(line), *["--model", model] * calls_a_model)
     assert status == 0, error

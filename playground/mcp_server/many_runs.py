@@ -52,7 +52,7 @@ def search(store: Store, query: Query, page: int) -> Answer:
 def read_results(store: Store, query: Query, by: Sequence[str], pair_by: str) -> Answer:
     notice, study = _catch_up(store, query), _study(store, query, by, pair_by)
     lines = text(results(study)).splitlines() if study.trials else [_nothing_found(store)]
-    return Answer(lines, _summary_link(query, by, pair_by), notice)
+    return Answer(lines, _summary_link(store, query, by, pair_by), notice)
 
 
 def read_patterns(store: Store, query: Query, by: Sequence[str], examples: int) -> Answer:
@@ -77,7 +77,7 @@ def read_patterns(store: Store, query: Query, by: Sequence[str], examples: int) 
     if found.unread:
         notice = f"Left out, for lack of findings: {plural(len(found.unread), 'failed run')}."
         notice += " Call again to include them." * (not in_time)
-    return Answer(items if study.trials else [_nothing_found(store)], _summary_link(query, by), notice)
+    return Answer(items if study.trials else [_nothing_found(store)], _summary_link(store, query, by), notice)
 
 
 def _study(store: Store, query: Query, by: Sequence[str], pair_by: str = "") -> Study:
@@ -85,9 +85,11 @@ def _study(store: Store, query: Query, by: Sequence[str], pair_by: str = "") -> 
         return study_of_selection(store, query, by, pair_by)
 
 
-def _summary_link(query: Query, by: Sequence[str], pair_by: str = "") -> dict[str, object]:
-    """The page groups by one label."""
-    return runs_link(query) | {"view": "summary", "by": by[0] if by else "", "pair_by": pair_by}
+def _summary_link(store: Store, query: Query, by: Sequence[str], pair_by: str = "") -> dict[str, object]:
+    """The page groups by one label, and counts experiments' runs only if it is told to."""
+    has_trials = store.runs.count(query) > store.runs.count(replace(query, trials=False))
+    view = {"view": "summary", "by": by[0] if by else "", "pair_by": pair_by, "hidden": "true" * has_trials}
+    return runs_link(query) | view
 
 
 def _catch_up(store: Store, query: Query) -> str:

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 
-from playground import add_tool
+from playground import add_tool, samples
 from playground.mcp_server import many_runs, one_run
 from playground.mcp_server.answers import MAX_PAGE_CHARACTERS, split_pages
 from playground.mcp_server.server import Tools, build_server
@@ -163,6 +163,11 @@ def test_search_results_and_patterns_take_one_filter_and_link_to_it(call, refund
     assert "version 1: 1 of 1 · version 2: 0 of 1" in text
     for tool in ("search_runs", "results", "patterns"):
         assert "No run matches" in call(tool, text="zebra")
+
+
+def test_a_summary_with_experiments_runs_links_to_a_page_that_counts_them(call, playground):
+    samples.install_experiment(playground.store)
+    assert link_of(call("results")) == {"tab": "runs", "view": "summary", "hidden": "true"}
 
 
 def test_the_pages_of_a_search_list_each_run_once(call, chat, monkeypatch):
