@@ -61,7 +61,8 @@ def candidates(record: object, depth: int = 3) -> Iterator[Candidate]:
             name = _as_id(agent.get("name")) if isinstance(agent, dict) else ""
             yield _RANKS[key], f"{name}:{id}" if name else id
     for key in _HOLDERS if depth else ():
-        yield from candidates(record.get(key), depth - 1)
+        if key in record:
+            yield from candidates(record[key], depth - 1)
 
 
 def in_attributes(pairs: Iterable[Any]) -> Iterator[Candidate]:

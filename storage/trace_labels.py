@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
@@ -164,17 +165,26 @@ def in_chat(holder: Mapping[str, Any]) -> Found:
     return found
 
 
-def in_span(span: Any, resource: Any) -> Found | None:
-    """Reads an OTLP `Span` and its `Resource`. Only the attributes that matter are decoded."""
-    found, root = Found(), not any(span.parent_span_id)
-    attributes = _wanted(span.attributes)
-    if _UUID.fullmatch(str(attributes.get("task_id"))):  # Frameworks make one anew for each run.
-        del attributes["task_id"]
-    _read(found, attributes, root)
+def may_be_under(key: str) -> bool:
+    """Whether an attribute with this key, or one flattened under it, can give a label or a score."""
+    return key in _KEYS or f"{key}.".startswith(_PREFIXES)
+
+
+def in_span(span: Any, resource: Any, skip_attributes: bool = False) -> Found | None:
+    """Reads an OTLP `Span` and its `Resource`. Only the attributes that matter are decoded.
+
+    `skip_attributes` saves time where `may_be_under` has ruled out all of the span's own.
+    """
+    found = Found()
+    if not skip_attributes and (attributes := _wanted(span.attributes)):
+        if _UUID.fullmatch(str(attributes.get("task_id"))):  # Frameworks make one anew for each run.
+            del attributes["task_id"]
+        _read(found, attributes, not any(span.parent_span_id))
     for event in span.events:
         if event.name.startswith(_EVALUATION):
             _read(found, _wanted(event.attributes), False)
-    _read_resource(found, {pair.key: _plain(pair.value) for pair in resource.attributes if _is_own(pair.key)})
+    shared = _in_resource(resource.SerializeToString())
+    found.standard, found.metadata = shared.standard | found.standard, shared.metadata | found.metadata
     return found if found.standard or found.metadata or found.evaluations or found.exported else None
 
 
@@ -281,6 +291,16 @@ def _read_resource(found: Found, attributes: Mapping[str, Any]) -> None:
         _read_standard(found, attributes)
         own = {key: value for key, value in attributes.items() if "." not in key}
         found.metadata = from_metadata(own) | found.metadata
+
+
+@lru_cache(maxsize=32)
+def _in_resource(data: bytes) -> Found:
+    """Reads a serialised OTLP `Resource`, which every span of a process repeats."""
+    from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+
+    found, pairs = Found(), Resource.FromString(data).attributes
+    _read_resource(found, {pair.key: _plain(pair.value) for pair in pairs if _is_own(pair.key)})
+    return found
 
 
 def _is_own(key: str) -> bool:

@@ -1,6 +1,7 @@
 """Classifies the finish reasons of providers and tracing conventions."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 Finish = Literal["complete", "length", "filtered", "malformed", "aborted", "unknown"]
@@ -20,6 +21,7 @@ _WORDS: dict[Finish, str] = {
 _MEANINGS = {word.replace("_", ""): finish for finish, words in _WORDS.items() for word in words.split()}
 
 
+@lru_cache(maxsize=256)
 def classify(reason: str) -> Finish:
     """Says what a finish reason means, in any spelling: `MAX_TOKENS`, `maxTokens`, `FinishReason.MAX_TOKENS`.
 

@@ -36,7 +36,8 @@ def loads(text: str | bytes, **how: Any) -> Any:
         value = json.loads(text, **how)
     except RecursionError:
         raise TooDeep from None
-    if too_deep(value):
+    is_flat = isinstance(text, str) and len(text) < 5000 and text.count("{") + text.count("[") < MAX_DEPTH
+    if not is_flat and too_deep(value):
         raise TooDeep
     return value
 

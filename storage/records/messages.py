@@ -82,8 +82,9 @@ class ToolCall:
     """The provider's id for the call. It is empty for a call made in plain text, as in ReAct."""
 
     def __post_init__(self) -> None:
-        for name in ("name", "arguments", "id"):
-            object.__setattr__(self, name, storable(getattr(self, name)))
+        if not (self.name.isascii() and self.arguments.isascii() and self.id.isascii()):
+            for name in ("name", "arguments", "id"):
+                object.__setattr__(self, name, storable(getattr(self, name)))
 
 
 @dataclass(frozen=True)
@@ -111,8 +112,9 @@ class Message:
     """A data: URL."""
 
     def __post_init__(self) -> None:
-        for name in ("content", "reasoning", "echo"):
-            object.__setattr__(self, name, storable(getattr(self, name)))
+        if not (self.content.isascii() and self.reasoning.isascii() and self.echo.isascii()):
+            for name in ("content", "reasoning", "echo"):
+                object.__setattr__(self, name, storable(getattr(self, name)))
 
     @cached_property
     def digest(self) -> str:

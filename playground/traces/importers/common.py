@@ -17,6 +17,7 @@ _FINISH_REASONS = (
     *("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"),
     *("incomplete_details.reason", "finishReason.unified"),
 )
+_FINISH_FIELDS = {name for key in _FINISH_REASONS for name in (key, key.partition(".")[0])}
 _FINISH_HOLDERS = (
     *("choices", "candidates", "generations", "generation_info"),
     *("message", "kwargs", "response_metadata"),
@@ -67,12 +68,11 @@ def early_finish_reason(*sources: object) -> str:
         if isinstance(source, str) and finish_reasons.is_cut_off(source):
             return source
         if isinstance(source, dict):
-            reasons = (first(source, key) for key in _FINISH_REASONS)
-            inner = (source[key] for key in _FINISH_HOLDERS if _has_fields(source.get(key)))
-            if reason := early_finish_reason(
-                *(reason for reason in reasons if isinstance(reason, str)), *inner
-            ):
-                return reason
+            given = () if _FINISH_FIELDS.isdisjoint(source) else _FINISH_REASONS
+            reasons = [reason for key in given if isinstance(reason := first(source, key), str)]
+            inner = [source[key] for key in _FINISH_HOLDERS if key in source and _has_fields(source[key])]
+            if found := early_finish_reason(*reasons, *inner):
+                return found
     return ""
 
 

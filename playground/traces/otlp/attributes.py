@@ -94,8 +94,8 @@ class Attributes:
         return None if number is None else int(number)
 
     def items(self, name: str) -> list[Item]:
-        items = self.lists.get(name, {})
-        return [items[index] for index in sorted(items)]
+        items = self.lists.get(name)
+        return [items[index] for index in sorted(items)] if items else []
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,8 @@ class RecordedSpan(Attributes):
             *thread_ids.candidates(self.values),
             *thread_ids.in_attributes(sent.resource.attributes),
         )
-        self.labels = trace_labels.in_span(span, sent.resource)
+        keys = (*self.values, *self.lists)
+        self.labels = trace_labels.in_span(span, sent.resource, skip_attributes=not _may_hold_labels(keys))
         self.name = span.name
         self.scope = scoped.scope.name
         self.by_framework = "instrumentation" in self.scope
@@ -125,7 +126,7 @@ class RecordedSpan(Attributes):
         self.events = [Event(event.name, Attributes(event.attributes)) for event in span.events]
         self.dropped = span.dropped_attributes_count
         self.dropped_events = span.dropped_events_count
-        self.families = _families((*self.values, *self.lists))
+        self.families = _families(keys)
         """The first words of its keys, so that a convention can quickly skip the spans of others."""
 
 
@@ -152,6 +153,11 @@ def nested_items(item: Item, name: str) -> list[Item]:
 @lru_cache(maxsize=200)
 def _families(keys: tuple[str, ...]) -> frozenset[str]:
     return frozenset(key.partition(".")[0] for key in keys)
+
+
+@lru_cache(maxsize=200)
+def _may_hold_labels(keys: tuple[str, ...]) -> bool:
+    return any(map(trace_labels.may_be_under, keys))
 
 
 @lru_cache(maxsize=20_000)

@@ -34,6 +34,8 @@ _JSON_ATTRIBUTES = (
 _UNHIDE_ADVICE = (
     "Unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the other OPENINFERENCE_HIDE_ settings."
 )
+_BLANK_SPAN = Span("", "", "other")
+"""To copy it is several times as quick as to construct a span, with its many fields."""
 
 Convention = Callable[[RecordedSpan, MessageCache], Fields]
 CONVENTIONS: tuple[Convention, ...] = (
@@ -154,7 +156,8 @@ class SpanReader:
         elif fields["kind"] == "model":
             fields |= self._messages(fields.get("prompt", ()), fields.get("reply"))
         fields["error"] = _error(source.status, recorded, fields)
-        span = Span(
+        span = changed(
+            _BLANK_SPAN,
             **fields,
             id=source.span_id.hex(),
             parent=None if recorded.is_root else source.parent_span_id.hex(),
@@ -183,10 +186,12 @@ class SpanReader:
             except RecursionError:
                 # JSON in an attribute can nest deeper than it can be walked. The span is still kept whole.
                 continue
+            if not found:
+                continue
             for name, value in found.items():
                 if name not in fields and (value or (name == "output" and value == "")):
                     fields[name] = value
-            if usage := found.get("usage"):
+            if (usage := found.get("usage")) and usage is not fields["usage"]:
                 fields["usage"] = merge_usage(fields["usage"], usage)
         return {"name": recorded.name, "kind": "other"} | fields
 

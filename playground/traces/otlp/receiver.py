@@ -392,7 +392,9 @@ class Receiver:
 
     def _hold(self, changes: dict[str, _Change]) -> None:
         for id, change in changes.items():
-            self._held[id] = run = change.run
+            run = change.run
+            if run.trace or change.awaited:  # One that came whole seldom grows.
+                self._held[id] = run
             run.trace, run.progress = change.trace or run.trace, Progress(len(run.spans), not change.trace)
             if change.trace:
                 self._cancel_timer(id)
