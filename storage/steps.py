@@ -173,16 +173,23 @@ class Steps:
             return {}
         unique = {message.digest: message for message in messages}
         # The database would hide the secrets too, but the digest must be that of what is stored.
-        stored = {digest: _without_secrets(message) for digest, message in unique.items()}
+        stored = unique
+        if may_hold_secret("\n".join(map(_searched_text, unique.values()))):
+            stored = {digest: _without_secrets(message) for digest, message in unique.items()}
         self._db.insert_all("messages", _MESSAGE, list(map(_message_row, stored.values())), "IGNORE")
         sql = "SELECT digest, id FROM messages WHERE digest IN (SELECT value FROM json_each(?))"
         ids = dict(self._db.execute(sql, [json.dumps([one.digest for one in stored.values()])]).fetchall())
         return {digest: ids[message.digest] for digest, message in stored.items()}
 
 
+def _searched_text(message: Message) -> str:
+    return "\n".join(
+        [message.content, message.reasoning, message.echo, *[c.arguments for c in message.calls]]
+    )
+
+
 def _without_secrets(message: Message) -> Message:
-    texts = (message.content, message.reasoning, message.echo, *(call.arguments for call in message.calls))
-    return hide_reversibly(message) if may_hold_secret("\n".join(texts)) else message
+    return hide_reversibly(message) if may_hold_secret(_searched_text(message)) else message
 
 
 def _message_row(message: Message) -> tuple[Any, ...]:

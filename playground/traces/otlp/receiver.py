@@ -18,6 +18,7 @@ from dataclasses import dataclass, field, replace
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
+from opentelemetry.proto.trace.v1.trace_pb2 import Span as OtlpSpan
 
 from playground.analysis.history import MessageIndex
 from playground.errors import UsageError
@@ -73,10 +74,19 @@ class SpanKey:
     @classmethod
     def of(cls, original: bytes) -> "SpanKey":
         whole = ResourceSpans.FromString(original)
-        span = whole.scope_spans[0].spans[0]
+        return cls.of_span(whole.scope_spans[0].spans[0], hash(whole.resource.SerializeToString()))
+
+    @classmethod
+    def all_in(cls, request: ExportTraceServiceRequest) -> Iterator["SpanKey"]:
+        """Yields the keys of a request's spans, in the order of `split_spans`."""
+        for whole in request.resource_spans:
+            resource = hash(whole.resource.SerializeToString())
+            yield from (cls.of_span(span, resource) for scope in whole.scope_spans for span in scope.spans)
+
+    @classmethod
+    def of_span(cls, span: OtlpSpan, resource: int) -> "SpanKey":
         start, parent = span.start_time_unix_nano, span.parent_span_id.hex() * any(span.parent_span_id)
         end = max(start, span.end_time_unix_nano)
-        resource = hash(whole.resource.SerializeToString())
         return cls(span.span_id.hex(), start, end, parent, resource, span.name)
 
 
@@ -226,9 +236,9 @@ class Receiver:
         """As `take`, but returns every run that holds one of the spans, with whether it gained any."""
         traces: dict[str, dict[SpanKey, bytes]] = defaultdict(dict)
         nameless = 0
-        for trace_id, _, original in split_spans(request):
+        for key, (trace_id, _, original) in zip(SpanKey.all_in(request), split_spans(request), strict=True):
             nameless += not trace_id
-            traces[trace_id].setdefault(SpanKey.of(original), original)
+            traces[trace_id].setdefault(key, original)
         if traces.pop("", None):
             refuse(nameless, "A span needs a trace id of 16 bytes and a span id of 8, not all zeros.")
         with self._lock:
