@@ -46,7 +46,7 @@ ROOT_SPAN_WAIT_SECONDS = 120
 """How long after its last span a run that lacks its root span counts as still running."""
 MAX_SHORT_RUN_SPANS = 256
 """A run with no more spans than this is reconstructed for every request."""
-PENDING_SECONDS, PENDING_SECONDS_PER_SPAN = 1.0, 1 / 4000
+PENDING_SECONDS, PENDING_SECONDS_PER_SPAN = 1.5, 1 / 4000
 """How long spans stay pending: the longer of these, so that reconstruction takes a bounded share of time."""
 RETRY_SECONDS = 30
 MAX_HELD_RUNS, MAX_HELD_SPANS = 200, 30_000
