@@ -293,3 +293,19 @@ def test_a_span_of_megabytes_is_still_stored_as_its_difference():
     rows = [packer.pack("a", "model", earlier), packer.pack("b", "model", b"new" + earlier + b"more")]
     assert len(rows[1].data) < 5000
     assert dict(unpacked(rows))["b"] == b"new" + earlier + b"more"
+
+
+@pytest.mark.parametrize(
+    ("attributes", "labels", "scores"),
+    [({"metadata.shard.0": "east"}, {"shard.0": "east"}, {}), ({"eval.1.score": 0.5}, {}, {"1": 0.5})],
+)
+def test_a_label_is_found_under_a_key_that_looks_like_an_item_of_a_list(store, attributes, labels, scores):
+    Receiver(store).take(request_of(otlp_span(1, "work", attributes)))
+    assert (store.runs.get(ID).labels, store.runs.get(ID).scores) == (labels, scores)
+
+
+def test_a_spans_own_labels_outrank_its_resources_and_do_not_reach_the_next_run(store):
+    request = request_of(otlp_span(1, "a", {"user.id": "own"}), otlp_span(1, "b", {}, trace=2))
+    request.resource_spans[0].resource.attributes.add(key="user.id").value.string_value = "shared"
+    ids = Receiver(store).take(request)
+    assert [store.runs.get(id).labels for id in ids] == [{"user": "own"}, {"user": "shared"}]
