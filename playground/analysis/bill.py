@@ -107,7 +107,7 @@ class Bill:
     """By model, the calls with no cost, and those with a reported cost but no rates to split it by."""
     unpriced_tokens: int = 0
     shared_calls: int = 0
-    """Calls that a run reused from another on the bill, and that count only there."""
+    """Calls that a run reused or copied from another on the bill, and that count only there."""
 
     @property
     def unused_tools(self) -> dict[str, Item]:
@@ -122,6 +122,7 @@ def bill(traces: Iterable[Trace], price_of: PriceOf, name_of: Callable[[Run, Ste
     `name_of` gives the name under which a call's model could be given a price.
     """
     found, watch, thread, seen = Bill(), CacheWatch(), "", set[str]()
+    logged: dict[object, str] = {}
     for trace in traces:
         run = trace.run
         watch, thread = watch if run.thread_id == thread else CacheWatch(), run.thread_id
@@ -129,7 +130,10 @@ def bill(traces: Iterable[Trace], price_of: PriceOf, name_of: Callable[[Run, Ste
         ledger = _RunLedger(found, trace)
         for call in prompts(trace):
             step, loss = call.step, watch.loss(call)
-            if step.reused and run.parent_id in seen:
+            # The log of a resumed or forked session can begin with a copy of another's.
+            same = run.logged and step.ended and step.usage and (step.id, step.ended, call.tokens)
+            is_copy = same and logged.setdefault(same, run.id) != run.id
+            if is_copy or (step.reused and run.parent_id in seen):
                 found.shared_calls += 1
                 continue
             found.totals.add(step)

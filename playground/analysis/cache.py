@@ -1,10 +1,11 @@
 """Finds the model calls at which the provider's prompt cache was lost, and what had changed there."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from playground.analysis.budget import Prompt
+from playground.analysis.budget import MIN_GROWTH, MIN_SCALE, Prompt
 from playground.analysis.history import same_reply
 from playground.formatting import one_line, plural
 from playground.models.prices import prompt_split
@@ -14,7 +15,7 @@ MIN_LOST, MIN_LOST_SHARE = 500, 0.1
 """Providers cache in blocks, so a call can read a little less than the one before with nothing wrong."""
 LIFETIME, HOUR = 300, 3600
 """The seconds for which providers keep an unused prompt, unless asked to keep it for an hour."""
-Cause = Literal["model", "tools", "compaction", "prefix", "pause", "unclear"]
+Cause = Literal["model", "tools", "compaction", "prefix", "pause", "reasoning", "unclear"]
 Toolsets = dict[str, tuple[ToolSchema, ...]]
 
 
@@ -52,10 +53,12 @@ class CacheWatch:
         self.toolsets: Toolsets = {}
         self._by_conversation: dict[object, Prompt] = {}
         self._by_agent: dict[str | None, Prompt] = {}
+        self._reasoned = Counter[str]()
+        """By conversation, the reasoning tokens that were written before its latest call."""
 
     def start_run(self, toolsets: Toolsets) -> None:
         self.toolsets |= toolsets
-        self._by_conversation = {}
+        self._by_conversation, self._reasoned = {}, Counter()
 
     def loss(self, call: Prompt) -> Loss | None:
         """Takes the next call, and returns what it lost, if anything."""
@@ -65,6 +68,7 @@ class CacheWatch:
         self._by_conversation[call.detail.conversation] = self._by_agent[call.detail.agent] = call
         if not (before and before.step.usage):
             return None
+        self._reasoned[call.detail.conversation] += before.step.usage.reasoning_tokens or 0
         held, read = sum(prompt_split(before.step.usage)[:2]), prompt_split(usage)[0]
         lost = min(held, usage.input_tokens) - read
         if lost < max(MIN_LOST, MIN_LOST_SHARE * min(held, usage.input_tokens)):
@@ -88,16 +92,31 @@ class CacheWatch:
         # A change explains only the loss of what follows it.
         if pause and (not change or read < change.kept - MIN_LOST):
             return "pause", f"{pause} had passed since the call before"
-        if not change and (shorter := before.tokens - call.tokens) > 0:
-            return "unclear", f"the cause is unclear, but the prompt lost {shorter:,} unrecorded tokens"
         if not change:
-            return "unclear", "the cause is unclear, since nothing that was recorded had changed"
+            return _unrecorded_cause(before, call, read, self._reasoned[call.detail.conversation])
         if change.new and change.new.stand_in == "summary":
             return "compaction", f"the history was compacted into a summary, from message {change.place} on"
         kept = change.new and (change.new.stand_in or before.sums is not call.sums)
         how = {"cut": "was cut", "mask": "was masked"}.get((change.new and change.new.stand_in) or "")
         how = how or ("changed" if kept else "was left out")
         return "prefix", f"the prompt changed at message {change.place}: {_named(change.old)} {how}"
+
+
+def _unrecorded_cause(before: Prompt, call: Prompt, read: int, reasoned: int) -> tuple[Cause, str]:
+    """Says what the counts show of a loss at which the recorded messages had only been added to."""
+    shorter = round(before.tokens + (call.recorded - before.recorded) * MIN_SCALE - call.tokens)
+    starts_turn = call.sums.entry(call.detail.sent[-1][1]).message.role == "user"
+    if starts_turn and MIN_GROWTH <= shorter <= reasoned:
+        return "reasoning", "earlier reasoning was left out of the prompt once the user wrote again"
+    if (shorter := before.tokens - call.tokens) > 0:
+        return "unclear", f"the cause is unclear, but the prompt lost {shorter:,} unrecorded tokens"
+    if 0 < read < call.opening - MIN_LOST:
+        where = "inside the unrecorded system prompt and tools"
+        return (
+            "unclear",
+            f"the cause is unclear, but it held only the first {read:,} tokens, which end {where}",
+        )
+    return "unclear", "the cause is unclear, since nothing that was recorded had changed"
 
 
 @dataclass(frozen=True)

@@ -172,9 +172,7 @@ def caveats(found: Bill) -> list[str]:
     if totals.uncounted_calls:
         said.append(f"The tokens of {plural(totals.uncounted_calls, 'call')} were not counted in full.")
     if found.shared_calls:
-        said.append(
-            f"Calls that one run reused from another count once, which leaves out {found.shared_calls:,}."
-        )
+        said.append(f"Calls that runs have in common count once, which leaves out {found.shared_calls:,}.")
     return said
 
 

@@ -213,3 +213,15 @@ def test_the_bills_of_real_traces_add_up(playground, public_data):
     for one in runs:
         assert_adds_up(bill_of(store, [one.id]), [one])
     assert sum(bool(one.cost) for one in runs) > len(runs) / 2
+
+
+@pytest.mark.parametrize(("thought", "cause"), [(900, "reasoning"), (100, "unclear")])
+def test_reasoning_that_a_new_turn_leaves_out_explains_a_loss_if_there_was_enough(thought, cause):
+    first, second = growing("a")
+    third = [*second, says("Found."), Message("user", "Go on.")]
+    trace = made_of(
+        call(first, asks("a"), usage=Usage(5000, 950, 0, thought), model=MODEL),
+        call(second, says("Found."), usage=Usage(7950, 10, 5000), model=MODEL),
+        call(third, says("Done."), usage=Usage(7100, 10, 3000), model=MODEL),
+    )
+    assert [loss.cause for loss in bill_of_traces([trace]).cache_losses] == [cause]
