@@ -64,6 +64,8 @@ def list_files(folder: Path) -> dict[Path, Stamp]:
     for place, folders, names in os.walk(folder):
         here, stamps = _path(place, ""), {}
         folders[:] = sorted(set(folders) - _FOREIGN_FOLDERS)
+        if "tool-results" in folders and Path(f"{place}.jsonl").exists():
+            folders.remove("tool-results")  # What Claude Code's tools printed, which may look like anything.
         for path in (_path(place, name) for name in sorted(names)):
             with suppress(OSError):  # It is a broken link, or has just been deleted.
                 stat = path.stat()

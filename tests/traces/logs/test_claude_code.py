@@ -4,6 +4,7 @@ from benchmarks.gen_logs import ClaudeLog
 from playground.analysis.graph import graph_views
 from playground.analysis.turns import turns_of
 from playground.formatting import headline, outcome
+from playground.service.bills import bill_of_traces
 from tests.traces.logs.support import agents_of, dialogue, imported, imported_folder, last_fates, last_prompt
 
 ASK = ("Task", {"subagent_type": "Explore", "prompt": "Find the bug."}, "In a.py.")
@@ -187,3 +188,55 @@ def test_tasks_are_a_plan_whose_arrows_never_form_a_cycle(store, log):
         ("A", (), "waiting"),
         ("B", ("1",), "done"),
     ]
+
+
+@pytest.mark.parametrize("form", ["list", "stretch", "stretch whose end comes later"])
+def test_a_compaction_keeps_the_messages_that_it_names(store, log, form):
+    log.reply("Fixed.")
+    head = log.add("attachment", attachment={"type": "date_change"})
+    log.user("Test it.")
+    asked = log.last
+    log.reply("Tested.")
+    segment = {"headUuid": head, "tailUuid": log.last if form == "stretch" else "later"}
+    listed = {"preservedMessages": {"uuids": [asked, log.last]}}
+    log.compact("Summary.", **(listed if form == "list" else {"preservedSegment": segment}))
+    log.reply("Done.")
+    assert last_prompt(imported(store, log)) == ["Summary.", "Test it.", "Tested."]
+
+
+def test_a_printed_stream_is_a_run_with_its_subagents(store, log):
+    log.reply("", ASK)
+    log.reply("Fixed.")
+    caller = log.lines[2]["message"]["content"][0]["id"]
+
+    def printed(lines, parent=None):
+        own = {"session_id": "s", "parent_tool_use_id": parent}
+        return [{key: line[key] for key in ("type", "message", "uuid")} | own for line in lines]
+
+    log.lines = [
+        {"type": "system", "subtype": "init", "session_id": "s"},
+        *printed(log.lines[1:3]),
+        *printed(subagent().lines, caller),
+        *printed(log.lines[3:]),
+        {"type": "result", "subtype": "error_max_turns", "is_error": True, "session_id": "s"},
+    ]
+    trace = imported(store, log)
+    main, inner = ("Claude Code", None), ("Explore", "Task")
+    assert agents_of(trace) == [main, inner, inner, main]
+    assert (trace.run.thread, trace.run.error) == ("s", "error_max_turns")
+
+
+def test_calls_that_a_resumed_session_copied_under_its_own_id_are_billed_once(store, log, tmp_path):
+    log.reply("Fixed.")
+    first = log.data()
+    log.user("Test it.")
+    log.reply("Tested.")
+    log.lines = [line | {"sessionId": "later"} for line in log.lines]
+    found = bill_of_traces(imported_folder(store, tmp_path / "p", {"a.jsonl": first, "later.jsonl": log}))
+    assert (found.runs, found.totals.model_calls, found.shared_calls) == (2, 2, 1)
+
+
+def test_what_a_tool_printed_is_not_a_log(store, log, tmp_path):
+    log.reply("Fixed.")
+    files = {"s.jsonl": log, "s/tool-results/a.json": b'[{"role": "assistant", "content": "Hi."}]'}
+    assert len(imported_folder(store, tmp_path / "p", files)) == 1

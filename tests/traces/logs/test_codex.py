@@ -118,3 +118,31 @@ def test_a_subagents_rollout_joins_its_parent_without_the_history_that_it_copied
 )
 def test_a_calls_row_leads_with_what_it_works_on(name, arguments, shown):
     assert headline(Step("1", None, name, ToolDetail(arguments)))[0] == shown
+
+
+@pytest.mark.parametrize("keeps_times", [False, True])
+def test_a_fork_is_not_billed_for_the_calls_that_it_copied(store, keeps_times):
+    log = CodexLog()
+    log.user("Fix the bug.")
+    log.reply("Fixed.")
+    header = {"timestamp": log._now(), "type": "session_meta"}
+    header["payload"] = {"id": "fork", "forked_from_id": log.session}
+    copies = [line if keeps_times else line | {"timestamp": header["timestamp"]} for line in log.lines]
+    log.lines = [header, *copies]
+    log.user("Test it.")
+    log.reply("Tested.")
+    trace = imported(store, log)
+    assert (trace.run.model_calls, trace.run.input_tokens) == (1, SENT)
+    assert last_prompt(trace) == ["Fix the bug.", "Fixed.", "Test it."]
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_the_earliest_rollouts_are_read(store, log, whole):
+    log.reply("", ("shell", {}, "x = 1"))
+    log.reply("Fixed.")
+    items = [line["payload"] for line in log.lines if line["type"] == "response_item"]
+    header = {"id": "a", "timestamp": log.lines[0]["timestamp"]}
+    log.lines = [{"session": header, "items": items}] if whole else [header, {"record_type": "state"}, *items]
+    trace = imported(store, log)
+    assert dialogue(trace) == [("Fix the bug.", "Fixed.")] and trace.run.thread == "a"
+    assert [step.kind for step in trace.steps] == ["model", "tool", "model"]

@@ -59,3 +59,22 @@ def test_both_forms_of_one_session_and_its_subagent_are_one_run(store, tmp_path,
     (trace,) = imported_folder(store, tmp_path / "shop/chats", files)
     assert sorted(agents_of(trace)) == [("Gemini", None), ("Gemini", None), ("investigator", "invoke_agent")]
     assert trace.run.labels == {"project": "shop"}
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_saved_chat_has_no_call_or_turn_for_the_opening_that_the_cli_wrote(store, tmp_path, wrapped):
+    answer = {"id": "read-1", "name": "read", "response": {"error": "No such file."}}
+    said = [
+        [{"text": "This is the Gemini CLI. Today is Monday."}],
+        [{"text": "Got it. Thanks for the context!"}],
+        [{"text": "Fix it."}],
+        [{"text": "Look first.", "thought": True}, {"functionCall": {"name": "read", "args": {"path": "a"}}}],
+        [{"functionResponse": answer}],
+        [{"text": "It is gone."}],
+    ]
+    history = [{"role": ("user", "model")[place % 2], "parts": parts} for place, parts in enumerate(said)]
+    saved = json.dumps({"history": history, "authType": "oauth-personal"} if wrapped else history).encode()
+    (trace,) = imported_folder(store, tmp_path / "p", {"checkpoint-fix.json": saved})
+    assert (trace.run.source, trace.run.name) == ("Gemini CLI", "fix")
+    assert dialogue(trace) == [("Fix it.", "It is gone.")]
+    assert [step.error for step in trace.steps] == [None, "No such file.", None]

@@ -63,3 +63,10 @@ def test_a_delegates_events_go_under_the_call_and_an_error_state_fails_the_run(s
     trace = imported(store, log)
     assert agents_of(trace) == [("OpenHands", None), ("BrowsingAgent", "delegate"), ("OpenHands", None)]
     assert (trace.steps[1].output.content, trace.run.error) == ("Found.", "Out of budget")
+
+
+def test_the_cached_pages_of_a_sessions_events_are_not_further_runs(store, tmp_path):
+    lines = fixing(OpenHandsLog()).lines
+    files = {f"events/{place}.json": json.dumps(line).encode() for place, line in enumerate(lines)}
+    files["event_cache/3-6.json"] = json.dumps(lines[3:]).encode()
+    assert len(imported_folder(store, tmp_path / "session", files)) == 1

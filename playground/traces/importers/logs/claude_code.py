@@ -1,4 +1,7 @@
-"""Claude Code's session logs: JSON Lines, in which records are linked by `uuid` and `parentUuid`."""
+"""Claude Code's session logs: JSON Lines, in which records are linked by `uuid` and `parentUuid`.
+
+What `claude -p --output-format stream-json` prints is read too. It has no links, and lacks the first message.
+"""
 
 import glob
 import re
@@ -22,9 +25,10 @@ _BOOKKEEPING = {
     *_TITLES,
     *("progress", "file-history-snapshot", "queue-operation", "last-prompt", "permission-mode", "mode"),
     *("agent-name", "agent-color", "agent-setting", "tag", "pr-link", "worktree-state"),
-    *("attribution-snapshot", "content-replacement"),
+    *("attribution-snapshot", "content-replacement", "bridge-session", "stream_event", "rate_limit_event"),
 }
-_EVENTS = {"user", "assistant", "system", "attachment"}
+_EVENTS = {"user", "assistant", "system", "attachment", "result"}
+_SUMMARY = "This session is being continued"
 _SUBAGENT_TOOLS = ("Task", "Agent")
 _NOT_TYPED = re.compile(
     r"<(?:local-command-|bash-|ide_|task-notification|teammate-message|user-memory-input"
@@ -41,7 +45,8 @@ _NO_SUBAGENT = (
 def claims(item: object) -> bool:
     line, kind = record(item), text_at(item, "type")
     if kind in ("user", "assistant"):
-        return "content" in record(line.get("message")) and ("sessionId" in line or "parentUuid" in line)
+        is_linked = not line.keys().isdisjoint(("sessionId", "parentUuid", "parent_tool_use_id"))
+        return is_linked and "content" in record(line.get("message"))
     return kind in _BOOKKEEPING and not line.keys().isdisjoint(("sessionId", "leafUuid", "snapshot"))
 
 
@@ -87,7 +92,8 @@ def read(items: Sequence[object], file: LogFile) -> Iterator[ImportedTrace]:
         session.revise(caller, gap=_NO_SUBAGENT)
     yield from session.traces(
         id or text_at(events[0], "uuid", "timestamp"),
-        text_at(events[0], "agentId", "uuid") * alone,
+        # Each printed stream of a session holds only its own part.
+        text_at(events[0], "agentId", "uuid", "message.id") * (alone or _is_printed(events[0])),
         name=_title(main, lines),
         thread=text_at(events[0], "sessionId") * (not alone),
         labels={
@@ -102,10 +108,22 @@ def _known(items: Sequence[object], file: LogFile) -> list[Record]:
     lines = []
     for item in items:
         if (kind := text_at(item, "type")) in _EVENTS or kind in _BOOKKEEPING:
-            lines.append(record(item))
+            line = record(item)
+            lines.append(_as_logged(line) if _is_printed(line) else line)
         else:
             file.skip_unknown(kind)
     return lines
+
+
+def _is_printed(line: Record) -> bool:
+    return "parent_tool_use_id" in line and "parentUuid" not in line
+
+
+def _as_logged(line: Record) -> Record:
+    """Gives a printed record the keys of a logged one. A subagent goes by the call that started it."""
+    caller = text_at(line, "parent_tool_use_id")
+    own = {"sessionId": text_at(line, "session_id"), "isMeta": bool(line.get("isSynthetic"))}
+    return line | own | ({"isSidechain": True, "agentId": caller} if caller else {})
 
 
 def _origin(line: Record) -> str:
@@ -166,7 +184,7 @@ class _Callers:
     def take(self, key: str, chain: list[Record]) -> str | None:
         asked = next((line for line in chain if line["type"] == "user"), {})
         waiting = self._by_prompt[text_of(first(asked, "message.content")).strip()]
-        call = self._by_agent.get(key) or (waiting.pop(0) if waiting else "")
+        call = key if key in self._spans else self._by_agent.get(key) or (waiting.pop(0) if waiting else "")
         if call in waiting:
             waiting.remove(call)
         self._taken.add(call)
@@ -183,8 +201,10 @@ class _Reader:
     def __init__(self, agent: Agent, callers: _Callers, seen: set[str], copied: set[str]) -> None:
         self._agent, self._callers, self._seen, self._copied = agent, callers, seen, copied
         self._replies: dict[str, list[Record]] = defaultdict(list)
-        self._states: dict[str, tuple[Ranges, int, int]] = {}
-        """After each record: the view, the last position, and which typed message was the latest."""
+        self._states: dict[str, tuple[Ranges, int]] = {}
+        """After each record: the view, and which typed message was the latest."""
+        self._places: dict[str, range] = {}
+        """The positions that each record added."""
         self._typed = self._latest = 0
         self._linked = False
         self._command = ""
@@ -202,6 +222,7 @@ class _Reader:
         for line in fresh:
             self._agent.inherited = _origin(line) in self._copied
             uuid, at = text_at(line, "uuid"), timestamp(line, "timestamp")
+            start = self._agent.last_position + 1
             if line["type"] == "assistant":
                 self._assistant(line, at)
             elif line["type"] == "user":
@@ -210,8 +231,11 @@ class _Reader:
                 self._system(line, uuid, at)
             elif line["type"] == "attachment":
                 self._attachment(line, at)
+            elif line["type"] == "result" and line.get("is_error"):
+                self._agent.fail(uuid, text_at(line, "result", "subtype"), at, line)
+            self._places[uuid] = range(start, self._agent.last_position + 1)
             self._linked |= bool(line.get("parentUuid"))
-            self._states[uuid] = (self._agent.view, self._agent.last_position, self._latest)
+            self._states[uuid] = (self._agent.view, self._latest)
         self._compact_unsummarised()
 
     def _assistant(self, line: Record, at: float | None) -> None:
@@ -260,7 +284,7 @@ class _Reader:
         results = [piece for piece in pieces if isinstance(piece, Result)]
         texts = [piece.text for piece in pieces if isinstance(piece, Text)]
         text = "\n".join(texts)
-        if line.get("isCompactSummary"):
+        if line.get("isCompactSummary") or (self._boundary and text.startswith(_SUMMARY)):
             self._compact(text, at)
             return
         if results:
@@ -291,10 +315,10 @@ class _Reader:
         """
         parent = text_at(line, "parentUuid")
         restarts = self._linked and "parentUuid" in line
-        state = self._states.get(parent) if parent else ((), -1, 0) if restarts else None
-        if state and state[2] != self._latest:
+        state = self._states.get(parent) if parent else ((), 0) if restarts else None
+        if state and state[1] != self._latest:
             self._agent.rewind(f"{uuid}+rewind", state[0], at)
-            self._latest = state[2]
+            self._latest = state[1]
 
     def _start_turn(self, typed: str) -> None:
         self._agent.start_turn(typed)
@@ -323,13 +347,18 @@ class _Reader:
             self._compact("", None)
 
     def _compact(self, summary: str, at: float | None) -> None:
-        boundary, self._boundary, kept = self._boundary, {}, range(0)
-        segment = first(boundary, "compactMetadata.preservedSegment")
-        head, tail = (self._states.get(text_at(segment, key) or "?") for key in ("headUuid", "tailUuid"))
-        if head and tail:
-            kept = range(head[1], tail[1] + 1)
-        at = at or timestamp(boundary, "timestamp")
+        boundary, self._boundary = self._boundary, {}
+        at, kept = at or timestamp(boundary, "timestamp"), self._preserved(boundary.get("compactMetadata"))
         self._agent.compact(text_at(boundary, "uuid"), summary, at, boundary or None, kept)
+
+    def _preserved(self, metadata: object) -> Sequence[int]:
+        """Returns the positions that a compaction keeps: those that it lists, or else a stretch of them."""
+        if isinstance(listed := first(metadata, "preservedMessages.uuids"), list):
+            return [position for uuid in listed for position in self._places.get(as_text(uuid), ())]
+        ends = (text_at(metadata, f"preservedSegment.{end}Uuid") or "?" for end in ("head", "tail"))
+        head, tail = map(self._places.get, ends)
+        end = self._agent.last_position + 1 if tail is None else tail.stop  # It may be written later.
+        return () if head is None else range(head.start, end)
 
     def _attachment(self, line: Record, at: float | None) -> None:
         """Adds a message that was typed while the agent worked, or a file that was attached."""

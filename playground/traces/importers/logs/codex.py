@@ -1,4 +1,7 @@
-"""Codex CLI's rollouts: JSON Lines of `{timestamp, type, payload}`, or in the first versions bare items."""
+"""Codex CLI's rollouts: JSON Lines of `{timestamp, type, payload}`, or in earlier versions bare items.
+
+The very first wrote one object, with a `session` and its `items`.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -34,14 +37,23 @@ _EXIT_CODE = re.compile(r"^(?:Exit code:|Process exited with code) (-?\d+)", re.
 _FAILURES = ("Script failed", "apply_patch verification failed", "failed to parse function", "aborted")
 _REQUEST = "## My request for Codex:"
 """The editor's extension puts what was typed under this heading, after the open files."""
+COPY_SECONDS = 0.25
+"""A fork writes the records that it copies at once, and no model call ends so soon after the last of them."""
 
 
 def claims(item: object) -> bool:
     line = record(item)
-    is_old_header = (
-        {"id", "timestamp", "instructions"} <= line.keys() <= {"id", "timestamp", "instructions", "git"}
-    )
-    return is_old_header or (text_at(line, "type") in _LINES and isinstance(line.get("payload"), dict))
+    if (_is_old_header(line) and "instructions" in line) or line == {"record_type": "state"}:
+        return True
+    return _is_whole(line) or (text_at(line, "type") in _LINES and isinstance(line.get("payload"), dict))
+
+
+def _is_old_header(line: Record) -> bool:
+    return {"id", "timestamp"} <= line.keys() <= {"id", "timestamp", "instructions", "git"}
+
+
+def _is_whole(line: Record) -> bool:
+    return isinstance(line.get("items"), list) and {"id", "timestamp"} <= record(line.get("session")).keys()
 
 
 def main_log(path: PurePath, first: Record) -> PurePath | None:
@@ -73,7 +85,10 @@ def _lines(items: Sequence[object], file: LogFile) -> list[Record]:
         kind = text_at(line, "type")
         if kind in _LINES:
             lines.append(line)
-        elif claims(line):
+        elif _is_whole(line):
+            header = {key: line["session"][key] for key in ("id", "timestamp")}
+            lines += _lines([header, *line["items"]], file)
+        elif _is_old_header(line):
             lines.append({"type": "session_meta", "timestamp": line["timestamp"], "payload": line})
         elif "payload" not in line and (kind in ("message", "reasoning") or "call_id" in line):
             lines.append({"type": "response_item", "payload": line})
@@ -118,8 +133,19 @@ def _copied_count(lines: list[Record], billed: set[str]) -> int:
     """Returns how many records at the start are a copy of the parent's history."""
     if start := count(_meta(lines), "subagent_history_start_ordinal"):
         return sum((count(line, "ordinal") or place) < start for place, line in enumerate(lines))
-    copies = (place for place, line in enumerate(lines, 1) if _running_total(line) in billed)
-    return max(copies, default=0) if billed else 0
+    burst = _first_burst(lines) if text_at(_meta(lines), "forked_from_id") else 0
+    totals = enumerate(map(_running_total, lines if billed else lines[:burst]), 1)
+    return max((place for place, total in totals if total and (place <= burst or total in billed)), default=0)
+
+
+def _first_burst(lines: list[Record]) -> int:
+    """Returns how many records were written with the header. A copied one has that time, or its old one."""
+    latest = timestamp(lines[0], "timestamp")
+    for place, line in enumerate(lines):
+        if not (latest and (at := timestamp(line, "timestamp"))) or at > latest + COPY_SECONDS:
+            return place
+        latest = max(latest, at)
+    return len(lines)
 
 
 @dataclass

@@ -1,4 +1,7 @@
-"""Gemini CLI's sessions: one object with `messages`, or JSON Lines of a header, messages and patches."""
+"""Gemini CLI's sessions: one object with `messages`, or JSON Lines of a header, messages and patches.
+
+A chat that `/chat save` wrote is read too. It holds the API's own messages, with no times, model or usage.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -24,7 +27,11 @@ from storage.records import Message, Ranges, ToolCall, Usage
 
 LABEL = "Gemini CLI"
 _TYPES = ("user", "gemini", "info", "warning", "error")
-_NOT_TYPED = ("System: ", "[Function Response:", "<session_context>", "<hook_context>")
+_OPENINGS = ("<session_context>", "This is the Gemini CLI.", "Okay, just setting up the context for our chat")
+_EDITOR = ("Here is the user's editor context", "Here is a summary of changes in the user's editor context")
+_NOT_TYPED = ("System: ", "[Function Response:", "<hook_context>", *_OPENINGS, *_EDITOR)
+_CANNED = ("Got it. Thanks for the context!", "Got it. Thanks for the additional context!")
+"""The CLI writes these itself, in the model's name."""
 _SUMMARY = "<state_snapshot>"
 _ATTACHED = re.compile(r"\s*--- Content from referenced (?:files|context) ---")
 _EXIT_CODE = re.compile(r"^Exit Code: -?[1-9]", re.M)
@@ -32,10 +39,22 @@ _ID = re.compile(r"[\w-]+")
 
 
 def claims(item: object) -> bool:
+    return _is_header(item) or _is_saved_chat(item)
+
+
+def _is_header(item: object) -> bool:
     header = record(item)
     return (
         "sessionId" in header and "type" not in header and ("projectHash" in header or "startTime" in header)
     )
+
+
+def _is_saved_chat(item: object) -> bool:
+    """Whether it is a saved chat, or the first message of an older one, which is a bare list."""
+    opening = next(iter(records(first(item, "history"))), record(item))
+    if not (opening.get("role") == "user" and (parts := records(opening.get("parts")))):
+        return False
+    return "authType" in record(item) or text_at(parts[0], "text").lstrip().startswith(_OPENINGS)
 
 
 def main_log(path: PurePath, first: Record) -> PurePath | None:
@@ -46,9 +65,12 @@ def main_log(path: PurePath, first: Record) -> PurePath | None:
 
 
 def read(items: Sequence[object], file: LogFile) -> Iterator[ImportedTrace]:
-    whole = len(items) > 1 and all(claims(item) and "messages" in record(item) for item in items)
+    if not any(map(_is_header, items)):
+        yield from _read_saved_chat(items, file)
+        return
+    whole = len(items) > 1 and all(_is_header(item) and "messages" in record(item) for item in items)
     for part in [[item] for item in items] if whole else [items]:
-        session, header = Session(LABEL, "Gemini"), next(map(record, filter(claims, part)))
+        session, header = Session(LABEL, "Gemini"), next(map(record, filter(_is_header, part)))
         main, id = _Reader(session.main, part, file), text_at(header, "sessionId")
         main.read()
         for path, more in file.beside(f"{id}/*.json*").items() if _ID.fullmatch(id) else ():
@@ -64,6 +86,43 @@ def read(items: Sequence[object], file: LogFile) -> Iterator[ImportedTrace]:
             thread=id,
             labels={"project": "" if re.fullmatch("[0-9a-f]{64}", project) else project},
         )
+
+
+def _read_saved_chat(items: Sequence[object], file: LogFile) -> list[ImportedTrace]:
+    contents = [one for item in items for one in records(first(item, "history")) or [record(item)]]
+    session, messages = Session(LABEL, "Gemini"), _as_messages(contents)
+    _Reader(session.main, messages, file).read()
+    # Saving under the same tag writes over the file, with more of this chat or with another.
+    opening = [message["content"] for message in messages[:3]]
+    return session.traces(file.path.name, opening, name=file.path.stem.removeprefix("checkpoint-"), labels={})
+
+
+def _as_messages(contents: list[Record]) -> list[Record]:
+    """Rewrites the API's messages as a session's, in which a call holds its result."""
+    messages: list[Record] = []
+    waiting: list[Record] = []
+    for content in contents:
+        parts = records(content.get("parts"))
+        text = "\n".join(
+            text_at(part, "text") for part in parts if "text" in part and not part.get("thought")
+        )
+        if content.get("role") == "model":
+            waiting = [dict(record(part["functionCall"])) for part in parts if "functionCall" in part]
+            thoughts = [{"description": part.get("text")} for part in parts if part.get("thought")]
+            if text not in _CANNED:
+                messages.append(
+                    {"type": "gemini", "content": text, "toolCalls": waiting, "thoughts": thoughts}
+                )
+            continue
+        for part in parts:
+            id, name = (text_at(part, f"functionResponse.{key}") for key in ("id", "name"))
+            named = (one for one in waiting if one.get("name") == name and "result" not in one)
+            if call := next((one for one in named if text_at(one, "id") in ("", id)), None):
+                failed = first(part, "functionResponse.response.error")
+                call.update(result=[part], status="error" if failed else "success")
+        if not any("functionResponse" in part for part in parts):
+            messages.append({"type": "user", "content": parts})
+    return messages
 
 
 def _subagent_name(call: Span) -> str:
@@ -97,7 +156,7 @@ class _Reader:
             if isinstance(removed := patch.get("removeIds"), list):
                 self._events.append(("remove", list(map(as_text, removed))))
                 self._removed.update(map(as_text, removed))
-        elif "$set" in line or claims(line):
+        elif "$set" in line or _is_header(line):
             fields = record(line.get("$set", line))
             self.title = text_at(fields, "summary") or self.title
             listed = records(fields.get("messages"))

@@ -39,6 +39,8 @@ def _held_events(item: object) -> list[object]:
 
 def main_log(path: PurePath, first: Record) -> PurePath | None:
     """Returns the file that stands for a folder of events: the SDK's state, or else the first event."""
+    if path.parent.name == "event_cache":  # It has the same events again, 25 to a file.
+        return path.parent.with_name("events") / "0.json"
     if not (named := _EVENT_FILE.fullmatch(path.name)) or path.parent.name != "events":
         return None
     if named[2]:

@@ -1,8 +1,8 @@
 """Builds a run from the events of a session: its messages, replies, results, compactions and rewinds."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -73,7 +73,7 @@ class Session:
         trace = ImportedTrace(
             common.run_id(self._source, *identity),
             self._source,
-            tuple(self.spans.values()),
+            tuple(self.spans.values() if main.began else self._nested()),
             task=next((text for text, _ in turns if text), main.opening or "A session with no message"),
             answer=main.last_words,
             error=main.error,
@@ -83,6 +83,16 @@ class Session:
             **fields,
         )
         return [trace]
+
+    def _nested(self) -> Iterator[Span]:
+        """Yields each span ahead of those under it. With no times, only that shows when a subagent ran."""
+        under: dict[str | None, list[Span]] = defaultdict(list)
+        for span in reversed(self.spans.values()):
+            under[span.parent].append(span)
+        waiting = under[None]
+        while waiting:
+            yield (span := waiting.pop())
+            waiting += under[span.id]
 
 
 class Agent:
