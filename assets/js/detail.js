@@ -106,11 +106,11 @@ export class Detail {
       this.about.remark && el("p.remark", { dir: "auto" }, this.about.remark),
       this.about.findings.length && el("div.flag", this.about.findings.map((finding) => this.evidence(finding, view.number))),
       view.flags.map((flag) => el("p.flag", `▲ ${flag}`)),
+      view.screenshot && el("img.screenshot", { src: view.screenshot, alt: "A screenshot of the page after this step" }),
       view.blocks.map((block) => [
         el("h3", block.title),
         el(`div.block.${block.title === "Error" ? "error" : "own"}`, this.text(step, block)),
       ]),
-      view.screenshot && [el("h3", "The page afterwards"), el("img.screenshot", { src: view.screenshot, alt: "A screenshot of the page after this step" })],
       view.hits?.length && scores(view.hits),
       view.waiting && el("p.muted", view.waiting),
       this.prompt,

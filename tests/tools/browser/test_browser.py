@@ -4,6 +4,7 @@ import json
 import os
 import socket
 from contextlib import closing
+from dataclasses import replace
 from ipaddress import ip_address
 
 import psutil
@@ -11,6 +12,8 @@ import pytest
 
 from playground.runtime.spec import RunSpec
 from playground.runtime.tool_calls import without_data_marks
+from playground.service import forks
+from playground.service.edits import Edit, fork_of
 from playground.service.playground import Playground
 from playground.tools.browser import chromium, tab
 from playground.tools.web import fetch
@@ -20,7 +23,7 @@ from playground.ui.views.step import step_view
 from storage import Store
 from storage.records import Decision
 from tests.loopback import HANG
-from tests.support import Script, cast, in_turn, plan, steps_of, until
+from tests.support import Script, cast, flags_of, in_turn, plan, steps_of, until
 from tests.tools.web.support import Site, redirect, typed
 
 pytestmark = pytest.mark.skipif(bool(chromium.missing()) and not os.environ.get("CI"), reason="no Chromium")
@@ -206,6 +209,9 @@ def test_a_fork_gets_back_to_the_same_page_or_says_that_it_cannot_and_submits_no
 
         assert "it was the reply to a form" in forked(3) and web.posts == ["q=tea"]
         assert "Thanks" in forked(2) and web.posts == ["q=tea"] * 2
+        cut = replace(fork_of(trace, steps_of(trace, "tool")[2].number, Edit()), trial=True)
+        rehearsed = ended(playground, playground.carry_on(forks.forked(trace, cut, "trial"), model=model))
+        assert "Thanks" in pages(rehearsed)[2] and "rehearsed" in flags_of(rehearsed) and len(web.posts) == 2
         web.pages["/"] = f"New {form}"
         assert "cannot get back to the same page" in forked(2) and len(web.posts) == 2
 
