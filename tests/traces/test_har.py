@@ -173,3 +173,51 @@ def test_any_mutated_recording_gives_runs_or_a_refusal(store, name):
         for body in (entries[0]["response"]["content"], entries[1]["request"]["postData"]):
             body["text"] = json.dumps(mutated(json.loads(body["text"]), chance))
         assert read_or_refused(store, mutated(har(*entries), chance)), seed
+
+
+@pytest.mark.parametrize("form", ["events", "array"])
+def test_geminis_calls_are_read_whole_or_streamed(store, form):
+    def chunk(part, **more):
+        return {"candidates": [{"content": {"role": "model", "parts": [part]}}], **more}
+
+    usage = {"usageMetadata": {"promptTokenCount": 10, "candidatesTokenCount": 2, "thoughtsTokenCount": 3}}
+    asking = {"functionCall": {"name": "add", "args": {"a": 2}}}
+    contents = [
+        {"role": "user", "parts": [{"text": USER["content"]}]},
+        {"role": "model", "parts": [asking]},
+        {"role": "user", "parts": [{"functionResponse": {"name": "add", "response": {"output": "five"}}}]},
+    ]
+    pieces = [chunk({"text": "It is"}), chunk({"text": " 5."}, **usage)]
+    events = "".join(f"data: {json.dumps(piece)}\r\n\r\n" for piece in pieces)
+    path, system = "/models/gemini-2.5-pro:", {"systemInstruction": {"parts": [{"text": "Add."}]}}
+    entries = [
+        entry(
+            0,
+            f"{path}generateContent",
+            system | {"contents": contents[:1]},
+            json.dumps(chunk(asking, **usage)),
+        ),
+        entry(
+            1,
+            f"{path}streamGenerateContent",
+            system | {"contents": contents},
+            events if form == "events" else json.dumps(pieces),
+        ),
+        entry(
+            2, f"{path}generateContent", {"contents": contents}, '{"error": {"message": "Slow down."}}', 429
+        ),
+    ]
+    (trace,) = traces(store, {"log": {"entries": entries}})
+    run, (_, tool, answer, refused) = trace.run, trace.steps
+    assert (run.model, run.task, run.input_tokens, run.output_tokens) == (
+        "gemini-2.5-pro",
+        USER["content"],
+        20,
+        10,
+    )
+    assert (
+        "five" in tool.output.content
+        and answer.output.content == "It is 5."
+        and "Slow down." in refused.error
+    )
+    assert trace.entries[0].message == Message("system", "Add.")

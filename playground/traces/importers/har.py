@@ -1,12 +1,13 @@
-"""HAR recordings of calls to Chat Completions, Responses and Anthropic's Messages. A file is one run.
+"""HAR recordings of calls to Chat Completions, Responses, Anthropic's Messages and Gemini.
 
-Headers, cookies and queries hold keys, so none of them is kept.
+A file is one run. Headers, cookies and queries hold keys, so none of them is kept.
 """
 
 import base64
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from playground.models.remote import errors
 from playground.models.remote.errors import Fault
@@ -26,6 +27,7 @@ from playground.parsing.loose_json import (
     text_at,
     timestamp,
 )
+from playground.parsing.messages import Turn, parse_tools, parse_turns
 from playground.recorder.apis import APIS
 from playground.recorder.apis.common import Api, Piece
 from playground.recorder.replies import MAX_ERROR_CHARACTERS, reply_pieces
@@ -42,6 +44,7 @@ _WITH_BODIES = "Save the recording with its content."
 _UNSEEN_HISTORY = "The provider held the start of this prompt, from a call that is not in the recording."
 _HOSTED_CLAUDE = (":rawPredict", ":streamRawPredict", "/invoke")
 """How the paths of Vertex AI and Bedrock end."""
+_GEMINI = re.compile(r"(?:/models/([^/:]+))?:(?:streamG|g)enerateContent$")
 
 
 def claims(item: object) -> bool:
@@ -78,48 +81,86 @@ class _Recording:
         """Adds an entry's call and the tool calls in its reply. Returns whether it is a model call."""
         sent, received = record(entry.get("request")), record(entry.get("response"))
         url = re.sub(r"(?<=//)[^/]*@|[?#].*", "", text_at(sent, "url")).rstrip("/")
-        if text_at(sent, "method").upper() != "POST" or not (api := _api_at(url)):
+        api, gemini = _api_at(url), _GEMINI.search(url)
+        if text_at(sent, "method").upper() != "POST" or not (api or gemini):
             return False
         self._redactor.hide(_headers(sent))  # So that a key is known where an error quotes it.
-        request = self._request(api, self._body(record(sent.get("postData")), sent))
+        asked = self._body(record(sent.get("postData")), sent)
+        answered = self._body(record(received.get("content")), received)
         status = count(received, "status") or 0
-        body, error = _response(api, self._body(record(received.get("content")), received), status)
+        if not api:
+            self._add_gemini(entry, url, status, asked, answered, (gemini and gemini[1]) or "")
+            return True
+        request = self._request(api, asked)
+        body, error = _response(api, answered, status)
         pieces = [] if error and status >= 300 else reply_pieces(api, body)
         asks = first(request.fields, "model", "anthropic_version") or "/deployments/" in url
         if not ((asks and request.messages) or any(piece.items for piece in pieces) or api.name == "chat"):
             return False  # Many other services have a path that ends in /messages.
-        id = common.run_id(LABEL, entry.get("startedDateTime"), request.text)
-        while id in self.spans:
-            id = common.run_id(id)
-        started, reply = timestamp(entry, "startedDateTime"), pieces[0].message if pieces else None
-        gap = common.describe_gap(request.messages, bool(reply or error), _WITH_BODIES)
-        model = text_at(body, "model") or text_at(request.fields, "model")
-        self._take_results(request.pieces)
-        self.spans[id] = Span(
-            *(id, model or "model", "model", None, started),
-            ended=started and started + (amount(entry, "time") or 0) / 1000,
+        request.step = self._add_call(
+            *(entry, request.text, request.pieces, pieces),
+            {"url": hide_url(url), "status": status, "request": request.fields, "response": body},
+            _UNSEEN_HISTORY * request.incomplete,
             error=error or None,
-            model=model,
+            model=text_at(body, "model") or text_at(request.fields, "model"),
             prompt=request.messages,
-            reply=reply,
             tools=request.tools,
             sampling=api.sampling(request.fields, 0.0),
-            usage=response_usage(body, model),
             early_end=common.early_finish_reason(api.finish_reason(body)),
-            response_id=text_at(body, "id"),
-            gap=_UNSEEN_HISTORY if request.incomplete else gap,
-            original=common.encode_original(
-                {"url": hide_url(url), "status": status, "request": request.fields, "response": body}
-            ),
+        )
+        self._requests.remember(request, body, pieces)
+        return True
+
+    def _add_gemini(
+        self, entry: Record, url: str, status: int, asked: bytes, answered: bytes, model: str
+    ) -> None:
+        whole = record(parsed(text := asked.decode(errors="replace")))
+        request = record(whole.get("request")) or whole  # Gemini CLI's own service wraps both bodies.
+        body, error = _gemini_response(answered, status)
+        turns = parse_turns(request)
+        self._add_call(
+            *(entry, text, turns, [] if error and status >= 300 else parse_turns(body)),
+            {"url": hide_url(url), "status": status, "request": whole, "response": body},
+            error=error or None,
+            model=text_at(body, "modelVersion") or model or text_at(whole, "model"),
+            prompt=tuple(turn.message for turn in turns),
+            tools=parse_tools(request),
+            sampling=common.parse_sampling(request.get("generationConfig")),
+            early_end=common.early_finish_reason(body),
+        )
+
+    def _add_call(
+        self,
+        entry: Record,
+        asked: object,
+        sent: Sequence[Piece | Turn],
+        received: Sequence[Piece | Turn],
+        original: Record,
+        gap: str = "",
+        **fields: Any,
+    ) -> str:
+        """Adds the spans of a model call and of its tool calls, and returns the id of the first."""
+        id = common.run_id(LABEL, entry.get("startedDateTime"), asked)
+        while id in self.spans:
+            id = common.run_id(id)
+        started, reply = timestamp(entry, "startedDateTime"), received[0].message if received else None
+        self._take_results(sent)
+        self.spans[id] = Span(
+            *(id, fields["model"] or "model", "model", None, started),
+            ended=started and started + (amount(entry, "time") or 0) / 1000,
+            reply=reply,
+            usage=response_usage(original["response"], fields["model"]),
+            response_id=text_at(original["response"], "id", "responseId"),
+            gap=gap or common.describe_gap(fields["prompt"], bool(reply or fields["error"]), _WITH_BODIES),
+            original=common.encode_original(original),
+            **fields,
         )
         for place, call in enumerate(reply.calls if reply else ()):
             tool = Span(f"{id}.{place}", call.name, "tool", input=call.arguments, call_id=call.id)
             self.spans[tool.id] = tool
             self._unanswered.setdefault(call.id, []).append(tool.id)
-        self._take_results(pieces)
-        request.step = id
-        self._requests.remember(request, body, pieces)
-        return True
+        self._take_results(received)
+        return id
 
     def _request(self, api: Api, body: bytes) -> AgentRequest:
         try:
@@ -131,12 +172,14 @@ class _Recording:
         except ValueError:
             return AgentRequest(api)
 
-    def _take_results(self, pieces: Sequence[Piece]) -> None:
+    def _take_results(self, pieces: Sequence[Piece | Turn]) -> None:
         """Gives tool spans the results that follow the last reply among these messages."""
         replies = [place for place, piece in enumerate(pieces) if piece.message.role == "assistant"]
         for piece in pieces[max(replies, default=0) :]:
             message = piece.message
-            if message.role == "tool" and (waiting := self._unanswered.get(message.call_id)):
+            # Gemini's calls often have no id, though a client may give their results one.
+            waiting = self._unanswered.get(message.call_id) or self._unanswered.get("")
+            if message.role == "tool" and waiting:
                 span, error = self.spans[waiting.pop(0)], message.content or "The tool reported an error."
                 self.spans[span.id] = replace(
                     span, output=message.content, error=error if piece.failed else None
@@ -191,6 +234,23 @@ def _response(api: Api, data: bytes, status: int) -> tuple[Record, str]:
     if not any(piece.message.content or piece.message.calls for piece in reply_pieces(api, body)):
         return body if assembler.ended else {}, ""
     return body, "" if assembler.ended or api.finish_reason(body) else "The reply broke off."
+
+
+def _gemini_response(data: bytes, status: int) -> tuple[Record, str]:
+    """As `_response`. A stream is events or an array, whose pieces add parts and repeat the other fields."""
+    text = data.decode("utf-8-sig", errors="replace")
+    lines = (line.removeprefix("data:") for line in text.split("\n") if line.startswith("data:"))
+    chunks = whole if isinstance(whole := parsed(text), list) else [whole, *map(parsed, lines)]
+    body: Record = {}
+    parts: list[Record] = []
+    for chunk in records(chunks):
+        body |= (chunk := record(chunk.get("response")) or chunk)
+        for candidate in records(chunk.get("candidates"))[:1]:
+            parts += records(first(candidate, "content.parts"))
+            body["candidates"] = [candidate | {"content": {"role": "model", "parts": parts}}]
+    if status >= 300 or body.get("error"):
+        return body, _error(errors.from_error(body).said, status)
+    return body, "" if status or data else "The request got no response."
 
 
 def _error(said: str, status: int) -> str:
