@@ -5,7 +5,7 @@ The service is imported only where it is used, because it loads every strategy, 
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +14,7 @@ from typer import Argument, Option
 from playground.cli.windows import input_is_terminal
 from playground.config import data_folder
 from playground.errors import UsageError
+from playground.service.price_state import awaits_prices
 from storage import Store
 from storage.labels import MAX_LABELS, checked
 from storage.secrets import register
@@ -96,13 +97,18 @@ def stored() -> Store:
 
 
 def _catch_up(store: Store) -> None:
-    """Makes steps of the spans that a server has left pending, so that a command sees all of them."""
+    """Makes steps of the spans that a server has left pending, and prices the runs that came unpriced."""
     if not store.db.read_only and (pending := store.originals.pending_runs()):
         from playground.traces.otlp.receiver import Receiver
 
         for run_id in pending:
             with store.db.if_writable():
                 Receiver(store).catch_up(run_id)
+    if not store.db.read_only and awaits_prices(store):
+        from playground.service.prices import update_costs
+
+        with store.db.if_writable(), suppress(UsageError):  # The commands about prices report a bad file.
+            update_costs(store)
 
 
 def add_tools(files: list[Path] | None, mcp_config: Path | None) -> list[str]:

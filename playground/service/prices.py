@@ -10,11 +10,10 @@ from playground.models.prices import Price, PriceList
 from playground.models.remote.api import split_effort
 from playground.models.remote.endpoints import PRESETS
 from playground.runtime.limits import Totals
+from playground.service.price_state import APPLIED
 from storage import Store
 from storage.records import ModelDetail, Run, Step, Usage, changed
 
-APPLIED = "prices"
-"""The key under which the store remembers the prices that its runs were last brought up to date with."""
 MAX_NAME_LENGTH = 300
 
 
@@ -75,12 +74,6 @@ def give_price(store: Store, name: str, price: Price | None) -> int:
     update_costs(store)  # So that the price which this one replaces is on record.
     prices.state_price(name.strip(), price)
     return update_costs(store, force=True)
-
-
-def recheck_costs(store: Store) -> None:
-    """Has the next `update_costs` look at the runs even if no price has changed, since some came unpriced."""
-    if applied := store.state.get(APPLIED):
-        store.state.put(APPLIED, applied | {"unfinished": True})
 
 
 def update_costs(store: Store, force: bool = False) -> int:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from playground.errors import UsageError
 from playground.runtime.spec import validation_message
-from playground.service.prices import recheck_costs
+from playground.service.price_state import recheck_costs
 from playground.service.specs import read_spec
 from playground.traces import redaction
 from playground.traces.records import Span

@@ -48,8 +48,9 @@ def test_a_run_that_an_earlier_release_imported_gains_its_listed_price(playgroun
         earlier.setattr(PriceList, "priced", lambda _, model, usage, time: usage)
         imported(playground.store, "a1", "gpt-4o-mini")
     assert costs(playground.store, "a1") == [None]
-    assert cli("bill", "a1")[1].startswith("$0.17 for 1,100,000 tokens")
+    cli("runs")
     assert costs(playground.store, "a1") == [pytest.approx(0.1725)]
+    assert cli("bill", "a1")[1].startswith("$0.17 for 1,100,000 tokens")
 
 
 def test_a_price_reaches_runs_on_ones_own_server_and_keeps_the_rest_of_the_file(playground, cli):

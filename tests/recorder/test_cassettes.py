@@ -11,7 +11,9 @@ import pytest
 import yaml
 
 from playground.recorder.apis import api_at
+from playground.service.bills import bill_of
 from storage.originals import unpacked
+from tests.analysis.test_bill import assert_adds_up
 from tests.recorder.support import flags
 
 PLAYER = """
@@ -92,6 +94,8 @@ def test_real_exchanges_pass_unchanged_and_give_their_figures(programs, public_d
             }
             known = {name: value for name, value in found.items() if wanted[name] is not None}
             assert known == {name: wanted[name] for name in known}, file.name
+
+            assert_adds_up(bill_of(store, [run.id]), [run])
 
             # Signatures and encrypted reasoning must come back whole, or a fork's next call is refused.
             assert not any(b"key hidden" in data for _, data in unpacked(store.originals.packed(run.id))), (
