@@ -11,7 +11,8 @@ from typing import Any
 from storage.records import storable
 
 OTLP_SOURCE = "OpenTelemetry"
-"""The `source` of a run whose originals are OTLP. Those of any other are JSON."""
+OTLP_SOURCES = (OTLP_SOURCE, "OpenTelemetry SDK", "Jaeger", "MLflow")
+"""The `source` of each run whose originals are OTLP. Those of any other are JSON."""
 MAX_ID_CHARACTERS = 200
 _NAMES = (
     *("session.id", "session_id", "sessionId", "thread_id", "threadId"),
@@ -77,7 +78,7 @@ def in_attributes(pairs: Iterable[Any]) -> Iterator[Candidate]:
 
 def in_originals(originals: Iterable[bytes], source: str) -> str:
     """Returns the thread id in the stored spans of one run, or ""."""
-    if source != OTLP_SOURCE:
+    if source not in OTLP_SOURCES:
         return in_records(original.decode(errors="replace") for original in originals)
     from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 

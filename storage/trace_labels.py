@@ -190,7 +190,7 @@ def in_span(span: Any, resource: Any, skip_attributes: bool = False) -> Found | 
 
 def in_originals(originals: Iterable[bytes], source: str) -> LabelSet:
     """Returns the labels and scores in the stored spans of one run."""
-    if source == thread_ids.OTLP_SOURCE:
+    if source in thread_ids.OTLP_SOURCES:
         from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
         spans = []

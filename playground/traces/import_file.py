@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -13,7 +13,7 @@ from playground.errors import UsageError
 from playground.parsing.loose_json import Record, first, record, records, text_at
 from playground.parsing.messages import is_message
 from playground.service.checks import VERDICT_COLUMNS, checked_import
-from playground.traces import limits, native_json, redaction
+from playground.traces import limits, native_json, redaction, versions
 from playground.traces.archives import Unpacker, errors_prefixed
 from playground.traces.documents import Documents, NotALog
 from playground.traces.importers import (
@@ -98,7 +98,7 @@ FORMATS = (
     ),
     FileFormat(
         har.LABEL,
-        "A recording of calls to OpenAI's or Anthropic's API, from a browser, a proxy or Polly.js.",
+        "A recording of calls to OpenAI's, Anthropic's or Gemini's API, from a browser, a proxy or Polly.js.",
         har.claims,
         read_log=har.read,
     ),
@@ -230,13 +230,16 @@ class _Batch:
 
     runs: dict[str, tuple[Trace, list[Packed]]] = field(default_factory=dict)
     logs: set[str] = field(default_factory=set)
-    """Those of `runs` that come from logs, and so may replace an earlier version."""
+    """Those of `runs` that may replace an earlier version."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """Entries for `known_versions`."""
     verdicts: dict[str, ImportedTrace] = field(default_factory=dict)
     """For stored runs that had none, such as a trajectory that first came without its trial's result."""
     gains: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The columns for runs that an earlier release stored without their expected actions."""
     exports: list[dict[str, Any]] = field(default_factory=list)
     spans: ExportTraceServiceRequest = field(default_factory=ExportTraceServiceRequest)
+    span_formats: set[str] = field(default_factory=set)
     labels: dict[str, dict[str, LabelValue]] = field(default_factory=dict)
     """What the file says of stored runs, which may lack some of it."""
     found: list[str] = field(default_factory=list)
@@ -271,7 +274,7 @@ def import_file(
             group = groups.pop(0)
             size, label = len(group.items), group.source.label
             with errors_prefixed(group.member):
-                for share in _add_to_batch(store, batch, group):
+                for share in _add_to_batch(store, batch, group, f"{Path(name).absolute()}/{group.member}"):
                     share = READING + (STORING - READING) * (done + share * size) / total
                     yield Progress(f"Reading {name} as {label}", share)
             done += size
@@ -329,7 +332,7 @@ def _main_log(documents: Documents, path: PurePath, among: Collection[PurePath])
     return None
 
 
-def _add_to_batch(store: Store, batch: _Batch, group: _Group) -> Iterator[float]:
+def _add_to_batch(store: Store, batch: _Batch, group: _Group, path: str) -> Iterator[float]:
     """Reads items into the batch. Yields the share of them that is done, at most a hundred times."""
     source, pieces = group.source, group.items
     if source.read_log:
@@ -337,10 +340,14 @@ def _add_to_batch(store: Store, batch: _Batch, group: _Group) -> Iterator[float]
     elif source.read:
         pieces = list(source.read(pieces))
     group.items = []
+    may_grow = bool(source.read) and source.label != inspect.LABEL  # Inspect writes only finished samples.
+    own = {piece.id for piece in pieces} if may_grow else set()
     for place, piece in enumerate(pieces):
         if place % (len(pieces) // 100 + 1) == 0:
             yield place / len(pieces)
         if isinstance(piece, ImportedTrace):
+            if may_grow and not store.runs.has(piece.id):
+                piece = _as_version(store, batch, piece, path * (len(pieces) == 1), own)
             batch.count += 1
             batch.found.append(piece.id)
             if not source.read_log and store.runs.has(piece.id):
@@ -355,15 +362,38 @@ def _add_to_batch(store: Store, batch: _Batch, group: _Group) -> Iterator[float]
                     batch.runs[piece.id] = _reconstruct(store, piece)
             elif piece.verdict is not None and _lacks_verdict(store.runs.read(piece.id)):
                 batch.verdicts[piece.id] = piece
-            elif gained := _gained(store, piece):
+            elif piece.id not in batch.runs and (gained := _gained(store, piece)):
                 batch.gains[piece.id] = gained
         elif source is NATIVE:
             batch.count += len(runs) if isinstance(runs := piece.get("runs"), list) else 1
             batch.exports.append(piece)
             batch.found += [text_at(one, "trace.run.id") for one in records(runs)]
         else:
+            batch.span_formats.add(source.label)
             piece = source.to_otlp(piece) if source.to_otlp else piece
             batch.spans.MergeFrom(wire.from_json(piece) if isinstance(piece, dict) else piece)
+
+
+def _as_version(store: Store, batch: _Batch, piece: ImportedTrace, path: str, own: set[str]) -> ImportedTrace:
+    """Gives a run the id of the stored one that it is a version of, if any, and enters what it adds.
+
+    `own` has the ids of the file's runs, none of which is a version of another.
+    """
+    if not (key := versions.opening_key(piece, path)):
+        return piece
+    known = versions.known_versions(store)
+    id = (seen := known.get(piece.id)) or known.get(key)
+    if id and id not in own and store.runs.has(id):
+        old, (new, packed) = store.trace(id), _reconstruct(store, replace(piece, id=id))
+        if seen or versions.is_same_run(old, new):
+            own.add(id)
+            batch.versions[piece.id] = id
+            if has_grown(old, new):
+                batch.runs[id] = new, packed
+                batch.logs.add(id)
+            return replace(piece, id=id)
+    batch.versions[key] = piece.id
+    return piece
 
 
 def _gained(store: Store, piece: ImportedTrace) -> dict[str, Any]:
@@ -396,7 +426,7 @@ def _write(store: Store, batch: _Batch) -> list[str]:
     """
     has_spans = bool(batch.spans.resource_spans)
     alone = (
-        not (batch.runs or batch.verdicts or batch.gains or batch.labels)
+        not (batch.runs or batch.verdicts or batch.gains or batch.labels or batch.versions)
         and len(batch.exports) + has_spans <= 1
     )
     stored = []
@@ -419,15 +449,18 @@ def _write(store: Store, batch: _Batch) -> list[str]:
             if store.labels.put([id], values, FILE) and id not in stored:
                 stored.append(id)
                 batch.grown += 1
+        for key, id in batch.versions.items():
+            versions.known_versions(store).put(key, id)
         for export in batch.exports:
             stored += native_json.load(store, export)
         if has_spans:
-            reached = Receiver(store).receive(batch.spans)
+            source = min(batch.span_formats) if len(batch.span_formats) == 1 else OTLP.label
+            reached = Receiver(store, source=source).receive(batch.spans)
             batch.count += len(reached)
             batch.found += reached
             stored += [id for id, grew in reached.items() if grew]
     store.db.checkpoint()
-    return stored
+    return list(dict.fromkeys(stored))
 
 
 def _grow(store: Store, new: Trace, packed: list[Packed]) -> bool:

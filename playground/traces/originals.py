@@ -3,20 +3,22 @@
 import json
 from typing import Any
 
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from playground.traces.otlp import wire
-from playground.traces.otlp.receiver import SOURCE
 from storage import Store
 from storage.originals import unpacked
 from storage.records import Run, storable
+from storage.thread_ids import OTLP_SOURCES
 
 
 def original_text(run: Run, original: bytes) -> str:
     """Formats an original span for people to read, with one attribute on each line."""
-    if run.source != SOURCE:
+    if run.source not in OTLP_SOURCES:
         return storable(json.dumps(json.loads(original), indent=2, ensure_ascii=False))
-    whole = wire.to_json(ResourceSpans.FromString(original))
+    request = ExportTraceServiceRequest(resource_spans=[ResourceSpans.FromString(original)])
+    (whole,) = wire.to_json(request)["resourceSpans"]
     scope = whole["scopeSpans"][0]
     record = scope["spans"][0] | {"scope": scope.get("scope"), "resource": whole.get("resource")}
     return json.dumps(_unwrap(record), indent=2, ensure_ascii=False)

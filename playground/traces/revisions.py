@@ -52,7 +52,7 @@ def _extent(trace: Trace) -> tuple[float, ...]:
     latest = max((at for step in steps for at in (step.started, step.ended) if at), default=0)
     outcomes = sum(bool(step.output and step.output.content) + bool(step.error) for step in steps)
     reported = 0 if run.estimated else run.input_tokens + run.output_tokens
-    return latest, len(steps), len(trace.entries), outcomes, reported
+    return latest, run.model_calls, len(steps), len(trace.entries), outcomes, reported
 
 
 def _user_additions(run: Run, old: Trace, new: Trace) -> dict[str, object]:

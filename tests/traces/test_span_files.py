@@ -9,6 +9,7 @@ import pytest
 
 from playground.errors import UsageError
 from playground.traces.import_file import Imported, import_file
+from playground.traces.originals import load_originals, original_text
 from tests.traces.files import encoded, lines, take, traces
 from tests.traces.test_importers import mutated, read_or_refused
 
@@ -143,6 +144,8 @@ def test_every_shape_of_the_same_spans_gives_the_same_run(store, shape):
         ("log", root, CAUSE),
     ]
     assert take(store, FILES[shape]) == Imported((), 1)
+    assert run.source == next((one for one in ("Jaeger", "MLflow") if one in shape), "OpenTelemetry SDK")
+    assert json.loads(original_text(run, load_originals(store, run.id)[root]))["spanId"] == root
 
 
 def test_what_a_program_printed_between_its_spans_is_counted_and_the_rest_comes_later(store):

@@ -11,7 +11,6 @@ from playground.models import finish_reasons
 from playground.traces.originals import load_originals
 from playground.traces.otlp import native, wire
 from playground.traces.otlp.openinference import KIND
-from playground.traces.otlp.receiver import SOURCE
 from playground.traces.redaction import hide_in_originals
 from storage import Store
 from storage.labels import LabelSet
@@ -32,6 +31,7 @@ from storage.records import (
     storable,
 )
 from storage.secrets import Redactor
+from storage.thread_ids import OTLP_SOURCES
 from storage.trace_labels import EXPORT_SERVICE, EXPORTED
 
 SERVICE = EXPORT_SERVICE
@@ -45,7 +45,7 @@ def build_request(store: Store, run_ids: Iterable[str]) -> ExportTraceServiceReq
     request = ExportTraceServiceRequest()
     for run in {run.id: run for run in map(store.runs.get, run_ids)}.values():
         with store.db.transaction(write=False):
-            if run.imported and run.source == SOURCE:
+            if run.imported and run.source in OTLP_SOURCES:
                 kept = hide_in_originals(load_originals(store, run.id), Redactor()).values()
                 _add_originals(request, kept, run)
                 continue

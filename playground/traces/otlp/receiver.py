@@ -222,8 +222,9 @@ def _fail(count: int, cause: str) -> None:
 class Receiver:
     """Stores OTLP spans as runs. With `live`, more spans may follow, so a run waits for its root span."""
 
-    def __init__(self, store: Store, live: bool = False) -> None:
-        self._store, self._live = store, live
+    def __init__(self, store: Store, live: bool = False, source: str = SOURCE) -> None:
+        """`source` is that of the runs which it begins, and one of `OTLP_SOURCES`."""
+        self._store, self._live, self._source = store, live, source
         self._held: dict[str, _GrowingRun] = {}
         self._timers: dict[str, threading.Timer] = {}
         self._lock = threading.Lock()
@@ -395,7 +396,7 @@ class Receiver:
         elif old := change.run.trace:
             revise_run(self._store, old, change.trace)
         else:
-            self._store.add_trace(change.trace)
+            self._store.add_trace(replace(change.trace, run=replace(change.trace.run, source=self._source)))
         if change.replaces_originals:
             self._store.originals.clear(run_id)
         self._store.originals.put(run_id, change.packed)
