@@ -20,6 +20,7 @@ PROMPT = (
 MAX_OBJECTS = 100
 MAX_LINES = 30
 MAX_IN_LINE = 12
+MAX_GOALS = 40
 
 Example = tuple[str, str]
 """A task, and its problem."""
@@ -35,9 +36,13 @@ tin - block
 lead - block
 )
 (:init
-; gold is on iron, iron is on tin, tin is on the table
-(on gold iron) (on iron tin) (on-table tin)
-; lead is on the table
+; Where is gold? It tops the tower, so it is on iron
+(on gold iron)
+; Where is iron? It is on tin
+(on iron tin)
+; Where is tin? It is at the bottom, so it is on the table
+(on-table tin)
+; Where is lead? It is on the table
 (on-table lead)
 )
 (:goal (and
@@ -141,11 +146,12 @@ def shape(domain: Domain) -> Shape:
     fact = rf"\(({'|'.join(facts)})\)"
     literal = rf"({fact}|\(not {fact}\))"
 
-    def lines(item: str) -> str:
-        return rf"(; [^\n]{{1,200}}\n{item}( {item}){{0,{MAX_IN_LINE - 1}}}\n)"
+    def line(item: str, items: int) -> str:
+        return rf"(; [^\n]{{1,300}}\n{item}( {item}){{0,{items - 1}}}\n)"
 
+    # The goal gets one line. Given more, a small model goes on to add goals that nobody asked for.
     return Shape(
         regex=rf"\(define \(problem task\) \(:domain {domain.name}\)\n\(:objects{objects}\)\n"
-        rf"\(:init\n{lines(fact)}{{0,{MAX_LINES}}}\)\n"
-        rf"\(:goal \(and\n{lines(literal)}{{1,{MAX_LINES}}}\)\)\)"
+        rf"\(:init\n{line(fact, MAX_IN_LINE)}{{0,{MAX_LINES}}}\)\n"
+        rf"\(:goal \(and\n{line(literal, MAX_GOALS)}\)\)\)"
     )
