@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -106,8 +106,9 @@ class Server:
             ):
                 if response.is_error:
                     _checked(json.loads(await response.aread()))
-                async for line in _events(response):
-                    chunk: dict[str, Any] = _checked(json.loads(line))
+                # The last event repeats the whole prompt.
+                async for event in httpx2.EventSource(response, max_event_size=None):
+                    chunk: dict[str, Any] = _checked(event.json())
                     if chunk["content"]:
                         on_delta(chunk["content"])
                     if chunk["stop"]:
@@ -137,16 +138,6 @@ class Server:
 
 _LOOPBACK: dict[str, Any] = {"trust_env": False, "verify": False, "timeout": None}
 """Plain HTTP needs no proxy and no certificates, which are slow to load. A CPU can take minutes to reply."""
-
-
-async def _events(response: "httpx2.Response") -> AsyncIterator[bytes]:
-    """Yields the data of each server-sent event. Only a line feed ends one: a reply may hold U+2028."""
-    rest = b""
-    async for piece in response.aiter_bytes():
-        *lines, rest = (rest + piece).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data: "):
-                yield line.removeprefix(b"data: ")
 
 
 def _checked(answer: Any) -> Any:
