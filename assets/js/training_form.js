@@ -78,8 +78,7 @@ export class TrainingForm {
     if (this.failed) fill(this.message);
     this.failed = false;
     const { install, experiments, tasks, models, rewards } = this.choices;
-    const [command, otherwise] = install ?? [];
-    const advice = ["Training needs PyTorch, which is not installed. In the project's folder, run", el("code", command), "and start the page again. Without make:", el("code", otherwise)];
+    const advice = ["Training needs PyTorch, which is not installed. Run", el("code", install), "and start the page again."];
     fill(this.install, advice).hidden = !install;
     this.submit.disabled = Boolean(install);
     offer(this.experiment, Object.entries(experiments));

@@ -28,7 +28,7 @@ QUIET_SECONDS = 10
 
 app = typer.Typer(
     name="learn",
-    help="Train on text or on runs, and measure the result. Needs: make learn",
+    help="Train on text or on runs, and measure the result. Needs the extra learn.",
     add_completion=False,
     rich_markup_mode=None,
 )

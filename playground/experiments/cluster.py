@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from playground.errors import UsageError
 from playground.experiments import grid
 from playground.experiments.runner import Link, Worker
+from playground.extras import extra_command
 from playground.jobs.lifecycle import POLL_SECONDS
 from playground.runtime.limits import RateLimit
 from playground.runtime.spec import RunSpec
@@ -45,9 +46,7 @@ def connected(address: str) -> Iterator["Client"]:
     try:
         from distributed import Client
     except ImportError:
-        raise UsageError(
-            "--scheduler needs Dask. Install this project with its extra, as .[cluster]."
-        ) from None
+        raise UsageError(f"--scheduler needs Dask. Run: {extra_command('cluster')}") from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

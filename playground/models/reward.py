@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from playground.errors import UsageError
+from playground.extras import extra_command
 from playground.models.embeddings import embed
 from playground.parsing.numbers import DIGITS
 from storage.vector_index import Vector
@@ -66,7 +67,7 @@ class RewardModel:
         try:
             from safetensors.numpy import load_file
         except ImportError:
-            raise UsageError("A reward model needs the learn extra. Install it with: make learn") from None
+            raise UsageError(f"A reward model needs the learn extra. Run: {extra_command('learn')}") from None
         try:
             head = load_file(folder / FILE)
             self._weights, self._bias = head["weights"], head["bias"].item()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
+from playground.extras import extra_command
 from playground.jobs.processes import WorkerError, WorkerProcess, environment
 from playground.planning.definitions import Names, Problem
 from playground.planning.simulation import Call
@@ -27,7 +28,7 @@ def missing() -> str:
     """Says how to install the planner, or returns nothing if it is there."""
     if find_spec("jupyddl"):
         return ""
-    return 'The planner is not installed. In the project\'s folder, run: pip install ".[pddl]"'
+    return f"The planner is not installed. Run: {extra_command('pddl')}"
 
 
 async def solve(problem: Problem, seconds: float, megabytes: int) -> list[Call]:

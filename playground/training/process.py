@@ -6,14 +6,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from playground.errors import UsageError
+from playground.extras import extra_command
 from playground.jobs.lifecycle import POLL_SECONDS
 from playground.jobs.processes import WorkerProcess, environment
 from storage import Store
 from storage.records import storable
 
 MAX_CHARACTERS = 1000
-COMMAND = "make learn"
-WITHOUT_MAKE = 'pip install ".[learn]"'
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error", "TOKENIZERS_PARALLELISM": "false"}
 _THREADS = {"GOMP_SPINCOUNT": "10000"}
 """On a busy CPU, a thread that spins for long takes the core from the one that it waits for."""
@@ -26,10 +25,7 @@ def installed() -> bool:
 def require() -> None:
     """Raises `UsageError`, with the command to run, if the libraries for training are missing."""
     if not installed():
-        raise UsageError(
-            f"Training needs PyTorch, transformers and peft. In the project's folder, run: {COMMAND} "
-            f"(or, without make: {WITHOUT_MAKE})"
-        )
+        raise UsageError(f"Training needs PyTorch, transformers and peft. Run: {extra_command('learn')}")
 
 
 def start_worker(command: str, folder: Path) -> WorkerProcess:

@@ -12,6 +12,7 @@ from importlib import import_module
 from pathlib import Path
 
 from playground.errors import UsageError
+from playground.extras import extra_command
 from playground.jobs.worker_pipe import Requests, Send, attach
 from playground.training import job_config
 from storage.records import decode, encode
@@ -45,7 +46,7 @@ def main() -> None:
     except UsageError as error:
         send(error=str(error))
     except ImportError as error:
-        send(error=f"The libraries for training do not load: {error}. Install them again with: make learn")
+        send(error=f"The libraries for training do not load: {error}. Run: {extra_command('learn')}")
     except Exception as error:
         cause = f"The model's process failed with {type(error).__name__}: {error}"
         send(error=cause, traceback=traceback.format_exc())

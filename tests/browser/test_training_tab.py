@@ -24,7 +24,7 @@ def test_a_training_is_followed_stopped_and_its_calls_filtered(visit, server, pl
     page = visit(f"{server.url}/?training=toolformer-1")
     shown = page.locator(".pg-training")
     expect(shown.locator(".about")).to_contain_text(AWKWARD)
-    expect(shown.locator(".install")).to_contain_text("" if process.installed() else "make learn")
+    expect(shown.locator(".install")).to_contain_text("" if process.installed() else "torch==")
     expect(shown.get_by_role("button", name="Train", exact=True)).to_be_enabled(enabled=process.installed())
 
     found = (Call(2, "calculator(6*7)", "42", 0.8), Call(2, "calculator(6+7)", "13", 0.1), Call(2, AWKWARD))

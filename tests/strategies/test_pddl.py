@@ -51,12 +51,12 @@ def test_without_the_extra_nothing_starts_and_the_message_says_how_to_install_it
 ):
     monkeypatch.setattr(planner, "find_spec", lambda _: None)
     for settings in (BLOCKS, {"strategy": "coordinator", "options": {"team": "Specialists with a planner"}}):
-        with pytest.raises(UsageError, match=r'pip install "\.\[pddl\]"'):
+        with pytest.raises(UsageError, match=r'pip install .*"jupyddl'):
             run(lambda _: STACK, **settings)
     code, _, err = cli(
         "experiment", "planning", "--strategy", "pddl", "--model", script_file(tmp_path, ("", ""))
     )
-    assert code == 2 and ".[pddl]" in err
+    assert code == 2 and "jupyddl" in err
 
 
 def test_a_syntax_error_and_an_unsolvable_problem_go_back_to_the_model(run):

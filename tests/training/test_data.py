@@ -297,7 +297,7 @@ def test_pairs_share_a_prompt_and_part_at_a_reply(playground, cli, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["reward"], "make learn"),
+        (["reward"], "torch=="),
         (["finetune", "--base", "openai:gpt-5"], "Only a local model"),
         (["finetune", "--saved", "--tasks", "arithmetic"], "one source"),
         (["toolformer", "--learning-rate", "0"], "learning_rate"),

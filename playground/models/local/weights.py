@@ -16,6 +16,7 @@ import psutil
 
 from playground.config import models_folder
 from playground.errors import ModelFault, UsageError
+from playground.extras import ENGINE, install_command
 from playground.jobs.processes import WorkerError, WorkerProcess, environment
 from playground.jobs.threads import in_thread
 from playground.models.local import gguf_files
@@ -45,8 +46,8 @@ def engine_missing() -> str | None:
         return None
     return (
         f"The engine for local models, xllamacpp, is not installed; it has no build for some systems "
-        f"(this is {platform.system()} on {platform.machine()}). Try `pip install -r requirements.txt` "
-        f"again, or {SERVER_INSTEAD}."
+        f"(this is {platform.system()} on {platform.machine()}). Try `{install_command([ENGINE])}`, "
+        f"or {SERVER_INSTEAD}."
     )
 
 

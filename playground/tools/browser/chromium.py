@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from playground.errors import ToolError
+from playground.extras import extra_command, python
 from playground.tools.browser import site
 from playground.tools.browser.proxy import Proxy
 
@@ -59,11 +60,11 @@ def _playwright_chromium() -> str:
 def missing() -> str:
     """Says how to install Playwright or Chromium, or returns nothing if both are there."""
     if not find_spec("playwright"):
-        return 'Playwright is not installed. In the project\'s folder, run: pip install ".[browser]"'
+        return f"Playwright is not installed. Run: {extra_command('browser')}"
     if not find():
         return (
             "No Chromium was found. Name one in PLAYGROUND_CHROMIUM, or run: "
-            "python -m playwright install --no-shell chromium"
+            f"{python()} -m playwright install --no-shell chromium"
         )
     return ""
 

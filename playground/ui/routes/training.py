@@ -8,6 +8,7 @@ from pydantic import BaseModel, field_validator
 from playground import datasets
 from playground.analysis.attempts import task_key
 from playground.errors import UsageError
+from playground.extras import extra_command
 from playground.results import experiments_in_words
 from playground.service.playground import Playground
 from playground.traces.exporters import EXPORTS
@@ -40,7 +41,7 @@ class CompletionRequest(BaseModel):
 class TrainingChoicesView(TypedDict):
     """What the training form offers."""
 
-    install: list[str] | None
+    install: str | None
     """The commands that install PyTorch, if it is missing."""
     defaults: dict[str, Settings]
     experiments: dict[str, str]
@@ -96,7 +97,7 @@ def training_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter
             model_choices(store, smallest | launch)[:1] if launch.get("model", OWN_MODEL) != OWN_MODEL else []
         )
         return {
-            "install": None if process.installed() else [process.COMMAND, process.WITHOUT_MAKE],
+            "install": None if process.installed() else extra_command("learn"),
             "defaults": {kind: settings() for kind, settings in KINDS.items()},
             "experiments": {
                 one.id: one.name for one in experiments_in_words(store) if one.status != "running"

@@ -57,7 +57,7 @@ def test_every_link_of_the_bundled_site_leads_to_a_page_and_what_is_typed_stays_
 
 
 @pytest.mark.parametrize(
-    ("absent", "advice"), [("find_spec", r"\.\[browser\]"), ("find", "playwright install")]
+    ("absent", "advice"), [("find_spec", "pip install .*playwright"), ("find", "playwright install")]
 )
 def test_without_playwright_or_chromium_a_run_says_how_to_install_it(run, monkeypatch, absent, advice):
     monkeypatch.setattr(chromium, absent, lambda *_: None)
