@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
-_GATEWAYS = ("litellm", "litellm_proxy", "models")
+_GATEWAYS = ("litellm", "litellm_proxy", "openhands", "models")
 """Prefixes that say nothing about who serves the model."""
 _PROVIDERS = {
     **dict.fromkeys(("gemini", "google-gla", "google-genai", "google-vertex", "google-vertexai"), "google"),

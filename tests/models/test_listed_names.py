@@ -11,6 +11,7 @@ NAMES = {
     "openai/gpt-4o": "openai gpt-4o",
     "openai:gpt-4o": "openai gpt-4o",
     "litellm_proxy/openai/gpt-5-codex": "openai gpt-5",
+    "openhands/gpt-5-codex": "openai gpt-5",
     "Azure/gpt-4.1-mini": "azure gpt-4.1-mini",
     "o3-mini-2025-01-31": "openai o3-mini",
     "claude-sonnet-4-20250514": "anthropic claude-sonnet-4-0",

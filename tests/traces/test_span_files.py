@@ -270,3 +270,12 @@ def test_any_mutated_file_gives_runs_or_a_refusal(store, shape):
     document = json.loads(encoded(FILES.get(shape) or monocle_run("Responses")))
     for seed in range(80):
         assert read_or_refused(store, mutated(document, random.Random(seed))), seed
+
+
+def test_mlflow_2_names_the_model_of_a_langchain_call_only_in_its_output(store):
+    counts = {"prompt_tokens": 9, "completion_tokens": 2}
+    returned = {"generations": [[{"text": "5"}]], "llm_output": {"token_usage": counts, "model_name": "m"}}
+    values = {"mlflow.spanType": "CHAT_MODEL", "mlflow.spanInputs": [ASKED], "mlflow.spanOutputs": returned}
+    span = mlflow_span(1, None, "ChatOpenAI", {key: json.dumps(one) for key, one in values.items()}, "2")
+    (trace,) = traces(store, {"info": {}, "data": {"spans": [span]}})
+    assert (trace.run.model, trace.run.input_tokens) == ("m", 9)

@@ -56,8 +56,8 @@ def _model_fields(span: RecordedSpan, inputs: object, outputs: object, cache: Me
     settings = record(inputs) | record(_value(span, "invocation_params"))
     model = (
         as_text(_value(span, "mlflow.llm.model"))
-        or text_at(outputs, "model")
-        or text_at(settings, "model", "modelId")
+        or text_at(outputs, "model", "llm_output.model_name")
+        or text_at(settings, "model", "modelId", "model_name")
     )
     usage = merge_usage(
         parse_usage(_value(span, "mlflow.chat.tokenUsage"), model), response_usage(outputs, model)
