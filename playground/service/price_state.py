@@ -1,6 +1,7 @@
 """Whether stored runs await their prices. Every command asks, so this imports none of the prices."""
 
 from storage import Store
+from storage.runs import Query
 
 APPLIED = "prices"
 """The key under which the store remembers the prices that its runs were last brought up to date with."""
@@ -8,7 +9,7 @@ APPLIED = "prices"
 
 def awaits_prices(store: Store) -> bool:
     applied = store.state.get(APPLIED)
-    return not applied or bool(applied.get("unfinished"))
+    return bool(applied.get("unfinished") if applied else store.runs.count(Query(), most=1))
 
 
 def recheck_costs(store: Store) -> None:
