@@ -126,7 +126,7 @@ def joined_traces(traces: Sequence[Trace], trace: Trace) -> Trace:
     joiner = _Joiner()
     for one, offset in zip(traces, step_offsets(traces, trace.run), strict=True):
         joiner.add_run(one, offset)
-    entries = (entry for history in joiner.histories for entry in history.entries)
+    entries = [*joiner.logged, *(entry for history in joiner.histories for entry in history.entries)]
     ordered = sorted(entries, key=lambda entry: (entry.conversation, entry.position))
     return replace(trace, steps=tuple(joiner.steps), entries=tuple(ordered))
 
@@ -167,24 +167,43 @@ class _StoredCounts(MessageIndex):
         return self.counts[self.key(message)]
 
 
+def _moved(step: Step, offset: int) -> Step:
+    return changed(step, id=f"{offset}+{step.id}", parent_id=None, number=offset + step.number)
+
+
 class _Joiner:
     def __init__(self) -> None:
         self.histories: list[History] = []
         """The one that was last used comes first."""
         self.steps: list[Step] = []
+        self.logged: list[Entry] = []
+        """The messages of the runs that come from logs."""
         self._index = _StoredCounts()
 
     def add_run(self, trace: Trace, offset: int) -> None:
+        if trace.run.logged:
+            self._add_log(trace, offset)
+            return
         said: dict[str, dict[int, Entry]] = defaultdict(dict)
         for entry in trace.entries:
             said[entry.conversation][entry.position] = entry
             self._index.counts[self._index.key(entry.message)] = entry.tokens
         for step in trace.steps:
             if isinstance(call := step.detail, ModelDetail):
-                moved = changed(step, id=f"{offset}+{step.id}", parent_id=None, number=offset + step.number)
-                self._add_call(
-                    moved, call, [said[call.conversation][p] for p in from_ranges(call.sent)], offset
-                )
+                sent = [said[call.conversation][position] for position in from_ranges(call.sent)]
+                self._add_call(_moved(step, offset), call, sent, offset)
+
+    def _add_log(self, trace: Trace, offset: int) -> None:
+        """Keeps a log's conversations as it states them. Its prompts alone would not show its compactions."""
+        prefix = f"{JOINED}{offset} " * bool(offset)
+        self.logged += [
+            changed(entry, conversation=prefix + entry.conversation, step=entry.step and offset + entry.step)
+            for entry in trace.entries
+        ]
+        for step in trace.steps:
+            if isinstance(call := step.detail, ModelDetail):
+                call = changed(call, conversation=prefix + call.conversation)
+                self.steps.append(changed(_moved(step, offset), detail=call))
 
     def _add_call(self, step: Step, call: ModelDetail, sent: Sequence[Entry], offset: int) -> None:
         def origin(index: int, message: Message) -> tuple[int | None, str | None]:

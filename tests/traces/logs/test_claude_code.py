@@ -2,6 +2,7 @@ import pytest
 
 from benchmarks.gen_logs import ClaudeLog
 from playground.analysis.graph import graph_views
+from playground.analysis.threads import joined_thread
 from playground.analysis.turns import turns_of
 from playground.formatting import headline, outcome
 from playground.service.bills import bill_of_traces
@@ -240,3 +241,17 @@ def test_what_a_tool_printed_is_not_a_log(store, log, tmp_path):
     log.reply("Fixed.")
     files = {"s.jsonl": log, "s/tool-results/a.json": b'[{"role": "assistant", "content": "Hi."}]'}
     assert len(imported_folder(store, tmp_path / "p", files)) == 1
+
+
+def test_the_thread_of_a_resumed_session_still_shows_its_compaction(store, log, tmp_path):
+    log.reply("Fixed.")
+    log.compact("Summary.")
+    log.reply("Done.")
+    files = {f"{log.session}.jsonl": log.data(), "later.jsonl": log}
+    log.shared["sessionId"] = "later"
+    log.user("Test it.")
+    log.reply("Tested.")
+    for trace in imported_folder(store, tmp_path / "p", files):
+        joined = joined_thread(store, trace)
+        assert len(joined.steps) == 3 and last_prompt(joined) == ["Summary.", "Done.", "Test it."]
+        assert last_fates(joined)["Fixed."] == "summarised"
