@@ -257,6 +257,26 @@ class Runs:
         sql = "SELECT id, task FROM runs WHERE id IN (SELECT value FROM json_each(?))"
         return {row[0]: row[1] for row in self._db.execute(sql, [json.dumps(run_ids)])}
 
+    def task_contents(self, run_ids: Sequence[str]) -> dict[str, selection.TaskContent]:
+        sql = """SELECT id, task, json_extract(spec, '$.expected', '$.expected_calls', '$.tools') FROM runs
+            WHERE id IN (SELECT value FROM json_each(?))"""
+        rows = self._db.execute(sql, [json.dumps(run_ids)])
+        return {id: selection.task_content(text, fields) for id, text, fields in rows}
+
+    def roles(self, run_ids: Sequence[str]) -> dict[str, str]:
+        """Return the first line of each run's system prompt, if it opens with one."""
+        sql = """SELECT chosen.value, substr(content, 1, 300) FROM json_each(?) AS chosen
+            CROSS JOIN messages ON role = 'system' AND messages.id = (
+                SELECT message_id FROM entries WHERE run_id = chosen.value AND position = 0 LIMIT 1)"""
+        rows = self._db.execute(sql, [json.dumps(run_ids)])
+        return {id: text.strip().partition("\n")[0] for id, text in rows}
+
+    def has_several_turns(self, run_id: str) -> bool:
+        """Whether its prompts hold a second message from a user. It reads no step."""
+        sql = """SELECT 1 FROM entries JOIN messages ON id = message_id
+            WHERE run_id = ? AND role = 'user' AND part IN ('task', 'history') LIMIT 1 OFFSET 1"""
+        return any(self._db.execute(sql, [run_id]))
+
     def ids(self, query: Query) -> list[str]:
         """Return the id of every run that matches, oldest first."""
         return [row[0] for row in self._select("id", query)]

@@ -69,6 +69,24 @@ class RunRow(NamedTuple):
         return by_check and self.mark is None and self.correct is False
 
 
+class TaskContent(NamedTuple):
+    """What a run's row says of its task. None is unknown."""
+
+    text: str
+    expected: str | None
+    calls: str | None
+    """The expected calls, as JSON that is equal for equal calls."""
+    tools: frozenset[str]
+    """Those that it was offered or called."""
+
+
+def task_content(text: str, fields: str) -> TaskContent:
+    """Read a task's text, and a JSON list of its spec's `expected`, `expected_calls` and `tools`."""
+    expected, calls, tools = json.loads(fields)
+    calls = None if calls is None else json.dumps(calls, sort_keys=True)
+    return TaskContent(text, expected or None, calls, frozenset(map(sys.intern, tools or ())))
+
+
 @dataclass(frozen=True)
 class Facet:
     """A label or a score, as it occurs in a selection."""

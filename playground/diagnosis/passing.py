@@ -6,7 +6,7 @@ from typing import Any
 
 from playground.analysis.turns import turns_of
 from playground.diagnosis.case import RUN_VERBS
-from playground.diagnosis.terms import is_prose
+from playground.diagnosis.terms import is_prose, keywords
 from playground.formatting import one_line
 from playground.runtime.tool_effects import words_of
 from playground.scoring.arguments import compare_arguments, first_difference, same_value, shown
@@ -18,9 +18,12 @@ from storage.records.checks import CheckResult
 
 MAX_CANDIDATES = 20
 """Of the runs that passed and share the task's id or text, this many are looked at."""
+MIN_SHARED_WORDS = 0.6
+"""Two system prompts are versions of one if they share more than this part of their words."""
 _CHECKS = ("expected", "expected_calls", "forbidden", "judge_rubric", "check_functions")
 _INPUTS = ("earlier", "simulated_user", "files", "table", "documents", "passages")
-_SET_LABELS = ("task_set", "dataset", "domain")
+SET_LABELS = ("task_set", "dataset", "domain")
+"""The labels that name the set which a task is from."""
 
 
 @dataclass(frozen=True)
@@ -54,15 +57,31 @@ def _same_task(store: Store, run: Run, other: Run) -> bool:
     """Whether two runs with the same task id, or else the same opening words, were set the same task."""
     if any(_given(run, name) != _given(other, name) for name in (*_CHECKS, *_INPUTS)):
         return False
-    if any(run.labels.get(name) != other.labels.get(name) for name in ("task_id", *_SET_LABELS)):
+    if any(run.labels.get(name) != other.labels.get(name) for name in ("task_id", *SET_LABELS)):
         return False
     if not (run.imported or other.imported):
         return run.task == other.task
     if "task_id" not in run.labels:
         return _user_words(store, run) == _user_words(store, other)
-    # Every benchmark has a task 1, so something more must show that the set is the same.
-    known = run.task == other.task or run.spec.get("expected_calls") or run.labels.keys() & _SET_LABELS
-    return run.source == other.source and bool(known or _role(store, run) == _role(store, other) != "")
+    return run.source == other.source and _same_set(store, run, other)
+
+
+def _same_set(store: Store, run: Run, other: Run) -> bool:
+    """Every benchmark has a task 1, so something more than its id must show that the set is the same."""
+    if run.spec.get("expected_calls") or "task_set" in run.labels:
+        return True
+    traces = store.trace(run.id), store.trace(other.id)
+    if all(len(turns_of(trace)) < 2 for trace in traces):
+        return run.task == other.task != ""
+    # A simulated user opens each trial in other words, and different tasks in the same words.
+    tools = [set(one.spec.get("tools") or ()) for one in (run, other)]
+    if tools[0].isdisjoint(tools[1]) and min(map(len, tools)) > 1:
+        return False
+    prompts = list(map(_system_prompt, traces))
+    if not any(prompts):
+        return run.task == other.task or not run.labels.keys().isdisjoint(SET_LABELS)
+    own, theirs = map(keywords, prompts)
+    return prompts[0] == prompts[1] or len(own & theirs) > MIN_SHARED_WORDS * len(own | theirs)
 
 
 def _given(run: Run, name: str) -> Any:
@@ -70,12 +89,8 @@ def _given(run: Run, name: str) -> Any:
     return run.spec.get(name) if name == "expected_calls" else run.spec.get(name) or None
 
 
-def _role(store: Store, run: Run) -> str:
-    """The first line of a conversation's system prompt. A simulated user opens each trial in other words."""
-    if len(turns_of(trace := store.trace(run.id))) < 2:
-        return ""
-    system = next((entry.message.content for entry in trace.entries if entry.part == "system"), "")
-    return system.strip().partition("\n")[0]
+def _system_prompt(trace: Trace) -> str:
+    return next((entry.message.content for entry in trace.entries if entry.part == "system"), "")
 
 
 def _user_words(store: Store, run: Run) -> list[str]:

@@ -12,6 +12,7 @@ from playground.errors import UsageError
 from playground.formatting import one_line, plural
 from playground.results.labels import SEPARATOR, labels
 from playground.results.measures import measures_of, row_measures, settings_of
+from playground.results.pairing import pair
 from playground.results.study import SETTINGS, Labels, Study, Trial
 from storage import Store
 from storage.experiments import Cell, Design, Setting, Task
@@ -90,7 +91,9 @@ def study_of_selection(
     if by != [SETTINGS]:
         keys.sort(key=lambda key: [(value is None, value == OTHERS, natural_key(value)) for value in key])
     group_of = {key: index for index, key in enumerate(keys)}
-    tasks, task_of = _tasks(store, rows, pair_by)
+    by_task = pair_by in ("", "task")
+    paired_by = [_value(row, "task_id" if by_task else pair_by) for row in rows]
+    tasks, task_of, reused_ids = pair(store, rows, paired_by, by_task)
     tries: dict[tuple[int, int], dict[object, int]] = defaultdict(dict)
     trials = []
     for row, value, task in zip(rows, values, task_of, strict=True):
@@ -116,7 +119,7 @@ def study_of_selection(
         uncompared=frozenset(i for i, key in enumerate(keys) if key and set(key) <= {None, OTHERS}),
         steps_read=bool(query.ids),
         label_names=tuple(names),
-        left_out=left_out,
+        left_out=f"{left_out} {reused_ids}".strip(),
     )
 
 
@@ -268,44 +271,6 @@ def _specs(store: Store, rows: list[RunRow], experiments: _Experiments, named: b
         found[row.id] = digests[kind]
     words = dict(zip(specs, labels(list(specs.values())), strict=True))
     return _Specs({id: words[key] for id, key in found.items()}, {words[key]: specs[key] for key in specs})
-
-
-def _tasks(store: Store, rows: list[RunRow], pair_by: str) -> tuple[tuple[Task, ...], list[int]]:
-    """Returns the tasks, and each run's.
-
-    A run that lacks the label to pair by has its task's id, or else the task of its thread's first run.
-    """
-    name = "task_id" if pair_by in ("", "task") else pair_by
-    ids = [_value(row, name) for row in rows]
-    # A run with no id joins those with the same text, if they all have one id.
-    mixed = name == "task_id" and None in ids and any(ids)
-    texts = store.runs.tasks([row.id for row in rows]) if mixed else {}
-    ids_of_text: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for row, id in zip(rows, ids, strict=True):
-        if id and mixed:
-            ids_of_text[texts.get(row.id, "").strip(), row.setup].add(id)
-    firsts: dict[tuple[str, ...], tuple[int, RunRow, str | None]] = {}
-    threads: dict[str, int] = {}
-    found = []
-    for row, id in zip(rows, ids, strict=True):
-        if id is None and row.thread in threads:
-            found.append(threads[row.thread])
-            continue
-        if (
-            id is None
-            and len(same := ids_of_text.get((texts.get(row.id, "").strip(), row.setup), set())) == 1
-        ):
-            (id,) = same
-        # Runs whose source kept no text are not known to share a task.
-        key = (id,) if id else (row.labels.get("task") or row.thread, row.setup)
-        found.append(firsts.setdefault(key, (len(firsts), row, id))[0])
-        threads.setdefault(row.thread, found[-1])
-    texts = texts or store.runs.tasks([row.id for _, row, _ in firsts.values()])
-    tasks = (
-        Task(id or str(index + 1), {"task": texts.get(row.id, "")}, numbered=id is None)
-        for index, row, id in firsts.values()
-    )
-    return tuple(tasks), found
 
 
 def _name(query: Query, by: Sequence[str]) -> str:

@@ -126,6 +126,13 @@ def test_prose_may_be_worded_anew(playground, stored):
             {"labels": {"task_id": "1"}, "task": "Hi.", "system": "You bake."},
             False,
         ),
+        ({"labels": {"task_id": "1"}}, {"labels": {"task_id": "1"}, "task": "Hi."}, True),
+        ({"labels": {"task_id": "1"}}, {"labels": {"task_id": "1"}, "system": "You bake."}, False),
+        (
+            {"labels": {"task_id": "1", "dataset": "a"}, "system": "Be kind.\nSell ferry seats and cabins."},
+            {"labels": {"task_id": "1", "dataset": "a"}, "system": "Be kind.\nBake bread, rolls and cakes."},
+            False,
+        ),
         ({"labels": {"task_id": "1", "dataset": "a"}}, {"labels": {"task_id": "1", "dataset": "b"}}, False),
     ],
 )
