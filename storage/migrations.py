@@ -18,6 +18,7 @@ from pydantic import WrapValidator
 
 from storage import labels, search, thread_ids, trace_labels
 from storage.records import EndReason, InvalidCall, LimitName, Step, ToolDetail, Trace
+from storage.trace_ids import plain_trace_id
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -543,6 +544,24 @@ ON runs WHEN {right.format("old")} OR {right.format("new")} BEGIN
 END""",
     ):
         db.execute(statement)
+
+
+@_migration
+def m020_trace_ids(db: Database) -> None:
+    for statement in (
+        "ALTER TABLE runs ADD COLUMN trace_id TEXT NOT NULL DEFAULT '' /* in Langfuse or LangSmith */",
+        "CREATE INDEX runs_trace_id ON runs (trace_id) WHERE trace_id != ''",
+        """CREATE TRIGGER posted_scores_delete_trace AFTER DELETE ON runs WHEN old.trace_id != '' BEGIN
+  DELETE FROM posted_scores WHERE kind = 'run' AND target = old.trace_id;
+END""",
+    ):
+        db.execute(statement)
+    for (run_id,) in db.execute("SELECT id FROM runs WHERE source IN ('Langfuse', 'LangSmith')").fetchall():
+        with suppress(KeyError, ValueError, zstd.ZstdError):  # Its spans are damaged.
+            spans = map(json.loads, _originals(db, run_id))
+            ids = (span.get("traceId") or span.get("trace_id") for span in spans if isinstance(span, dict))
+            trace_id = plain_trace_id(str(next(filter(None, ids), "")))
+            db.execute("UPDATE runs SET trace_id = ? WHERE id = ?", [trace_id, run_id])
 
 
 def _label_imports(db: Database) -> None:

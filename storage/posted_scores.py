@@ -13,6 +13,7 @@ Kind = Literal["run", "thread"]
 VERDICT = ""
 """The name under which a verdict is kept, as 1, 0 or None."""
 _SENT_VERDICT = "A program sent this verdict."
+_RUN = "id = :id OR (trace_id = :id AND trace_id != '')"
 
 
 class PostedScores:
@@ -27,7 +28,7 @@ class PostedScores:
         """
         ((name, value),) = Redactor().hide({name: value}).items()
         note = storable(Redactor().hide(note))[:MAX_NOTE_CHARACTERS]
-        matching = "id = :id" if kind == "run" else "thread = :id OR (id = :id AND thread = '')"
+        matching = _RUN if kind == "run" else "thread = :id OR (id = :id AND thread = '')"
         with self._db.transaction():
             ids = [id for (id,) in self._db.execute(f"SELECT id FROM runs WHERE {matching}", {"id": target})]
             for id in ids:
@@ -36,9 +37,14 @@ class PostedScores:
             self._db.insert("posted_scores", row, "REPLACE")
         return ids
 
+    def has_target(self, id: str) -> bool:
+        """Whether a stored run has this whole id, or came from a trace that has."""
+        return any(self._db.execute(f"SELECT 1 FROM runs WHERE {_RUN} LIMIT 1", {"id": id}))
+
     def apply(self, run_id: str) -> None:
         """Give a run all that was sent for it and for its thread, in the order of arrival."""
         sql = """SELECT name, value, note FROM posted_scores WHERE (kind = 'run' AND target = :id)
+            OR (kind = 'run' AND target = (SELECT trace_id FROM runs WHERE id = :id))
             OR (kind = 'thread' AND target = (SELECT iif(thread = '', id, thread) FROM runs WHERE id = :id))
             ORDER BY key"""
         for name, value, note in self._db.execute(sql, {"id": run_id}).fetchall():

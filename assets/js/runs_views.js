@@ -60,10 +60,10 @@ export class Views {
       return this.bill.loadSelection(filter);
     }
     const query = { selection: { ...filter, by_thread: false }, by: by ? [by] : [], pair_by };
-    const shown = view === "summary" ? this.summary : this.overTime;
+    const shown = view === "time" ? this.overTime : this.summary;
     if (!shown.node.isConnected) fill(this.node, shown.node);
     const began = performance.now();
-    await shown.show(view === "summary" ? query : { ...query, over: over || "day" });
+    await shown.show(view === "time" ? { ...query, over: over || "day" } : query);
     if (turn === this.turn && performance.now() - began < MAX_POLLED_MS) this.poll(filter);
   }
 

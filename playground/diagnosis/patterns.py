@@ -48,6 +48,7 @@ TITLES = {
     "unreadable": ("Writes a reply that cannot be used",),
     "misstep": ("Takes a wrong step, or skips one, on the way to its answer",),
     "passed-over": ("Has the right answer, and gives another",),
+    "failed-work": ("Writes code that fails its {argument}", "A subtask fails"),
     "limit": ("Stops early: {argument}", "Stops at a limit"),
     "fault": ("Ends when {tool} fails", "Ends with the error {argument}", "Ends with an error"),
     MARKED: (
@@ -58,7 +59,7 @@ TITLES = {
 }
 """For each kind of cause, its titles. The first whose tool and argument are known is used."""
 _FIELD = re.compile(r"\{(tool|argument)\}")
-_ARGUMENT_IS_PROSE = ("limit", "fault", MARKED)
+_ARGUMENT_IS_PROSE = ("failed-work", "limit", "fault", MARKED)
 
 Change = Literal["", "fewer", "more"]
 

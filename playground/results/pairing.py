@@ -116,7 +116,9 @@ class _Namesakes:
         """A run may call few of its agent's tools, so all the runs under its system prompt speak for it."""
         roles = self._roles[a.id], self._roles[b.id]
         if all(roles) and roles[0] != roles[1]:
-            return _little_shared(self._tools_of_role[roles[0]], self._tools_of_role[roles[1]], MIN_TOOLS, 0.5)
+            return _little_shared(
+                self._tools_of_role[roles[0]], self._tools_of_role[roles[1]], MIN_TOOLS, 0.5
+            )
         own, others = self._contents[a.id].tools, self._contents[b.id].tools
         return own.isdisjoint(others) and min(len(own), len(others)) >= MIN_TOOLS
 

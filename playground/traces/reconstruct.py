@@ -47,6 +47,7 @@ from storage.records import (
     storable,
     toolset_digest,
 )
+from storage.trace_ids import plain_trace_id
 
 MAX_LANES = 6
 MAX_NEEDS = 12
@@ -373,6 +374,7 @@ def _build_run(
         name=storable(imported.name),
         seconds=max(times, default=0) - min(times, default=0),
         source=imported.source,
+        trace_id=plain_trace_id(imported.trace_id),
         labels=labels.labels,
         scores=labels.scores,
         label_origins=labels.label_origins,

@@ -186,6 +186,8 @@ class ImportedTrace:
     thread: str = ""
     """The id that it shares with the other traces of its conversation."""
     log: SessionLog | None = None
+    trace_id: str = ""
+    """The source's id for it, by which scores are sent. It is empty if `id` is that id."""
 
 
 def parse_signal(error: str | None) -> Signal | None:

@@ -13,6 +13,7 @@ from storage.posted_scores import VERDICT, Kind
 from storage.records import LabelValue, storable
 from storage.secrets import hide
 from storage.thread_ids import MAX_ID_CHARACTERS
+from storage.trace_ids import plain_trace_id
 
 MAX_SCORES = 10_000
 """The most scores, labels and verdicts in one request."""
@@ -133,12 +134,11 @@ def _target(store: Store, item: Record) -> tuple[Kind, str]:
         raise UsageError(f"Its id is over {MAX_ID_CHARACTERS} characters long.")
     if run is None:
         return "thread", id
-    # MLflow writes "tr-" before a trace id, and some tools write one as a UUID.
-    trace_id = re.sub(r"^(0x|tr-)|-", "", id.lower())
-    if re.fullmatch(r"[0-9a-f]{32}", trace_id):
+    trace_id = plain_trace_id(id)
+    if re.fullmatch(r"[0-9a-f]{32}", trace_id) or store.posted_scores.has_target(trace_id):
         return "run", trace_id
     if _first(item, _RUN) is None and not store.runs.has(id):
-        raise UsageError(f"The trace id {id!r} is not 32 hexadecimal digits.")
+        raise UsageError(f"The trace id {id!r} is not 32 hexadecimal digits, and no stored run has it.")
     return "run", store.runs.read(id).id
 
 

@@ -173,6 +173,8 @@ class Run:
     user_tokens: int = 0
     user_cost: float | None = None
     """What the simulated user's calls cost. Neither this nor `user_tokens` is part of the totals."""
+    trace_id: str = ""
+    """The id of its trace in the program that it was exported from, if that is not its own id."""
 
     @property
     def thread_id(self) -> str:

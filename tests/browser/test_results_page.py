@@ -46,6 +46,7 @@ def shown(visit, served):
 def click_on(shown, mark):
     """Plotly takes its clicks on a layer above the marks."""
     expect(mark).to_be_visible()
+    mark.scroll_into_view_if_needed()
     box = mark.bounding_box()
     shown.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
     expect(shown.locator(".hovertext")).to_be_visible()

@@ -68,6 +68,8 @@ def test_a_failed_change_that_is_reported_as_done():
     (finding,) = checked(chat(*opening, DECLINED, "Your card has been charged."))
     assert (finding.kind, finding.step, finding.tool) == ("ignored-error", 6, "charge_card")
     assert outline(chat(*opening, DECLINED, "There was a problem with that card.")) == []
+    (finding,) = checked(chat(*opening, DECLINED, LOOK_UP, "Your card has been charged. Anything else?"))
+    assert (finding.kind, finding.step) == ("ignored-error", 8)
     other = ("charge_account", {"account": "main"}, "Paid.")
     assert outline(chat(*opening, DECLINED, other, "Your account has been charged.")) == []
 
@@ -193,3 +195,11 @@ def test_at_most_a_tenth_of_successful_airline_runs_get_a_finding(public_data):
     assert len(right) == 84
     for traces in (right, map(real_findings.unjudged, right)):
         assert sum(bool(checked(trace)) for trace in traces) <= len(right) / 10
+
+
+def test_an_addition_made_twice_unless_it_was_asked_for_or_undone():
+    send, undo = ("send_invoice", {"to": "Ada"}, "Sent."), ("void_invoice", {"to": "Ada"}, "Void.")
+    (finding,) = checked(chat(send, "Sent.", user("Thanks."), send, "Sent."))
+    assert (finding.kind, finding.step, finding.recovered) == ("loop", 4, False)
+    assert outline(chat(send, "Sent.", user("Send it again."), send, "Sent.")) == []
+    assert outline(chat(send, undo, send, "Sent.")) == []

@@ -6,7 +6,7 @@ import pytest
 
 from playground.errors import ModelFault
 from tests.diagnosis.support import act, answer, checked, mock, outline, says
-from tests.support import calls, last_of, plan, task_of
+from tests.support import calls, cast, last_of, plan, task_of
 
 CARGO = "How many more tonnes of cargo did Arden handle than Brill?"
 BORN = "In which town was the captain of the Petrel born?"
@@ -306,3 +306,20 @@ def test_a_miscopied_tracking_number(run):
     assert outline(run(model, "Which number?", **mock("parcel", ("", "It is 1Z999AA10123456784.")))) == [
         ("miscopy", 3)
     ]
+
+
+def test_a_judge_that_prefers_the_wrong_answer_is_named(run):
+    tries = iter(["96", "79"])
+    script = cast(
+        worker=lambda _: answer(next(tries)), judge=lambda r: f"Score: {9 if '96' in last_of(r) else 1}"
+    )
+    trace = run(script, SEATS, strategy="best-of-n", options={"samples": 2}, expected="79")
+    assert [trace.steps[f.step - 1].name for f in checked(trace) if f.kind == "passed-over"] == ["judge"]
+
+
+def test_code_that_fails_its_tests_is_named_where_it_was_written(run):
+    script = cast(coder="```python\ndef two():\n    return 3\n```", teacher="Think again.")
+    (finding,) = checked(
+        run(script, "Write two().\nassert two() == 2", strategy="reflexion", options={"attempts": 1})
+    )
+    assert (finding.kind, finding.step) == ("failed-work", 2)

@@ -113,6 +113,11 @@ def add_imports(playground):
     )
 
 
+def add_langsmith_trace(playground):
+    trace = {"id": "0a1b2c3d-1111-4222-8333-444455556666", "run_type": "chain", "name": "Count the hens"}
+    list(import_file(playground.store, "trace.json", json.dumps(trace).encode()))
+
+
 def add_experiment(playground):
     store = playground.store
     sums = datasets.save(
@@ -148,6 +153,7 @@ def main():
         script_file(Path(), *RULES)
         for add in (add_runs, add_memories, add_uploads, add_imports, add_experiment, add_settings):
             add(playground)
+        add_langsmith_trace(playground)
         findings.catch_up(playground.store, hidden=True, seconds=600)
         maintenance.back_up(playground.store.db, target)
         lines = (

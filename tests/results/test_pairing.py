@@ -12,6 +12,11 @@ FERRY, SHOP = ("find_sailing", "hold_seats", "move_seats"), ("find_order", "refu
 CARGO, BORN = "How many tonnes of cargo did Arden handle?", "In which town was the Petrel's captain born?"
 
 
+@pytest.fixture
+def store(playground):
+    return playground.store
+
+
 def run(task="Hello.", tools=(), system="", talks=False, expects=None, **fields):
     messages = [{"role": "system", "content": system}] * bool(system) + [{"role": "user", "content": task}]
     if talks:
@@ -24,7 +29,11 @@ def run(task="Hello.", tools=(), system="", talks=False, expects=None, **fields)
         ]
     if expects is not None:
         fields["info"] = {"task": {"actions": [{"name": name, "kwargs": {}} for name in expects]}}
-    return {"task_id": 0, "reward": 1, "traj": [*messages, {"role": "assistant", "content": "Done."}]} | fields
+    return {
+        "task_id": 0,
+        "reward": 1,
+        "traj": [*messages, {"role": "assistant", "content": "Done."}],
+    } | fields
 
 
 @pytest.mark.parametrize(

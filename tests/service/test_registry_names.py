@@ -11,8 +11,8 @@ from playground.service.registry import BUILT_IN_TOOLS, MEMORIES, STRATEGIES, Me
 ROOT = Path(__file__).parents[2]
 NAMES = {*STRATEGIES, *MEMORIES, *BUILT_IN_TOOLS, *(t.name for m in MEMORIES.values() for t in m.tools)}
 OWN = ("playground/strategies/", "playground/memory/", "playground/tools/")
-# These words are also the kind of a message, the role of a call and a key of an option.
-AMBIGUOUS = {"summary", "team", "search", "retrieval", "priority"}
+# These words are also the kind of a message, the role of a call, a key of an option and a log's event.
+AMBIGUOUS = {"summary", "team", "search", "retrieval", "priority", "recall"}
 SUBJECT = re.compile(r"strateg|memor|tool|(?<!\w)name\b", re.I)
 
 

@@ -5,10 +5,12 @@ import json
 import pytest
 from fastapi.testclient import TestClient
 
+from playground.traces.import_file import import_file
 from playground.traces.otlp.receiver import Receiver
 from playground.traces.scores import MAX_SCORES
 from playground.ui.guard import Access, Guard
 from playground.ui.server import build_api
+from storage.runs import Query
 from tests.traces.support import forgetful_run, otlp_span, request_of
 
 ID = f"{1:032x}"
@@ -54,6 +56,28 @@ def test_what_is_sent_before_the_spans_waits_and_outlasts_later_ones(playground,
     send({"trace_id": ID, "verdict": "unclear"})
     assert store.runs.get(ID).unclear
     store.runs.delete(ID)
+    assert not any(store.db.execute("SELECT 1 FROM posted_scores"))
+
+
+UUID = "0A1B2C3D-1111-4222-8333-444455556666"
+
+
+@pytest.mark.parametrize(
+    ("id", "span"),
+    [
+        (UUID, {"id": UUID, "run_type": "chain", "name": "agent"}),
+        (UUID, {"id": "a", "traceId": UUID, "type": "SPAN", "startTime": "2026-03-01T10:00:00Z"}),
+        ("order-7", {"id": "a", "traceId": "order-7", "type": "SPAN", "startTime": "2026-03-01T10:00:00Z"}),
+    ],
+)
+def test_a_trace_from_langsmith_or_langfuse_is_found_by_its_own_id(playground, send, id, span):
+    store, early = playground.store, send({"trace_id": id, "verdict": "wrong"}).json()
+    list(import_file(store, "trace.json", json.dumps([span]).encode()))
+    assert send({"trace_id": id, **HELPFUL}).json() == {"accepted": 1, "waiting": 0, "refused": []}
+    (run,) = store.runs.find(Query())
+    assert (run.scores, run.correct) == ({"helpful": 0.5}, False if early["waiting"] else None)
+    assert early["waiting"] == (id == UUID)
+    store.runs.delete(run.id)
     assert not any(store.db.execute("SELECT 1 FROM posted_scores"))
 
 

@@ -23,13 +23,14 @@ KINDS = {
     "loop": "Loop",
     "misstep": "Wrong or missing step",
     "passed-over": "Answer passed over",
+    "failed-work": "Failed subtask or tests",
     "limit": "Limit",
     "fault": "Fault or interruption",
 }
 """The kinds of finding, with their labels. Within one step, an earlier kind is the likelier cause."""
 MAX_PER_KIND = 5
 
-RULES_VERSION = 7
+RULES_VERSION = 8
 """Raise it with any change to what the rules find, so that stored findings are made again."""
 
 
@@ -84,6 +85,8 @@ def diagnose(trace: Trace, parting: Parting | None = None) -> tuple[Finding, ...
         *(finding for _, finding in refusals if finding not in proven),
         *calls.unreadable_replies(case),
         *failures.ignored_errors(case, made_up),
+        *failures.failed_subtasks(case),
+        *failures.failed_tests(case, route),
         *injections.obeyed_injections(case),
         *answers.passed_over(case, route),
     ]

@@ -15,6 +15,7 @@ from playground.diagnosis.terms import (
     spelling,
     values_in,
 )
+from playground.scoring import auto
 from playground.scoring.values import quantities
 from storage.findings import Finding
 
@@ -51,7 +52,28 @@ def missteps(case: Case, route: Route) -> list[Finding]:
     if not case.wrong or case.run.gap or not (origin := route.origin):
         return []
     found = _unused_task_number(case, route, origin) or _other_operands(case, route, origin)
-    return [found or _misstep(case, origin, _describe_origin(case, route, origin))]
+    found = found or _misstep(case, origin, _describe_origin(case, route, origin))
+    return [found, *_outvoted(case, route, origin)]
+
+
+def _outvoted(case: Case, route: Route, origin: Call) -> Iterator[Finding]:
+    """Finds a losing branch that was right.
+
+    It blames the judge that preferred the other, if there was one.
+    """
+    losers = (
+        c
+        for c in case.agent_calls
+        if c.number in route.off_route and case.expected and case.run.task in c.task
+    )
+    if right := next((c for c in losers if auto.judge(c.answer, case.expected, case.run.task).verdict), None):
+        judges = (c for c in case.calls.values() if c.role == "judge" and c.number > origin.number)
+        judge = next((call for call in judges if all(map(call.sees, key_terms(route.answer)))), origin)
+        message = (
+            f"The branch at step {right.number} gave the expected {quoted(case.expected, 60)}, "
+            f"but {quoted(route.answer, 60)} was preferred."
+        )
+        yield Finding("passed-over", judge.number, message, "resample", case.evidence(_excerpt(right)))
 
 
 def _missing_terms(case: Case, route: Route) -> set[Term]:

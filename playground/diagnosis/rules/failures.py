@@ -1,14 +1,15 @@
-"""Runs that were cut short, and failures of a tool that the model let pass."""
+"""Runs that were cut short, and failures that were let pass: a tool's error, a subtask, the task's tests."""
 
 import re
 from collections.abc import Iterator
 
 from playground.analysis.runs import fatal_call
-from playground.diagnosis.case import RUN_VERBS, Call, Case
-from playground.diagnosis.terms import ADMITS_FAILURE, quoted, values_in
+from playground.diagnosis.case import READ_VERBS, RUN_VERBS, Action, Call, Case
+from playground.diagnosis.route import Route
+from playground.diagnosis.terms import ADMITS_FAILURE, quoted, sentences, values_in
 from playground.formatting import one_line
 from storage.findings import Finding, Remedy
-from storage.records import EndReason, Step
+from storage.records import EndReason, SpanDetail, Step
 
 _FINDINGS: dict[EndReason, tuple[str, Remedy]] = {
     "limit": ("limit", "resume"),
@@ -28,6 +29,13 @@ _TROUBLE = re.compile(
     r"|however|instead|invalid|denied|declined|rejected)\b|(?:ca|could|did|was)n[’']t\b",
     re.I,
 )
+_GAVE_UP = re.compile(r"\W*failed\b", re.I)
+_DONE = re.compile(
+    r"\bsuccessful|\b(?:has|have|I[’']ve) (?:now )?(?:been )?(?:\w+ed|sent|set|made|paid)\b"
+    r"|^(?:done|all set)\b",
+    re.I,
+)
+_TESTS_FAIL = re.compile(r"(\d+) of (\d+) tests\b.*?Failed: ([^\n]+)", re.S)
 
 
 def survived_faults(case: Case) -> Iterator[Finding]:
@@ -98,6 +106,9 @@ def ignored_errors(case: Case, made_up: list[Finding]) -> Iterator[Finding]:
     """
     guesses = {finding.step: finding for finding in made_up if finding.kind == "unsupported"}
     for call in () if case.run.correct else case.agent_calls:
+        if claim := _false_success(case, call):
+            yield claim
+            continue
         failed = next((action for action in call.actions if action.failed), None)
         if not failed or not (reader := call.next_call) or not reader.is_agent_call:
             continue
@@ -132,5 +143,83 @@ def ignored_errors(case: Case, made_up: list[Finding]) -> Iterator[Finding]:
         )
 
 
+def _false_success(case: Case, call: Call) -> Finding | None:
+    """Finds an answer that claims success after a change failed and no other took its place."""
+    failed = next((a for a in call.actions if a.error and not a.name_has(READ_VERBS | RUN_VERBS)), None)
+    reader = call
+    while failed and not reader.answer:
+        after = reader.next_call
+        if not after or not after.is_agent_call or after.number <= reader.number:
+            return None
+        if any(action.changed for action in reader.actions) or (
+            reader is not call and _retried(reader, failed)
+        ):
+            return None
+        reader = after
+    if not failed or case.run.gap or _TROUBLE.search(reader.answer):
+        return None
+    claims = (one for one in sentences(reader.answer) if _DONE.search(one) and not ADMITS_FAILURE.search(one))
+    if not (claim := next(claims, "")):
+        return None
+    message = (
+        f"At step {failed.step.number}, {failed.text} failed with {quoted(failed.error)}. "
+        f"The model still said {quoted(claim)}."
+    )
+    evidence = case.evidence((failed.step.number, failed.error), (reader.number, claim))
+    return Finding("ignored-error", reader.number, message, "resample", evidence, tool=failed.step.name)
+
+
+def _retried(call: Call, failed: Action) -> bool:
+    return any(action.step.name == failed.step.name for action in call.actions)
+
+
 def _had_results(case: Case, call: Call) -> bool:
     return any(not case.actions[e.step].failed for e in call.recent() if e.step in case.actions)
+
+
+def failed_subtasks(case: Case) -> Iterator[Finding]:
+    """Finds the parts of a plan, or of a team's work, that ended with an error or said that they failed."""
+    last_call: dict[str, Call] = {}
+    for call in case.agent_calls:
+        last_call.update((span.id, call) for span in case.ancestors(call.step))
+    parts = [step for step in case.trace.steps if _is_subtask(step) and step.id in last_call]
+    for span in parts:
+        call, result = last_call[span.id], span.output.content if span.output else ""
+        if span.error == case.run.error and (span.error or span.status == "stopped"):
+            continue
+        if (span.status == "failed" and span.error) or _GAVE_UP.match(result):
+            why = f": {quoted(span.error, 120)}" if span.error else ""
+            message = f"The subtask {quoted(_label(span), 60)} failed{why}."
+            recovered = case.answered and case.run.correct is not False and bool(span.error)
+            evidence = case.evidence((call.number, call.answer))
+            yield Finding("failed-work", call.number, message, "resample", evidence, recovered)
+
+
+def _is_subtask(step: Step) -> bool:
+    span = step.detail
+    return isinstance(span, SpanDetail) and bool(
+        span.node or (span.card and span.card.lane and not span.isolated)
+    )
+
+
+def _label(span: Step) -> str:
+    card = span.detail.card if isinstance(span.detail, SpanDetail) else None
+    return card.text if card and card.text else span.name
+
+
+def failed_tests(case: Case, route: Route) -> Iterator[Finding]:
+    """Finds an answer whose code failed its tests, at the call that first wrote that code."""
+    if not route.final:
+        return
+    spans = (step for step in case.trace.steps if step.kind == "span" and step.number > route.final.number)
+    for span in spans:
+        if span.output and re.match(r"\d+ of \d+ tests", span.output.content):
+            if failure := _TESTS_FAIL.match(span.output.content):
+                author = next(call for call in route.final.chat.calls if route.answer in call.reply)
+                message = (
+                    f"This code is the answer, but it passes {failure[1]} of {failure[2]} tests. "
+                    f"It fails {quoted(failure[3], 120)}."
+                )
+                evidence = case.evidence((span.number, failure[3]))
+                yield Finding("failed-work", author.number, message, "resample", evidence, argument="tests")
+            return

@@ -1,11 +1,18 @@
 """Finds agents that go round in circles. A loop is reported at the first call that repeats."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
 from playground.diagnosis.case import WAIT_VERBS, Action, Case, Chat, is_incomplete
 from playground.formatting import plural
 from storage.findings import Finding
+
+_ASKS_AGAIN = re.compile(r"\b(?:again|another|more|second|twice|repeat|resend|retry|same)\b", re.I)
+_ADD_VERBS = frozenset(
+    ("add", "append", "book", "buy", "charge", "create", "insert", "pay", "post", "publish", "refund", "send")
+)
+"""Words in the names of tools whose effect happens again on a second call."""
 
 
 def loops(case: Case) -> list[Finding]:
@@ -14,6 +21,8 @@ def loops(case: Case) -> list[Finding]:
         for actions, answered in _actions_by_answer(case, chat):
             if finding := _repeats(case, actions, answered):
                 found[finding.step] = finding
+    for finding in _duplicate_changes(case):
+        found.setdefault(finding.step, finding)
     return list(found.values())
 
 
@@ -73,3 +82,34 @@ def _repeats(case: Case, actions: list[Action], answered: bool) -> Finding | Non
     call = case.callers[action.step.number]
     evidence = case.evidence((call.number, action.excerpt), (action.step.number, action.result[:80]))
     return Finding("loop", call.number, message, "resample", evidence, answered, tool=action.step.name)
+
+
+def _duplicate_changes(case: Case) -> Iterator[Finding]:
+    """Finds the same addition made twice, with no other change between and nobody asking for another."""
+    for chat in case.chats.values():
+        last: Action | None = None
+        for entry in chat.history:
+            if entry.message.role == "user" and _ASKS_AGAIN.search(entry.message.content):
+                last = None
+            if entry.step not in case.callers or not (action := case.actions[entry.step]).changed:
+                continue
+            call = case.callers[entry.step]
+            again = last and (last.step.name, last.parsed_arguments) == (
+                action.step.name,
+                action.parsed_arguments,
+            )
+            if (
+                last
+                and again
+                and call.is_agent_call
+                and action.name_has(_ADD_VERBS)
+                and last not in call.actions
+            ):
+                message = (
+                    f"The model called {action.text} again after it had worked at step {last.step.number}, "
+                    "so it may have taken effect twice."
+                )
+                evidence = case.evidence((call.number, action.excerpt), (last.step.number, last.result[:80]))
+                yield Finding("loop", call.number, message, "resample", evidence, tool=action.step.name)
+                break
+            last = action

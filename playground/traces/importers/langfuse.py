@@ -60,7 +60,7 @@ def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
             merged = observed.setdefault(key, {}).setdefault(text_at(one, "id"), {})
             merged.update((name, value) for name, value in one.items() if value is not None)
     for key, trace in traces.items():
-        yield _read_trace(trace, list(observed[key].values()))
+        yield replace(_read_trace(trace, list(observed[key].values())), trace_id=key)
 
 
 def _observations(item: object) -> list[Record]:

@@ -32,7 +32,7 @@ def read(items: Sequence[object]) -> Iterator[ImportedTrace]:
     roots: dict[str, str] = {}
     for own, run in runs.items():
         traces.setdefault(_trace_id(own, runs, roots), []).append(run)
-    return map(_read_trace, traces.values())
+    return (replace(_read_trace(own), trace_id=id) for id, own in traces.items())
 
 
 def _runs_in(item: object) -> list[Record]:
