@@ -184,8 +184,8 @@ export class PatternsPanel {
     const said = el("span.muted.grow", { role: "status" });
     const label = withIds(async (ids) => (await labelAll(this.node, { ids })) && fill(said, "They are labelled.") && this.changed());
     const tests = withIds(async (ids) => {
-      const name = await addRunsToSet(this.node, ids.map((id) => ({ id })));
-      if (name) fill(said, `Their tasks are in the set “${name}”, which Experiments can run.`);
+      const set = await addRunsToSet(this.node, ids.map((id) => ({ id })));
+      if (set) fill(said, `Their tasks are in the set “${set.name}”, which Experiments can run.`, set.unchecked && ` Tasks in it that still need a check: ${number(set.unchecked)}.`);
     });
     const more = runs.length < count && (embedded ? el("span.muted", `The report lists the first ${runs.length}.`) : button("Show more", () => this.attempt(() => this.listRuns(runs.length + 1))));
     const scrolled = this.runs.querySelector(".scroll")?.scrollTop ?? 0;

@@ -81,16 +81,16 @@ export class TaskPicker {
   }
 }
 
-/** Resolves to the set's name, or to null if the dialog is dismissed. */
+/** Resolves to the set's `name` and its number of `unchecked` tasks, or to null if the dialog is dismissed. */
 export async function addRunsToSet(parent, runs) {
   const saved = (await get("tasks")).sets.filter((set) => set.saved);
   const body = [
-    el("p.muted", "Each brings its turns, checks, documents and files. Another program's run also brings its changing calls and tool results. A task that the set has already is left out."),
+    el("p.muted", "Each brings its turns, checks, documents and files. Another program's run also brings its changing calls and tool results, which for a wrong run with no check come from a run of its task that passed. A task that the set has already is left out."),
     el("label", "A saved set, or a new name", el("input", { name: "name", list: "pg-task-sets", value: "My tasks", required: true, autocomplete: "off" })),
     el("datalist", { id: "pg-task-sets" }, saved.map((set) => el("option", { value: set.name }))),
   ];
   let set;
   const submit = async ({ name }) => (set = await post("tasks/add-runs", {}, { name, ids: runs.map((run) => run.id) }));
   await ask(parent, `Add ${counted(runs.length, "run")} to a task set`, body, "Add", submit);
-  return set?.name ?? null;
+  return set ?? null;
 }

@@ -122,6 +122,8 @@ class Placed(NamedTuple):
     task: object
     judged: bool
     """Whether it has a verdict."""
+    compared: bool = True
+    """False in a group that is an unknown mix, such as the runs with no version."""
 
 
 class Count(NamedTuple):
@@ -205,6 +207,7 @@ def _counts(
     patterns: Sequence[Pattern], runs: Sequence[Placed], sizes: Sequence[list[Counter[object]]], test: bool
 ) -> list[list[Count]]:
     placed = {run.run_id: run for run in runs}
+    mixed = {run.group for run in runs if not run.compared}
     counts = []
     pairs: dict[tuple[int, int], tuple[dict[object, Tally], dict[object, Tally]]] = {}
     totals = {id(size): size.total() for each in {id(one): one for one in sizes}.values() for size in each}
@@ -218,7 +221,9 @@ def _counts(
                 {task: Tally(hit[task], count) for task, count in size.items()}
                 for hit, size in zip(hits, among, strict=True)
             ]
-            pairs |= {(row, group): (new, old) for group, (old, new) in enumerate(pairwise(tallies), 1)}
+            for group, (old, new) in enumerate(pairwise(tallies), 1):
+                if mixed.isdisjoint((group - 1, group)):
+                    pairs[row, group] = new, old
     # Groups that share most of their tasks are compared task by task.
     paired = {
         at: (a, b) for at, (a, b) in pairs.items() if 2 * len(a.keys() & b.keys()) > min(len(a), len(b))

@@ -86,7 +86,13 @@ class _Namesakes:
         found = {}
         # Runs with expected calls go first, since they are the best to compare with.
         for row, id in sorted(self._named, key=lambda one: self._contents[one[0].id].calls is None):
-            own = (id, self._contents[row.id], row.setup, *map(row.labels.get, SET_LABELS))
+            own = (
+                id,
+                self._contents[row.id],
+                self._roles[row.id],
+                row.setup,
+                *map(row.labels.get, SET_LABELS),
+            )
             place = places.get((id, row.thread), places.get(own))
             if place is None:
                 others = enumerate(firsts[id][:MAX_TASKS_COMPARED])
@@ -113,12 +119,11 @@ class _Namesakes:
         return unlike and not (self._talks(a) or self._talks(b))
 
     def _other_tools(self, a: RunRow, b: RunRow) -> bool:
-        """A run may call few of its agent's tools, so all the runs under its system prompt speak for it."""
+        """A run may call few of its agent's tools, so all the runs in its role speak for it."""
         roles = self._roles[a.id], self._roles[b.id]
         if all(roles) and roles[0] != roles[1]:
-            return _little_shared(
-                self._tools_of_role[roles[0]], self._tools_of_role[roles[1]], MIN_TOOLS, 0.5
-            )
+            pooled = self._tools_of_role[roles[0]], self._tools_of_role[roles[1]]
+            return _little_shared(*pooled, least=1, share=1 / 2)
         own, others = self._contents[a.id].tools, self._contents[b.id].tools
         return own.isdisjoint(others) and min(len(own), len(others)) >= MIN_TOOLS
 
@@ -135,7 +140,9 @@ class _Namesakes:
 
     @cached_property
     def _roles(self) -> dict[str, str]:
-        return defaultdict(str, self._store.runs.roles([row.id for row, _ in self._named]))
+        """By run, the first line of its system prompt, or else its agent's name."""
+        lines = self._store.runs.roles([row.id for row, _ in self._named])
+        return {row.id: lines.get(row.id) or row.labels.get("agent", "") for row, _ in self._named}
 
     @cached_property
     def _tools_of_role(self) -> dict[str, set[str]]:

@@ -107,6 +107,16 @@ def test_a_run_parts_from_one_that_passed_at_a_changing_call(playground, stored,
     assert causes(diagnose(failed, parting))[:1] == [first] * bool(first)
 
 
+@pytest.mark.parametrize(
+    ("turns", "kind"), [((), "missing-call"), ((with_arguments(MOVE, deck="lower"),), "wrong-argument")]
+)
+def test_a_single_request_is_held_to_a_run_that_passed(playground, stored, turns, kind):
+    asked = {"opening": (), "task": "Could you move me to the upper deck?"}
+    stored(MOVE, "Done.", verdict=True, **asked)
+    first, *_ = findings.findings(playground.store, stored(*turns, "Done.", **asked).run)
+    assert (first.kind, first.tool) == (kind, "move_booking")
+
+
 def test_prose_may_be_worded_anew(playground, stored):
     stored(with_arguments(MOVE, note="The passenger wants a seat on the upper deck."), "Done.", verdict=True)
     failed = stored(with_arguments(MOVE, note="They would like to sit higher up, if possible."), "Done.")

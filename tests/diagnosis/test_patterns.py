@@ -132,10 +132,10 @@ def test_every_kind_has_a_title_whatever_is_known_of_its_call():
             assert title == " ".join(title.split()) and title.count("{") <= tool.count("{")
 
 
-def changes(hits, tasks, repeats=1, judged=(True, True)):
+def changes(hits, tasks, repeats=1, judged=(True, True), compared=(True, True)):
     """`hits` and `tasks` give, for each of two groups, the tasks with the failure and all of its tasks."""
     runs = [
-        Placed(f"{group} {task} {repeat}", group, task, judged[group])
+        Placed(f"{group} {task} {repeat}", group, task, judged[group], compared[group])
         for group in range(2)
         for task in tasks[group]
         for repeat in range(repeats)
@@ -150,6 +150,7 @@ def test_a_pattern_is_fewer_or_more_only_beyond_noise():
     assert changes((range(12), range(2)), same) == ["", "fewer"]
     assert changes((range(2), range(12)), same) == ["", "more"]
     assert changes((range(6), range(10, 13)), same) == ["", ""]
+    assert changes((range(2), range(12)), same, compared=(True, False)) == ["", ""]
     # Repeats of two tasks are little evidence, and so is a group that has no verdicts yet.
     assert changes((range(2), ()), same, repeats=20) == ["", ""]
     assert changes((range(30), ()), same, judged=(True, False)) == ["", ""]

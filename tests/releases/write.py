@@ -114,7 +114,8 @@ def add_imports(playground):
 
 
 def add_langsmith_trace(playground):
-    trace = {"id": "0a1b2c3d-1111-4222-8333-444455556666", "run_type": "chain", "name": "Count the hens"}
+    trace = {"id": "0a1b2c3d-1111-4222-8333-444455556666", "run_type": "llm", "name": "Count the hens"}
+    trace |= {"inputs": {"model": LABEL, "prompt": "How many hens?"}, "outputs": {"output": "Eleven."}}
     list(import_file(playground.store, "trace.json", json.dumps(trace).encode()))
 
 

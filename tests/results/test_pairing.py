@@ -49,6 +49,7 @@ def run(task="Hello.", tools=(), system="", talks=False, expects=None, **fields)
         (run(CARGO), run(f"Think first. {CARGO}"), 1),
         (run(CARGO, task_set="a"), run(CARGO, task_set="a copy"), 1),
         (run(talks=True, task_set="a"), run(talks=True, task_set="b"), 2),
+        (run(CARGO, FERRY[:1], "Ferry."), run("Hi.", SHOP, "Shop.", True, SHOP), 2),
         (run(tools=FERRY, talks=True), run(tools=SHOP, talks=True), 2),
         (run("Hi.", (*FERRY, "think"), "Ferry.", True), run("Hi.", (*SHOP, "think"), "Shop.", True), 2),
         (run(CARGO, FERRY, "Be brief.", True), run(BORN, (*FERRY, "think"), "You sell seats.", True), 1),

@@ -47,8 +47,10 @@ def failed_checks(case: Case, parting: Parting | None) -> list[CheckResult]:
     With none, a run that is judged by what it does is held to the changes of a run that passed.
     """
     failed = [check for check in case.run.checks if check.passed is False and check.problem in KINDS]
-    if not failed and parting and parting.difference and case.judged_by_actions:
-        failed = [parting.difference]
+    if not failed and parting and (difference := parting.difference):
+        # A request may be worded as a question, and a run may fail it by changing nothing.
+        errand = case.run.external and case.effects[difference.tool] == "changes"
+        failed = [difference] * (case.judged_by_actions or (errand and not case.run.spec.get("expected")))
     return [check for check in failed if check.step in case.steps]
 
 

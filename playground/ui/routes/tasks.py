@@ -11,10 +11,12 @@ from playground import datasets
 from playground.datasets import from_runs
 from playground.datasets.reader import build_task_set, needs_judge, open_task_file
 from playground.datasets.sets import add_tasks
+from playground.diagnosis.passing import passing_run
 from playground.errors import UsageError
 from playground.formatting import one_line
 from playground.loaders.review import Review, parse_answers
 from playground.scoring import settings
+from playground.service.specs import read_spec
 from playground.service.verdicts import correct_effect
 from playground.ui.routes import Empty, Number, inspector_router
 from playground.ui.routes.uploads import ReviewView, review_view
@@ -27,6 +29,12 @@ PREVIEW_SIZE, PAGE_SIZE = 5, 100
 class AddRunsRequest(BaseModel):
     name: str
     ids: list[str]
+
+
+class AddedRuns(TypedDict):
+    name: str
+    unchecked: int
+    """The number of the set's tasks that have nothing to judge a run by."""
 
 
 class ToolEffectRequest(BaseModel):
@@ -187,8 +195,10 @@ def task_routes(store: Store) -> APIRouter:
         return _summary(datasets.save(store, found, name))
 
     @router.post("/add-runs")
-    def add_runs(body: AddRunsRequest) -> TaskSetSummary:
-        return _summary(datasets.add_runs(store, body.name, body.ids))
+    def add_runs(body: AddRunsRequest) -> AddedRuns:
+        saved = datasets.add_runs(store, body.name, [_example_for(store, id) for id in body.ids])
+        checked = sum(bool(task.forbidden) or read_spec(task.settings).checked for task in saved.tasks)
+        return {"name": saved.name, "unchecked": len(saved.tasks) - checked}
 
     @router.get("/draft")
     def draft(id: str) -> TestDraft:
@@ -274,3 +284,10 @@ def _row(task: Task) -> TaskRow:
         "expected": one_line(task.settings.get("expected") or scoring.get("rule", ""), 120),
         "notes": " · ".join(filter(None, notes)),
     }
+
+
+def _example_for(store: Store, run_id: str) -> str:
+    """A wrong run with no check cannot say what is right, but a run of its task that passed can."""
+    run = store.runs.get(run_id)
+    lacks_check = run.external and not read_spec(run.spec).checked
+    return (passing_run(store, run) if lacks_check else None) or run.id

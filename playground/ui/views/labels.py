@@ -22,7 +22,7 @@ class LabelView(TypedDict):
 
 
 def label_views(run: Run, store: Store | None = None) -> list[LabelView]:
-    """List a run's labels and scores, with those of its file last."""
+    """List a run's labels and scores: its version first, and the others from its file last."""
     views: list[LabelView] = []
     for name, value in LabelSet.of(run).values.items():
         origin = run.label_origins.get(name, FILE)
@@ -41,4 +41,4 @@ def label_views(run: Run, store: Store | None = None) -> list[LabelView]:
                 "others": ["yes", "no"] if value == "unclear" and origin.by == "model" else others,
             }
         )
-    return sorted(views, key=lambda view: view["by"] == "file")
+    return sorted(views, key=lambda view: (view["name"] != "version", view["by"] == "file"))
