@@ -13,6 +13,7 @@ from playground.cli.agents import AgentAgain, confirming, name_agent
 from playground.cli.options import (
     AllowIrreversible,
     AllowPrivate,
+    BaseUrl,
     ChecksFiles,
     Json,
     KeyEnv,
@@ -49,7 +50,6 @@ from storage.records import Run, Trace
 from storage.secrets import register_url
 
 BAR_WIDTH = 20
-BaseUrl = Annotated[str | None, Option(help="The address of that model's server.")]
 
 
 def run_blame(playground: Playground, trace: Trace, repeats: int, key: str | None) -> Blame:

@@ -39,6 +39,8 @@ AllowIrreversible = Annotated[
 AllowPrivate = Annotated[
     bool, Option("--allow-private-addresses", help="Let read_page and browser reach private addresses.")
 ]
+BaseUrl = Annotated[str | None, Option(help="The address of that model's server.")]
+Experiment = Annotated[str | None, Option(metavar="ID", help="Take the runs of this experiment.")]
 KeyEnv = Annotated[str | None, Option(help="The environment variable with the key for the model's server.")]
 Assume = Annotated[
     list[str] | None,

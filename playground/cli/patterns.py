@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from playground.cli.filters import LabelFilter, Outcome, Search, Since, Until, query_of
-from playground.cli.options import Json, KeyEnv, key_in, opened
+from playground.cli.options import BaseUrl, Experiment, Json, KeyEnv, key_in, opened
 from playground.cli.output import follow_job, progress, say
 from playground.cli.windows import input_is_terminal
 from playground.diagnosis import questions
@@ -36,9 +36,7 @@ from storage.runs import Query
 
 QUIET_SECONDS = 2
 By = Annotated[list[str] | None, Option("--by", metavar="LABEL", help="Count for each value of a label.")]
-Experiment = Annotated[str | None, Option(metavar="ID", help="Take the runs of this experiment.")]
 ModelName = Annotated[str | None, Option("--model", help="The model that reads. Default: the built-in one.")]
-BaseUrl = Annotated[str | None, Option(help="The address of that model's server.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Only say what the model would cost.")]
 Yes = Annotated[bool, Option("--yes", help="In a terminal, do not ask before the model is paid for.")]
 

@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 from typer import Argument, Option
 
-from playground.cli.options import Json, KeyEnv, key_in, opened
+from playground.cli.options import Experiment, Json, KeyEnv, key_in, opened
 from playground.cli.output import (
     follow_job,
     progress,
@@ -20,7 +20,6 @@ from playground.service.verdicts import JudgeJob, RescoreJob, Review
 from storage import Store
 
 RunIds = Annotated[list[str] | None, Argument(metavar="[RUN]...", help="Runs' ids, or the starts of them.")]
-Experiment = Annotated[str | None, Option(metavar="ID", help="Take the runs of this experiment.")]
 
 
 def rescore(run_ids: RunIds = None, experiment: Experiment = None, as_json: Json = False) -> None:

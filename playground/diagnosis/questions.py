@@ -187,14 +187,11 @@ class QuestionJob(BackgroundJob):
         return f"{said}{': ' * bool(counts)}{counts}.{spent} The answers are model-labelled."
 
     async def _answer_all(self) -> None:
-        def report(activity: str, share: float | None) -> None:
-            self.activity = activity + ("" if share is None else f" {share:.0%}")
-
         waiting = iter(self._run_ids)
         # Titles are made one at a time, so that each run can reuse those before it.
         alone = not self.question.choices or split_name(self._model.name)[0] == "local"
         try:
-            await self._model.prepare(report)
+            await self._model.prepare(self.show_activity)
             self.activity = None
             async with asyncio.TaskGroup() as group:
                 for _ in range(1 if alone else MAX_CALLS_AT_ONCE):

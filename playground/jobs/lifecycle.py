@@ -92,6 +92,9 @@ class BackgroundJob(ABC):
         """Waits for the job to end, and returns whether it did in that time."""
         return wait_for(self._ended, seconds)
 
+    def show_activity(self, activity: str, share: float | None) -> None:
+        self.activity = activity + ("" if share is None else f" {share:.0%}")
+
     def progress(self) -> str:
         """Says in words how far the job has got."""
         return self.activity or ""

@@ -68,9 +68,6 @@ class Review(BackgroundJob):
         counted = f"{self.verb}: {self.done:,} of {plural(self.total, 'run')}"
         return (self.activity or counted) if self.live else ""
 
-    def _report(self, activity: str, share: float | None) -> None:
-        self.activity = activity + ("" if share is None else f" {share:.0%}")
-
     def _record(self, before: Run, after: Run) -> None:
         if (words := (verdict_word(before), verdict_word(after)))[0] != words[1]:
             self.changes.append(Change(after.id, after.task, *words, after.score_note))
@@ -131,7 +128,7 @@ class JudgeJob(Review):
     async def _judge_all(self) -> None:
         waiting, local = iter(self._run_ids), split_name(self._model.name)[0] == "local"
         try:
-            await self._model.prepare(self._report)
+            await self._model.prepare(self.show_activity)
             self.activity = None
             async with asyncio.TaskGroup() as group:
                 for _ in range(1 if local else MAX_JUDGE_CALLS_AT_ONCE):

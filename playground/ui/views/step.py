@@ -8,6 +8,7 @@ from typing import Generic, NotRequired, TypedDict, TypeVar
 from playground import formatting
 from playground.analysis import contents
 from playground.analysis.budget import MAX_PREAMBLE, MAX_SCALE
+from playground.analysis.diff.text import STAND_INS
 from playground.analysis.timeline import waiting_steps
 from playground.formatting import CLIP
 from playground.models.catalog import message_text, raw_request, tools_text
@@ -44,7 +45,6 @@ M = TypeVar("M")
 MessageBuilder = Callable[[Entry, Wire | None, bool], M]
 """Makes that from a message, the format in which it was sent, and whether memory retrieved it."""
 MAX_LEFT_OUT, NEWEST_LEFT_OUT = 100, 20
-_REPLACEMENTS = {"cut": "cut", "mask": "masked", "edit": "edited"}
 BLOCK_CHARACTERS = 4000
 PIECE_CHARACTERS = 50_000
 _KINDS = {
@@ -221,7 +221,7 @@ def _dropped_group(
 def message_view(entry: Entry, wire: Wire | None, retrieved: bool) -> MessageView:
     message = entry.message
     name = entry.part if entry.part in ("task", "summary", "memory") else message.tool or message.role
-    how = "retrieved" if retrieved else _REPLACEMENTS.get(entry.stand_in or "")
+    how = "retrieved" if retrieved else STAND_INS.get(entry.stand_in or "")
     return {
         "part": entry.part,
         "label": f"{name}, {how}" if how else name,
