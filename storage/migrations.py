@@ -409,8 +409,6 @@ def m012_search_in_every_script(db: Database) -> None:
         """CREATE TRIGGER runs_fts_delete AFTER DELETE ON runs BEGIN
   DELETE FROM runs_fts WHERE rowid = old.key;
 END""",
-        # Findings enter the index when they are worked out, so the cached ones are marked as stale.
-        "UPDATE diagnoses SET revision = -1",
     ):
         db.execute(statement)
     rows = db.execute("SELECT key, id, name, task, answer, error, note, model, remarks FROM runs")
@@ -520,7 +518,7 @@ END""",
 def m019_first_causes(db: Database) -> None:
     right = "coalesce({0}.mark, {0}.verdict) = 1"
     for statement in (
-        "DELETE FROM diagnoses",
+        "DELETE FROM diagnoses",  # As they are worked out again, findings also enter the index of m012.
         "ALTER TABLE diagnoses ADD COLUMN cause_kind TEXT /* of its first cause, if one is known */",
         "ALTER TABLE diagnoses ADD COLUMN cause_tool TEXT",
         "ALTER TABLE diagnoses ADD COLUMN cause_argument TEXT",
@@ -567,10 +565,10 @@ END""",
 def _label_imports(db: Database) -> None:
     from google.protobuf.message import DecodeError
 
-    sql = "SELECT id, source, name, score_note, labels FROM runs WHERE origin = 'import'"
-    for run_id, source, name, note, known in db.execute(sql).fetchall():
+    sql = "SELECT id, source, name, score_note FROM runs WHERE origin = 'import'"
+    for run_id, source, name, note in db.execute(sql).fetchall():
         with suppress(KeyError, zstd.ZstdError, DecodeError, IndexError):  # Its spans are damaged.
-            found = recovered_labels(source, name, note, _originals(db, run_id)).merged(json.loads(known))
+            found = recovered_labels(source, name, note, _originals(db, run_id))
             values = [json.dumps(found.labels), json.dumps(found.scores), run_id]
             db.execute("UPDATE runs SET labels = ?, scores = ? WHERE id = ?", values)
 
