@@ -77,7 +77,7 @@ def setting_phrase(path: str, value: Any, spec: dict[str, Any], version: int = 0
     if path in _REGISTRIES:
         return setting_text(path, value, spec)
     if path == "model":
-        return model_name(value)
+        return model_name(value) or "Model unknown"
     if path == "budget":
         return f"budget {value:,}" if value else "no budget"
     if path == "tools":

@@ -108,3 +108,8 @@ def test_no_tab_shows_a_stored_label_and_the_export_keeps_it(playground):
         shown = json.dumps(results_view(results(in_words(study)), tab, 0), default=str)
         assert "Answer directly: yes" in shown and "direct=" not in shown
     assert [one["label"] for one in document(results(study))["configs"]] == ["direct=True", "direct=False"]
+
+
+def test_an_import_that_names_no_model_says_so():
+    imported = {"strategy": "unknown", "model": ""}
+    assert labels([imported, imported | {"model": "gpt-4o"}]) == ["Model unknown", "gpt-4o"]
