@@ -157,7 +157,7 @@ class CheckJob(Review):
     async def _check_all(self) -> None:
         try:
             if self._judge:
-                await self._judge.prepare(self._report)
+                await self._judge.prepare(self.show_activity)
                 self.activity = None
             for run_id in self._run_ids:
                 self.results.append(await self._check(await in_thread(partial(self._store.trace, run_id))))
