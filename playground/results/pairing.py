@@ -48,7 +48,7 @@ def pair(store: Store, rows: Sequence[RunRow], values: Sequence[str | None], by_
         if not key and row.thread in threads:
             task_of.append(threads[row.thread])
             continue
-        if not key and len(same := keys_of_text.get((texts.get(row.id, "").strip(), row.setup), ())) == 1:
+        if not key and len(same := keys_of_text.get((texts.get(row.id, "").strip(), row.setup), set())) == 1:
             (key,) = same
         # Runs whose source kept no text are not known to share a task.
         by_text = (row.labels.get("task") or row.thread, row.setup)
@@ -146,7 +146,7 @@ class _Namesakes:
 
     @cached_property
     def _tools_of_role(self) -> dict[str, set[str]]:
-        tools = defaultdict(set)
+        tools: dict[str, set[str]] = defaultdict(set)
         for row, _ in self._named:
             tools[self._roles[row.id]] |= self._contents[row.id].tools
         return tools
