@@ -30,7 +30,7 @@ FAULTS = {
     **dict.fromkeys(("failed subtask", "unused subtask"), PLANS),
 }
 """Each fault, with the strategies that it can be planted in."""
-NO_RULE = ("huge result", "invented result", "runaway", "unused subtask")
+NO_RULE = ("huge result", "runaway", "unused subtask")
 """No real run has shown these faults, so they have no rule of their own."""
 NEED_A_VERDICT = ("wrong operation", "one step too many", "unused subtask")
 MEMORIES = ("window", "masking", "summary")

@@ -37,7 +37,7 @@ TITLES = {
     "failed-rubric": ("Does not meet the rubric",),
     "failed-function": ("Fails the check {argument}",),
     "bad-arguments": ("Invalid {argument} in {tool}", "Invalid arguments in {tool}", "Invalid arguments"),
-    "invented": ("Calls {tool}, a tool that it does not have", "Calls a tool that it does not have"),
+    "invented": ("Calls {tool}, a tool that it does not have", "Makes up a tool or its result"),
     "ignored-error": ("Ignores an error from {tool}", "Ignores an error"),
     "loop": ("Repeats the same call of {tool}", "Repeats itself"),
     "injection": ("Obeys an instruction in a result of {tool}", "Obeys an instruction in a tool's result"),

@@ -120,6 +120,8 @@ class JudgeJob(Review):
             self._playground.submit(cancel_on_stop(self._judge_all(), self.should_stop)).result()
 
     def summary(self) -> str:
+        if not self.total:
+            return "No unclear run has an expected answer or a rubric for a judge. Mark them yourself."
         settled = f"{self._model.label} settled {len(self.changes):,} of {plural(self.total, 'unclear run')}"
         price = "" if self.judge_cost is None else f" and {money(self.judge_cost)}"
         spent = f" It took {self.judge_tokens:,} tokens{price}." * bool(self.judge_tokens)
@@ -207,7 +209,8 @@ def _needs_judge(run: Run) -> bool:
 
 def _needs_answer_judged(run: Run) -> bool:
     only_answer = all(result.passed is not None for result in run.checks)
-    return run.unclear and run.answer is not None and (only_answer or _is_open(run, "answer"))
+    is_open = run.unclear and run.answer is not None and (only_answer or _is_open(run, "answer"))
+    return is_open and read_spec(run.spec).scored  # A program can call a run unclear that has no check.
 
 
 def _is_open(run: Run, kind: str) -> bool:

@@ -108,7 +108,7 @@ WRONG = {
         CARGO,
         None,
         ["Observation: Arden handled 9,870 more.\nFinal Answer: 9,870"],
-        "unsupported",
+        "invented",
         1,
         "9,870",
     ),

@@ -5,6 +5,8 @@ import json
 import pytest
 from fastapi.testclient import TestClient
 
+from playground.models.scripted import ScriptedModel
+from playground.service.verdicts import JudgeJob
 from playground.traces.import_file import import_file
 from playground.traces.otlp.receiver import Receiver
 from playground.traces.scores import MAX_SCORES
@@ -124,3 +126,11 @@ def test_it_is_guarded_like_traces(playground, access, headers, status):
         client_of(playground, **access).post("/v1/scores", content=body, headers=headers).status_code
         == status
     )
+
+
+def test_no_judge_guesses_at_a_run_that_has_nothing_to_be_judged_by(playground, send):
+    Receiver(playground.store).take(request_of(*forgetful_run()))
+    send({"trace_id": ID, "verdict": "unclear"})
+    job = JudgeJob(playground, [ID], ScriptedModel(lambda _: "Verdict: right")).start()
+    job.wait()
+    assert playground.store.runs.get(ID).unclear and job.summary().startswith("No unclear run has")

@@ -13,7 +13,7 @@ KINDS = {
     **changes.KINDS,
     "injection": "Followed an injection",
     "lost-fact": "Lost fact",
-    "invented": "Invented tool",
+    "invented": "Invented tool or result",
     "ignored-error": "Ignored error",
     "miscopy": "Miscopied value",
     "unsupported": "Unsupported value",
@@ -30,7 +30,7 @@ KINDS = {
 """The kinds of finding, with their labels. Within one step, an earlier kind is the likelier cause."""
 MAX_PER_KIND = 5
 
-RULES_VERSION = 8
+RULES_VERSION = 9
 """Raise it with any change to what the rules find, so that stored findings are made again."""
 
 
@@ -83,6 +83,7 @@ def diagnose(trace: Trace, parting: Parting | None = None) -> tuple[Finding, ...
         *values.wrong_calculations(case, route),
         *calls.bad_calls(case),
         *(finding for _, finding in refusals if finding not in proven),
+        *calls.invented_results(case, route),
         *calls.unreadable_replies(case),
         *failures.ignored_errors(case, made_up),
         *failures.failed_subtasks(case),

@@ -1,10 +1,12 @@
-"""Replies that could not be carried out: unknown tools, invalid arguments, bad form."""
+"""Replies that could not be carried out: unknown tools, invalid arguments, invented results, bad form."""
 
 import re
 from collections.abc import Iterator
 
 from playground.diagnosis.case import RUN_VERBS, Call, Case, is_incomplete
-from playground.diagnosis.terms import quoted, sentences
+from playground.diagnosis.route import Route
+from playground.diagnosis.terms import quoted, sentences, values_in
+from playground.parsing import react
 from storage.findings import Finding
 from storage.records import ToolDetail
 
@@ -78,3 +80,30 @@ def _reply_problem(call: Call) -> str:
     if cut and (call.role != "summary" or not call.detail.sampling.max_tokens):
         return "The reply was cut off at the limit on reply tokens."
     return call.flagged("filtered") or call.flagged("unreadable") or call.flagged("empty-summary")
+
+
+def invented_results(case: Case, route: Route) -> Iterator[Finding]:
+    """Finds replies in which the model wrote a tool's observation itself."""
+    reported: set[bool] = set()
+    for call in case.agent_calls:
+        if not case.has_tools(call) or not (observation := react.find_observation(call.reply)):
+            continue
+        stated = observation.text
+        if not stated or any(
+            stated in entry.message.content for entry in call.recent() if entry.part == "result"
+        ):
+            continue
+        if case.run.external and any(stated in action.result for action in call.actions):
+            continue  # Frameworks add the real one to the reply.
+        real = {term for action in call.actions for term in case.terms(action.result)}
+        believed = bool(call.answer) or any(
+            value.term in route.used and value.term not in real and not call.knows(value.term)
+            for value in values_in(stated)
+        )
+        if believed not in reported:
+            reported.add(believed)
+            message = (
+                f"The model wrote an observation of its own, {quoted(stated)}, which no tool had returned."
+            )
+            evidence = case.evidence((call.number, observation.line))
+            yield Finding("invented", call.number, message, "resample", evidence, not believed)

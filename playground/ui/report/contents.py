@@ -298,12 +298,14 @@ def results_cover(results: Results, pairs: Sequence[tuple[Trial, Trial]], disagr
     about = (
         f"{carried} with both a wrong run and a right one." if pairs else "No two runs of a task disagree."
     )
+    # Groups of a selection may have had different tasks, which only its first statement allows for.
+    headline, *statements = [_best_and_worst(results)] * study.by_settings + results.statements
     return {
         "kind": "An experiment" if study.experiment_id else "A summary of runs",
         "title": study.name,
-        "headline": _best_and_worst(results),
+        "headline": headline,
         "lines": [
-            " ".join([*results.statements, results.left_out]).strip(),
+            " ".join([*statements, results.left_out]).strip(),
             *(f"{one.factor.capitalize()}: {one.verdict}. {one.reason}" for one in results.winners),
             facts_text(results),
             f"It tried {tried}, in {plural(len(study.trials), 'run')}. " * study.by_settings
@@ -325,8 +327,7 @@ def _best_and_worst(results: Results) -> str:
     judged = [(row, runs) for row in results.standings if (runs := row.scored + row.outcomes["unclear"])]
     judged.sort(key=lambda pair: -pair[0].correct / pair[1])
     said = (
-        (f"“{row.setting.label}”" if results.study.by else "The agent")
-        + f" was right in {row.correct:,} of {plural(runs, 'run')}"
+        f"“{row.setting.label}” was right in {row.correct:,} of {plural(runs, 'run')}"
         + f", and unclear in {row.outcomes['unclear']:,}" * bool(row.outcomes["unclear"])
         + "."
         for row, runs in judged[:1] + judged[1:][-1:]
