@@ -26,7 +26,7 @@ HAS_PENDING_SPANS = """(awaited IS NOT NULL AND EXISTS (
     SELECT 1 FROM originals WHERE key = (SELECT max(key) FROM originals WHERE run_id = runs.id)
     AND NOT EXISTS (SELECT 1 FROM steps WHERE run_id = runs.id AND id = step_id)
 ))"""
-"""A condition on `runs`: the run waits for its root span, and its newest span is not a step yet."""
+"""A condition on `runs`: the run is still arriving, and its newest span is not a step yet."""
 
 
 class Progress(NamedTuple):

@@ -58,12 +58,14 @@ _FIELD = (
     rf"({_NAME})(?:({_QUOTE}?[ \t]*(?::|=>?)[ \t]*|{_QUOTE},\s*{_VALUE_FIELD})(?:\[\s*)?|({_QUOTE}, ?| ))"
     rf"(?:b?({_QUOTE}))?|[?&]((?i:key|sig|x-amz-signature))="
 )
+_NOT_NULL = r"(?:[^ ]| [^n]| n[^u]| nu[^l]| nul[^l]| null[^,])"
+"""Anything but ` null,`, which follows `base_url` in nearly every run's spec. RE2 has no lookahead."""
 ANYTHING = "|".join(
     (
         *(_SHAPE, "-----BEGIN ", _AFTER_PREFIX, _URL_PASSWORD),
         rf"{_LONG_PATH}/(?:v1|chat/completions)|/v1{_LONG_PATH}",
         # In protobuf, the byte 0x12 begins the value of an attribute.
-        rf"(?:{_NAME})(?:{_QUOTE}?[ \t]*[:=]|{_QUOTE},|\x12)|--[a-z-]*(?:{_NAME}) ",
+        rf"(?:{_NAME})(?:{_QUOTE}?[ \t]*[:=]{_NOT_NULL}|{_QUOTE},|\x12)|--[a-z-]*(?:{_NAME}) ",
         r"[?&](?i:key|sig|x-amz-signature)=",
     )
 )

@@ -66,6 +66,11 @@ def candidates(record: object, depth: int = 3) -> Iterator[Candidate]:
             yield from candidates(record[key], depth - 1)
 
 
+def may_be_under(key: str) -> bool:
+    """Whether an attribute with this key can give an id."""
+    return key in _RANKS or key in _HOLDERS
+
+
 def in_attributes(pairs: Iterable[Any]) -> Iterator[Candidate]:
     """Yields the ids among OTLP's `KeyValue`s."""
     for pair in pairs:

@@ -170,11 +170,14 @@ def may_be_under(key: str) -> bool:
     return key in _KEYS or f"{key}.".startswith(_PREFIXES)
 
 
-def in_span(span: Any, resource: Any, skip_attributes: bool = False) -> Found | None:
-    """Reads an OTLP `Span` and its `Resource`. Only the attributes that matter are decoded.
+def in_span(span: Any, resource: bytes, skip_attributes: bool = False) -> Found | None:
+    """Reads an OTLP `Span` and its serialised `Resource`. Only the attributes that matter are decoded.
 
     `skip_attributes` saves time where `may_be_under` has ruled out all of the span's own.
     """
+    shared = _in_resource(resource)
+    if skip_attributes and not span.events:
+        return shared if shared.standard or shared.metadata else None
     found = Found()
     if not skip_attributes and (attributes := _wanted(span.attributes)):
         if _UUID.fullmatch(str(attributes.get("task_id"))):  # Frameworks make one anew for each run.
@@ -183,7 +186,6 @@ def in_span(span: Any, resource: Any, skip_attributes: bool = False) -> Found | 
     for event in span.events:
         if event.name.startswith(_EVALUATION):
             _read(found, _wanted(event.attributes), False)
-    shared = _in_resource(resource.SerializeToString())
     found.standard, found.metadata = shared.standard | found.standard, shared.metadata | found.metadata
     return found if found.standard or found.metadata or found.evaluations or found.exported else None
 
@@ -196,7 +198,8 @@ def in_originals(originals: Iterable[bytes], source: str) -> LabelSet:
         spans = []
         for sent in map(ResourceSpans.FromString, originals):
             span = sent.scope_spans[0].spans[0]
-            spans.append((any(span.parent_span_id), span.start_time_unix_nano, in_span(span, sent.resource)))
+            own = in_span(span, sent.resource.SerializeToString())
+            spans.append((any(span.parent_span_id), span.start_time_unix_nano, own))
         return combine(found for *_, found in sorted(spans, key=lambda one: one[:2]))
     found = []
     for place, record in enumerate(_object(original.decode(errors="replace")) for original in originals):

@@ -99,11 +99,14 @@ def first(source: object, *keys: str) -> Any:
     return None
 
 
+_to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+
 def as_text(value: object) -> str:
     """Returns text as it is, null as empty text, and anything else as JSON, in a form that can be stored."""
     if value is None:
         return ""
-    return storable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str))
+    return storable(value if isinstance(value, str) else _to_json(value))
 
 
 def text_at(source: object, *keys: str) -> str:

@@ -1,6 +1,5 @@
 """Reads the content blocks of one message, in any dialect: text, reasoning, calls and results."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -91,7 +90,7 @@ def normalise_call(call: ToolCall) -> ToolCall:
     value = parsed(call.arguments)
     if isinstance(value, str):
         return call
-    return ToolCall(call.name, json.dumps(value, ensure_ascii=False), call.id)
+    return call if (text := as_text(value)) == call.arguments else ToolCall(call.name, text, call.id)
 
 
 def _kind(block: Record) -> str:

@@ -55,9 +55,9 @@ class Conversations:
 
         Each conversation ends with its last reply and the results that no call read.
         """
-        unread: dict[str, list[tuple[Message, int]]] = defaultdict(list)
+        unread: dict[str, list[tuple[Message, int]]] = {history.last_call: [] for history in self._all}
         for use in self._pairs.uses:
-            if use.caller and use.span and use.span.output is not None:
+            if use.caller and use.caller.id in unread and use.span and use.span.output is not None:
                 result = Message("tool", use.span.output, call_id=use.id, tool=use.name)
                 unread[use.caller.id].append((result, self._numbers[use.span.id]))
         for history in self._all:

@@ -151,7 +151,8 @@ def reconstruct_run(imported: ImportedTrace, message_index: MessageIndex | None 
     price_list = PriceList()
     for span in spans:
         detail: Detail
-        usage, output = None, None if span.output is None else Message("assistant", span.output)
+        usage, has_own_output = None, span.output is not None and span.kind not in ("model", "tool")
+        output = Message("assistant", span.output or "") if has_own_output else None
         if span.kind == "model":
             seen = span.placed or conversations.add(span, agents[span.id])
             toolset, tool_tokens = toolsets.add(span.tools)
@@ -284,7 +285,8 @@ def _tool_result(span: Span, use: ToolUse) -> Message | None:
     got, own = use.result.content if use.result and use.result.role == "tool" else None, span.output
     text = own if got is None or (own and own[:30] == got[:30] and len(own) > len(got)) else got
     text = span.error if text is None else text
-    return None if text is None else Message("tool", text, call_id=storable(use.id), tool=storable(span.name))
+    result = None if text is None else Message("tool", text, (), storable(use.id), storable(span.name))
+    return use.result if result == use.result else result  # One object needs only one digest.
 
 
 def _signal_text(signal: Signal) -> str:
@@ -380,7 +382,7 @@ def _build_run(
         label_origins=labels.label_origins,
         thread=imported.thread or thread_ids.best(found for span in spans for found in span.threads),
         gap=storable(next((span.gap for span in (*calls, *spans) if span.gap and span.kind != "other"), "")),
-        **asdict(Totals.of(steps)),
+        **vars(Totals.of(steps)),
     )
 
 

@@ -38,7 +38,7 @@ def digest(*values: object) -> str:
 def changed(record: R, **changes: Any) -> R:
     """Copy a record with changes. It is much quicker than `replace`, but suits none with derived values."""
     copy = object.__new__(type(record))
-    vars(copy).update(vars(record), **changes)
+    object.__setattr__(copy, "__dict__", vars(record) | changes)
     return copy
 
 

@@ -171,3 +171,9 @@ def test_hiding_never_breaks_json_and_never_leaves_a_held_key(value):
 @given(TEXTS)
 def test_the_quick_test_misses_nothing(text):
     assert secrets.may_hold_secret(text) or not list(secrets.patterns.find(text))
+
+
+@pytest.mark.parametrize("value", ["n0t4you", "nu7meg42", "nul1ify9", "null4you", "hunter22"])
+def test_the_quick_test_passes_over_null_but_no_value_that_starts_like_it(value):
+    assert not secrets.may_hold_secret('{"base_url": null, "password": null, "seed": 0}')
+    assert hide(f"password: {value}") == "password: [key hidden]"

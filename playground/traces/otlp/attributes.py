@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, Literal, TypedDict
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
 from playground.parsing.loose_json import Record, as_text, parsed
@@ -55,17 +56,18 @@ class Attributes:
         self.values: Record = {}
         self.lists: dict[str, dict[int, Item]] = defaultdict(dict)
         """Keys such as `llm.tools.0.tool.name`, by what comes before their first index."""
+        values, lists = self.values, self.lists
         for pair in pairs:
             held, key = pair.value, pair.key
             value = held.string_value
             if place := _split_indexed_key(key):
                 name, index, rest = place
-                items = self.lists[name]
+                items = lists[name]
                 if index not in items:
                     items[index] = {}
                 items[index][rest] = value or as_text(_plain_value(held))
             else:
-                self.values[key] = value or _plain_value(held)
+                values[key] = value or _plain_value(held)
 
     def get(self, *keys: str) -> Any:
         for key in keys:
@@ -112,12 +114,13 @@ class RecordedSpan(Attributes):
         scoped = sent.scope_spans[0]
         self.source = span = scoped.spans[0]
         super().__init__(span.attributes)
-        self.threads = (
-            *thread_ids.candidates(self.values),
-            *thread_ids.in_attributes(sent.resource.attributes),
-        )
-        keys = (*self.values, *self.lists)
-        self.labels = trace_labels.in_span(span, sent.resource, skip_attributes=not _may_hold_labels(keys))
+        self.families, may_hold_thread, may_hold_labels = _survey((*self.values, *self.lists))
+        """`families` are the first words of its keys, so that a convention can skip the spans of others."""
+        resource = sent.resource.SerializeToString()
+        self.threads = _threads_of(resource)
+        if may_hold_thread:
+            self.threads = (*thread_ids.candidates(self.values), *self.threads)
+        self.labels = trace_labels.in_span(span, resource, skip_attributes=not may_hold_labels)
         self.name = span.name
         self.scope = scoped.scope.name
         self.by_framework = "instrumentation" in self.scope
@@ -126,8 +129,6 @@ class RecordedSpan(Attributes):
         self.events = [Event(event.name, Attributes(event.attributes)) for event in span.events]
         self.dropped = span.dropped_attributes_count
         self.dropped_events = span.dropped_events_count
-        self.families = _families(keys)
-        """The first words of its keys, so that a convention can quickly skip the spans of others."""
 
 
 def as_number(value: object) -> float | None:
@@ -151,13 +152,15 @@ def nested_items(item: Item, name: str) -> list[Item]:
 
 
 @lru_cache(maxsize=200)
-def _families(keys: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(key.partition(".")[0] for key in keys)
+def _survey(keys: tuple[str, ...]) -> tuple[frozenset[str], bool, bool]:
+    """Returns the first words of a span's keys, and whether they can give a thread id, and labels."""
+    families = frozenset(key.partition(".")[0] for key in keys)
+    return families, any(map(thread_ids.may_be_under, keys)), any(map(trace_labels.may_be_under, keys))
 
 
 @lru_cache(maxsize=200)
-def _may_hold_labels(keys: tuple[str, ...]) -> bool:
-    return any(map(trace_labels.may_be_under, keys))
+def _threads_of(resource: bytes) -> tuple[thread_ids.Candidate, ...]:
+    return tuple(thread_ids.in_attributes(Resource.FromString(resource).attributes))
 
 
 @lru_cache(maxsize=20_000)

@@ -145,7 +145,8 @@ class SpanReader:
     def __init__(self) -> None:
         self._cache = MessageCache()
 
-    def read(self, original: bytes) -> Span:
+    def read(self, original: bytes, id: str = "") -> Span:
+        """`id` replaces the span's own. The result does not hold on to `original`."""
         recorded = RecordedSpan(original)
         source, is_native = recorded.source, native.is_native(recorded)
         fields = self._fields(recorded, (native.read,) if is_native else CONVENTIONS)
@@ -159,12 +160,11 @@ class SpanReader:
         span = changed(
             _BLANK_SPAN,
             **fields,
-            id=source.span_id.hex(),
+            id=id or source.span_id.hex(),
             parent=None if recorded.is_root else source.parent_span_id.hex(),
             started=started,
             ended=ended and max(ended, started or 0),
             scope=recorded.scope,
-            original=original,
             threads=recorded.threads,
             labels=recorded.labels,
         )

@@ -4,8 +4,9 @@ OpenTelemetry's Python SDK draws ids from the `random` module, so a program that
 trace id and span ids each time it runs. Only their times then show that two spans are not one sent twice.
 
 A late span can change how earlier ones are read, so a run is always reconstructed whole. To do that for every
-request would take quadratic time. So while a long run waits for its root span, a request commits only its
-spans' originals. They are pending until `catch_up` makes steps of them, a moment later.
+request would take quadratic time. So a request that adds to a long run, and does not bring its root span,
+commits only the originals. They are pending until `catch_up` makes steps of them, a moment later. Meanwhile
+the run is running, even if its root span came first.
 """
 
 import sqlite3
@@ -176,10 +177,9 @@ class _GrowingRun:
     progress: Progress = field(default_factory=Progress)
     """How far the stored run had got when `trace` was read or written."""
 
-    def read(self, span_id: str, original: bytes, key: SpanKey | None = None) -> Span:
+    def read(self, span_id: str, original: bytes, key: SpanKey | None = None) -> None:
         self.keys[span_id] = key or SpanKey.of(original)
-        self.spans[span_id] = changed(self.reader.read(original), id=span_id, original=b"")
-        return self.spans[span_id]
+        self.spans[span_id] = self.reader.read(original, span_id)
 
     def linked_spans(self) -> list[Span]:
         return relink_parents(
@@ -187,9 +187,11 @@ class _GrowingRun:
         )
 
     def reconstruct(self, run_id: str, awaited: float | None) -> Trace:
-        """`awaited` is until when the run waits for its root span, if it does."""
+        """`awaited` is until when the run waits for its root span, if it lacks one."""
         trace = reconstruct_run(ImportedTrace(run_id, SOURCE, tuple(self.linked_spans())), self.message_index)
-        return replace(trace, run=replace(trace.run, status="running", awaited=awaited)) if awaited else trace
+        if awaited and all(span.parent for span in self.spans.values()):
+            return replace(trace, run=changed(trace.run, status="running", awaited=awaited))
+        return trace
 
 
 @dataclass(frozen=True)
@@ -272,6 +274,8 @@ class Receiver:
                     return
                 revise_run(self._store, run.trace, trace)
             run.trace, run.progress = trace, Progress(len(run.spans))
+        if not trace.run.awaited:
+            self._store.db.checkpoint()
 
     def _catch_up_after(self, run_id: str, seconds: float) -> None:
         def attempt() -> None:
@@ -367,16 +371,17 @@ class Receiver:
     ) -> _Change:
         is_long = len(run.spans) > MAX_SHORT_RUN_SPANS
         check_span_count(len(run.spans) + len(added))  # Before they are read, which is the slow part.
-        sent, packed = {id: originals[key] for id, key in added.items()}, []
-        for id, original in hide_in_originals(sent, run.redactor).items():
-            span = run.read(id, original, added[id] if original is sent[id] else None)
-            packed.append(run.packer.pack(id, span.kind, original))
-        waits = self._live and all(span.parent for span in run.spans.values())
-        awaited = time.time() + ROOT_SPAN_WAIT_SECONDS if waits else None
-        if waits and is_long:
+        sent = {id: originals[key] for id, key in added.items()}
+        hidden = hide_in_originals(sent, run.redactor)
+        for id, original in hidden.items():
+            run.read(id, original, added[id] if original is sent[id] else None)
+        packed = [run.packer.pack(id, run.spans[id].kind, original) for id, original in hidden.items()]
+        awaited = time.time() + ROOT_SPAN_WAIT_SECONDS
+        if self._live and is_long and all(run.spans[id].parent for id in added):
             check_nesting(run.linked_spans())  # Spans that could never become steps are not acknowledged.
             return _Change(run, None, awaited, packed, replaces_originals)
-        return _Change(run, run.reconstruct(run_id, awaited), awaited, packed, replaces_originals)
+        trace = run.reconstruct(run_id, awaited if self._live else None)
+        return _Change(run, trace, trace.run.awaited, packed, replaces_originals)
 
     def _current(self, run_id: str) -> _GrowingRun:
         """The stored run, from memory if what is held there is up to date."""

@@ -173,7 +173,7 @@ def test_every_convention_gives_the_same_call(recorded):
     )
     assert (span.prompt, span.reply) == (PROMPT, REPLY)
     assert (span.tools, span.sampling) == ((ToolSchema(**TOOL),), Sampling(0.5, 9))
-    assert (span.usage, span.original) == (Usage(30, 9, 20, 4), recorded)
+    assert span.usage == Usage(30, 9, 20, 4)
 
 
 def test_a_message_that_comes_again_is_the_same_object_in_whatever_convention():

@@ -66,6 +66,7 @@ def test_any_order_batches_repeats_and_catching_up_in_several_processes_give_one
         if rng.random() < 0.4:
             rng.choice([*receivers, Receiver(store)]).catch_up(id)
             assert sent <= {step.id for step in store.trace(id).steps}
+    receivers[0].catch_up(id)
     assert whole(store, id) == at_once(tmp_path, spans)
 
 
@@ -78,6 +79,16 @@ def test_a_long_run_is_reconstructed_only_for_its_first_request_and_its_root(sto
     for span in forgetful_run():
         receiver.take(request_of(span))
     assert (sizes, store.runs.get(ID).status, store.originals.pending_runs()) == ([1, 7], "finished", [])
+
+
+def test_spans_after_the_root_are_pending_too_and_the_run_ends_with_them(store, tmp_path):
+    *rest, root = spans = forgetful_run()
+    receiver = Receiver(store, live=True)
+    for span in (root, *rest):
+        receiver.take(request_of(span))
+    assert (store.runs.get(ID).status, len(store.trace(ID).steps)) == ("running", 1)
+    Receiver(store).catch_up(ID)
+    assert (store.runs.get(ID).status, whole(store)) == ("finished", at_once(tmp_path, spans))
 
 
 def test_the_run_grows_with_no_further_request_even_after_a_failed_write(store, monkeypatch):
