@@ -30,7 +30,7 @@ export class Review {
 
   async judge(parent, runs, count) {
     const model = modelFields((await get("judges")).models);
-    const calls = count === 1 ? "One call is made" : `Up to ${count.toLocaleString("en")} calls are made, one for each unclear run that has an expected answer or a rubric`;
+    const calls = count === 1 ? "One call is made" : `Up to ${count.toLocaleString("en")} calls are made, one for each unclear run`;
     const about = el("p.muted", `${calls}. The judge is sent the task, the accepted answers and the run's answer. Its verdicts are labelled as a model's, and your own mark outranks them.`);
     const start = async () => this.follow((await post("review", {}, { ...runs, ...model.read() })).id, true);
     await ask(parent, "Have a model settle the unclear runs", [about, model.choice, model.more], "Judge", start);

@@ -121,7 +121,7 @@ class JudgeJob(Review):
 
     def summary(self) -> str:
         if not self.total:
-            return "No unclear run has an expected answer or a rubric for a judge. Mark them yourself."
+            return "No call was made: a judge cannot overrule a check of calls, a file or a program."
         settled = f"{self._model.label} settled {len(self.changes):,} of {plural(self.total, 'unclear run')}"
         price = "" if self.judge_cost is None else f" and {money(self.judge_cost)}"
         spent = f" It took {self.judge_tokens:,} tokens{price}." * bool(self.judge_tokens)
@@ -203,14 +203,15 @@ def correct_effect(store: Store, run_id: str, tool: str, effect: Effect) -> None
 
 def _needs_judge(run: Run) -> bool:
     """Whether its rubric or its answer leaves a run unclear. A judge cannot settle another check."""
+    if graded_by_file(run):  # Its "unclear" would stand, whatever the judge said.
+        return False
     ended = run.status == "finished" or run.imported
     return (run.unclear and ended and _is_open(run, "rubric")) or _needs_answer_judged(run)
 
 
 def _needs_answer_judged(run: Run) -> bool:
     only_answer = all(result.passed is not None for result in run.checks)
-    is_open = run.unclear and run.answer is not None and (only_answer or _is_open(run, "answer"))
-    return is_open and read_spec(run.spec).scored  # A program can call a run unclear that has no check.
+    return run.unclear and run.answer is not None and (only_answer or _is_open(run, "answer"))
 
 
 def _is_open(run: Run, kind: str) -> bool:

@@ -128,9 +128,9 @@ def test_it_is_guarded_like_traces(playground, access, headers, status):
     )
 
 
-def test_no_judge_guesses_at_a_run_that_has_nothing_to_be_judged_by(playground, send):
+def test_no_judge_is_paid_for_a_verdict_that_it_cannot_change(playground, send):
     Receiver(playground.store).take(request_of(*forgetful_run()))
     send({"trace_id": ID, "verdict": "unclear"})
     job = JudgeJob(playground, [ID], ScriptedModel(lambda _: "Verdict: right")).start()
     job.wait()
-    assert playground.store.runs.get(ID).unclear and job.summary().startswith("No unclear run has")
+    assert playground.store.runs.get(ID).unclear and job.summary().startswith("No call was made")
