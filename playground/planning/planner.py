@@ -10,7 +10,7 @@ from playground.extras import extra_command
 from playground.jobs.processes import WorkerError, WorkerProcess, environment
 from playground.planning.definitions import Names, Problem
 from playground.planning.simulation import Call
-from playground.planning.syntax import Form
+from playground.planning.syntax import Form, conjuncts
 
 POLL_SECONDS = 0.02
 MAX_NAMED = 4
@@ -86,6 +86,7 @@ def planner_input(problem: Problem) -> dict[str, str]:
     )
     init = Form([":init", *map(Form, sorted(problem.init))])
     declarations = f"(:types {typed(domain.types)}) {Form([':predicates', *predicates])}"
+    declarations += f" (:constants {typed(domain.constants)})" * bool(domain.constants)
     goal = f"(:goal {plain(problem.goal)})"
     return {
         "domain": f"(define (domain d) {declarations} {actions})",
@@ -97,7 +98,7 @@ def _why_unsolvable(problem: Problem, reached: set[str], usable: list[str]) -> I
     yield "The problem has no solution."
     never = [
         str(goal)
-        for goal in _conjuncts(problem.goal)
+        for goal in conjuncts(problem.goal)
         if goal.head in problem.domain.predicates and goal not in problem.init and str(goal) not in reached
     ]
     if not never:
@@ -110,7 +111,3 @@ def _why_unsolvable(problem: Problem, reached: set[str], usable: list[str]) -> I
     idle = [name for name in problem.domain.actions if name not in usable]
     for name in idle[:MAX_NAMED]:
         yield f"The action {name} is never possible: it needs {problem.domain.actions[name].precondition}."
-
-
-def _conjuncts(form: Form) -> list[Form]:
-    return [one for part in form[1:] for one in _conjuncts(part)] if form.head == "and" else [form]

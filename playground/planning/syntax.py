@@ -48,6 +48,10 @@ class Form(tuple[Any, ...]):
         return list(self[start:])
 
 
+def conjuncts(form: Form) -> list[Form]:
+    return [one for part in form[1:] for one in conjuncts(part)] if form.head == "and" else [form]
+
+
 def definitions(text: str) -> Iterator[Form]:
     """Yields each `(define ...)` of a text, whatever prose or code fence surrounds it. Raises `PddlError`."""
     if len(text) > MAX_CHARACTERS:

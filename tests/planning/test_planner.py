@@ -103,3 +103,18 @@ def test_it_says_why_a_problem_has_no_solution(init, goal, said):
 def test_it_is_ended_at_a_limit_and_does_not_claim_that_there_is_no_plan(limit, said):
     with pytest.raises(planner.NoPlan, match=f"limit of {said}.* may still exist"):
         solve(read_whole_problem(endless_text()), **limit)
+
+
+def test_an_untyped_domain_with_millions_of_combinations_is_solved():
+    cities = range(12)
+    objects = " ".join(f"city{i} truck{i} port{i} depot{i}" for i in cities)
+    facts = "(truck truck{0}) (in port{0} city{0}) (in depot{0} city{0}) (at truck{0} port{0})"
+    problem = read_whole_problem(
+        "(define (domain d) (:constants fuel) (:predicates (has ?x) (truck ?t) (in ?a ?b) (at ?t ?place))"
+        "(:action drive :parameters (?t ?from ?to ?city)"
+        ":precondition (and (has fuel) (truck ?t) (in ?from ?city) (in ?to ?city) (at ?t ?from))"
+        ":effect (and (not (at ?t ?from)) (at ?t ?to))))"
+        f"(define (problem p) (:objects {objects}) (:init (has fuel) {' '.join(map(facts.format, cities))})"
+        "(:goal (at truck3 depot3)))"
+    )
+    assert solve(problem, megabytes=300) == [("drive", "truck3", "port3", "depot3", "city3")]
