@@ -27,6 +27,17 @@ PLAN = "(unstack a b) (put-down a) (pick-up b) (stack b a)"
         "(unstack a b, put-down a, pick-up b, stack b a)",
         "(unstack a b) frees b (the lower one). (put-down a), (pick-up b) and (stack b a) give (on b a).",
         f"I must (unstack a b) first, to pick up b later. The plan: {PLAN}",
+        "1. Lift a: (unstack a b)\n2. Put down a: (put-down a)\n3. (pick-up b) ; pick up b\n4. (stack b a)",
+        "Use (stack x y).\n1. (unstack a b) so that (pick-up b) works\n2. (put-down a) frees the hand\n"
+        "3. (pick-up b) lifts it\n4. (stack b a) ends it",
+        f"{PLAN}\n\nNote that (stack b a) needs a to be clear.",
+        f"{PLAN}\n\n{PLAN}",
+        PLAN.replace("-", "\u2011").replace(" ", "\u202f"),
+        r"\boxed{(\text{unstack } a\ b), (put\_down a), (pick\_up b), (stack b a)}",
+        "**unstack** a, b\n**put-down** a\n**pick-up** b\n**stack** b, a",
+        "unstack(block=a, lower=b) put_down(block=a) (pick-up block b) (stack b on a)",
+        '[["unstack", "a", "b"], ["put-down", "a"], {"do": "pick-up", "args": ["b"]}, ["stack", "b", "a"]]',
+        "1. Unstack block A from block B.\n2. Put down A.\n3. Pick up B.\n4. Stack B on top of A.",
     ],
 )
 def test_any_valid_plan_is_right_however_it_is_spelt(answer):
@@ -43,6 +54,7 @@ def test_any_valid_plan_is_right_however_it_is_spelt(answer):
         (f"(lift a) {PLAN}", "the actions are pick-up,"),
         ("(unstack a)", "the form (unstack ?block ?lower)"),
         ("(unstack a c)", "there is no block named c"),
+        (f"1. (pick-up b) lifts it.\n2. {PLAN}", "Action 1, (pick-up b), cannot"),
         ("It cannot be done.", "It names no action"),
     ],
 )
@@ -51,8 +63,18 @@ def test_a_wrong_plan_is_told_where_it_fails(answer, said):
     assert scored.verdict is False and said in scored.score_note
 
 
-def test_a_plan_in_sentences_is_unclear():
-    assert reaches_goal("Unstack a from b, put down a, pick up b and stack it on a.", SWAP).verdict is None
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Unstack a from b, put down a, pick up b and stack it on a.",
+        "Take a off b, set it on the table, lift b and place it on a.",
+        "unstack a b, put-down a, pick-up b, stack onto a the block b",
+        "(unstack a b) (put-down a) (pick-up b) Now I cannot stack b a.",
+        f"{PLAN} is wrong. It should be (pick-up b) (stack b a).",
+    ],
+)
+def test_a_plan_that_cannot_be_read_for_certain_is_unclear(answer):
+    assert reaches_goal(answer, SWAP).verdict is None
 
 
 def test_the_expected_answer_is_a_problem_after_its_domain():
