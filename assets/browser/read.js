@@ -19,6 +19,7 @@
     length += text.trim().length;
   };
   const line = (text) => (text ?? "").replace(/\s+/g, " ").trim();
+  const isPointer = (node) => getComputedStyle(node).cursor === "pointer";
   const short = (text) => (text.length > MAX_LABEL ? `${text.slice(0, MAX_LABEL)}…` : text);
 
   function kindOf(node) {
@@ -28,13 +29,24 @@
     if (tag === "textarea" || node.isContentEditable) return "field";
     if (tag === "a" && node.hasAttribute("href")) return "link";
     if (ROLES.has(node.getAttribute("role"))) return node.getAttribute("role");
-    return tag === "summary" || (node.onclick && tag !== "body" && !node.querySelector(CONTROLS)) ? "button" : "";
+    return tag === "summary" || (looksClickable(node) && !node.querySelector(CONTROLS)) ? "button" : "";
   }
+
+  // A listener that a script has added cannot be seen, but the pointer that goes with it can.
+  function looksClickable(node) {
+    if (!node.parentElement || node === document.body || node.control) return false;
+    return node.onclick || (isPointer(node) && !isPointer(node.parentElement) && line(node.innerText).length <= MAX_LABEL);
+  }
+
+  // A styled checkbox or radio button is often hidden, and only its label shows.
+  const isHiddenBox = (node) => (node?.type === "checkbox" || node?.type === "radio") && !node.checkVisibility({ visibilityProperty: true });
 
   function labelOf(node, kind) {
     const ownText = (label) => [...label.childNodes].map((child) => (child.contains(node) ? "" : child.textContent)).join("");
     const shown = kind === "field" || kind === "select" ? "" : node.localName === "input" ? kind === "button" && (node.value || node.type) : node.innerText;
-    const names = [shown || "", node.ariaLabel, [...(node.labels ?? [])].map(ownText).join(" "), node.placeholder, node.title, node.querySelector("img")?.alt, node.name];
+    const labels = [...(node.ariaLabelledByElements ?? node.labels ?? [])].map(ownText).join(" ");
+    const pictured = node.querySelector("img")?.alt || node.querySelector("svg title")?.textContent;
+    const names = [shown || "", node.ariaLabel, labels, node.placeholder, node.title, pictured, node.name];
     return names.map(line).find(Boolean) ?? "";
   }
 
@@ -51,7 +63,9 @@
   function writeControl(node, kind) {
     const label = labelOf(node, kind);
     const name = kind === "link" ? label || "link" : `${kind} ${short(label)}`.trim();
-    write(`[${first + elements.length}: ${name}${stateOf(node, kind)}${node.disabled ? ", disabled" : ""}]`);
+    // The browser's own complaint is a bubble outside the page, without which the form just seems to do nothing.
+    const fault = node.validationMessage && node.matches(":user-invalid") ? `, invalid: ${short(line(node.validationMessage))}` : "";
+    write(`[${first + elements.length}: ${name}${stateOf(node, kind)}${node.disabled ? ", disabled" : ""}${fault}]`);
     elements.push(node);
     controls.push({ kind, label, href: node.localName === "a" ? node.href : "" });
     if (node.hasAttribute("formaction")) actions.add(node.formAction);
@@ -73,6 +87,7 @@
     write(edge);
     if (/^h[1-6]$/.test(tag)) write("# ");
     if (kind) writeControl(node, kind);
+    else if (tag === "label" && style.visibility === "visible" && isHiddenBox(node.control)) writeControl(node.control, node.control.type);
     else if (tag === "img") write(line(node.alt) && `(image: ${short(line(node.alt))})`);
     else for (const child of childrenOf(node)) walk(child, style);
     write(style.display === "table-cell" && node.nextElementSibling ? " | " : edge);

@@ -19,6 +19,8 @@ _NO_LOGIN = b"\x05\x00"
 _CONNECTED, _REFUSED = (bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0]) for code in (0, 2))
 _CONNECT, _IPV4, _NAME = 1, 1, 3
 _CHUNK_BYTES = 2**16
+_PORTAL_CHECK = "connectivitycheck.gstatic.com"
+"""After a bad certificate, Chromium asks this host whether the network wants a login."""
 
 
 class Proxy:
@@ -51,7 +53,7 @@ class Proxy:
     async def _serve(self, reader: StreamReader, writer: StreamWriter) -> None:
         with closing(writer), suppress(OSError, EOFError, ValueError, h11.ProtocolError):
             host, port = await _destination(reader, writer)
-            if self._shut or (host == site.HOST and port != 80):
+            if self._shut or host == _PORTAL_CHECK or (host == site.HOST and port != 80):
                 writer.write(_REFUSED)
             elif host == site.HOST:
                 writer.write(_CONNECTED)

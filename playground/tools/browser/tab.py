@@ -1,6 +1,7 @@
 """One tab in a fresh profile. It carries out an action, waits for the page to settle, and reads it."""
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -24,6 +25,13 @@ ACTION_SECONDS = 8
 QUIET_SECONDS, MAX_SETTLING_SECONDS = 0.3, 3
 POLL_SECONDS = 0.05
 MAX_NOTES = 4
+PLACEHOLDER_SECONDS = 5
+_PLACEHOLDER = re.compile(r"^\s*(loading|redirecting|please wait)([\w ]{0,30}(\.\.\.|…))?\s*$", re.I)
+_FAILURES = {
+    "ERR_CERT_": "its certificate is not trusted.",
+    "ERR_SSL_PROTOCOL_ERROR": "it does not answer in HTTPS. Its address may start with http://",
+}
+_IS_BOX = "(node) => node.matches('input:enabled:is([type=checkbox], [type=radio])')"
 _NEXT_TASKS = "new Promise((done) => setTimeout(done, 100))"
 
 
@@ -60,7 +68,9 @@ class Tab:
 
         async def action() -> None:
             element = await reading.element(number)
-            if command.verb == "click":
+            if command.verb == "click" and await element.evaluate(_IS_BOX):
+                await element.evaluate("(box) => box.click()")  # A styled one is hidden, or under its label.
+            elif command.verb == "click":
                 await element.click(no_wait_after=True)
             elif command.verb == "enter":
                 await element.press("Enter", no_wait_after=True)
@@ -121,6 +131,8 @@ class Tab:
                 await self._settle(lambda: asyncio.sleep(0), None)
             if problem and not self._failure:  # The numbers stay those that the model was shown.
                 raise ToolError(problem)
+            if not self._failure and (self.response or self._requests):
+                await self._outlast_placeholder()
             async with asyncio.timeout(SECONDS):
                 await self._close_popups()
                 return await self._read()
@@ -144,6 +156,15 @@ class Tab:
             if self.response:  # Even if this fails, the page that was read is gone.
                 self.reading = None
             self.submissions.end()
+
+    async def _outlast_placeholder(self) -> None:
+        """Waits a little for a page that only says "Loading…", since a timer shows in no request."""
+        assert self._page
+        placeholder = self._page.get_by_text(_PLACEHOLDER).locator("visible=true").first
+        with suppress(Error):
+            if await asyncio.wait_for(placeholder.count(), SECONDS):
+                await placeholder.wait_for(state="hidden", timeout=PLACEHOLDER_SECONDS * 1000)
+                await self._settle(lambda: asyncio.sleep(0), None)
 
     async def _attempt(self, action: Callable[[], Awaitable[object]]) -> str:
         assert self._page
@@ -179,6 +200,8 @@ class Tab:
         self.reading = await Reading.of(page)
         if self.response and self.response.status >= 400:
             self._note(str(StatusError("The site", self.response.status)))
+        if any(request.resource_type in ("xhr", "fetch") for request in self._requests):
+            self._note("The page may still be loading. To look again: read")
         return self.reading
 
     async def _live_page(self) -> Page:
@@ -247,7 +270,10 @@ class Tab:
             self.response = None if self.response and self.response.request is request else self.response
         else:
             host = urlsplit(request.url).hostname or ""
-            self._failure = self._proxy.failures.get(host, f"{host} cannot be reached: {request.failure}")
+            cause = next(
+                (said for code, said in _FAILURES.items() if code in request.failure), request.failure
+            )
+            self._failure = self._proxy.failures.get(host, f"{host} cannot be reached: {cause}")
 
     async def _dismiss(self, dialog: Dialog) -> None:
         leaving = dialog.type == "beforeunload"

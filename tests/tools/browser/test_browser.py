@@ -1,14 +1,21 @@
 """A real Chromium, on the bundled site and on servers of these tests. No other name can be looked up."""
 
+import base64
+import hashlib
 import json
 import os
 import socket
+import ssl
 from contextlib import closing
 from dataclasses import replace
+from datetime import datetime
 from ipaddress import ip_address
 
 import psutil
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from playground.runtime.spec import RunSpec
 from playground.runtime.tool_calls import without_data_marks
@@ -249,3 +256,55 @@ def test_parallel_branches_share_no_cookies_and_stop_closes_the_browser(playgrou
     read = [step.output.content for step in steps_of(ended(playground, run_id), "tool") if step.output]
     assert [sum(had in page for page in read) for had in ("Had .", "Had a=1.")] == [2, 2]
     assert processes() <= before
+
+
+@pytest.mark.slow
+def test_it_works_styled_and_scripted_controls_and_waits_for_a_page_that_is_loading(home, web):
+    web.pages |= {
+        "/": '<meta http-equiv="refresh" content="1;url=/app">Redirecting...',
+        "/app": """<p id="card" style="cursor: pointer">Loading&hellip;</p><script>
+            setTimeout(() => card.innerHTML = "<b>Order</b>", 1000);
+            card.addEventListener("click", () => location = "/form")</script>""",
+        "/form": """<form method="post"><i id="n">Name</i><input name="n" aria-labelledby="n" required>
+            <label><input type="radio" name="small" style="position: absolute; z-index: -1">Small</label>
+            <input id="c" type="checkbox" name="agree" hidden><label for="c">Agree</label>
+            <button><svg><title>Send</title></svg></button></form>""",
+    }
+    clicks = ("click Order", "click Send", "click Small", "click Agree", "type 1 Ada", "click 4")
+    with closing(Playground(home, allow_irreversible=True)) as playground:
+        read = pages(ended(playground, start(playground, browsing(f"open {web.url}", *clicks))))
+    assert read[0].endswith("[1: button Order]") and "invalid" not in read[1]
+    assert '[1: field Name = "", invalid: ' in read[2] and "[3: checkbox Agree, checked]" in read[4]
+    assert web.posts == ["n=Ada&small=on&agree=on"]
+
+
+def secured(site, file):
+    """Has a site answer in HTTPS with a certificate of its own. Returns the digest of its public key."""
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=site.test")
+    builder = x509.CertificateBuilder(
+        name, name, key.public_key(), 1, datetime(2020, 1, 1), datetime(2099, 1, 1)
+    )
+    pem, der = serialization.Encoding.PEM, serialization.Encoding.DER
+    file.write_bytes(
+        builder.sign(key, hashes.SHA256()).public_bytes(pem)
+        + key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(file)
+    site._server.socket = context.wrap_socket(site._server.socket, server_side=True)
+    public = key.public_key().public_bytes(der, serialization.PublicFormat.SubjectPublicKeyInfo)
+    return base64.b64encode(hashlib.sha256(public).digest()).decode()
+
+
+@pytest.mark.slow
+def test_an_https_page_opens_only_with_a_trusted_certificate(playground, web, monkeypatch, tmp_path):
+    trusted, other = (Site(lambda *_: typed("text/html", b"Private words")) for _ in range(2))
+    known, _ = secured(trusted, tmp_path / "a.pem"), secured(other, tmp_path / "b.pem")
+    monkeypatch.setattr(
+        chromium, "_FLAGS", (*chromium._FLAGS, f"--ignore-certificate-errors-spki-list={known}")
+    )
+    with trusted, other:
+        model = browsing(*(f"open site.test:{one._server.server_port}" for one in (other, web, trusted)))
+        untrusted, plain, read = pages(ended(playground, start(playground, model)))
+    assert "certificate is not trusted" in untrusted and "may start with http://" in plain
+    assert read.startswith("https://") and read.endswith("Private words")
