@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from playground.parsing import react
@@ -242,6 +242,16 @@ def labels_text(run: Run) -> str:
         f"{name}={value_text(value)}" + " (model-labelled)" * (name in by_model)
         for name, value in LabelSet.of(run).values.items()
     )
+
+
+def turns_title(earlier: Sequence[str], last: str) -> str:
+    """Name a conversation by its first turn and its last. The last alone may be a mere "Thanks"."""
+    return f"{one_line(earlier[0], 60).removesuffix('…')} … {last}" if earlier else last
+
+
+def task_title(run: Run) -> str:
+    """Name a run's task in a list. A follow-up is named by the one turn that it adds."""
+    return turns_title(() if run.origin == "follow-up" else run.spec.get("earlier", ()), run.task)
 
 
 def lineage(run: Run) -> str:

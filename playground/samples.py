@@ -39,6 +39,11 @@ class Example(BaseModel):
     outcome: str | None = None
     """How it must end for its lesson to hold: right, wrong, finished, stopped or failed."""
 
+    @property
+    def hint(self) -> str:
+        """The lesson for the form to show. A recording opens beside the form, and has it in its header."""
+        return "" if self.recording else self.lesson
+
 
 def examples() -> list[Example]:
     return TypeAdapter(list[Example]).validate_json((ASSETS / "examples.json").read_bytes())

@@ -13,8 +13,9 @@ from typing import Any
 import regex
 
 COLUMNS = ("id", "name", "task", "answer", "error", "note", "model", "remarks")
-"""The columns of `runs` that are searched."""
-SOURCE = f"SELECT key, {', '.join(COLUMNS)} FROM runs"
+"""The columns of `runs` that are searched. So are the turns before the last, which is the `task`."""
+_EARLIER_TURNS = "(SELECT group_concat(value, char(10)) FROM json_each(spec, '$.earlier'))"
+SOURCE = f"SELECT key, {_EARLIER_TURNS}, {', '.join(COLUMNS)} FROM runs"
 
 # Korean has spaces, but joins its particles to the word.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]"

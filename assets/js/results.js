@@ -2,6 +2,7 @@
 
 import { offers, post } from "./api.js";
 import { button, download, el, empty, fill, pane } from "./dom.js";
+import { dropdown } from "./dropdown.js";
 import { progressOf } from "./over_time.js";
 import { PatternsPanel } from "./patterns.js";
 import { Plot } from "./plot.js";
@@ -46,9 +47,9 @@ export class Results {
     this.words = el("div.words");
     this.weigh = button("Reward weights", () => this.weigh.setAttribute("aria-pressed", String(!this.weights.toggleAttribute("hidden"))), { class: "quiet" });
     const save = (kind) => post("results-export", { kind }, this.asked).then(({ name, text, base64 }) => download(name, text ?? Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0))), warn);
-    const exports = Object.entries(EXPORTS).map(([kind, text]) => button(text, () => save(kind), { class: "quiet" }));
+    const exports = dropdown("Export", Object.entries(EXPORTS).map(([kind, text]) => button(text, () => save(kind))), { class: "quiet opens" });
     const report = button("Report", () => askForReport(this.node, this.query), { class: "quiet" });
-    const head = [(this.heading = el("h2")), el("span.grow"), offers("results-export") && [this.weigh, el("span.muted.export", "Export:"), report, exports]];
+    const head = [(this.heading = el("h2")), el("span.grow"), offers("results-export") && [this.weigh, report, exports]];
     this.panes = [pane("standings", head, this.weights, this.table, this.signs), pane("views", this.tabs, this.key, this.plot.node, this.words)];
     this.working = el("div");
     this.patterns = new PatternsPanel({ onChange: () => this.load(true) });

@@ -5,6 +5,7 @@ import { readAddress, setLink } from "./address.js";
 import { offers, post } from "./api.js";
 import { compare, listen, openResults, openRun } from "./bus.js";
 import { badge, button, el, empty, fill, tags, when, whenShown } from "./dom.js";
+import { dropdown } from "./dropdown.js";
 import { chips, labelAll } from "./labels.js";
 import { FilterBar, fromAddress, NO_FILTER, narrows, toAddress } from "./run_filters.js";
 import { Views } from "./runs_views.js";
@@ -160,15 +161,22 @@ class Runs {
     fill(this.labelButton, runs.length && this.views.listed ? "Label ticked" : "Label all");
     const comparable = runs.length >= 2 && runs.length <= 4;
     const [shown, hidden] = [true, false].map((wanted) => runs.filter((run) => this.inView.has(run.id) === wanted));
+    // A redraw would close the open menu.
+    const drawn = JSON.stringify([shown, hidden].map((some) => some.map((run) => run.id)));
+    if (drawn === this.bulkDrawn) return;
+    this.bulkDrawn = drawn;
+    const others = [
+      button("Results", () => openResults({ runs: runs.map((run) => run.id) }), { disabled: runs.length < 2, title: "As an experiment, with no new call" }),
+      offers("edit") && this.action("Add to a task set", () => addRunsToSet(this.root, runs)),
+      this.action("Export", () => exportRuns(this.root, runs)),
+      offers("edit") && this.action("Delete", async () => this.untick(await deleteRuns(this.root, shown, hidden))),
+    ];
     fill(
       this.bulk,
       button("Compare", () => compare(runs.map((run) => run.id)), { class: "primary", disabled: !comparable, title: "Two to four runs, step by step" }),
-      button("Results", () => openResults({ runs: runs.map((run) => run.id) }), { disabled: runs.length < 2, title: "As an experiment, with no new call" }),
-      offers("edit") && this.action("Add to a task set", () => addRunsToSet(this.root, runs), { disabled: !runs.length }),
-      this.action("Export", () => exportRuns(this.root, runs), { disabled: !runs.length }),
-      offers("edit") && this.action("Delete", async () => this.untick(await deleteRuns(this.root, shown, hidden)), { disabled: !runs.length }),
+      dropdown("Actions", others, { class: "opens", disabled: !runs.length }),
       runs.length && this.action("Untick", async () => this.untick(runs)),
-      el("span.muted", runs.length ? `${runs.length} ticked` : "Tick two to four runs to compare them"),
+      el("span.muted", runs.length ? `${runs.length} ticked` : "Tick some runs first"),
       hidden.length && el("span.notice", `▲ ${hidden.length} of them out of view `, this.action("Untick those", async () => this.untick(hidden), { class: "link" })),
     );
   }

@@ -13,7 +13,7 @@ from playground.cli.output import follow_job, progress, say
 from playground.cli.verdicts import Experiment, RunIds, picked_runs
 from playground.errors import UsageError
 from playground.experiments import junit
-from playground.formatting import check_lines, one_line
+from playground.formatting import check_lines, one_line, task_title
 from playground.loaders.review import Review, parse_answers
 from playground.service.check_job import Checked, CheckJob
 from playground.service.checks import VERDICT_COLUMNS
@@ -79,7 +79,8 @@ def check(
 
 
 def _name(result: Checked) -> str:
-    return f"{f'{result.task.id}: ' if result.task else ''}{one_line(result.run.name or result.run.task, 60)}"
+    title = one_line(result.run.name or task_title(result.run), 60)
+    return f"{result.task.id}: {title}" if result.task else title
 
 
 def _document(result: Checked) -> dict[str, Any]:

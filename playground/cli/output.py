@@ -60,7 +60,7 @@ def print_trace(store: Store, run_id: str, as_json: bool, steps: bool = True) ->
     )
     shown = without_folded_spans(found).steps
     if steps:
-        say(f"Task: {run.task}\n")
+        say(f"Task: {formatting.task_title(run)}\n")
         said = said_before(turns_of(found))
         for step, depth in formatting.in_tree_order(shown):
             if step.number in said:
@@ -102,7 +102,7 @@ def print_runs(found: list[Run], as_json: bool) -> None:
         say(
             f"{run.id}  {when}  {formatting.outcome(run)[1]:13}  "
             f"{run.source or run.spec['strategy']:16}  {run.spec['memory']:9}  "
-            f"{origin}{formatting.one_line(run.name or run.task, 50)}  ({run.model})"
+            f"{origin}{formatting.one_line(run.name or formatting.task_title(run), 50)}  ({run.model})"
         )
         if reason := formatting.reason(run):
             say(f"{'':32}{formatting.one_line(reason, 100)}")

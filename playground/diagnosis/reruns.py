@@ -34,10 +34,10 @@ class Outcomes:
         return cls(tally.hits, tally.runs, unclear, tally.interval if judged else None, ids)
 
     def __str__(self) -> str:
-        share = " ({:.0%} to {:.0%})".format(*self.interval) if self.interval else ""
-        return f"{self.right} of {self.runs} right{share}" + f", and {self.unclear} unclear" * bool(
-            self.unclear
-        )
+        if not self.interval:
+            return f"{self.unclear} unclear" if self.unclear else "none was judged"
+        unclear = f", and {self.unclear} unclear" if self.unclear else ""
+        return "{} of {} right ({:.0%} to {:.0%}){}".format(self.right, self.runs, *self.interval, unclear)
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,7 @@ def _run_entry(store: Store, run: Run) -> str:
     cause = run.error or formatting.reason(run)
     if first and _went_wrong(run):
         cause = f"step {first.step}, " * bool(first.step) + f"{KINDS.get(first.kind, '')}: {first.message}"
-    texts = [run.name or run.task, formatting.labels_text(run), cause]
+    texts = [run.name or formatting.task_title(run), formatting.labels_text(run), cause]
     if _LIKE_A_SECRET.search(" ".join(text[:1000] for text in texts)):
         texts = hidden_trace(store, run.id)[1].hide(texts)
     facts = [

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from playground.analysis.statistics import Bounds, Tally
 from playground.analysis.task_titles import task_titles
+from playground.formatting import turns_title
 from playground.results.labels import renamed, settings_in_words
 from playground.results.measures import RULES, Measures, Outcome, measure
 from storage import Store, StoreError
@@ -139,7 +140,8 @@ class Study:
 def in_words(study: Study) -> Study:
     """Returns the study as the page shows it, with labels in words and short titles for its tasks."""
     settings = settings_in_words(study.settings) if study.experiment_id else study.settings
-    titles = tuple(task_titles([task.text for task in study.tasks]))
+    texts = [turns_title(task.settings.get("earlier", ()), task.text) for task in study.tasks]
+    titles = tuple(task_titles(texts))
     if not study.experiment_id:  # An id says which task it is where the texts of its runs differ.
         pairs = zip(study.tasks, titles, strict=True)
         titles = tuple(title if task.numbered else f"{task.id} · {title}" for task, title in pairs)

@@ -35,7 +35,7 @@ def show_view(page, name):
 
 
 def act(page, name):
-    """Pick from the Actions menu of the open run."""
+    """Pick from the Actions menu of the open run, or of the ticked ones."""
     press(page, "Actions")
     page.locator(".dropdown:popover-open").get_by_role("button", name=name, exact=True).click()
 

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from playground.samples import recordings
-from tests.browser.driving import press, tab
+from tests.browser.driving import act, press, tab
 from tests.support import script_file, serving
 
 pytestmark = pytest.mark.slow
@@ -51,12 +51,12 @@ def test_from_the_recording_through_an_experiment_of_one_s_own_to_ticked_runs(vi
         assert page.locator(".pg-runs td.task").first.bounding_box()["width"] > 250
         for control in page.locator(".pg-runs header button, .pg-runs tbody tr:first-child button").all():
             expect(control).to_be_in_viewport(ratio=1)
-        page.locator(".pg-runs").get_by_role("button", name="Export").click()
+        act(page, "Export")
         page.get_by_label("from the right runs").check()
         expect(page.locator(".pg-runs dialog .notice")).to_contain_text(
             re.compile(r"Left out \d+ of 50 runs")
         )
         press(page, "Cancel")
-        page.locator(".pg-runs").get_by_role("button", name="Results").click()
+        act(page, "Results")
         expect(shown.get_by_label("Experiment", exact=True)).to_contain_text("50 runs ticked")
         expect(shown.locator(".outcome")).to_contain_text("SmolLM3")

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from storage.runs import Query
-from tests.browser.driving import pick, press, step, tab
+from tests.browser.driving import act, pick, press, step, tab
 from tests.loopback import Loopback, error
 from tests.support import serving
 
@@ -37,13 +37,13 @@ def test_ticked_runs_out_of_view_are_named_and_deleted_only_on_request(visit, se
     page.get_by_label("Tick all on this page").check()
     page.get_by_label("Search runs").fill("tickwise quince")
     expect(bulk).to_contain_text("2 of them out of view")
-    bulk.get_by_role("button", name="Delete").click()
+    act(page, "Delete")
     expect(page.locator("dialog h2")).to_have_text("Delete this run?")
     in_dialog(page, "Delete")
     expect(rows).to_have_count(0)
     assert playground.store.runs.count(Query(search="tickwise")) == 2
     press(page, "Untick those")
-    expect(bulk.get_by_role("button", name="Delete")).to_be_disabled()
+    expect(bulk.get_by_role("button", name="Actions")).to_be_disabled()
 
 
 def test_a_note_outlives_a_failed_save_and_the_table_recovers(visit, server, playground, run):

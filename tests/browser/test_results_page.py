@@ -88,6 +88,7 @@ def test_showing_again_keeps_the_readers_choices(shown, served):
     assert row.evaluate("(node) => node.isConnected")
     expect(shown.locator("[data-column=reward]")).to_have_text(["0.75", "−0.25"])
     with shown.page.expect_download() as saved:
+        shown.get_by_role("button", name="Export").click()
         shown.get_by_text("CSV by run").click()
     with saved.value.path().open(encoding="utf-8-sig", newline="") as file:
         *_, last = csv.DictReader(file)

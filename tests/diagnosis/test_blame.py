@@ -7,6 +7,7 @@ from playground import add_tool
 from playground.analysis.statistics import Tally, difference_interval
 from playground.diagnosis import blame
 from playground.diagnosis.findings import findings, give_answer
+from playground.diagnosis.reruns import Outcomes
 from playground.errors import ModelFault, UsageError
 from playground.ui.guard import Access
 from playground.ui.server import build_api
@@ -205,3 +206,7 @@ def test_the_page_asks_for_a_key_and_the_reruns_send_it(playground, run):
         client.post(f"/inspector/blame?id={run_id}&repeats=2", json={"key": "typed-for-blame"})
         until(lambda: not view()["activity"])
     assert {request.headers.get("authorization") for request in server.requests} == {"Bearer typed-for-blame"}
+
+
+def test_reruns_without_a_verdict_give_no_share():
+    assert [str(Outcomes(0, 0, count, None, ())) for count in (0, 3)] == ["none was judged", "3 unclear"]

@@ -93,3 +93,8 @@ def test_any_text_finds_itself(text):
         query = search.expression(text)
         assert bool(query) == bool(words)
         assert not query or db.execute("SELECT 1 FROM texts(?)", [query]).fetchall()
+
+
+def test_a_conversation_is_found_by_any_of_its_turns(playground, run):
+    run(lambda _: "Final Answer: yes", "Thanks", earlier=["Renew Émile", "And\nBeloved"])
+    assert [found(playground.store, word) for word in ("emile", "beloved", "thanks")] == [["Thanks"]] * 3

@@ -145,3 +145,8 @@ def test_a_log_of_requests_shows_each_turn_once(playground, get):
     assert get("run", id=ids[-1])["thread"] == ids[-1:]
     lines = get("conversation", id=ids[-1])["turns"][1]["lines"]
     assert [(line["kind"], line["changes"]) for line in lines] == [("tool", True), ("message", False)]
+
+
+def test_a_list_names_a_conversation_by_its_first_turn_and_its_last(run, cli):
+    run(lambda _: "Final Answer: yes", "Thanks", earlier=["Renew Emma.", "And Dune."])
+    assert "Renew Emma. … Thanks" in cli("runs")[1]

@@ -116,7 +116,7 @@ class Events:
         Picking the example that is in the form already only opens its recording.
         """
         example = self.form.examples[values[self.form.example]]
-        shown: Values = {self.form.example: gr.update(value=example.title, info=example.lesson)}
+        shown: Values = {self.form.example: gr.update(value=example.title, info=example.hint)}
         now, spec = self._best_settings(values), self._example_spec(example.title)
         if not (
             self.form.fits(example, now) and (values[self.history] or {}).get("example") == example.title

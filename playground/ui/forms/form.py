@@ -279,7 +279,7 @@ class Form:
 
     def _show_example(self, spec: dict[str, Any]) -> dict[str, Any]:
         if example := self.example_of(spec):
-            return gr.update(value=example.title, info=example.lesson)
+            return gr.update(value=example.title, info=example.hint)
         return gr.update(value=None, info="")
 
     def pick_model(self, values: Values) -> Values:

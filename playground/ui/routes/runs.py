@@ -10,7 +10,7 @@ from playground.analysis.task_titles import task_titles
 from playground.analysis.threads import ThreadPlayback, joinable_traces, joined_thread, thread_revision
 from playground.diagnosis.findings import KINDS, catch_up, findings, stored_findings
 from playground.errors import UsageError
-from playground.formatting import CLIP, one_line
+from playground.formatting import CLIP, one_line, task_title
 from playground.memory.long_term import revise_episode
 from playground.runtime.spec import NO_CHECKS
 from playground.service import forks
@@ -208,7 +208,7 @@ def run_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
             "grouped": [run.id for thread in several for run in thread[-MAX_LISTED_OF_THREAD:]],
             "runs": [run_summary(run, findings=findings(store, run)) for run in found],
             "labels": [{one["name"]: one["value"] for one in label_views(run)} for run in found],
-            "titles": [one_line(title, 300) for title in task_titles([run.task for run in found])],
+            "titles": [one_line(title, 300) for title in task_titles(list(map(task_title, found)))],
             "findings": {"any": "With findings", "none": "No findings", **KINDS},
             "count": (count := store.runs.count(query, max_count)),
             "more": count == max_count,

@@ -20,7 +20,7 @@ from playground.diagnosis.patterns import (
     Patterns,
 )
 from playground.errors import UsageError
-from playground.formatting import one_line
+from playground.formatting import one_line, task_title
 from playground.results import Study
 from playground.results.failures import placed_runs
 from storage import Store, StoreError
@@ -154,7 +154,7 @@ def members_view(
         with suppress(StoreError):  # It has been deleted meanwhile.
             runs.append(store.runs.read(run_id))
     rows: list[MemberRow] = []
-    for run, title in zip(runs, task_titles([run.task for run in runs]), strict=True):
+    for run, title in zip(runs, task_titles(list(map(task_title, runs))), strict=True):
         member, (outcome, badge) = members[run.id], formatting.outcome(run)
         rows.append(
             {
