@@ -48,8 +48,9 @@ export function go(screen, query = {}, form = false) {
  */
 export function setLink(query) {
   if (embedded) return;
-  const { screen, form } = readAddress();
-  const link = linkTo(screen, query, form);
+  const { screen, form, query: { present } } = readAddress();
+  // A presentation lies over the screen, and stays in the address until it is closed.
+  const link = linkTo(screen, { present, ...query }, form);
   if (link !== `/${location.search}`) history.replaceState(null, "", location.origin + link);
 }
 

@@ -96,7 +96,7 @@ export class Header {
         el(
           "div.task",
           { dir: "auto" },
-          run.earlier.length && el("span.muted", { title: run.earlier.join("\n") }, `Question ${run.earlier.length + 1}: `),
+          run.earlier.length && el("span.muted", { title: run.earlier.join("\n") }, `Turn ${run.earlier.length + 1}: `),
           run.task,
         ),
       el("div.muted", [run.origin !== "follow-up" && run.lineage, expected, run.model, run.strategy, run.memory, ...run.totals].filter(Boolean).join(" · ")),

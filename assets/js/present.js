@@ -1,5 +1,6 @@
 // Present: one run, or two side by side, played back over the whole window.
 
+import { readAddress, setLink } from "./address.js";
 import { offers, post } from "./api.js";
 import { button, el, fill } from "./dom.js";
 import { chosenModel } from "./form_model.js";
@@ -79,6 +80,8 @@ class Player {
     this.stages.forEach((stage) => stage.close());
     if (document.fullscreenElement) document.exitFullscreen();
     this.node.remove();
+    const { query } = readAddress();
+    if (query.present) setLink({ ...query, present: "" });
   }
 
   warn(error) {

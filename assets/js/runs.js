@@ -33,6 +33,12 @@ const COLUMNS = {
 /** It spans only the columns that are never hidden, or the table would gain empty ones. */
 const threadRow = (heading) => heading && el("tr.thread", el("td", { colspan: 7 }, el("bdi", heading)));
 
+/** A narrow column hides the provider, which would leave no room for the model. */
+function modelName(label) {
+  const [provider = ""] = label.match(/^\S+ · /) ?? [];
+  return [el("span.provider", provider), label.slice(provider.length)];
+}
+
 class Runs {
   constructor(root) {
     this.inView = new Set();
@@ -218,7 +224,8 @@ class Runs {
         (run.finding || aside || labelled.length) && el("div.muted", { title: [run.finding, aside].filter(Boolean).join("\n") }, run.finding && el("span.found", `⚑ ${run.finding} `), labelled, aside),
       ),
       el("td.result", { title: run.answer || run.error }, el("div", badge(run), " ", el("bdi", run.answer || run.error)), run.reason && el("div.reason", { title: run.reason, dir: "auto" }, run.reason)),
-      ["model", "strategy", "memory", "calls", "tokens", "cost", "seconds"].map((key) =>
+      el("td.model", { title: run.model }, el("div", modelName(run.model))),
+      ["strategy", "memory", "calls", "tokens", "cost", "seconds"].map((key) =>
         el(`td.${key}`, { title: run[key] }, el("div", String(run[key]))),
       ),
       el("td.created", when(run.created)),

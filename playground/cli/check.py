@@ -8,9 +8,19 @@ import typer
 from typer import Option
 
 from playground import datasets
-from playground.cli.options import Assume, ChecksFiles, Json, JUnit, KeyEnv, add_checks, key_in, opened
+from playground.cli.options import (
+    Assume,
+    ChecksFiles,
+    Experiment,
+    Json,
+    JUnit,
+    KeyEnv,
+    add_checks,
+    key_in,
+    opened,
+)
 from playground.cli.output import follow_job, progress, say
-from playground.cli.verdicts import Experiment, RunIds, picked_runs
+from playground.cli.verdicts import RunIds, picked_runs
 from playground.errors import UsageError
 from playground.experiments import junit
 from playground.formatting import check_lines, one_line, task_title

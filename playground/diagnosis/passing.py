@@ -142,8 +142,8 @@ def compare_changes(trace: Trace, passed: Trace, effects: ToolEffects) -> Partin
         reason = f"A run of this task passed with the same changes, in another order from {mine.place} on."
         return Parting(passed.run.id, reason, mine.step, other.step)
     else:
-        same = "It made the same changes." if own else "Neither run changed anything."
-        return Parting(passed.run.id, f"A run of this task passed. {same}")
+        same = " It made the same changes." if own else ""
+        return Parting(passed.run.id, f"A run of this task passed.{same}")
     reason, tool = secrets.hide(reason), (extra or lacking)[0].name
     step, passed_step = (one.step if one else None for one in (mine, other))
     check = replace(check, reason=reason, step=step or last_step(trace), tool=tool)

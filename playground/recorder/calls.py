@@ -227,6 +227,7 @@ class Call:
         live.sending(WIRE)
         self.relay, self._sent_at = provider.relay(sent or self.body, self.response), time.monotonic()
         reading = await read_reply(request.api, self.response, live.delta, provider.key)
+        live.stop_clock()  # The program may make its next call while this one is priced.
         if reading.error:
             live.change(error=reading.error)
             if reading.refused:

@@ -210,6 +210,7 @@ class LiveStep:
     def __init__(self, journal: Journal, step: Step) -> None:
         self.step = step
         self._journal = journal
+        self._ended: float | None = None
         self._timer: asyncio.TimerHandle | None = None
 
     def change(self, **changes: Any) -> None:
@@ -234,10 +235,14 @@ class LiveStep:
         self.step = flagged(self.step, kind, message)
         self._save_soon()
 
+    def stop_clock(self) -> None:
+        """End the step's time now, although its record is not yet complete."""
+        self._ended = time.time()
+
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self.change(ended=time.time())
+        self.change(ended=self._ended or time.time())
 
     def _save_soon(self) -> None:
         def save() -> None:

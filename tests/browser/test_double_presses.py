@@ -52,5 +52,5 @@ def test_each_press_that_pays_or_acts_counts_once(visit, server, playground, tmp
     for _ in range(5):
         page.keyboard.down("Enter")
     page.keyboard.up("Enter")
-    expect(page.locator(".pg-run .summary .task")).to_contain_text("Question 2")
+    expect(page.locator(".pg-run .summary .task")).to_contain_text("Turn 2")
     assert len(until(lambda: runs.children(second.id, "follow-up"))) == 1

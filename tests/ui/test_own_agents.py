@@ -1,6 +1,7 @@
 """The page starts only the agents that its server was given, with only the settings that the person made."""
 
 import shlex
+import time
 from dataclasses import replace
 
 import gradio as gr
@@ -9,6 +10,7 @@ from fastapi.testclient import TestClient
 
 from playground.errors import UsageError
 from playground.experiments import grid
+from playground.models import prices
 from playground.runtime.spec import BUILT_IN_MODEL
 from playground.service.agents import Agents
 from playground.ui.chosen_model import form_model, remembered_form, with_first_agent
@@ -43,7 +45,9 @@ def test_a_stored_command_is_one_quoted_word_of_the_line_to_copy(programs, tmp_p
     assert shlex.split(line) == ["agent-playground", "serve", "--agent", f"shop={stored}"]
 
 
-def test_only_calls_that_overlap_are_tagged_parallel(programs):
+def test_only_calls_that_overlap_are_tagged_parallel(programs, monkeypatch):
+    look_up = prices.look_up
+    monkeypatch.setattr(prices, "look_up", lambda *model: time.sleep(0.3) or look_up(*model))
     trace = programs.run()
     times = {1: (10, 13), 3: (11, 12), 5: (14, 15)}
     steps = (replace(s, started=times[s.number][0], ended=times[s.number][1]) for s in trace.steps[::2])

@@ -122,9 +122,8 @@ def ignored_errors(case: Case, made_up: list[Finding]) -> Iterator[Finding]:
         if failed.external:
             admits = admits or bool(_TROUBLE.search(reader.answer)) or reader.answer.endswith("?")
         if guess:
-            effect = (
-                f"went on with {guess.evidence[0].text if guess.evidence else 'a value'} of its own making"
-            )
+            value = f"“{guess.evidence[0].text}”" if guess.evidence else "a value"
+            effect = f"went on with {value}, which it made up"
         elif not reader.answer or (admits and not wrong) or (failed.external and failed.name_has(RUN_VERBS)):
             continue
         elif admits:

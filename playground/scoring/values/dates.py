@@ -137,7 +137,7 @@ def judge(expected: str, reply: Reply) -> Scored | None:
                 r"(?i)\b(before|after|until|between) (?:the )?$", reply.text[: when.start][-20:]
             )
             if same and bound and bound[1].lower() not in reply.question.lower():
-                same, doubt = None, f"says {bound[1].lower()} it"
+                same, doubt = None, f"puts “{bound[1].lower()}” in front of it"
             mentions.append(
                 Mention(
                     when.start,

@@ -367,6 +367,7 @@ def plots_view(
 def _run(run: Run, letter: str = "", findings: Sequence[Finding] = (), heading: str = "") -> ComparedRun:
     return {
         **run_summary(run, 2000, findings),
+        "task": formatting.turns_title(run.spec.get("earlier", ()), run.task)[:2000],
         "task_id": run.labels.get("task_id", ""),
         "activity": run.activity,
         "progress": run.progress,
