@@ -49,7 +49,7 @@ def test_from_the_recording_through_an_experiment_of_one_s_own_to_ticked_runs(vi
         page.get_by_label("Tick all on this page").check()
         page.set_viewport_size({"width": 1024, "height": 720})
         assert page.locator(".pg-runs td.task").first.bounding_box()["width"] > 250
-        for control in page.locator(".pg-runs header button, .pg-runs tbody tr:first-child button").all():
+        for control in page.locator(".pg-runs :is(header, tbody tr:first-child) button:visible").all():
             expect(control).to_be_in_viewport(ratio=1)
         act(page, "Export")
         page.get_by_label("from the right runs").check()

@@ -45,6 +45,7 @@ def shown(visit, served):
 
 def click_on(shown, mark):
     """Plotly takes its clicks on a layer above the marks."""
+    expect(shown.locator(".pattern").first).to_be_visible()  # It comes later, and moves the plot down.
     expect(mark).to_be_visible()
     mark.scroll_into_view_if_needed()
     box = mark.bounding_box()

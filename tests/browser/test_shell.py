@@ -9,6 +9,11 @@ from tests.browser.driving import detail, pick, press, settle, step, tab
 
 pytestmark = pytest.mark.slow
 
+ABOVE_RUN = """(id) => {
+  const box = (id) => document.getElementById(id).getBoundingClientRect();
+  return box(id).bottom <= box("run").top;
+}"""
+
 
 def test_back_forward_and_reload_return_to_each_screen(visit, server, playground):
     first, second = list(playground.store.state.get("recordings").values())[:2]
@@ -63,8 +68,8 @@ def test_a_first_visit_has_tips_once_and_the_whole_form_in_view(visit, server):
         page.locator("#form").evaluate("form => { form.scrollTo(0, 0); scrollTo(0, 0) }")
         expect(run).to_be_in_viewport(ratio=1)
         for control in ("task", "model", "strategy", "memory", "budget", "tools", *controls):
-            box = page.locator(f"#{control}").bounding_box()
-            assert box["y"] + box["height"] <= run.bounding_box()["y"], control
+            expect(page.locator(f"#{control}")).to_be_visible()
+            page.wait_for_function(ABOVE_RUN, arg=control)  # The form takes a moment to follow a choice.
 
     expect_in_view()
     pick(page, "Model", "Any OpenAI-compatible server")
