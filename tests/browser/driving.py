@@ -1,6 +1,6 @@
 """What a person does on the page."""
 
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 TABS = ("Playground", "Runs", "Compare", "Experiments")
 
@@ -54,8 +54,15 @@ def detail(page, number):
 
 def click_on(page, locator):
     """With the mouse: plotly listens on a layer above what it draws."""
-    box = locator.bounding_box()
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
-    page.locator(".hovertext").first.wait_for()
+    for tries_left in range(5, -1, -1):  # A plot that is drawn again moves, and forgets the mouse.
+        try:
+            box = locator.evaluate("(node) => node.getBoundingClientRect().toJSON()")
+            page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
+            page.locator(".hovertext").first.wait_for(timeout=8000)
+            break
+        except Error:
+            if not tries_left:
+                raise
+            page.mouse.move(0, 0)
     page.mouse.down()
     page.mouse.up()
