@@ -37,7 +37,8 @@ class Outcomes:
         if not self.interval:
             return f"{self.unclear} unclear" if self.unclear else "none was judged"
         unclear = f", and {self.unclear} unclear" if self.unclear else ""
-        return "{} of {} right ({:.0%} to {:.0%}){}".format(self.right, self.runs, *self.interval, unclear)
+        low, high = self.interval
+        return f"{self.right} of {self.runs} right ({low:.0%} to {high:.0%}){unclear}"
 
 
 @dataclass(frozen=True)
