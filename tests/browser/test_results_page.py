@@ -47,9 +47,13 @@ def click_on(shown, mark):
     """Plotly takes its clicks on a layer above the marks."""
     expect(shown.locator(".pattern").first).to_be_visible()  # It comes later, and moves the plot down.
     expect(mark).to_be_visible()
-    mark.scroll_into_view_if_needed()
-    box = mark.bounding_box()
-    shown.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
+    for _ in range(20):  # The plot is drawn again at its new height, which drops the hover.
+        mark.scroll_into_view_if_needed()
+        box = mark.bounding_box()
+        shown.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
+        shown.page.wait_for_timeout(400)
+        if shown.locator(".hovertext").is_visible():
+            break
     expect(shown.locator(".hovertext")).to_be_visible()
     shown.page.mouse.down()
     shown.page.mouse.up()
