@@ -250,3 +250,11 @@ def test_an_upload_is_picked_with_the_tool_that_reads_it(page, kind, setting, to
 def test_a_budget_that_is_no_count_is_refused_by_its_label(page, form, budget):
     with pytest.raises(UsageError, match="“Budget” must be a whole number"):
         page.do("run", {form.budget: budget})
+
+
+def test_run_takes_a_tool_whose_pick_is_still_on_its_way(page, form, playground, monkeypatch):
+    started = []
+    monkeypatch.setattr(playground, "start", lambda spec, key: started.append(spec))
+    page.load({"task": "Hi", "tools": ["search"]})
+    page.do("run", {form.tools.more: "calculator", form.model.key: ""})
+    assert started[0].tools == ("search", "calculator")

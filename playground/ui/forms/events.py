@@ -205,6 +205,9 @@ class Events:
         self.warm_up.chosen(settings)
 
     def run(self, values: Values) -> Values:
+        tools = self.form.tools
+        if added := values[tools.more]:  # It was picked a moment ago, and has yet to join the ticked ones.
+            values = values | {tools.picked: [*dict.fromkeys([*values[tools.picked], added])]}
         spec = read_spec(self.form.read(values))
         run_id = self.playground.start(spec, values[self.form.model.key])
         remember_form(self.store, self._best_settings(values))

@@ -59,7 +59,7 @@ def connect(page: gr.Blocks, form: Form, playground: Playground, launch: dict[st
     opened.then(**show_reply)
     opened.then(**show_key)
     opened.then(None, js=event_script("form_replies", "opened"))
-    on(form.run.click, events.run, model.key)
+    on(form.run.click, events.run, model.key, form.tools.more)
     on(model.list_button.click, events.list_models, model.key)
     on(form.save.click, events.save, form.save_name)
     on(form.forget.click, events.forget, form.saved)
