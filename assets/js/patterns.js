@@ -58,8 +58,16 @@ export class PatternsPanel {
    */
   show({ experiment, selection, by, pair_by }, changed) {
     if (this.asked && !changed && Date.now() < this.due) return;
-    this.asked ??= { experiment, selection, by, pair_by };
+    if (!this.asked) {
+      this.asked = { experiment, selection, by, pair_by };
+      Object.assign(this, { key: (!embedded && sessionStorage.getItem(this.storageName)) || null, listed: 1 });
+    }
     this.load();
+  }
+
+  /** The open row is kept for the browser's tab, so that it is still open after a reload. */
+  get storageName() {
+    return `open-pattern ${JSON.stringify(this.asked)}`;
   }
 
   async attempt(action) {
@@ -163,6 +171,7 @@ export class PatternsPanel {
 
   async pick(key) {
     this.key = key === this.key ? null : key;
+    if (!embedded) sessionStorage.setItem(this.storageName, this.key ?? "");
     for (const row of this.table.querySelectorAll("tr.pattern")) row.ariaCurrent = row.getAttribute("data-key") === this.key ? "true" : null;
     this.runs.hidden = true;
     if (!this.key) return;

@@ -25,6 +25,8 @@ def test_a_pattern_leads_to_its_step_and_a_models_answer_is_corrected_in_one_cli
         press(page, "yes")
         page.get_by_role("button", name="Correct it to no").first.click()
         expect(page.locator(".pattern-runs h2")).to_have_text("1 run: Is it done? yes")
+        page.reload()
+        expect(page.locator(".pattern-runs h2")).to_have_text("1 run: Is it done? yes")
 
         row.get_by_role("button", name="Open an example").click()
         expect(detail(page, 2)).to_be_visible()
