@@ -18,7 +18,7 @@ export class Picture {
     });
     this.caption = el("span.muted.caption");
     this.turns = el("span.turns");
-    this.zoom = button("", () => this.show(this.index, !this.isWhole), { class: "quiet" });
+    this.zoom = button("", () => this.turnTo(this.index, !this.isWhole), { class: "quiet" });
     this.size = button("Enlarge", () => this.enlarge(), { class: "quiet", "aria-label": "Enlarge the picture" });
     this.title = el("h2", TITLES.plan);
     this.other = button("", () => void this.swap(), { class: "quiet" });
@@ -54,7 +54,13 @@ export class Picture {
   swap() {
     const { all, main } = this.sheets;
     this.swapped = this.index ? "usage" : "others";
-    return this.show(this.index ? 0 : main || all.length - 1);
+    return this.turnTo(this.index ? 0 : main || all.length - 1);
+  }
+
+  /** A sheet that the person picks stays until another step is selected. Any other gives way to a newer one. */
+  turnTo(index, whole = this.whole) {
+    this.turned = true;
+    return this.show(index, whole);
   }
 
   /** The sheet on which the selected step happened. A click on a sheet, or turning to one, keeps that one. */
@@ -65,7 +71,7 @@ export class Picture {
     const { all, main } = this.sheets;
     const selected = following ? "following" : chain[0];
     const kept = all[this.index] && (selected === this.selected ? this.turned : selected === this.clicked);
-    this.turned &&= kept;
+    this.turned = kept;
     this.selected = selected;
     this.clicked = null;
     if (this.swapped === "usage" || (!this.swapped && all.at(-1).kind === "handovers")) return this.show(0);
@@ -82,7 +88,6 @@ export class Picture {
     const wanted = `${index} ${whole}`;
     this.index = index;
     this.whole = whole;
-    this.turned = true;
     if (wanted === this.wanted) return;
     const turn = (this.turn = {});
     this.wanted = wanted;
@@ -105,7 +110,7 @@ export class Picture {
     const turnable = (other) => !usage && all[other] && all[other].kind !== "usage";
     // The handler returns no promise, or a quick second click would be ignored as half of a double click.
     const to = (text, other, title) =>
-      button(text, () => void this.show(other), { class: "quiet", disabled: !turnable(other), title, "aria-label": title });
+      button(text, () => void this.turnTo(other), { class: "quiet", disabled: !turnable(other), title, "aria-label": title });
     fill(this.turns, (turnable(index - 1) || turnable(index + 1)) && [to("‹", index - 1, "Earlier picture"), to("›", index + 1, "Later picture")]);
   }
 }

@@ -57,7 +57,10 @@ def click_on(page, locator):
     for tries_left in range(5, -1, -1):  # A plot that is drawn again moves, and forgets the mouse.
         try:
             box = locator.evaluate("(node) => node.getBoundingClientRect().toJSON()")
-            page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
+            # In one jump: plotly throttles hovering, and would click what the mouse passed on its way.
+            x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+            page.mouse.move(x - 1, y)
+            page.mouse.move(x, y)
             page.locator(".hovertext").first.wait_for(timeout=8000)
             break
         except Error:

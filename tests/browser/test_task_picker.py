@@ -18,7 +18,7 @@ MOUNT = """async () => {
     const { TaskPicker, addRunsToSet } = await import("/inspector/js/task_picker.js");
     window.picked = [];
     const picker = new TaskPicker(root, () => picked.push(picker.value));
-    window.addRuns = (runs) => void addRunsToSet(root, runs).then((name) => picker.refresh(name));
+    window.addRuns = (runs) => void addRunsToSet(root, runs).then((set) => picker.refresh(set.name));
     root.append(picker.node);
     await picker.refresh("hops");
 }"""
