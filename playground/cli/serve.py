@@ -88,15 +88,7 @@ def _serve_page(
     if model or base_url:
         read_spec({"task": "?", "base_url": base_url})
         split_name(model or "")
-    family = socket.AF_INET6 if ":" in access.host else socket.AF_INET
-    try:
-        listener = socket.create_server((access.host, port), family=family)
-    except OSError as error:
-        # Not os.strerror, which knows none of the numbers of Windows' socket errors.
-        reason = str(error.strerror).partition(" (while attempting")[0]
-        raise UsageError(
-            f"Cannot serve on {access.host}, port {port}: {reason}. Try another --port or --host."
-        ) from None
+    listener = listen(access.host, port)
     if not (access.read_only and playground.store.runs.any_own()):
         with playground.store.db.if_writable():
             samples.install_recordings(playground.store)
@@ -124,3 +116,18 @@ def _serve_page(
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         with watcher.running():
             uvicorn.Server(config).run([listener])
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        # Not os.strerror, which knows none of the numbers of Windows' socket errors.
+        reason = str(error.strerror).partition(" (while attempting")[0]
+        raise UsageError(
+            f"Cannot serve on {host}, port {port}: {reason}. Try another --port or --host."
+        ) from None
+    # asyncio does not set this for a socket made here, and each short answer would then wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -81,7 +81,9 @@ def test_a_person_and_then_a_judge_settle_an_experiment(visit, server, playgroun
         dialog.get_by_label("Model name").fill("openai:judge")
         dialog.get_by_label("Base URL").fill(judge.url)
         dialog.get_by_role("button", name="Judge").click()
-        expect(page.locator(".results .review:visible")).to_contain_text("settled 2 of 2 unclear runs: 2 right")
+        expect(page.locator(".results .review:visible")).to_contain_text(
+            "settled 2 of 2 unclear runs: 2 right"
+        )
     expect(cell(page, "correct")).to_have_text("3/4")
     expect(page.get_by_role("button", name="Have a model judge")).to_be_hidden()
     page.get_by_text("What changed").click()

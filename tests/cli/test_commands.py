@@ -129,6 +129,13 @@ def test_a_port_in_use_is_named(cli):
     assert code == 2 and "--port" in err
 
 
+def test_the_servers_connections_send_short_answers_at_once():
+    with listen("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        connection, _ = listener.accept()
+        with connection:
+            assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
 def test_a_dead_server_fails_the_run_with_its_address(cli):
     with dead_url() as url:
         code, out, _ = cli("run", "x", "--model", "openai:m", "--base-url", url, "--json")
