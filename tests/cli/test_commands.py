@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from playground.cli.serve import listen
 from storage import Store
 from storage.runs import Query
 from tests.loopback import Loopback, dead_url, error
