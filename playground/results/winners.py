@@ -73,7 +73,14 @@ def _winner(study: Study, specs: list[_Spec], factor: str) -> Winner:
             gaps[a][b], gaps[b][a] = gap, gap.flipped()
     if not gaps:
         return Winner(factor, "Cannot tell", "They have no scored task in common.")
-    return _verdict(factor, names, gaps)
+    found = _verdict(factor, names, gaps)
+    used = {index for match in matches for a, b in match for index in a + b}
+    for value, indices in groups.items():
+        variants = {digest([specs[i].get(name) for name in _FIELDS[factor]]) for i in used & set(indices)}
+        if len(variants) > 1:
+            averaged = f"{names[value]} counts as the mean of its {len(variants)} variants."
+            found = found._replace(reason=f"{found.reason} {averaged}")
+    return found
 
 
 def _verdict(factor: str, names: dict[Any, str], gaps: dict[Any, dict[Any, Gap]]) -> Winner:

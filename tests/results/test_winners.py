@@ -66,6 +66,16 @@ def test_a_strategy_without_tools_is_compared_with_one_that_has_them():
     assert found["strategy"].startswith("ReAct won")
 
 
+def test_a_strategy_with_several_sets_of_options_is_said_to_be_their_mean():
+    found = said(
+        ("react", "full", ALL),
+        ("chain-of-thought", "full", ALL),
+        ("chain-of-thought", "full", NONE, {"options": {"direct": True}}),
+    )
+    assert "ReAct leads Chain of thought by 50 points" in found["strategy"]
+    assert found["strategy"].endswith("Chain of thought counts as the mean of its 2 variants.")
+
+
 def test_an_easy_setting_that_only_one_side_has_does_not_count():
     found = said(("react", "window", HALF), ("react", "summary", ALL), ("plan-execute", "window", HALF))
     assert found["strategy"] == "No clear winner. ReAct is level with Plan and execute on 12 tasks."
