@@ -219,8 +219,11 @@ def _label_names(rows: list[RunRow]) -> list[str]:
 
 def _default_grouping(rows: list[RunRow], over: str) -> list[str]:
     """Picks what somebody changed on purpose. An import's tools, for example, only follow from its task."""
+    scored = [row for row in rows if row.correct is not None] or rows
 
     def values(name: str) -> set[str]:
+        if not any(_value(row, name) for row in scored):  # Its groups would have nothing to compare.
+            return set()
         return {value for row in rows if (value := _value(row, name))}
 
     agent = ["agent"] * (len(values("agent")) > 1)

@@ -13,7 +13,7 @@ from storage.experiments import Setting
 
 SEPARATOR = " · "
 MAX_PARTS_WITH_DEFAULTS = 3
-"""A longer label leaves out the options and limits that are at their defaults."""
+"""A longer label leaves out the options, limits and switches that are at their defaults."""
 _STORED_OPTION = re.compile(r"(memory\.)?(\w+)(?:=(.*)| (\d+))", re.S)
 
 

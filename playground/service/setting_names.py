@@ -9,7 +9,7 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 from playground.formatting import one_line
-from playground.runtime.spec import Limits
+from playground.runtime.spec import Limits, RunSpec
 from playground.service.registry import MEMORIES, STRATEGIES
 from playground.service.specs import UNKNOWN
 
@@ -95,7 +95,9 @@ def setting_phrase(path: str, value: Any, spec: dict[str, Any], version: int = 0
 
 
 def is_default(path: str, value: Any, spec: dict[str, Any]) -> bool:
-    """Whether this is an option or a limit at its default value."""
+    """Whether this is an option, a limit or a switch at its default value."""
+    if isinstance(value, bool) and path in RunSpec.model_fields:
+        return value is RunSpec.model_fields[path].default
     group, _, key = path.partition(".")
     field = Limits.model_fields.get(key) if group == "limits" else _option(path, spec)
     return field is not None and value == field.default

@@ -72,6 +72,14 @@ def test_the_default_grouping_is_what_was_changed_on_purpose(store):
     assert counts(summary(store, "none")) == [({}, 2, 4)]
 
 
+@pytest.mark.parametrize("label", ["version", "agent"])
+def test_the_default_grouping_passes_over_a_label_that_only_unscored_runs_have(store, label):
+    add_group(store, "?", **{label: "1"}), add_group(store, "?", **{label: "2"})
+    assert summary(store)["by"] == [label]
+    add_group(store, "1 0 1")
+    assert summary(store)["by"] == []
+
+
 def test_versions_sort_as_people_count_them():
     ordered = ["1.2", "1.9", "1.10-beta", "1.10rc1", "1.10", "v1.10.1", "2", "10", "2026-03-01", "main"]
     assert sorted(ordered[5:] + ordered[4::-1], key=natural_key) == ordered

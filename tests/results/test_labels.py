@@ -113,3 +113,12 @@ def test_no_tab_shows_a_stored_label_and_the_export_keeps_it(playground):
 def test_an_import_that_names_no_model_says_so():
     imported = {"strategy": "unknown", "model": ""}
     assert labels([imported, imported | {"model": "gpt-4o"}]) == ["Model unknown", "gpt-4o"]
+
+
+def test_a_long_label_leaves_out_the_switches_that_are_off():
+    plain = {"strategy": "react", "budget": 400, "recall_first": False, "episodes": False}
+    other = {"strategy": "debate", "budget": None, "recall_first": True, "episodes": True}
+    assert labels([plain, other]) == [
+        "ReAct · budget 400",
+        "Debate · no budget · Recall facts first: yes · Recall earlier runs: yes",
+    ]
