@@ -43,7 +43,7 @@ LOOKUPS = {
     "episodes": "Looks up episodes in long-term memory",
 }
 
-_PATCHED_FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)", re.M)
+PATCHED_FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)", re.M)
 _JSON_THOUGHT = re.compile(r'\s*\{\s*"thought":\s*"((?:\\.|[^"\\])+)')
 
 
@@ -93,7 +93,7 @@ def _short_call(call: ToolCall) -> str:
             return f"{call.name}({plural(len(items), 'item')})"
         case {"file_path": str(path)}:
             return call_text(ToolCall(call.name, json.dumps({"file_path": path} | given)))
-    files = _PATCHED_FILE.findall(call.arguments) if call.arguments.startswith("*** Begin Patch") else ()
+    files = PATCHED_FILE.findall(call.arguments) if call.arguments.startswith("*** Begin Patch") else ()
     return f"{call.name}({', '.join(map(' '.join, files))})" if files else call_text(call)
 
 

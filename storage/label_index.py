@@ -107,8 +107,3 @@ class Labels:
         while len(found) <= most and (row := self._db.execute(sql, [name, found[-1]]).fetchone()):
             found.append(row[0])
         return found[1:]
-
-    def of(self, run_id: str) -> dict[str, LabelValue]:
-        """Return a run's labels and scores, with its settings."""
-        sql = "SELECT label_index.name, value FROM runs JOIN label_index ON run = key WHERE id = ?"
-        return dict(self._db.execute(sql, [run_id]).fetchall())

@@ -244,12 +244,8 @@ class Runs:
         )
         return [_run(row) for row in rows]
 
-    def rows(self, query: Query) -> list[selection.RunRow]:
-        """Return what a summary needs of every run that matches, oldest first, whatever the query's page."""
-        return list(self.iter_rows(query))
-
-    def iter_rows(self, query: Query) -> Iterator[selection.RunRow]:
-        """Yield what `rows` returns, for a caller that reports its progress."""
+    def rows(self, query: Query) -> Iterator[selection.RunRow]:
+        """Yield what a summary needs of every run that matches, oldest first, whatever the query's page."""
         return map(selection.run_row, self._select(_ROW, query))
 
     def tasks(self, run_ids: Sequence[str]) -> dict[str, str]:

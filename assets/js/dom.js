@@ -72,6 +72,8 @@ export const pane = (name, head, ...body) => el(`section.pane.${name}`, el("head
 /** @param {Child} text */
 export const empty = (text) => el("p.empty", text);
 
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
 export const badge = (run) =>
   el(`span.badge.${run.outcome}`, run.badge, run.mark !== null && " (marked)");
 

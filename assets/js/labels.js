@@ -2,12 +2,10 @@
 
 import { offers, post } from "./api.js";
 import { openRun } from "./bus.js";
-import { ask, button, el, fill } from "./dom.js";
+import { ask, button, counted, el, fill } from "./dom.js";
 
 const MAX_SHOWN = 6;
 const SOURCES = { file: "Came with the run", program: "Sent by a program", model: "Model-labelled", person: "Set by a person" };
-
-export const runCount = (count) => `${count.toLocaleString("en")} run${count === 1 ? "" : "s"}`;
 
 /** A name and its value, each in its own direction of writing. */
 export const pair = (name, value) => el("span.pair", el("bdi", name), ": ", el("bdi.value", String(value)));
@@ -36,7 +34,7 @@ const submitTo = (selection) => (values, pressed) => {
 export async function labelAll(parent, filter) {
   const [{ runs }, { facets }] = await Promise.all([post("labels/count", {}, filter), post("labels/facets", {}, filter)]);
   const names = facets.filter((facet) => !facet.setting).map((facet) => facet.name);
-  return ask(parent, `Label ${runCount(runs)}`, fields({}, names), ["Label them", "Remove it from them"], submitTo(filter));
+  return ask(parent, `Label ${counted(runs, "run")}`, fields({}, names), ["Label them", "Remove it from them"], submitTo(filter));
 }
 
 /** The labels and scores of an open run. `changed` takes the request that changes one. */

@@ -2,8 +2,8 @@
 
 import { get, offers, post } from "./api.js";
 import { openRun } from "./bus.js";
-import { ask, badge, button, el, fill, pane, whenShown } from "./dom.js";
-import { labelAll, runCount } from "./labels.js";
+import { ask, badge, button, counted, el, fill, pane, whenShown } from "./dom.js";
+import { labelAll } from "./labels.js";
 import { modelFields } from "./model_fields.js";
 import { embedded } from "./report_data.js";
 import { addRunsToSet } from "./task_picker.js";
@@ -125,7 +125,7 @@ export class PatternsPanel {
     const { columns, failed, unread, rows, unlisted, questions } = this.view;
     this.drawn = JSON.stringify(this.view);
     this.node.hidden = Boolean(embedded) && !failed && !questions.length;
-    fill(this.about, failed ? `${runCount(failed)}, by first cause` : "None of these runs failed", unread && `; ${number(unread)} are not counted yet`);
+    fill(this.about, failed ? `${counted(failed, "run")}, by first cause` : "None of these runs failed", unread && `; ${number(unread)} are not counted yet`);
     const known = rows.filter((row) => !row.unexplained);
     // What a model has just sorted is shown however small it is.
     const shown = known.filter((row, place) => this.all || place < FIRST_ROWS || (this.watched && row.model_labelled));
@@ -155,7 +155,7 @@ export class PatternsPanel {
       const bar = el("i");
       bar.style.width = `${(runs && (runs / out_of / longest) * 55).toFixed(1)}%`;
       const moved = change && el("b", { title: `Against ${this.view.columns[place - 1]}, by more than noise` }, CHANGES[change]);
-      return el("td.count", { title: `${number(runs)} of ${runCount(out_of)}` }, el("div", runs && bar, number(runs), moved));
+      return el("td.count", { title: `${number(runs)} of ${counted(out_of, "run")}` }, el("div", runs && bar, number(runs), moved));
     };
     const labelled = model_labelled && el("span.tag", model_labelled < runs && `${number(model_labelled)} `, "model-labelled");
     const sort = unexplained && offers("edit") && button("Have a model sort them…", () => this.attempt(() => this.askModel(null)), { class: "link" });
@@ -199,7 +199,7 @@ export class PatternsPanel {
     const more = runs.length < count && (embedded ? el("span.muted", `The report lists the first ${runs.length}.`) : button("Show more", () => this.attempt(() => this.listRuns(runs.length + 1))));
     const scrolled = this.runs.querySelector(".scroll")?.scrollTop ?? 0;
     const list = el("div.scroll", runs.map((run) => this.member(run, view)));
-    const heading = el("h2", `${runCount(count)}: `, question && el("bdi", `${question} `), titleOf(title));
+    const heading = el("h2", `${counted(count, "run")}: `, question && el("bdi", `${question} `), titleOf(title));
     fill(this.runs, el("header", heading, said, offers("edit") && [button("Label all", label), button("Make them tests", tests)]), list, more && el("footer", more));
     this.runs.hidden = false;
     list.scrollTop = scrolled;

@@ -2,7 +2,7 @@
 
 import { offers, post } from "./api.js";
 import { compare, openRun } from "./bus.js";
-import { badge, button, el, empty, fill, findOne } from "./dom.js";
+import { badge, button, counted, el, empty, fill, findOne } from "./dom.js";
 import { embedded } from "./report_data.js";
 import { settleButtons } from "./verdicts.js";
 
@@ -30,7 +30,7 @@ export class RunsBehind {
     const [{ id, rival }] = found.runs;
     // A figure of the table always gives the list, or a lone run could not be overruled from here.
     if (found.count === 1 && !pick.column && opens(id)) return rival && compares(id, rival.id) ? compare([id, rival.id]) : openRun(id);
-    const count = `${found.count.toLocaleString("en")} ${found.count === 1 ? "run" : "runs"}`;
+    const count = counted(found.count, "run");
     fill(this.title, found.title, el("span.muted", [count, found.about].filter(Boolean).join(", ")));
     fill(this.problem);
     fill(this.rows);

@@ -1,8 +1,8 @@
 // The filter on the Runs tab: its controls, its chips, and its form in the address.
 
 import { post } from "./api.js";
-import { ask, button, el, empty, fill } from "./dom.js";
-import { pair, runCount } from "./labels.js";
+import { ask, button, counted, el, empty, fill } from "./dom.js";
+import { pair } from "./labels.js";
 
 /** The filter that every run matches. */
 export const NO_FILTER = { search: "", outcome: "", finding: "", labels: [], since: "", until: "", starred: false, by_thread: false, hidden: false };
@@ -115,9 +115,9 @@ export class FilterBar {
       const shown = values.filter(([value]) => `${name}=${value}`.toLowerCase().includes(words)).slice(0, MAX_VALUES);
       const choices = score
         ? name.toLowerCase().includes(words) && [button("below…", () => begin(`${name}<`), { class: "chip" }), button("at least…", () => begin(`${name}>=`), { class: "chip" })]
-        : shown.map(([value, count]) => button([el("bdi", value), el("span.muted", count.toLocaleString("en"))], () => choose(`${name}=${value}`), { class: "chip", title: value, "aria-label": `${name}: ${value}, ${runCount(count)}` }));
+        : shown.map(([value, count]) => button([el("bdi", value), el("span.muted", count.toLocaleString("en"))], () => choose(`${name}=${value}`), { class: "chip", title: value, "aria-label": `${name}: ${value}, ${counted(count, "run")}` }));
       const more = !score && !words && distinct > shown.length && el("span.muted", `and ${(distinct - shown.length).toLocaleString("en")} more`);
-      return choices?.length > 0 && [el("bdi", { title: `On ${runCount(runs)}` }, name), el("div", choices, more)];
+      return choices?.length > 0 && [el("bdi", { title: `On ${counted(runs, "run")}` }, name), el("div", choices, more)];
     };
     const draw = () => {
       const rows = facets.map((facet) => row(facet, typed.value.trim().toLowerCase())).filter(Boolean);

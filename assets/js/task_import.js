@@ -1,7 +1,7 @@
 // The dialog that turns a person's file or pasted text into a saved set of tasks.
 
 import { sendFile } from "./api.js";
-import { ask, button, el, fill, findOne } from "./dom.js";
+import { ask, button, counted, el, fill, findOne } from "./dom.js";
 import { Questions } from "./questions.js";
 
 const DETAILS = {
@@ -10,8 +10,6 @@ const DETAILS = {
   judge: ["Judge's model", "the run's own"],
 };
 const NONE = "(none)";
-
-export const counted = (count, noun = "task") => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export const taskRows = (tasks) =>
   tasks.map(({ id, task, expected, notes }) =>
@@ -102,8 +100,8 @@ export async function addOwnTasks(root, { scorers, suffixes, most_bytes }) {
       columnFields.hidden = false;
     }
     if (view.problem) return void fill(preview, el("p.notice", `▲ ${view.problem}`));
-    const unscored = view.unscored > 0 && ` ${counted(view.unscored)} will get no verdict, for want of an expected answer.`;
-    fill(preview, el("p", el("b", `${counted(view.size)}.`), ` ${view.about}`, unscored), taskTable(el("tbody", taskRows(view.tasks))));
+    const unscored = view.unscored > 0 && ` ${counted(view.unscored, "task")} will get no verdict, for want of an expected answer.`;
+    fill(preview, el("p", el("b", `${counted(view.size, "task")}.`), ` ${view.about}`, unscored), taskTable(el("tbody", taskRows(view.tasks))));
   }
 
   const body = [

@@ -1,8 +1,8 @@
 // The control that chooses a task set and shows its tasks.
 
 import { get, post } from "./api.js";
-import { ask, button, el, fill } from "./dom.js";
-import { addOwnTasks, counted, taskRows, taskTable } from "./task_import.js";
+import { ask, button, counted, el, fill } from "./dom.js";
+import { addOwnTasks, taskRows, taskTable } from "./task_import.js";
 
 export class TaskPicker {
   /** `onChange()` is called whenever the chosen set, or its size, is no longer what it was. */
@@ -47,7 +47,7 @@ export class TaskPicker {
 
   show() {
     const { name, about, size, unscored } = this.chosen;
-    fill(this.about, about, unscored > 0 && ` ${counted(unscored)} will get no verdict.`);
+    fill(this.about, about, unscored > 0 && ` ${counted(unscored, "task")} will get no verdict.`);
     if (this.shown === (this.shown = `${size} ${name}`)) return;
     this.onChange();
   }
@@ -73,7 +73,7 @@ export class TaskPicker {
       await this.refresh();
     };
     const footer = el("footer", problem, more, saved && button("Delete this set", remove), el("button.primary", "Close"));
-    fill(dialog, el("form", { method: "dialog" }, el("h2", el("bdi", name), `: ${counted(size)}`), taskTable(rows), footer));
+    fill(dialog, el("form", { method: "dialog" }, el("h2", el("bdi", name), `: ${counted(size, "task")}`), taskTable(rows), footer));
     dialog.addEventListener("close", () => dialog.remove());
     this.root.append(dialog);
     dialog.showModal();

@@ -5,7 +5,6 @@ what it sent, so the items add up to the reported totals.
 """
 
 import json
-import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +14,7 @@ from typing import Literal, TypeVar
 
 from playground.analysis.budget import Prompt, TokenSums, prompts
 from playground.analysis.cache import CacheWatch, Cause
-from playground.formatting import one_line
+from playground.formatting import PATCHED_FILE, one_line
 from playground.models import token_counts
 from playground.models.prices import Charges, Price, prompt_split
 from playground.parsing.loose_json import parsed
@@ -43,7 +42,6 @@ MIN_DISTINCTIVE = 200
 _SUBJECTS = ("file_path", "absolute_path", "path", "file", "filename", "url", "command", "cmd", "query")
 _SEARCHES = ("pattern", "command", "cmd")
 """These come ahead of a `path`, unless that is all that they act on, as in an editor's `view`."""
-_PATCHED = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)", re.M)
 _BY_TOKEN = Price(input=1, output=1)
 
 
@@ -187,7 +185,7 @@ def subject_of(arguments: str) -> str:
     if isinstance(given, list) and all(isinstance(word, str) for word in given):
         given = " ".join(given[2:] if given[1:2] in (["-c"], ["-lc"]) else given)
     text = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
-    text = storable(", ".join(_PATCHED.findall(text)) or text)
+    text = storable(", ".join(file for _, file in PATCHED_FILE.findall(text)) or text)
     if len(text) > SUBJECT_CHARACTERS and len(text.split(maxsplit=1)) == 1:  # A path ends with what matters.
         return f"…{text[1 - SUBJECT_CHARACTERS :]}"
     return one_line(text, SUBJECT_CHARACTERS)

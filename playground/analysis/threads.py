@@ -42,7 +42,10 @@ def thread_traces(store: Store, trace: Trace, clip: int | None = None) -> list[T
 
     Of the runs that repeat one another, it keeps the given one, or else the longest.
     """
-    runs = thread_runs(store, trace.run)
+    return _read_runs(store, thread_runs(store, trace.run), trace, clip)
+
+
+def _read_runs(store: Store, runs: Sequence[Run], trace: Trace, clip: int | None) -> list[Trace]:
     if len(runs) < 2:
         return [trace]
     traces = [trace if run.id == trace.run.id else store.trace(run.id, clip) for run in runs]
@@ -86,7 +89,8 @@ def is_long(runs: Sequence[Run]) -> bool:
 
 def joinable_traces(store: Store, trace: Trace, clip: int | None = None) -> list[Trace]:
     """As `thread_traces`, but of a long thread it returns only the given run."""
-    return [trace] if is_long(thread_runs(store, trace.run)) else thread_traces(store, trace, clip)
+    runs = thread_runs(store, trace.run)
+    return [trace] if is_long(runs) else _read_runs(store, runs, trace, clip)
 
 
 def thread_revision(store: Store, run: Run) -> int:

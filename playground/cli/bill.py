@@ -70,10 +70,7 @@ def bill(
 
 
 def _print_nodes(nodes: list[bills.Node], total: float | None, depth: int) -> None:
-    if depth and len(nodes) > MAX_LINES:
-        rest = bills.joined(f"{len(nodes) - MAX_LINES + 1:,} others", nodes[MAX_LINES - 1 :])
-        rest.children, nodes = [], [*nodes[: MAX_LINES - 1], rest]
-    for node in nodes:
+    for node in bills.with_rest_joined(nodes, MAX_LINES) if depth else nodes:
         cost = f"{bills.dollars(node.cost, total):>10}" if total else ""
         say(f"{cost}{node.tokens:>14,}  {'  ' * depth}{one_line(node.name, 70)}")
         _print_nodes(node.children, total, depth + 1)

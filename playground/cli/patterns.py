@@ -14,6 +14,7 @@ from playground.cli.output import follow_job, progress, say
 from playground.cli.windows import input_is_terminal
 from playground.diagnosis import questions
 from playground.diagnosis.background import FindingsJob
+from playground.diagnosis.findings import undiagnosed
 from playground.diagnosis.patterns import (
     NO_CAUSE,
     Count,
@@ -27,7 +28,7 @@ from playground.diagnosis.questions import Question, QuestionJob
 from playground.errors import UsageError
 from playground.formatting import one_line, plural
 from playground.results import Study, in_words, study_of, study_of_selection
-from playground.results.failures import placed_runs
+from playground.results.failures import counts_text, placed_runs
 from playground.runtime.spec import BUILT_IN_MODEL
 from playground.service.playground import Playground
 from playground.service.specs import read_spec
@@ -156,7 +157,7 @@ def _study(store: Store, query: Query, by: list[str] | None, experiment: str | N
 
 def _patterns(store: Store, study: Study) -> Patterns:
     """Works out the findings that are missing, and then the patterns."""
-    if unread := find_patterns(store, study.run_ids()).unread:
+    if unread := undiagnosed(store, study.run_ids()):
         follow_job(job := FindingsJob(store, unread).start(), QUIET_SECONDS)
         if job.error:
             progress(job.error)
@@ -210,8 +211,4 @@ def _print_rows(study: Study, rows: Sequence[tuple[Pattern, list[Count]]], group
         example = f"for example {run_id}{f' at step {step}' * bool(step)}{labelled}"
         say(f"{len(pattern.members):>6,}  {one_line(pattern.title)}  ({example})")
         if grouped:
-            cells = (
-                f"{one_line(setting.label, 60)}: {count.runs:,} of {count.out_of:,} {count.change}".strip()
-                for setting, count in zip(study.settings, counts, strict=True)
-            )
-            say(f"{'':8}{' · '.join(cells)}")
+            say(f"{'':8}{counts_text(study, counts)}")

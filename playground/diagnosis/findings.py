@@ -68,6 +68,11 @@ def failures(store: Store, run_ids: Iterable[str]) -> list[Failure]:
     return store.diagnoses.failures(run_ids, rules.RULES_VERSION)
 
 
+def undiagnosed(store: Store, run_ids: Iterable[str]) -> list[str]:
+    """Returns the failed ones of these runs whose findings are not worked out yet."""
+    return [one.run_id for one in failures(store, run_ids) if not one.diagnosed]
+
+
 def _first_cause(trace: Trace, found: Iterable[Finding]) -> Cause | None:
     if not (first := next((finding for finding in found if not finding.recovered), None)):
         return None

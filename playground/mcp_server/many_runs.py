@@ -7,7 +7,7 @@ from datetime import datetime
 
 from playground import formatting
 from playground.diagnosis.background import FindingsJob
-from playground.diagnosis.findings import KINDS, catch_up, stored_findings
+from playground.diagnosis.findings import KINDS, catch_up, stored_findings, undiagnosed
 from playground.diagnosis.patterns import count_failures, find_patterns
 from playground.errors import UsageError
 from playground.formatting import one_line, plural
@@ -15,7 +15,7 @@ from playground.logs import printable
 from playground.mcp_server.answers import MAX_PAGE_CHARACTERS, Answer, runs_link
 from playground.mcp_server.one_run import hidden_trace
 from playground.results import Study, in_words, results, study_of_selection, text
-from playground.results.failures import placed_runs
+from playground.results.failures import counts_text, placed_runs
 from storage import Store
 from storage.records import Run
 from storage.runs import Query
@@ -57,7 +57,7 @@ def read_results(store: Store, query: Query, by: Sequence[str], pair_by: str) ->
 
 def read_patterns(store: Store, query: Query, by: Sequence[str], examples: int) -> Answer:
     notice, study = _catch_up(store, query), in_words(_study(store, query, by))
-    in_time = _work_out_findings(store, find_patterns(store, study.run_ids()).unread)
+    in_time = _work_out_findings(store, undiagnosed(store, study.run_ids()))
     with store.db.hiding_secrets():
         found = find_patterns(store, study.run_ids())
     failed = len(found.unread) + sum(len(pattern.members) for pattern in found.found)
@@ -69,11 +69,7 @@ def read_patterns(store: Store, query: Query, by: Sequence[str], examples: int) 
         labelled = f" ({pattern.model_labelled:,} model-labelled)" * bool(pattern.model_labelled)
         items.append(f"{plural(len(pattern.members), 'run')}{labelled}: {one_line(pattern.title)}. {shown}")
         if by:
-            cells = (
-                f"{one_line(setting.label, 60)}: {count.runs:,} of {count.out_of:,} {count.change}".strip()
-                for setting, count in zip(study.settings, counts, strict=True)
-            )
-            items[-1] += f"\n  {' · '.join(cells)}"
+            items[-1] += f"\n  {counts_text(study, counts)}"
     if found.unread:
         notice = f"Left out, for lack of findings: {plural(len(found.unread), 'failed run')}."
         notice += " Call again to include them." * (not in_time)

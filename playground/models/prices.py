@@ -18,6 +18,7 @@ from playground.logs import get_logger
 from playground.models.listed_names import listed_model
 from playground.parsing.text_files import read_text
 from playground.runtime.spec import Count, Options, validation_message
+from storage.files import write_file
 from storage.records import Usage, changed
 
 if TYPE_CHECKING:
@@ -122,9 +123,7 @@ def state_price(name: str, price: Price | None) -> None:
         del entries[name]
     try:
         file().parent.mkdir(parents=True, exist_ok=True)
-        partial = file().with_suffix(".partial")
-        partial.write_text(json.dumps(entries, indent=2) + "\n", encoding="utf-8")
-        partial.replace(file().resolve())
+        write_file(file(), (json.dumps(entries, indent=2) + "\n").encode())
     except OSError as error:
         raise UsageError(f"Cannot write {file()}: {error.strerror}.") from None
 

@@ -1,6 +1,9 @@
-"""Places a study's runs for counting their failure patterns."""
+"""Places a study's runs for counting their failure patterns, and writes the counts."""
 
-from playground.diagnosis.patterns import Placed
+from collections.abc import Sequence
+
+from playground.diagnosis.patterns import Count, Placed
+from playground.formatting import one_line
 from playground.results.study import Study
 
 
@@ -12,3 +15,11 @@ def placed_runs(study: Study, grouped: bool = True) -> list[Placed]:
         )
         for cell, run_id, measures in study.trials
     ]
+
+
+def counts_text(study: Study, counts: Sequence[Count]) -> str:
+    """Writes a pattern's count in each group on one line."""
+    return " · ".join(
+        f"{one_line(setting.label, 60)}: {count.runs:,} of {count.out_of:,} {count.change}".strip()
+        for setting, count in zip(study.settings, counts, strict=True)
+    )

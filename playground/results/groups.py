@@ -15,7 +15,7 @@ from playground.results.measures import measures_of, row_measures, settings_of
 from playground.results.pairing import pair
 from playground.results.study import SETTINGS, Labels, Study, Trial
 from storage import Store
-from storage.experiments import Cell, Design, Setting, Task
+from storage.experiments import Cell, Setting, Task
 from storage.labels import clean_text, is_setting
 from storage.records import Trace, digest
 from storage.runs import Query
@@ -60,7 +60,7 @@ def study_of_selection(
     """
     query = replace(query, ids=tuple(store.runs.read(id).id for id in query.ids), by_thread=False)
     total, rows = store.runs.count(query), []
-    for done, row in enumerate(store.runs.iter_rows(query)):
+    for done, row in enumerate(store.runs.rows(query)):
         if not done % ROWS_BETWEEN_REPORTS:
             progress(done, max(total, done + 1))
         rows.append(row)
@@ -151,19 +151,16 @@ class _Experiments:
     """Finds what a trial's experiment says of it."""
 
     def __init__(self, store: Store) -> None:
-        self._design = cache(store.experiments.design)
+        self.design = cache(store.experiments.design)
         self._place = cache(store.experiments.place_of)
         self._shipped = {experiment.id for experiment in store.experiments.all() if experiment.recording}
 
     def place_of(self, row: RunRow) -> tuple[str, Cell] | None:
         return self._place(row.id) if row.origin in ("trial", "recording") else None
 
-    def design(self, id: str) -> Design:
-        return self._design(id)
-
     def task_of(self, row: RunRow) -> Task | None:
         place = self.place_of(row)
-        return self._design(place[0]).tasks.tasks[place[1].task] if place else None
+        return self.design(place[0]).tasks.tasks[place[1].task] if place else None
 
     def shipped(self, row: RunRow) -> bool:
         """Whether it is an example that came with the program."""

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from playground.analysis.bill import PART_NAMES, Bill, Item, Part, bill
@@ -87,6 +87,14 @@ def joined(name: str, nodes: list[Node]) -> Node:
     """Returns a node over these, which leads to the step that the first of them does."""
     tokens, cost, times = (sum(getattr(node, key) for node in nodes) for key in ("tokens", "cost", "times"))
     return Node(name, nodes[0].part, tokens, cost, times, nodes[0].run, nodes[0].step, nodes)
+
+
+def with_rest_joined(nodes: list[Node], most: int) -> list[Node]:
+    """Returns at most so many nodes, of which the last may stand for all the others."""
+    if len(nodes) <= most:
+        return nodes
+    kept, rest = nodes[: most - 1], nodes[most - 1 :]
+    return [*kept, replace(joined(f"{len(rest):,} others", rest), children=[])]
 
 
 def headline(found: Bill) -> str:

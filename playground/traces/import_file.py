@@ -10,6 +10,7 @@ from typing import Any
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from playground.errors import UsageError
+from playground.formatting import plural
 from playground.parsing.loose_json import Record, first, record, records, text_at
 from playground.parsing.messages import is_message
 from playground.service.checks import VERDICT_COLUMNS, checked_import
@@ -481,8 +482,8 @@ def _grow(store: Store, new: Trace, packed: list[Packed]) -> bool:
 def summary(result: Imported) -> str:
     new, grown, old = len(result.stored) - result.grown, result.grown, result.already_stored
     clauses = (
-        f"imported {new:,} run{'s' * (new > 1)}" * bool(new),
-        f"added to {grown:,} run{'s' * (grown > 1)}" * bool(grown),
+        f"imported {plural(new, 'run')}" * bool(new),
+        f"added to {plural(grown, 'run')}" * bool(grown),
         "nothing new" * (not result.stored),
         f"{old:,} {'was' if old == 1 else 'were'} there already" * bool(old),
     )

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path, PurePath
 
 from playground.errors import UsageError
+from playground.formatting import plural
 from playground.logs import get_logger
 from playground.traces import limits
 from playground.traces.archives import is_archive
@@ -21,8 +22,8 @@ from storage import Store, StoreError
 Stamp = tuple[int, int]
 """When a file last changed, in nanoseconds, and its size."""
 
-_LOG_SUFFIXES = {".json", ".jsonl", ".ndjson", ".har", ".traj", ".pb", ".binpb", ".eval"}
-_ARCHIVE_SUFFIXES = {".zip", ".gz", ".zst"}
+_ARCHIVE_SUFFIXES = (".zip", ".gz", ".zst")
+_LOG_SUFFIXES = {".json", ".jsonl", ".ndjson", ".har", ".traj", ".pb", ".binpb", ".eval", *_ARCHIVE_SUFFIXES}
 _FOREIGN_FOLDERS = {".git", "node_modules", "site-packages", "__pycache__", "__MACOSX"}
 _HEAD_BYTES = 2**16
 
@@ -88,7 +89,7 @@ def _may_be_log(path: Path) -> bool:
     """Judges a file by its name or its start, so that films and programs are never read whole."""
     if not path.is_file():  # Reading a pipe would wait for ever.
         return path.is_dir()
-    if path.suffix.lower() in _LOG_SUFFIXES | _ARCHIVE_SUFFIXES:
+    if path.suffix.lower() in _LOG_SUFFIXES:
         return not path.name.startswith("._")
     with path.open("rb") as stream:
         head = stream.read(_HEAD_BYTES)
@@ -156,7 +157,7 @@ class FolderImport:
         kind = "file that is not a log" if others == 1 else "files that are not logs"
         sentences = (
             f"Passed over {others:,} {kind}." * bool(others),
-            f"Could not read {refused:,} file{'s' * (refused > 1)}." * bool(refused),
+            f"Could not read {plural(refused, 'file')}." * bool(refused),
             self.skipped.sentence(),
         )
         return " ".join(filter(None, sentences))
@@ -172,4 +173,4 @@ def _describe(path: Path, error: Exception) -> str:
 
 
 def _is_named_as_log(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in _LOG_SUFFIXES | _ARCHIVE_SUFFIXES
+    return path.is_dir() or path.suffix.lower() in _LOG_SUFFIXES

@@ -67,7 +67,7 @@ def test_a_bad_filter_is_refused(store, filters):
 
 
 def test_rows_and_facets_hold_settings_beside_labels(store):
-    row = store.runs.rows(Query())[0]
+    row = next(store.runs.rows(Query()))
     assert row.scores == {"helpful": 0.2}
     assert row.labels.items() >= {"version": "1", "task": "7", "day": "2026-03-01", "model": "m"}.items()
     facets = {facet.name: facet for facet in store.runs.facets(Query(labels=("version",)))}
@@ -97,7 +97,7 @@ def test_a_bad_label_is_refused_by_name(store, bad):
 def test_secrets_in_labels_are_not_stored(store):
     key, password = "sk-ant-api03-" + "Zq7xK2mP9vR4tW8y" * 4, "hV8s2kQm4Lp9Zx7Rt3Wc"
     store.labels.put(["a"], {"note": f"with {key}", "api_key": password, key[:60]: "x"})
-    stored = repr([store.runs.get("a"), store.labels.of("a")])
+    stored = repr([store.runs.get("a"), *map(tuple, store.db.execute("SELECT * FROM label_index"))])
     assert key[:60] not in stored and password not in stored
 
 
@@ -106,7 +106,12 @@ def test_the_work_of_a_selection_does_not_grow_with_the_other_runs(store):
         ticks = []
         store.db._connection.set_progress_handler(lambda: ticks.append(1), 10)
         query = Query(labels=("user=zoë", "strategy=react"), since="2026-01-01")
-        store.runs.rows(query), store.runs.facets(query), store.runs.find(query), store.runs.count(query)
+        (
+            list(store.runs.rows(query)),
+            store.runs.facets(query),
+            store.runs.find(query),
+            store.runs.count(query),
+        )
         store.db._connection.set_progress_handler(None, 0)
         return len(ticks)
 

@@ -17,7 +17,7 @@ from playground.ui.report import contents
 from playground.ui.views.compare import compare_view
 from playground.ui.views.panels import shares_view
 from playground.ui.views.playback import playback_view
-from playground.ui.views.results import Pick, picked_view
+from playground.ui.views.results_runs import Pick, picked_view
 from playground.ui.views.run import run_summary, run_view
 from storage.records import Flag, Message, ModelDetail, Sampling, Step, Usage, Wire
 from tests.support import Script, in_turn

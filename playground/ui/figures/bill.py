@@ -4,7 +4,7 @@ import plotly.graph_objects as go
 
 from playground.analysis.bill import Part
 from playground.formatting import plural
-from playground.service.bills import Node, Unit, amount, dollars, joined
+from playground.service.bills import Node, Unit, amount, dollars, joined, with_rest_joined
 from playground.ui.figures import Figure, build_figure, plot_label
 from playground.ui.figures.budget import PARTS
 
@@ -37,10 +37,7 @@ def bill_figure(parts: list[Node], unit: Unit) -> tuple[Figure, list[Place]]:
     def add(node: Node, id: str, depth: int) -> None:
         tiles.append((id, id.rpartition(".")[0], node, depth))
         children = [child for child in node.children if child.value(unit) > 0]
-        if len(children) > MAX_CHILDREN:
-            rest = joined(f"{len(children) - MAX_CHILDREN + 1:,} others", children[MAX_CHILDREN - 1 :])
-            rest.children, children[MAX_CHILDREN - 1 :] = [], [rest]
-        for place, child in enumerate(children):
+        for place, child in enumerate(with_rest_joined(children, MAX_CHILDREN)):
             add(child, f"{id}.{place}", depth + 1)
 
     add(root, "0", 0)

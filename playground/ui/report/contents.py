@@ -18,7 +18,7 @@ from playground.analysis.graph import graph_views
 from playground.analysis.playback import qualifier
 from playground.analysis.runs import without_folded_spans
 from playground.analysis.threads import ThreadPlayback, joinable_traces, joined_traces
-from playground.diagnosis.findings import KINDS, findings
+from playground.diagnosis.findings import KINDS, findings, undiagnosed
 from playground.diagnosis.patterns import find_patterns
 from playground.formatting import duration, money, one_line, plural
 from playground.models.catalog import tools_text
@@ -48,7 +48,8 @@ from playground.ui.views.playback import (
     setting_text,
     thread_ending,
 )
-from playground.ui.views.results import TASKS_PER_PAGE, Pick, Tab, facts_text, picked_view, results_view
+from playground.ui.views.results import TASKS_PER_PAGE, Tab, facts_text, results_view
+from playground.ui.views.results_runs import Pick, picked_view
 from playground.ui.views.run import draw_sheet, run_view
 from playground.ui.views.step import step_texts, step_view
 from storage import Store
@@ -224,7 +225,7 @@ def add_results(store: Store, pool: ResponsePool, results: Results, results_only
 
 
 def add_patterns(store: Store, pool: ResponsePool, study: Study, results_only: bool) -> None:
-    for run_id in find_patterns(store, study.run_ids()).unread:
+    for run_id in undiagnosed(store, study.run_ids()):
         findings(store, store.runs.read(run_id))
     found = find_patterns(store, study.run_ids(), quoting=not results_only)
     pool.add("patterns", view := patterns_view(store, study, found))

@@ -15,17 +15,8 @@ from playground.jobs.lifecycle import BackgroundJob
 from playground.results import Results, Study, experiments_in_words, in_words, study_of, study_of_selection
 from playground.ui.routes import Empty, inspector_router
 from playground.ui.views.over_time import MAX_LINES, OverTimeView, over_time_view
-from playground.ui.views.results import (
-    MAX_GROUPS,
-    Panel,
-    Pick,
-    PickedView,
-    ResultsView,
-    Tab,
-    changes_view,
-    picked_view,
-    results_view,
-)
+from playground.ui.views.results import MAX_GROUPS, Panel, ResultsView, Tab, changes_view, results_view
+from playground.ui.views.results_runs import Pick, PickedView, picked_view
 from storage import Store
 from storage.runs import Query
 
