@@ -5,8 +5,18 @@ from playwright.sync_api import Error, expect
 TABS = ("Playground", "Runs", "Compare", "Experiments")
 
 
+def painted(field):
+    """Return a field of the form that has just appeared, once a person could see it.
+
+    Gradio sets a new field's value again in the frame that first paints it, and Playwright can type sooner.
+    """
+    field.wait_for()
+    field.evaluate("async () => { for (const _ of [1, 2]) await new Promise(requestAnimationFrame) }")
+    return field
+
+
 def pick(page, label, option):
-    page.get_by_label(label, exact=True).click()
+    painted(page.get_by_label(label, exact=True)).click()
     page.get_by_role("option", name=option).click()
 
 

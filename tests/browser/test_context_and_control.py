@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from playground import add_tool
-from tests.browser.driving import act, badge, detail, pick, press, show_view, step, tab
+from tests.browser.driving import act, badge, detail, painted, pick, press, show_view, step, tab
 from tests.support import AWKWARD, script_file, serving
 
 pytestmark = pytest.mark.slow
@@ -65,7 +65,7 @@ def test_from_a_paused_run_through_a_mock_and_own_files_to_long_term_memory(visi
         pick(page, "Examples", "A letter that gives orders")
         expect(page.get_by_label("delete_file")).to_be_checked()
         page.get_by_text("More: prompts").click()
-        page.get_by_label("Step mode").check()
+        painted(page.get_by_label("Step mode")).check()
         press(page, "Run")
         expect(page.locator(".pause")).to_contain_text("Paused before step 1.")
         press(page, "Next")
@@ -99,7 +99,7 @@ def test_from_a_paused_run_through_a_mock_and_own_files_to_long_term_memory(visi
         expect(page.get_by_role("button", name="Send", exact=True)).to_be_enabled()
 
         page.get_by_text("Try, change or mock").click()
-        page.get_by_label("A mock tool's name").fill("price")
+        painted(page.get_by_label("A mock tool's name")).fill("price")
         page.get_by_label("Its parameters").fill("item")
         page.get_by_label("Its replies").fill("rope => 40\nUnknown.")
         press(page, "Save mock")

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from playground.samples import examples
 from storage import Store
 from storage.runs import Query
-from tests.browser.driving import act, badge, detail, pick, press, step, tab
+from tests.browser.driving import act, badge, detail, painted, pick, press, step, tab
 from tests.loopback import DONE, Loopback, Response, chunk, error
 from tests.support import script_file, serving, until
 
@@ -38,7 +38,7 @@ def test_from_an_empty_folder_through_two_runs_to_their_comparison(visit, home, 
         page.get_by_label("Expected answer").fill("87")
         page.get_by_text("More: prompts").click()
         page.get_by_label("calculator").check()
-        page.get_by_label("Max cost, US$").fill("0")
+        painted(page.get_by_label("Max cost, US$")).fill("0")
         press(page, "Run")
         expect(page.locator("#form-message")).to_contain_text(
             "“Max cost, US$”, under More, must be a number above 0"
@@ -52,7 +52,7 @@ def test_from_an_empty_folder_through_two_runs_to_their_comparison(visit, home, 
         expect(page.locator(".budget")).to_contain_text("Memory never had to trim")
 
         expect(page.get_by_label("Planner's prompt")).to_be_hidden()
-        page.get_by_label("System prompt").filter(visible=True).fill("Be terse.")
+        painted(page.get_by_label("System prompt").filter(visible=True)).fill("Be terse.")
         pick(page, "Memory", "Sliding window")
         page.locator("#budget input").fill("900")
         press(page, "Run")
@@ -72,7 +72,7 @@ def test_from_an_empty_folder_through_two_runs_to_their_comparison(visit, home, 
 
         tab(page, "Playground")
         page.get_by_text("Saved settings").click()
-        page.get_by_label("Name", exact=True).fill("<b>mine</b>")
+        painted(page.get_by_label("Name", exact=True)).fill("<b>mine</b>")
         press(page, "Save")
         expect(page.locator("#form-message")).to_have_text("Saved as “<b>mine</b>”.")
         pick(page, "Strategy", "Function calling")
@@ -114,14 +114,14 @@ def test_a_streaming_run_outlives_a_reload_can_be_stopped_and_shows_as_interrupt
         page.get_by_label("Task", exact=True).fill("Go.")
         pick(page, "Strategy", "ReAct")
         pick(page, "Model", "Any OpenAI-compatible server")
-        page.get_by_label("Base URL").fill(provider.url)
+        painted(page.get_by_label("Base URL")).fill(provider.url)
         assert not provider.requests
         press(page, "List its models")
         pick(page, "Its models", "large")
         expect(page.get_by_label("Model name")).to_have_value("large")
         press(page, "Run")
         expect(page.locator(".pg-run .finding")).to_contain_text("key")
-        page.get_by_label("API key").fill(KEY)
+        painted(page.get_by_label("API key")).fill(KEY)
         press(page, "Run")
         expect(detail(page, 3)).to_contain_text("first half")
 

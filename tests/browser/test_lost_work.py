@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from storage.runs import Query
-from tests.browser.driving import act, pick, press, step, tab
+from tests.browser.driving import act, painted, pick, press, step, tab
 from tests.loopback import Loopback, error
 from tests.support import serving
 
@@ -74,7 +74,7 @@ def test_the_model_key_and_draft_in_the_form_are_kept_and_used(visit, home):
         pick(page, "Model", "Any OpenAI-compatible server")
         key.fill("the-wrong-key")
         url.fill(provider.url)
-        page.get_by_label("Model name").fill("large")
+        painted(page.get_by_label("Model name")).fill("large")
         task.fill("My draft")
         expect(page.get_by_label("Expected answer")).to_be_empty()
         press(page, "▶ Run it here")

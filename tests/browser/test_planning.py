@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.driving import pick, press
+from tests.browser.driving import painted, pick, press
 from tests.planning.support import LAMPS, TWO_LAMPS
 from tests.support import script_file, serving
 
@@ -16,7 +16,7 @@ def test_a_domain_is_loaded_from_a_file_and_its_plan_is_drawn(visit, tmp_path):
         page.get_by_label("Task", exact=True).fill("Light both lamps.")
         pick(page, "Strategy", "PDDL planner")
         page.locator("#more > button").click()
-        box = page.locator(".from-file textarea")
+        box = painted(page.locator(".from-file textarea"))
         box.fill(LAMPS.replace("(NOT (Power))", "(NOT (Pwer))"))
         page.locator("#run").click()
         expect(page.locator("#form-message")).to_contain_text("Line 8, in (pwer): there is no predicate")
