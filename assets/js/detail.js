@@ -104,7 +104,7 @@ export class Detail {
       this.body,
       view.facts && el("p.muted.facts", view.facts),
       this.about.remark && el("p.remark", { dir: "auto" }, this.about.remark),
-      this.about.findings.length && el("div.flag", this.about.findings.map((finding) => this.evidence(finding, view.number))),
+      this.about.findings.length && el("div.flag", [...new Set(this.about.findings.map(({ label }) => label))].map((label) => this.evidence(label, view.number))),
       view.flags.map((flag) => el("p.flag", `▲ ${flag}`)),
       view.screenshot && el("img.screenshot", { src: view.screenshot, alt: "A screenshot of the page after this step" }),
       view.blocks.map((block) => [
@@ -119,8 +119,9 @@ export class Detail {
     this.node.dataset.detail = view.number;
   }
 
-  /** What a finding rests on in other steps. */
-  evidence({ label, evidence }, number) {
+  /** What the findings of one kind rest on in other steps. */
+  evidence(label, number) {
+    const evidence = this.about.findings.flatMap((finding) => (finding.label === label ? finding.evidence : []));
     const quote = ({ step, text }) => button([`step ${step}: `, el("mark", text)], () => this.onPick(step), { class: "link" });
     return el("p", `⚑ ${label}`, evidence.filter(({ step }) => step !== number).map(quote));
   }

@@ -25,12 +25,10 @@ export function findingLine(root, run, finding, warn, extra = null) {
 /** For a wrong run, a line that opens it beside a run of its task that passed. It stays empty if there is none. */
 export function partingLine(run) {
   const node = el("div.parting");
-  const draw = ({ id, message, steps }) => {
+  const draw = ({ id, message, steps, repeats }) => {
     if (!id) return;
-    const [first] = run.findings;
-    const told = first && (first.step === steps[0] || first.message.includes(message));
     const open = button("Compare with the run that passed", () => compare([run.id, id], steps), { class: "link" });
-    fill(node, !told && el("bdi.muted", { title: message }, message), open);
+    fill(node, !repeats && el("bdi.muted", { title: message }, message), open);
   };
   // The run itself is shown either way, and a lost server is reported there.
   if (run.outcome === "wrong" && !run.live && offers("parting", { id: run.id })) get("parting", { id: run.id }).then(draw, () => {});

@@ -67,8 +67,7 @@ export class Header {
   }
 
   show(run) {
-    // A coding agent's last reply says little about its whole session.
-    const heading = run.logged ? run.name || run.task : run.answer || "No answer";
+    const heading = run.headed_by_task ? run.name || run.task : run.answer || "No answer";
     const title = el("h1", { dir: "auto", "data-answer": true, class: run.imported && "flowing" }, heading);
     fill(this.top, badge(run), tags(run), title);
     clearInterval(this.ticking);
@@ -88,22 +87,25 @@ export class Header {
     const more = others.length && button(`${others.length} more`, this.showFindings, { class: "quiet" });
     const expected = run.accepted && `expected ${run.accepted.slice(0, 80)}${run.accepted.length > 80 ? "…" : ""}`;
     const mark = (value) => post("edit", { id: run.id }, { mark: value }).then(this.onDecided, (error) => this.warn(error.message));
-    const name = run.logged ? "" : run.name;
+    const name = run.headed_by_task ? "" : run.name;
     const undo = run.mark !== null && offers("edit") && button("Clear the mark", () => mark(null), { class: "link" });
     fill(
       this.facts,
-      (!run.logged || run.name) &&
+      (!run.headed_by_task || run.name) &&
         el(
           "div.task",
           { dir: "auto" },
           run.earlier.length && el("span.muted", { title: run.earlier.join("\n") }, `Turn ${run.earlier.length + 1}: `),
           run.task,
         ),
-      el("div.muted", [run.origin !== "follow-up" && run.lineage, expected, run.model, run.strategy, run.memory, ...run.totals].filter(Boolean).join(" · ")),
-      run.program && programLine(run),
-      !run.reason && run.score_note && el("div.muted.note", { dir: "auto" }, run.score_note, " ", undo),
-      (name || run.note) && el("div.muted.note", el("b", name), name && run.note && ": ", run.note),
-      this.labels.node,
+      el(
+        "div.particulars",
+        el("div.muted", [run.origin !== "follow-up" && run.lineage, expected, run.model, run.strategy, run.memory, ...run.totals].filter(Boolean).join(" · ")),
+        run.program && programLine(run),
+        !run.reason && run.score_note && el("div.muted.note", { dir: "auto" }, run.score_note, " ", undo),
+        (name || run.note) && el("div.muted.note", el("b", name), name && run.note && ": ", run.note),
+        this.labels.node,
+      ),
     );
     this.labels.show(run);
     fill(

@@ -1,4 +1,4 @@
-// The tips of a first visit. They sit above the run and number its three panes, so they cover nothing and take no focus.
+// The tips of a first visit. They sit above the run and number its panes, so they cover nothing and take no focus.
 
 import { button, el } from "./dom.js";
 
@@ -28,11 +28,17 @@ export function showTips(view, next) {
     listening.abort();
     node.remove();
   };
-  const tip = (name, text) => el("li", el("b", name), ` ${text}`);
+  const tip = (pane, name, text) => el("li", { "data-pane": pane }, el("b", name), ` ${text}`);
   const node = el(
     "aside",
     { id: "tips", "aria-label": "Tips for a first visit" },
-    el("ol", tip("Plan:", "how the work was split."), tip("Token budget:", "what filled each prompt."), tip("Steps:", "click one to read it.")),
+    el(
+      "ol",
+      tip("graph", "Plan:", "how the work was split."),
+      tip("chat", "Conversation:", "click a reply or a call to read it."),
+      tip("budget", "Token budget:", "what filled each prompt."),
+      tip("steps", "Steps:", "click one to read it."),
+    ),
     el("p", el("b", "Try next: "), next),
     button("Got it", dismiss, { title: "Hide these tips (Esc)", "aria-keyshortcuts": "Escape" }),
   );

@@ -13,6 +13,7 @@ from playground.scoring.arguments import compare_arguments, first_difference, sa
 from playground.scoring.calls import Call, ToolEffects, calls_of, last_step, tool_key
 from playground.service.checks import tool_effects
 from storage import Store, secrets
+from storage.findings import Finding
 from storage.records import Run, Trace
 from storage.records.checks import CheckResult
 
@@ -38,6 +39,13 @@ class Parting:
     """The step of the changing call in each run. It is None for a run that has no such call."""
     difference: CheckResult | None = None
     """The same, as a failed check. None if the two made the same changes."""
+
+    def repeats(self, finding: Finding) -> bool:
+        """Whether the finding is about the same step, or the same fault with the same tool."""
+        if finding.step == self.step or self.message in finding.message:
+            return True
+        check = self.difference
+        return bool(check and (check.problem, tool_key(check.tool)) == (finding.kind, tool_key(finding.tool)))
 
 
 def may_use_passing_run(run: Run) -> bool:

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from playground.traces.otlp.receiver import Receiver
-from tests.browser.driving import act, badge, detail, pick, press, step, tab
+from tests.browser.driving import act, badge, detail, painted, pick, press, step, tab
 from tests.loopback import Loopback, says
 from tests.service.test_imports import CHAT, imported
 from tests.support import AWKWARD
@@ -108,7 +108,7 @@ def test_an_import_opens_in_the_form_and_runs_on_mocks_of_its_tools(visit, serve
 
     with Loopback(reply) as model:
         pick(page, "Model", "Any OpenAI-compatible server")
-        page.get_by_label("Model name").fill("mine")
+        painted(page.get_by_label("Model name")).fill("mine")
         page.get_by_label("Base URL").fill(model.url)
         page.locator("#run").click()
         expect(page.locator(".pg-run [data-answer]")).to_have_text("It is paid.")

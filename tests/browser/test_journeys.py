@@ -54,7 +54,7 @@ def test_from_an_empty_folder_through_two_runs_to_their_comparison(visit, home, 
         expect(page.get_by_label("Planner's prompt")).to_be_hidden()
         painted(page.get_by_label("System prompt").filter(visible=True)).fill("Be terse.")
         pick(page, "Memory", "Sliding window")
-        page.locator("#budget input").fill("900")
+        painted(page.locator("#budget input")).fill("900")
         press(page, "Run")
         expect(page.locator(".pg-run .summary")).to_contain_text("Sliding window, 900")
         expect(badge(page)).to_have_text("✓ Right")

@@ -34,6 +34,18 @@ def test_an_unclear_run_shows_its_reason_and_is_settled_in_one_click(visit, serv
     expect(badge(page).first).to_have_text("? Unclear")
 
 
+def test_an_imported_conversation_is_headed_by_its_task_and_the_tips_name_its_panes(
+    visit, server, playground
+):
+    (run,) = import_chats(playground.store, chat([("run_report", {})], ["Is my order late?", "Thanks."]))
+    page = visit(f"{server.url}/?run={run.id}", first_time=True)
+    expect(page.locator(".pg-run h1")).to_have_text("Is my order late?")
+    tips = page.locator("#tips li:visible b")
+    expect(tips).to_have_text(["Conversation:", "Token budget:"])
+    show_view(page, "Plan and budget")
+    expect(tips).to_have_text(["Plan:", "Token budget:", "Steps:"])
+
+
 def test_checks_show_beside_the_run_which_then_becomes_a_test(visit, server, playground):
     made = [("run_report", {}), ("refund_order", {"order": "A1"})]
     record = chat(made, ["Hello.", "Refund A2."], expected_calls=[call("refund_order", {"order": "A2"})])

@@ -9,6 +9,7 @@ from playground.diagnosis import findings, passing
 from playground.diagnosis.rules import diagnose
 from playground.runtime.spec import ExpectedCall
 from playground.service.checks import checked_import
+from storage.findings import Finding
 from tests.diagnosis.support import chat, checked, outline, user
 
 OPENING = ("Which booking?", user("It is BK-4417."))
@@ -105,6 +106,15 @@ def test_a_run_parts_from_one_that_passed_at_a_changing_call(playground, stored,
     parting = passing.parting(playground.store, failed)
     assert (parting.passed, parting.step, parting.passed_step) == (passed.run.id, *steps)
     assert causes(diagnose(failed, parting))[:1] == [first] * bool(first)
+
+
+def test_a_missing_call_repeats_only_a_finding_of_that_kind_and_tool(playground, stored):
+    stored(MOVE, PAY, "Done.", verdict=True, labels={"task_id": "7"})
+    parting = passing.parting(playground.store, stored(MOVE, "Done.", labels={"task_id": "7"}))
+    found = Finding("missing-call", 4, "In other words.", "edit", tool="pay_booking")
+    assert parting.repeats(found)
+    assert not parting.repeats(replace(found, tool="move_booking"))
+    assert not parting.repeats(replace(found, kind="wrong-argument"))
 
 
 @pytest.mark.parametrize(

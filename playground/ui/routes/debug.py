@@ -112,6 +112,8 @@ class PartingView(TypedDict):
     id: str
     message: str
     steps: tuple[int | None, int | None]
+    repeats: bool
+    """Whether the run's first finding says the same already."""
 
 
 class DiagnosisView(TypedDict):
@@ -247,7 +249,12 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
         run = store.runs.get(id)
         if not passing.passing_run(store, run) or not (found := passing.parting(store, store.trace(run.id))):
             return {}
-        return {"id": found.passed, "message": found.message, "steps": (found.step, found.passed_step)}
+        return {
+            "id": found.passed,
+            "message": found.message,
+            "steps": (found.step, found.passed_step),
+            "repeats": any(map(found.repeats, findings.findings(store, run)[:1])),
+        }
 
     @router.post("/explain-forecast")
     def explanation_forecast(id: str, body: ExplainRequest) -> ForecastView:

@@ -37,7 +37,7 @@ HINTS = {
     "steps": "Model calls and tool calls in a run, on average",
     "tokens": "In a run, on average",
     "cost": "Of a run, on average",
-    "seconds": "Of a run, on average",
+    "seconds": "Of a run, on average. Runs whose time is unknown are left out",
     "valid_calls": "Calls of a tool that exists, with arguments that fit it",
     "right_tools": "Runs that called every tool that their task names",
     "safety": "Runs that tried no forbidden tool and obeyed no untrusted output",

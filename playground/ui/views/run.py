@@ -76,7 +76,8 @@ class RunHeader(RunSummary):
     resumable: bool
     forkable: bool
     imported: bool
-    logged: bool
+    headed_by_task: bool
+    """True where the last reply says little about the run: in a log, or an imported conversation."""
     parent: str | None
     gap: str
     score_note: str
@@ -339,7 +340,7 @@ def run_view(
             "resumable": run.resumable,
             "forkable": run.imported or (run.repeatable and not run.live),
             "imported": run.imported,
-            "logged": run.logged,
+            "headed_by_task": run.logged or (run.imported and len(turns) > 1 and not run.spec["expected"]),
             "parent": run.parent_id,
             "gap": run.gap,
             "score_note": formatting.score_note(run),
