@@ -16,7 +16,7 @@ export function disconnected() {
   return Object.assign(new Error("The server does not answer. Is it still running?"), { passing: true });
 }
 
-export async function serverAnswers() {
+async function serverAnswers() {
   const response = await fetch(import.meta.url, { method: "HEAD", cache: "no-store" }).catch(() => null);
   return response !== null && !GATEWAY_ERRORS.includes(response.status);
 }

@@ -1,7 +1,7 @@
 // Handles the server's replies to the form's events: opens a run, shows a message or asks a question.
 
 import { openRun } from "./bus.js";
-import { disconnected, onReconnect, serverAnswers } from "./connection.js";
+import { disconnected, GATEWAY_ERRORS, onReconnect } from "./connection.js";
 import { ask, el, findOne } from "./dom.js";
 import { formLoaded } from "./form_loader.js";
 
@@ -9,6 +9,8 @@ let mounted;
 /** Resolves to the function that fires an event of the message's component. */
 const triggering = new Promise((resolve) => (mounted = resolve));
 let offline = false;
+/** Whether the last event that failed got no answer. Gradio does not say, and the server may be back by now. */
+let unanswered = false;
 
 export function mount(trigger) {
   mounted(trigger);
@@ -29,7 +31,12 @@ function preventReload() {
   window.fetch = (url, options) => {
     const response = fetch(url, options);
     if (!String(url).includes("/gradio_api/run/")) return response;
-    return response.catch(() => Response.json({ error: disconnected().message }, { status: 503 }));
+    return response
+      .catch(() => Response.json({ error: disconnected().message }, { status: 503 }))
+      .then((answer) => {
+        if (!answer.ok) unanswered = GATEWAY_ERRORS.includes(answer.status);
+        return answer;
+      });
   };
 }
 
@@ -45,9 +52,7 @@ export async function replied({ run, error, done, question }) {
   if (await ask(findOne(document, ".pg-run"), title, el("p", text), action)) (await triggering)("submit", { action, name });
 }
 
-/** Gradio does not say why an event failed, so the server is asked whether it is there. */
-export async function failed() {
-  const answers = await serverAnswers();
-  replied({ error: answers ? "That failed. The server's terminal shows why." : disconnected().message });
-  offline = !answers;
+export function failed() {
+  replied({ error: unanswered ? disconnected().message : "That failed. The server's terminal shows why." });
+  offline = unanswered;
 }

@@ -63,6 +63,19 @@ def test_a_note_outlives_a_failed_save_and_the_table_recovers(visit, server, pla
     expect(row).to_contain_text("Worth a second look")
 
 
+def test_a_failed_event_is_explained_by_its_own_answer_though_the_server_is_there(visit, server):
+    page = visit(server.url)
+    task, message, events = page.get_by_label("Task", exact=True), page.locator("#form-message"), "**/run/*"
+    page.route(events, lambda route: route.abort())
+    task.fill("Lost on the way")
+    expect(message).to_contain_text(NO_ANSWER)
+    page.unroute(events)
+    expect(message).to_be_empty()
+    page.route(events, lambda route: route.fulfill(status=500, json={"error": None}))
+    task.fill("Met by a bug")
+    expect(message).to_contain_text("That failed.")
+
+
 def test_the_model_key_and_draft_in_the_form_are_kept_and_used(visit, home):
     def reply(body):
         known = provider.requests[-1].headers.get("authorization") == "Bearer the-right-key"
@@ -72,7 +85,7 @@ def test_the_model_key_and_draft_in_the_form_are_kept_and_used(visit, home):
         page = visit(server.url)
         task, key, url = (page.get_by_label(label, exact=True) for label in ("Task", "API key", "Base URL"))
         pick(page, "Model", "Any OpenAI-compatible server")
-        key.fill("the-wrong-key")
+        painted(key).fill("the-wrong-key")
         url.fill(provider.url)
         painted(page.get_by_label("Model name")).fill("large")
         task.fill("My draft")
