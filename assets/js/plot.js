@@ -13,6 +13,14 @@ export const plotly = () =>
     window.Plotly ? resolve(window.Plotly) : document.head.append(el("script", { src: "/inspector/plotly.js", onload: () => resolve(window.Plotly) })),
   ));
 
+/** Resolves once the pointer is let go and its click has been handled. */
+function release() {
+  const listening = new AbortController();
+  return new Promise((resolve) => {
+    for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => setTimeout(resolve), { capture: true, signal: listening.signal });
+  }).then(() => listening.abort());
+}
+
 const plots = new Set();
 new MutationObserver(() => plots.forEach((plot) => plot.draw())).observe(document.body, {
   attributeFilter: ["class"],
@@ -64,6 +72,8 @@ export class Plot {
     this.onCell = onCell;
     this.node = el("div.plot");
     this.canvas = el("div");
+    // Plotly drops a click if it draws just before the release, so drawing waits while the button is down.
+    this.canvas.addEventListener("pointerdown", ({ button }) => button === 0 && (this.press = release()));
     this.onPick = onPick;
     this.steps = [];
     /** Whether a picture scrolls to the box that matters most, rather than to the selected step. */
@@ -100,7 +110,8 @@ export class Plot {
     if (!this.figure) return;
     this.pending ??= plotly().then((Plotly) =>
       requestAnimationFrame(() =>
-        setTimeout(() => {
+        setTimeout(async () => {
+          await this.press;
           this.pending = null;
           if (this.figure && this.node.clientWidth) this.render(Plotly);
         }),

@@ -62,7 +62,7 @@ def detail(page, number):
     return page.locator(f'.pg-run [data-detail="{number}"]')
 
 
-def click_on(page, locator):
+def point_at(page, locator):
     """With the mouse: plotly listens on a layer above what it draws."""
     for tries_left in range(5, -1, -1):  # A plot that is drawn again moves, and forgets the mouse.
         try:
@@ -77,5 +77,11 @@ def click_on(page, locator):
             if not tries_left:
                 raise
             page.mouse.move(0, 0)
+
+
+def click_on(page, locator):
+    point_at(page, locator)
     page.mouse.down()
+    # Held as long as a person would: plotly drops a click that ends within 50 ms of its throttled hover.
+    page.evaluate("async () => { for (const _ of [1, 2]) await new Promise((done) => setTimeout(done, 60)) }")
     page.mouse.up()

@@ -5,8 +5,15 @@ import pytest
 from playwright.sync_api import expect
 
 from playground import add_tool
-from tests.browser.driving import badge, click_on, detail, press, step, tab
+from tests.browser.driving import badge, click_on, detail, point_at, press, step, tab
 from tests.support import AWKWARD, calls, in_turn, is_planner, is_worker, plan, results, steps_of
+
+REDRAW = """(plot) => new Promise((done) => {
+  plot.once("plotly_afterplot", done);
+  setTimeout(done, 1000);
+  document.body.classList.toggle("dark");
+})"""
+"""Changes the theme, and returns as soon as the plot is drawn again, or after a second."""
 
 
 @pytest.mark.slow
@@ -42,6 +49,16 @@ def test_awkward_text_is_shown_character_for_character_and_nothing_runs(visit, s
     expect(page.locator(".pg-compare .scatterlayer").nth(1)).to_contain_text("<plan>x</plan>")
     assert page.evaluate("window.ran") is None
     expect(page.locator(".pg img, .pg script, .pg plan")).to_have_count(0)
+
+
+def test_a_click_on_a_plot_counts_though_a_redraw_falls_due_during_it(visit, server, run):
+    trace = run(in_turn("Action: calculator[1+1]", "Final Answer: 2"))
+    page = visit(f"{server.url}/?run={trace.run.id}")
+    point_at(page, page.locator(".budget .barlayer .point").first)
+    page.mouse.down()
+    page.locator(".budget .js-plotly-plot").evaluate(REDRAW)
+    page.mouse.up()
+    expect(step(page, 1)).to_have_attribute("aria-selected", "true")
 
 
 def test_one_selection_links_the_rows_the_bars_the_plan_and_the_detail(visit, server, run):
