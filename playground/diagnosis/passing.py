@@ -107,9 +107,12 @@ def _user_words(store: Store, run: Run) -> list[str]:
     return [*earlier, *(turn.user for turn in turns_of(store.trace(run.id)))]
 
 
-def parting(store: Store, trace: Trace) -> Parting | None:
-    """Compares a wrong run with a run of its task that passed. Returns None if there is no such run."""
-    if not (passed := passing_run(store, trace.run)):
+def parting(store: Store, trace: Trace, passed: str | None = None) -> Parting | None:
+    """Compares a wrong run with a run of its task that passed. Returns None if there is no such run.
+
+    A caller that has found that run can pass its id.
+    """
+    if not (passed := passed or passing_run(store, trace.run)):
         return None
     return compare_changes(trace, store.trace(passed), tool_effects(store, trace.run))
 

@@ -247,7 +247,8 @@ def debug_routes(playground: Playground, launch: dict[str, Any]) -> APIRouter:
     @router.get("/parting")
     def parting(id: str) -> PartingView | Empty:
         run = store.runs.get(id)
-        if not passing.passing_run(store, run) or not (found := passing.parting(store, store.trace(run.id))):
+        passed = passing.passing_run(store, run)
+        if not passed or not (found := passing.parting(store, store.trace(run.id), passed)):
             return {}
         return {
             "id": found.passed,
